@@ -1,0 +1,55 @@
+"""What the benchmarks share: their data, the command line, and how a result is saved."""
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+RESULTS = Path(__file__).parent / "results"
+BERT_BASE = "google-bert/bert-base-uncased"
+BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="a folder with CORPUS/train.parquet and CORPUS/test.parquet")
+    return parser
+
+
+def pin_to_one_core() -> None:
+    """Call before torch or a tokenizer is imported."""
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    os.environ.update(OMP_NUM_THREADS="1", RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+
+
+def texts_of(path: Path) -> list[str]:
+    import pyarrow.parquet as pq
+
+    return pq.read_table(path, columns=["text"])["text"].to_pylist()
+
+
+def command(*words: object) -> list[str]:
+    return [sys.executable, "-m", "lengthwise", *map(str, words), "--json"]
+
+
+def lengthwise(*words: object) -> dict[str, Any]:
+    """Run a command as a user would."""
+    return json.loads(subprocess.run(command(*words), check=True, stdout=subprocess.PIPE).stdout)
+
+
+def save(name: str, result: dict[str, Any]) -> None:
+    cpu = Path("/proc/cpuinfo")
+    models = [line for line in cpu.read_text().splitlines() if "model name" in line] if cpu.exists() else []
+    machine = {
+        "cpu": models[0].partition(":")[2].strip() if models else platform.processor(),
+        "cores": os.cpu_count(),
+        **{package: version(package) for package in ("torch", "transformers", "ray")},
+    }
+    RESULTS.mkdir(exist_ok=True)
+    (RESULTS / f"{name}.json").write_text(json.dumps(result | {"machine": machine}, indent=2) + "\n")
+    print(f"Saved {RESULTS / name}.json")

@@ -1,0 +1,83 @@
+"""Moving texts, tokens and results between Arrow tables and the methods."""
+
+import json
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lengthwise.core.columns import Columns
+from lengthwise.core.labels import label_name
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Ints, Tokens, bounds_of, interleave
+
+Stage = Callable[[pa.Table], pa.Table]
+
+# Columns that pass between stages, and never reach an output.
+INTERNAL = "__lengthwise_"
+_FIRST_LENGTH = INTERNAL + "first_length"
+_TOKEN_COLUMNS = [INTERNAL + name for name in ("ids", "starts", "ends")]
+
+
+def text_columns(schema: pa.Schema) -> list[str]:
+    def holds_text(kind: pa.DataType) -> bool:
+        if pa.types.is_dictionary(kind):
+            return holds_text(kind.value_type)
+        return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+    found = [field.name for field in schema if holds_text(field.type)]
+    return found or [field.name for field in schema if pa.types.is_null(field.type)]
+
+
+def read_texts(table: pa.Table, columns: Columns) -> tuple[list[str | None], list[str | None] | None]:
+    return table[columns.text].to_pylist(), None if columns.pair is None else table[columns.pair].to_pylist()
+
+
+def read_labels(table: pa.Table, column: str) -> list[str | None]:
+    values = table[column].to_pylist()
+    if table[column].type == pa.json_():  # numbers mixed with strings, from JSON Lines
+        values = [value and json.loads(value) for value in values]
+    return [label_name(value) for value in values]
+
+
+def tokenize(table: pa.Table, columns: Columns, tokenizer: Tokenizer) -> Tokens:
+    return tokenizer.tokenize(*read_texts(table, columns))
+
+
+def lists(bounds: Ints, values: np.ndarray) -> pa.Array:
+    return pa.ListArray.from_arrays(pa.array(bounds, pa.int32()), pa.array(np.ascontiguousarray(values)))
+
+
+def flat(column: pa.ChunkedArray) -> np.ndarray:
+    return pc.list_flatten(column).to_numpy().copy()
+
+
+def list_lengths(column: pa.ChunkedArray) -> Ints:
+    return pc.list_value_length(column).to_numpy()
+
+
+def with_tokens(table: pa.Table, tokens: Tokens) -> pa.Table:
+    for name, values in zip(_TOKEN_COLUMNS, (tokens.ids, tokens.starts, tokens.ends), strict=True):
+        table = table.append_column(name, lists(tokens.row_bounds, values))
+    return table.append_column(_FIRST_LENGTH, pa.array(np.diff(tokens.bounds)[:: tokens.sides]))
+
+
+def stored_tokens(table: pa.Table, columns: Columns) -> Tokens:
+    """The tokens that `with_tokens` put in the table."""
+    lengths = list_lengths(table[_TOKEN_COLUMNS[0]])
+    if columns.pair is not None:
+        first = table[_FIRST_LENGTH].to_numpy()
+        lengths = np.stack([first, lengths - first], axis=1).reshape(-1)
+    sources = interleave(*read_texts(table, columns))
+    return Tokens(sources, len(columns.sides), bounds_of(lengths), *(flat(table[c]) for c in _TOKEN_COLUMNS))
+
+
+def without_internal(table: pa.Table) -> pa.Table:
+    return table.drop_columns([name for name in table.column_names if name.startswith(INTERNAL)])
+
+
+def with_fields(table: pa.Table, fields: Sequence[pa.Field], values: Sequence[Sequence[object]]) -> pa.Table:
+    for field, column in zip(fields, values, strict=True):
+        table = table.append_column(field, pa.array(column, field.type))
+    return table

@@ -1,0 +1,22 @@
+"""Setting up the worker process that a stage runs in."""
+
+import os
+import sys
+
+
+def limit_threads(threads: int) -> None:
+    """Left alone, torch and the tokenizer would each start a thread for every core, in every actor."""
+    os.environ["OMP_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = str(threads)
+    os.environ["TOKENIZERS_PARALLELISM"] = str(threads > 1).lower()
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(threads)
+
+
+def assigned_device() -> str | None:
+    """The CPU unless Ray gave this worker a GPU, since on a GPU node every worker sees all of them.
+
+    With a GPU the choice is left to torch, as a cluster's GPUs may be logical only.
+    """
+    import ray
+
+    return None if ray.get_gpu_ids() else "cpu"

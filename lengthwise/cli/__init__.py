@@ -1,0 +1,40 @@
+"""The command line. Each command imports its work only when it runs, so that `--help` is quick."""
+
+from typing import Annotated
+
+import typer
+
+from lengthwise.cli import evaluate, predict, shorten, train
+from lengthwise.core.stored import package_version
+
+app = typer.Typer(
+    help="Shorten texts to the words that matter and train classifiers on them, on Ray.",
+    epilog=shorten.EXAMPLES,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command(epilog=shorten.EXAMPLES)(shorten.shorten)
+app.command(epilog=train.EXAMPLES)(train.train)
+app.command(epilog=predict.EXAMPLES)(predict.predict)
+app.command(epilog=evaluate.EXAMPLES)(evaluate.evaluate)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"lengthwise {package_version()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    app(prog_name="lengthwise")

@@ -1,0 +1,152 @@
+"""Options that several commands share. Nothing here may be slow to import: `--help` waits for it."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+_COLUMNS, _RUNNING, _SHORTENING, _TRAINING = "Columns", "Running", "Shortening", "Training"
+
+Input = Annotated[
+    str, typer.Argument(metavar="IN", help="A .parquet, .csv, .tsv or .jsonl file, or a folder of them.")
+]
+RowOutput = Annotated[
+    str | None,
+    Option(
+        "--output", "-o", metavar="OUT", help="A .parquet, .csv, .tsv or .jsonl file, or a folder for parts."
+    ),
+]
+
+TextColumn = Annotated[str | None, Option(help="The text. Found when obvious.", rich_help_panel=_COLUMNS)]
+PairColumn = Annotated[str | None, Option(help="The second text of a pair.", rich_help_panel=_COLUMNS)]
+LabelColumn = Annotated[str | None, Option(help="The label. Found when obvious.", rich_help_panel=_COLUMNS)]
+ColumnPrefix = Annotated[str, Option(help="Put before each added column's name.", rich_help_panel=_COLUMNS)]
+
+Keep = Annotated[
+    float | None,
+    Option(help="Share of each text's tokens to keep.", show_default="0.5", rich_help_panel=_SHORTENING),
+]
+MaxTokens = Annotated[
+    int | None, Option(help="A fixed budget, in place of --keep.", rich_help_panel=_SHORTENING)
+]
+Layer = Annotated[
+    int | None,
+    Option(
+        help="Whose attention scores; 1 is by far the fastest.", show_default="1", rich_help_panel=_SHORTENING
+    ),
+]
+Protect = Annotated[
+    list[str] | None,
+    Option(
+        metavar="REGEX", help="Always keep the words that match. Repeatable.", rich_help_panel=_SHORTENING
+    ),
+]
+Paper = Annotated[
+    bool,
+    Option(
+        "--paper",
+        help="The paper's way: word pieces, first 512 tokens, no protections.",
+        rich_help_panel=_SHORTENING,
+    ),
+]
+Lowest = Annotated[
+    bool, Option("--lowest", help="Keep the lowest scores, as a control.", rich_help_panel=_SHORTENING)
+]
+SavedShortener = Annotated[
+    str | None,
+    Option(
+        "--shortener",
+        metavar="DIR",
+        help="A saved shortener, or a model that has one.",
+        rich_help_panel=_SHORTENING,
+    ),
+]
+ScorerModel = Annotated[
+    str | None,
+    Option(help="The model that scores the words.", show_default="BERT base", rich_help_panel=_SHORTENING),
+]
+
+Classifier = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A folder from `train`, or any Hugging Face text classifier.")
+]
+WholeText = Annotated[bool, Option("--whole-text", help="Don't apply the shortener that the model carries.")]
+LabelMap = Annotated[
+    list[str] | None,
+    Option(metavar="OWN=DATA,...", help="Rename the model's labels, as in NEGATIVE=0,POSITIVE=1."),
+]
+
+Test = Annotated[
+    str | None, Option(metavar="FILE", help="Labelled rows to judge on, and never to choose by.")
+]
+Validation = Annotated[
+    str | None, Option(metavar="FILE", help="Validation rows.", show_default="a share of IN")
+]
+Model = Annotated[
+    str | None, Option(help="The encoder to fine-tune.", show_default="BERT base", rich_help_panel=_TRAINING)
+]
+Preset = Annotated[
+    str | None, Option(help="A paper's settings: imdb, arxiv, amazon or yelp.", rich_help_panel=_TRAINING)
+]
+Epochs = Annotated[
+    int | None, Option(help="Passes over the rows.", show_default="2", rich_help_panel=_TRAINING)
+]
+LearningRate = Annotated[
+    float | None,
+    Option(help="The peak rate.", show_default="4e-5 x 768 / model width", rich_help_panel=_TRAINING),
+]
+BatchSize = Annotated[
+    int | None, Option(help="Rows a step, over all workers.", show_default="32", rich_help_panel=_TRAINING)
+]
+WeightDecay = Annotated[float | None, Option(help="AdamW's.", show_default="0.01", rich_help_panel=_TRAINING)]
+Warmup = Annotated[
+    float | None,
+    Option(help="A share of the steps, or a number.", show_default="0.1", rich_help_panel=_TRAINING),
+]
+MaxLength = Annotated[
+    int | None,
+    Option(help="Tokens that the classifier reads.", show_default="512", rich_help_panel=_TRAINING),
+]
+ValidationShare = Annotated[
+    float | None, Option(help="Share of IN to hold out.", show_default="0.1", rich_help_panel=_TRAINING)
+]
+MixedPrecision = Annotated[
+    bool | None,
+    Option("--half/--no-half", help="Mixed precision.", show_default="on GPUs", rich_help_panel=_TRAINING),
+]
+
+Limit = Annotated[int | None, Option(min=1, help="Use only the first rows of IN.", rich_help_panel=_RUNNING)]
+Seed = Annotated[
+    int | None, Option(help="Decides every random choice.", show_default="0", rich_help_panel=_RUNNING)
+]
+Half = Annotated[bool, Option("--half", help="Run models in half precision.", rich_help_panel=_RUNNING)]
+Workers = Annotated[
+    int | None,
+    Option(help="How many workers.", show_default="one a GPU, or else one a core", rich_help_panel=_RUNNING),
+]
+GpusPerWorker = Annotated[
+    float | None, Option(help="1, a fraction to share a GPU, or 0 to use none.", rich_help_panel=_RUNNING)
+]
+Address = Annotated[
+    str | None,
+    Option(
+        help="A running Ray cluster.",
+        show_default="RAY_ADDRESS, or else an embedded Ray",
+        rich_help_panel=_RUNNING,
+    ),
+]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace an earlier output.", rich_help_panel=_RUNNING)
+]
+Quiet = Annotated[
+    bool, Option("--quiet", "-q", help="Show no progress or summary.", rich_help_panel=_RUNNING)
+]
+Verbose = Annotated[
+    bool, Option("--verbose", "-v", help="Show Ray's logs and tracebacks.", rich_help_panel=_RUNNING)
+]
+Json = Annotated[
+    bool, Option("--json", help="Print the result as one JSON object.", rich_help_panel=_RUNNING)
+]
+
+
+def examples(*commands: str) -> str:
+    return "Examples:\n\n" + "\n\n".join(f"lengthwise {command}" for command in commands)

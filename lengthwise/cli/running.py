@@ -1,0 +1,97 @@
+"""What surrounds every command: progress, errors in plain words, and Ray's end."""
+
+import json
+import os
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from dataclasses import dataclass, field
+from typing import Any
+
+import typer
+
+from lengthwise.core.errors import LengthwiseError, first_line
+from lengthwise.core.progress import SILENT, Progress
+from lengthwise.reports.terminal import TerminalProgress, console, print_table, printable
+from lengthwise.runtime.start import connect, disconnect
+
+_INTERRUPTED = 130
+
+
+@dataclass
+class Run:
+    """A command fills in its result. It is shown once the bar is gone and Ray has ended."""
+
+    progress: Progress
+    address: str | None
+    verbose: bool
+    result: dict[str, Any] = field(default_factory=dict)
+    table: list[list[str]] = field(default_factory=list)  # its first row is the header
+    summary: list[str] = field(default_factory=list)
+    answer: list[str] = field(default_factory=list)  # shown even under --quiet
+
+    def connect(self) -> None:
+        self.progress.step("Starting Ray")
+        connect(self.address, verbose=self.verbose)
+
+
+@contextmanager
+def running(address: str | None, quiet: bool, verbose: bool, as_json: bool) -> Iterator[Run]:
+    try:
+        with ExitStack() as stack:
+            stack.enter_context(redirect_stdout(sys.stderr))  # libraries print, and --json must stand alone
+            stack.enter_context(_owning_ray())
+            if not verbose:
+                stack.enter_context(warnings.catch_warnings(action="ignore"))
+                os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+            run = Run(SILENT if quiet else stack.enter_context(TerminalProgress()), address, verbose)
+            yield run
+    except KeyboardInterrupt:
+        console(stderr=True).print("Interrupted. The same command continues from the work that is saved.")
+        raise typer.Exit(_INTERRUPTED) from None
+    except Exception as error:
+        if verbose:
+            traceback.print_exc()
+        console(stderr=True).print(printable(f"Error: {_explained(error)}"))
+        raise typer.Exit(error.exit_status if isinstance(error, LengthwiseError) else 1) from None
+    _show(run, quiet, as_json)
+
+
+def _show(run: Run, quiet: bool, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(run.result))
+        return
+    if run.table and not quiet:
+        print_table(run.table[0], run.table[1:])
+    for line in run.answer + ([] if quiet else run.summary):
+        print(printable(line))
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, LengthwiseError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return (
+            f"{error.strerror}{f': {error.filename}' if error.filename else ''}. Mend that and run it again."
+        )
+    return f"{type(error).__name__}: {first_line(getattr(error, 'cause', error))}\nSee --verbose for the details."
+
+
+@contextmanager
+def _owning_ray() -> Iterator[None]:
+    """End Ray on the way out, unless it was running before. A second Ctrl-C can't cut that short."""
+    was_running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in handlers:
+            signal.signal(number, signal.SIG_IGN)
+        if not was_running:
+            disconnect()
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

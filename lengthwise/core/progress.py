@@ -1,0 +1,17 @@
+"""How a job tells of its progress, without knowing who listens."""
+
+
+class Progress:
+    """Listens to nothing. The command line's subclass draws a bar."""
+
+    def step(self, name: str, total: int | None = None, unit: str = "rows", done: int = 0) -> None:
+        """A new step begins, and the last one is over."""
+
+    def advance(self, amount: int, detail: str = "") -> None:
+        """More of the step is done."""
+
+    def notice(self, message: str) -> None:
+        """Something that the user should know, though the job goes on."""
+
+
+SILENT = Progress()

@@ -1,0 +1,54 @@
+"""Versioned JSON records: manifests, saved settings and results."""
+
+import json
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from lengthwise.core.errors import UsageError
+
+# Raise a version only together with a migration in `read_record`, and a test that opens the old one.
+FORMAT_VERSIONS = {"output": 1, "shortener": 1, "classifier": 1, "training-run": 1, "comparison": 1}
+
+
+def package_version() -> str:
+    try:
+        return version("lengthwise")
+    except PackageNotFoundError:
+        return "unknown"
+
+
+def write_record(path: Path, kind: str, content: dict[str, Any]) -> None:
+    """Write the record whole or not at all."""
+    header = {
+        "format": f"lengthwise-{kind}",
+        "format_version": FORMAT_VERSIONS[kind],
+        "lengthwise_version": package_version(),
+    }
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_text(json.dumps(header | content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    draft.replace(path)
+
+
+def read_record(path: Path, kind: str) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path} can't be read: {error}") from error
+    if not isinstance(record, dict) or record.get("format") != f"lengthwise-{kind}":
+        raise UsageError(f"{path} is not a lengthwise {kind} record.")
+    if record["format_version"] > FORMAT_VERSIONS[kind]:
+        raise UsageError(
+            f"{path} has format version {record['format_version']}, written by a newer lengthwise. "
+            "Upgrade lengthwise to open it."
+        )
+    return record
+
+
+def differences(old: Any, new: Any, name: str = "") -> list[str]:
+    """Where two JSON values differ, in words."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [line for key in old | new for line in differences(old.get(key), new.get(key), key)]
+    if old == new:
+        return []
+    return ["the input changed" if name == "fingerprint" else f"{name} was {old!r} and is now {new!r}"]

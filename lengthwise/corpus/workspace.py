@@ -1,0 +1,101 @@
+"""A locked, hidden folder beside a result, where it is built before it takes its name."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from lengthwise.core.errors import UsageError
+from lengthwise.core.stored import differences, read_record, write_record
+
+MANIFEST = "_lengthwise.json"
+
+
+def target_path(name: str | os.PathLike[str]) -> Path:
+    if "://" in str(name):
+        raise UsageError(f"{name} is a URI. Give a path on a disk that every worker sees.")
+    return Path(name).expanduser().resolve()
+
+
+def check_target(
+    target: Path, inputs: Sequence[Path], overwrite: bool, owned: Callable[[Path], bool]
+) -> None:
+    """Refuse a target that would destroy something. `owned` tells whether we wrote a folder."""
+    for path in (path.resolve() for path in inputs):
+        if path.is_relative_to(target) or (target.exists() and path.samefile(target)):
+            raise UsageError(f"Writing to {target} would destroy the input {path}. Choose another output.")
+    if not target.exists() or (target.is_dir() and not any(target.iterdir())):
+        return
+    if not (target.is_file() or target.is_dir()):
+        raise UsageError(f"{target} is neither a file nor a folder. Choose another output.")
+    if target.is_dir() and not owned(target):
+        raise UsageError(f"The folder {target} holds files that this command did not write. Choose another.")
+    if not overwrite:
+        raise UsageError(f"{target} exists already. Choose another output, or replace it with --overwrite.")
+
+
+@contextmanager
+def locked(target: Path) -> Iterator[None]:
+    """One run at a time for a target. The system frees the lock of a process that is killed."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    path = target.with_name(f".{target.name}.lock")
+    lock = FileLock(path, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UsageError(f"Another run is writing {target}. Wait for it, or choose another output.") from None
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+        lock.release()
+
+
+@contextmanager
+def workspace_for(
+    target: Path, kind: str, job: dict[str, Any], overwrite: bool, has_work: Callable[[Path], bool]
+) -> Iterator[Path]:
+    """The folder that an interrupted run of this same job left, or else a new one.
+
+    It outlives a failure only if it holds work to continue from.
+    """
+    folder = target.with_name(f".{target.name}.unfinished")
+    resumable = (folder / MANIFEST).exists() and has_work(folder)
+    changes = differences(read_record(folder / MANIFEST, kind)["job"], job) if resumable else []
+    if changes and not overwrite:
+        raise UsageError(
+            f"An interrupted run for {target} differs from this one: {'; '.join(changes)}. "
+            "Repeat its command to finish it, or start afresh with --overwrite."
+        )
+    if changes or not resumable:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        write_record(folder / MANIFEST, kind, {"job": job})
+    try:
+        yield folder
+    except BaseException:
+        if folder.is_dir() and not has_work(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def commit(draft: Path, target: Path) -> None:
+    """Give a finished file or folder its name. What had that name goes only afterwards."""
+    for path in draft.iterdir() if draft.is_dir() else [draft]:
+        if path.is_file():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+    if not (target.exists() and (draft.is_dir() or target.is_dir())):
+        draft.replace(target)
+        return
+    retired = target.with_name(f".{target.name}.replaced")
+    shutil.rmtree(retired, ignore_errors=True)
+    retired.mkdir()
+    target.rename(retired / target.name)
+    draft.rename(target)
+    shutil.rmtree(retired)

@@ -1,0 +1,1 @@
+"""The algorithms, in plain torch, numpy and tokenizers."""

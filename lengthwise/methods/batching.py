@@ -1,0 +1,43 @@
+"""Length-sorted batches under a token budget that shrinks when memory runs out."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from lengthwise.core.errors import LengthwiseError
+from lengthwise.methods.tokens import Ints
+
+Result = TypeVar("Result")
+
+# A CPU is fastest on what fits its cache; a GPU needs far more to be busy.
+_CPU_TOKENS, _GPU_TOKENS = 2048, 65536
+
+
+class TokenBudget:
+    def __init__(self, tokens: int) -> None:
+        self.tokens = tokens
+
+    @classmethod
+    def for_device(cls, device: torch.device) -> "TokenBudget":
+        return cls(_CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS)
+
+    def run(self, lengths: Ints, work: Callable[[Ints], Result]) -> Iterator[tuple[Ints, Result]]:
+        """Give `work` the numbers of each batch's sequences. Padding counts against the budget."""
+        waiting = np.argsort(-lengths, kind="stable")  # longest first, so that a shortage shows early
+        while len(waiting):
+            longest = max(1, int(lengths[waiting[0]]))
+            batch = waiting[: max(1, self.tokens // longest)]
+            try:
+                result = work(batch)
+            except torch.OutOfMemoryError:
+                if len(batch) == 1:
+                    raise LengthwiseError(
+                        f"The device has no memory for one text of {longest:,} tokens. "
+                        "Use --half, a smaller model, or fewer workers on each GPU."
+                    ) from None
+                self.tokens = len(batch) * longest // 2
+                continue
+            yield batch, result
+            waiting = waiting[len(batch) :]

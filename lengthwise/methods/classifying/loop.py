@@ -1,0 +1,144 @@
+"""The training loop, for one worker or many.
+
+All workers see the same rows and form the same batches, and each takes its share of every batch. So no
+row is dropped to even out shards, no worker waits on another's longer texts, and a step's batch depends
+on the seed alone: a run resumes exactly, with any number of workers.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import distributed
+
+from lengthwise.core.errors import LengthwiseError
+from lengthwise.core.hashing import stable_hash
+from lengthwise.core.training_settings import TrainSettings
+from lengthwise.methods.classifying.examples import Examples, length_grouped
+from lengthwise.methods.classifying.network import Network
+from lengthwise.methods.tokens import Ints
+
+_CURVE_POINTS = 200
+_MAX_GRADIENT_NORM = 1.0
+
+
+def steps_per_epoch(rows: int, settings: TrainSettings) -> int:
+    return -(-rows // settings.batch_size)
+
+
+class Training:
+    def __init__(self, network: Network, settings: TrainSettings, rows: int) -> None:
+        self.network, self.settings = network, settings
+        shared = distributed.is_available() and distributed.is_initialized()
+        self.rank, self.workers = (distributed.get_rank(), distributed.get_world_size()) if shared else (0, 1)
+        self.module = network.model
+        if self.workers > 1:
+            self.module = torch.nn.parallel.DistributedDataParallel(
+                network.model, find_unused_parameters=True
+            )
+
+        self.epoch_steps = steps_per_epoch(rows, settings)
+        self.total_steps = self.epoch_steps * settings.epochs
+        self.peak_rate = settings.rate_for(network.model.config.hidden_size)
+        parameters = list(network.model.parameters())
+        groups = [
+            {"params": [p for p in parameters if p.ndim > 1], "weight_decay": settings.weight_decay},
+            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self.optimizer = torch.optim.AdamW(groups, self.peak_rate, fused=True)
+        scaled = network.half and network.half_dtype == torch.float16
+        self.scaler = torch.amp.GradScaler(network.device.type, enabled=scaled)
+
+        self.step = self.tokens = 0
+        self.losses: list[tuple[int, float]] = []  # a step, and the mean loss since the point before
+        self.recent_loss = torch.zeros(2, device=network.device)  # its sum, and its rows
+
+    def run(self, windows: Callable[[], Iterable[Examples]]) -> Iterator[int]:
+        """Train on from `self.step`, yielding after each step. `windows` gives one pass over the rows."""
+        for epoch in range(self.step // self.epoch_steps, self.settings.epochs):
+            reached = epoch * self.epoch_steps
+            for number, window in enumerate(windows()):
+                random = np.random.default_rng([self.settings.seed, epoch, number])
+                lengths = window.sequences.lengths
+                for batch in length_grouped(lengths, self.settings.batch_size, random):
+                    reached += 1
+                    if reached > self.step:
+                        self._learn(window, batch)
+                        self.tokens += int(lengths[batch].sum())
+                        yield self.step
+
+    def _learn(self, window: Examples, batch: Ints) -> None:
+        network, own = self.network, batch[self.rank :: self.workers]
+        # A worker without a row must still take part in the averaging of gradients.
+        rows, weight = (own, 1.0) if len(own) else (batch[:1], 0.0)
+        self._seed_dropout()
+        if not network.model.training:
+            self.module.train()
+        for group in self.optimizer.param_groups:
+            group["lr"] = self._rate()
+        classes = torch.from_numpy(window.classes[rows].astype(np.int64)).to(network.device)
+        try:
+            with network.precision():
+                logits = self.module(**network.inputs(window.sequences, rows)).logits
+            loss = torch.nn.functional.cross_entropy(logits.float(), classes, reduction="sum") * weight
+            self.scaler.scale(loss * (self.workers / len(batch))).backward()
+        except torch.OutOfMemoryError:
+            raise LengthwiseError(
+                "The device ran out of memory. Lower --batch-size or --max-length."
+            ) from None
+        self.scaler.unscale_(self.optimizer)
+        torch.nn.utils.clip_grad_norm_(network.model.parameters(), _MAX_GRADIENT_NORM, foreach=True)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        self.step += 1
+        self.recent_loss[0] += loss.detach()
+        self.recent_loss[1] += len(own)
+        if self.step % max(5, self.total_steps // _CURVE_POINTS) == 0 or self.step % self.epoch_steps == 0:
+            self._record_loss()
+
+    def _seed_dropout(self) -> None:
+        device = self.network.device
+        generator = (
+            torch.cuda.default_generators[device.index or 0]
+            if device.type == "cuda"
+            else torch.default_generator
+        )
+        generator.manual_seed(stable_hash(self.settings.seed, self.step, self.rank))
+
+    def _rate(self) -> float:
+        warmup = self.settings.warmup
+        warmup_steps = math.ceil(warmup * self.total_steps if warmup < 1 else warmup)
+        if self.step < warmup_steps:
+            return self.peak_rate * (self.step + 1) / warmup_steps
+        return self.peak_rate * (self.total_steps - self.step) / (self.total_steps - warmup_steps)
+
+    def _record_loss(self) -> None:
+        total, rows = self.summed(self.recent_loss).tolist()
+        self.recent_loss.zero_()
+        if not math.isfinite(total):
+            raise LengthwiseError(f"The loss is not a number at step {self.step}. Lower --learning-rate.")
+        if rows:
+            self.losses.append((self.step, total / rows))
+
+    def summed(self, values: torch.Tensor) -> torch.Tensor:
+        """Added up over all workers."""
+        values = values.to(self.network.device, copy=True)
+        if self.workers > 1:
+            distributed.all_reduce(values)
+        return values.cpu()
+
+    def save(self, path: Path) -> None:
+        parts = {name: part.state_dict() for name, part in self._stateful().items()}
+        torch.save(parts | {"step": self.step, "tokens": self.tokens, "losses": self.losses}, path)
+
+    def restore(self, path: Path) -> None:
+        state = torch.load(path, "cpu", weights_only=True)
+        for name, part in self._stateful().items():
+            part.load_state_dict(state[name])
+        self.step, self.tokens, self.losses = state["step"], state["tokens"], state["losses"]
+
+    def _stateful(self) -> dict[str, torch.nn.Module | torch.optim.Optimizer | torch.amp.GradScaler]:
+        return {"model": self.network.model, "optimizer": self.optimizer, "scaler": self.scaler}

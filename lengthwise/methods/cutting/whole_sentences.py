@@ -1,0 +1,77 @@
+"""The cutter for `similarity`: whole sentences, dropped in the order of their scores."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from lengthwise.core.settings import ShortenSettings
+from lengthwise.methods import markup
+from lengthwise.methods.cutting.characters import UNSPACED, flags_of
+from lengthwise.methods.cutting.cut import Cut, budgets
+from lengthwise.methods.results import Span
+from lengthwise.methods.sentences import Sentence, row_sentences
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Scores, Tokens
+
+
+@dataclass
+class _Row:
+    kept: set[Sentence]
+    droppable: list[Sentence]  # the next to go stands last
+
+    def drop(self, tokens: int) -> None:
+        while tokens > 0 and self.can_drop:
+            sentence = self.droppable.pop()
+            self.kept.remove(sentence)
+            tokens -= len(sentence.tokens)
+
+    @property
+    def can_drop(self) -> bool:
+        return bool(self.droppable) and len(self.kept) > 1
+
+
+def cut_sentences(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokenizer: Tokenizer) -> Cut:
+    texts, sides = tokens.texts, tokens.sides
+    limits = budgets(settings, np.diff(tokens.row_bounds)).tolist()
+    cut = Cut([""] * len(texts), [[] for _ in texts], np.zeros(len(texts), np.int64))
+    for number, sentences in enumerate(row_sentences(tokens, keep_tags=settings.paper)):
+        own = slice(number * sides, (number + 1) * sides)
+        protected = [
+            (text, *match.span())
+            for text in range(own.start, own.stop)
+            for pattern in settings.protect
+            for match in re.finditer(pattern, texts[text])
+        ]
+        droppable = [
+            sentence for sentence in sentences if not any(sentence.overlaps(*at) for at in protected)
+        ]
+        droppable.sort(key=lambda sentence: scores[sentence.tokens[0]], reverse=not settings.lowest)
+        row = _Row(set(sentences), droppable)
+        excess = sum(len(sentence.tokens) for sentence in sentences) - limits[number]
+        while True:  # again only if the kept sentences take more tokens once joined
+            row.drop(excess)
+            for text in range(own.start, own.stop):
+                kept = [sentence for sentence in sentences if sentence.text == text and sentence in row.kept]
+                cut.texts[text], cut.spans[text] = _rebuilt(texts[text], kept, keep_tags=settings.paper)
+            cut.token_counts[own] = tokenizer.count(cut.texts[own])
+            excess = cut.token_counts[own].sum() - limits[number]
+            if excess <= 0 or not row.can_drop:
+                break
+    if settings.paper:
+        bounds, ids = tokenizer.encode(cut.texts)
+        cut.token_ids = [part.tolist() for part in np.split(ids, bounds[1:-1])]
+    return cut
+
+
+def _rebuilt(source: str, sentences: list[Sentence], keep_tags: bool) -> tuple[str, list[Span]]:
+    spans = [(sentence.start, sentence.end) for sentence in sentences]
+    if not keep_tags:
+        spans = [stretch for span in spans for stretch in markup.stretches_between_tags(source, *span)]
+    pieces = []
+    for number, (start, end) in enumerate(spans):
+        unspaced = start and not source[start - 1].isspace() and flags_of(source[start]) & UNSPACED
+        if number and not unspaced and start > spans[number - 1][1]:
+            pieces.append(" ")
+        pieces.append(source[start:end])
+    return "".join(pieces), spans

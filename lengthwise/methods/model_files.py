@@ -1,0 +1,110 @@
+"""Opening a model on the Hub or in a folder, without ever running its code."""
+
+import json
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lengthwise.core.errors import LengthwiseError, UsageError, first_line
+from lengthwise.core.hashing import stable_hash
+
+if TYPE_CHECKING:
+    import torch
+
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+
+
+@contextmanager
+def opening(model: str) -> Iterator[None]:
+    """Turn the many ways in which loading fails into one message."""
+    try:
+        yield
+    except (LengthwiseError, MemoryError):
+        raise
+    except Exception as error:
+        raise UsageError(
+            f"Model {model!r} can't be loaded: {first_line(error)}\n"
+            "Give a Hugging Face model's name or folder. Offline, it must be in the cache already."
+        ) from error
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without transformers' bars and its report of unused weights, which are expected here."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    hook = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
+
+
+def from_pretrained(auto_class: str, model: str, **options: Any) -> Any:
+    import transformers
+
+    with quietly(), opening(model):
+        return getattr(transformers, auto_class).from_pretrained(model, trust_remote_code=False, **options)
+
+
+def find_file(model: str, name: str) -> Path | None:
+    """A file of the model, downloaded if need be. None if the model has no such file."""
+    if Path(model).is_dir():
+        return path if (path := Path(model, name)).is_file() else None
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
+
+    with opening(model):
+        try:
+            return Path(hf_hub_download(model, name))
+        except EntryNotFoundError:
+            return None
+
+
+def read_config(model: str) -> dict[str, Any]:
+    path = find_file(model, "config.json")
+    with opening(model):
+        if path is None:
+            raise FileNotFoundError("no config.json was found for it.")
+        return json.loads(path.read_text(encoding="utf-8"))
+
+
+def weight_files(model: str) -> list[Path]:
+    with opening(model):
+        for name in _WEIGHT_FILES:
+            if path := find_file(model, name):
+                return [path]
+            if index := find_file(model, f"{name}.index.json"):
+                shards = sorted(set(json.loads(index.read_text(encoding="utf-8"))["weight_map"].values()))
+                return [path for shard in shards if (path := find_file(model, shard))]
+        raise FileNotFoundError(f"it has neither {' nor '.join(_WEIGHT_FILES)}.")
+
+
+def weights_fingerprint(model: str) -> str:
+    """Changes when the model behind a name does. The Hub's cache names each file by its content."""
+    local = Path(model).is_dir()
+    files = [(path.resolve().name, path.stat().st_mtime_ns if local else 0) for path in weight_files(model)]
+    return f"{stable_hash(files):016x}"
+
+
+def read_tensors(model: str, wanted: Callable[[str], bool]) -> "dict[str, torch.Tensor]":
+    """Only the wanted tensors: the rest of the checkpoint never enters memory."""
+    import torch
+    from safetensors import safe_open
+
+    tensors = {}
+    with opening(model):
+        for path in weight_files(model):
+            if path.suffix == ".safetensors":
+                with safe_open(path, framework="pt") as file:
+                    names = filter(wanted, file.keys())
+                    tensors |= {name: file.get_tensor(name) for name in names}
+            else:
+                stored = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+                tensors |= {name: tensor for name, tensor in stored.items() if wanted(name)}
+    return tensors

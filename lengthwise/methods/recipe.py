@@ -1,0 +1,93 @@
+"""A shortener as plain data: what travels to workers, and what is saved in a folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from lengthwise.core.errors import UsageError
+from lengthwise.core.settings import ShortenSettings
+from lengthwise.core.stored import read_record, write_record
+from lengthwise.methods.cutting.cutter import cut_rows
+from lengthwise.methods.model_files import weights_fingerprint
+from lengthwise.methods.results import Shortened
+from lengthwise.methods.scoring.guide import Guide
+from lengthwise.methods.scoring.scorers import check_model
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Scores, Tokens
+
+SETTINGS_FILE = "shortener.json"
+GUIDE_FILE = "guide.safetensors"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    settings: ShortenSettings
+    tokenizer: Tokenizer
+    guide: Guide | None = None
+
+    @classmethod
+    def prepare(cls, settings: ShortenSettings, guide: Guide | None = None) -> Self:
+        """Fetch and check the model, so that a wrong one fails here and not in a worker."""
+        tokenizer = Tokenizer.load(settings.model)
+        check_model(settings)
+        if guide is not None and guide.weights.shape[1] != tokenizer.size:
+            raise UsageError(
+                f"This shortener was fitted with another vocabulary than {settings.model!r} has."
+            )
+        return cls(settings, tokenizer, guide)
+
+    @classmethod
+    def load(cls, folder: Path, keep: float | None = None, max_tokens: int | None = None) -> Self:
+        if not (folder / SETTINGS_FILE).is_file():
+            raise UsageError(
+                f"{folder} holds no shortener ({SETTINGS_FILE}). Give a folder from `shorten --save-shortener` "
+                "or a model from `train --shorten`."
+            )
+        settings = ShortenSettings.of(**read_record(folder / SETTINGS_FILE, "shortener")["settings"])
+        if keep is not None or max_tokens is not None:
+            settings = settings.changed(keep=keep, max_tokens=max_tokens)
+        if settings.method != "guided":
+            return cls.prepare(settings)
+        try:
+            guide = Guide(load_file(folder / GUIDE_FILE)["weights"])
+        except (OSError, SafetensorError) as error:
+            raise UsageError(
+                f"{folder / GUIDE_FILE} can't be read ({error}). Copy the whole folder."
+            ) from error
+        return cls.prepare(settings, guide)
+
+    def save(self, folder: Path) -> None:
+        self.require_fitted()
+        folder.mkdir(parents=True, exist_ok=True)
+        if self.guide is not None:
+            save_file({"weights": np.ascontiguousarray(self.guide.weights)}, folder / GUIDE_FILE)
+        write_record(folder / SETTINGS_FILE, "shortener", {"settings": self.settings.stored()})
+
+    @property
+    def needs_fitting(self) -> bool:
+        return self.settings.method == "guided" and self.guide is None
+
+    def require_fitted(self) -> None:
+        if self.needs_fitting:
+            raise UsageError(
+                "guided learns its words from labelled rows. Give --fit-on FILE or a saved --shortener DIR; "
+                "in Python, call fit(texts, labels) or Shortener.load(folder)."
+            )
+
+    def identity(self) -> dict[str, object]:
+        """Equal for two recipes that shorten alike."""
+        return self.settings.stored() | {
+            "weights": weights_fingerprint(self.settings.model) if self.settings.needs_weights else None,
+            "guide": self.guide and self.guide.digest(),
+        }
+
+    def weigh(self, tokens: Tokens, scores: Scores) -> Scores:
+        self.require_fitted()
+        return scores if self.guide is None else self.guide.weigh(tokens, scores)
+
+    def cut(self, tokens: Tokens, scores: Scores) -> list[Shortened]:
+        return cut_rows(tokens, self.weigh(tokens, scores), self.settings, self.tokenizer)

@@ -1,0 +1,57 @@
+"""Attention sums of any encoder's layers, by a forward pass that stops at the last one needed."""
+
+import numpy as np
+import torch
+
+from lengthwise.core.errors import UsageError
+from lengthwise.methods.batching import TokenBudget
+from lengthwise.methods.model_files import from_pretrained
+from lengthwise.methods.model_inputs import Sequences
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Ints, Scores
+
+
+class Layers:
+    def __init__(
+        self, model: str, tokenizer: Tokenizer, last: int, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        config = from_pretrained("AutoConfig", model)
+        config.num_hidden_layers = last
+        if getattr(config, "layer_types", None):
+            config.layer_types = config.layer_types[:last]
+        # Only the eager implementation returns attention; the default gives an empty tuple.
+        encoder, loading = from_pretrained(
+            "AutoModel",
+            model,
+            config=config,
+            attn_implementation="eager",
+            dtype=dtype,
+            output_loading_info=True,
+        )
+        if missing := sorted(name for name in loading["missing_keys"] if "pooler" not in name):
+            raise UsageError(f"The checkpoint of {model!r} lacks {missing[0]}. Is it complete?")
+        self.encoder = encoder.to(device).eval()
+        self.tokenizer, self.last, self.device = tokenizer, last, device
+        self.budget = TokenBudget.for_device(device)
+
+    def __call__(self, sequences: Sequences) -> Scores:
+        return self.each(sequences)[-1]
+
+    @torch.inference_mode()
+    def each(self, sequences: Sequences) -> Scores:
+        """One row of scores for each layer up to the last."""
+        scores = np.empty((self.last, len(sequences.ids)), np.float32)
+        for _, (places, sums) in self.budget.run(sequences.lengths, lambda at: self._batch(sequences, at)):
+            scores[:, places] = sums
+        return scores
+
+    def _batch(self, sequences: Sequences, chosen: Ints) -> tuple[Ints, Scores]:
+        *arrays, places = sequences.padded(chosen, self.tokenizer.pad_id)
+        ids, types, mask = (torch.from_numpy(array).to(self.device) for array in arrays)
+        segments = {"token_type_ids": types} if self.tokenizer.uses_types else {}
+        output = self.encoder(input_ids=ids, attention_mask=mask.long(), output_attentions=True, **segments)
+        sums = [
+            (attention.sum(1, dtype=torch.float32) * mask[:, :, None]).sum(1)[mask]
+            for attention in output.attentions
+        ]
+        return places, torch.stack(sums).cpu().numpy()

@@ -1,0 +1,25 @@
+"""Scorers that read no model: what a method has to beat."""
+
+import numpy as np
+
+from lengthwise.methods.tokens import Scores, Tokens, positions_within
+
+
+def head(tokens: Tokens) -> Scores:
+    return -positions_within(tokens.bounds).astype(np.float32)
+
+
+def head_tail(tokens: Tokens) -> Scores:
+    lengths = np.diff(tokens.bounds)
+    from_start = positions_within(tokens.bounds)
+    from_end = np.repeat(lengths, lengths) - 1 - from_start
+    return -np.minimum(from_start, from_end).astype(np.float32)
+
+
+def random(tokens: Tokens, seed: int) -> Scores:
+    scores = np.empty(len(tokens.ids), np.float32)
+    bounds = tokens.row_bounds.tolist()
+    for row, row_seed in enumerate(tokens.row_hashes("random", seed)):
+        start, end = bounds[row : row + 2]
+        scores[start:end] = np.random.default_rng(row_seed).permutation(end - start)
+    return scores

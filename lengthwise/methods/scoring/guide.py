@@ -1,0 +1,89 @@
+"""How well each token separates the classes: the weights of the `guided` method.
+
+Rows fall into folds by a hash of their text, and a row is weighted by counts from the other folds
+alone. So no row's own label shapes its words, whether or not it was among the counted rows, and
+applying the weights needs no label.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lengthwise.core.columns import listed
+from lengthwise.core.errors import UsageError
+from lengthwise.methods.tokens import Scores, Tokens
+
+FOLDS = 10
+_SMOOTHING_ROWS = 15  # added to each class's count, so that a rare token starts out neutral
+_LEAST_WEIGHT = 0.01  # lets attention rank the tokens that separate nothing
+
+
+def _folds(tokens: Tokens, folds: int) -> NDArray[np.int64]:
+    return np.array(tokens.row_hashes("fold"), np.int64) % folds
+
+
+@dataclass(frozen=True)
+class Guide:
+    weights: NDArray[np.float32]  # fold by token id
+
+    def weigh(self, tokens: Tokens, attention: Scores) -> Scores:
+        folds = np.repeat(_folds(tokens, len(self.weights)), np.diff(tokens.row_bounds))
+        return attention * self.weights[folds, tokens.ids]
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.weights.tobytes()).hexdigest()[:16]
+
+
+@dataclass
+class ClassCounts:
+    """For each class and fold: its rows, and how many of them hold each token. Counts add up."""
+
+    vocabulary: int
+    rows: dict[str, NDArray[np.int64]] = field(default_factory=dict)
+    holding: dict[str, NDArray[np.int32]] = field(default_factory=dict)
+
+    def add(self, label: str, rows: NDArray[np.int64], cells: NDArray, counts: NDArray) -> None:
+        """Add one entry of `count_rows`."""
+        if label not in self.rows:
+            self.rows[label] = np.zeros(FOLDS, np.int64)
+            self.holding[label] = np.zeros((FOLDS, self.vocabulary), np.int32)
+        self.rows[label] += rows
+        self.holding[label].reshape(-1)[cells] += counts
+
+    def guide(self) -> Guide:
+        if len(self.rows) < 2:
+            raise UsageError(f"guided needs rows of two classes or more, and found {listed(self.rows)}.")
+        other_rows = {label: np.maximum(rows.sum() - rows, 1)[:, None] for label, rows in self.rows.items()}
+        mean_rows = sum(other_rows.values()) / len(other_rows)
+        highest, lowest = (
+            np.full((FOLDS, self.vocabulary), -np.inf),
+            np.full((FOLDS, self.vocabulary), np.inf),
+        )
+        for label, holding in self.holding.items():
+            share = (holding.sum(axis=0) - holding) / other_rows[label]
+            # Smoothing the share, not the count, keeps a token neutral when classes differ in size.
+            log_share = np.log(share + _SMOOTHING_ROWS / mean_rows)
+            highest, lowest = np.maximum(highest, log_share), np.minimum(lowest, log_share)
+        return Guide((highest - lowest + _LEAST_WEIGHT).astype(np.float32))
+
+
+def count_rows(
+    tokens: Tokens, labels: Sequence[str], vocabulary: int
+) -> list[tuple[str, NDArray[np.int64], NDArray, NDArray]]:
+    """For each label of the batch: rows by fold, and sparse counts over the fold-by-token cells."""
+    folds = _folds(tokens, FOLDS)
+    token_rows = np.repeat(np.arange(tokens.rows), np.diff(tokens.row_bounds))
+    rows, ids = np.divmod(np.unique(token_rows * vocabulary + tokens.ids), vocabulary)
+    cells = folds[rows] * vocabulary + ids
+    names, classes = np.unique(np.array(labels, object), return_inverse=True)
+    return [
+        (
+            name,
+            np.bincount(folds[classes == number], minlength=FOLDS),
+            *np.unique(cells[classes[rows] == number], return_counts=True),
+        )
+        for number, name in enumerate(names)
+    ]

@@ -1,0 +1,66 @@
+"""From settings to the scorer that they describe."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from lengthwise.core.errors import UsageError
+from lengthwise.core.settings import ShortenSettings
+from lengthwise.methods.model_files import from_pretrained, weight_files
+from lengthwise.methods.model_inputs import truncated_lengths
+from lengthwise.methods.scoring import controls
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Scores, Tokens
+
+# A token that was left unscored has NaN, and is never kept.
+Scorer = Callable[[Tokens], Scores]
+
+_PAPER_LIMIT = 512
+
+
+def check_model(settings: ShortenSettings) -> None:
+    """Fetch the weights and refuse what can't work, before any worker starts."""
+    if not settings.needs_weights:
+        return
+    config = from_pretrained("AutoConfig", settings.model)
+    if settings.uses_attention and config.is_encoder_decoder:
+        raise UsageError(f"{settings.model!r} is not an encoder. Choose one such as BERT or RoBERTa.")
+    if settings.uses_attention and settings.layer > config.num_hidden_layers:
+        raise UsageError(
+            f"{settings.model!r} has layers 1 to {config.num_hidden_layers}, so no layer {settings.layer}."
+        )
+    weight_files(settings.model)
+
+
+def load_scorer(settings: ShortenSettings, tokenizer: Tokenizer, device: str | None) -> Scorer:
+    """For `guided` this is the attention, which a `Guide` then weighs."""
+    scorer: Scorer
+    if not settings.needs_weights:  # the controls spare themselves the import of torch
+        by_name: dict[str, Scorer] = {"head": controls.head, "head-tail": controls.head_tail}
+        scorer = by_name.get(settings.method, partial(controls.random, seed=settings.seed))
+        return within_paper_limit(scorer, tokenizer) if settings.paper else scorer
+
+    from lengthwise.methods.devices import pick_device
+
+    if settings.method == "similarity":
+        from lengthwise.methods.scoring.similarity import SimilarityScorer
+
+        return SimilarityScorer(settings, pick_device(device))
+
+    from lengthwise.methods.scoring.attention import AttentionScorer, load_column_sums
+
+    scorer = AttentionScorer(load_column_sums(settings, tokenizer, pick_device(device)), tokenizer)
+    return within_paper_limit(scorer, tokenizer) if settings.paper else scorer
+
+
+def within_paper_limit(scorer: Scorer, tokenizer: Tokenizer) -> Scorer:
+    def score(tokens: Tokens) -> Scores:
+        room = min(_PAPER_LIMIT, tokenizer.limit) - tokenizer.template(tokens.sides).size
+        first, scored = tokens.first(truncated_lengths(tokens.bounds, tokens.sides, room).reshape(-1))
+        found = scorer(first)
+        scores = np.full((*found.shape[:-1], len(tokens.ids)), np.nan, np.float32)
+        scores[..., scored] = found
+        return scores
+
+    return score

@@ -1,0 +1,176 @@
+"""A model's tokenizer, in a form that travels to workers without importing transformers there."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+import tokenizers
+
+from lengthwise.core.errors import UsageError
+from lengthwise.core.hashing import stable_hash
+from lengthwise.methods.model_files import from_pretrained
+from lengthwise.methods.tokens import Ints, Mask, Tokens, bounds_of, interleave
+
+_USUAL_LIMIT = 512
+_PLAIN_ASCII = re.compile(r"[ -~\t\n\r]*")
+# These number their positions from just past the padding id.
+OFFSET_POSITIONS = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer"}
+
+
+@dataclass(frozen=True)
+class Template:
+    """How the model frames a text or a pair: runs of special tokens before, between and after."""
+
+    special_ids: list[list[int]]
+    special_types: list[list[int]]
+    side_types: list[int]
+
+    @classmethod
+    def probe(cls, backend: tokenizers.Tokenizer, sides: int) -> Self:
+        framed = backend.encode(*["a"] * sides)
+        side_length = (len(framed) - sum(framed.special_tokens_mask)) // sides
+        template = cls([[] for _ in range(sides + 1)], [[] for _ in range(sides + 1)], [0] * sides)
+        seen = 0
+        for token, kind, special in zip(framed.ids, framed.type_ids, framed.special_tokens_mask, strict=True):
+            slot = seen // side_length
+            if special:
+                template.special_ids[slot].append(token)
+                template.special_types[slot].append(kind)
+            else:
+                template.side_types[slot] = kind
+                seen += 1
+        return template
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.special_ids))
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    serialised: str
+    limit: int  # the longest input that the model takes, special tokens included
+    pad_id: int
+    unknown_id: int | None
+    special_ids: tuple[int, ...]
+    uses_types: bool
+
+    @classmethod
+    def load(cls, model: str) -> Self:
+        config = from_pretrained("AutoConfig", model)
+        loaded = from_pretrained("AutoTokenizer", model, config=config)
+        if not hasattr(loaded, "backend_tokenizer"):
+            raise UsageError(f"The tokenizer of {model!r} gives no character offsets. Choose another model.")
+        if len(loaded) <= len(loaded.all_special_ids):
+            raise UsageError(f"Model {model!r} has no tokenizer files. Save its tokenizer beside it.")
+        positions = getattr(config, "max_position_embeddings", _USUAL_LIMIT)
+        if config.model_type in OFFSET_POSITIONS:
+            positions -= config.pad_token_id + 1
+        return cls(
+            serialised=loaded.backend_tokenizer.to_str(),
+            limit=min(positions, loaded.model_max_length),
+            pad_id=loaded.pad_token_id or 0,
+            unknown_id=loaded.unk_token_id,
+            special_ids=tuple(loaded.all_special_ids),
+            uses_types="token_type_ids" in loaded.model_input_names,
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Cached parts are rebuilt on arrival: a pickled backend forgets `encode_special_tokens`.
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def backend(self) -> tokenizers.Tokenizer:
+        return self._new_backend()
+
+    @cached_property
+    def _unnormalised_backend(self) -> tokenizers.Tokenizer:
+        backend = self._new_backend()
+        backend.normalizer = tokenizers.normalizers.Sequence([])
+        return backend
+
+    @cached_property
+    def is_bert_like(self) -> bool:
+        """Whether it is BERT's, whose pieces of a word don't depend on the text around it."""
+        backend = self.backend
+        return (
+            isinstance(backend.normalizer, tokenizers.normalizers.BertNormalizer)
+            and isinstance(backend.pre_tokenizer, tokenizers.pre_tokenizers.BertPreTokenizer)
+            and all(token.special for token in backend.get_added_tokens_decoder().values())
+        )
+
+    def _new_backend(self) -> tokenizers.Tokenizer:
+        backend = tokenizers.Tokenizer.from_str(self.serialised)
+        backend.no_padding()
+        backend.no_truncation()
+        backend.encode_special_tokens = True  # a literal [SEP] or <mask> is the user's text
+        return backend
+
+    @cached_property
+    def size(self) -> int:
+        return max(self.backend.get_vocab().values()) + 1
+
+    @cached_property
+    def vocabulary_hash(self) -> int:
+        return stable_hash(sorted(self.backend.get_vocab().items()))
+
+    @cached_property
+    def continues_word(self) -> Mask:
+        """For each id, whether it is a piece such as ##ing."""
+        continues = np.zeros(self.size, bool)
+        if prefix := getattr(self.backend.model, "continuing_subword_prefix", None):
+            pieces = self.backend.get_vocab().items()
+            continues[[token for piece, token in pieces if piece.startswith(prefix) and piece != prefix]] = (
+                True
+            )
+        return continues
+
+    @cached_property
+    def _templates(self) -> dict[int, Template]:
+        return {sides: Template.probe(self.backend, sides) for sides in (1, 2)}
+
+    def template(self, sides: int) -> Template:
+        return self._templates[sides]
+
+    def tokenize(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None = None) -> Tokens:
+        """Whole texts, with offsets."""
+        sources = interleave(texts, pairs)
+        encodings = self._encodings(sources, "encode_batch")
+        bounds, ids = self._flat_ids(encodings)
+        edges = chain.from_iterable(chain.from_iterable(encoding.offsets for encoding in encodings))
+        offsets = np.fromiter(edges, np.int32, 2 * len(ids))
+        return Tokens(sources, 1 if pairs is None else 2, bounds, ids, offsets[0::2], offsets[1::2])
+
+    def encode(self, texts: Sequence[str | None]) -> tuple[Ints, Ints]:
+        """The bounds and ids of `tokenize`, faster for having no offsets."""
+        return self._flat_ids(self._encodings(texts, "encode_batch_fast"))
+
+    def count(self, texts: Sequence[str | None]) -> Ints:
+        return np.diff(self.encode(texts)[0])
+
+    def _encodings(self, sources: Sequence[str | None], call: str) -> list[tokenizers.Encoding]:
+        texts = [source or "" for source in sources]
+        if not self.is_bert_like:
+            return getattr(self.backend, call)(texts, add_special_tokens=False)
+        # BERT's normaliser takes a third of the time, and does nothing to plain ASCII but lower its case.
+        plain = [bool(_PLAIN_ASCII.fullmatch(text)) for text in texts]
+        normalise = str.lower if self.backend.normalizer.lowercase else str
+        easy = [normalise(text) for text, is_plain in zip(texts, plain, strict=True) if is_plain]
+        hard = [text for text, is_plain in zip(texts, plain, strict=True) if not is_plain]
+        done = {
+            True: iter(getattr(self._unnormalised_backend, call)(easy, add_special_tokens=False)),
+            False: iter(getattr(self.backend, call)(hard, add_special_tokens=False)),
+        }
+        return [next(done[is_plain]) for is_plain in plain]
+
+    def _flat_ids(self, encodings: list[tokenizers.Encoding]) -> tuple[Ints, Ints]:
+        bounds = bounds_of([len(encoding) for encoding in encodings])
+        ids = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int32, bounds[-1])
+        if isinstance(self.backend.model, tokenizers.models.Unigram) and self.unknown_id is not None:
+            # A unigram vocabulary holds its special tokens as ordinary pieces, and would match them.
+            ids[np.isin(ids, self.special_ids)] = self.unknown_id
+        return bounds, ids

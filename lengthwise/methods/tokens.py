@@ -1,0 +1,70 @@
+"""A batch of tokenised rows, held flat so that whole batches are worked on at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lengthwise.core.hashing import stable_hash
+
+Ints = NDArray[np.integer]
+Mask = NDArray[np.bool_]
+Scores = NDArray[np.float32]
+
+
+def bounds_of(lengths: Sequence[int] | Ints | Mask) -> NDArray[np.int64]:
+    """Where each of consecutive stretches begins, and where the last one ends."""
+    bounds = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=bounds[1:])
+    return bounds
+
+
+def positions_within(bounds: Ints) -> NDArray[np.int64]:
+    """0, 1, 2, ... afresh for each stretch."""
+    return np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds))
+
+
+def interleave(texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> list[str | None]:
+    return list(texts) if pairs is None else [side for row in zip(texts, pairs, strict=True) for side in row]
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """A row has one text or, for a pair, two that follow each other. No special token is included."""
+
+    sources: list[str | None]
+    sides: int
+    bounds: Ints  # text t has the tokens bounds[t]:bounds[t + 1]
+    ids: Ints
+    starts: Ints  # character positions in the token's own text
+    ends: Ints
+
+    @property
+    def texts(self) -> list[str]:
+        return [source or "" for source in self.sources]
+
+    @property
+    def rows(self) -> int:
+        return len(self.sources) // self.sides
+
+    @property
+    def row_bounds(self) -> Ints:
+        return self.bounds[:: self.sides]
+
+    def row_hashes(self, *salt: object) -> list[int]:
+        """One hash a row, from its text alone: the same in any batch, order or worker."""
+        texts = self.texts
+        return [stable_hash(*salt, *texts[at : at + self.sides]) for at in range(0, len(texts), self.sides)]
+
+    def first(self, lengths: Ints) -> tuple["Tokens", Mask]:
+        """The first `lengths[t]` tokens of each text, and which of this batch's tokens those are."""
+        kept = positions_within(self.bounds) < np.repeat(lengths, np.diff(self.bounds))
+        cut = replace(
+            self,
+            bounds=bounds_of(lengths),
+            ids=self.ids[kept],
+            starts=self.starts[kept],
+            ends=self.ends[kept],
+        )
+        return cut, kept

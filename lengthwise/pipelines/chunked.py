@@ -1,0 +1,90 @@
+"""Running steps from a corpus to an output, chunk by chunk, so that a rerun does only what is left."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lengthwise.actors.arrow import Stage
+from lengthwise.core.progress import Progress
+from lengthwise.core.settings import Resources
+from lengthwise.corpus.parcels import pack, unpack
+from lengthwise.corpus.reader import Corpus
+from lengthwise.corpus.writer import Output, Parts
+from lengthwise.pipelines.sources import parcels_of
+from lengthwise.pipelines.stages import Step, on_pool, place, tables
+from lengthwise.runtime.start import connect
+
+Totals = Callable[[pa.Table], dict[str, float]]
+
+
+@dataclass(frozen=True)
+class RowJob:
+    """What a command does to rows, and all that decides the result."""
+
+    command: str
+    identity: dict[str, Any]
+    steps: Sequence[Step]
+    schema: pa.Schema
+    totals: Totals
+
+
+@dataclass(frozen=True)
+class Finished:
+    totals: Counter[str]  # of the whole output
+    this_run: Counter[str]
+    seconds: float
+    workers: int
+
+
+def column_sums(columns: dict[str, str], table: pa.Table) -> dict[str, float]:
+    return {name: pc.sum(table[column]).as_py() or 0 for name, column in columns.items()}
+
+
+class _OnParcel:
+    """Runs stages on a parcel's rows. In the last pool it commits them, and passes on their totals alone."""
+
+    def __init__(self, builders: Sequence[Callable[[], Stage]], parts: Parts | None, totals: Totals) -> None:
+        self.stages, self.parts, self.totals = [build() for build in builders], parts, totals
+
+    def __call__(self, parcel: pa.Table) -> pa.Table:
+        number, table = unpack(parcel)
+        for stage in self.stages:
+            table = stage(table)
+        if self.parts is None:
+            return pack(number, table)
+        self.parts.write(number, table, {"rows": len(table)} | self.totals(table))
+        return pa.table({"chunk": [number]})
+
+
+def run_to_output(
+    corpus: Corpus, job: RowJob, output: Output, resources: Resources, progress: Progress, doing: str
+) -> Finished:
+    started, workers = time.perf_counter(), 0
+    manifest = {
+        "command": job.command,
+        "input": {"path": str(corpus.path), "fingerprint": corpus.fingerprint},
+    }
+    with output.writing(manifest | job.identity, len(corpus.chunk_rows), job.schema) as parts:
+        done, before = parts.committed(), parts.totals()
+        rows_done = sum(corpus.chunk_rows[number] for number in done)
+        if done:
+            progress.notice(f"Continuing an interrupted run: {rows_done:,} of {corpus.rows:,} rows are done.")
+        if left := len(corpus.chunk_rows) - len(done):
+            connect()
+            progress.step(doing, corpus.rows, done=rows_done)
+            placed = place(job.steps, resources, most=left)
+            dataset = parcels_of(corpus, done)
+            for number, (builders, pool) in enumerate(placed, start=1):
+                stage = partial(_OnParcel, builders, parts if number == len(placed) else None, job.totals)
+                dataset = on_pool(dataset, [stage], pool, batch_rows=1)
+                workers += pool.actors
+            for receipts in tables(dataset):
+                progress.advance(sum(corpus.chunk_rows[number] for number in receipts["chunk"].to_pylist()))
+        totals = parts.totals()
+    return Finished(totals, totals - before, time.perf_counter() - started, workers)

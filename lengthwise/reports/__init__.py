@@ -1,0 +1,1 @@
+"""Terminal output, plots and HTML pages."""

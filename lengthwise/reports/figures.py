@@ -1,0 +1,11 @@
+"""Numbers in words, the same in every report."""
+
+from collections.abc import Sequence
+
+
+def with_interval(share: float, interval: Sequence[float]) -> str:
+    return f"{share:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
+
+
+def points(difference: float, interval: Sequence[float]) -> str:
+    return f"{100 * difference:+.1f} ({100 * interval[0]:+.1f} to {100 * interval[1]:+.1f})"

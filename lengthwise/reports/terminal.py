@@ -1,0 +1,87 @@
+"""Progress and messages on standard error, so that standard output holds the result alone."""
+
+import re
+import time
+from collections.abc import Iterable, Sequence
+from types import TracebackType
+from typing import Self
+
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from lengthwise.core.progress import Progress
+
+_LOG_SECONDS = 15
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return _CONTROLS.sub(lambda control: repr(control[0])[1:-1], text)
+
+
+def console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for number, name in enumerate(header):
+        table.add_column(Text(name), justify="right" if number else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    out = console()
+    if not out.is_terminal:
+        out.width = 200
+    out.print(table)
+
+
+class TerminalProgress(Progress):
+    """One bar on a terminal. In a log, a line for each step and one more now and then."""
+
+    def __init__(self) -> None:
+        self.console = console(stderr=True)
+        self.bar = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TextColumn("{task.fields[count]}", markup=False),
+            bars.TimeElapsedColumn(),
+            bars.TimeRemainingColumn(),
+            console=self.console,
+            transient=True,
+            refresh_per_second=4,
+            speed_estimate_period=120,
+            disable=not self.console.is_terminal,
+        )
+        self.unit, self.logged = "", 0.0
+
+    def __enter__(self) -> Self:
+        if not self.bar.disable:
+            self.bar.start()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        if not self.bar.disable:
+            self.bar.stop()
+
+    def step(self, name: str, total: int | None = None, unit: str = "rows", done: int = 0) -> None:
+        for task in self.bar.task_ids:
+            self.bar.remove_task(task)
+        self.bar.add_task(name, total=total, completed=done, count="")
+        self.unit, self.logged = unit, time.monotonic()
+        if self.bar.disable:
+            self.console.print(name if total is None else f"{name}: {total:,} {unit}")
+
+    def advance(self, amount: int, detail: str = "") -> None:
+        (task,) = self.bar.tasks
+        of_total = "" if task.total is None else f"/{task.total:,.0f}"
+        count = f"{task.completed + amount:,.0f}{of_total} {self.unit} {detail}".rstrip()
+        self.bar.update(task.id, advance=amount, count=count)
+        if self.bar.disable and time.monotonic() - self.logged >= _LOG_SECONDS:
+            self.logged = time.monotonic()
+            self.console.print(printable(f"  {count}"))
+
+    def notice(self, message: str) -> None:
+        self.console.print(printable(message))

@@ -1,0 +1,1 @@
+"""Starting or attaching to Ray, and sizing the pools."""

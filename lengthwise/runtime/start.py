@@ -1,0 +1,128 @@
+"""Starting an embedded Ray that contacts nothing beyond loopback, or attaching to a cluster."""
+
+import atexit
+import logging
+import os
+import secrets
+import shutil
+import site
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from lengthwise.core.errors import LengthwiseError, first_line
+
+_GUARDS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this means "loopback only" on Linux too
+    "RAY_AUTH_MODE": "token",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or else `uv run` uploads the working directory
+}
+
+
+def connect(address: str | None = None, *, cpus: int | None = None, verbose: bool = False) -> None:
+    """Attach to the Ray at `address` or RAY_ADDRESS, or else start one on this machine.
+
+    The embedded Ray uses `cpus` cores (all, unless told), stays on loopback, and ends with this process.
+    If Ray is running already, nothing changes. `verbose` shows Ray's own logs.
+    """
+    # Otherwise any use of a Dataset starts a Ray of its own, without the guards.
+    os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        return
+    address = address or os.environ.get("RAY_ADDRESS")
+    logs = {} if verbose else {"logging_level": logging.ERROR, "log_to_driver": False}
+    with nullcontext() if verbose else _native_logs_off():
+        if address and address != "local":
+            _attach(address, logs)
+        else:
+            start_embedded(num_cpus=cpus or _usable_cores(), **logs)
+    if not verbose:
+        _silence_libraries()
+
+
+def disconnect() -> None:
+    """Leave the cluster. An embedded one ends, with all its processes."""
+    if "ray" in sys.modules and hasattr(sys.modules["ray"], "shutdown"):
+        sys.modules["ray"].shutdown()
+
+
+def start_embedded(**options: Any) -> None:
+    os.environ.update(_GUARDS)
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    import ray
+    from ray._private import ray_constants
+
+    # The caller may have imported Ray first, and it reads these only once.
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+    real_home = str(Path.home())
+    with _home_with_bootstrap_file():
+        ray.init("local", include_dashboard=False, runtime_env={"env_vars": {"HOME": real_home}}, **options)
+
+
+@contextmanager
+def _home_with_bootstrap_file() -> Iterator[None]:
+    """Without ~/ray_bootstrap_config.yaml, Ray's head asks three clouds' metadata addresses where it runs."""
+    # It outlives the start, since the head may look for the file a little later.
+    home = tempfile.mkdtemp(prefix="lengthwise-home-")
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    changes = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}  # so `pip install --user` is still found
+    before = {name: os.environ.get(name) for name in changes}
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+def _attach(address: str, logs: dict[str, Any]) -> None:
+    import ray
+
+    try:
+        ray.init(address, **logs)
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        raise LengthwiseError(
+            f"The Ray cluster at {address} can't be joined: {first_line(error)}\n"
+            "Check the address and the token, or unset RAY_ADDRESS to run on this machine."
+        ) from error
+
+
+def _usable_cores() -> int | None:
+    """Ray knows a container's limit, but not that of `taskset` or a batch scheduler."""
+    if hasattr(os, "sched_getaffinity") and (cores := len(os.sched_getaffinity(0))) != os.cpu_count():
+        return cores
+    return None
+
+
+@contextmanager
+def _native_logs_off() -> Iterator[None]:
+    """Ray's C++ writes past Python's logging, and announces on standard error that it was told not to."""
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    saved = os.dup(2)
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def _silence_libraries() -> None:
+    import ray.data
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.enable_operator_progress_bars = False
+    context.print_on_execution_start = False
+    for name in ("ray", "ray.data", "ray.train"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
