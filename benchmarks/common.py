@@ -6,6 +6,7 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -53,3 +54,26 @@ def save(name: str, result: dict[str, Any]) -> None:
     RESULTS.mkdir(exist_ok=True)
     (RESULTS / f"{name}.json").write_text(json.dumps(result | {"machine": machine}, indent=2) + "\n")
     print(f"Saved {RESULTS / name}.json")
+
+
+def row_slice(source: Path, start: int, rows: int, folder: Path) -> Path:
+    """Rows of a shuffled Parquet file, as a file of their own."""
+    import pyarrow.parquet as pq
+
+    path = folder / f"{source.parent.name}-{source.stem}-{start}-{rows}.parquet"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pq.read_table(source).slice(start, rows), path)
+    return path
+
+
+def run_experiments(
+    description: str | None, experiments: dict[str, Callable[[Path, Path], dict[str, Any]]]
+) -> None:
+    parser = arguments(description)
+    parser.add_argument("work", type=Path, help="a folder for models and reports; a rerun continues from it")
+    parser.add_argument("--only", nargs="+", choices=list(experiments), default=list(experiments))
+    given = parser.parse_args()
+    for name in given.only:
+        result = json.dumps(experiments[name](given.data, given.work.resolve()))
+        save(name, json.loads(result.replace(f"{given.work.resolve()}/", "")))

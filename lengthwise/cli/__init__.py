@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from lengthwise.cli import evaluate, predict, shorten, train
+from lengthwise.cli import compare_layers, compare_shortening, evaluate, predict, shorten, train
 from lengthwise.core.stored import package_version
 
 app = typer.Typer(
@@ -19,6 +19,11 @@ app.command(epilog=shorten.EXAMPLES)(shorten.shorten)
 app.command(epilog=train.EXAMPLES)(train.train)
 app.command(epilog=predict.EXAMPLES)(predict.predict)
 app.command(epilog=evaluate.EXAMPLES)(evaluate.evaluate)
+
+compare = typer.Typer(help="Train variants side by side: one table and one plot.", no_args_is_help=True)
+compare.command(epilog=compare_shortening.EXAMPLES)(compare_shortening.shortening)
+compare.command(epilog=compare_layers.EXAMPLES)(compare_layers.layers)
+app.add_typer(compare, name="compare", epilog=compare_shortening.EXAMPLES)
 
 
 def _print_version(asked: bool) -> None:

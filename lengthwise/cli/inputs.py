@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from lengthwise.cli.options import split
 from lengthwise.core.errors import UsageError
 from lengthwise.corpus.reader import Corpus
 from lengthwise.pipelines.labelled import Named, Source
@@ -45,7 +46,7 @@ class LabelledFiles:
 
 
 def parse_label_map(entries: list[str] | None) -> dict[str, str]:
-    pairs = [pair.partition("=") for entry in entries or [] for pair in entry.split(",")]
+    pairs = [pair.partition("=") for pair in split(entries)]
     if not all(own.strip() and new.strip() for own, _, new in pairs):
         raise UsageError("--label-map takes the model's label, =, and the data's: NEGATIVE=0,POSITIVE=1")
     return {own.strip(): new.strip() for own, _, new in pairs}

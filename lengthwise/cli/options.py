@@ -1,9 +1,11 @@
 """Options that several commands share. Nothing here may be slow to import: `--help` waits for it."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
+
+from lengthwise.core.errors import UsageError
 
 _COLUMNS, _RUNNING, _SHORTENING, _TRAINING = "Columns", "Running", "Shortening", "Training"
 
@@ -78,6 +80,13 @@ LabelMap = Annotated[
 Test = Annotated[
     str | None, Option(metavar="FILE", help="Labelled rows to judge on, and never to choose by.")
 ]
+NeededTest = Annotated[
+    str, Option("--test", metavar="FILE", help="Labelled rows to judge on, never to choose by.")
+]
+ComparisonOutput = Annotated[
+    str, Option("--output", "-o", metavar="DIR", help="A folder for results.json, plot.png and report.html.")
+]
+Seeds = Annotated[int, Option(help="How many times to train each variant.")]
 Validation = Annotated[
     str | None, Option(metavar="FILE", help="Validation rows.", show_default="a share of IN")
 ]
@@ -150,3 +159,22 @@ Json = Annotated[
 
 def examples(*commands: str) -> str:
     return "Examples:\n\n" + "\n\n".join(f"lengthwise {command}" for command in commands)
+
+
+def training_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's arguments that say how to train. --paper implies its paper's preset."""
+    names = "model epochs learning_rate batch_size weight_decay warmup max_length validation_share seed half"
+    preset = arguments["preset"] or ("imdb" if arguments.get("paper") else None)
+    return {"preset": preset} | {name: arguments[name] for name in names.split()}
+
+
+def split(values: list[str] | None) -> list[str]:
+    """An option that can be repeated, or given once with commas."""
+    return [part.strip() for value in values or [] for part in value.split(",") if part.strip()]
+
+
+def shares(values: list[str] | None) -> list[float]:
+    try:
+        return [float(value) for value in split(values)]
+    except ValueError:
+        raise UsageError("--keep takes shares, such as 0.5,0.1") from None

@@ -15,6 +15,7 @@ import typer
 
 from lengthwise.core.errors import LengthwiseError, first_line
 from lengthwise.core.progress import SILENT, Progress
+from lengthwise.reports.page import Page
 from lengthwise.reports.terminal import TerminalProgress, console, print_table, printable
 from lengthwise.runtime.start import connect, disconnect
 
@@ -36,6 +37,10 @@ class Run:
     def connect(self) -> None:
         self.progress.step("Starting Ray")
         connect(self.address, verbose=self.verbose)
+
+    def show_comparison(self, page: Page, output: str) -> None:
+        self.table, self.answer = page.table, page.verdict
+        self.summary = [f"Wrote results.json, plot.png and report.html to {output}"]
 
 
 @contextmanager

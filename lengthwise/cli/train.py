@@ -54,6 +54,7 @@ def train(
     as_json: o.Json = False,
 ) -> None:
     """Fine-tune a classifier, on whole or shortened text. An interrupted run continues when repeated."""
+    training = o.training_options(locals())
     from lengthwise.cli.running import running
 
     with running(address, quiet, verbose, as_json) as run:
@@ -76,19 +77,7 @@ def train(
         target = target_path(output)
         check_model_target(target, files.paths, overwrite)
         run.progress.step("Loading the model")
-        trainee = Trainee.prepare(
-            preset or ("imdb" if paper else None),
-            model=model,
-            epochs=epochs,
-            learning_rate=learning_rate,
-            batch_size=batch_size,
-            weight_decay=weight_decay,
-            warmup=warmup,
-            max_length=max_length,
-            validation_share=validation_share,
-            seed=seed,
-            half=half,
-        )
+        trainee = Trainee.prepare(**training)
         recipe = None
         if shortening:
             recipe = recipe_from(

@@ -54,6 +54,9 @@ class Named:
             raise UsageError("The input has no rows.")
         return find_label(schema.names, self.texts_in(schema), self.label)
 
+    def sources(self, *datasets: ray.data.Dataset | None) -> "list[Source | None]":
+        return [None if dataset is None else Source.of(dataset, self) for dataset in datasets]
+
 
 @dataclass(frozen=True)
 class Source:

@@ -67,11 +67,15 @@ def on_pool(
 
 
 def map_steps(
-    dataset: ray.data.Dataset, steps: Sequence[Step], resources: Resources, rows: int | None = None
+    dataset: ray.data.Dataset,
+    steps: Sequence[Step],
+    resources: Resources,
+    rows: int | None = None,
+    cpu_batch_rows: int = _CPU_BATCH_ROWS,
 ) -> ray.data.Dataset:
     """Run the steps over a dataset, lazily and in its order. `rows` spares a small one idle actors."""
-    placed = place(steps, resources, most=None if rows is None else -(-rows // _CPU_BATCH_ROWS))
-    batch_rows = _GPU_BATCH_ROWS if any(pool.gpus for _, pool in placed) else _CPU_BATCH_ROWS
+    placed = place(steps, resources, most=None if rows is None else -(-rows // cpu_batch_rows))
+    batch_rows = _GPU_BATCH_ROWS if any(pool.gpus for _, pool in placed) else cpu_batch_rows
     # Ray reads a small file as one block, which would keep one actor busy and the rest idle.
     dataset = dataset.repartition(target_num_rows_per_block=batch_rows)
     for builders, pool in placed:

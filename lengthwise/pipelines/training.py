@@ -23,7 +23,7 @@ from lengthwise.methods.model_files import weights_fingerprint
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.shortener import Shortener
 from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.pipelines.labelled import LabelledRows, Named, Source, encoding_steps
+from lengthwise.pipelines.labelled import LabelledRows, Named, encoding_steps
 from lengthwise.pipelines.model_folder import check_model_target, finish_model_folder
 from lengthwise.pipelines.shortening import fit_guide
 from lengthwise.pipelines.stages import Step, map_lightly, materialized
@@ -90,8 +90,7 @@ def train(
     check_model_target(target, [], overwrite)
     trainee = Trainee.prepare(**options)
     connect()
-    named = Named(text_column, pair_column, label_column)
-    sources = [None if rows is None else Source.of(rows, named) for rows in (dataset, validation, test)]
+    sources = Named(text_column, pair_column, label_column).sources(dataset, validation, test)
     rows = LabelledRows.gather(sources, trainee.settings.validation_share, SILENT)
     return train_rows(rows, target, trainee, shortener and shortener._recipe, resources, overwrite, SILENT)
 

@@ -1,0 +1,44 @@
+"""Rows kept on disk for a comparison, so that every variant reads them and none computes them again."""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lengthwise.actors.arrow import Stage
+from lengthwise.core.errors import UsageError
+
+SECONDS = "seconds"
+
+
+class Timed:
+    """Charges each row an even share of the time that a stage took for its batch."""
+
+    def __init__(self, build: Callable[[], Stage]) -> None:
+        self.stage = build()
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        started = time.perf_counter()
+        table = self.stage(table)
+        seconds = np.full(len(table), (time.perf_counter() - started) / len(table))
+        if SECONDS in table.column_names:
+            seconds += table[SECONDS].to_numpy()
+            table = table.drop_columns(SECONDS)
+        return table.append_column(SECONDS, pa.array(seconds))
+
+
+def store(folder: Path, table: pa.Table) -> pa.Table:
+    """Named by its first row, so that a batch that Ray retries replaces itself."""
+    if not folder.is_dir():
+        raise UsageError(f"A worker can't see {folder}. Write to a disk that every node shares.")
+    pq.write_table(table, folder / f"{table['key'][0].as_py():016x}.parquet")
+    return pa.table({"rows": [len(table)]})
+
+
+def stored_part(folder: Path, part: int) -> Iterator[pa.Table]:
+    for path in sorted(folder.glob("*.parquet")):
+        if len(table := pq.read_table(path, filters=[("part", "=", part)], use_threads=False)):
+            yield table

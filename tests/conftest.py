@@ -1,0 +1,45 @@
+import os
+
+# Before anything imports Ray: a Dataset made too early must fail, not start a Ray without our guards.
+os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
+os.environ.pop("RAY_ADDRESS", None)
+
+import functools
+
+import pytest
+from hypothesis import settings
+from support import TOKENIZERS, real_reviews, save_random_model
+
+settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """A folder with random weights and a family's real tokenizer."""
+
+    @functools.cache
+    def build(family="bert"):
+        return save_random_model(TOKENIZERS[family], tmp_path_factory.mktemp(family))
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def reviews():
+    return real_reviews(300)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """One embedded Ray for all the tests that need one."""
+    from lengthwise.runtime.start import connect, disconnect
+
+    connect(cpus=2)
+    yield
+    disconnect()
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,98 @@
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from support import TOPICS, real_reviews, topic_rows
+
+from lengthwise import Shortener, UsageError
+from lengthwise.core.hashing import stable_hash
+
+
+def fitted(folder, rows, **settings):
+    texts, labels = [row["text"] for row in rows], [row["label"] for row in rows]
+    return Shortener("guided", model=folder, **settings).fit(texts, labels)
+
+
+def weights(guided, folder, text):
+    return guided.score([text])[0].scores / Shortener(model=folder).score([text])[0].scores
+
+
+def test_a_weight_is_the_log_odds_in_the_other_folds(tiny_model):
+    rows = [{"text": f"{'good' if n % 8 < 5 else 'bad'} film {n}", "label": n % 2} for n in range(400)]
+    others = [
+        row for row in rows if stable_hash("fold", row["text"]) % 10 != stable_hash("fold", "good") % 10
+    ]
+    shares = [np.mean(["good" in row["text"] for row in others if row["label"] == label]) for label in (0, 1)]
+    smoothing = 15 / (len(others) / 2)
+    expected = abs(np.log((shares[0] + smoothing) / (shares[1] + smoothing))) + 0.01
+    assert weights(fitted(tiny_model(), rows), tiny_model(), "good") == pytest.approx([expected], rel=1e-4)
+
+
+def test_it_keeps_the_words_that_separate_three_classes(tiny_model):
+    held_out = topic_rows(60, seed=1)
+    results = fitted(tiny_model(), topic_rows(900), max_tokens=2).shorten([row["text"] for row in held_out])
+    found = [
+        set(result.text.split()) & set(TOPICS[row["label"]])
+        for row, result in zip(held_out, results, strict=True)
+    ]
+    assert np.mean(list(map(bool, found))) > 0.95
+
+
+def test_unbalanced_classes_leave_common_and_unseen_words_neutral(tiny_model):
+    rows = [
+        {"text": f"the {'prize' if n % 20 == 0 else 'hello'} {n}", "label": n % 20 == 0} for n in range(1000)
+    ]
+    the, unseen, prize = weights(fitted(tiny_model(), rows), tiny_model(), "the walrus prize")
+    assert the == pytest.approx(0.01, abs=1e-4) and unseen == pytest.approx(0.01, abs=1e-4) and prize > 2
+
+
+def test_a_rows_own_label_has_no_say_in_its_words(tiny_model):
+    rows = topic_rows(90)
+    flipped = [rows[0] | {"label": "sport"}, *rows[1:]]
+    before, after = (
+        fitted(tiny_model(), version).score([row["text"] for row in rows]) for version in (rows, flipped)
+    )
+    assert np.array_equal(before[0].scores, after[0].scores)
+    assert any(not np.array_equal(a.scores, b.scores) for a, b in zip(before, after, strict=True))
+
+
+def test_with_shuffled_labels_held_out_accuracy_is_at_chance(tiny_model):
+    texts = [text[:400] for text, _ in real_reviews(1500)]
+    labels = random.Random(0).choices([0, 1], k=len(texts))
+    results = Shortener("guided", 0.1, model=tiny_model()).fit(texts, labels).shorten(texts)
+    words = CountVectorizer().fit_transform([result.text for result in results])
+    assert cross_val_score(LogisticRegression(), words, labels, cv=5).mean() == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_saved_shortener_gives_the_same_results_and_takes_a_new_budget(tiny_model):
+    shortener, texts = (
+        fitted(tiny_model(), topic_rows(90), keep=0.3),
+        [row["text"] for row in topic_rows(9, seed=1)],
+    )
+    shortener.save("saved")
+    assert Shortener.load("saved").shorten(texts) == shortener.shorten(texts)
+    assert {result.tokens_out for result in Shortener.load("saved", max_tokens=1).shorten(texts)} == {1}
+
+    path = Path("saved/shortener.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
+    with pytest.raises(UsageError, match="newer lengthwise"):
+        Shortener.load("saved")
+
+
+def test_the_hash_behind_stored_folds_never_changes():
+    assert stable_hash("fold", "café") == 1275376761417803556
+
+
+def test_mistakes_are_named(tiny_model):
+    shortener = Shortener("guided", model=tiny_model())
+    with pytest.raises(UsageError, match="--fit-on"):
+        shortener.shorten(["a text"])
+    with pytest.raises(UsageError, match="two classes"):
+        shortener.fit(["a", "b"], [1, 1])
+    with pytest.raises(UsageError, match="one label for each"):
+        shortener.fit(["a", "b"], [1, None])
