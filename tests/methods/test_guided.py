@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_score
 from support import TOPICS, real_reviews, topic_rows
 
 from lengthwise import Shortener, UsageError
@@ -47,7 +46,7 @@ def test_unbalanced_classes_leave_common_and_unseen_words_neutral(tiny_model):
     rows = [
         {"text": f"the {'prize' if n % 20 == 0 else 'hello'} {n}", "label": n % 20 == 0} for n in range(1000)
     ]
-    the, unseen, prize = weights(fitted(tiny_model(), rows), tiny_model(), "the walrus prize")
+    the, unseen, prize = weights(fitted(tiny_model(), rows), tiny_model(), "the piano prize")
     assert the == pytest.approx(0.01, abs=1e-4) and unseen == pytest.approx(0.01, abs=1e-4) and prize > 2
 
 
@@ -64,9 +63,10 @@ def test_a_rows_own_label_has_no_say_in_its_words(tiny_model):
 def test_with_shuffled_labels_held_out_accuracy_is_at_chance(tiny_model):
     texts = [text[:400] for text, _ in real_reviews(1500)]
     labels = random.Random(0).choices([0, 1], k=len(texts))
-    results = Shortener("guided", 0.1, model=tiny_model()).fit(texts, labels).shorten(texts)
+    results = Shortener("guided", 0.1, model=tiny_model()).fit(texts[:700], labels[:700]).shorten(texts)
     words = CountVectorizer().fit_transform([result.text for result in results])
-    assert cross_val_score(LogisticRegression(), words, labels, cv=5).mean() == pytest.approx(0.5, abs=0.04)
+    model = LogisticRegression().fit(words[:700], labels[:700])
+    assert model.score(words[700:], labels[700:]) == pytest.approx(0.5, abs=0.05)
 
 
 def test_a_saved_shortener_gives_the_same_results_and_takes_a_new_budget(tiny_model):

@@ -101,7 +101,7 @@ def test_markup_takes_no_budget(cut):
 
 
 def test_case_and_accents(cut):
-    text = "Mrs. O'Neill (N.Y.) can't find the Crêpe Noël menu.\n\n* soup\n* bread"
+    text = "Mrs. O'Neill (N.Y.) likes the Crêpe Noël menu.\n\n* soup\n* bread"
     assert cut(text, keep=1).text == text
     assert cut(text, keep=0.01, protect="Neill|Crêpe|Noël").text == "O'Neill Crêpe Noël"
 

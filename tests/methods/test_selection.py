@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
@@ -51,6 +51,7 @@ def control(folder, method, **settings):
     percent=st.integers(1, 100),
     paired=st.booleans(),
 )
+@example(rows=[("the", ""), ("\x1fです", "")], percent=1, paired=False)
 def test_any_text_keeps_its_budget_its_spans_and_its_result_in_any_batch(
     tiny_model, family, rows, percent, paired
 ):

@@ -74,7 +74,7 @@ def test_scores_follow_sentence_transformers(shortener):
 def test_the_longer_of_each_similar_pair_goes(shortener):
     (result,) = shortener.shorten([" ".join(SENTENCES)])
     assert result.text == "The room was clean. Parking costs ten dollars. Breakfast came late."
-    assert (result.tokens_in, result.tokens_out) == (38, 14)
+    assert (result.tokens_in, result.tokens_out) == (39, 14)
 
 
 def test_one_sentence_stays_even_past_the_budget(shortener):

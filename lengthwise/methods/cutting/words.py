@@ -88,7 +88,7 @@ def _unspaced_cuts(characters: Characters, tokens: Tokens, tokenizer: Tokenizer,
     if not unspaced.any():
         return np.empty(0, np.int64)
     starts = characters.token_starts
-    shares_character = starts < np.roll(characters.token_ends, 1)  # the bytes of one, under byte-level BPE
+    shares_character = starts < np.r_[0, characters.token_ends][:-1]  # its bytes, under byte-level BPE
     cuts = starts[~tokenizer.continues_word[tokens.ids] & ~shares_character]
     cuts = cuts[solid[cuts - 1] & solid[cuts] & (unspaced[cuts - 1] | unspaced[cuts])]
     graphemes = [
