@@ -46,8 +46,11 @@ def lengthwise(*words: object) -> dict[str, Any]:
 def save(name: str, result: dict[str, Any]) -> None:
     cpu = Path("/proc/cpuinfo")
     models = [line for line in cpu.read_text().splitlines() if "model name" in line] if cpu.exists() else []
+    import torch
+
     machine = {
         "cpu": models[0].partition(":")[2].strip() if models else platform.processor(),
+        "instructions": torch.backends.cpu.get_cpu_capability(),
         "cores": os.cpu_count(),
         **{package: version(package) for package in ("torch", "transformers", "ray")},
     }

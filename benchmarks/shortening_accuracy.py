@@ -5,8 +5,7 @@ from typing import Any
 
 from common import BERT_BASE, BERT_TINY, lengthwise, row_slice, run_experiments
 
-# --half is bfloat16 here, which only a CPU with instructions for it runs faster.
-SMALL = ["--model", BERT_TINY, "--epochs", 2, "--learning-rate", 3e-4, "--batch-size", 32, "--half"]
+SMALL = ["--model", BERT_TINY, "--epochs", 2, "--learning-rate", 3e-4, "--batch-size", 32]
 IMDB_VALIDATION_START = 8000  # past every training slice
 
 
@@ -20,13 +19,13 @@ def imdb_files(data: Path, work: Path, training: int, validation: int, test: int
 
 def imdb_tenth(data: Path, work: Path) -> dict[str, Any]:
     files = imdb_files(data, work, 8000, 1000, 10_000)
-    variants = ["--method", "attention,guided", "--control", "head-tail,random", "--keep", 0.1, "--seeds", 3]
+    variants = ["--method", "attention,guided", "--control", "random", "--keep", 0.1, "--seeds", 3]
     return lengthwise("compare", "shortening", *files, "-o", work / "imdb-tenth", *SMALL, *variants)
 
 
 def on_fewer_rows(data: Path, work: Path, methods: str, keeps: str) -> dict[str, Any]:
     """One folder for all, so that the whole text is trained on once."""
-    files = imdb_files(data, work, 4000, 300, 2000)
+    files = imdb_files(data, work, 4000, 200, 1500)
     variants = ["--method", methods, "--control", "none", "--keep", keeps]
     return lengthwise("compare", "shortening", *files, "-o", work / "imdb-curves", *SMALL, *variants)
 
@@ -39,29 +38,27 @@ def imdb_halves(data: Path, work: Path) -> dict[str, Any]:
     return on_fewer_rows(data, work, "attention,attention+paper,attention+paper+lowest", "0.5")
 
 
-def imdb_bert_base(data: Path, work: Path) -> dict[str, Any]:
-    results = {}
-    for method in ("guided", "similarity"):
-        model = work / f"bert-base-{method}"
-        training, *_, test = imdb_files(data, work, 6000, 300, 3000)
-        settings = [
-            "--model",
-            BERT_BASE,
-            "--epochs",
-            1,
-            "--learning-rate",
-            4e-5,
-            "--half",
-            "--validation-share",
-            0,
-        ]
-        shortening = ["--shorten", method, "--keep", 0.06]
-        trained = lengthwise(
-            "train", training, "--test", test, "-o", model, *settings, *shortening, "--overwrite"
-        )
-        whole = lengthwise("evaluate", model, test, "--limit", 1000, "--whole-text", "--half")
-        results[method] = {"shortened_test": trained, "whole_test": whole}
-    return results
+def bert_base_at_6_percent(
+    data: Path, work: Path, name: str, rows: int, test_rows: int, *shortening: object
+) -> dict[str, Any]:
+    model = work / f"bert-base-{name}"
+    training, *_, test = imdb_files(data, work, rows, 300, test_rows)
+    settings = ["--model", BERT_BASE, "--epochs", 1, "--validation-share", 0, "--keep", 0.06, "--overwrite"]
+    return {
+        "shortened_test": lengthwise("train", training, "--test", test, "-o", model, *settings, *shortening),
+        "whole_test": lengthwise("evaluate", model, test, "--limit", 400, "--whole-text"),
+    }
+
+
+def imdb_bert_base_guided(data: Path, work: Path) -> dict[str, Any]:
+    """Counting words is cheap, so the guide sees all the training rows, as the paper's model does."""
+    fitting = ["--fit-on", data / "imdb/train.parquet", "--save-shortener", work / "guide", "--overwrite"]
+    lengthwise("shorten", "--text", "", *fitting)
+    return bert_base_at_6_percent(data, work, "guided", 5000, 3000, "--shortener", work / "guide")
+
+
+def imdb_bert_base_similarity(data: Path, work: Path) -> dict[str, Any]:
+    return bert_base_at_6_percent(data, work, "similarity", 2000, 600, "--shorten", "similarity")
 
 
 def whole_against_half(data: Path, work: Path, corpus: str) -> dict[str, Any]:
@@ -71,22 +68,10 @@ def whole_against_half(data: Path, work: Path, corpus: str) -> dict[str, Any]:
 
 
 def imdb_layers(data: Path, work: Path) -> dict[str, Any]:
-    files = imdb_files(data, work, 4000, 300, 400)
-    return lengthwise(
-        "compare",
-        "layers",
-        *files,
-        "-o",
-        work / "imdb-layers",
-        *SMALL,
-        "--keep",
-        "0.5,0.1",
-        "--paper",
-        "--warmup",
-        0.1,
-        "--weight-decay",
-        0.01,
-    )
+    files = imdb_files(data, work, 4000, 300, 300)
+    # --paper brings its preset, which these two undo.
+    settings = [*SMALL, "--paper", "--warmup", 0.1, "--weight-decay", 0.01]
+    return lengthwise("compare", "layers", *files, "-o", work / "imdb-layers", *settings, "--keep", "0.5,0.1")
 
 
 if __name__ == "__main__":
@@ -96,7 +81,8 @@ if __name__ == "__main__":
             "imdb_tenth": imdb_tenth,
             "imdb_curves": imdb_curves,
             "imdb_halves": imdb_halves,
-            "imdb_bert_base": imdb_bert_base,
+            "imdb_bert_base_guided": imdb_bert_base_guided,
+            "imdb_bert_base_similarity": imdb_bert_base_similarity,
             "arxiv_half": lambda data, work: whole_against_half(data, work, "arxiv"),
             "fever_half": lambda data, work: whole_against_half(data, work, "fever"),
             "imdb_layers": imdb_layers,

@@ -60,7 +60,26 @@ TOPICS = {
     "sport": ["goal", "referee", "stadium", "league"],
     "weather": ["storm", "rain", "forecast", "frost"],
 }
-FILLER = "we saw that the people there had some time for it again on monday after all this week".split()
+FILLER = [
+    "we",
+    "saw",
+    "that",
+    "the",
+    "people",
+    "there",
+    "had",
+    "some",
+    "time",
+    "for",
+    "it",
+    "again",
+    "on",
+    "monday",
+    "after",
+    "all",
+    "this",
+    "week",
+]
 
 
 def topic_rows(count, seed=0, labels=tuple(TOPICS), filler=lambda label, draw: draw.randint(8, 24)):

@@ -45,7 +45,7 @@ def layers(
     verbose: o.Verbose = False,
     as_json: o.Json = False,
 ) -> None:
-    """Judge one classifier on text filtered by each layer's attention. Every row takes a full forward pass."""
+    """Judge one classifier on text filtered by each layer's attention. Each row takes a forward pass."""
     training = o.training_options(locals())
     from lengthwise.cli.running import running
 

@@ -4,7 +4,8 @@ from lengthwise.reports.figures import with_interval
 EXAMPLES = o.examples(
     "evaluate model test.csv",
     "evaluate model test.csv --whole-text --json",
-    "evaluate distilbert/distilbert-base-uncased-finetuned-sst-2-english test.csv --label-map NEGATIVE=0,POSITIVE=1",
+    "evaluate distilbert/distilbert-base-uncased-finetuned-sst-2-english test.csv "
+    "--label-map NEGATIVE=0,POSITIVE=1",
 )
 
 

@@ -82,7 +82,8 @@ def _explained(error: Exception) -> str:
         return (
             f"{error.strerror}{f': {error.filename}' if error.filename else ''}. Mend that and run it again."
         )
-    return f"{type(error).__name__}: {first_line(getattr(error, 'cause', error))}\nSee --verbose for the details."
+    cause = first_line(getattr(error, "cause", error))
+    return f"{type(error).__name__}: {cause}\nSee --verbose for the details."
 
 
 @contextmanager

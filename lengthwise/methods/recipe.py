@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.settings import ShortenSettings
@@ -44,8 +44,8 @@ class Recipe:
     def load(cls, folder: Path, keep: float | None = None, max_tokens: int | None = None) -> Self:
         if not (folder / SETTINGS_FILE).is_file():
             raise UsageError(
-                f"{folder} holds no shortener ({SETTINGS_FILE}). Give a folder from `shorten --save-shortener` "
-                "or a model from `train --shorten`."
+                f"{folder} holds no shortener ({SETTINGS_FILE}). Give a folder from "
+                "`shorten --save-shortener` or a model from `train --shorten`."
             )
         settings = ShortenSettings.of(**read_record(folder / SETTINGS_FILE, "shortener")["settings"])
         if keep is not None or max_tokens is not None:
@@ -64,7 +64,8 @@ class Recipe:
         self.require_fitted()
         folder.mkdir(parents=True, exist_ok=True)
         if self.guide is not None:
-            save_file({"weights": np.ascontiguousarray(self.guide.weights)}, folder / GUIDE_FILE)
+            # Not `save_file`, whose files only their owner can read.
+            (folder / GUIDE_FILE).write_bytes(save({"weights": np.ascontiguousarray(self.guide.weights)}))
         write_record(folder / SETTINGS_FILE, "shortener", {"settings": self.settings.stored()})
 
     @property

@@ -148,7 +148,7 @@ class Shortener:
             )
         start = size = 0
         for row, text in enumerate(firsts):
-            size += len(text or "") + len(seconds and seconds[row] or "")
+            size += len(text or "") + len((seconds and seconds[row]) or "")
             if size >= _BATCH_CHARACTERS or row == len(firsts) - 1:
                 batch = slice(start, row + 1)
                 yield self._recipe.tokenizer.tokenize(firsts[batch], seconds and seconds[batch])

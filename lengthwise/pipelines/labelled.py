@@ -136,7 +136,8 @@ class LabelledRows:
         if len(labels | set(self.counts[VALIDATION])) < 2:
             raise UsageError(
                 f"Every training row has the label {listed(labels | set(self.counts[VALIDATION]))}, and a "
-                "classifier needs two classes. Check --label-column, and --limit if the file is sorted by label."
+                "classifier needs two classes. "
+                "Check --label-column, and --limit if the file is sorted by label."
             )
         if len(labels) > min(_MOST_CLASSES, max(20, self.counts[TRAIN].total() // 2)):
             raise UsageError(
@@ -149,8 +150,8 @@ class LabelledRows:
         for part, cure in cures.items():
             if unseen := sorted_labels(set(self.counts[part]) - labels):
                 raise UsageError(
-                    f"The {PART_NAMES[part]} rows have the labels {listed(unseen)}, which no training row has "
-                    f"(those have {listed(self.labels)}). {cure}"
+                    f"The {PART_NAMES[part]} rows have the labels {listed(unseen)}, which no training "
+                    f"row has (those have {listed(self.labels)}). {cure}"
                 )
 
 

@@ -1,13 +1,14 @@
 """What turns trained weights into a model folder: tokenizer, shortener, record, card and loss curve."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from lengthwise.core.errors import UsageError
 from lengthwise.core.stored import read_record, write_record
 from lengthwise.core.training_settings import TrainSettings
 from lengthwise.corpus.workspace import check_target
-from lengthwise.core.errors import UsageError
 from lengthwise.methods.classifying.description import RECORD_FILE
 from lengthwise.methods.classifying.examples import Encoder
 from lengthwise.methods.model_files import from_pretrained
@@ -40,6 +41,8 @@ def finish_model_folder(
     from_pretrained("AutoTokenizer", settings.model, model_max_length=encoder.max_length).save_pretrained(
         folder
     )
+    for weights in folder.glob("*.safetensors"):  # they are written for their owner alone
+        shutil.copymode(folder / "config.json", weights)
     if recipe is not None:
         recipe.save(folder)
     record = {

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lengthwise.reports.figures import points
+from lengthwise.reports.figures import in_cell, points
 from lengthwise.reports.page import Page
 from lengthwise.reports.plots import Line, Panel
 
@@ -64,9 +64,10 @@ def shortening_page(results: dict[str, Any]) -> Page:
         table=[header, *rows],
         notes=[
             trial_note(results),
-            "Validation and test are accuracies on text shortened like the training text; whole test is on the same "
-            "test rows, uncut. Differences are in points, paired by row. Tokens are those trained on, over all epochs.",
-            "Times are for one worker. The total adds scoring and cutting the training rows to the training loop.",
+            "Validation and test are accuracies on text shortened like the training text; whole test is on "
+            "the same test rows, uncut. Differences are in points, paired by row.",
+            "Tokens are those trained on, over all epochs. Times are for one worker. The total adds scoring "
+            "and cutting the training rows to the training loop.",
         ],
     )
 
@@ -82,8 +83,8 @@ def _shortening_verdict(results: dict[str, Any]) -> list[str]:
         flags = "".join(f" --{name}" for name in dict.fromkeys(modifiers + ["paper"] * results["paper"]))
         lines = [
             f"Recommended: {best['name']}, the quickest variant {within}. On test rows it gets "
-            f"{best['accuracy']:.1%} against {whole['accuracy']:.1%}, {whole['seconds'] / best['seconds']:.1f} times "
-            "as fast with the scoring counted.",
+            f"{best['accuracy']:.1%} against {whole['accuracy']:.1%}, "
+            f"{whole['seconds'] / best['seconds']:.1f} times as fast with the scoring counted.",
             f"To use it, add to `lengthwise train`: --shorten {method} --keep {best['keep']:g}{flags}",
         ]
     if linear["validation_accuracy"] >= whole["validation_accuracy"] - results["tolerance"]:
@@ -110,13 +111,7 @@ def layers_page(results: dict[str, Any]) -> Page:
     ]
     columns = [[*own, control] for own, control in zip(by_keep.values(), results["random"], strict=True)]
     rows = [
-        [
-            str(name),
-            *(
-                f"{entry['accuracy']:.1%} ({entry['accuracy_interval'][0]:.1%} to {entry['accuracy_interval'][1]:.1%})"
-                for entry in entries
-            ),
-        ]
+        [str(name), *(in_cell(entry["accuracy"], entry["accuracy_interval"]) for entry in entries)]
         for name, *entries in zip([*numbers, "random"], *columns, strict=True)
     ]
     best = {keep: max(own, key=lambda entry: entry["accuracy"]) for keep, own in by_keep.items()}
@@ -130,6 +125,7 @@ def layers_page(results: dict[str, Any]) -> Page:
         panels=panels,
         table=[["layer", *(f"keep {keep:g} (95% interval)" for keep in by_keep)], *rows],
         notes=[
-            f"{results['classifier']} on {results['rows']['test']:,} rows, filtered by {results['scorer_model']}."
+            f"{results['classifier']} on {results['rows']['test']:,} rows, "
+            f"filtered by {results['scorer_model']}."
         ],
     )

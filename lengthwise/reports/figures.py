@@ -7,5 +7,9 @@ def with_interval(share: float, interval: Sequence[float]) -> str:
     return f"{share:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
 
 
+def in_cell(share: float, interval: Sequence[float]) -> str:
+    return f"{share:.1%} ({interval[0]:.1%} to {interval[1]:.1%})"
+
+
 def points(difference: float, interval: Sequence[float]) -> str:
     return f"{100 * difference:+.1f} ({100 * interval[0]:+.1f} to {100 * interval[1]:+.1f})"

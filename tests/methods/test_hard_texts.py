@@ -69,7 +69,8 @@ def test_graphemes_are_whole_or_gone(cut):
 
 @pytest.mark.parametrize("apostrophe", "'’")
 def test_a_kept_word_keeps_its_negation(cut, apostrophe):
-    text = f"The cyclist isn{apostrophe}t hurt and would NOT accept blame, and we found no leak. It is not a very good sign."
+    text = f"The cyclist isn{apostrophe}t hurt and would NOT accept blame, and we found no leak."
+    text += " It is not a very good sign."
     negated = {"hurt": f"isn{apostrophe}t", "accept": "NOT", "leak": "no", "good": "not"}
     for word, negator in negated.items():
         assert cut(text, keep=0.01, protect=word).text == f"{negator} {word}"
@@ -93,7 +94,7 @@ def test_amounts_are_whole_or_gone(cut):
 
 def test_markup_takes_no_budget(cut):
     text = 'Fine music.<br /><br />Weak <a href="x">ending</a>.<BR>2 < 7 and we <3 the dog.'
-    words = "Fine music Weak ending 2 < 7 and we <3 the dog".split()
+    words = ["Fine", "music", "Weak", "ending", "2", "<", "7", "and", "we", "<3", "the", "dog"]
     for result in every_way(cut, text):
         assert in_order(result.text.split(), words)
     assert cut(text, keep=0.9).text.split() == words

@@ -17,7 +17,30 @@ from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.tokenizer import Tokenizer
 
 BITS = [
-    *"the not isn't Film okeechobee 字 です é 👩‍🔧 $3.50 ## [SEP] <br /> <i> ( ) ... , ' - ก่อ".split(),
+    *[
+        "the",
+        "not",
+        "isn't",
+        "Film",
+        "okeechobee",
+        "字",
+        "です",
+        "é",
+        "👩\u200d🔧",
+        "$3.50",
+        "##",
+        "[SEP]",
+        "<br",
+        "/>",
+        "<i>",
+        "(",
+        ")",
+        "...",
+        ",",
+        "'",
+        "-",
+        "ก่อ",
+    ],
     *" \n\t\x00\x1c\u200b\xa0\u0301",
     *" " * 14,
 ]

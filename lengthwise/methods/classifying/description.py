@@ -70,7 +70,8 @@ class Description:
                 f"{own}={data}" for own, data in zip(self.labels[:3], sorted(found), strict=False)
             )
             raise UsageError(
-                f"The data has the labels {listed(unknown)}, which the model lacks: it has {listed(self.labels)}. "
+                f"The data has the labels {listed(unknown)}, which the model lacks: "
+                f"it has {listed(self.labels)}. "
                 f"If they are other names for the same classes, match them, as in --label-map {example}"
             )
         return labels

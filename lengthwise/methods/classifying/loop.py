@@ -7,6 +7,7 @@ on the seed alone: a run resumes exactly, with any number of workers.
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -78,12 +79,15 @@ class Training:
             self.module.train()
         for group in self.optimizer.param_groups:
             group["lr"] = self._rate()
-        classes = torch.from_numpy(window.classes[rows].astype(np.int64)).to(network.device)
+        # In slices under the token budget, which bounds memory and keeps a CPU's work in its cache.
+        longest = int(window.sequences.lengths[batch].max())
+        slices = np.array_split(rows, min(len(rows), -(-len(rows) * longest // network.budget.tokens)))
         try:
-            with network.precision():
-                logits = self.module(**network.inputs(window.sequences, rows)).logits
-            loss = torch.nn.functional.cross_entropy(logits.float(), classes, reduction="sum") * weight
-            self.scaler.scale(loss * (self.workers / len(batch))).backward()
+            for part in slices:
+                with nullcontext() if part is slices[-1] or self.workers == 1 else self.module.no_sync():
+                    loss = self._summed_loss(window, part) * weight
+                    self.scaler.scale(loss * (self.workers / len(batch))).backward()
+                self.recent_loss[0] += loss.detach()
         except torch.OutOfMemoryError:
             raise LengthwiseError(
                 "The device ran out of memory. Lower --batch-size or --max-length."
@@ -94,10 +98,16 @@ class Training:
         self.scaler.update()
         self.optimizer.zero_grad()
         self.step += 1
-        self.recent_loss[0] += loss.detach()
         self.recent_loss[1] += len(own)
         if self.step % max(5, self.total_steps // _CURVE_POINTS) == 0 or self.step % self.epoch_steps == 0:
             self._record_loss()
+
+    def _summed_loss(self, window: Examples, rows: Ints) -> torch.Tensor:
+        network = self.network
+        classes = torch.from_numpy(window.classes[rows].astype(np.int64)).to(network.device)
+        with network.precision():
+            logits = self.module(**network.inputs(window.sequences, rows)).logits
+        return torch.nn.functional.cross_entropy(logits.float(), classes, reduction="sum")
 
     def _seed_dropout(self) -> None:
         device = self.network.device

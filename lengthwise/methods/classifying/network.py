@@ -10,6 +10,7 @@ from torch import Tensor
 
 from lengthwise.core.errors import UsageError
 from lengthwise.methods.batching import TokenBudget
+from lengthwise.methods.classifying.first_token import trim_last_layer
 from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.model_inputs import Sequences
 from lengthwise.methods.tokenizer import Tokenizer
@@ -22,6 +23,7 @@ class Network:
     def __init__(self, model: Any, tokenizer: Tokenizer, device: torch.device, half: bool) -> None:
         self.model, self.tokenizer, self.device, self.half = model.to(device), tokenizer, device, half
         self.budget = TokenBudget.for_device(device)
+        trim_last_layer(model)
         old_gpu = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
         self.half_dtype = torch.float16 if old_gpu else torch.bfloat16
         if model.config.pad_token_id is None:

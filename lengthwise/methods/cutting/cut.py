@@ -1,6 +1,7 @@
 """What every cutter shares: budgets in, kept text out."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -32,9 +33,7 @@ def ranked(scores: Scores, row_bounds: Ints, lowest: bool) -> Ints:
     """Each row's items from best to worst. Rounding hides a GPU's noise; ties go to the earlier item."""
     costs = np.round(scores if lowest else -scores, _DECIMALS)
     edges = row_bounds.tolist()
-    orders = [
-        costs[start:end].argsort(kind="stable") + start for start, end in zip(edges, edges[1:], strict=False)
-    ]
+    orders = [costs[start:end].argsort(kind="stable") + start for start, end in pairwise(edges)]
     return np.concatenate(orders)
 
 

@@ -1,6 +1,7 @@
 """The first layer's attention, summed over heads and query rows, with no forward pass."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -70,7 +71,7 @@ class CachedFirstLayer:
         bounds = sequences.bounds.tolist()
         # Threads of numpy's BLAS gain nothing on products this small, and would fight torch's for cores.
         with self.blas.limit(limits=1, user_api="blas"), np.errstate(over="ignore"):
-            for start, end in zip(bounds, bounds[1:], strict=False):
+            for start, end in pairwise(bounds):
                 both = tables.token_parts(ids[start:end])
                 both += tables.place_rows[slice(end - start) if in_order[end - 1] else places[start:end]]
                 both *= scales[start:end]
