@@ -42,7 +42,10 @@ class LabelledFiles:
 
     def sources(self) -> list[Source | None]:
         """Ray must be running."""
-        return [corpus and Source.of(rows_of(corpus), self.named, corpus.schema) for corpus in self.corpora]
+        return [
+            None if corpus is None else Source.of(rows_of(corpus), self.named, corpus.schema)
+            for corpus in self.corpora
+        ]
 
 
 def parse_label_map(entries: list[str] | None) -> dict[str, str]:

@@ -104,5 +104,5 @@ class ShortenSettings(Settings):
 class Resources(Settings):
     """How many workers a pool has and what each holds. Left out, they follow the cluster."""
 
-    workers: int | None = Field(None, ge=1)
-    gpus_per_worker: float | None = Field(None, ge=0, le=1)
+    workers: int | None = Field(default=None, ge=1)
+    gpus_per_worker: float | None = Field(default=None, ge=0, le=1)

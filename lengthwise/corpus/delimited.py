@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Final
 
 import pyarrow as pa
 
@@ -66,7 +67,7 @@ class DelimitedFile:
 
     def _records(self, lines: Lines) -> Iterator[list[str]]:
         csv.field_size_limit(2**31 - 1)
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        quoting: Final = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         try:
             yield from filter(None, csv.reader(lines, delimiter=self.delimiter, quoting=quoting, strict=True))
         except csv.Error as error:

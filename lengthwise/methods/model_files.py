@@ -97,7 +97,7 @@ def read_tensors(model: str, wanted: Callable[[str], bool]) -> "dict[str, torch.
     import torch
     from safetensors import safe_open
 
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     with opening(model):
         for path in weight_files(model):
             if path.suffix == ".safetensors":

@@ -31,7 +31,7 @@ class Template:
 
     @classmethod
     def probe(cls, backend: tokenizers.Tokenizer, sides: int) -> Self:
-        framed = backend.encode(*["a"] * sides)
+        framed = backend.encode("a", "a" if sides == 2 else None)
         side_length = (len(framed) - sum(framed.special_tokens_mask)) // sides
         template = cls([[] for _ in range(sides + 1)], [[] for _ in range(sides + 1)], [0] * sides)
         seen = 0

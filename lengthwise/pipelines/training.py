@@ -92,7 +92,8 @@ def train(
     connect()
     sources = Named(text_column, pair_column, label_column).sources(dataset, validation, test)
     rows = LabelledRows.gather(sources, trainee.settings.validation_share, SILENT)
-    return train_rows(rows, target, trainee, shortener and shortener._recipe, resources, overwrite, SILENT)
+    recipe = None if shortener is None else shortener._recipe
+    return train_rows(rows, target, trainee, recipe, resources, overwrite, SILENT)
 
 
 def train_rows(

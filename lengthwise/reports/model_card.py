@@ -19,7 +19,8 @@ It learnt from shortened text, and this folder carries its shortener, which `len
 
 def write_model_card(folder: Path, record: dict[str, Any]) -> None:
     history = record["history"]
-    lines = [Line("training", *zip(*history["losses"], strict=True), dots=False)]
+    steps, losses = zip(*history["losses"], strict=True)
+    lines = [Line("training", steps, losses, dots=False)]
     if epochs := history["epochs"]:
         lines.append(
             Line("validation", [epoch["step"] for epoch in epochs], [epoch["loss"] for epoch in epochs])

@@ -29,7 +29,7 @@ def cut_rows(
     tokens_in = np.diff(tokens.row_bounds).tolist()
     tokens_out = cut.token_counts.reshape(-1, tokens.sides).sum(axis=1).tolist()
     texts = [None if source is None else text for source, text in zip(tokens.sources, cut.texts, strict=True)]
-    ids = cut.token_ids or [None] * len(texts)
+    ids: list[list[int] | None] = [None] * len(texts) if cut.token_ids is None else [*cut.token_ids]
     if tokens.sides == 1:
         rows = zip(texts, cut.spans, tokens_in, tokens_out, ids, strict=True)
         return [

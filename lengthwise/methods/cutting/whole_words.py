@@ -68,7 +68,7 @@ def _pooled(scores: Scores, words: Words, pooling: Pooling) -> Scores:
     padded = np.append(scores, np.float32(0))
     if pooling == "max":
         return np.maximum.reduceat(padded, edges)[::2]
-    return np.add.reduceat(padded, edges)[::2] / words.token_counts.astype(np.float32)
+    return np.divide(np.add.reduceat(padded, edges)[::2], words.token_counts, dtype=np.float32)
 
 
 def _summed_counts(words: Words, kept: Ints, tokens: Tokens, tokenizer: Tokenizer) -> tuple[Ints, Mask]:

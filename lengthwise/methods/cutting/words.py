@@ -49,7 +49,8 @@ def find_words(tokens: Tokens, tokenizer: Tokenizer, protect: Sequence[re.Patter
     _flag_tags_and_protected(characters, protect)
     solid = flags & (SPACE | TAG) == 0
     spaced_starts = np.flatnonzero(solid[1:] & ~solid[:-1]) + 1
-    starts, ends = spaced_starts, np.flatnonzero(solid[:-1] & ~solid[1:]) + 1
+    starts: Ints = spaced_starts
+    ends: Ints = np.flatnonzero(solid[:-1] & ~solid[1:]) + 1
     cuts = _unspaced_cuts(characters, tokens, tokenizer, solid)
     if len(cuts):
         starts, ends = np.union1d(starts, cuts), np.union1d(ends, cuts)

@@ -61,7 +61,7 @@ class Plan:
             )
         if not methods or not keeps:
             raise UsageError("Give at least one method and one keep rate to compare.")
-        recipes = {}
+        recipes: dict[tuple[str, float], Recipe] = {}
         for written in methods:
             method, *modifiers = written.split("+")
             if not set(modifiers) <= set(_MODIFIERS):
