@@ -1,4 +1,4 @@
-"""Shorten texts to the words that matter and train classifiers on them, on Ray."""
+"""Shorten texts to the words that matter, train classifiers on them and remove length bias, on Ray."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -16,6 +16,7 @@ Stage = Callable[[pa.Table], pa.Table]
 
 # Columns that pass between stages, and never reach an output.
 INTERNAL = "__lengthwise_"
+ROW_NUMBER = INTERNAL + "row"
 _FIRST_LENGTH = INTERNAL + "first_length"
 _TOKEN_COLUMNS = [INTERNAL + name for name in ("ids", "starts", "ends")]
 

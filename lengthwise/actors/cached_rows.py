@@ -23,7 +23,7 @@ class Timed:
     def __call__(self, table: pa.Table) -> pa.Table:
         started = time.perf_counter()
         table = self.stage(table)
-        seconds = np.full(len(table), (time.perf_counter() - started) / len(table))
+        seconds = np.full(len(table), (time.perf_counter() - started) / max(len(table), 1))
         if SECONDS in table.column_names:
             seconds += table[SECONDS].to_numpy()
             table = table.drop_columns(SECONDS)
@@ -34,11 +34,14 @@ def store(folder: Path, table: pa.Table) -> pa.Table:
     """Named by its first row, so that a batch that Ray retries replaces itself."""
     if not folder.is_dir():
         raise UsageError(f"A worker can't see {folder}. Write to a disk that every node shares.")
-    pq.write_table(table, folder / f"{table['key'][0].as_py():016x}.parquet")
+    if len(table):
+        pq.write_table(table, folder / f"{table['key'][0].as_py():016x}.parquet")
     return pa.table({"rows": [len(table)]})
 
 
-def stored_part(folder: Path, part: int) -> Iterator[pa.Table]:
+def stored_part(folder: Path, part: int, columns: list[str] | None = None) -> Iterator[pa.Table]:
     for path in sorted(folder.glob("*.parquet")):
-        if len(table := pq.read_table(path, filters=[("part", "=", part)], use_threads=False)):
+        if len(
+            table := pq.read_table(path, columns=columns, filters=[("part", "=", part)], use_threads=False)
+        ):
             yield table

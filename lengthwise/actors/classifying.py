@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
 from lengthwise.actors.encoding import stored_sequences
+from lengthwise.actors.lengths import tallied
 from lengthwise.actors.process import assigned_device
 from lengthwise.core.columns import Columns
 from lengthwise.methods.classifying.description import Description
@@ -53,6 +54,5 @@ def prediction_counts(column: str, table: pa.Table) -> dict[str, float]:
 
 
 def count_answers(table: pa.Table) -> pa.Table:
-    """Rows for each true label and predicted class."""
-    counts = table.group_by(["label", PREDICTED], use_threads=False).aggregate([([], "count_all")])
-    return counts.select(["label", PREDICTED, "count_all"]).rename_columns(["label", "predicted", "rows"])
+    """Rows for each true label, length and predicted class."""
+    return tallied(table.select(["label", "length", PREDICTED]).rename_columns({PREDICTED: "predicted"}))

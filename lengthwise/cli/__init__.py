@@ -4,11 +4,22 @@ from typing import Annotated
 
 import typer
 
-from lengthwise.cli import compare_layers, compare_shortening, evaluate, predict, shorten, train
+from lengthwise.cli import (
+    audit,
+    compare_layers,
+    compare_remedies,
+    compare_shortening,
+    evaluate,
+    predict,
+    rebalance,
+    shorten,
+    skew,
+    train,
+)
 from lengthwise.core.stored import package_version
 
 app = typer.Typer(
-    help="Shorten texts to the words that matter and train classifiers on them, on Ray.",
+    help="Shorten texts to the words that matter, train classifiers on them, and remove length bias, on Ray.",
     epilog=shorten.EXAMPLES,
     no_args_is_help=True,
     add_completion=False,
@@ -19,10 +30,14 @@ app.command(epilog=shorten.EXAMPLES)(shorten.shorten)
 app.command(epilog=train.EXAMPLES)(train.train)
 app.command(epilog=predict.EXAMPLES)(predict.predict)
 app.command(epilog=evaluate.EXAMPLES)(evaluate.evaluate)
+app.command(epilog=audit.EXAMPLES)(audit.audit)
+app.command(epilog=skew.EXAMPLES)(skew.skew)
+app.command(epilog=rebalance.EXAMPLES)(rebalance.rebalance)
 
 compare = typer.Typer(help="Train variants side by side: one table and one plot.", no_args_is_help=True)
 compare.command(epilog=compare_shortening.EXAMPLES)(compare_shortening.shortening)
 compare.command(epilog=compare_layers.EXAMPLES)(compare_layers.layers)
+compare.command(epilog=compare_remedies.EXAMPLES)(compare_remedies.remedies)
 app.add_typer(compare, name="compare", epilog=compare_shortening.EXAMPLES)
 
 

@@ -6,7 +6,9 @@ from pathlib import Path
 from lengthwise.cli.options import split
 from lengthwise.core.errors import UsageError
 from lengthwise.corpus.reader import Corpus
+from lengthwise.methods.lengths.measuring import SavedSplit
 from lengthwise.pipelines.labelled import Named, Source
+from lengthwise.pipelines.rebalancing import split_before_remedy
 from lengthwise.pipelines.sources import rows_of
 
 
@@ -39,6 +41,16 @@ class LabelledFiles:
         return [
             path for corpus in self.corpora if corpus is not None for path in (corpus.path, *corpus.files)
         ]
+
+    @property
+    def first(self) -> Corpus:
+        return next(corpus for corpus in self.corpora if corpus is not None)
+
+    def saved_split(self) -> SavedSplit | None:
+        return split_before_remedy(self.first)
+
+    def first_source(self) -> Source:
+        return next(source for source in self.sources() if source is not None)
 
     def sources(self) -> list[Source | None]:
         """Ray must be running."""

@@ -8,6 +8,7 @@ from typer import Option
 from lengthwise.core.errors import UsageError
 
 _COLUMNS, _RUNNING, _SHORTENING, _TRAINING = "Columns", "Running", "Shortening", "Training"
+_BIAS = "Length bias"
 
 Input = Annotated[
     str, typer.Argument(metavar="IN", help="A .parquet, .csv, .tsv or .jsonl file, or a folder of them.")
@@ -75,6 +76,40 @@ WholeText = Annotated[bool, Option("--whole-text", help="Don't apply the shorten
 LabelMap = Annotated[
     list[str] | None,
     Option(metavar="OWN=DATA,...", help="Rename the model's labels, as in NEGATIVE=0,POSITIVE=1."),
+]
+
+TokenizerModel = Annotated[
+    str | None,
+    Option("--model", help="The model in whose tokens lengths are counted.", show_default="BERT base"),
+]
+LengthSplit = Annotated[
+    list[str] | None,
+    Option(
+        metavar="TOKENS",
+        help="Rows up to this length look like the short class. Give one between each two classes.",
+        show_default="from the training rows",
+        rich_help_panel=_BIAS,
+    ),
+]
+ShortClass = Annotated[
+    str | None,
+    Option(
+        metavar="LABEL",
+        help="The class below --length-split.",
+        show_default="the shortest",
+        rich_help_panel=_BIAS,
+    ),
+]
+FillModel = Annotated[
+    str | None,
+    Option(help="For mlm: the model that fills masks.", show_default="RoBERTa base", rich_help_panel=_BIAS),
+]
+Rounds = Annotated[int, Option(help="For mlm: how many times over to edit.", rich_help_panel=_BIAS)]
+Replace = Annotated[
+    bool,
+    Option(
+        "--replace", help="For mlm: keep the last edit alone, without the original.", rich_help_panel=_BIAS
+    ),
 ]
 
 Test = Annotated[
@@ -171,6 +206,13 @@ def training_options(arguments: dict[str, Any]) -> dict[str, Any]:
 def split(values: list[str] | None) -> list[str]:
     """An option that can be repeated, or given once with commas."""
     return [part.strip() for value in values or [] for part in value.split(",") if part.strip()]
+
+
+def lengths(values: list[str] | None) -> list[int] | None:
+    try:
+        return [int(value) for value in split(values)] or None
+    except ValueError:
+        raise UsageError("--length-split takes a number of tokens, such as 80, or several: 40,80") from None
 
 
 def shares(values: list[str] | None) -> list[float]:

@@ -14,9 +14,9 @@ from typing import Any
 import typer
 
 from lengthwise.core.errors import LengthwiseError, first_line
-from lengthwise.core.progress import SILENT, Progress
+from lengthwise.core.progress import Progress
 from lengthwise.reports.page import Page
-from lengthwise.reports.terminal import TerminalProgress, console, print_table, printable
+from lengthwise.reports.terminal import TerminalProgress, WarningsOnly, console, print_table, printable
 from lengthwise.runtime.start import connect, disconnect
 
 _INTERRUPTED = 130
@@ -33,6 +33,7 @@ class Run:
     table: list[list[str]] = field(default_factory=list)  # its first row is the header
     summary: list[str] = field(default_factory=list)
     answer: list[str] = field(default_factory=list)  # shown even under --quiet
+    status: int = 0
 
     def connect(self) -> None:
         self.progress.step("Starting Ray")
@@ -52,7 +53,7 @@ def running(address: str | None, quiet: bool, verbose: bool, as_json: bool) -> I
             if not verbose:
                 stack.enter_context(warnings.catch_warnings(action="ignore"))
                 os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-            run = Run(SILENT if quiet else stack.enter_context(TerminalProgress()), address, verbose)
+            run = Run(WarningsOnly() if quiet else stack.enter_context(TerminalProgress()), address, verbose)
             yield run
     except KeyboardInterrupt:
         console(stderr=True).print("Interrupted. The same command continues from the work that is saved.")
@@ -63,6 +64,8 @@ def running(address: str | None, quiet: bool, verbose: bool, as_json: bool) -> I
         console(stderr=True).print(printable(f"Error: {_explained(error)}"))
         raise typer.Exit(error.exit_status if isinstance(error, LengthwiseError) else 1) from None
     _show(run, quiet, as_json)
+    if run.status:
+        raise typer.Exit(run.status)
 
 
 def _show(run: Run, quiet: bool, as_json: bool) -> None:

@@ -40,6 +40,8 @@ def train(
     paper: o.Paper = False,
     lowest: o.Lowest = False,
     saved: o.SavedShortener = None,
+    length_split: o.LengthSplit = None,
+    short_class: o.ShortClass = None,
     text_column: o.TextColumn = None,
     pair_column: o.PairColumn = None,
     label_column: o.LabelColumn = None,
@@ -66,7 +68,8 @@ def train(
         from lengthwise.cli.shortener_options import recipe_from
         from lengthwise.core.settings import Resources
         from lengthwise.corpus.workspace import target_path
-        from lengthwise.pipelines.labelled import LabelledRows, Named
+        from lengthwise.pipelines.labelled import Named
+        from lengthwise.pipelines.length_split import SplitChoice
         from lengthwise.pipelines.model_folder import check_model_target
         from lengthwise.pipelines.training import Trainee, train_rows
 
@@ -74,6 +77,7 @@ def train(
         files = LabelledFiles(
             [source, validation, test], limit, Named(text_column, pair_column, label_column)
         )
+        choice = SplitChoice.of(o.lengths(length_split), short_class, files.saved_split())
         target = target_path(output)
         check_model_target(target, files.paths, overwrite)
         run.progress.step("Loading the model")
@@ -93,9 +97,9 @@ def train(
                 seed=None if saved else seed,
             )
         run.connect()
-        rows = LabelledRows.gather(files.sources(), trainee.settings.validation_share, run.progress)
+        rows = trainee.gather(files.sources(), run.progress)
         run.result = train_rows(
-            rows, target, trainee, recipe, resources, overwrite, run.progress, checkpoint_steps
+            rows, target, trainee, recipe, resources, overwrite, run.progress, choice, checkpoint_steps
         )
         run.summary = _summary(run.result, output)
 

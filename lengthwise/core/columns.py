@@ -36,7 +36,8 @@ def find_texts(names: Sequence[str], strings: Sequence[str], text: str | None, p
         if text == pair:
             raise UsageError("--text-column and --pair-column name the same column.")
         return Columns(text, pair)
-    candidates = [name for name in strings if name != pair and _plain(name) not in _LABEL_NAMES]
+    edits = [name.removesuffix("source_row") + "edit" for name in names if name.endswith("source_row")]
+    candidates = [name for name in strings if name not in (pair, *edits) and _plain(name) not in _LABEL_NAMES]
     by_plain_name = {_plain(name): name for name in candidates}
     known = [name for name in candidates if _plain(name) in _TEXT_NAMES]
     for first, second in _PAIR_NAMES:
@@ -82,3 +83,8 @@ def listed(names: Iterable[object], most: int = 30) -> str:
 
 def _plain(name: str) -> str:
     return name.strip().lower()
+
+
+def origin_column(names: Sequence[str]) -> str | None:
+    """The column in which `rebalance` named each row's source, under any prefix. The first is the oldest."""
+    return next((name for name in names if name.endswith("source_row")), None)

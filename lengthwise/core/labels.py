@@ -1,6 +1,8 @@
 """Labels go by name, so that the 1 of a Parquet file is the "1" of a CSV file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence, Set
+
+MOST_CLASSES = 5000  # more than this, and the column is no label
 
 
 def label_name(value: object) -> str | None:
@@ -15,6 +17,21 @@ def label_name(value: object) -> str | None:
 def sorted_labels(names: Iterable[str]) -> list[str]:
     """Whole numbers in numeric order, so that label 10 is class 10; then the rest, alphabetically."""
     return sorted(names, key=lambda name: (0, int(name), name) if is_integer(name) else (1, 0, name))
+
+
+def renaming(label_map: Mapping[str, object] | None) -> dict[str, str]:
+    return {str(own): str(label_name(new)) for own, new in (label_map or {}).items()}
+
+
+def respelled(labels: Sequence[str], found: Set[str]) -> list[str]:
+    """A model's labels in the data's spelling. Only case, and LABEL_0 for 0, are matched unasked."""
+    spellings = {name.casefold(): name for name in found} | {f"label_{name}": name for name in found}
+    return [name if name in found else spellings.get(name.casefold(), name) for name in labels]
+
+
+def label_map_hint(labels: Sequence[str], found: Set[str]) -> str:
+    example = ",".join(f"{own}={data}" for own, data in zip(labels[:3], sorted(found), strict=False))
+    return f"If they are other names for the same classes, match them, as in --label-map {example}"
 
 
 def is_integer(name: str) -> bool:

@@ -1,8 +1,10 @@
 """How a job tells of its progress, without knowing who listens."""
 
+import warnings
+
 
 class Progress:
-    """Listens to nothing. The command line's subclass draws a bar."""
+    """Passes on warnings alone. The command line's subclass draws a bar."""
 
     def step(self, name: str, total: int | None = None, unit: str = "rows", done: int = 0) -> None:
         """A new step begins, and the last one is over."""
@@ -12,6 +14,10 @@ class Progress:
 
     def notice(self, message: str) -> None:
         """Something that the user should know, though the job goes on."""
+
+    def warn(self, message: str) -> None:
+        """A reason to distrust the result, which even a quiet run shows."""
+        warnings.warn(message, stacklevel=2)
 
 
 SILENT = Progress()

@@ -47,7 +47,7 @@ def _explain(problem: Any) -> str:
     if problem["type"] == "value_error":
         return str(problem["ctx"]["error"])
     name = str(problem["loc"][0])
-    hint = " It is a share: write 0.1 for 10%." if name in ("keep", "validation_share") else ""
+    hint = " It is a share: write 0.1 for 10%." if name in ("keep", "validation_share", "overlap") else ""
     return f"{problem['msg'].replace('Input', name, 1)}, not {problem['input']!r}.{hint}"
 
 

@@ -84,6 +84,13 @@ def workspace_for(
     shutil.rmtree(folder, ignore_errors=True)
 
 
+def write_whole(target: Path, text: str) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.draft")
+    draft.write_text(text, encoding="utf-8")
+    commit(draft, target)
+
+
 def commit(draft: Path, target: Path) -> None:
     """Give a finished file or folder its name. What had that name goes only afterwards."""
     for path in draft.iterdir() if draft.is_dir() else [draft]:

@@ -112,7 +112,17 @@ class Output:
         draft = parts.folder / ".whole.draft"
         self.format.write(draft, schema, (table.cast(schema) for table in parts.tables()))
         commit(draft, self.target)
-        write_record(self.target.with_name(self.target.name + SIDECAR_ENDING), "output", record)
+        write_record(_sidecar(self.target), "output", record)
+
+
+def record_of(path: Path) -> dict[str, Any] | None:
+    """How this file or folder was made, if lengthwise made it."""
+    record = path / MANIFEST if path.is_dir() else _sidecar(path)
+    return read_record(record, "output") if record.is_file() else None
+
+
+def _sidecar(path: Path) -> Path:
+    return path.with_name(path.name + SIDECAR_ENDING)
 
 
 def _has_parts(folder: Path) -> bool:

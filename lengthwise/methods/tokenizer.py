@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.tokens import Ints, Mask, Tokens, bounds_of, interleave
 
 _USUAL_LIMIT = 512
+_NO_LIMIT = 10**9  # a tokenizer that states none claims more than this
 _PLAIN_ASCII = re.compile(r"[ -~\t\n\r]*")
 # These number their positions from just past the padding id.
 OFFSET_POSITIONS = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer"}
@@ -56,25 +58,29 @@ class Tokenizer:
     limit: int  # the longest input that the model takes, special tokens included
     pad_id: int
     unknown_id: int | None
+    mask_id: int | None
     special_ids: tuple[int, ...]
     uses_types: bool
 
     @classmethod
     def load(cls, model: str) -> Self:
-        config = from_pretrained("AutoConfig", model)
+        alone = Path(model).is_dir() and not Path(model, "config.json").exists()
+        config = None if alone else from_pretrained("AutoConfig", model)
         loaded = from_pretrained("AutoTokenizer", model, config=config)
         if not hasattr(loaded, "backend_tokenizer"):
             raise UsageError(f"The tokenizer of {model!r} gives no character offsets. Choose another model.")
         if len(loaded) <= len(loaded.all_special_ids):
             raise UsageError(f"Model {model!r} has no tokenizer files. Save its tokenizer beside it.")
-        positions = getattr(config, "max_position_embeddings", _USUAL_LIMIT)
-        if config.model_type in OFFSET_POSITIONS:
+        stated = loaded.model_max_length if loaded.model_max_length < _NO_LIMIT else _USUAL_LIMIT
+        positions = getattr(config, "max_position_embeddings", stated)
+        if config is not None and config.model_type in OFFSET_POSITIONS:
             positions -= config.pad_token_id + 1
         return cls(
             serialised=loaded.backend_tokenizer.to_str(),
             limit=min(positions, loaded.model_max_length),
             pad_id=loaded.pad_token_id or 0,
             unknown_id=loaded.unk_token_id,
+            mask_id=loaded.mask_token_id,
             special_ids=tuple(loaded.all_special_ids),
             uses_types="token_type_ids" in loaded.model_input_names,
         )

@@ -1,9 +1,25 @@
 """Each command as a function over a `ray.data.Dataset`. Call `lengthwise.connect()` before making one."""
 
+from lengthwise.pipelines.auditing import audit
 from lengthwise.pipelines.comparing.layers import compare_layers
+from lengthwise.pipelines.comparing.remedies import compare_remedies
 from lengthwise.pipelines.comparing.shortening import compare_shortening
-from lengthwise.pipelines.predicting import evaluate, predict
+from lengthwise.pipelines.evaluating import evaluate
+from lengthwise.pipelines.predicting import predict
+from lengthwise.pipelines.rebalancing import rebalance
 from lengthwise.pipelines.shortening import shorten
+from lengthwise.pipelines.skewing import skew
 from lengthwise.pipelines.training import train
 
-__all__ = ["compare_layers", "compare_shortening", "evaluate", "predict", "shorten", "train"]
+__all__ = [
+    "audit",
+    "compare_layers",
+    "compare_remedies",
+    "compare_shortening",
+    "evaluate",
+    "predict",
+    "rebalance",
+    "shorten",
+    "skew",
+    "train",
+]

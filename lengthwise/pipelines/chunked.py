@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lengthwise.actors.arrow import Stage
+from lengthwise.actors.arrow import ROW_NUMBER, Stage
 from lengthwise.core.progress import Progress
 from lengthwise.core.settings import Resources
 from lengthwise.corpus.parcels import pack, unpack
@@ -32,6 +34,7 @@ class RowJob:
     steps: Sequence[Step]
     schema: pa.Schema
     totals: Totals
+    numbered: bool = False  # whether the steps need each row's number in the input
 
 
 @dataclass(frozen=True)
@@ -49,11 +52,20 @@ def column_sums(columns: dict[str, str], table: pa.Table) -> dict[str, float]:
 class _OnParcel:
     """Runs stages on a parcel's rows. In the last pool it commits them, and passes on their totals alone."""
 
-    def __init__(self, builders: Sequence[Callable[[], Stage]], parts: Parts | None, totals: Totals) -> None:
-        self.stages, self.parts, self.totals = [build() for build in builders], parts, totals
+    def __init__(
+        self,
+        builders: Sequence[Callable[[], Stage]],
+        first_rows: Sequence[int] | None,
+        parts: Parts | None,
+        totals: Totals,
+    ) -> None:
+        self.stages = [build() for build in builders]
+        self.first_rows, self.parts, self.totals = first_rows, parts, totals
 
     def __call__(self, parcel: pa.Table) -> pa.Table:
         number, table = unpack(parcel)
+        if self.first_rows is not None:
+            table = table.append_column(ROW_NUMBER, pa.array(self.first_rows[number] + np.arange(len(table))))
         for stage in self.stages:
             table = stage(table)
         if self.parts is None:
@@ -81,7 +93,9 @@ def run_to_output(
             placed = place(job.steps, resources, most=left)
             dataset = parcels_of(corpus, done)
             for number, (builders, pool) in enumerate(placed, start=1):
-                stage = partial(_OnParcel, builders, parts if number == len(placed) else None, job.totals)
+                first_rows = [0, *accumulate(corpus.chunk_rows)] if job.numbered and number == 1 else None
+                last = number == len(placed)
+                stage = partial(_OnParcel, builders, first_rows, parts if last else None, job.totals)
                 dataset = on_pool(dataset, [stage], pool, batch_rows=1)
                 workers += pool.actors
             for receipts in tables(dataset):

@@ -17,20 +17,20 @@ from lengthwise.actors.labelled_rows import (
     TRAIN,
     VALIDATION,
     ToRows,
-    count_labels,
     row_columns,
+    take_census,
 )
-from lengthwise.core.columns import Columns, find_label, find_texts, listed
+from lengthwise.core.columns import Columns, find_label, find_texts, listed, origin_column
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
-from lengthwise.core.labels import sorted_labels
+from lengthwise.core.labels import MOST_CLASSES, sorted_labels
 from lengthwise.core.progress import Progress
 from lengthwise.methods.classifying.examples import Encoder
+from lengthwise.methods.lengths.histogram import Histogram, Tally
 from lengthwise.methods.recipe import Recipe
+from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.pipelines.shortening import scoring_steps
 from lengthwise.pipelines.stages import Step, arrow_schema, map_tasks, plain_errors, tables
-
-_MOST_CLASSES = 5000
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Named:
     text: str | None = None
     pair: str | None = None
     label: str | None = None
+    prediction: str | None = None  # never taken for the text or the label
 
     def texts_in(self, schema: pa.Schema) -> Columns:
         if self.text is None and "short_text" in schema.names and len(text_columns(schema)) > 1:
@@ -52,6 +53,8 @@ class Named:
     def labelled_in(self, schema: pa.Schema) -> Columns:
         if not schema.names:
             raise UsageError("The input has no rows.")
+        if self.prediction not in (self.text, self.pair, self.label):
+            schema = pa.schema(field for field in schema if field.name != self.prediction)
         return find_label(schema.names, self.texts_in(schema), self.label)
 
     def sources(self, *datasets: ray.data.Dataset | None) -> "list[Source | None]":
@@ -63,12 +66,18 @@ class Source:
     dataset: ray.data.Dataset
     columns: Columns
     integer_labels: bool
+    origin: str | None  # the `source_row` of rebalanced rows
 
     @classmethod
     def of(cls, dataset: ray.data.Dataset, named: Named, schema: pa.Schema | None = None) -> Self:
         schema = arrow_schema(dataset) if schema is None else schema
         columns = named.labelled_in(schema)
-        return cls(dataset, columns, pa.types.is_integer(schema.field(columns.label).type))
+        return cls(
+            dataset,
+            columns,
+            pa.types.is_integer(schema.field(columns.label).type),
+            origin_column(schema.names),
+        )
 
 
 @dataclass(frozen=True)
@@ -77,11 +86,22 @@ class LabelledRows:
     sides: int
     integer_labels: bool
     counts: list[Counter[str]]  # by part
+    tallies: list[Tally]
+    rebalanced: bool
     fingerprint: str
 
     @classmethod
-    def gather(cls, sources: Sequence[Source | None], validation_share: float, progress: Progress) -> Self:
-        """`sources` are by part. Without validation rows, a share of the training rows becomes them."""
+    def gather(
+        cls,
+        sources: Sequence[Source | None],
+        validation_share: float,
+        progress: Progress,
+        tokenizer: Tokenizer | None = None,
+    ) -> Self:
+        """`sources` are by part. Without validation rows, a share of the training rows becomes them.
+
+        Lengths are measured if there is a tokenizer.
+        """
         given = {part: source for part, source in enumerate(sources) if source is not None}
         first = next(iter(given.values()))
         if any(len(source.columns.sides) != len(first.columns.sides) for source in given.values()):
@@ -89,19 +109,20 @@ class LabelledRows:
         progress.step("Reading the rows")
         shares = {} if VALIDATION in given else {TRAIN: validation_share}
         parts = [
-            map_tasks(source.dataset, ToRows(source.columns, p, shares.get(p, 0)))
+            map_tasks(source.dataset, ToRows(source.columns, p, shares.get(p, 0), source.origin, tokenizer))
             for p, source in given.items()
         ]
         with plain_errors():
             dataset = (parts[0].union(*parts[1:]) if parts[1:] else parts[0]).materialize()
 
         counts: list[Counter[str]] = [Counter(), Counter(), Counter()]
-        digests = [0, 0, 0]
-        for table in tables(dataset.map_batches(count_labels, batch_size=None, batch_format="pyarrow")):
+        tallies, digests = [Tally(), Tally(), Tally()], [0, 0, 0]
+        for table in tables(dataset.map_batches(take_census, batch_size=None, batch_format="pyarrow")):
             for entry in table.to_pylist():
                 counts[entry["part"]][entry["label"]] += entry["rows"]
+                tallies[entry["part"]][entry["label"], entry["length"]] += entry["rows"]
                 digests[entry["part"]] ^= entry["digest"]
-                progress.advance(entry["rows"])
+            progress.advance(sum(table["rows"].to_pylist()))
         for part, source in given.items():
             own = counts[part] + (counts[VALIDATION] if part in shares else Counter())
             if not own:
@@ -112,8 +133,17 @@ class LabelledRows:
                     f"{source.columns.label!r}. Label or remove them."
                 )
         return cls(
-            dataset, len(first.columns.sides), first.integer_labels, counts, f"{stable_hash(digests):016x}"
+            dataset,
+            len(first.columns.sides),
+            first.integer_labels,
+            counts,
+            tallies,
+            first.origin is not None,
+            f"{stable_hash(digests):016x}",
         )
+
+    def histogram(self, part: int) -> Histogram:
+        return Histogram.of(self.tallies[part])
 
     @property
     def labels(self) -> list[str]:
@@ -139,7 +169,7 @@ class LabelledRows:
                 "classifier needs two classes. "
                 "Check --label-column, and --limit if the file is sorted by label."
             )
-        if len(labels) > min(_MOST_CLASSES, max(20, self.counts[TRAIN].total() // 2)):
+        if len(labels) > min(MOST_CLASSES, max(20, self.counts[TRAIN].total() // 2)):
             raise UsageError(
                 f"The training rows have {len(labels):,} different labels. Check --label-column."
             )

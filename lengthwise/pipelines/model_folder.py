@@ -11,6 +11,7 @@ from lengthwise.core.training_settings import TrainSettings
 from lengthwise.corpus.workspace import check_target
 from lengthwise.methods.classifying.description import RECORD_FILE
 from lengthwise.methods.classifying.examples import Encoder
+from lengthwise.methods.lengths.measuring import SavedSplit
 from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.recipe import Recipe
 from lengthwise.pipelines.labelled import LabelledRows
@@ -36,6 +37,7 @@ def finish_model_folder(
     settings: TrainSettings,
     encoder: Encoder,
     recipe: Recipe | None,
+    split: SavedSplit | None,
     history: dict[str, Any],
 ) -> dict[str, Any]:
     from_pretrained("AutoTokenizer", settings.model, model_max_length=encoder.max_length).save_pretrained(
@@ -52,6 +54,7 @@ def finish_model_folder(
         "rows": rows.rows,
         "settings": settings.stored(),
         "shortener": recipe and recipe.settings.stored(),
+        "length_classifier": split and split.stored(),
         "history": history,
         "files": sorted({path.name for path in folder.iterdir()} | {RECORD_FILE, CARD_FILE, CURVE_FILE}),
     }

@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -23,7 +24,8 @@ from lengthwise.methods.model_files import weights_fingerprint
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.shortener import Shortener
 from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.pipelines.labelled import LabelledRows, Named, encoding_steps
+from lengthwise.pipelines.labelled import LabelledRows, Named, Source, encoding_steps
+from lengthwise.pipelines.length_split import NO_CHOICE, SplitChoice, warn_of_bias
 from lengthwise.pipelines.model_folder import check_model_target, finish_model_folder
 from lengthwise.pipelines.shortening import fit_guide
 from lengthwise.pipelines.stages import Step, map_lightly, materialized
@@ -62,6 +64,10 @@ class Trainee:
         encoder = Encoder(tokenizer, min(settings.max_length, tokenizer.limit))
         return cls(settings, encoder, weights_fingerprint(settings.model))
 
+    def gather(self, sources: Sequence[Source | None], progress: Progress) -> LabelledRows:
+        """The rows, measured in this model's tokens."""
+        return LabelledRows.gather(sources, self.settings.validation_share, progress, self.encoder.tokenizer)
+
     def identity(self) -> dict[str, Any]:
         return self.settings.stored() | {"weights": self.weights}
 
@@ -73,6 +79,8 @@ def train(
     test: ray.data.Dataset | None = None,
     validation: ray.data.Dataset | None = None,
     shortener: Shortener | None = None,
+    length_split: int | Sequence[int] | None = None,
+    short_class: object = None,
     text_column: str | None = None,
     pair_column: str | None = None,
     label_column: str | None = None,
@@ -89,11 +97,12 @@ def train(
     target = target_path(output)
     check_model_target(target, [], overwrite)
     trainee = Trainee.prepare(**options)
+    choice = SplitChoice.of(length_split, short_class)
     connect()
     sources = Named(text_column, pair_column, label_column).sources(dataset, validation, test)
-    rows = LabelledRows.gather(sources, trainee.settings.validation_share, SILENT)
+    rows = trainee.gather(sources, SILENT)
     recipe = None if shortener is None else shortener._recipe
-    return train_rows(rows, target, trainee, recipe, resources, overwrite, SILENT)
+    return train_rows(rows, target, trainee, recipe, resources, overwrite, SILENT, choice)
 
 
 def train_rows(
@@ -104,6 +113,7 @@ def train_rows(
     resources: Resources,
     overwrite: bool,
     progress: Progress,
+    choice: SplitChoice = NO_CHOICE,
     checkpoint_steps: int = CHECKPOINT_STEPS,
 ) -> dict[str, Any]:
     # Imported here, so that the other pipelines' workers load neither torch nor Ray Train for it.
@@ -113,6 +123,8 @@ def train_rows(
 
     started, settings = time.perf_counter(), trainee.settings
     rows.check_trainable()
+    bias = warn_of_bias(rows.histogram(TRAIN), progress)
+    split = choice.for_training(rows, settings.model, trainee.encoder.tokenizer, progress)
     pool = size_pools(
         Cluster.current(), resources, wants_gpu=True, most=settings.batch_size, one_a_node=True
     ).model
@@ -150,10 +162,10 @@ def train_rows(
         draft = workspace / MODEL_FOLDER
         shutil.rmtree(draft, ignore_errors=True)
         shutil.copytree(checkpoint / MODEL_FOLDER, draft)
-        record = finish_model_folder(draft, rows, settings, trainee.encoder, recipe, history)
+        record = finish_model_folder(draft, rows, settings, trainee.encoder, recipe, split, history)
         check_model_target(target, [], overwrite)
         commit(draft, target)
-    return _result(target, record, time.perf_counter() - started)
+    return _result(target, record, time.perf_counter() - started) | {"length_bias": bias}
 
 
 def _shuffled_inputs(

@@ -13,3 +13,7 @@ def in_cell(share: float, interval: Sequence[float]) -> str:
 
 def points(difference: float, interval: Sequence[float]) -> str:
     return f"{100 * difference:+.1f} ({100 * interval[0]:+.1f} to {100 * interval[1]:+.1f})"
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"

@@ -38,6 +38,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     out.print(table)
 
 
+class WarningsOnly(Progress):
+    def warn(self, message: str) -> None:
+        console(stderr=True).print(printable(f"Warning: {message}"))
+
+
 class TerminalProgress(Progress):
     """One bar on a terminal. In a log, a line for each step and one more now and then."""
 
@@ -85,3 +90,6 @@ class TerminalProgress(Progress):
 
     def notice(self, message: str) -> None:
         self.console.print(printable(message))
+
+    def warn(self, message: str) -> None:
+        self.notice(f"Warning: {message}")

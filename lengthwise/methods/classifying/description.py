@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.labels import is_integer, label_name
+from lengthwise.core.labels import is_integer, label_map_hint, renaming, respelled
 from lengthwise.core.settings import anchor_folder
 from lengthwise.core.stored import read_record
 from lengthwise.methods.classifying.examples import Encoder
@@ -16,6 +16,12 @@ from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.tokenizer import Tokenizer
 
 RECORD_FILE = "lengthwise.json"
+
+
+def model_record(model: str) -> dict[str, Any]:
+    """Empty for a model that was trained elsewhere."""
+    path = Path(model, RECORD_FILE)
+    return read_record(path, "classifier") if path.is_file() else {}
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Description:
 
     @classmethod
     def load(cls, model: str, whole_text: bool, renamed: Mapping[str, object] | None) -> Self:
-        label_map = {own: str(label_name(new)) for own, new in (renamed or {}).items()}
+        label_map = renaming(renamed)
         model = anchor_folder(model)
         config = from_pretrained("AutoConfig", model)
         heads = [name for name in config.architectures or [] if name.endswith("ForSequenceClassification")]
@@ -44,8 +50,7 @@ class Description:
         labels = [label_map.get(name, name) for name in own_labels]
 
         tokenizer = Tokenizer.load(model)
-        path = Path(model, RECORD_FILE)
-        record = read_record(path, "classifier") if path.is_file() else {}
+        record = model_record(model)
         return cls(
             model=model,
             weights=weights_fingerprint(model),
@@ -62,16 +67,11 @@ class Description:
         return {"model": self.model, "weights": self.weights, "labels": self.labels, "shortener": shortener}
 
     def labels_matching(self, found: set[str]) -> list[str]:
-        """The model's labels in the data's spelling. Only case, and LABEL_0 for 0, are matched unasked."""
-        spellings = {name.casefold(): name for name in found} | {f"label_{name}": name for name in found}
-        labels = [name if name in found else spellings.get(name.casefold(), name) for name in self.labels]
+        """The model's labels in the data's spelling."""
+        labels = respelled(self.labels, found)
         if unknown := sorted(found - set(labels)):
-            example = ",".join(
-                f"{own}={data}" for own, data in zip(self.labels[:3], sorted(found), strict=False)
-            )
             raise UsageError(
                 f"The data has the labels {listed(unknown)}, which the model lacks: "
-                f"it has {listed(self.labels)}. "
-                f"If they are other names for the same classes, match them, as in --label-map {example}"
+                f"it has {listed(self.labels)}. {label_map_hint(self.labels, found)}"
             )
         return labels

@@ -112,7 +112,7 @@ def compare_sources(
     elif sources[TEST] is None:
         raise UsageError("Give --test FILE to judge on, or a trained --classifier to judge on IN.")
     else:
-        rows = LabelledRows.gather(sources, fixed.settings.validation_share, progress)
+        rows = fixed.gather(sources, progress)
     job = {"comparison": "layers", "classifier": fixed.identity(), "fingerprint": rows.fingerprint}
     with comparison_folder(target, job, overwrite) as folder:
         if isinstance(fixed, Trainee):

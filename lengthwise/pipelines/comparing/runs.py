@@ -17,6 +17,7 @@ from lengthwise.core.hashing import stable_hash
 from lengthwise.core.progress import Progress
 from lengthwise.core.settings import Resources
 from lengthwise.core.stored import read_record, write_record
+from lengthwise.methods.classifying.metrics import mean_with_interval, wilson_interval
 from lengthwise.pipelines.comparing.folder import ComparisonFolder
 from lengthwise.pipelines.labelled import LabelledRows
 from lengthwise.pipelines.stages import map_lightly, plain_errors
@@ -38,6 +39,18 @@ class Runs:
 
     def cost(self, name: str) -> float:
         return float(np.mean([record["costs"].get(name, 0) for record in self.records]))
+
+
+def accuracy_of(right: NDArray[np.float64], prefix: str = "") -> dict[str, Any]:
+    """Of a seed-by-row array. No rows have no accuracy."""
+    names = [prefix + name for name in ("accuracy", "accuracy_interval", "accuracy_by_seed")]
+    if not right.size:
+        return dict.fromkeys(names)
+    accuracy, (low, high) = mean_with_interval(right)
+    # That interval shrinks to nothing as the accuracy nears 0 or 1, which Wilson's doesn't.
+    least, most = wilson_interval(accuracy * right.shape[1], right.shape[1])
+    interval = [max(0.0, min(low, least)), min(1.0, max(high, most))]
+    return dict(zip(names, (accuracy, interval, right.mean(axis=1).tolist()), strict=True))
 
 
 def seed_range(first: int, seeds: int) -> range:

@@ -19,7 +19,14 @@ from lengthwise.corpus.workspace import target_path
 from lengthwise.methods.classifying.metrics import mean_with_interval
 from lengthwise.methods.recipe import Recipe
 from lengthwise.pipelines.comparing.folder import ComparisonFolder, check_comparison_target, comparison_folder
-from lengthwise.pipelines.comparing.runs import Runs, Schedule, check_comparable, seed_range, start_trial
+from lengthwise.pipelines.comparing.runs import (
+    Runs,
+    Schedule,
+    accuracy_of,
+    check_comparable,
+    seed_range,
+    start_trial,
+)
 from lengthwise.pipelines.labelled import LabelledRows, Named
 from lengthwise.pipelines.shortening import scoring_steps
 from lengthwise.pipelines.stages import Step, map_steps
@@ -200,16 +207,13 @@ def _entry(method: str, keep: float, runs: dict[str, Runs]) -> dict[str, Any]:
     name = method if method in (WHOLE, LINEAR) else f"{method} {keep:g}"
     own = runs[name]
     right = own.outcomes("test")
-    accuracy, interval = mean_with_interval(right)
     seconds = {step: own.cost(f"{step}_seconds") for step in ("scoring", "preparing", "training")}
     entry = {
         "name": name,
         "method": method,
         "keep": keep,
         "kept": own.cost("tokens_out") / own.cost("tokens_in") if own.cost("tokens_in") else 1.0,
-        "accuracy": accuracy,
-        "accuracy_interval": [max(0.0, interval[0]), min(1.0, interval[1])],
-        "accuracy_by_seed": right.mean(axis=1).tolist(),
+        **accuracy_of(right),
         "whole_text_accuracy": float(own.outcomes("test_whole").mean()),
         "validation_accuracy": float(own.outcomes("validation").mean()),
         "tokens": round(own.cost("tokens")),

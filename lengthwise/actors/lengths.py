@@ -1,0 +1,37 @@
+"""The stages that count rows by length, and drop them by it."""
+
+import pyarrow as pa
+
+from lengthwise.actors import arrow
+from lengthwise.core.columns import Columns
+from lengthwise.methods.lengths.measuring import row_lengths
+from lengthwise.methods.lengths.skew import Skew
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Ints
+
+
+def measured(table: pa.Table, columns: Columns, tokenizer: Tokenizer) -> tuple[list[str | None], Ints]:
+    """Each row's label and length."""
+    assert columns.label is not None
+    return arrow.read_labels(table, columns.label), row_lengths(tokenizer, *arrow.read_texts(table, columns))
+
+
+def tallied(table: pa.Table) -> pa.Table:
+    """Each different row once, with its count as `rows`."""
+    names = table.column_names
+    counts = table.group_by(names, use_threads=False).aggregate([([], "count_all")])
+    return counts.select([*names, "count_all"]).rename_columns([*names, "rows"])
+
+
+def count_lengths(
+    columns: Columns, tokenizer: Tokenizer, prediction: str | None, table: pa.Table
+) -> pa.Table:
+    labels, lengths = measured(table, columns, tokenizer)
+    found = {"label": pa.array(labels, pa.string()), "length": lengths}
+    if prediction is not None:
+        found["predicted"] = pa.array(arrow.read_labels(table, prediction), pa.string())
+    return tallied(pa.table(found))
+
+
+def skewed(skew: Skew, columns: Columns, tokenizer: Tokenizer, table: pa.Table) -> pa.Table:
+    return table.filter(skew.keeps(*measured(table, columns, tokenizer)))

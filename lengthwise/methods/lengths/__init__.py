@@ -1,0 +1,1 @@
+"""Measuring how far length gives the label away."""

@@ -1,0 +1,1 @@
+"""Removing length bias from training rows."""

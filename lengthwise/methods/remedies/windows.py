@@ -1,0 +1,80 @@
+"""The `windows` remedy: contiguous windows from every row, whose lengths follow one law in all classes.
+
+Every class is cut, since an edit made to one class alone would be the model's next shortcut.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lengthwise.methods.cutting.characters import SPACE
+from lengthwise.methods.cutting.words import Words, find_words
+from lengthwise.methods.lengths.histogram import FEWEST_ROWS, Histogram
+from lengthwise.methods.remedies.draws import uniform
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Ints, Tokens
+
+WINDOWS_A_ROW = 3
+
+_LEAST_SHARE = 1 / 3
+
+
+@dataclass(frozen=True)
+class Window:
+    row: int  # in the batch
+    side: int
+    text: str
+
+
+def draw_windows(
+    tokens: Tokens, tokenizer: Tokenizer, histogram: Histogram, classes: Ints, rows: Ints, seed: int
+) -> list[Window]:
+    """`rows` are the rows' numbers in the whole input. Of a pair, the longer side is cut."""
+    by_side = np.diff(tokens.bounds).reshape(-1, tokens.sides)
+    lengths, sides = by_side.sum(axis=1), by_side.argmax(axis=1)
+    room = _matched_lengths(histogram, classes, lengths, uniform(seed, rows, "rank"))
+    room -= lengths - by_side.max(axis=1)
+    # A short, a middling and a long window, which evens the classes out sooner than three free draws.
+    strata = np.arange(WINDOWS_A_ROW) + uniform(seed, rows, "size")[:, None]
+    sizes = room[:, None] * (_LEAST_SHARE + (1 - _LEAST_SHARE) * strata / WINDOWS_A_ROW)
+    offsets = np.column_stack([uniform(seed, rows, f"offset {n}") for n in range(WINDOWS_A_ROW)])
+
+    words = find_words(tokens, tokenizer, ())
+    characters, cuts = words.characters, _cuts_before(words)
+    windows = []
+    for row, side in enumerate(sides.tolist()):
+        text = row * tokens.sides + side
+        later_words = cuts[words.bounds[text] : words.bounds[text + 1]][1:]
+        edges = np.r_[characters.bases[text], later_words, characters.bases[text + 1] - 1]
+        reached = np.asarray(characters.token_ends.searchsorted(edges, "right"))
+        for size, offset in zip(sizes[row], offsets[row], strict=True):
+            first, last = _span(reached, size, offset)
+            windows.append(Window(row, side, characters.joined[edges[first] : edges[last]].strip()))
+    return windows
+
+
+def _matched_lengths(histogram: Histogram, classes: Ints, lengths: Ints, draws: np.ndarray) -> Ints:
+    """The length that a row's rank in its own class has in the class that is shortest at that rank.
+
+    So all classes get one law, and no row is asked for more than it has.
+    """
+    shares, places = histogram.shares, histogram.lengths.searchsorted(lengths)
+    reached = shares.cumsum(axis=1)
+    ranks = reached[classes, places] - draws * shares[classes, places]
+    sizeable = histogram.rows >= FEWEST_ROWS  # a few stray rows must not set everyone's length
+    shortest = (reached[sizeable] if sizeable.sum() > 1 else reached).max(axis=0)
+    return histogram.lengths[np.minimum(shortest.searchsorted(ranks), places)]
+
+
+def _cuts_before(words: Words) -> Ints:
+    """Where a window may begin or end: at the space before a word, so that punctuation stays with it."""
+    spaces = words.characters.where(SPACE)
+    after_space = spaces[spaces.searchsorted(words.starts) - 1] + 1
+    return np.where(after_space > np.r_[0, words.ends][:-1], after_space, words.starts)
+
+
+def _span(reached: Ints, size: float, offset: float) -> tuple[int, int]:
+    """Two edges, at least a word apart, with as near to `size` tokens between them as there can be."""
+    starts = max(1, int((reached[:-1] + size <= reached[-1]).sum()))
+    first = int(offset * starts)
+    return first, first + 1 + int(np.abs(reached[first + 1 :] - reached[first] - size).argmin())

@@ -1,0 +1,87 @@
+"""Where a job's length classifier comes from: the user, the rows before a remedy, or the training rows."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Self
+
+from lengthwise.actors.labelled_rows import TRAIN
+from lengthwise.core.errors import UsageError
+from lengthwise.core.labels import label_name, respelled
+from lengthwise.core.progress import Progress
+from lengthwise.methods.lengths.audit import FLAGGED, bias_of
+from lengthwise.methods.lengths.classifier import LengthClassifier
+from lengthwise.methods.lengths.histogram import Histogram
+from lengthwise.methods.lengths.measuring import SavedSplit
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.pipelines.labelled import LabelledRows
+
+
+@dataclass(frozen=True)
+class SplitChoice:
+    """Splits that the user gave outrank a saved one."""
+
+    splits: list[int] | None = None
+    short_class: str | None = None
+    saved: SavedSplit | None = None
+
+    @classmethod
+    def of(
+        cls, length_split: int | Sequence[int] | None, short_class: object, saved: SavedSplit | None = None
+    ) -> Self:
+        if length_split is None:
+            if short_class is not None:
+                raise UsageError("--short-class says which class lies below --length-split. Give that too.")
+            return cls(saved=saved)
+        splits = list(length_split) if isinstance(length_split, Sequence) else [length_split]
+        if not all(isinstance(split, Integral) for split in splits):
+            raise UsageError(f"length_split is a number of tokens, or a list of them, not {length_split!r}.")
+        return cls(list(map(int, splits)), label_name(short_class), saved)
+
+    def tokenizer(self, at_hand: Tokenizer) -> Tokenizer:
+        """The one whose tokens the splits count."""
+        return self.saved.tokenizer(at_hand) if self.saved and self.splits is None else at_hand
+
+    def classifier(self, histogram: Histogram, renamed: Mapping[str, str]) -> LengthClassifier | None:
+        """Nothing is fitted to `histogram`. It only names the classes, and orders them if need be."""
+        saved = self._saved_classifier(set(histogram.labels), renamed)
+        if self.splits is None:
+            return saved
+        order = saved.labels if saved else [histogram.labels[number] for number in histogram.shortest_first]
+        return LengthClassifier.given(self.splits, list(dict.fromkeys(order)), self.short_class)
+
+    def _saved_classifier(self, found: Set[str], renamed: Mapping[str, str]) -> LengthClassifier | None:
+        if self.saved is None:
+            return None
+        labels = [renamed.get(label, label) for label in self.saved.classifier.labels]
+        return replace(self.saved.classifier, labels=respelled(labels, found))
+
+    def for_training(
+        self, rows: LabelledRows, model: str, tokenizer: Tokenizer, progress: Progress
+    ) -> SavedSplit | None:
+        histogram = rows.histogram(TRAIN)
+        if self.splits is None and self.saved and set(histogram.labels) <= set(self.saved.classifier.labels):
+            return self.saved
+        if self.splits is None and rows.rebalanced:
+            progress.notice(
+                "These rows were rebalanced, and their lengths before that are unknown. "
+                "For gap and reverse accuracy, give `evaluate` the audit's --length-split."
+            )
+            return None
+        given = None if self.splits is None else self.classifier(histogram, {})
+        return SavedSplit.of(given or LengthClassifier.fit(histogram), model, tokenizer)
+
+
+NO_CHOICE = SplitChoice()
+
+
+def warn_of_bias(training: Histogram, progress: Progress) -> dict[str, Any]:
+    bias = bias_of(training)
+    if bias["verdict"] in FLAGGED:
+        progress.warn(
+            f"The training rows have a length bias: {bias['short_class']!r} runs shorter than "
+            f"{bias['long_class']!r}, and their lengths overlap by {bias['overlap']:.0%}. The model may "
+            "learn length instead of meaning, and validation rows like these won't show it. "
+            "See `lengthwise audit`."
+        )
+    return bias

@@ -1,0 +1,101 @@
+"""The reports of `audit`, `skew` and `rebalance`."""
+
+from typing import Any
+
+import numpy as np
+
+from lengthwise.methods.lengths.audit import WARN_UNDER
+from lengthwise.methods.lengths.histogram import FEWEST_ROWS, Histogram
+from lengthwise.reports.page import Page
+from lengthwise.reports.plots import Line, Panel
+
+_MOST_DRAWN, _PLOT_BINS, _PLOTTED_SHARE = 8, 40, 0.99
+
+
+def audit_page(found: dict[str, Any], histogram: Histogram, model: str) -> Page:
+    header = ["label", "rows", "mean", "median", f"past {found['limit']:,}", "overlap with the rest"]
+    rows = [
+        [
+            label,
+            f"{own['rows']:,}",
+            f"{own['mean']:,.1f}",
+            f"{own['median']:,.10g}",
+            f"{own['past_limit']:.1%}",
+            f"{own['overlap_with_rest']:.1%}",
+        ]
+        for label, own in found["classes"].items()
+    ]
+    return Page(
+        title="Length audit",
+        verdict=_verdict(found),
+        panels=_panels(found, histogram),
+        table=[header, *rows],
+        notes=[
+            f"Lengths are in the tokens of {model}, without special tokens. Overlap is the share of two "
+            "classes' length distributions that coincides: at 100%, length says nothing of the label."
+        ],
+    )
+
+
+def _verdict(found: dict[str, Any]) -> list[str]:
+    short, long, classes = found["short_class"], found["long_class"], found["classes"]
+    apart = f"{short!r} runs shorter than {long!r}, and their lengths overlap by {found['overlap']:.1%}"
+    alike = f"The lengths of {short!r} and {long!r} overlap by {found['overlap']:.1%}"
+    by_chance = ", which chance can explain" if found["overlap"] < WARN_UNDER else ""
+    rare = min(classes, key=lambda label: classes[label]["rows"])
+    lines = [
+        {
+            "biased": f"Biased: {apart}. A model is likely to learn length instead of meaning.",
+            "warn": f"Warn: {apart}. A model may lean on length.",
+            "ok": f"OK: no length bias. {alike}{by_chance}.",
+            "too-few-rows": f"Too few rows: {rare!r} has {classes[rare]['rows']}, and a verdict needs "
+            f"{FEWEST_ROWS} of each class. Add rows, or merge or drop the rare classes.",
+        }[found["verdict"]],
+        f"Length alone, split at {found['length_split']:,} tokens, tells {short!r} from {long!r} with a "
+        f"macro-F1 of {found['length_split_macro_f1']:.1%}.",
+    ]
+    if min(classes[label]["past_limit"] for label in (short, long)) > 0.5:
+        lines.append("Most of their rows are past the model's limit, where it can't see their length.")
+    if found["unlabelled_rows"]:
+        lines.append(f"{found['unlabelled_rows']:,} rows without a label were left out.")
+    return lines + ([f"Next: {found['next_command']}"] if found["next_command"] else [])
+
+
+def _panels(found: dict[str, Any], histogram: Histogram) -> list[Panel]:
+    """The worst pair, and the largest of the other classes. The longest rows are left off the axis."""
+    pair = histogram.class_numbers([found["short_class"], found["long_class"]]).tolist()
+    drawn = list(dict.fromkeys([*pair, *np.argsort(-histogram.rows, kind="stable").tolist()]))[:_MOST_DRAWN]
+    shares = histogram.shares[drawn]
+    last = histogram.lengths[(shares.cumsum(axis=1) >= _PLOTTED_SHARE).argmax(axis=1).max()]
+    width = last // _PLOT_BINS + 1
+    edges = np.arange(0, last + 2 * width, width)
+    binned = [100 * np.histogram(histogram.lengths, edges - 0.5, weights=own)[0] for own in shares]
+    names, marks = [histogram.labels[number] for number in drawn], {"best split": found["length_split"]}
+
+    def panel(title: str, y_label: str, xs: np.ndarray, heights: list[np.ndarray]) -> Panel:
+        lines = [
+            Line(name, xs.tolist(), ys.tolist(), dots=False) for name, ys in zip(names, heights, strict=True)
+        ]
+        return Panel(title, "tokens", y_label, lines, marks=marks)
+
+    return [
+        panel(
+            "Lengths of each class",
+            f"% of the class, in bins of {width}",
+            edges[:-1] + (width - 1) / 2,
+            binned,
+        ),
+        panel("Rows up to each length", "% of the class", edges[1:] - 1, [own.cumsum() for own in binned]),
+    ]
+
+
+def before_and_after(result: dict[str, Any]) -> list[list[str]]:
+    before, after = result["before"], result["after"]
+    return [
+        ["", "before", "after"],
+        *(
+            [f"rows of {label}", f"{rows:,}", f"{after['classes'].get(label, 0):,}"]
+            for label, rows in before["classes"].items()
+        ),
+        ["overlap", f"{before['overlap']:.1%}", f"{after['overlap']:.1%}"],
+    ]
