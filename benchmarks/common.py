@@ -14,6 +14,7 @@ from typing import Any
 RESULTS = Path(__file__).parent / "results"
 BERT_BASE = "google-bert/bert-base-uncased"
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
+SMALL_TRAINING = ["--model", BERT_TINY, "--epochs", 2, "--learning-rate", 3e-4, "--batch-size", 32]
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from common import BERT_BASE, BERT_TINY, lengthwise, row_slice, run_experiments
+from common import BERT_BASE, SMALL_TRAINING, lengthwise, row_slice, run_experiments
 
-SMALL = ["--model", BERT_TINY, "--epochs", 2, "--learning-rate", 3e-4, "--batch-size", 32]
 IMDB_VALIDATION_START = 8000  # past every training slice
 
 
@@ -20,14 +19,14 @@ def imdb_files(data: Path, work: Path, training: int, validation: int, test: int
 def imdb_tenth(data: Path, work: Path) -> dict[str, Any]:
     files = imdb_files(data, work, 8000, 1000, 10_000)
     variants = ["--method", "attention,guided", "--control", "random", "--keep", 0.1, "--seeds", 3]
-    return lengthwise("compare", "shortening", *files, "-o", work / "imdb-tenth", *SMALL, *variants)
+    return lengthwise("compare", "shortening", *files, "-o", work / "imdb-tenth", *SMALL_TRAINING, *variants)
 
 
 def on_fewer_rows(data: Path, work: Path, methods: str, keeps: str) -> dict[str, Any]:
     """One folder for all, so that the whole text is trained on once."""
     files = imdb_files(data, work, 4000, 200, 1500)
     variants = ["--method", methods, "--control", "none", "--keep", keeps]
-    return lengthwise("compare", "shortening", *files, "-o", work / "imdb-curves", *SMALL, *variants)
+    return lengthwise("compare", "shortening", *files, "-o", work / "imdb-curves", *SMALL_TRAINING, *variants)
 
 
 def imdb_curves(data: Path, work: Path) -> dict[str, Any]:
@@ -64,13 +63,13 @@ def imdb_bert_base_similarity(data: Path, work: Path) -> dict[str, Any]:
 def whole_against_half(data: Path, work: Path, corpus: str) -> dict[str, Any]:
     files = [data / corpus / "train.parquet", "--test", data / corpus / "test.parquet"]
     variants = ["--method", "attention", "--control", "none", "--keep", 0.5]
-    return lengthwise("compare", "shortening", *files, "-o", work / corpus, *SMALL, *variants)
+    return lengthwise("compare", "shortening", *files, "-o", work / corpus, *SMALL_TRAINING, *variants)
 
 
 def imdb_layers(data: Path, work: Path) -> dict[str, Any]:
     files = imdb_files(data, work, 4000, 300, 300)
     # --paper brings its preset, which these two undo.
-    settings = [*SMALL, "--paper", "--warmup", 0.1, "--weight-decay", 0.01]
+    settings = [*SMALL_TRAINING, "--paper", "--warmup", 0.1, "--weight-decay", 0.01]
     return lengthwise("compare", "layers", *files, "-o", work / "imdb-layers", *settings, "--keep", "0.5,0.1")
 
 

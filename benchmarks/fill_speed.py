@@ -1,0 +1,81 @@
+"""Reviews lengthened a second by `mlm` on one core, against the fill-mask pipeline and nlpaug.
+
+All three make the same number of insertions in each review. nlpaug is measured if it is installed and runs.
+"""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from common import arguments, pin_to_one_core, save, texts_of
+
+MODEL = "FacebookAI/roberta-base"
+REVIEWS, NLPAUG_REVIEWS = 96, 12
+BATCH_SIZES = (1, 8)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def nlpaug_seconds(texts: list[str], insertions: list[int]) -> float:
+    from nlpaug.augmenter.word import ContextualWordEmbsAug
+
+    augmenter = ContextualWordEmbsAug(MODEL, model_type="roberta", action="insert", aug_p=1)
+    augmenter.augment("a short text to warm up")
+    spent = 0.0
+    for text, count in zip(texts, insertions, strict=True):
+        augmenter.aug_min = augmenter.aug_max = count
+        spent += seconds(partial(augmenter.augment, text)) if count else 0
+    return spent
+
+
+def main() -> None:
+    data = arguments(__doc__).parse_args().data
+    pin_to_one_core()
+    import numpy as np
+    import torch
+    from transformers import pipeline
+
+    from lengthwise.methods.remedies.filling import Filler
+    from lengthwise.methods.remedies.masks import draw_edits, edited
+    from lengthwise.methods.tokenizer import Tokenizer
+
+    texts, tokenizer = texts_of(data / "amazon/test.parquet")[:REVIEWS], Tokenizer.load(MODEL)
+    filler, theirs = Filler(MODEL, tokenizer, torch.device("cpu"), half=False), pipeline("fill-mask", MODEL)
+
+    def draws(count: int) -> tuple[Any, list[Any]]:
+        return np.ones(count, bool), [np.random.default_rng(row) for row in range(count)]
+
+    def ours(count: int) -> float:
+        return seconds(lambda: filler.edit(texts[:count], *draws(count)))
+
+    edits = draw_edits(tokenizer.tokenize(texts), tokenizer, *draws(REVIEWS))
+    masked = [edited(text, own, ["<mask>"] * len(own)) for text, own in zip(texts, edits, strict=True) if own]
+    ours(2)
+    theirs(masked[:2], top_k=1)
+    own = REVIEWS / ours(REVIEWS)
+    by_size = {
+        size: REVIEWS / seconds(partial(theirs, masked, top_k=1, batch_size=size)) for size in BATCH_SIZES
+    }
+    result: dict[str, Any] = {
+        "model": MODEL,
+        "reviews": REVIEWS,
+        "masks_a_review": sum(map(len, edits)) / REVIEWS,
+        "reviews_per_second": {"lengthwise": own, "pipeline_by_batch_size": by_size},
+        "times_pipeline": own / max(by_size.values()),
+    }
+    try:
+        spent = nlpaug_seconds(texts[:NLPAUG_REVIEWS], [len(own) for own in edits[:NLPAUG_REVIEWS]])
+        result["nlpaug"] = {"reviews": NLPAUG_REVIEWS, "reviews_per_second": NLPAUG_REVIEWS / spent}
+        result["times_nlpaug"] = spent / ours(NLPAUG_REVIEWS)
+    except (ImportError, AttributeError, TypeError) as error:
+        result["nlpaug"] = {"error": f"{type(error).__name__}: {error}"}
+    save("fill_speed", result)
+
+
+if __name__ == "__main__":
+    main()
