@@ -74,6 +74,10 @@ def stored_tokens(table: pa.Table, columns: Columns) -> Tokens:
     return Tokens(sources, len(columns.sides), bounds_of(lengths), *(flat(table[c]) for c in _TOKEN_COLUMNS))
 
 
+def with_row_numbers(table: pa.Table, first: int) -> pa.Table:
+    return table.append_column(ROW_NUMBER, pa.array(first + np.arange(len(table))))
+
+
 def without_internal(table: pa.Table) -> pa.Table:
     return table.drop_columns([name for name in table.column_names if name.startswith(INTERNAL)])
 

@@ -19,4 +19,5 @@ def assigned_device() -> str | None:
     """
     import ray
 
-    return None if ray.get_gpu_ids() else "cpu"
+    # Outside a worker, asking for the ids would start a Ray without our guards.
+    return None if ray.is_initialized() and ray.get_gpu_ids() else "cpu"

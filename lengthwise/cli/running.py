@@ -38,6 +38,7 @@ class Run:
     def connect(self) -> None:
         self.progress.step("Starting Ray")
         connect(self.address, verbose=self.verbose)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray puts its own there, which aborts
 
     def show_comparison(self, page: Page, output: str) -> None:
         self.table, self.answer = page.table, page.verdict

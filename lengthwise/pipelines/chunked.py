@@ -8,11 +8,10 @@ from functools import partial
 from itertools import accumulate
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lengthwise.actors.arrow import ROW_NUMBER, Stage
+from lengthwise.actors.arrow import Stage, with_row_numbers
 from lengthwise.core.progress import Progress
 from lengthwise.core.settings import Resources
 from lengthwise.corpus.parcels import pack, unpack
@@ -65,7 +64,7 @@ class _OnParcel:
     def __call__(self, parcel: pa.Table) -> pa.Table:
         number, table = unpack(parcel)
         if self.first_rows is not None:
-            table = table.append_column(ROW_NUMBER, pa.array(self.first_rows[number] + np.arange(len(table))))
+            table = with_row_numbers(table, self.first_rows[number])
         for stage in self.stages:
             table = stage(table)
         if self.parts is None:

@@ -8,7 +8,6 @@ from typing import Any, TypedDict, Unpack
 import pyarrow as pa
 import ray.data
 
-from lengthwise.actors.arrow import ROW_NUMBER
 from lengthwise.actors.rebalancing import Rebalance, rebalanced_schema
 from lengthwise.core.columns import Columns, origin_column, refuse_clashes
 from lengthwise.core.progress import SILENT, Progress
@@ -27,7 +26,7 @@ from lengthwise.pipelines.auditing import measure, measure_labelled
 from lengthwise.pipelines.chunked import RowJob, column_sums, run_to_output
 from lengthwise.pipelines.labelled import Named, Source
 from lengthwise.pipelines.sources import rows_of
-from lengthwise.pipelines.stages import Step, arrow_schema, map_lightly, plain_errors
+from lengthwise.pipelines.stages import Step, arrow_schema, map_lightly, numbered
 from lengthwise.runtime.start import connect
 
 
@@ -60,17 +59,13 @@ def rebalance(
     schema = arrow_schema(dataset)
     source = Source.of(dataset, Named(text_column, pair_column, label_column), schema)
     check_added_columns(schema, column_prefix)
-    dataset = dataset.map_batches(lambda table: table, batch_size=None, batch_format="pyarrow")
-    dataset.context.execution_options.preserve_order = True
-    with plain_errors():
-        held = dataset.materialize()  # so that both passes see the same rows in the same order
+    held = numbered(dataset)
     rows = held.count()
     plan = Plan.of(
         settings, measure_labelled(replace(source, dataset=held), tokenizer, SILENT, rows), tokenizer, filling
     )
     warn_of_few_rows(plan, SILENT)
-    numbered = held.zip(ray.data.range(rows).rename_columns({"id": ROW_NUMBER}))
-    return map_lightly(numbered, [remedy_step(plan, source.columns, column_prefix)], resources, rows)
+    return map_lightly(held, [remedy_step(plan, source.columns, column_prefix)], resources, rows)
 
 
 def check_added_columns(schema: pa.Schema, prefix: str) -> None:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 import ray.data
 
-from lengthwise.actors.arrow import Stage
+from lengthwise.actors.arrow import Stage, with_row_numbers
 from lengthwise.actors.host import Host, run_task
-from lengthwise.core.errors import LengthwiseError
+from lengthwise.core.errors import LengthwiseError, UsageError
 from lengthwise.core.progress import Progress
 from lengthwise.core.settings import Resources
 from lengthwise.runtime.pools import Cluster, Pool, size_pools
@@ -54,16 +55,22 @@ def place(steps: Sequence[Step], resources: Resources, most: int | None = None) 
 def on_pool(
     dataset: ray.data.Dataset, builders: Sequence[Callable[[], Stage]], pool: Pool, batch_rows: int
 ) -> ray.data.Dataset:
-    return dataset.map_batches(
+    return _mapped(
+        dataset,
         Host,
         fn_constructor_args=(builders, pool.threads),
         # A short queue, so that no actor is left with a backlog while the others are done.
         compute=ray.data.ActorPoolStrategy(size=pool.actors, max_tasks_in_flight_per_actor=2),
         batch_size=batch_rows,
-        batch_format="pyarrow",
         num_cpus=pool.cpus,
         num_gpus=pool.gpus or None,
     )
+
+
+def _mapped(dataset: ray.data.Dataset, work: Callable[..., object], **options: Any) -> ray.data.Dataset:
+    dataset = dataset.map_batches(work, batch_format="pyarrow", **options)
+    dataset.context.raise_original_map_exception = True  # Ray's wrapper loses the cause on its way back
+    return dataset
 
 
 def map_steps(
@@ -88,7 +95,7 @@ def map_tasks(dataset: ray.data.Dataset, stage: Stage) -> ray.data.Dataset:
     """Run a stage that loads no model. Tasks reuse Ray's idle workers, where actors would start afresh."""
     dataset = dataset.repartition(target_num_rows_per_block=_TASK_BATCH_ROWS, strict=True)
     dataset.context.execution_options.preserve_order = True
-    return dataset.map_batches(partial(run_task, stage), batch_size=_TASK_BATCH_ROWS, batch_format="pyarrow")
+    return _mapped(dataset, partial(run_task, stage), batch_size=_TASK_BATCH_ROWS)
 
 
 def map_lightly(
@@ -116,6 +123,22 @@ def materialized(dataset: ray.data.Dataset, progress: Progress) -> ray.data.Data
             if rows := bundle.num_rows():
                 blocks += bundle.block_refs
                 progress.advance(rows)
+        return ray.data.from_arrow_refs(blocks)
+
+
+def numbered(dataset: ray.data.Dataset) -> ray.data.Dataset:
+    """Held in the object store, each row with its number, so that every pass sees the same rows."""
+    dataset = _mapped(dataset, lambda table: table, batch_size=None)  # to Arrow, if it holds pandas blocks
+    dataset.context.execution_options.preserve_order = True
+    number, blocks, reached = ray.remote(with_row_numbers), [], 0
+    with plain_errors():
+        for bundle in dataset.iter_internal_ref_bundles():
+            for block, metadata in zip(bundle.block_refs, bundle.metadata, strict=True):
+                if metadata.num_rows:
+                    blocks.append(number.remote(block, reached))
+                    reached += metadata.num_rows
+        if not blocks:
+            raise UsageError("The input has no rows.")
         return ray.data.from_arrow_refs(blocks)
 
 
