@@ -19,8 +19,8 @@ def tiny_model(tmp_path_factory):
     """A folder with random weights and a family's real tokenizer."""
 
     @functools.cache
-    def build(family="bert"):
-        return save_random_model(TOKENIZERS[family], tmp_path_factory.mktemp(family))
+    def build(family="bert", head="AutoModel"):
+        return save_random_model(TOKENIZERS[family], tmp_path_factory.mktemp(family), head)
 
     return build
 

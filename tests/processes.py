@@ -1,6 +1,7 @@
 """Running the command as a process of its own, and watching what it starts."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -49,12 +50,23 @@ def _is_alive(process):
     return False
 
 
+def _heed_ctrl_c():
+    """A shell makes its background jobs, and so their children, ignore it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextmanager
 def job(*words, program=(sys.executable, "-m", "lengthwise"), **environment):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     command = [*program, *map(str, words)]
     running = Job(
-        subprocess.Popen(command, env=fresh_environment(**environment), start_new_session=True, **pipes)
+        subprocess.Popen(
+            command,
+            env=fresh_environment(**environment),
+            start_new_session=True,
+            preexec_fn=_heed_ctrl_c,
+            **pipes,
+        )
     )
     try:
         yield running

@@ -8,6 +8,7 @@ from pathlib import Path
 
 BERT_BASE = "google-bert/bert-base-uncased"
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
+QUICK_TRAINING = ("--model", BERT_TINY, "--learning-rate", 1e-3, "--batch-size", 16, "--epochs", 3)
 TOKENIZERS = {
     "bert": BERT_BASE,
     "cased": "google-bert/bert-base-cased",
@@ -19,7 +20,7 @@ TOKENIZERS = {
 }
 
 
-def save_random_model(name, folder, **changes):
+def save_random_model(name, folder, head="AutoModel", **changes):
     import torch
     import transformers
 
@@ -36,7 +37,7 @@ def save_random_model(name, folder, **changes):
         {"hidden_size": 32, "num_attention_heads": 4, "intermediate_size": 32, "hidden_dim": 32} | changes
     )
     torch.manual_seed(0)
-    model = transformers.AutoModel.from_config(config)
+    model = getattr(transformers, head).from_config(config)
     # Fresh weights give even attention, unit gains and zero biases, all of which would hide mistakes.
     with torch.no_grad():
         for parameter in model.parameters():
@@ -91,6 +92,12 @@ def topic_rows(count, seed=0, labels=tuple(TOPICS), filler=lambda label, draw: d
         draw.shuffle(words)
         rows.append({"text": " ".join(words), "label": label})
     return rows
+
+
+def biased_rows(count, seed=0, cooking=(6, 14), sport=(20, 40)):
+    """Two topics, each with its own range of filler words."""
+    ranges = {"cooking": cooking, "sport": sport}
+    return topic_rows(count, seed, tuple(ranges), lambda label, draw: draw.randint(*ranges[label]))
 
 
 def write_jsonl(path, rows):

@@ -1,0 +1,158 @@
+"""The audit, the length classifier and skewing, on lengths alone."""
+
+from collections import Counter
+from itertools import combinations_with_replacement
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import balanced_accuracy_score, f1_score
+from support import BERT_TINY, real_reviews
+from transformers import AutoTokenizer
+
+from lengthwise.core.errors import UsageError
+from lengthwise.methods.lengths.audit import FLAGGED, audit
+from lengthwise.methods.lengths.classifier import LengthClassifier
+from lengthwise.methods.lengths.histogram import Histogram
+from lengthwise.methods.lengths.measuring import row_lengths
+from lengthwise.methods.lengths.partitions import accuracy_by_length
+from lengthwise.methods.lengths.skew import Skew
+from lengthwise.methods.tokenizer import Tokenizer
+
+LENGTHS = st.lists(st.integers(0, 12), min_size=1, max_size=25)
+
+
+def histogram_of(**classes):
+    return Histogram.of(Counter((label, int(length)) for label, own in classes.items() for length in own))
+
+
+def flat(classes):
+    labels = np.array([label for label, own in classes.items() for _ in own])
+    return labels, np.concatenate(list(classes.values()))
+
+
+def audit_rows(labels, lengths, seed=0):
+    return audit(Histogram.of(Counter(zip(labels.tolist(), lengths.tolist(), strict=True))), 510, seed)
+
+
+@pytest.fixture(scope="module")
+def imdb():
+    texts, labels = zip(*real_reviews(4000), strict=True)
+    return np.array(labels).astype(str), row_lengths(Tokenizer.load(BERT_TINY), texts, None)
+
+
+def test_lengths_are_the_tokenizers_and_a_tokenizer_alone_will_do(reviews):
+    theirs = AutoTokenizer.from_pretrained(BERT_TINY)
+    theirs.save_pretrained("tokenizer")
+    texts, pairs = [text for text, _ in reviews[:20]], [text for text, _ in reviews[20:40]]
+    expected = [len(ids) for ids in theirs(texts, pairs, add_special_tokens=False)["input_ids"]]
+    tokenizer = Tokenizer.load("tokenizer")
+    assert row_lengths(tokenizer, texts, pairs).tolist() == expected
+    assert tokenizer.limit == 512 < max(expected)
+
+
+@pytest.mark.parametrize(
+    ("shift", "overlap", "verdict"),
+    [
+        (0, 1, "ok"),
+        (10, 0.9, "ok"),
+        (15, 0.85, "warn"),
+        (20, 0.8, "biased"),
+        (50, 0.5, "biased"),
+        (100, 0, "biased"),
+    ],
+)
+@pytest.mark.parametrize("larger", [1, 9])
+def test_shifted_even_lengths_overlap_by_what_they_share(shift, overlap, verdict, larger):
+    lengths = np.repeat(np.arange(1, 101), 20)
+    found = audit(histogram_of(a=lengths, b=np.tile(lengths + shift, larger)), 510)
+    assert found["overlap"] == pytest.approx(overlap, abs=0.015)
+    assert found["short_class"] == "a"
+    assert found["verdict"] == verdict or (larger, shift) == (9, 20)  # on the very threshold
+
+
+@given(LENGTHS, LENGTHS)
+def test_class_figures_and_the_best_split_equal_brute_force(first, second):
+    classes = {"a": first, "b": second}
+    found = audit(histogram_of(**classes), room=8)
+    for label, own in classes.items():
+        expected = [len(own), np.mean(own), np.median(own), np.mean(np.array(own) > 8)]
+        assert [
+            found["classes"][label][name] for name in ("rows", "mean", "median", "past_limit")
+        ] == pytest.approx(expected)
+    labels, lengths = flat(classes)
+
+    def macro_f1(split):
+        return f1_score(labels == found["short_class"], lengths <= split, average="macro")
+
+    assert found["length_split_macro_f1"] == pytest.approx(max(map(macro_f1, set(lengths))))
+    assert found["length_split_macro_f1"] == pytest.approx(macro_f1(found["length_split"]))
+    assert found["verdict"] == "too-few-rows" and 0 <= found["overlap"] <= 1
+
+
+def test_the_worst_pair_is_named_and_a_rare_class_hides_nothing():
+    lengths = np.repeat(np.arange(50, 150), 3)
+    found = audit(histogram_of(a=lengths + 30, b=lengths, c=lengths + 60, rare=[1] * 5), 510)
+    assert (found["verdict"], found["short_class"], found["long_class"]) == ("biased", "b", "c")
+    assert found["classes"]["a"]["overlap_with_rest"] > found["classes"]["b"]["overlap_with_rest"]
+    assert audit(histogram_of(a=lengths, b=lengths, rare=[90] * 29), 510)["verdict"] == "too-few-rows"
+
+
+def test_on_200_real_rows_false_alarms_are_rare_and_a_skew_is_found(imdb):
+    labels, lengths = imdb
+    assert audit_rows(labels, lengths)["verdict"] == "ok"
+    skew = Skew.towards(histogram_of(**{label: lengths[labels == label] for label in "01"}), 0.5)
+    left = np.flatnonzero(skew.keeps(labels.tolist(), lengths))
+    assert audit_rows(labels[left], lengths[left])["overlap"] == pytest.approx(0.5, abs=0.02)
+
+    false_alarms = found = 0
+    for seed in range(100):
+        random = np.random.default_rng(seed)
+        rows = random.choice(left, 200, replace=False)
+        found += audit_rows(labels[rows], lengths[rows], seed)["verdict"] in FLAGGED
+        false_alarms += (
+            audit_rows(random.permutation(labels[rows]), lengths[rows], seed)["verdict"] in FLAGGED
+        )
+    assert false_alarms <= 5 and found >= 90
+
+
+@given(LENGTHS, LENGTHS, LENGTHS)
+def test_the_length_classifier_has_the_best_mean_recall(first, second, third):
+    classes = {"a": first, "b": second, "c": third}
+    fitted, (labels, lengths) = LengthClassifier.fit(histogram_of(**classes)), flat(classes)
+
+    def mean_recall(splits):
+        right = LengthClassifier(fitted.labels, list(splits)).is_right(labels.tolist(), lengths)
+        return np.mean([right[labels == label].mean() for label in classes])
+
+    predicted = np.array(fitted.labels)[fitted.sides(lengths)]
+    best = max(map(mean_recall, combinations_with_replacement(range(-1, 13), 2)))
+    assert balanced_accuracy_score(labels, predicted) == pytest.approx(best)
+
+
+def test_gap_and_reverse_in_a_worked_example():
+    answers = Counter(
+        {("s", "s", 10): 6, ("s", "l", 11): 3, ("l", "l", 30): 3, ("l", "s", 20): 1, ("l", "l", 5): 1}
+    )
+    found = accuracy_by_length(answers, LengthClassifier(["s", "l"], [10]))
+    assert [found[name] for name in ("gap_rows", "gap_accuracy", "reverse_rows", "reverse_accuracy")] == [
+        10,
+        0.9,
+        4,
+        0.25,
+    ]
+    assert sum(own["rows"] for own in found["by_length"]) == 14
+
+
+def test_thresholds_drop_what_the_paper_drops_and_mistakes_are_refused():
+    histogram = histogram_of(a=range(1, 101), b=range(3, 103))
+    skew = Skew.between(histogram, lower=40, upper=60)
+    assert skew.keeps(list("aabb"), np.array([60, 61, 39, 40])).tolist() == [True, False, False, True]
+    assert Skew.towards(histogram, 0).overlap(histogram) == 0
+    with pytest.raises(UsageError, match="No row of 'b'"):
+        Skew.between(histogram, lower=500, upper=None)
+    with pytest.raises(UsageError, match="already"):
+        Skew.towards(histogram_of(a=range(100), b=range(80, 180)), 0.9)
+    with pytest.raises(UsageError, match="2 here"):
+        LengthClassifier.given([10], list("abc"), None)

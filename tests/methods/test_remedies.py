@@ -1,0 +1,211 @@
+"""The remedies on real reviews, a batch at a time and without Ray."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import BERT_TINY, biased_rows, real_reviews
+from transformers import AutoModelForMaskedLM, AutoTokenizer
+
+from lengthwise.actors.arrow import ROW_NUMBER
+from lengthwise.actors.lengths import measured
+from lengthwise.actors.rebalancing import Rebalance
+from lengthwise.core.columns import Columns
+from lengthwise.core.errors import UsageError
+from lengthwise.core.remedy_settings import RebalanceSettings
+from lengthwise.methods.lengths.audit import bias_of
+from lengthwise.methods.lengths.histogram import Histogram
+from lengthwise.methods.lengths.skew import Skew
+from lengthwise.methods.remedies.filling import Filler, whole_words
+from lengthwise.methods.remedies.masks import draw_edits
+from lengthwise.methods.remedies.plan import Plan, filling_tokenizer
+from lengthwise.methods.tokenizer import Tokenizer
+
+SINGLE, PAIRED = Columns("text", None, "label"), Columns("text", "pair", "label")
+NOT_IN_A_WORD = r"(?!(?<=\w)\w)"
+ODD_TEXTS = [
+    "",
+    None,
+    " ",
+    "!!!",
+    "one",
+    "a <mask> b [MASK] c </s>",
+    "这部电影真的非常好看，我很喜欢。",
+    "café\n\n👩‍👩‍👧 naïve\tend",
+]
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    return Tokenizer.load(BERT_TINY)
+
+
+@pytest.fixture(scope="module")
+def skewed(tokenizer):
+    table = pa.Table.from_pylist([{"text": text, "label": label} for text, label in real_reviews(2400)])
+    labels, lengths = measured(table, SINGLE, tokenizer)
+    histogram = Histogram.of(Counter(zip(labels, lengths.tolist(), strict=True)))
+    return lambda overlap: table.filter(Skew.towards(histogram, overlap).keeps(labels, lengths))
+
+
+@pytest.fixture(scope="module")
+def filler(tiny_model):
+    folder = tiny_model("roberta", "AutoModelForMaskedLM")
+    return Filler(folder, Tokenizer.load(folder), torch.device("cpu"), half=False)
+
+
+def histogram_of(table, tokenizer, columns=SINGLE):
+    labels, lengths = measured(table, columns, tokenizer)
+    return Histogram.of(Counter(zip(labels, lengths.tolist(), strict=True)))
+
+
+def rebalanced(table, tokenizer, columns=SINGLE, batch=10**6, **options):
+    settings = RebalanceSettings.of(**options)
+    plan = Plan.of(settings, histogram_of(table, tokenizer, columns), tokenizer, filling_tokenizer(settings))
+    stage, numbered = (
+        Rebalance(plan, columns, ""),
+        table.append_column(ROW_NUMBER, pa.array(range(len(table)))),
+    )
+    return pa.concat_tables(stage(numbered.slice(at, batch)) for at in range(0, len(table), batch))
+
+
+def generators(count, seed=0):
+    return [np.random.default_rng([seed, number]) for number in range(count)]
+
+
+def test_overlap_keeps_untouched_rows_whose_lengths_match(skewed, tokenizer):
+    table = skewed(0.5)
+    result = rebalanced(table, tokenizer, method="overlap")
+    assert result.select(["text", "label"]) == table.take(result["source_row"])
+    assert 0.4 * len(table) < len(result) < 0.6 * len(table)
+    assert bias_of(histogram_of(result, tokenizer))["overlap"] > 0.9
+    with pytest.raises(UsageError, match="share no lengths"):
+        rebalanced(skewed(0), tokenizer, method="overlap")
+
+
+@pytest.mark.parametrize("overlap", [0, 0.5])
+def test_windows_are_whole_words_of_every_class_and_even_the_lengths_out(skewed, tokenizer, overlap):
+    table = skewed(overlap)
+    result, texts = rebalanced(table, tokenizer, method="windows"), table["text"].to_pylist()
+    assert bias_of(histogram_of(result, tokenizer))["overlap"] >= 0.9
+    assert result["source_row"].to_pylist() == np.repeat(range(len(table)), 3).tolist()
+    assert result["label"] == table["label"].take(result["source_row"])
+    for row in result.slice(0, 600).to_pylist():
+        assert re.search(NOT_IN_A_WORD + re.escape(row["text"]) + NOT_IN_A_WORD, texts[row["source_row"]])
+    cut = Counter(row["label"] for row in result.to_pylist() if row["edit"] == "window")
+    assert min(cut.values()) > 0.4 * len(result)
+
+
+def test_windows_of_a_pair_cut_the_longer_side(tokenizer):
+    rows = biased_rows(400, cooking=(20, 30), sport=(50, 90))
+    for number, row in enumerate(rows):
+        row["text"], row["pair"] = ("is it so", row["text"]) if number % 4 < 2 else (row["text"], "is it so")
+    result = rebalanced(pa.Table.from_pylist(rows), tokenizer, PAIRED, method="windows")
+    for row in result.to_pylist():
+        short, long = ("text", "pair") if row["source_row"] % 4 < 2 else ("pair", "text")
+        assert row[short] == "is it so" and row[long] in rows[row["source_row"]][long]
+    assert bias_of(histogram_of(result, tokenizer, PAIRED))["overlap"] >= 0.9
+
+
+@pytest.mark.parametrize("method", ["overlap", "windows", "mlm"])
+def test_the_seed_alone_decides_and_odd_texts_pass(tokenizer, tiny_model, method):
+    odd = [{"text": text, "label": label} for text in ODD_TEXTS for label in ("cooking", "sport")]
+    table = pa.Table.from_pylist(biased_rows(120, cooking=(5, 30)) + odd)
+    options = {
+        "method": method,
+        "fill_model": tiny_model("roberta", "AutoModelForMaskedLM") if method == "mlm" else None,
+    }
+    whole = rebalanced(table, tokenizer, **options)
+    assert whole == rebalanced(table, tokenizer, batch=7, **options)
+    assert whole != rebalanced(table, tokenizer, seed=1, **options)
+
+
+def test_auto_follows_the_audit(tokenizer):
+    def chosen(rows, **ranges):
+        histogram = histogram_of(pa.Table.from_pylist(biased_rows(rows, **ranges)), tokenizer)
+        return Plan.of(RebalanceSettings(), histogram, tokenizer, None).remedy
+
+    assert chosen(600, cooking=(20, 40)) == chosen(40) == "none"
+    assert chosen(3000, cooking=(10, 30)) == "overlap"
+    assert chosen(600, cooking=(10, 30)) == chosen(3000) == "windows"
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
+def test_fills_can_only_be_words_that_stand_alone(tiny_model, family):
+    theirs = AutoTokenizer.from_pretrained(tiny_model(family))
+    words = whole_words(Tokenizer.load(tiny_model(family)))
+    assert {"the", "movie"} <= set(words.values()) and "didn" not in words.values()
+    assert not set(words) & set(theirs.all_special_ids)
+    for token in list(words)[::97]:
+        assert theirs.decode([*theirs.encode("so", add_special_tokens=False), token]) == f"so {words[token]}"
+
+
+def test_a_fill_is_the_whole_models_likeliest_word(filler, tiny_model, reviews):
+    folder = tiny_model("roberta", "AutoModelForMaskedLM")
+    theirs, model = AutoTokenizer.from_pretrained(folder), AutoModelForMaskedLM.from_pretrained(folder)
+    rows, expected = [], []
+    for at, (text, _) in enumerate(reviews[:5]):
+        ids = torch.tensor(theirs.encode(text, truncation=True, max_length=20 + 15 * at))
+        ids[3:-1:6] = theirs.mask_token_id
+        logits = model(ids[None]).logits[0].detach()
+        for place in torch.nonzero(ids == theirs.mask_token_id)[:, 0]:
+            allowed = torch.tensor(sorted(set(filler.words) - set(ids[place - 1 : place + 2].tolist())))
+            expected.append(theirs.decode(allowed[logits[place, allowed].argmax()]).strip())
+        rows.append(ids[1:-1].numpy())
+    assert filler.fill(np.cumsum([0, *map(len, rows)]), np.concatenate(rows)) == expected
+
+
+@given(
+    st.lists(
+        st.sampled_from([*filter(None, ODD_TEXTS), "good", "film", "isn't", ", ", "  ", " ", " "]),
+        max_size=60,
+    ),
+    st.booleans(),
+)
+def test_nothing_changes_outside_the_edits(filler, pieces, lengthen):
+    text, lengthen = " ".join(pieces), np.array([lengthen])
+    (edits,) = draw_edits(filler.tokenizer.tokenize([text]), filler.tokenizer, lengthen, generators(1))
+    (result,) = filler.edit([text], lengthen, generators(1))
+    edges = [0, *(edge for edit in edits for edge in (edit.start, edit.end)), len(text)]
+    between = [re.escape(text[start:end]) for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    assert edges == sorted(edges) and re.fullmatch(r"\w+ ?".join(between), result)
+    assert all((edit.start == edit.end) == lengthen[0] for edit in edits)
+    assert result.count("<mask>") <= text.count("<mask>")
+
+
+@pytest.mark.parametrize(("lengthen", "sign"), [(True, 1), (False, -1)])
+def test_a_long_text_is_edited_throughout_at_the_papers_rate(filler, lengthen, sign):
+    fifth = " ".join(["we saw the people there again"] * 100)
+    (result,) = filler.edit(
+        [" 7 ".join([fifth] * 5).replace(" 7 ", "\n")], np.array([lengthen]), generators(1)
+    )
+    assert [len(part.split()) for part in result.split("\n")] == pytest.approx([600 + sign * 90] * 5, abs=30)
+
+
+def test_mlm_keeps_originals_unless_replacing_and_rounds_go_further(tokenizer, tiny_model):
+    table = pa.Table.from_pylist(biased_rows(60, cooking=(40, 50), sport=(80, 90)))
+    options = {"method": "mlm", "fill_model": tiny_model("roberta", "AutoModelForMaskedLM"), "rounds": 2}
+    kept, replaced = (
+        rebalanced(table, tokenizer, replace=flag, **options).to_pylist() for flag in (False, True)
+    )
+    assert [row["text"] for row in kept[::3]] == table["text"].to_pylist() and kept[2::3] == replaced
+    assert [row["edit"] for row in kept[:6]] == [
+        "none",
+        "lengthened",
+        "lengthened x2",
+        "none",
+        "shortened",
+        "shortened x2",
+    ]
+    words = [len(row["text"].split()) for row in kept[:6]]
+    assert words[0] < words[1] < words[2] and words[3] > words[4] > words[5]
+
+
+def test_a_model_without_a_vocabulary_head_is_refused(tiny_model):
+    with pytest.raises(UsageError, match="can't fill masks"):
+        Filler(tiny_model(), Tokenizer.load(tiny_model()), torch.device("cpu"), half=False)

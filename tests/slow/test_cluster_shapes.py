@@ -1,0 +1,63 @@
+"""Jobs on clusters of other shapes, each in a process of its own."""
+
+import json
+import sys
+
+import pytest
+from processes import job
+from support import BERT_TINY, read_jsonl, topic_rows, write_jsonl
+
+from lengthwise import Shortener
+
+pytestmark = pytest.mark.slow
+
+ON_OWN_RAY = """
+import json, sys
+from lengthwise.cli import app
+from lengthwise.runtime.start import start_embedded
+start_embedded(**json.loads(sys.argv[1]))
+app(sys.argv[2:])
+"""
+AFTER_IMPORTING_RAY = """
+import ray, lengthwise
+lengthwise.connect(cpus=1)
+print(ray.nodes()[0]["NodeManagerAddress"], ray._raylet.get_authentication_mode())
+"""
+
+
+def run_on(shape, *words):
+    with job(json.dumps(shape), *words, "--json", program=(sys.executable, "-c", ON_OWN_RAY)) as running:
+        status, output, errors = running.finish()
+    assert status == 0, errors
+    return json.loads(output.splitlines()[-1])
+
+
+@pytest.mark.parametrize(
+    ("shape", "workers"),
+    # Ray's GPUs are only a count, so the last shape runs the pools of a GPU job on the CPU.
+    [({"num_cpus": 1}, 1), ({"num_cpus": 5}, 5), ({"num_cpus": 2, "num_gpus": 1}, 3)],
+)
+def test_shorten_neither_stalls_nor_changes(tiny_model, reviews, shape, workers):
+    texts = [text for text, _ in reviews]
+    write_jsonl("in.jsonl", [{"text": text} for text in texts])
+    assert (
+        run_on(shape, "shorten", "in.jsonl", "-o", "out.jsonl", "--model", tiny_model())["workers"] == workers
+    )
+    expected = Shortener(model=tiny_model()).shorten(texts)
+    assert [row["short_text"] for row in read_jsonl("out.jsonl")] == [result.text for result in expected]
+
+
+def test_train_does_not_stall_on_one_cpu():
+    options = ["--model", BERT_TINY, "--shorten", "guided", "--scorer-model", BERT_TINY]
+    result = run_on(
+        {"num_cpus": 1}, "train", write_jsonl("in.jsonl", topic_rows(90)), "-o", "model", *options
+    )
+    assert result["steps"] == 6
+
+
+def test_connect_guards_a_ray_that_was_imported_first():
+    with job(program=(sys.executable, "-c", AFTER_IMPORTING_RAY)) as running:
+        status, output, errors = running.finish()
+    assert status == 0, errors
+    address, mode = output.split()
+    assert address == "127.0.0.1" and mode in ("1", "AuthenticationMode.TOKEN")
