@@ -145,8 +145,10 @@ def test_fills_can_only_be_words_that_stand_alone(tiny_model, family):
         assert theirs.decode([*theirs.encode("so", add_special_tokens=False), token]) == f"so {words[token]}"
 
 
-def test_a_fill_is_the_whole_models_likeliest_word(filler, tiny_model, reviews):
-    folder = tiny_model("roberta", "AutoModelForMaskedLM")
+@pytest.mark.parametrize("family", ["roberta", "bert", "distilbert"])
+def test_a_fill_is_the_whole_models_likeliest_word(tiny_model, reviews, family):
+    folder = tiny_model(family, "AutoModelForMaskedLM")
+    filler = Filler(folder, Tokenizer.load(folder), torch.device("cpu"), half=False)
     theirs, model = AutoTokenizer.from_pretrained(folder), AutoModelForMaskedLM.from_pretrained(folder)
     rows, expected = [], []
     for at, (text, _) in enumerate(reviews[:5]):

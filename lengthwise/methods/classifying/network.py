@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lengthwise.core.errors import UsageError
 from lengthwise.methods.batching import TokenBudget
-from lengthwise.methods.classifying.first_token import trim_last_layer
+from lengthwise.methods.last_layer import trim_last_layer
 from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.model_inputs import Sequences
 from lengthwise.methods.tokenizer import Tokenizer

@@ -1,7 +1,6 @@
 """Filling masks with whole words, all of a text's in one pass."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import regex
@@ -10,6 +9,7 @@ import torch
 from lengthwise.core.errors import UsageError
 from lengthwise.methods.batching import TokenBudget
 from lengthwise.methods.devices import inference_dtype
+from lengthwise.methods.last_layer import only_at
 from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.model_inputs import Sequences, frame, windows
 from lengthwise.methods.remedies.masks import draw_edits, edited, masked
@@ -83,12 +83,8 @@ class Filler:
         padded, _, attended, places = sequences.padded(chosen, self.tokenizer.pad_id)
         ids, mask = (torch.from_numpy(array).to(self.device) for array in (padded, attended))
         rows, columns = torch.nonzero(ids == self.mask_id, as_tuple=True)
-
-        def only_at_masks(module: Any, inputs: Any, output: Any) -> None:
-            output.last_hidden_state = output.last_hidden_state[rows, columns][None]
-
         # The vocabulary head costs a third of the model, and only the masks need it.
-        with self.network.base_model.register_forward_hook(only_at_masks):
+        with only_at(self.network, rows, columns):
             logits = self.network(input_ids=ids, attention_mask=mask.long()).logits[0]
         logits.masked_fill_(self.barred, -torch.inf)
         # Where no word is missing, a model likes to repeat a neighbour.

@@ -1,0 +1,52 @@
+"""Sparing a model's last layer the tokens that its head never reads. Logits and gradients stay the same."""
+
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_FAMILIES = {"bert", "roberta", "xlm-roberta", "camembert"}
+
+
+def trim_last_layer(classifier: Any) -> None:
+    """Its head reads the first token alone, so the last layer needs one query and one row of feed-forward."""
+    if attention := _last_attention(classifier):
+        attention.forward = partial(_attend_from_first_token, attention)
+
+
+def only_at(model: Any, rows: Tensor, columns: Tensor) -> AbstractContextManager[Any]:
+    """While this lasts, the model's output is one sequence of just these tokens."""
+
+    def after_attention(module: Any, inputs: Any, output: tuple[Any, ...]) -> tuple[Any, ...]:
+        return output[0][rows, columns][None], *output[1:]
+
+    def before_head(module: Any, inputs: Any, output: Any) -> None:
+        output.last_hidden_state = output.last_hidden_state[rows, columns][None]
+
+    if attention := _last_attention(model):
+        return attention.register_forward_hook(after_attention)
+    return model.base_model.register_forward_hook(before_head)
+
+
+def _last_attention(model: Any) -> Any:
+    """None unless the model is laid out like BERT."""
+    config = model.config
+    if config.model_type in _FAMILIES and not config.is_decoder and not config.chunk_size_feed_forward:
+        return model.base_model.encoder.layer[-1].attention
+    return None
+
+
+def _attend_from_first_token(
+    attention: Any, hidden: Tensor, attention_mask: Tensor | None = None, **_: Any
+) -> tuple[Tensor, None]:
+    own, first = attention.self, hidden[:, :1]
+    query, key, value = (
+        projected.unflatten(-1, (own.num_attention_heads, -1)).transpose(1, 2)
+        for projected in (own.query(first), own.key(hidden), own.value(hidden))
+    )
+    mask = None if attention_mask is None else attention_mask[:, :, :1]
+    dropout = own.dropout.p if own.training else 0.0
+    attended = torch.nn.functional.scaled_dot_product_attention(query, key, value, mask, dropout)
+    return attention.output(attended.transpose(1, 2).flatten(2), first), None
