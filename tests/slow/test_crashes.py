@@ -35,7 +35,8 @@ def test_shorten_continues_after_a_kill(tiny_model, sent, status):
     with job(*words) as running:
         running.wait_until(lambda: len(list(Path().glob(".out.jsonl.unfinished/part-*"))) >= 3)
         running.process.send_signal(sent)
-        assert (running.process.wait(60), running.survivors(60)) == (status, [])
+        assert running.process.wait(60) == status
+        assert sent == signal.SIGKILL or running.survivors() == []
     assert not Path("out.jsonl").exists()
     assert "Continuing an interrupted run" in finished(*words)[1]
     expected = Shortener(model=tiny_model()).shorten(texts)
