@@ -22,6 +22,13 @@ def imdb_tenth(data: Path, work: Path) -> dict[str, Any]:
     return lengthwise("compare", "shortening", *files, "-o", work / "imdb-tenth", *SMALL_TRAINING, *variants)
 
 
+def imdb_tenth_timing(data: Path, work: Path) -> dict[str, Any]:
+    """One variant at a time, so that no run competes with another."""
+    variants = ["--method", "guided", "--control", "none", "--keep", 0.1, "--workers", 1, "--overwrite"]
+    files = imdb_files(data, work, 8000, 100, 100)
+    return lengthwise("compare", "shortening", *files, "-o", work / "imdb-timing", *SMALL_TRAINING, *variants)
+
+
 def on_fewer_rows(data: Path, work: Path, methods: str, keeps: str) -> dict[str, Any]:
     """One folder for all, so that the whole text is trained on once."""
     files = imdb_files(data, work, 4000, 200, 1500)
@@ -78,6 +85,7 @@ if __name__ == "__main__":
         __doc__,
         {
             "imdb_tenth": imdb_tenth,
+            "imdb_tenth_timing": imdb_tenth_timing,
             "imdb_curves": imdb_curves,
             "imdb_halves": imdb_halves,
             "imdb_bert_base_guided": imdb_bert_base_guided,
