@@ -107,6 +107,11 @@ def evaluate_source(
         rows = LabelledRows.gather([None, None, source], 0, progress, evaluation.tokenizer)
         by_length = choice.classifier(rows.histogram(TEST), evaluation.renamed)
         answers = _model_answers(rows, judged, half, resources, progress)
+    if by_length and choice.guesses_order:
+        progress.notice(
+            f"{by_length.labels[0]!r} is the shortest class in these rows. "
+            "If another was in the training rows, name it with --short-class."
+        )
 
     labels = sorted_labels({name for label, predicted, _ in answers for name in (label, predicted)})
     numbers = {label: number for number, label in enumerate(labels)}

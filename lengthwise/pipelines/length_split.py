@@ -38,6 +38,11 @@ class SplitChoice:
             raise UsageError(f"length_split is a number of tokens, or a list of them, not {length_split!r}.")
         return cls(list(map(int, splits)), label_name(short_class), saved)
 
+    @property
+    def guesses_order(self) -> bool:
+        """Whether the short class can only be taken from the rows at hand."""
+        return self.splits is not None and self.short_class is None and self.saved is None
+
     def tokenizer(self, at_hand: Tokenizer) -> Tokenizer:
         """The one whose tokens the splits count."""
         return self.saved.tokenizer(at_hand) if self.saved and self.splits is None else at_hand
@@ -65,9 +70,13 @@ class SplitChoice:
         if self.splits is None and rows.rebalanced:
             progress.notice(
                 "These rows were rebalanced, and their lengths before that are unknown. "
-                "For gap and reverse accuracy, give `evaluate` the audit's --length-split."
+                "For gap and reverse accuracy, give `evaluate` the audit's --length-split and --short-class."
             )
             return None
+        if rows.rebalanced and self.guesses_order:
+            raise UsageError(
+                "Rebalanced rows no longer show which class was the short one. Give --short-class."
+            )
         given = None if self.splits is None else self.classifier(histogram, {})
         return SavedSplit.of(given or LengthClassifier.fit(histogram), model, tokenizer)
 

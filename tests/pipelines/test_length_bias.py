@@ -150,6 +150,11 @@ def test_a_model_is_judged_by_the_split_from_before_the_remedy(cluster):
         assert (found["gap_accuracy"], found["reverse_accuracy"], found["gap_rows"]) == (1, 0, sum(gap))
 
 
+def test_a_split_for_rebalanced_rows_without_their_record_needs_its_short_class(cluster):
+    write_jsonl("in.jsonl", [row | {"source_row": at} for at, row in enumerate(unbiased_rows(80))])
+    assert "--short-class" in refusal("train", "in.jsonl", "-o", "model", *TINY, "--length-split", 19)
+
+
 def test_training_on_biased_rows_warns(cluster):
     with pytest.warns(UserWarning, match="'cooking' runs shorter than 'sport'"):
         result = pipelines.train(ray.data.from_items(biased_rows(100)), "model", model=BERT_TINY, epochs=1)
