@@ -1,11 +1,12 @@
 """Reviews lengthened a second by `mlm` on one core, against the fill-mask pipeline and nlpaug.
 
-All three make the same number of insertions in each review. nlpaug is measured if it is installed and runs.
+All three make the same number of insertions in each review. nlpaug is measured if it is installed.
 """
 
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 from common import arguments, pin_to_one_core, save, texts_of
@@ -21,16 +22,19 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def nlpaug_seconds(texts: list[str], insertions: list[int]) -> float:
+def time_nlpaug(texts: list[str], insertions: list[int]) -> dict[str, float]:
     from nlpaug.augmenter.word import ContextualWordEmbsAug
+    from transformers import RobertaTokenizer
 
+    RobertaTokenizer._convert_token_to_id = RobertaTokenizer.convert_tokens_to_ids  # gone in transformers 5
     augmenter = ContextualWordEmbsAug(MODEL, model_type="roberta", action="insert", aug_p=1)
     augmenter.augment("a short text to warm up")
-    spent = 0.0
+    started, added = time.perf_counter(), 0
     for text, count in zip(texts, insertions, strict=True):
-        augmenter.aug_min = augmenter.aug_max = count
-        spent += seconds(partial(augmenter.augment, text)) if count else 0
-    return spent
+        augmenter.aug_max = count
+        added += len(augmenter.augment(text)[0].split()) - len(text.split()) if count else 0
+    spent = time.perf_counter() - started
+    return {"reviews": len(texts), "seconds": spent, "asked_for": sum(insertions), "words_added": added}
 
 
 def main() -> None:
@@ -68,12 +72,9 @@ def main() -> None:
         "reviews_per_second": {"lengthwise": own, "pipeline_by_batch_size": by_size},
         "times_pipeline": own / max(by_size.values()),
     }
-    try:
-        spent = nlpaug_seconds(texts[:NLPAUG_REVIEWS], [len(own) for own in edits[:NLPAUG_REVIEWS]])
-        result["nlpaug"] = {"reviews": NLPAUG_REVIEWS, "reviews_per_second": NLPAUG_REVIEWS / spent}
-        result["times_nlpaug"] = spent / ours(NLPAUG_REVIEWS)
-    except (ImportError, AttributeError, TypeError) as error:
-        result["nlpaug"] = {"error": f"{type(error).__name__}: {error}"}
+    if find_spec("nlpaug"):
+        result["nlpaug"] = time_nlpaug(texts[:NLPAUG_REVIEWS], [len(own) for own in edits[:NLPAUG_REVIEWS]])
+        result["times_nlpaug"] = result["nlpaug"]["seconds"] / ours(NLPAUG_REVIEWS)
     save("fill_speed", result)
 
 
