@@ -110,8 +110,10 @@ def rebalance_corpus(
         numbered=True,
     )
     rows = run_to_output(corpus, job, output, resources, progress, "Rebalancing").totals["rows"]
-    written = replace(source, dataset=rows_of(Corpus.open(str(output.target))))
-    after = _stage(measure(written, plan.tokenizer, progress, rows, "Measuring the result")[0])
+    before = after = _stage(plan.histogram)
+    if plan.remedy != "none":
+        written = replace(source, dataset=rows_of(Corpus.open(str(output.target))))
+        after = _stage(measure(written, plan.tokenizer, progress, rows, "Measuring the result")[0])
     if plan.remedy != "none" and after["verdict"] in FLAGGED:
         cure = (
             "Try more --rounds with --replace, or --method windows."
@@ -126,7 +128,7 @@ def rebalance_corpus(
         "reason": plan.reason,
         "rows": rows,
         "overlap": after["overlap"],
-        "before": _stage(plan.histogram),
+        "before": before,
         "after": after,
     }
 
