@@ -9,10 +9,11 @@ from common import BERT_TINY, arguments, save
 
 from lengthwise import Shortener
 from lengthwise.core.training_settings import TrainSettings
-from lengthwise.methods.classifying.examples import Encoder, Examples
-from lengthwise.methods.classifying.loop import Training
+from lengthwise.methods.classifying.encoder import Encoder
 from lengthwise.methods.classifying.network import Network
 from lengthwise.methods.cutting.whole_words import POOLING
+from lengthwise.methods.learning.examples import Examples
+from lengthwise.methods.learning.loop import Training
 from lengthwise.methods.tokenizer import Tokenizer
 
 TRAINING_ROWS, VALIDATION_ROWS, KEEP, SEEDS = 4000, 3000, 0.1, (0, 1)

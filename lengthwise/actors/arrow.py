@@ -21,16 +21,6 @@ _FIRST_LENGTH = INTERNAL + "first_length"
 _TOKEN_COLUMNS = [INTERNAL + name for name in ("ids", "starts", "ends")]
 
 
-def text_columns(schema: pa.Schema) -> list[str]:
-    def holds_text(kind: pa.DataType) -> bool:
-        if pa.types.is_dictionary(kind):
-            return holds_text(kind.value_type)
-        return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-    found = [field.name for field in schema if holds_text(field.type)]
-    return found or [field.name for field in schema if pa.types.is_null(field.type)]
-
-
 def read_texts(table: pa.Table, columns: Columns) -> tuple[list[str | None], list[str | None] | None]:
     return table[columns.text].to_pylist(), None if columns.pair is None else table[columns.pair].to_pylist()
 

@@ -6,7 +6,8 @@ import pyarrow as pa
 from lengthwise.actors import arrow
 from lengthwise.actors.shortening import SCORES
 from lengthwise.core.columns import Columns
-from lengthwise.methods.classifying.examples import Encoder, Examples
+from lengthwise.methods.classifying.encoder import Encoder
+from lengthwise.methods.learning.examples import Examples
 from lengthwise.methods.model_inputs import Sequences
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.tokens import Ints, bounds_of
@@ -27,11 +28,12 @@ class Encode:
         return self.encoder.shortened(results, self.recipe, len(self.columns.sides))
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        sequences = self.sequences(table)
-        table = arrow.without_internal(table).append_column(
-            _INPUTS, arrow.lists(sequences.bounds, sequences.ids)
-        )
-        return table.append_column(_TYPES, arrow.lists(sequences.bounds, sequences.types))
+        return with_sequences(table, self.sequences(table))
+
+
+def with_sequences(table: pa.Table, sequences: Sequences) -> pa.Table:
+    table = arrow.without_internal(table).append_column(_INPUTS, arrow.lists(sequences.bounds, sequences.ids))
+    return table.append_column(_TYPES, arrow.lists(sequences.bounds, sequences.types))
 
 
 def stored_sequences(table: pa.Table) -> Sequences:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,10 @@ from lengthwise.actors.encoding import stored_examples
 from lengthwise.actors.process import limit_threads
 from lengthwise.core.errors import LengthwiseError
 from lengthwise.core.training_settings import TrainSettings
-from lengthwise.methods.classifying.examples import Examples, window_rows
-from lengthwise.methods.classifying.loop import Training
-from lengthwise.methods.classifying.metrics import confusion, summarise
-from lengthwise.methods.classifying.network import Network
+from lengthwise.methods.learning.examples import Examples, window_rows
+from lengthwise.methods.learning.learner import Learner
+from lengthwise.methods.learning.loop import Training
 from lengthwise.methods.model_files import quietly
-from lengthwise.methods.tokenizer import Tokenizer
 
 STATE_FILE, HISTORY_FILE, MODEL_FOLDER = "state.pt", "history.json", "model"
 
@@ -33,7 +31,7 @@ _NEWS_SECONDS = 0.5
 @dataclass(frozen=True)
 class TrainingJob:
     settings: TrainSettings
-    tokenizer: Tokenizer
+    load: Callable[[torch.device], Learner]
     labels: list[str]
     rows: dict[str, int]  # by the name of the dataset
     threads: int
@@ -53,9 +51,7 @@ class _Worker:
         limit_threads(job.threads)
         self.job, settings = job, job.settings
         device = get_device() if job.on_gpu else torch.device("cpu")
-        self.network = Network.untrained(
-            settings.model, job.labels, settings.seed, job.tokenizer, device, settings.half
-        )
+        self.network = job.load(device)
         self.training = Training(self.network, settings, job.rows["training"])
         self.history: dict[str, Any] = {"training_seconds": 0.0, "epochs": []}
         if checkpoint := ray.train.get_checkpoint():
@@ -97,15 +93,12 @@ class _Worker:
 
     def _judge(self, name: str) -> dict[str, Any]:
         self._tell(f"judging the {name} rows")
-        training, classes = self.training, len(self.job.labels)
-        counts, loss = np.zeros((classes, classes), np.int64), 0.0
-        for window in self._windows(name):
-            own = window.take(np.arange(training.rank, len(window), training.workers))
-            probabilities = self.network.probabilities(own.sequences)
-            counts += confusion(own.classes, probabilities.argmax(axis=1), classes)
-            loss -= float(np.log(probabilities[np.arange(len(own)), own.classes].clip(1e-12)).sum())
-        scores = summarise(training.summed(torch.from_numpy(counts)).numpy(), self.job.labels)
-        return scores | {"loss": training.summed(torch.tensor(loss)).item() / scores["rows"]}
+        training = self.training
+        tally = sum(
+            self.network.tally(window.take(np.arange(training.rank, len(window), training.workers)))
+            for window in self._windows(name)
+        )
+        return self.network.scores(training.summed(torch.as_tensor(tally)).numpy())
 
     def _agreed_digests(self) -> list[str]:
         """Workers that fail to share gradients raise no error by themselves: each just has its own model."""

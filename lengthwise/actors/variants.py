@@ -19,7 +19,8 @@ from lengthwise.actors.process import assigned_device, limit_threads
 from lengthwise.actors.shortening import SCORES, Score, Tokenize
 from lengthwise.core.columns import Columns
 from lengthwise.core.training_settings import TrainSettings
-from lengthwise.methods.classifying.examples import Encoder, Examples, window_rows
+from lengthwise.methods.classifying.encoder import Encoder
+from lengthwise.methods.learning.examples import Examples, window_rows
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.scoring.guide import ClassCounts, count_rows
 from lengthwise.methods.tokens import Mask
@@ -69,9 +70,9 @@ class VariantTrainer:
         return {"variant": variant.name, "seed": seed, "costs": costs, "outcomes": packed}
 
     def _transformer(self, variant: Variant, seed: int) -> tuple[dict[str, float], dict[str, Mask]]:
-        from lengthwise.methods.classifying.loop import Training
         from lengthwise.methods.classifying.network import Network
         from lengthwise.methods.devices import pick_device
+        from lengthwise.methods.learning.loop import Training
 
         trial, settings = self.trial, self.trial.settings.changed(seed=seed)
         device = pick_device(assigned_device())

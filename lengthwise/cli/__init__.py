@@ -10,16 +10,22 @@ from lengthwise.cli import (
     compare_remedies,
     compare_shortening,
     evaluate,
+    evaluate_generated,
+    generate,
+    inspect,
     predict,
     rebalance,
+    serve,
     shorten,
     skew,
+    submit,
     train,
+    train_generator,
 )
 from lengthwise.core.stored import package_version
 
 app = typer.Typer(
-    help="Shorten texts to the words that matter, train classifiers on them, and remove length bias, on Ray.",
+    help="Shorten texts to the words that matter, train on them, write new ones, and remove length bias.",
     epilog=shorten.EXAMPLES,
     no_args_is_help=True,
     add_completion=False,
@@ -27,12 +33,18 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(epilog=shorten.EXAMPLES)(shorten.shorten)
+app.command(epilog=inspect.EXAMPLES)(inspect.inspect)
 app.command(epilog=train.EXAMPLES)(train.train)
 app.command(epilog=predict.EXAMPLES)(predict.predict)
 app.command(epilog=evaluate.EXAMPLES)(evaluate.evaluate)
 app.command(epilog=audit.EXAMPLES)(audit.audit)
 app.command(epilog=skew.EXAMPLES)(skew.skew)
 app.command(epilog=rebalance.EXAMPLES)(rebalance.rebalance)
+app.command("train-generator", epilog=train_generator.EXAMPLES)(train_generator.train_generator)
+app.command(epilog=generate.EXAMPLES)(generate.generate)
+app.command(epilog=evaluate_generated.EXAMPLES)(evaluate_generated.evaluate_generated)
+app.command(epilog=serve.EXAMPLES)(serve.serve)
+app.command(epilog=submit.EXAMPLES)(submit.submit)
 
 compare = typer.Typer(help="Train variants side by side: one table and one plot.", no_args_is_help=True)
 compare.command(epilog=compare_shortening.EXAMPLES)(compare_shortening.shortening)

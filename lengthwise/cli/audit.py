@@ -1,3 +1,4 @@
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,6 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from lengthwise.cli import options as o
+from lengthwise.cli.reading_options import ReadFlags, reads_files
 
 EXAMPLES = o.examples(
     "audit train.csv",
@@ -16,7 +18,9 @@ EXAMPLES = o.examples(
 _BIAS_FOUND = 3
 
 
+@reads_files
 def audit(
+    reading: ReadFlags,
     source: o.Input,
     model: o.TokenizerModel = None,
     report: Annotated[
@@ -41,15 +45,16 @@ def audit(
 
     with running(address, quiet, verbose, as_json) as run:
         from lengthwise.cli.inputs import LabelledFiles
+        from lengthwise.core.locations import write_whole
         from lengthwise.core.remedy_settings import AuditSettings
-        from lengthwise.corpus.workspace import check_target, target_path, write_whole
+        from lengthwise.corpus.naming import Named
+        from lengthwise.corpus.workspace import check_target, target_path
         from lengthwise.methods.tokenizer import Tokenizer
         from lengthwise.pipelines.auditing import audit_source
-        from lengthwise.pipelines.labelled import Named
         from lengthwise.reports.lengths import audit_page
 
         settings = AuditSettings.of(model=model, seed=seed)
-        files = LabelledFiles([source], limit, Named(text_column, pair_column, label_column))
+        files = LabelledFiles(run, reading, [source], limit, Named(text_column, pair_column, label_column))
         if report is not None:
             check_target(target_path(report), files.paths, overwrite, lambda folder: False)
         run.progress.step("Loading the tokenizer")
@@ -65,7 +70,7 @@ def audit(
             "pair-column": pair_column,
             "label-column": label_column,
             "limit": limit,
-        }
+        } | {name.replace("_", "-"): value for name, value in reading.given.items()}
         run.result = found | {"next_command": _next_command(found["verdict"], source, given)}
         page = audit_page(run.result, histogram, settings.model)
         run.table, run.answer = page.table, page.verdict
@@ -77,13 +82,18 @@ def audit(
 
 
 def _next_command(verdict: str, source: str, given: Mapping[str, object]) -> str | None:
+    from lengthwise.corpus.formats import WRITERS
+
     if verdict == "too-few-rows":
         return None
     path = Path(source).absolute()
-    balanced = f"{path.stem}-rebalanced{path.suffix * path.is_file()}"
+    stem = re.sub(r"[^\w .-]", "", path.name.partition(".")[0]) or "rows"
+    balanced = f"{stem}-rebalanced{path.suffix if path.suffix.lower() in WRITERS else '.parquet'}"
     command, output = ("train", "model") if verdict == "ok" else ("rebalance", balanced)
-    options = [
-        word for name, value in given.items() if value is not None for word in (f"--{name}", str(value))
-    ]
+    options = [word for name, value in given.items() if value is not None for word in _flag(name, value)]
     names = ["./" * name.startswith("-") + name for name in (source, output)]
     return shlex.join(["lengthwise", command, names[0], "-o", names[1], *options])
+
+
+def _flag(name: str, value: object) -> list[str]:
+    return [f"--{'' if value else 'no-'}{name}"] if isinstance(value, bool) else [f"--{name}", str(value)]

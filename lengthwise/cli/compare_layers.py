@@ -3,6 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from lengthwise.cli import options as o
+from lengthwise.cli.reading_options import ReadFlags, reads_files
 
 EXAMPLES = o.examples(
     "compare layers train.csv --test test.csv -o layers",
@@ -10,7 +11,9 @@ EXAMPLES = o.examples(
 )
 
 
+@reads_files
 def layers(
+    reading: ReadFlags,
     source: o.Input,
     output: o.ComparisonOutput,
     test: o.Test = None,
@@ -52,15 +55,15 @@ def layers(
     with running(address, quiet, verbose, as_json) as run:
         from lengthwise.cli.inputs import LabelledFiles, parse_label_map
         from lengthwise.core.settings import Resources
+        from lengthwise.corpus.naming import Named
         from lengthwise.corpus.workspace import target_path
         from lengthwise.pipelines.comparing.folder import check_comparison_target
         from lengthwise.pipelines.comparing.layers import KEEPS, Plan, compare_sources
-        from lengthwise.pipelines.labelled import Named
         from lengthwise.reports.comparisons import layers_page
 
         resources = Resources.of(workers=workers, gpus_per_worker=gpus_per_worker)
         files = LabelledFiles(
-            [source, validation, test], limit, Named(text_column, pair_column, label_column)
+            run, reading, [source, validation, test], limit, Named(text_column, pair_column, label_column)
         )
         target = target_path(output)
         check_comparison_target(target, files.paths)

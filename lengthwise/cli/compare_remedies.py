@@ -3,6 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from lengthwise.cli import options as o
+from lengthwise.cli.reading_options import ReadFlags, reads_files
 
 EXAMPLES = o.examples(
     "compare remedies train.csv --test test.csv -o remedies",
@@ -10,7 +11,9 @@ EXAMPLES = o.examples(
 )
 
 
+@reads_files
 def remedies(
+    reading: ReadFlags,
     source: o.Input,
     output: o.ComparisonOutput,
     test: o.NeededTest,
@@ -58,10 +61,10 @@ def remedies(
     with running(address, quiet, verbose, as_json) as run:
         from lengthwise.cli.inputs import LabelledFiles
         from lengthwise.core.settings import Resources
+        from lengthwise.corpus.naming import Named
         from lengthwise.corpus.workspace import target_path
         from lengthwise.pipelines.comparing.folder import check_comparison_target
         from lengthwise.pipelines.comparing.remedies import METHODS, Contest, compare_sources
-        from lengthwise.pipelines.labelled import Named
         from lengthwise.pipelines.length_split import SplitChoice
         from lengthwise.pipelines.training import Trainee
         from lengthwise.reports.remedies import remedies_page
@@ -69,7 +72,7 @@ def remedies(
         resources = Resources.of(workers=workers, gpus_per_worker=gpus_per_worker)
         choice = SplitChoice.of(o.lengths(length_split), short_class)
         files = LabelledFiles(
-            [source, validation, test], limit, Named(text_column, pair_column, label_column)
+            run, reading, [source, validation, test], limit, Named(text_column, pair_column, label_column)
         )
         target = target_path(output)
         check_comparison_target(target, files.paths)

@@ -3,6 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from lengthwise.cli import options as o
+from lengthwise.cli.reading_options import ReadFlags, reads_files
 
 EXAMPLES = o.examples(
     "compare shortening train.csv --test test.csv -o comparison",
@@ -10,7 +11,9 @@ EXAMPLES = o.examples(
 )
 
 
+@reads_files
 def shortening(
+    reading: ReadFlags,
     source: o.Input,
     output: o.ComparisonOutput,
     test: o.NeededTest,
@@ -68,17 +71,18 @@ def shortening(
     with running(address, quiet, verbose, as_json) as run:
         from lengthwise.cli.inputs import LabelledFiles
         from lengthwise.core.settings import Resources
+        from lengthwise.corpus.naming import Named
         from lengthwise.corpus.workspace import target_path
         from lengthwise.pipelines.comparing.folder import check_comparison_target
         from lengthwise.pipelines.comparing.runs import seed_range
         from lengthwise.pipelines.comparing.shortening import CONTROLS, KEEPS, METHODS, Plan, compare_rows
-        from lengthwise.pipelines.labelled import LabelledRows, Named
+        from lengthwise.pipelines.labelled import LabelledRows
         from lengthwise.pipelines.training import Trainee
         from lengthwise.reports.comparisons import shortening_page
 
         resources = Resources.of(workers=workers, gpus_per_worker=gpus_per_worker)
         files = LabelledFiles(
-            [source, validation, test], limit, Named(text_column, pair_column, label_column)
+            run, reading, [source, validation, test], limit, Named(text_column, pair_column, label_column)
         )
         target = target_path(output)
         check_comparison_target(target, files.paths)

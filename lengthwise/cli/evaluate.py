@@ -3,6 +3,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lengthwise.cli import options as o
+from lengthwise.cli.reading_options import ReadFlags, reads_files
 from lengthwise.core.errors import UsageError
 
 EXAMPLES = o.examples(
@@ -13,7 +14,9 @@ EXAMPLES = o.examples(
 )
 
 
+@reads_files
 def evaluate(
+    reading: ReadFlags,
     names: Annotated[
         list[str],
         Argument(
@@ -52,8 +55,8 @@ def evaluate(
 
         from lengthwise.cli.inputs import LabelledFiles, parse_label_map
         from lengthwise.core.settings import Resources
+        from lengthwise.corpus.naming import Named
         from lengthwise.pipelines.evaluating import Evaluation, evaluate_source
-        from lengthwise.pipelines.labelled import Named
         from lengthwise.reports.evaluation import class_table, evaluation_lines
 
         resources = Resources.of(workers=workers, gpus_per_worker=gpus_per_worker)
@@ -67,7 +70,11 @@ def evaluate(
             short_class,
         )
         files = LabelledFiles(
-            [source], limit, Named(text_column, pair_column, label_column, prediction_column)
+            run,
+            reading.preferring("test"),
+            [source],
+            limit,
+            Named(text_column, pair_column, label_column, prediction_column),
         )
         evaluation.check_columns(files.first.schema.names)
         run.connect()

@@ -10,17 +10,18 @@ from lengthwise.core.errors import UsageError
 _COLUMNS, _RUNNING, _SHORTENING, _TRAINING = "Columns", "Running", "Shortening", "Training"
 _BIAS = "Length bias"
 
-Input = Annotated[
-    str, typer.Argument(metavar="IN", help="A .parquet, .csv, .tsv or .jsonl file, or a folder of them.")
-]
+_INPUT = typer.Argument(metavar="IN", help="A file, folder, pattern or URI, or hf:NAME. See `inspect`.")
+Input = Annotated[str, _INPUT]
+OptionalInput = Annotated[str | None, _INPUT]
 RowOutput = Annotated[
     str | None,
     Option(
-        "--output", "-o", metavar="OUT", help="A .parquet, .csv, .tsv or .jsonl file, or a folder for parts."
+        "--output", "-o", metavar="OUT", help="A .parquet, .csv, .tsv, .jsonl or .xlsx file, or a folder."
     ),
 ]
 
-TextColumn = Annotated[str | None, Option(help="The text. Found when obvious.", rich_help_panel=_COLUMNS)]
+KeywordsColumn = Annotated[str | None, Option(help="Each row's keywords.", rich_help_panel=_COLUMNS)]
+TextColumn = str | None  # `reads_files` describes it, and joins several
 PairColumn = Annotated[str | None, Option(help="The second text of a pair.", rich_help_panel=_COLUMNS)]
 LabelColumn = Annotated[str | None, Option(help="The label. Found when obvious.", rich_help_panel=_COLUMNS)]
 ColumnPrefix = Annotated[str, Option(help="Put before each added column's name.", rich_help_panel=_COLUMNS)]
@@ -112,6 +113,8 @@ Replace = Annotated[
     ),
 ]
 
+ModelOutput = Annotated[str, Option("--output", "-o", metavar="MODEL", help="The model's folder.")]
+CheckpointSteps = Annotated[int, Option(min=1, help="Steps between checkpoints.")]
 Test = Annotated[
     str | None, Option(metavar="FILE", help="Labelled rows to judge on, and never to choose by.")
 ]
@@ -199,7 +202,7 @@ def examples(*commands: str) -> str:
 def training_options(arguments: dict[str, Any]) -> dict[str, Any]:
     """Those of a command's arguments that say how to train. --paper implies its paper's preset."""
     names = "model epochs learning_rate batch_size weight_decay warmup max_length validation_share seed half"
-    preset = arguments["preset"] or ("imdb" if arguments.get("paper") else None)
+    preset = arguments.get("preset") or ("imdb" if arguments.get("paper") else None)
     return {"preset": preset} | {name: arguments[name] for name in names.split()}
 
 

@@ -1,4 +1,5 @@
 from lengthwise.cli import options as o
+from lengthwise.cli.reading_options import ReadFlags, reads_files
 from lengthwise.core.errors import UsageError
 
 EXAMPLES = o.examples(
@@ -7,7 +8,9 @@ EXAMPLES = o.examples(
 )
 
 
+@reads_files
 def predict(
+    reading: ReadFlags,
     model: o.Classifier,
     source: o.Input,
     output: o.RowOutput = None,
@@ -35,16 +38,16 @@ def predict(
 
         from lengthwise.cli.inputs import open_corpus, parse_label_map
         from lengthwise.core.settings import Resources
+        from lengthwise.corpus.naming import Named
         from lengthwise.corpus.writer import Output
         from lengthwise.methods.classifying.description import Description
         from lengthwise.pipelines.chunked import run_to_output
-        from lengthwise.pipelines.labelled import Named
         from lengthwise.pipelines.predicting import predict_job
 
         resources = Resources.of(workers=workers, gpus_per_worker=gpus_per_worker)
-        corpus = open_corpus(source, limit)
-        columns = Named(text_column, pair_column).texts_in(corpus.schema)
-        target = Output(output, [corpus.path, *corpus.files], overwrite)
+        corpus = open_corpus(run, reading, source, limit)
+        columns = Named(text_column, pair_column).completed(corpus, run.progress).texts_in(corpus.schema)
+        target = Output(output, corpus.paths, overwrite)
         run.progress.step("Loading the model")
         description = Description.load(model, whole_text, parse_label_map(label_map))
         job = predict_job(corpus.schema, description, columns, column_prefix, half)

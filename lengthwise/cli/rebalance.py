@@ -3,6 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from lengthwise.cli import options as o
+from lengthwise.cli.reading_options import ReadFlags, reads_files
 from lengthwise.core.errors import UsageError
 
 EXAMPLES = o.examples(
@@ -12,7 +13,9 @@ EXAMPLES = o.examples(
 )
 
 
+@reads_files
 def rebalance(
+    reading: ReadFlags,
     source: o.Input,
     output: o.RowOutput = None,
     method: Annotated[
@@ -60,11 +63,11 @@ def rebalance(
         from lengthwise.cli.inputs import LabelledFiles
         from lengthwise.core.remedy_settings import RebalanceSettings
         from lengthwise.core.settings import Resources
+        from lengthwise.corpus.naming import Named
         from lengthwise.corpus.writer import Output
         from lengthwise.methods.remedies.plan import Plan, filling_tokenizer
         from lengthwise.methods.tokenizer import Tokenizer
         from lengthwise.pipelines.auditing import measure_labelled
-        from lengthwise.pipelines.labelled import Named
         from lengthwise.pipelines.rebalancing import check_added_columns, rebalance_corpus
         from lengthwise.reports.lengths import before_and_after
 
@@ -78,7 +81,7 @@ def rebalance(
             half=half,
         )
         resources = Resources.of(workers=workers, gpus_per_worker=gpus_per_worker)
-        files = LabelledFiles([source], limit, Named(text_column, pair_column, label_column))
+        files = LabelledFiles(run, reading, [source], limit, Named(text_column, pair_column, label_column))
         check_added_columns(files.first.schema, column_prefix)
         target = Output(output, files.paths, overwrite)
         run.progress.step("Loading the model")

@@ -9,15 +9,18 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from lengthwise.core.errors import LengthwiseError, first_line
 from lengthwise.core.progress import Progress
-from lengthwise.reports.page import Page
 from lengthwise.reports.terminal import TerminalProgress, WarningsOnly, console, print_table, printable
 from lengthwise.runtime.start import connect, disconnect
+
+if TYPE_CHECKING:
+    from lengthwise.reports.page import Page
 
 _INTERRUPTED = 130
 
@@ -34,13 +37,15 @@ class Run:
     summary: list[str] = field(default_factory=list)
     answer: list[str] = field(default_factory=list)  # shown even under --quiet
     status: int = 0
+    bad_rows: list[Any] = field(default_factory=list)
+    bad_rows_file: Path | None = None
 
     def connect(self) -> None:
         self.progress.step("Starting Ray")
         connect(self.address, verbose=self.verbose)
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray puts its own there, which aborts
 
-    def show_comparison(self, page: Page, output: str) -> None:
+    def show_comparison(self, page: "Page", output: str) -> None:
         self.table, self.answer = page.table, page.verdict
         self.summary = [f"Wrote results.json, plot.png and report.html to {output}"]
 
@@ -71,7 +76,8 @@ def running(address: str | None, quiet: bool, verbose: bool, as_json: bool) -> I
 
 def _show(run: Run, quiet: bool, as_json: bool) -> None:
     if as_json:
-        print(json.dumps(run.result))
+        skipped = {"skipped_rows": len(run.bad_rows), "bad_rows_file": str(run.bad_rows_file)}
+        print(json.dumps(run.result | (skipped if run.bad_rows else {})))
         return
     if run.table and not quiet:
         print_table(run.table[0], run.table[1:])

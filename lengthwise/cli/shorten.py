@@ -1,10 +1,10 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Option
 
 from lengthwise.cli import options as o
+from lengthwise.cli.reading_options import ReadFlags, reads_files
 from lengthwise.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -19,11 +19,10 @@ EXAMPLES = o.examples(
 )
 
 
+@reads_files
 def shorten(
-    source: Annotated[
-        str | None,
-        typer.Argument(metavar="IN", help="A .parquet, .csv, .tsv or .jsonl file, or a folder of them."),
-    ] = None,
+    reading: ReadFlags,
+    source: o.OptionalInput = None,
     output: o.RowOutput = None,
     text: Annotated[str | None, Option(help="Shorten this one text, without Ray.")] = None,
     method: Annotated[
@@ -67,24 +66,23 @@ def shorten(
         if (text is None) == (source is None) or (source is None) != (output is None):
             raise UsageError('Give a file and where to write it (IN -o OUT), or else one --text "...".')
 
-        from lengthwise.actors.arrow import text_columns
         from lengthwise.cli.inputs import open_corpus
         from lengthwise.cli.shortener_options import check_shortener_target, recipe_from
-        from lengthwise.core.columns import Columns, find_texts
+        from lengthwise.core.columns import Columns
         from lengthwise.core.settings import Resources
-        from lengthwise.corpus.reader import Corpus
+        from lengthwise.corpus.naming import Named, respelled
         from lengthwise.corpus.writer import Output
 
         resources = Resources.of(workers=workers, gpus_per_worker=gpus_per_worker)
         shortener_folder = check_shortener_target(save_shortener, overwrite)
-        fitting = None if fit_on is None else Corpus.open(fit_on)
+        fitting = None if fit_on is None else open_corpus(run, reading.for_split("train"), fit_on)
         columns = Columns("text")
         if source is not None and output is not None:
-            corpus = open_corpus(source, limit)
-            columns = find_texts(corpus.schema.names, text_columns(corpus.schema), text_column, pair_column)
-            target = Output(
-                output, [corpus.path, *corpus.files, *(fitting.files if fitting else [])], overwrite
+            corpus = open_corpus(run, reading, source, limit)
+            columns = (
+                Named(text_column, pair_column).completed(corpus, run.progress).any_texts_in(corpus.schema)
             )
+            target = Output(output, corpus.paths + (fitting.paths if fitting else []), overwrite)
             run.progress.step("Loading the model")
         recipe = recipe_from(
             saved,
@@ -100,10 +98,14 @@ def shorten(
             half=half,
         )
         if fitting is not None:
-            from lengthwise.pipelines.shortening import fit_guide, fitting_columns
+            from lengthwise.pipelines.shortening import fit_guide, fitting_columns, fitting_names
             from lengthwise.pipelines.sources import rows_of
 
-            labelled = fitting_columns(fitting.schema, columns, label_column)
+            named = fitting_names(fitting.schema, columns, label_column)
+            labelled = fitting_columns(
+                fitting.schema, named.completed(fitting, run.progress, with_label=True)
+            )
+            (fitting,) = respelled([(fitting, str(labelled.label))], run.progress)
             run.connect()
             recipe = fit_guide(recipe, rows_of(fitting), labelled, run.progress, fitting.rows)
 

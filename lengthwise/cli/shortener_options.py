@@ -14,7 +14,7 @@ def recipe_from(saved: str | None, keep: float | None, max_tokens: int | None, *
     given = {name: value for name, value in options.items() if value is not None and value is not False}
     if saved is None:
         return Recipe.prepare(ShortenSettings.of(keep=keep, max_tokens=max_tokens, **given))
-    recipe = Recipe.load(Path(saved).expanduser(), keep, max_tokens)
+    recipe = Recipe.load(saved, keep, max_tokens)
     asked = recipe.settings.changed(**given)
     if changed := [name for name in given if getattr(asked, name) != getattr(recipe.settings, name)]:
         raise UsageError(

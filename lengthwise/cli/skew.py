@@ -3,6 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from lengthwise.cli import options as o
+from lengthwise.cli.reading_options import ReadFlags, reads_files
 from lengthwise.core.errors import UsageError
 
 EXAMPLES = o.examples(
@@ -13,7 +14,9 @@ EXAMPLES = o.examples(
 _OFF_TARGET = 0.03
 
 
+@reads_files
 def skew(
+    reading: ReadFlags,
     source: o.Input,
     output: o.RowOutput = None,
     overlap: Annotated[float | None, Option(help="The overlap to aim for, from 0 to 1.")] = None,
@@ -41,15 +44,15 @@ def skew(
         from lengthwise.cli.inputs import LabelledFiles
         from lengthwise.core.remedy_settings import SkewSettings
         from lengthwise.core.settings import Resources
+        from lengthwise.corpus.naming import Named
         from lengthwise.corpus.writer import Output
         from lengthwise.methods.tokenizer import Tokenizer
-        from lengthwise.pipelines.labelled import Named
         from lengthwise.pipelines.skewing import skew_corpus
         from lengthwise.reports.lengths import before_and_after
 
         settings = SkewSettings.of(overlap=overlap, lower=lower, upper=upper, model=model)
         resources = Resources.of(workers=workers)
-        files = LabelledFiles([source], limit, Named(text_column, pair_column, label_column))
+        files = LabelledFiles(run, reading, [source], limit, Named(text_column, pair_column, label_column))
         target = Output(output, files.paths, overwrite)
         run.progress.step("Loading the tokenizer")
         tokenizer = Tokenizer.load(settings.model)

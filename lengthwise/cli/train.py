@@ -3,6 +3,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from lengthwise.cli import options as o
+from lengthwise.cli.reading_options import ReadFlags, reads_files
 from lengthwise.core.errors import UsageError
 from lengthwise.reports.figures import with_interval
 
@@ -13,15 +14,17 @@ EXAMPLES = o.examples(
 )
 
 
+@reads_files
 def train(
+    reading: ReadFlags,
     source: o.Input,
-    output: Annotated[str, Option("--output", "-o", metavar="MODEL", help="The model's folder.")],
+    output: o.ModelOutput,
     test: o.Test = None,
     validation: o.Validation = None,
     shorten: Annotated[
         str | None, Option(metavar="METHOD", help="Train on text shortened by this method; see `shorten`.")
     ] = None,
-    checkpoint_steps: Annotated[int, Option(min=1, help="Steps between checkpoints.")] = 500,
+    checkpoint_steps: o.CheckpointSteps = 500,
     model: o.Model = None,
     preset: o.Preset = None,
     epochs: o.Epochs = None,
@@ -67,19 +70,20 @@ def train(
         from lengthwise.cli.inputs import LabelledFiles
         from lengthwise.cli.shortener_options import recipe_from
         from lengthwise.core.settings import Resources
+        from lengthwise.corpus.naming import Named
         from lengthwise.corpus.workspace import target_path
-        from lengthwise.pipelines.labelled import Named
         from lengthwise.pipelines.length_split import SplitChoice
         from lengthwise.pipelines.model_folder import check_model_target
+        from lengthwise.pipelines.rebalancing import split_before_remedy
         from lengthwise.pipelines.training import Trainee, train_rows
 
         resources = Resources.of(workers=workers, gpus_per_worker=gpus_per_worker)
         files = LabelledFiles(
-            [source, validation, test], limit, Named(text_column, pair_column, label_column)
+            run, reading, [source, validation, test], limit, Named(text_column, pair_column, label_column)
         )
-        choice = SplitChoice.of(o.lengths(length_split), short_class, files.saved_split())
+        choice = SplitChoice.of(o.lengths(length_split), short_class, split_before_remedy(files.first))
         target = target_path(output)
-        check_model_target(target, files.paths, overwrite)
+        check_model_target(target, "classifier", files.paths, overwrite)
         run.progress.step("Loading the model")
         trainee = Trainee.prepare(**training)
         recipe = None

@@ -14,6 +14,12 @@ _PAIR_NAMES = [
     ("text", "text_pair"),
 ]
 _LABEL_NAMES = {"label", "labels", "class", "category", "sentiment", "target"}
+_OTHER_NAMES = {"id", "idx", "index", "title", "rating", "score", "keywords", "short_text", "generated_text"}
+_USUAL_NAMES = _TEXT_NAMES | _LABEL_NAMES | _OTHER_NAMES | {name for pair in _PAIR_NAMES for name in pair}
+
+
+class UnclearColumn(UsageError):
+    """The names don't tell which column is meant."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +35,10 @@ class Columns:
 
 def find_texts(names: Sequence[str], strings: Sequence[str], text: str | None, pair: str | None) -> Columns:
     """Check the named columns, or find them when obvious. `strings` are the columns that hold text."""
-    for option, given in (("--text-column", text), ("--pair-column", pair)):
-        if given is not None and require(names, given, option) not in strings:
+    text = None if text is None else require(names, text, "--text-column")
+    pair = None if pair is None else require(names, pair, "--pair-column")
+    for given in (text, pair):
+        if given is not None and given not in strings:
             raise UsageError(f"Column {given!r} does not hold text. Columns that do: {listed(strings)}.")
     if text is not None:
         if text == pair:
@@ -46,25 +54,51 @@ def find_texts(names: Sequence[str], strings: Sequence[str], text: str | None, p
     for found in ([name for name in known if _plain(name) == "text"], known, candidates):
         if len(found) == 1:
             return Columns(found[0], pair)
-    raise UsageError(f"Which column holds the text? Name it with --text-column. Columns: {listed(names)}.")
+    raise UnclearColumn(f"Which column holds the text? Name it with --text-column. Columns: {listed(names)}.")
 
 
 def find_label(names: Sequence[str], texts: Columns, label: str | None) -> Columns:
     if label is not None:
-        if require(names, label, "--label-column") in texts.sides:
+        if (label := require(names, label, "--label-column")) in texts.sides:
             raise UsageError(f"Column {label!r} can't be both the text and the label.")
         return Columns(texts.text, texts.pair, label)
     known = [name for name in names if name not in texts.sides and _plain(name) in _LABEL_NAMES]
     for found in ([name for name in known if _plain(name) == "label"], known):
         if len(found) == 1:
             return Columns(texts.text, texts.pair, found[0])
-    raise UsageError(f"Which column holds the label? Name it with --label-column. Columns: {listed(names)}.")
+    raise UnclearColumn(
+        f"Which column holds the label? Name it with --label-column. Columns: {listed(names)}."
+    )
+
+
+def find_column(names: Sequence[str], given: str) -> str | None:
+    """By its name, in any case and spacing that fits only one, or else by its number from 1."""
+    for found in (
+        [name for name in names if name == given],
+        [n for n in names if _plain(n) == _plain(given)],
+    ):
+        if len(found) == 1:
+            return found[0]
+    if not given.isdecimal():
+        return None
+    if f"column_{given}" in names:  # an empty column before it is left out, and keeps its number
+        return f"column_{given}"
+    return names[int(given) - 1] if 0 < int(given) <= len(names) else None
 
 
 def require(names: Sequence[str], name: str, option: str) -> str:
-    if name not in names:
-        raise UsageError(f"There is no column {name!r} ({option}). Columns: {listed(names)}.")
-    return name
+    if (found := find_column(names, name)) is None:
+        numbers = " Their numbers start at 1." * name.isdecimal()
+        raise UsageError(f"There is no column {name!r} ({option}). Columns: {listed(names)}.{numbers}")
+    return found
+
+
+def is_usual_name(name: str) -> bool:
+    return len(name) < 40 and _plain(name) in _USUAL_NAMES
+
+
+def names_label(name: str) -> bool:
+    return _plain(name) in _LABEL_NAMES
 
 
 def refuse_clashes(names: Sequence[str], added: Iterable[str]) -> None:
@@ -82,7 +116,7 @@ def listed(names: Iterable[object], most: int = 30) -> str:
 
 
 def _plain(name: str) -> str:
-    return name.strip().lower()
+    return "_".join(name.lower().split())
 
 
 def origin_column(names: Sequence[str]) -> str | None:

@@ -1,8 +1,11 @@
 """Labels go by name, so that the 1 of a Parquet file is the "1" of a CSV file."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 
 MOST_CLASSES = 5000  # more than this, and the column is no label
+
+_WHOLE_DECIMAL = re.compile(r"(-?\d+)[.,]0{1,2}")
 
 
 def label_name(value: object) -> str | None:
@@ -11,7 +14,8 @@ def label_name(value: object) -> str | None:
         return None
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return str(value).strip() or None
+    name = str(value).strip()
+    return whole[1] if (whole := _WHOLE_DECIMAL.fullmatch(name)) else name or None
 
 
 def sorted_labels(names: Iterable[str]) -> list[str]:

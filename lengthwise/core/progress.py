@@ -12,6 +12,9 @@ class Progress:
     def advance(self, amount: int, detail: str = "") -> None:
         """More of the step is done."""
 
+    def end(self) -> None:
+        """The last step is over, and something else will write to the terminal."""
+
     def notice(self, message: str) -> None:
         """Something that the user should know, though the job goes on."""
 

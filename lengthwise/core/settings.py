@@ -12,6 +12,8 @@ BERT_BASE = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_KEEP = 0.5
 
+_SHARES = {"keep", "validation_share", "overlap", "blank_labels", "top_p"}
+
 Method = Literal["attention", "guided", "similarity", "head", "head-tail", "random"]
 
 
@@ -47,7 +49,7 @@ def _explain(problem: Any) -> str:
     if problem["type"] == "value_error":
         return str(problem["ctx"]["error"])
     name = str(problem["loc"][0])
-    hint = " It is a share: write 0.1 for 10%." if name in ("keep", "validation_share", "overlap") else ""
+    hint = " It is a share: write 0.1 for 10%." * (name in _SHARES)
     return f"{problem['msg'].replace('Input', name, 1)}, not {problem['input']!r}.{hint}"
 
 

@@ -6,9 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from lengthwise.core.errors import UsageError
+from lengthwise.core.locations import write_whole
 
 # Raise a version only together with a migration in `read_record`, and a test that opens the old one.
-FORMAT_VERSIONS = {"output": 1, "shortener": 1, "classifier": 1, "training-run": 1, "comparison": 1}
+FORMAT_VERSIONS = {
+    "output": 1,
+    "shortener": 1,
+    "classifier": 1,
+    "generator": 1,
+    "training-run": 1,
+    "comparison": 1,
+    "rating-key": 1,
+}
+
+RECORD_FILE = "lengthwise.json"  # in a model's folder
 
 
 def package_version() -> str:
@@ -25,9 +36,7 @@ def write_record(path: Path, kind: str, content: dict[str, Any]) -> None:
         "format_version": FORMAT_VERSIONS[kind],
         "lengthwise_version": package_version(),
     }
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(json.dumps(header | content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    draft.replace(path)
+    write_whole(path, json.dumps(header | content, indent=2, ensure_ascii=False) + "\n")
 
 
 def read_record(path: Path, kind: str) -> dict[str, Any]:

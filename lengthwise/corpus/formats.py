@@ -1,35 +1,97 @@
-"""The file formats, by the ending of a name."""
+"""The file formats: which one an input has, and which ones can be written."""
 
+import json
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
+from lengthwise.core.errors import UsageError
+from lengthwise.core.reading_settings import NO_MARK, ReadSettings
 from lengthwise.corpus.delimited import DelimitedFile, write_delimited
+from lengthwise.corpus.dialects import Dialect, shape
+from lengthwise.corpus.json_arrays import WRAPPED, JsonArrayFile
 from lengthwise.corpus.json_lines import JsonLinesFile, write_json_lines
 from lengthwise.corpus.parquet import ParquetFile, write_parquet
-from lengthwise.corpus.pieces import SurveyedFile
+from lengthwise.corpus.pieces import TableFile
+from lengthwise.corpus.plain_text import FASTTEXT_LABEL, FastTextFile, LinesFile
+from lengthwise.corpus.spreadsheet import SheetFile, write_workbook
+from lengthwise.corpus.text_source import TextSource
 
-
-@dataclass(frozen=True)
-class Format:
-    open: Callable[[Path], SurveyedFile]
-    write: Callable[[Path, pa.Schema, Iterable[pa.Table]], None]
-
-
-_JSON_LINES = Format(JsonLinesFile, write_json_lines)
-
-FORMATS = {
-    ".parquet": Format(ParquetFile, write_parquet),
-    ".csv": Format(partial(DelimitedFile, delimiter=","), partial(write_delimited, delimiter=",")),
-    ".tsv": Format(partial(DelimitedFile, delimiter="\t"), partial(write_delimited, delimiter="\t")),
-    ".jsonl": _JSON_LINES,
-    ".ndjson": _JSON_LINES,
+# A writer may give back something that the user should know.
+WRITERS: dict[str, Callable[[Path, pa.Schema, Iterable[pa.Table]], str | None]] = {
+    ".parquet": write_parquet,
+    ".csv": partial(write_delimited, delimiter=","),
+    ".tsv": partial(write_delimited, delimiter="\t"),
+    ".jsonl": write_json_lines,
+    ".ndjson": write_json_lines,
+    ".xlsx": write_workbook,
 }
-ENDINGS = ".parquet, .csv, .tsv or .jsonl"
+WRITTEN_ENDINGS = ".parquet, .csv, .tsv, .jsonl or .xlsx"
+
+TEXT = "text"  # its content tells the rest
+COMPRESSED_ENDINGS = {".gz", ".gzip", ".bz2", ".zst", ".zstd"}
+BY_ENDING = {
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".csv", ".psv"), "csv"),
+    **dict.fromkeys((".tsv", ".tab"), "tsv"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
+    ".json": "json",
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "xlsx"),
+    **dict.fromkeys((".txt", ".text", ".ft", ".train", ".test", ".valid"), TEXT),
+}
 
 
-def format_of(path: Path) -> Format | None:
-    return FORMATS.get(path.suffix.lower())
+def format_by_name(name: str) -> str | None:
+    path = Path(name.lower())
+    return BY_ENDING.get((path.with_suffix("") if path.suffix in COMPRESSED_ENDINGS else path).suffix)
+
+
+def open_file(path: Path, settings: ReadSettings) -> TableFile:
+    name = settings.format or format_by_name(path.name)
+    if name is None and path.suffix.lower() not in ("", *COMPRESSED_ENDINGS):
+        raise UsageError(
+            f"The format of {path} is unknown. Its name should end in .parquet, .csv, .tsv, .jsonl, .json, "
+            ".xlsx or .txt. Or say what it is with --format."
+        )
+    if name == "parquet":
+        return ParquetFile(path)
+    if name == "xlsx":
+        return SheetFile(path, settings)
+    source = TextSource.open(path, settings.encoding)
+    if name in (None, TEXT):
+        name = _format_of_text(source, settings)
+    if name in ("json", "jsonl"):
+        return (JsonLinesFile if _has_json_lines(source, name) else JsonArrayFile)(source)
+    if name in ("csv", "tsv"):
+        return DelimitedFile(source, settings, "," if name == "csv" else "\t")
+    return (FastTextFile if name == "fasttext" else LinesFile)(source)
+
+
+def _format_of_text(source: TextSource, settings: ReadSettings) -> str:
+    if settings.delimiter or settings.header:
+        return "csv"
+    start = source.start()
+    if start.startswith(("{", "[")) and start[1:].lstrip()[:1] in ("{", '"') and '":' in start:
+        return "json"
+    sample = [line for line in source.sample() if line.strip()]
+    if sum(FASTTEXT_LABEL in line for line in sample) > len(sample) / 2:
+        return "fasttext"
+    if any(shape(Dialect(mark), sample)[0] and shape(Dialect(mark), sample)[1] > 0.6 for mark in ",;|\t"):
+        return "csv"
+    return "tsv" if shape(Dialect("\t", NO_MARK), sample)[1] >= 0.9 else "lines"
+
+
+def _has_json_lines(source: TextSource, by_name: str) -> bool:
+    start = source.start()
+    first, more, _ = start.partition("\n")
+    if first.strip() in ("{", "[") or (start.startswith("[") and start[1:].lstrip()[:1] in ("{", '"', "]")):
+        return False
+    if by_name == "jsonl":
+        return True
+    try:
+        json.loads(first)
+    except (ValueError, RecursionError):
+        return False
+    return bool(more and start[len(first) :].strip()) or not WRAPPED.match(first)

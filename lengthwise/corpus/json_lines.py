@@ -5,41 +5,40 @@ import json
 import math
 from collections.abc import Iterable, Iterator
 from datetime import date, time
-from itertools import islice
+from functools import reduce
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from lengthwise.corpus.pieces import ChunkSize, Lines, Piece, pieces_of_lines
+from lengthwise.core.reading_settings import MOST_CHARACTERS
+from lengthwise.corpus.pieces import overlong
+from lengthwise.corpus.text_source import LineFile, TextFile, TextSource
 
 # For values that no one Arrow type holds, such as numbers mixed with strings. They travel as JSON text.
 MIXED = pa.json_()
 
+_DECODER = json.JSONDecoder(strict=False)  # people leave tabs in strings
 _SCALARS = {str: pa.string(), bool: pa.bool_(), float: pa.float64(), type(None): pa.null()}
 
 
-class JsonLinesFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.schema = pa.schema([])
+class JsonFile(TextFile):
+    """Its columns' types are learnt from all of its objects."""
 
-    def survey(self, size: ChunkSize, limit: int | None) -> list[Piece]:
-        lines = Lines(self.path)
-        types: dict[str, pa.DataType] = {}
+    def __init__(self, source: TextSource) -> None:
+        super().__init__(source)
+        self.types: dict[str, pa.DataType] = {}
 
-        def typed() -> Iterator[None]:
-            for record in _records(lines):
-                for name, value in record.items():
-                    types[name] = common_type(types.get(name, pa.null()), _type_of(value))
-                yield
+    def learn(self, records: list[dict[str, Any]]) -> None:
+        for name in dict.fromkeys(chain.from_iterable(records)):
+            values = [record.get(name) for record in records]
+            if set(map(type, values)) <= _SCALARS.keys():  # one of each kind tells all
+                values = list({type(value): value for value in values}.values())
+            self.types[name] = reduce(common_type, map(_type_of, values), self.types.get(name, pa.null()))
+        self.schema = pa.schema(self.types)
 
-        pieces = pieces_of_lines(lines, typed(), size, limit)
-        self.schema = pa.schema(types)
-        return pieces
-
-    def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
-        records = list(islice(_records(Lines(self.path, piece.start)), sum(piece.chunk_rows)))
+    def table(self, records: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
         columns = []
         for field in schema:
             values = [record.get(field.name) for record in records]
@@ -48,24 +47,31 @@ class JsonLinesFile:
                     None if value is None else json.dumps(value, ensure_ascii=False) for value in values
                 ]
             columns.append(pa.array(values, field.type))
-        yield pa.table(columns, schema=schema)
+        return pa.table(columns, schema=schema)
 
 
-def _records(lines: Lines) -> Iterator[dict[str, Any]]:
-    for line in lines:
-        if not line.strip():
-            continue
+class JsonLinesFile(JsonFile, LineFile):
+    format = "jsonl"
+
+    def parse(self, line: str) -> dict[str, Any] | str:
         try:
-            record = json.loads(line)
-            if "\\ud" in line or "\\uD" in line:
-                json.dumps(record, ensure_ascii=False).encode()
+            return as_record(_DECODER.decode(line), line)
+        except (ValueError, RecursionError) as error:
+            return (
+                f"not valid JSON ({getattr(error, 'msg', 'too large')}). Each line must be one JSON object."
+            )
+
+
+def as_record(value: object, written: str) -> dict[str, Any] | str:
+    """The row, or what is wrong with it."""
+    if not isinstance(value, dict):
+        return 'each row must be one JSON object, such as {"text": "..."}.'
+    if "\\ud" in written or "\\uD" in written:
+        try:
+            json.dumps(value, ensure_ascii=False).encode()
         except UnicodeEncodeError:
-            raise lines.error("a string holds half of a surrogate pair. Remove that \\u escape.") from None
-        except json.JSONDecodeError as error:
-            raise lines.error(f"not valid JSON ({error.msg}). Each line must be one JSON object.") from None
-        if not isinstance(record, dict):
-            raise lines.error('each line must be one JSON object, such as {"text": "..."}.')
-        yield record
+            return "a string holds half of a surrogate pair. Remove that \\u escape."
+    return (len(written) > MOST_CHARACTERS and overlong(value.values())) or value
 
 
 def _type_of(value: object) -> pa.DataType:
@@ -117,14 +123,19 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def write_json_lines(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+def json_lines(table: pa.Table) -> Iterator[str]:
     encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=to_json).encode
+    names = table.column_names
+    for values in zip(*map(json_values, table.columns), strict=True):
+        record = dict(zip(names, values, strict=True))
+        try:
+            line = encode(record)
+        except ValueError:  # JSON has no NaN
+            line = encode(_finite(record))
+        yield line + "\n"
+
+
+def write_json_lines(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         for table in tables:
-            for values in zip(*map(json_values, table.columns), strict=True):
-                record = dict(zip(schema.names, values, strict=True))
-                try:
-                    line = encode(record)
-                except ValueError:  # JSON has no NaN
-                    line = encode(_finite(record))
-                file.write(line + "\n")
+            file.writelines(json_lines(table))

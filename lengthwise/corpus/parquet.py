@@ -1,56 +1,47 @@
 """Parquet. Columns keep their types."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lengthwise.core.errors import UsageError, first_line
-from lengthwise.corpus.pieces import ChunkSize, Piece
+from lengthwise.corpus.typed_tables import TypedFile
 
 _ROW_GROUP_BYTES = 32 * 2**20
 
 
-class ParquetFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.schema = pa.schema([])
+class ParquetFile(TypedFile):
+    format = "parquet"
 
-    def survey(self, size: ChunkSize, limit: int | None) -> list[Piece]:
+    def stretches(self) -> list[tuple[int, float]]:
         with self._open() as file:
-            self.schema, metadata = file.schema_arrow, file.metadata
-        pieces, left = [], metadata.num_rows if limit is None else limit
-        for number in range(metadata.num_row_groups):
-            group = metadata.row_group(number)
-            if rows := min(group.num_rows, left):
-                step = max(1, min(size.rows, size.bytes * group.num_rows // max(1, group.total_byte_size)))
-                pieces.append(Piece(number, tuple(min(step, rows - at) for at in range(0, rows, step))))
-                left -= rows
-        return pieces
+            self.describe(file.schema_arrow)
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            return [(group.num_rows, group.total_byte_size / max(1, group.num_rows)) for group in groups]
 
-    def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
+    def batches(self, stretch: int, rows: int, columns: list[str]) -> Iterator[pa.Table]:
         with self._open() as file:
-            batches = file.iter_batches(piece.chunk_rows[0], row_groups=[piece.start], use_threads=False)
-            waiting = self.schema.empty_table()
             try:
-                for rows in piece.chunk_rows:
-                    while len(waiting) < rows:
-                        waiting = pa.concat_tables([waiting, pa.Table.from_batches([next(batches)])])
-                    yield waiting[:rows].select(schema.names).cast(schema)
-                    waiting = waiting[rows:]
+                for batch in file.iter_batches(rows, [stretch], columns, use_threads=False):
+                    yield pa.Table.from_batches([batch])
             except (pa.ArrowInvalid, OSError) as error:
                 raise UsageError(f"{self.path} is damaged: {first_line(error)}") from None
 
-    def _open(self) -> pq.ParquetFile:
-        try:
-            return pq.ParquetFile(self.path, buffer_size=2**20, pre_buffer=False)
-        except pa.ArrowInvalid as error:
-            raise UsageError(f"{self.path} is not a whole Parquet file: {first_line(error)}") from None
+    @contextmanager
+    def _open(self) -> Iterator[pq.ParquetFile]:
+        with self.path.open("rb") as opened:
+            try:
+                file = pq.ParquetFile(opened, buffer_size=2**20, pre_buffer=False)
+            except pa.ArrowInvalid as error:
+                raise UsageError(f"{self.path} is not a whole Parquet file: {first_line(error)}") from None
+            yield file
 
 
 def write_parquet(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-    with pq.ParquetWriter(path, schema) as writer:
+    with path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
         waiting: list[pa.Table] = []
         size = 0
         for table in tables:

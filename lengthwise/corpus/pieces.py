@@ -1,77 +1,161 @@
 """What a file format tells the reader: its columns, and the pieces that can be read on their own."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import pyarrow as pa
 
 from lengthwise.core.errors import UsageError
+from lengthwise.core.locations import stamp
+from lengthwise.core.progress import SILENT, Progress
+from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
 
 MOST_CHUNK_ROWS = 8192
-
-
-@dataclass(frozen=True)
-class ChunkSize:
-    """A chunk ends at whichever it reaches first."""
-
-    bytes: int
-    rows: int
 
 
 @dataclass(frozen=True)
 class Piece:
     """Consecutive chunks that one task reads."""
 
-    start: int  # a byte offset or a row group
+    start: Any  # a byte offset, a row group, a row, or the names of files
     chunk_rows: tuple[int, ...]
 
 
-class SurveyedFile(Protocol):
-    """A file after one streaming look at it. It holds no rows, and travels to the read tasks."""
+@dataclass(frozen=True)
+class BadRow:
+    file: str
+    line: int | None
+    problem: str
+    content: str
+    unit: str = "line"
 
-    path: Path
-    schema: pa.Schema
-
-    def survey(self, size: ChunkSize, limit: int | None) -> list[Piece]: ...
-
-    def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]: ...
-
-
-class Lines:
-    """A text file's lines from an offset on. It knows where it stands, for chunk edges and messages."""
-
-    def __init__(self, path: Path, offset: int = 0) -> None:
-        self.path, self.offset, self.number = path, offset, 0
-
-    def __iter__(self) -> Iterator[str]:
-        # Latin-1 maps bytes to characters one to one, so lengths are offsets and any line ending is found.
-        with self.path.open(encoding="latin-1", newline="") as file:
-            file.seek(self.offset)
-            for raw in file:
-                encoding = "utf-8" if self.offset else "utf-8-sig"
-                self.offset += len(raw)
-                self.number += 1
-                try:
-                    yield raw.encode("latin-1").decode(encoding)
-                except UnicodeDecodeError:
-                    raise self.error("this is not UTF-8. Save the file as UTF-8.") from None
-
-    def error(self, problem: str) -> UsageError:
-        return UsageError(f"{self.path}, line {self.number}: {problem}")
+    def error(self) -> UsageError:
+        place = self.file if self.line is None else f"{self.file}, {self.unit} {self.line}"
+        return UsageError(f"{place}: {self.problem} To leave such rows out, add --on-bad-row skip.")
 
 
-def pieces_of_lines(
-    lines: Lines, records: Iterator[object], size: ChunkSize, limit: int | None
-) -> list[Piece]:
-    """One piece for each chunk of the records, which are being parsed from `lines`."""
-    pieces, start, rows = [], lines.offset, 0
-    for total, _ in enumerate(records, start=1):
-        rows += 1
-        if rows == size.rows or lines.offset - start >= size.bytes:
-            pieces.append(Piece(start, (rows,)))
-            start, rows = lines.offset, 0
-        if total == limit:
-            break
-    return [*pieces, Piece(start, (rows,))] if rows else pieces
+@dataclass(frozen=True)
+class Survey:
+    """How to look over a file. A chunk ends at whichever of its two sizes it reaches first."""
+
+    chunk_bytes: int
+    chunk_rows: int
+    limit: int | None
+    skips_bad_rows: bool
+    progress: Progress = SILENT
+
+    def even_chunks(self, rows: int, row_bytes: float) -> tuple[int, ...]:
+        step = max(1, min(self.chunk_rows, int(self.chunk_bytes / max(1, row_bytes))))
+        return tuple(min(step, rows - at) for at in range(0, rows, step))
+
+
+@dataclass
+class Surveyed:
+    """Unless bad rows are skipped, a survey ends at the first."""
+
+    pieces: list[Piece] = field(default_factory=list)
+    bad_rows: list[BadRow] = field(default_factory=list)
+
+    @property
+    def rows(self) -> int:
+        return sum(sum(piece.chunk_rows) for piece in self.pieces)
+
+
+class TableFile(ABC):
+    """A file of rows. It holds none of them, and travels to the read tasks after one streaming survey."""
+
+    format: str
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.schema = pa.schema([])
+        self.notices: list[str] = []
+
+    def decisions(self) -> dict[str, Any]:
+        return {"format": self.format}
+
+    def stamp(self) -> tuple[int, object]:
+        return stamp(self.path)
+
+    def is_visible(self) -> bool:
+        return self.path.exists()
+
+    @abstractmethod
+    def survey(self, survey: Survey) -> Surveyed: ...
+
+    @abstractmethod
+    def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
+        """A table for each chunk, with the columns of `schema`."""
+
+
+class Cursor(Protocol):
+    offset: int  # how far the records reach that were given so far
+
+
+class RecordFile(TableFile):
+    """A file that is parsed record by record. One that can't be entered in the middle is one piece."""
+
+    @property
+    def seekable(self) -> bool:
+        return False
+
+    @abstractmethod
+    def cursor(self, start: int) -> Cursor: ...
+
+    @abstractmethod
+    def records(self, cursor: Any) -> Iterator[Any]:
+        """Each record, or a `BadRow` in its place."""
+
+    @abstractmethod
+    def table(self, records: list[Any], schema: pa.Schema) -> pa.Table: ...
+
+    def learn(self, records: list[Any]) -> None:
+        """The survey shows each chunk's records here."""
+
+    def survey(self, survey: Survey) -> Surveyed:
+        found, cursor = Surveyed(), self.cursor(0)
+        start, chunk, total = 0, [], 0
+
+        def end_chunk() -> None:
+            self.learn(chunk)
+            found.pieces.append(Piece(start, (len(chunk),)))
+            survey.progress.advance(len(chunk))
+
+        for record in self.records(cursor):
+            if type(record) is BadRow:
+                found.bad_rows.append(record)
+                if survey.skips_bad_rows:
+                    continue
+                break
+            chunk.append(record)
+            if (total := total + 1) == survey.limit:
+                break
+            if len(chunk) == survey.chunk_rows or cursor.offset - start >= survey.chunk_bytes:
+                end_chunk()
+                start, chunk = cursor.offset, []
+        if chunk:
+            end_chunk()
+        if found.pieces and not self.seekable:
+            found.pieces = [Piece(0, tuple(piece.chunk_rows[0] for piece in found.pieces))]
+        return found
+
+    def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
+        good = (record for record in self.records(self.cursor(piece.start)) if type(record) is not BadRow)
+        for rows in piece.chunk_rows:
+            yield self.table(list(islice(good, rows)), schema)
+
+
+def overlong(values: Iterable[object]) -> str | None:
+    """What is wrong, if a text is past the limit."""
+    longest = max((len(value) for value in values if isinstance(value, str)), default=0)
+    return too_long(longest) if longest > MOST_CHARACTERS else None
+
+
+def string_table(records: list[Any], names: list[str], schema: pa.Schema) -> pa.Table:
+    """From records that are sequences of strings, in the order of `names`."""
+    places = [names.index(name) for name in schema.names]
+    return pa.table([[record[place] for record in records] for place in places], schema=schema)

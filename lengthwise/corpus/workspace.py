@@ -10,25 +10,24 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from lengthwise.core.errors import UsageError
-from lengthwise.core.stored import differences, read_record, write_record
+from lengthwise.core.locations import children, copy_file, is_uri, location, make_folder, remove_folder
+from lengthwise.core.stored import RECORD_FILE, differences, read_record, write_record
 
-MANIFEST = "_lengthwise.json"
+MANIFEST, MARKER = "_lengthwise.json", "_SUCCESS"
 
 
 def target_path(name: str | os.PathLike[str]) -> Path:
-    if "://" in str(name):
-        raise UsageError(f"{name} is a URI. Give a path on a disk that every worker sees.")
-    return Path(name).expanduser().resolve()
+    return location(name) if is_uri(name) else location(name).resolve()
 
 
 def check_target(
     target: Path, inputs: Sequence[Path], overwrite: bool, owned: Callable[[Path], bool]
 ) -> None:
     """Refuse a target that would destroy something. `owned` tells whether we wrote a folder."""
-    for path in (path.resolve() for path in inputs):
-        if path.is_relative_to(target) or (target.exists() and path.samefile(target)):
+    for path in inputs:
+        if _covers(target, path):
             raise UsageError(f"Writing to {target} would destroy the input {path}. Choose another output.")
-    if not target.exists() or (target.is_dir() and not any(target.iterdir())):
+    if not target.exists() or (target.is_dir() and not children(target)):
         return
     if not (target.is_file() or target.is_dir()):
         raise UsageError(f"{target} is neither a file nor a folder. Choose another output.")
@@ -38,10 +37,24 @@ def check_target(
         raise UsageError(f"{target} exists already. Choose another output, or replace it with --overwrite.")
 
 
+def _covers(target: Path, path: Path) -> bool:
+    if is_uri(target) or is_uri(path):
+        return f"{path}/".startswith(f"{str(target).rstrip('/')}/")
+    return path.resolve().is_relative_to(target) or (
+        target.exists() and path.exists() and path.samefile(target)
+    )
+
+
 @contextmanager
 def locked(target: Path) -> Iterator[None]:
-    """One run at a time for a target. The system frees the lock of a process that is killed."""
-    target.parent.mkdir(parents=True, exist_ok=True)
+    """One run at a time for a target. The system frees the lock of a process that is killed.
+
+    An object store has no locks. There, each part names its job, and a mix of two is never finished.
+    """
+    make_folder(target.parent)
+    if is_uri(target):
+        yield
+        return
     path = target.with_name(f".{target.name}.lock")
     lock = FileLock(path, blocking=False)
     try:
@@ -72,27 +85,22 @@ def workspace_for(
             "Repeat its command to finish it, or start afresh with --overwrite."
         )
     if changes or not resumable:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
+        remove_folder(folder)
         write_record(folder / MANIFEST, kind, {"job": job})
     try:
         yield folder
     except BaseException:
         if folder.is_dir() and not has_work(folder):
-            shutil.rmtree(folder, ignore_errors=True)
+            remove_folder(folder)
         raise
-    shutil.rmtree(folder, ignore_errors=True)
-
-
-def write_whole(target: Path, text: str) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.draft")
-    draft.write_text(text, encoding="utf-8")
-    commit(draft, target)
+    remove_folder(folder)
 
 
 def commit(draft: Path, target: Path) -> None:
     """Give a finished file or folder its name. What had that name goes only afterwards."""
+    if is_uri(target):
+        _publish(draft, target)
+        return
     for path in draft.iterdir() if draft.is_dir() else [draft]:
         if path.is_file():
             with path.open("rb+") as file:
@@ -106,3 +114,18 @@ def commit(draft: Path, target: Path) -> None:
     target.rename(retired / target.name)
     draft.rename(target)
     shutil.rmtree(retired)
+
+
+def _publish(draft: Path, target: Path) -> None:
+    """A store can't rename. An object is copied whole, and a folder is complete with its last file."""
+    if draft.is_file():
+        copy_file(draft, target)
+        return
+    last = (MARKER, RECORD_FILE)
+    for name in last:
+        (target / name).unlink(missing_ok=True)
+    remove_folder(target)
+    make_folder(target)
+    files = sorted(children(draft), key=lambda file: (file.name != MANIFEST) + (file.name in last))
+    for file in files:
+        copy_file(file, target / file.name)

@@ -6,7 +6,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,28 +14,27 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lengthwise.core.errors import LengthwiseError, UsageError
+from lengthwise.core.hashing import stable_hash
+from lengthwise.core.locations import children, is_uri, write_whole
+from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.stored import read_record, write_record
-from lengthwise.corpus.formats import ENDINGS, format_of
-from lengthwise.corpus.workspace import MANIFEST, check_target, commit, locked, target_path, workspace_for
+from lengthwise.corpus.formats import BY_ENDING, COMPRESSED_ENDINGS, WRITERS, WRITTEN_ENDINGS
+from lengthwise.corpus.pieces import BadRow
+from lengthwise.corpus.workspace import (
+    MANIFEST,
+    MARKER,
+    check_target,
+    commit,
+    locked,
+    target_path,
+    workspace_for,
+)
 
-MARKER = "_SUCCESS"
-SIDECAR_ENDING = ".lengthwise.json"
+SIDECAR_ENDING, BAD_ROWS_ENDING = ".lengthwise.json", ".bad-rows.jsonl"
 
 _PART = re.compile(r"part-(\d+)\.parquet")
-_TOTALS_KEY = "lengthwise.totals"
-_OTHER_FORMATS = {
-    ".json",
-    ".txt",
-    ".xlsx",
-    ".xls",
-    ".gz",
-    ".bz2",
-    ".zst",
-    ".zip",
-    ".arrow",
-    ".feather",
-    ".pq",
-}
+_TOTALS_KEY, _JOB_KEY = b"lengthwise.totals", b"lengthwise.job"
+_UNWRITTEN_ENDINGS = {*BY_ENDING, *COMPRESSED_ENDINGS, ".zip", ".arrow", ".feather"} - WRITERS.keys()
 
 
 @dataclass(frozen=True)
@@ -43,32 +42,46 @@ class Parts:
     """A folder of committed parts. Workers write to it, and each part holds its own totals."""
 
     folder: Path
+    job: bytes = b""  # a digest
 
     def path(self, number: int) -> Path:
         return self.folder / f"part-{number:08d}.parquet"
 
     def write(self, number: int, table: pa.Table, totals: dict[str, float]) -> None:
+        whole = pa.BufferOutputStream()
+        with pq.ParquetWriter(whole, table.schema) as writer:
+            writer.write_table(table)
+            writer.add_key_value_metadata({_TOTALS_KEY: json.dumps(totals), _JOB_KEY: self.job})
+        if is_uri(self.folder):
+            self.path(number).write_bytes(whole.getvalue().to_pybytes())
+            return
         if not self.folder.is_dir():
             raise UsageError(f"A worker can't see {self.folder}. Write to a disk that every node shares.")
         draft = self.folder / f".{uuid.uuid4().hex}.draft"
-        with pq.ParquetWriter(draft, table.schema) as writer:
-            writer.write_table(table)
-            writer.add_key_value_metadata({_TOTALS_KEY: json.dumps(totals)})
+        draft.write_bytes(whole.getvalue())
         commit(draft, self.path(number))
 
     def committed(self) -> set[int]:
-        return {int(match[1]) for path in self.folder.iterdir() if (match := _PART.fullmatch(path.name))}
+        return {int(match[1]) for path in children(self.folder) if (match := _PART.fullmatch(path.name))}
 
     def totals(self) -> Counter[str]:
         totals: Counter[str] = Counter()
         for number in self.committed():
-            totals.update(json.loads(pq.read_metadata(self.path(number)).metadata[_TOTALS_KEY.encode()]))
+            with self.path(number).open("rb") as file:
+                notes = pq.read_metadata(file).metadata
+            if notes.get(_JOB_KEY) != self.job:
+                self.path(number).unlink()
+                raise LengthwiseError(
+                    f"Another run, with other settings, wrote to {self.folder}. End it, and repeat this one."
+                )
+            totals.update(json.loads(notes[_TOTALS_KEY]))
         return totals
 
-    def tables(self) -> Iterator[pa.Table]:
+    def tables(self, progress: Progress) -> Iterator[pa.Table]:
         for number in sorted(self.committed()):
-            with pq.ParquetFile(self.path(number)) as file:
-                yield file.read(use_threads=False)
+            with self.path(number).open("rb") as file:
+                yield (table := pq.ParquetFile(file).read(use_threads=False))
+            progress.advance(len(table))
 
 
 class Output:
@@ -76,43 +89,68 @@ class Output:
 
     def __init__(self, name: str, inputs: Sequence[Path], overwrite: bool) -> None:
         self.target, self.inputs, self.overwrite = target_path(name), inputs, overwrite
-        self.format = format_of(Path(name))
-        if Path(name).suffix.lower() in _OTHER_FORMATS:
-            raise UsageError(f"{name} can't be written. End the name in {ENDINGS}, or name a folder.")
+        self.ending = Path(name).suffix.lower()
+        if self.ending in _UNWRITTEN_ENDINGS:
+            raise UsageError(f"{name} can't be written. End the name in {WRITTEN_ENDINGS}, or name a folder.")
         self._check()
 
     def _check(self) -> None:
-        check_target(self.target, self.inputs, self.overwrite, _holds_only_parts)
+        half_copied = (self.target / MANIFEST).exists() and not (self.target / MARKER).exists()
+        check_target(self.target, self.inputs, self.overwrite or half_copied, _holds_only_parts)
 
     @contextmanager
-    def writing(self, job: dict[str, Any], chunk_count: int, schema: pa.Schema) -> Iterator[Parts]:
+    def writing(
+        self, job: dict[str, Any], chunk_count: int, schema: pa.Schema, progress: Progress = SILENT
+    ) -> Iterator[Parts]:
         """The parts to fill, some perhaps there already. The output appears when the block ends well."""
         with (
             locked(self.target),
             workspace_for(self.target, "output", job, self.overwrite, _has_parts) as folder,
         ):
             self._check()
-            parts = Parts(folder)
+            parts = Parts(folder, b"%x" % stable_hash(json.dumps(job, sort_keys=True)))
             yield parts
             if missing := set(range(chunk_count)) - parts.committed():
                 raise LengthwiseError(f"{len(missing)} parts are missing. Run the command again to finish.")
             self._check()
-            self._finish(parts, {"job": job, "totals": dict(parts.totals())}, schema)
+            self._finish(parts, {"job": job, "totals": dict(parts.totals())}, schema, progress)
 
-    def _finish(self, parts: Parts, record: dict[str, Any], schema: pa.Schema) -> None:
-        for leftover in parts.folder.glob(".*.draft"):
-            leftover.unlink()
-        if self.format is None:
+    def _finish(self, parts: Parts, record: dict[str, Any], schema: pa.Schema, progress: Progress) -> None:
+        for leftover in children(parts.folder):
+            if leftover.name.endswith(".draft"):
+                leftover.unlink(missing_ok=True)
+        if self.ending not in WRITERS:
             if not parts.committed():
                 parts.write(0, schema.empty_table(), {})
+            (parts.folder / MARKER).write_bytes(b"")
+            # The manifest keeps its job, so a crash from here on is continued too.
             write_record(parts.folder / MANIFEST, "output", record)
-            (parts.folder / MARKER).touch()
             commit(parts.folder, self.target)
             return
-        draft = parts.folder / ".whole.draft"
-        self.format.write(draft, schema, (table.cast(schema) for table in parts.tables()))
-        commit(draft, self.target)
+        progress.step("Writing", record["totals"].get("rows"))
+        draft = parts.folder / f".{uuid.uuid4().hex}.draft"
+        try:
+            remark = WRITERS[self.ending](
+                draft, schema, (table.cast(schema) for table in parts.tables(progress))
+            )
+            commit(draft, self.target)
+        finally:
+            draft.unlink(missing_ok=True)  # on a full disk, this is the room for the next try
         write_record(_sidecar(self.target), "output", record)
+        if remark:
+            progress.notice(remark)
+
+
+def bad_rows_file(output: str | None, source: Path) -> Path:
+    """Beside the output, or else in the working directory: an input's folder may not be ours to write to."""
+    if output is None:
+        return Path(re.sub(r"[^\w.-]", "_", source.name) + BAD_ROWS_ENDING)
+    target = target_path(output)
+    return target.with_name(target.name + BAD_ROWS_ENDING)
+
+
+def write_bad_rows(path: Path, rows: Sequence[BadRow]) -> None:
+    write_whole(path, "".join(json.dumps(asdict(row)) + "\n" for row in rows))
 
 
 def record_of(path: Path) -> dict[str, Any] | None:
@@ -130,7 +168,7 @@ def _has_parts(folder: Path) -> bool:
 
 
 def _holds_only_parts(folder: Path) -> bool:
-    names = {path.name for path in folder.iterdir()}
+    names = {path.name for path in children(folder)}
     return MANIFEST in names and all(_PART.fullmatch(name) for name in names - {MANIFEST, MARKER})
 
 

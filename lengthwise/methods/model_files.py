@@ -7,8 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from filelock import FileLock
+
 from lengthwise.core.errors import LengthwiseError, UsageError, first_line
 from lengthwise.core.hashing import stable_hash
+from lengthwise.core.locations import children, copy_file, is_uri, location, stamp
 
 if TYPE_CHECKING:
     import torch
@@ -45,16 +48,39 @@ def quietly() -> Iterator[None]:
         logging.set_tqdm_hook(hook)
 
 
+def on_disk(model: str) -> str:
+    """A folder at a URI is copied to this node once, into the Hugging Face cache. Other names stay."""
+    if not is_uri(model):
+        return model
+    from huggingface_hub import cached_assets_path
+
+    with opening(model):
+        files = [file for file in children(location(model)) if file.is_file()]
+        if not files:
+            raise FileNotFoundError("there is no such folder.")
+        folder = cached_assets_path("lengthwise") / f"{stable_hash(model, *map(stamp, files)):016x}"
+        with FileLock(folder.with_suffix(".lock")):
+            if not folder.is_dir():
+                draft = folder.with_suffix(".draft")
+                draft.mkdir(exist_ok=True)
+                for file in files:
+                    copy_file(file, draft / file.name)
+                draft.rename(folder)
+    return str(folder)
+
+
 def from_pretrained(auto_class: str, model: str, **options: Any) -> Any:
     import transformers
 
     with quietly(), opening(model):
-        return getattr(transformers, auto_class).from_pretrained(model, trust_remote_code=False, **options)
+        return getattr(transformers, auto_class).from_pretrained(
+            on_disk(model), trust_remote_code=False, **options
+        )
 
 
 def find_file(model: str, name: str) -> Path | None:
     """A file of the model, downloaded if need be. None if the model has no such file."""
-    if Path(model).is_dir():
+    if Path(model := on_disk(model)).is_dir():
         return path if (path := Path(model, name)).is_file() else None
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError
@@ -87,6 +113,8 @@ def weight_files(model: str) -> list[Path]:
 
 def weights_fingerprint(model: str) -> str:
     """Changes when the model behind a name does. The Hub's cache names each file by its content."""
+    if is_uri(model):
+        return Path(on_disk(model)).name
     local = Path(model).is_dir()
     files = [(path.resolve().name, path.stat().st_mtime_ns if local else 0) for path in weight_files(model)]
     return f"{stable_hash(files):016x}"

@@ -1,14 +1,16 @@
 """A shortener as plain data: what travels to workers, and what is saved in a folder."""
 
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load, save
 
 from lengthwise.core.errors import UsageError
+from lengthwise.core.locations import location, make_folder
 from lengthwise.core.settings import ShortenSettings
 from lengthwise.core.stored import read_record, write_record
 from lengthwise.methods.cutting.cutter import cut_rows
@@ -41,7 +43,10 @@ class Recipe:
         return cls(settings, tokenizer, guide)
 
     @classmethod
-    def load(cls, folder: Path, keep: float | None = None, max_tokens: int | None = None) -> Self:
+    def load(
+        cls, name: str | PathLike[str], keep: float | None = None, max_tokens: int | None = None
+    ) -> Self:
+        folder = location(name)
         if not (folder / SETTINGS_FILE).is_file():
             raise UsageError(
                 f"{folder} holds no shortener ({SETTINGS_FILE}). Give a folder from "
@@ -53,7 +58,7 @@ class Recipe:
         if settings.method != "guided":
             return cls.prepare(settings)
         try:
-            guide = Guide(load_file(folder / GUIDE_FILE)["weights"])
+            guide = Guide(load((folder / GUIDE_FILE).read_bytes())["weights"])
         except (OSError, SafetensorError) as error:
             raise UsageError(
                 f"{folder / GUIDE_FILE} can't be read ({error}). Copy the whole folder."
@@ -62,7 +67,7 @@ class Recipe:
 
     def save(self, folder: Path) -> None:
         self.require_fitted()
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         if self.guide is not None:
             # Not `save_file`, whose files only their owner can read.
             (folder / GUIDE_FILE).write_bytes(save({"weights": np.ascontiguousarray(self.guide.weights)}))

@@ -17,9 +17,6 @@ class Sentence:
     tokens: Ints  # their places in the batch, without those of tags
     words: str
 
-    def overlaps(self, text: int, start: int, end: int) -> bool:
-        return text == self.text and start < self.end and end > self.start
-
 
 def row_sentences(tokens: Tokens, keep_tags: bool) -> list[list[Sentence]]:
     """Each row's sentences in order, both sides of a pair together."""

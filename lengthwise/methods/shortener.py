@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import label_name
+from lengthwise.core.locations import location
 from lengthwise.core.settings import Method, ShortenSettings
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.results import Shortened, TokenScores
@@ -71,6 +71,12 @@ class Shortener:
         shortener._start(recipe, device)
         return shortener
 
+    def _with(self, recipe: Recipe) -> Self:
+        """For a recipe that differs in budget, protections or seed. A loaded model is shared."""
+        other = self._from_recipe(recipe, self._device)
+        other._loaded_scorer = self._loaded_scorer if recipe.settings.needs_weights else None
+        return other
+
     @classmethod
     def load(
         cls,
@@ -81,10 +87,10 @@ class Shortener:
         device: str | None = None,
     ) -> Self:
         """Open a saved shortener, or the one that a trained model carries, perhaps with another budget."""
-        return cls._from_recipe(Recipe.load(Path(folder), keep, max_tokens), device)
+        return cls._from_recipe(Recipe.load(folder, keep, max_tokens), device)
 
     def save(self, folder: str | PathLike[str]) -> None:
-        self._recipe.save(Path(folder))
+        self._recipe.save(location(folder))
 
     def fit(self, texts: Texts, labels: Iterable[object], pairs: Texts | None = None) -> Self:
         """Learn from training rows which words separate the classes. Only `guided` needs this."""

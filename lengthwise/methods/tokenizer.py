@@ -13,6 +13,7 @@ import tokenizers
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
+from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
 from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.tokens import Ints, Mask, Tokens, bounds_of, interleave
 
@@ -160,6 +161,8 @@ class Tokenizer:
 
     def _encodings(self, sources: Sequence[str | None], call: str) -> list[tokenizers.Encoding]:
         texts = [source or "" for source in sources]
+        if (longest := max(map(len, texts), default=0)) > MOST_CHARACTERS:
+            raise UsageError(too_long(longest).replace("a", "A", 1))
         if not self.is_bert_like:
             return getattr(self.backend, call)(texts, add_special_tokens=False)
         # BERT's normaliser takes a third of the time, and does nothing to plain ASCII but lower its case.

@@ -11,14 +11,17 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.remedy_settings import AuditSettings
 from lengthwise.core.settings import BERT_BASE
+from lengthwise.corpus.naming import Named
 from lengthwise.methods.lengths.audit import audit as audit_histogram
 from lengthwise.methods.lengths.histogram import Histogram, Tally
 from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.pipelines.labelled import Named, Source
+from lengthwise.pipelines.labelled import Source
+from lengthwise.pipelines.reading import with_any_input
 from lengthwise.pipelines.stages import map_tasks, tables
 from lengthwise.runtime.start import connect
 
 
+@with_any_input
 def audit(
     dataset: ray.data.Dataset,
     *,

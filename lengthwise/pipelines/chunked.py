@@ -10,15 +10,19 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import ray.data
 
-from lengthwise.actors.arrow import Stage, with_row_numbers
+from lengthwise.actors.arrow import Stage, with_row_numbers, without_internal
+from lengthwise.core.errors import LengthwiseError
 from lengthwise.core.progress import Progress
 from lengthwise.core.settings import Resources
 from lengthwise.corpus.parcels import pack, unpack
 from lengthwise.corpus.reader import Corpus
+from lengthwise.corpus.spreadsheet import check_sheet_rows
 from lengthwise.corpus.writer import Output, Parts
 from lengthwise.pipelines.sources import parcels_of
-from lengthwise.pipelines.stages import Step, on_pool, place, tables
+from lengthwise.pipelines.stages import Step, WorkerLost, on_pool, place, tables
+from lengthwise.runtime.nodes import require_visible
 from lengthwise.runtime.start import connect
 
 Totals = Callable[[pa.Table], dict[str, float]]
@@ -69,7 +73,7 @@ class _OnParcel:
             table = stage(table)
         if self.parts is None:
             return pack(number, table)
-        self.parts.write(number, table, {"rows": len(table)} | self.totals(table))
+        self.parts.write(number, without_internal(table), {"rows": len(table)} | self.totals(table))
         return pa.table({"chunk": [number]})
 
 
@@ -77,17 +81,20 @@ def run_to_output(
     corpus: Corpus, job: RowJob, output: Output, resources: Resources, progress: Progress, doing: str
 ) -> Finished:
     started, workers = time.perf_counter(), 0
+    if output.ending == ".xlsx":
+        check_sheet_rows(corpus.rows)
     manifest = {
         "command": job.command,
         "input": {"path": str(corpus.path), "fingerprint": corpus.fingerprint},
     }
-    with output.writing(manifest | job.identity, len(corpus.chunk_rows), job.schema) as parts:
+    with output.writing(manifest | job.identity, len(corpus.chunk_rows), job.schema, progress) as parts:
         done, before = parts.committed(), parts.totals()
         rows_done = sum(corpus.chunk_rows[number] for number in done)
         if done:
             progress.notice(f"Continuing an interrupted run: {rows_done:,} of {corpus.rows:,} rows are done.")
         if left := len(corpus.chunk_rows) - len(done):
             connect()
+            require_visible([parts.folder])
             progress.step(doing, corpus.rows, done=rows_done)
             placed = place(job.steps, resources, most=left)
             dataset = parcels_of(corpus, done)
@@ -97,7 +104,20 @@ def run_to_output(
                 stage = partial(_OnParcel, builders, first_rows, parts if last else None, job.totals)
                 dataset = on_pool(dataset, [stage], pool, batch_rows=1)
                 workers += pool.actors
-            for receipts in tables(dataset):
-                progress.advance(sum(corpus.chunk_rows[number] for number in receipts["chunk"].to_pylist()))
+            _follow(dataset, corpus, parts, progress)
+        corpus.check_unchanged()
         totals = parts.totals()
     return Finished(totals, totals - before, time.perf_counter() - started, workers)
+
+
+def _follow(receipts: ray.data.Dataset, corpus: Corpus, parts: Parts, progress: Progress) -> None:
+    try:
+        for table in tables(receipts):
+            progress.advance(sum(corpus.chunk_rows[number] for number in table["chunk"].to_pylist()))
+    except WorkerLost as error:
+        chunk = min(set(range(len(corpus.chunk_rows))) - parts.committed(), default=0)
+        first = sum(corpus.chunk_rows[:chunk])
+        raise LengthwiseError(
+            f"{error} The first rows that are not done are {first + 1:,} to "
+            f"{first + corpus.chunk_rows[chunk]:,}. The finished ones are saved."
+        ) from None

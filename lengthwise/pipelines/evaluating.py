@@ -17,15 +17,17 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import MOST_CLASSES, label_map_hint, renaming, respelled, sorted_labels
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.settings import BERT_BASE, Resources, anchor_folder
+from lengthwise.corpus.naming import Named
 from lengthwise.methods.classifying.description import Description, model_record
 from lengthwise.methods.classifying.metrics import summarise
 from lengthwise.methods.lengths.histogram import Histogram, Tally
 from lengthwise.methods.lengths.measuring import SavedSplit
 from lengthwise.methods.lengths.partitions import Answers, accuracy_by_length
 from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.pipelines.labelled import LabelledRows, Named, Source
+from lengthwise.pipelines.labelled import LabelledRows, Source
 from lengthwise.pipelines.length_split import SplitChoice
 from lengthwise.pipelines.predicting import classifying_steps
+from lengthwise.pipelines.reading import with_any_input
 from lengthwise.pipelines.stages import Step, arrow_schema, map_steps, map_tasks, tables
 from lengthwise.runtime.start import connect
 
@@ -65,6 +67,7 @@ class Evaluation:
             require(names, self.judged, "--prediction-column")
 
 
+@with_any_input
 def evaluate(
     dataset: ray.data.Dataset,
     model: str | PathLike[str] | None = None,

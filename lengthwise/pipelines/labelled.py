@@ -9,7 +9,6 @@ from typing import Self
 import pyarrow as pa
 import ray.data
 
-from lengthwise.actors.arrow import text_columns
 from lengthwise.actors.encoding import Encode
 from lengthwise.actors.labelled_rows import (
     PART_NAMES,
@@ -20,45 +19,18 @@ from lengthwise.actors.labelled_rows import (
     row_columns,
     take_census,
 )
-from lengthwise.core.columns import Columns, find_label, find_texts, listed, origin_column
+from lengthwise.core.columns import Columns, listed, origin_column
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import MOST_CLASSES, sorted_labels
 from lengthwise.core.progress import Progress
-from lengthwise.methods.classifying.examples import Encoder
+from lengthwise.corpus.naming import Named
+from lengthwise.methods.classifying.encoder import Encoder
 from lengthwise.methods.lengths.histogram import Histogram, Tally
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.pipelines.shortening import scoring_steps
 from lengthwise.pipelines.stages import Step, arrow_schema, map_tasks, plain_errors, tables
-
-
-@dataclass(frozen=True)
-class Named:
-    """The columns that the user named."""
-
-    text: str | None = None
-    pair: str | None = None
-    label: str | None = None
-    prediction: str | None = None  # never taken for the text or the label
-
-    def texts_in(self, schema: pa.Schema) -> Columns:
-        if self.text is None and "short_text" in schema.names and len(text_columns(schema)) > 1:
-            raise UsageError(
-                "The input has both a whole text and its short_text. Say which to use with --text-column. "
-                f"Columns: {listed(schema.names)}."
-            )
-        return find_texts(schema.names, text_columns(schema), self.text, self.pair)
-
-    def labelled_in(self, schema: pa.Schema) -> Columns:
-        if not schema.names:
-            raise UsageError("The input has no rows.")
-        if self.prediction not in (self.text, self.pair, self.label):
-            schema = pa.schema(field for field in schema if field.name != self.prediction)
-        return find_label(schema.names, self.texts_in(schema), self.label)
-
-    def sources(self, *datasets: ray.data.Dataset | None) -> "list[Source | None]":
-        return [None if dataset is None else Source.of(dataset, self) for dataset in datasets]
 
 
 @dataclass(frozen=True)
@@ -78,6 +50,10 @@ class Source:
             pa.types.is_integer(schema.field(columns.label).type),
             origin_column(schema.names),
         )
+
+
+def sources_of(named: Named, *datasets: ray.data.Dataset | None) -> list[Source | None]:
+    return [None if dataset is None else Source.of(dataset, named) for dataset in datasets]
 
 
 @dataclass(frozen=True)
@@ -169,6 +145,10 @@ class LabelledRows:
                 "classifier needs two classes. "
                 "Check --label-column, and --limit if the file is sorted by label."
             )
+        self.check_labels()
+
+    def check_labels(self) -> None:
+        labels = set(self.counts[TRAIN])
         if len(labels) > min(MOST_CLASSES, max(20, self.counts[TRAIN].total() // 2)):
             raise UsageError(
                 f"The training rows have {len(labels):,} different labels. Check --label-column."

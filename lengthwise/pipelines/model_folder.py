@@ -1,29 +1,23 @@
 """What turns trained weights into a model folder: tokenizer, shortener, record, card and loss curve."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from lengthwise.core.errors import UsageError
-from lengthwise.core.stored import read_record, write_record
-from lengthwise.core.training_settings import TrainSettings
+from lengthwise.core.stored import RECORD_FILE, read_record, write_record
 from lengthwise.corpus.workspace import check_target
-from lengthwise.methods.classifying.description import RECORD_FILE
-from lengthwise.methods.classifying.examples import Encoder
-from lengthwise.methods.lengths.measuring import SavedSplit
 from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.recipe import Recipe
-from lengthwise.pipelines.labelled import LabelledRows
 from lengthwise.reports.model_card import CARD_FILE, CURVE_FILE, write_model_card
 
 
-def check_model_target(target: Path, inputs: Sequence[Path], overwrite: bool) -> None:
+def check_model_target(target: Path, kind: str, inputs: Sequence[Path], overwrite: bool) -> None:
     def holds_only_our_files(folder: Path) -> bool:
         if not (folder / RECORD_FILE).is_file():
             return False
         return {path.name for path in folder.iterdir()} <= set(
-            read_record(folder / RECORD_FILE, "classifier")["files"]
+            read_record(folder / RECORD_FILE, kind)["files"]
         )
 
     if target.is_file():
@@ -32,32 +26,15 @@ def check_model_target(target: Path, inputs: Sequence[Path], overwrite: bool) ->
 
 
 def finish_model_folder(
-    folder: Path,
-    rows: LabelledRows,
-    settings: TrainSettings,
-    encoder: Encoder,
-    recipe: Recipe | None,
-    split: SavedSplit | None,
-    history: dict[str, Any],
-) -> dict[str, Any]:
-    from_pretrained("AutoTokenizer", settings.model, model_max_length=encoder.max_length).save_pretrained(
-        folder
-    )
-    for weights in folder.glob("*.safetensors"):  # they are written for their owner alone
-        shutil.copymode(folder / "config.json", weights)
+    folder: Path, kind: str, max_length: int, recipe: Recipe | None, record: dict[str, Any]
+) -> None:
+    tokenizer = from_pretrained("AutoTokenizer", record["settings"]["model"], model_max_length=max_length)
+    tokenizer.save_pretrained(folder)
     if recipe is not None:
         recipe.save(folder)
-    record = {
-        "labels": rows.labels,
-        "integer_labels": rows.integer_labels,
-        "sides": rows.sides,
-        "rows": rows.rows,
-        "settings": settings.stored(),
+    record = record | {
         "shortener": recipe and recipe.settings.stored(),
-        "length_classifier": split and split.stored(),
-        "history": history,
         "files": sorted({path.name for path in folder.iterdir()} | {RECORD_FILE, CARD_FILE, CURVE_FILE}),
     }
-    write_record(folder / RECORD_FILE, "classifier", record)
-    write_model_card(folder, record)
-    return record
+    write_record(folder / RECORD_FILE, kind, record)
+    write_model_card(folder, kind, record)

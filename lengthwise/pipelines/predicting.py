@@ -16,13 +16,16 @@ from lengthwise.actors.classifying import (
 from lengthwise.core.columns import Columns, refuse_clashes
 from lengthwise.core.errors import UsageError
 from lengthwise.core.settings import Resources
+from lengthwise.corpus.naming import Named
 from lengthwise.methods.classifying.description import Description
 from lengthwise.pipelines.chunked import RowJob
-from lengthwise.pipelines.labelled import Named, encoding_steps
+from lengthwise.pipelines.labelled import encoding_steps
+from lengthwise.pipelines.reading import with_any_input
 from lengthwise.pipelines.stages import Step, arrow_schema, map_steps
 from lengthwise.runtime.start import connect
 
 
+@with_any_input
 def predict(
     dataset: ray.data.Dataset,
     model: str | PathLike[str],

@@ -5,13 +5,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import ray.data
 import ray.train
+from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.util.queue import Empty, Queue
 
 from lengthwise.actors.training_worker import TrainingJob, run_worker
+from lengthwise.core.locations import children, filesystem, is_uri
 from lengthwise.core.progress import Progress
 from lengthwise.pipelines.stages import plain_errors
 from lengthwise.runtime.pools import Pool
@@ -21,7 +24,9 @@ _LEAST_CPUS = 0.01  # a placement group refuses an empty request
 
 
 def has_checkpoint(workspace: Path) -> bool:
-    return any((workspace / _RUN_NAME).glob("checkpoint_*/"))
+    return any(
+        path.name.startswith("checkpoint_") and path.is_dir() for path in children(workspace / _RUN_NAME)
+    )
 
 
 def fit(job: TrainingJob, datasets: dict[str, ray.data.Dataset], pool: Pool, workspace: Path) -> Path:
@@ -43,12 +48,20 @@ def fit(job: TrainingJob, datasets: dict[str, ray.data.Dataset], pool: Pool, wor
         ),
         run_config=ray.train.RunConfig(
             name=_RUN_NAME,
-            storage_path=str(workspace),
+            **_storage(workspace),
             checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
         ),
     )
     with _interruptible(), plain_errors():
-        return Path(trainer.fit().checkpoint.path)
+        return workspace / _RUN_NAME / Path(trainer.fit().checkpoint.path).name
+
+
+def _storage(workspace: Path) -> dict[str, Any]:
+    """The same client as for every other file, so that one set of credentials and endpoints serves."""
+    if not is_uri(workspace):
+        return {"storage_path": str(workspace)}
+    store, name = filesystem(workspace)
+    return {"storage_path": name, "storage_filesystem": PyFileSystem(FSSpecHandler(store))}
 
 
 @contextmanager

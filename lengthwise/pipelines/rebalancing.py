@@ -13,6 +13,7 @@ from lengthwise.core.columns import Columns, origin_column, refuse_clashes
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.remedy_settings import RebalanceSettings, RemedyMethod
 from lengthwise.core.settings import Resources
+from lengthwise.corpus.naming import Named
 from lengthwise.corpus.reader import Corpus
 from lengthwise.corpus.writer import Output, record_of
 from lengthwise.methods.lengths.audit import FLAGGED, bias_of
@@ -24,7 +25,8 @@ from lengthwise.methods.remedies.plan import Plan, filling_tokenizer
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.pipelines.auditing import measure, measure_labelled
 from lengthwise.pipelines.chunked import RowJob, column_sums, run_to_output
-from lengthwise.pipelines.labelled import Named, Source
+from lengthwise.pipelines.labelled import Source
+from lengthwise.pipelines.reading import with_any_input
 from lengthwise.pipelines.sources import rows_of
 from lengthwise.pipelines.stages import Step, arrow_schema, map_lightly, numbered
 from lengthwise.runtime.start import connect
@@ -40,6 +42,7 @@ class RebalanceOptions(TypedDict, total=False):
     half: bool
 
 
+@with_any_input
 def rebalance(
     dataset: ray.data.Dataset,
     *,

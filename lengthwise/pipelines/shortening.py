@@ -9,17 +9,18 @@ from typing import TypedDict, Unpack
 import pyarrow as pa
 import ray.data
 
-from lengthwise.actors.arrow import text_columns
 from lengthwise.actors.guide_counts import COUNTS, CountTokens
 from lengthwise.actors.shortening import AddedColumns, Rebuild, Score, Tokenize
-from lengthwise.core.columns import Columns, find_label, find_texts, refuse_clashes
+from lengthwise.core.columns import Columns, find_label, refuse_clashes
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.settings import Method, Resources, ShortenSettings
+from lengthwise.corpus.naming import Named
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.scoring.guide import ClassCounts
 from lengthwise.methods.shortener import Shortener
 from lengthwise.pipelines.chunked import RowJob, column_sums
+from lengthwise.pipelines.reading import with_any_input
 from lengthwise.pipelines.stages import Step, arrow_schema, map_steps, map_tasks, tables
 from lengthwise.runtime.start import connect
 
@@ -37,6 +38,7 @@ class ShortenOptions(TypedDict, total=False):
     half: bool
 
 
+@with_any_input
 def shorten(
     dataset: ray.data.Dataset,
     shortener: Shortener | None = None,
@@ -61,9 +63,10 @@ def shorten(
     recipe = Recipe.prepare(ShortenSettings.of(**options)) if shortener is None else shortener._recipe
     connect()
     schema = arrow_schema(dataset)
-    columns = find_texts(schema.names, text_columns(schema), text_column, pair_column)
+    columns = Named(text_column, pair_column).any_texts_in(schema)
     if fit_on is not None:
-        recipe = fit_guide(recipe, fit_on, fitting_columns(arrow_schema(fit_on), columns, label_column))
+        own = arrow_schema(fit_on)
+        recipe = fit_guide(recipe, fit_on, fitting_columns(own, fitting_names(own, columns, label_column)))
     return map_steps(dataset, shorten_job(schema, recipe, columns, spans, column_prefix).steps, resources)
 
 
@@ -91,10 +94,17 @@ def shorten_job(schema: pa.Schema, recipe: Recipe, columns: Columns, spans: bool
     )
 
 
-def fitting_columns(schema: pa.Schema, shortened: Columns, label: str | None) -> Columns:
-    """The columns of the rows to fit on, which may be named otherwise than those being shortened."""
-    named = (shortened.text, shortened.pair) if set(shortened.sides) <= set(schema.names) else (None, None)
-    return find_label(schema.names, find_texts(schema.names, text_columns(schema), *named), label)
+def fitting_names(schema: pa.Schema, shortened: Columns, label: str | None) -> Named:
+    """The rows to fit on may name their columns otherwise than those being shortened."""
+    return (
+        Named(shortened.text, shortened.pair, label)
+        if {*shortened.sides} <= {*schema.names}
+        else Named(label=label)
+    )
+
+
+def fitting_columns(schema: pa.Schema, named: Named) -> Columns:
+    return find_label(schema.names, named.any_texts_in(schema), named.label)
 
 
 def fit_guide(

@@ -11,6 +11,7 @@ from lengthwise.actors.lengths import skewed
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.remedy_settings import SkewSettings
 from lengthwise.core.settings import Resources
+from lengthwise.corpus.naming import Named
 from lengthwise.corpus.reader import Corpus
 from lengthwise.corpus.writer import Output
 from lengthwise.methods.lengths.histogram import Histogram
@@ -18,11 +19,13 @@ from lengthwise.methods.lengths.skew import Skew
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.pipelines.auditing import measure_labelled
 from lengthwise.pipelines.chunked import RowJob, column_sums, run_to_output
-from lengthwise.pipelines.labelled import Named, Source
+from lengthwise.pipelines.labelled import Source
+from lengthwise.pipelines.reading import with_any_input
 from lengthwise.pipelines.stages import Step, map_tasks
 from lengthwise.runtime.start import connect
 
 
+@with_any_input
 def skew(
     dataset: ray.data.Dataset,
     *,

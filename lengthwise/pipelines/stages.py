@@ -17,6 +17,15 @@ from lengthwise.core.settings import Resources
 from lengthwise.runtime.pools import Cluster, Pool, size_pools
 
 _CPU_BATCH_ROWS, _GPU_BATCH_ROWS, _TASK_BATCH_ROWS = 256, 2048, 4096
+_RETRIES = 3  # Ray's own default retries a row that kills its worker for ever
+
+
+class WorkerLost(LengthwiseError):
+    def __init__(self) -> None:
+        super().__init__(
+            f"A worker died {_RETRIES + 1} times on the same rows, or its node is gone. The usual cause is "
+            "too little memory: try fewer --workers, or look for a very long text."
+        )
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,7 @@ def on_pool(
         batch_size=batch_rows,
         num_cpus=pool.cpus,
         num_gpus=pool.gpus or None,
+        max_task_retries=_RETRIES,
     )
 
 
@@ -84,7 +94,7 @@ def map_steps(
     placed = place(steps, resources, most=None if rows is None else -(-rows // cpu_batch_rows))
     batch_rows = _GPU_BATCH_ROWS if any(pool.gpus for _, pool in placed) else cpu_batch_rows
     # Ray reads a small file as one block, which would keep one actor busy and the rest idle.
-    dataset = dataset.repartition(target_num_rows_per_block=batch_rows)
+    dataset = dataset.repartition(target_num_rows_per_block=batch_rows, strict=True)
     for builders, pool in placed:
         dataset = on_pool(dataset, builders, pool, batch_rows)
     dataset.context.execution_options.preserve_order = True
@@ -95,7 +105,7 @@ def map_tasks(dataset: ray.data.Dataset, stage: Stage) -> ray.data.Dataset:
     """Run a stage that loads no model. Tasks reuse Ray's idle workers, where actors would start afresh."""
     dataset = dataset.repartition(target_num_rows_per_block=_TASK_BATCH_ROWS, strict=True)
     dataset.context.execution_options.preserve_order = True
-    return _mapped(dataset, partial(run_task, stage), batch_size=_TASK_BATCH_ROWS)
+    return _mapped(dataset, partial(run_task, stage), batch_size=_TASK_BATCH_ROWS, max_retries=_RETRIES)
 
 
 def map_lightly(
@@ -168,5 +178,8 @@ def _known_cause(error: BaseException | None) -> Exception | None:
         return None
     if isinstance(error, LengthwiseError | OSError) and not isinstance(error, ray.exceptions.RayError):
         return error
+    lost = ray.exceptions.RayActorError, ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError
+    if isinstance(error, lost):
+        return WorkerLost()
     inner = [getattr(error, "cause", None), *getattr(error, "worker_failures", {}).values(), error.__cause__]
     return next(filter(None, map(_known_cause, inner)), None)

@@ -1,38 +1,32 @@
 """The `train` pipeline."""
 
-import json
-import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 import ray.data
 
-from lengthwise.actors.encoding import without_texts
-from lengthwise.actors.labelled_rows import TRAIN, only_part
+from lengthwise.actors.labelled_rows import TRAIN
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.settings import Resources
 from lengthwise.core.training_settings import TrainSettings
-from lengthwise.corpus.workspace import commit, locked, target_path, workspace_for
-from lengthwise.methods.classifying.examples import Encoder
+from lengthwise.corpus.naming import Named
+from lengthwise.corpus.workspace import target_path
+from lengthwise.methods.classifying.encoder import Encoder
 from lengthwise.methods.model_files import weights_fingerprint
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.shortener import Shortener
 from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.pipelines.labelled import LabelledRows, Named, Source, encoding_steps
+from lengthwise.pipelines.fine_tuning import CHECKPOINT_STEPS, Course, fine_tune
+from lengthwise.pipelines.labelled import LabelledRows, Source, encoding_steps, sources_of
 from lengthwise.pipelines.length_split import NO_CHOICE, SplitChoice, warn_of_bias
-from lengthwise.pipelines.model_folder import check_model_target, finish_model_folder
-from lengthwise.pipelines.shortening import fit_guide
-from lengthwise.pipelines.stages import Step, map_lightly, materialized
-from lengthwise.runtime.pools import Cluster, size_pools
+from lengthwise.pipelines.model_folder import check_model_target
+from lengthwise.pipelines.reading import with_any_input
 from lengthwise.runtime.start import connect
-
-CHECKPOINT_STEPS = 500
 
 
 class TrainOptions(TypedDict, total=False):
@@ -72,6 +66,7 @@ class Trainee:
         return self.settings.stored() | {"weights": self.weights}
 
 
+@with_any_input
 def train(
     dataset: ray.data.Dataset,
     output: str | PathLike[str],
@@ -95,11 +90,11 @@ def train(
     """
     resources = Resources.of(workers=workers, gpus_per_worker=gpus_per_worker)
     target = target_path(output)
-    check_model_target(target, [], overwrite)
+    check_model_target(target, "classifier", [], overwrite)
     trainee = Trainee.prepare(**options)
     choice = SplitChoice.of(length_split, short_class)
     connect()
-    sources = Named(text_column, pair_column, label_column).sources(dataset, validation, test)
+    sources = sources_of(Named(text_column, pair_column, label_column), dataset, validation, test)
     rows = trainee.gather(sources, SILENT)
     recipe = None if shortener is None else shortener._recipe
     return train_rows(rows, target, trainee, recipe, resources, overwrite, SILENT, choice)
@@ -116,84 +111,35 @@ def train_rows(
     choice: SplitChoice = NO_CHOICE,
     checkpoint_steps: int = CHECKPOINT_STEPS,
 ) -> dict[str, Any]:
-    # Imported here, so that the other pipelines' workers load neither torch nor Ray Train for it.
-    from lengthwise.actors.training_worker import HISTORY_FILE, MODEL_FOLDER, TrainingJob
-    from lengthwise.methods.classifying.loop import steps_per_epoch
-    from lengthwise.pipelines.ray_train import fit, has_checkpoint, relayed_news
+    from lengthwise.methods.classifying.network import Network  # not before: it loads torch
 
-    started, settings = time.perf_counter(), trainee.settings
+    started, settings, encoder = time.perf_counter(), trainee.settings, trainee.encoder
     rows.check_trainable()
     bias = warn_of_bias(rows.histogram(TRAIN), progress)
-    split = choice.for_training(rows, settings.model, trainee.encoder.tokenizer, progress)
-    pool = size_pools(
-        Cluster.current(), resources, wants_gpu=True, most=settings.batch_size, one_a_node=True
-    ).model
-    identity = {
-        "settings": trainee.identity(),
-        "shortener": recipe and recipe.identity(),
-        "fingerprint": rows.fingerprint,
-    }
-    with (
-        locked(target),
-        workspace_for(target, "training-run", identity, overwrite, has_checkpoint) as workspace,
-    ):
-        if recipe is not None and recipe.needs_fitting:
-            own = rows.dataset.map_batches(partial(only_part, TRAIN), batch_size=None, batch_format="pyarrow")
-            recipe = fit_guide(recipe, own, rows.columns, progress, rows.rows["training"])
-        datasets = _shuffled_inputs(rows, trainee.encoder, recipe, resources, progress)
-
-        progress.step("Starting the workers")
-        total_steps = steps_per_epoch(rows.rows["training"], settings) * settings.epochs
-        with relayed_news(progress, total_steps) as news:
-            job = TrainingJob(
-                settings,
-                trainee.encoder.tokenizer,
-                rows.labels,
-                rows.rows,
-                pool.threads,
-                pool.gpus > 0,
-                checkpoint_steps,
-                news,
-            )
-            checkpoint = fit(job, datasets, pool, workspace)
-
-        progress.step("Saving the model")
-        history = json.loads((checkpoint / HISTORY_FILE).read_text(encoding="utf-8"))
-        draft = workspace / MODEL_FOLDER
-        shutil.rmtree(draft, ignore_errors=True)
-        shutil.copytree(checkpoint / MODEL_FOLDER, draft)
-        record = finish_model_folder(draft, rows, settings, trainee.encoder, recipe, split, history)
-        check_model_target(target, [], overwrite)
-        commit(draft, target)
-    return _result(target, record, time.perf_counter() - started) | {"length_bias": bias}
-
-
-def _shuffled_inputs(
-    rows: LabelledRows, encoder: Encoder, recipe: Recipe | None, resources: Resources, progress: Progress
-) -> dict[str, ray.data.Dataset]:
-    progress.step("Tokenising" if recipe is None else "Shortening", rows.total)
-    steps = [*encoding_steps(encoder, rows.columns, recipe), Step.ready(without_texts)]
-    encoded = materialized(map_lightly(rows.dataset, steps, resources, rows.total), progress)
-    # Sorting by a hash shuffles across the whole input, and the same way every time.
-    ordered = encoded.sort(["part", "key"]).materialize()
-    sizes = {name: size for name, size in rows.rows.items() if size}
-    edges = list(accumulate(sizes.values()))[:-1]
-    return dict(zip(sizes, ordered.split_at_indices(edges) if edges else [ordered], strict=True))
-
-
-def _result(target: Path, record: dict[str, Any], seconds: float) -> dict[str, Any]:
-    history = record["history"]
-    validation = history["epochs"][-1] if history["epochs"] else None
-    judged = history["test"] or validation or {}
-    return {
-        "output": str(target),
-        "labels": record["labels"],
-        "rows": record["rows"],
+    split = choice.for_training(rows, settings.model, encoder.tokenizer, progress)
+    course = Course(
+        kind="classifier",
+        settings=settings,
+        weights=trainee.weights,
+        load=partial(
+            Network.untrained,
+            settings.model,
+            rows.labels,
+            settings.seed,
+            encoder.tokenizer,
+            half=settings.half,
+        ),
+        encoding=partial(encoding_steps, encoder, rows.columns),
+        max_length=encoder.max_length,
+        record={"sides": rows.sides, "length_classifier": split and split.stored()},
+    )
+    result, history = fine_tune(
+        rows, target, course, recipe, resources, overwrite, progress, checkpoint_steps
+    )
+    judged = history["test"] or result["validation"] or {}
+    return result | {
         **{name: judged.get(name) for name in ("accuracy", "accuracy_interval", "macro_f1")},
-        "validation": validation,
         "test": history["test"],
-        "workers": len(history["worker_digests"]),
-        **{name: history[name] for name in ("steps", "resumed_from_step", "tokens", "training_seconds")},
-        "tokens_per_second": history["tokens"] / history["training_seconds"],
-        "seconds": seconds,
+        "length_bias": bias,
+        "seconds": time.perf_counter() - started,
     }

@@ -68,6 +68,9 @@ class TerminalProgress(Progress):
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.end()
+
+    def end(self) -> None:
         if not self.bar.disable:
             self.bar.stop()
 

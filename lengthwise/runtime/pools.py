@@ -1,7 +1,7 @@
 """Sizing actor pools from the cluster."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from lengthwise.core.errors import UsageError
@@ -17,14 +17,25 @@ class Cluster:
     gpus: float
     nodes: int
     memory: float
+    reachable: dict[str, float] = field(default_factory=dict)  # the most that an autoscaler would give
 
     @classmethod
     def current(cls) -> Self:
         import ray
+        from ray._private.state import state
 
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         cpus, gpus, memory = (sum(node.get(name, 0) for node in nodes) for name in ("CPU", "GPU", "memory"))
-        return cls(cpus, gpus, sum(node.get("CPU", 0) > 0 for node in nodes), memory)
+        working = max(1, sum(node.get("CPU", 0) > 0 for node in nodes))
+        return cls(cpus, gpus, working, memory, state.get_max_resources_from_cluster_config() or {})
+
+    @property
+    def most_cpus(self) -> float:
+        return max(self.cpus, self.reachable.get("CPU", 0))
+
+    @property
+    def most_gpus(self) -> float:
+        return max(self.gpus, self.reachable.get("GPU", 0))
 
     def cpu_claim(self, actors: int) -> float:
         """The logical CPUs that each of a job's actors may reserve.
@@ -65,12 +76,13 @@ def size_pools(
     gpus = gpus if wants_gpu else 0.0
     cores = max(1, int(cluster.cpus))
     if gpus:
-        fitting = int(cluster.gpus) * math.floor(1 / gpus + 1e-9)
-        if (resources.workers or 1) > fitting:
+        sharing = math.floor(1 / gpus + 1e-9)
+        if (resources.workers or 1) > int(cluster.most_gpus) * sharing:
             raise UsageError(
-                f"{resources.workers or 1} workers with {gpus:g} GPU each don't fit the cluster's "
-                f"{cluster.gpus:g} GPUs. Lower --workers or --gpus-per-worker, which can be 0."
+                f"{resources.workers or 1} workers with {gpus:g} GPU each don't fit: the cluster can have "
+                f"{cluster.most_gpus:g} GPUs. Lower --workers or --gpus-per-worker, which can be 0."
             )
+        fitting = max(1, int(cluster.gpus)) * sharing  # an autoscaler adds nodes for what is asked beyond
     else:
         fitting = max(
             1, min(cores, int(cluster.memory // _ACTOR_BYTES), cluster.nodes if one_a_node else cores)

@@ -13,7 +13,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from lengthwise.core.errors import LengthwiseError, first_line
+from lengthwise.runtime.attach import attach
 
 _GUARDS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -37,7 +37,7 @@ def connect(address: str | None = None, *, cpus: int | None = None, verbose: boo
     logs = {} if verbose else {"logging_level": logging.ERROR, "log_to_driver": False}
     with nullcontext() if verbose else _native_logs_off():
         if address and address != "local":
-            _attach(address, logs)
+            attach(address, logs)
         else:
             start_embedded(num_cpus=cpus or _usable_cores(), **logs)
     if not verbose:
@@ -84,18 +84,6 @@ def _home_with_bootstrap_file() -> Iterator[None]:
                 os.environ[name] = value
 
 
-def _attach(address: str, logs: dict[str, Any]) -> None:
-    import ray
-
-    try:
-        ray.init(address, **logs)
-    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-        raise LengthwiseError(
-            f"The Ray cluster at {address} can't be joined: {first_line(error)}\n"
-            "Check the address and the token, or unset RAY_ADDRESS to run on this machine."
-        ) from error
-
-
 def _usable_cores() -> int | None:
     """Ray knows a container's limit, but not that of `taskset` or a batch scheduler."""
     if hasattr(os, "sched_getaffinity") and (cores := len(os.sched_getaffinity(0))) != os.cpu_count():
@@ -120,6 +108,8 @@ def _native_logs_off() -> Iterator[None]:
 def _silence_libraries() -> None:
     import ray.data
 
+    # Ray prints each worker's death, even one that it recovers from or that Ctrl-C caused.
+    sys.modules["ray._private.worker"]._worker_logs_enabled = False  # type: ignore[attr-defined]
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     context.enable_operator_progress_bars = False

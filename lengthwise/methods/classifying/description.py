@@ -9,18 +9,16 @@ from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import is_integer, label_map_hint, renaming, respelled
 from lengthwise.core.settings import anchor_folder
-from lengthwise.core.stored import read_record
-from lengthwise.methods.classifying.examples import Encoder
-from lengthwise.methods.model_files import from_pretrained, weights_fingerprint
+from lengthwise.core.stored import RECORD_FILE, read_record
+from lengthwise.methods.classifying.encoder import Encoder
+from lengthwise.methods.model_files import from_pretrained, on_disk, weights_fingerprint
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.tokenizer import Tokenizer
-
-RECORD_FILE = "lengthwise.json"
 
 
 def model_record(model: str) -> dict[str, Any]:
     """Empty for a model that was trained elsewhere."""
-    path = Path(model, RECORD_FILE)
+    path = Path(on_disk(model), RECORD_FILE)
     return read_record(path, "classifier") if path.is_file() else {}
 
 
@@ -58,7 +56,7 @@ class Description:
             integer_labels=all(map(is_integer, labels))
             and (bool(label_map) or record.get("integer_labels", False)),
             encoder=Encoder(tokenizer, tokenizer.limit),
-            recipe=Recipe.load(Path(model)) if record.get("shortener") and not whole_text else None,
+            recipe=Recipe.load(model) if record.get("shortener") and not whole_text else None,
             sides=record.get("sides"),
         )
 

@@ -1,6 +1,5 @@
 """A transformers classifier on its device."""
 
-from contextlib import AbstractContextManager
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +8,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from lengthwise.core.errors import UsageError
-from lengthwise.methods.batching import TokenBudget
+from lengthwise.methods.classifying.metrics import confusion, summarise
 from lengthwise.methods.last_layer import trim_last_layer
+from lengthwise.methods.learning.examples import Examples
+from lengthwise.methods.learning.learner import Learner
 from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.model_inputs import Sequences
 from lengthwise.methods.tokenizer import Tokenizer
@@ -19,13 +20,10 @@ from lengthwise.methods.tokens import Ints
 _AUTO_CLASS = "AutoModelForSequenceClassification"
 
 
-class Network:
-    def __init__(self, model: Any, tokenizer: Tokenizer, device: torch.device, half: bool) -> None:
-        self.model, self.tokenizer, self.device, self.half = model.to(device), tokenizer, device, half
-        self.budget = TokenBudget.for_device(device)
+class Network(Learner):
+    def __init__(self, model: Any, tokenizer: Tokenizer, device: torch.device, half: bool | None) -> None:
+        super().__init__(model, tokenizer, device, half)
         trim_last_layer(model)
-        old_gpu = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
-        self.half_dtype = torch.float16 if old_gpu else torch.bfloat16
         if model.config.pad_token_id is None:
             model.config.pad_token_id = tokenizer.pad_id
 
@@ -50,7 +48,7 @@ class Network:
             ignore_mismatched_sizes=True,
             dtype=torch.float32,
         )
-        return cls(model, tokenizer, device, device.type == "cuda" if half is None else half)
+        return cls(model, tokenizer, device, half)
 
     @classmethod
     def trained(cls, name: str, tokenizer: Tokenizer, device: torch.device, half: bool) -> Self:
@@ -69,8 +67,26 @@ class Network:
             name: torch.from_numpy(array).to(self.device, non_blocking=True) for name, array in arrays.items()
         }
 
-    def precision(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self.device.type, self.half_dtype, enabled=self.half)
+    def targets(self, window: Examples, rows: Ints) -> int:
+        return len(rows)
+
+    def summed_loss(self, module: torch.nn.Module, window: Examples, rows: Ints) -> Tensor:
+        classes = torch.from_numpy(window.classes[rows].astype(np.int64)).to(self.device)
+        with self.precision():
+            logits = module(**self.inputs(window.sequences, rows)).logits
+        return torch.nn.functional.cross_entropy(logits.float(), classes, reduction="sum")
+
+    def tally(self, examples: Examples) -> NDArray[np.float64]:
+        """The summed loss, and then the confusion matrix."""
+        probabilities = self.probabilities(examples.sequences)
+        loss = -np.log(probabilities[np.arange(len(examples)), examples.classes].clip(1e-12)).sum()
+        counts = confusion(examples.classes, probabilities.argmax(axis=1), self.model.config.num_labels)
+        return np.append(np.float64(loss), counts)
+
+    def scores(self, tally: NDArray[np.float64]) -> dict[str, Any]:
+        labels = list(self.model.config.id2label.values())
+        scores = summarise(tally[1:].astype(np.int64).reshape(len(labels), -1), labels)
+        return scores | {"loss": float(tally[0]) / scores["rows"]}
 
     @torch.no_grad()
     def probabilities(self, sequences: Sequences) -> NDArray[np.float32]:

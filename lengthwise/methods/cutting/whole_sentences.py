@@ -37,15 +37,8 @@ def cut_sentences(tokens: Tokens, scores: Scores, settings: ShortenSettings, tok
     cut = Cut([""] * len(texts), [[] for _ in texts], np.zeros(len(texts), np.int64))
     for number, sentences in enumerate(row_sentences(tokens, keep_tags=settings.paper)):
         own = slice(number * sides, (number + 1) * sides)
-        protected = [
-            (text, *match.span())
-            for text in range(own.start, own.stop)
-            for pattern in settings.protect
-            for match in re.finditer(pattern, texts[text])
-        ]
-        droppable = [
-            sentence for sentence in sentences if not any(sentence.overlaps(*at) for at in protected)
-        ]
+        protected = {text: _protected(texts[text], settings.protect) for text in range(own.start, own.stop)}
+        droppable = [each for each in sentences if not any(protected[each.text][each.start : each.end])]
         droppable.sort(key=lambda sentence: scores[sentence.tokens[0]], reverse=not settings.lowest)
         row = _Row(set(sentences), droppable)
         excess = sum(len(sentence.tokens) for sentence in sentences) - limits[number]
@@ -62,6 +55,14 @@ def cut_sentences(tokens: Tokens, scores: Scores, settings: ShortenSettings, tok
         bounds, ids = tokenizer.encode(cut.texts)
         cut.token_ids = [part.tolist() for part in np.split(ids, bounds[1:-1])]
     return cut
+
+
+def _protected(text: str, patterns: tuple[str, ...]) -> bytearray:
+    """For each character, whether a pattern covers it."""
+    covered = bytearray(len(text) if patterns else 0)
+    for match in (match for pattern in patterns for match in re.finditer(pattern, text)):
+        covered[match.start() : match.end()] = b"\1" * len(match[0])
+    return covered
 
 
 def _rebuilt(source: str, sentences: list[Sentence], keep_tags: bool) -> tuple[str, list[Span]]:

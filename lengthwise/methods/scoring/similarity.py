@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from lengthwise.core.settings import ShortenSettings
 from lengthwise.methods.batching import TokenBudget
 from lengthwise.methods.devices import inference_dtype
-from lengthwise.methods.model_files import opening, quietly
+from lengthwise.methods.model_files import on_disk, opening, quietly
 from lengthwise.methods.sentences import row_sentences
 from lengthwise.methods.tokens import Ints, Scores, Tokens
 
 _GRID = 2**20  # on a grid, products are exact in float64, so a's similarity to b equals b's to a
 _STEPS = 10_000  # similarities closer than one step are ties, whatever batch embedded them
+_WINDOW_SENTENCES = 512
 
 
 def drop_order(embeddings: NDArray[np.floating], lengths: Ints) -> list[int]:
@@ -43,13 +44,24 @@ def drop_order(embeddings: NDArray[np.floating], lengths: Ints) -> list[int]:
     return [drop[-1] for drop in sorted(drops)] + np.flatnonzero(alive).tolist()
 
 
+def windowed_drop_order(embeddings: NDArray[np.floating], lengths: Ints) -> list[int]:
+    """Sentences are compared within even windows, which keeps a book linear. All windows shrink alike."""
+    windows = np.array_split(np.arange(len(lengths)), -(-len(lengths) // _WINDOW_SENTENCES))
+    places = [
+        (rank / len(own), int(own[number]))
+        for own in windows
+        for rank, number in enumerate(drop_order(embeddings[own], lengths[own]), start=1)
+    ]
+    return [number for _, number in sorted(places)]
+
+
 class SimilarityScorer:
     def __init__(self, settings: ShortenSettings, device: torch.device) -> None:
         from sentence_transformers import SentenceTransformer
 
         with quietly(), opening(settings.model):
             self.encoder = SentenceTransformer(
-                settings.model,
+                on_disk(settings.model),
                 device=str(device),
                 trust_remote_code=False,
                 model_kwargs={"dtype": inference_dtype(device, settings.half)},
@@ -67,7 +79,7 @@ class SimilarityScorer:
             order = [0]
             if len(row) > 1:
                 embeddings = np.stack([embedded[sentence.words] for sentence in row])
-                order = drop_order(embeddings, np.array([len(sentence.tokens) for sentence in row]))
+                order = windowed_drop_order(embeddings, np.array([len(sentence.tokens) for sentence in row]))
             for rank, number in enumerate(order, start=1):
                 scores[row[number].tokens] = rank
         return scores

@@ -12,6 +12,7 @@ import ray.data
 
 from lengthwise.actors.cached_rows import store
 from lengthwise.core.errors import UsageError
+from lengthwise.core.locations import is_uri
 from lengthwise.core.progress import Progress
 from lengthwise.core.stored import differences, read_record, write_record
 from lengthwise.corpus.workspace import MANIFEST, check_target, locked
@@ -23,6 +24,8 @@ _OURS = {MANIFEST, "cache", "runs", "classifier", "results.json", "plot.png", "r
 
 def check_comparison_target(target: Path, inputs: Sequence[Path]) -> None:
     """An earlier comparison is no obstacle: it is continued."""
+    if is_uri(target):
+        raise UsageError(f"A comparison is written to a disk that every node shares, not to a URI: {target}")
     if target.is_file():
         raise UsageError(f"{target} is a file, and a comparison is a folder. Choose another output.")
     check_target(target, inputs, True, lambda folder: (folder / MANIFEST).is_file())

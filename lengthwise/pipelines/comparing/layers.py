@@ -15,13 +15,16 @@ from lengthwise.actors.layer_trial import LayerTrial
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.settings import Resources, ShortenSettings
+from lengthwise.core.stored import RECORD_FILE
+from lengthwise.corpus.naming import Named
 from lengthwise.corpus.workspace import target_path
-from lengthwise.methods.classifying.description import RECORD_FILE, Description
+from lengthwise.methods.classifying.description import Description
 from lengthwise.methods.classifying.metrics import wilson_interval
 from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.recipe import Recipe
 from lengthwise.pipelines.comparing.folder import check_comparison_target, comparison_folder
-from lengthwise.pipelines.labelled import LabelledRows, Named, Source
+from lengthwise.pipelines.labelled import LabelledRows, Source, sources_of
+from lengthwise.pipelines.reading import with_any_input
 from lengthwise.pipelines.stages import Step, map_steps, tables
 from lengthwise.pipelines.training import Trainee, TrainOptions, train_rows
 from lengthwise.reports.comparisons import layers_page
@@ -66,6 +69,7 @@ class Plan:
         return cls(Recipe.prepare(settings.changed(layer=last)), list(dict.fromkeys(keeps)), fixed)
 
 
+@with_any_input
 def compare_layers(
     dataset: ray.data.Dataset,
     output: str | PathLike[str],
@@ -94,7 +98,7 @@ def compare_layers(
     check_comparison_target(target, [])
     plan = Plan.prepare(classifier, label_map, keep, scorer_model, paper, **options)
     connect()
-    sources = Named(text_column, pair_column, label_column).sources(dataset, validation, test)
+    sources = sources_of(Named(text_column, pair_column, label_column), dataset, validation, test)
     return compare_sources(sources, target, plan, resources, overwrite, SILENT)
 
 

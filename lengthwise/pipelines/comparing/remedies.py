@@ -18,6 +18,7 @@ from lengthwise.core.hashing import stable_hash
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.remedy_settings import ROBERTA_BASE, RebalanceSettings
 from lengthwise.core.settings import Resources
+from lengthwise.corpus.naming import Named
 from lengthwise.corpus.workspace import target_path
 from lengthwise.methods.lengths.audit import bias_of
 from lengthwise.methods.lengths.classifier import LengthClassifier
@@ -26,8 +27,9 @@ from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.pipelines.comparing.folder import ComparisonFolder, check_comparison_target, comparison_folder
 from lengthwise.pipelines.comparing.remedy_scores import NONE, Groups, TrainingRows, recommend, scores
 from lengthwise.pipelines.comparing.runs import Schedule, check_comparable, seed_range, start_trial
-from lengthwise.pipelines.labelled import LabelledRows, Named, Source
+from lengthwise.pipelines.labelled import LabelledRows, Source, sources_of
 from lengthwise.pipelines.length_split import SplitChoice
+from lengthwise.pipelines.reading import with_any_input
 from lengthwise.pipelines.stages import Step, map_lightly
 from lengthwise.pipelines.training import Trainee, TrainOptions
 from lengthwise.reports.remedies import remedies_page
@@ -68,6 +70,7 @@ class Contest:
         return cls(remedies, filling, seed_range(settings.seed, seeds), choice)
 
 
+@with_any_input
 def compare_remedies(
     dataset: ray.data.Dataset,
     output: str | PathLike[str],
@@ -96,7 +99,7 @@ def compare_remedies(
     trainee, choice = Trainee.prepare(**options), SplitChoice.of(length_split, short_class)
     contest = Contest.prepare(methods, trainee, seeds, choice, fill_model, rounds, replace)
     connect()
-    sources = Named(text_column, pair_column, label_column).sources(dataset, validation, test)
+    sources = sources_of(Named(text_column, pair_column, label_column), dataset, validation, test)
     return compare_sources(sources, target, trainee, contest, resources, overwrite, SILENT)
 
 

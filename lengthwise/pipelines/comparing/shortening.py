@@ -15,6 +15,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.settings import Resources, ShortenSettings
+from lengthwise.corpus.naming import Named
 from lengthwise.corpus.workspace import target_path
 from lengthwise.methods.classifying.metrics import mean_with_interval
 from lengthwise.methods.recipe import Recipe
@@ -27,7 +28,8 @@ from lengthwise.pipelines.comparing.runs import (
     seed_range,
     start_trial,
 )
-from lengthwise.pipelines.labelled import LabelledRows, Named
+from lengthwise.pipelines.labelled import LabelledRows, sources_of
+from lengthwise.pipelines.reading import with_any_input
 from lengthwise.pipelines.shortening import scoring_steps
 from lengthwise.pipelines.stages import Step, map_steps
 from lengthwise.pipelines.training import Trainee, TrainOptions
@@ -86,6 +88,7 @@ class Plan:
         return cls(dict(sorted(recipes.items(), key=lambda entry: -entry[0][1])), seeds, tolerance, paper)
 
 
+@with_any_input
 def compare_shortening(
     dataset: ray.data.Dataset,
     output: str | PathLike[str],
@@ -125,7 +128,7 @@ def compare_shortening(
         bool(settings.half),
     )
     connect()
-    sources = Named(text_column, pair_column, label_column).sources(dataset, validation, test)
+    sources = sources_of(Named(text_column, pair_column, label_column), dataset, validation, test)
     rows = LabelledRows.gather(sources, settings.validation_share, SILENT)
     return compare_rows(rows, target, trainee, plan, resources, overwrite, SILENT)
 

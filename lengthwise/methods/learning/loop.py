@@ -17,8 +17,8 @@ from torch import distributed
 from lengthwise.core.errors import LengthwiseError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.training_settings import TrainSettings
-from lengthwise.methods.classifying.examples import Examples, length_grouped
-from lengthwise.methods.classifying.network import Network
+from lengthwise.methods.learning.examples import Examples, length_grouped
+from lengthwise.methods.learning.learner import Learner
 from lengthwise.methods.tokens import Ints
 
 _CURVE_POINTS = 200
@@ -30,7 +30,7 @@ def steps_per_epoch(rows: int, settings: TrainSettings) -> int:
 
 
 class Training:
-    def __init__(self, network: Network, settings: TrainSettings, rows: int) -> None:
+    def __init__(self, network: Learner, settings: TrainSettings, rows: int) -> None:
         self.network, self.settings = network, settings
         shared = distributed.is_available() and distributed.is_initialized()
         self.rank, self.workers = (distributed.get_rank(), distributed.get_world_size()) if shared else (0, 1)
@@ -54,7 +54,7 @@ class Training:
 
         self.step = self.tokens = 0
         self.losses: list[tuple[int, float]] = []  # a step, and the mean loss since the point before
-        self.recent_loss = torch.zeros(2, device=network.device)  # its sum, and its rows
+        self.recent_loss = torch.zeros(2, device=network.device)  # its sum, and its targets
 
     def run(self, windows: Callable[[], Iterable[Examples]]) -> Iterator[int]:
         """Train on from `self.step`, yielding after each step. `windows` gives one pass over the rows."""
@@ -82,11 +82,12 @@ class Training:
         # In slices under the token budget, which bounds memory and keeps a CPU's work in its cache.
         longest = int(window.sequences.lengths[batch].max())
         slices = np.array_split(rows, min(len(rows), -(-len(rows) * longest // network.budget.tokens)))
+        share = self.workers / network.targets(window, batch)
         try:
             for part in slices:
                 with nullcontext() if part is slices[-1] or self.workers == 1 else self.module.no_sync():
-                    loss = self._summed_loss(window, part) * weight
-                    self.scaler.scale(loss * (self.workers / len(batch))).backward()
+                    loss = network.summed_loss(self.module, window, part) * weight
+                    self.scaler.scale(loss * share).backward()
                 self.recent_loss[0] += loss.detach()
         except torch.OutOfMemoryError:
             raise LengthwiseError(
@@ -98,16 +99,9 @@ class Training:
         self.scaler.update()
         self.optimizer.zero_grad()
         self.step += 1
-        self.recent_loss[1] += len(own)
+        self.recent_loss[1] += network.targets(window, own)
         if self.step % max(5, self.total_steps // _CURVE_POINTS) == 0 or self.step % self.epoch_steps == 0:
             self._record_loss()
-
-    def _summed_loss(self, window: Examples, rows: Ints) -> torch.Tensor:
-        network = self.network
-        classes = torch.from_numpy(window.classes[rows].astype(np.int64)).to(network.device)
-        with network.precision():
-            logits = self.module(**network.inputs(window.sequences, rows)).logits
-        return torch.nn.functional.cross_entropy(logits.float(), classes, reduction="sum")
 
     def _seed_dropout(self) -> None:
         device = self.network.device
@@ -126,12 +120,12 @@ class Training:
         return self.peak_rate * (self.total_steps - self.step) / (self.total_steps - warmup_steps)
 
     def _record_loss(self) -> None:
-        total, rows = self.summed(self.recent_loss).tolist()
+        total, targets = self.summed(self.recent_loss).tolist()
         self.recent_loss.zero_()
         if not math.isfinite(total):
             raise LengthwiseError(f"The loss is not a number at step {self.step}. Lower --learning-rate.")
-        if rows:
-            self.losses.append((self.step, total / rows))
+        if targets:
+            self.losses.append((self.step, total / targets))
 
     def summed(self, values: torch.Tensor) -> torch.Tensor:
         """Added up over all workers."""

@@ -1,9 +1,8 @@
-"""Rows as a classifier reads them, and their grouping into batches."""
+"""Rows as a classifier reads them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Self
 
 import numpy as np
 
@@ -12,28 +11,6 @@ from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.results import Shortened
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints, bounds_of, interleave
-
-# Rows are shuffled within windows of this many, rounded to whole batches.
-_WINDOW_ROWS = 65536
-_GROUP_BATCHES = 50
-
-
-@dataclass(frozen=True)
-class Examples:
-    sequences: Sequences
-    classes: Ints
-
-    def __len__(self) -> int:
-        return len(self.classes)
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(
-            Sequences.join([part.sequences for part in parts]), np.concatenate([p.classes for p in parts])
-        )
-
-    def take(self, rows: Ints) -> "Examples":
-        return Examples(self.sequences.take(rows), self.classes[rows])
 
 
 @dataclass(frozen=True)
@@ -59,18 +36,3 @@ class Encoder:
         template = self.tokenizer.template(sides)
         room = min(self.max_length, self.tokenizer.limit) - template.size
         return frame(ids, bounds[:-1].reshape(-1, sides), truncated_lengths(bounds, sides, room), template)[0]
-
-
-def window_rows(batch_size: int) -> int:
-    return -(-_WINDOW_ROWS // batch_size) * batch_size
-
-
-def length_grouped(lengths: Ints, batch_size: int, random: np.random.Generator) -> list[Ints]:
-    """Every row once, in random batches of like lengths, so that little is spent on padding."""
-    shuffled = random.permutation(len(lengths))
-    batches = []
-    for start in range(0, len(shuffled), batch_size * _GROUP_BATCHES):
-        group = shuffled[start : start + batch_size * _GROUP_BATCHES]
-        group = group[np.argsort(-lengths[group], kind="stable")]
-        batches += [group[at : at + batch_size] for at in range(0, len(group), batch_size)]
-    return [batches[number] for number in random.permutation(len(batches))]

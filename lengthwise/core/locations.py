@@ -1,0 +1,87 @@
+"""Paths and URIs alike. A URI becomes a `UPath`, which has the methods of a `Path`."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, cast
+
+from lengthwise.core.errors import UsageError, first_line
+
+_OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "az", "abfs"}
+
+
+def is_uri(name: object) -> bool:
+    return "://" in str(name) and not str(name).startswith("file://")
+
+
+def location(name: str | os.PathLike[str]) -> Path:
+    if not is_uri(name):
+        return Path(str(name).removeprefix("file://")).expanduser().absolute()
+    from upath import UPath
+
+    # Other processes write where we list.
+    options: dict[str, Any] = {"use_listings_cache": False} if _in_store(name) else {}
+    try:
+        path = UPath(str(name).rstrip("/") + "/" * (str(name).rstrip("/").count("/") == 2), **options)
+        _ = path.fs
+    except (ImportError, ValueError) as error:
+        raise UsageError(f"{name} can't be opened: {first_line(error)}") from None
+    return cast(Path, path)
+
+
+def filesystem(remote: Path) -> tuple[Any, str]:
+    """The fsspec filesystem of a URI, and its name there."""
+    return cast(Any, remote).fs, cast(Any, remote).path
+
+
+def make_folder(folder: Path) -> None:
+    """An object store has no folders, and asking for one could make a bucket."""
+    if not _in_store(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+
+
+def remove_folder(folder: Path) -> None:
+    if not is_uri(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+        return
+    store, name = filesystem(folder)
+    with suppress(FileNotFoundError):
+        store.rm(name + "/", recursive=True)
+
+
+def children(folder: Path) -> list[Path]:
+    return sorted(folder.iterdir(), key=lambda path: path.name) if folder.is_dir() else []
+
+
+def copy_file(source: Path, target: Path) -> None:
+    if is_uri(source) and is_uri(target):
+        store, name = filesystem(source)
+        store.cp_file(name, filesystem(target)[1])
+        return
+    with source.open("rb") as read, target.open("wb") as written:
+        shutil.copyfileobj(read, written, 2**22)
+
+
+def stamp(file: Path) -> tuple[int, object]:
+    """Its size, and something else that changes when it does."""
+    if not is_uri(file):
+        status = file.stat()
+        return status.st_size, status.st_mtime_ns
+    store, name = filesystem(file)
+    facts = store.info(name)
+    marks = [str(facts[key]) for key in ("ETag", "etag", "blob_id", "mtime") if key in facts]
+    return facts["size"] or 0, marks
+
+
+def write_whole(target: Path, text: str) -> None:
+    """The file appears whole or not at all, as an object in a store does by itself."""
+    make_folder(target.parent)
+    draft = target if is_uri(target) else target.with_name(f".{target.name}.draft")
+    draft.write_text(text, encoding="utf-8")
+    if draft is not target:
+        draft.replace(target)
+
+
+def _in_store(name: object) -> bool:
+    return str(name).partition("://")[0] in _OBJECT_STORES

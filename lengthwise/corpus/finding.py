@@ -1,0 +1,126 @@
+"""From the name of an input to its files."""
+
+import glob
+from collections import defaultdict
+from pathlib import Path
+
+from lengthwise.core.columns import listed
+from lengthwise.core.errors import UsageError
+from lengthwise.core.locations import children, filesystem, is_uri, location
+from lengthwise.core.reading_settings import ReadSettings
+from lengthwise.corpus.formats import TEXT, format_by_name, open_file
+from lengthwise.corpus.hub import HubDataset, hub_name, is_saved_dataset
+from lengthwise.corpus.pieces import TableFile
+from lengthwise.corpus.plain_text import DocumentFolder, LinesFile
+from lengthwise.corpus.splits import chosen_split, split_in
+from lengthwise.corpus.writer import BAD_ROWS_ENDING, SIDECAR_ENDING, refuse_unfinished
+
+_UNLABELLED_FOLDERS = {"unsup", "unlabeled", "unlabelled"}
+_NOT_DATA = ("readme", "license", "licence", "dataset_info")
+
+
+def find_files(source: str, settings: ReadSettings) -> tuple[Path, list[TableFile]]:
+    if name := hub_name(source):
+        dataset = HubDataset(name, settings)
+        return dataset.path, [dataset]
+    path = location(source)
+    if path.is_dir():
+        return path, _in_folder(path, settings)
+    if path.exists():
+        if not (is_uri(path) or path.is_file()):
+            raise UsageError(
+                f"{source} is a pipe or a device, and an input is read twice. Save it to a file."
+            )
+        if settings.format == "documents":
+            return path, [DocumentFolder(path.parent, settings.encoding, {path.name: path}, False)]
+        return path, [open_file(path, settings)]
+    if any(mark in source for mark in "*?["):
+        if files := [file for file in _matches(path) if _is_data(file) and file.is_file()]:
+            return path, _opened(path, files, settings)
+        raise UsageError(f"No file matches {source}. Check the pattern.")
+    like_dataset = source.count("/") <= 1 and not Path(source).suffix and not source.startswith(("/", "."))
+    hint = f" For the Hugging Face dataset of that name, write hf:{source}" * like_dataset
+    raise UsageError(f"{source} does not exist. Check the path.{hint}")
+
+
+def _matches(pattern: Path) -> list[Path]:
+    if not is_uri(pattern):
+        return list(map(Path, sorted(glob.glob(str(pattern), recursive=True))))  # noqa: PTH207
+    store, name = filesystem(pattern)
+    return [location(store.unstrip_protocol(found)) for found in sorted(store.glob(name))]
+
+
+def _is_data(path: Path) -> bool:
+    name = path.name.lower()
+    return not (
+        name.startswith((".", "_", "~$", *_NOT_DATA)) or name.endswith((SIDECAR_ENDING, BAD_ROWS_ENDING))
+    )
+
+
+def _in_folder(folder: Path, settings: ReadSettings) -> list[TableFile]:
+    refuse_unfinished(folder)
+    if is_saved_dataset(folder):
+        return [HubDataset(folder, settings)]
+    entries = list(filter(_is_data, children(folder)))
+    files = [
+        entry for entry in entries if (settings.format or format_by_name(entry.name)) and entry.is_file()
+    ]
+    folders = [entry for entry in entries if not format_by_name(entry.name) and entry.is_dir()]
+    tables = [file for file in files if format_by_name(file.name) not in (TEXT, None)]
+    if folders and not tables:
+        splits = {split_in(entry.name) or "": entry for entry in folders}
+        if "" not in splits and len(splits) == len(folders):
+            return _in_folder(splits[chosen_split(list(splits), settings, folder)], settings)
+        return [_class_folders(folder, folders, settings)]
+    if not files:
+        raise UsageError(
+            f"The folder {folder} holds no file of a known format. Say which it is with --format."
+        )
+    found = _opened(folder, _of_one_split(folder, tables or files, settings), settings)
+    texts = [file for file in files if tables and format_by_name(file.name) in (TEXT, None)]
+    if unread := [entry.name for entry in folders + texts]:
+        found[0].notices.append(f"Beside it, {listed(unread, 5)} are not read. A pattern can name them.")
+    return found
+
+
+def _of_one_split(folder: Path, files: list[Path], settings: ReadSettings) -> list[Path]:
+    by_split = defaultdict(list)
+    for file in files:
+        by_split[split_in(file.name)].append(file)
+    splits = [split for split in by_split if split is not None]
+    return by_split[chosen_split(splits, settings, folder)] if len(splits) > 1 else files
+
+
+def _opened(where: Path, files: list[Path], settings: ReadSettings) -> list[TableFile]:
+    if settings.format == "documents":
+        root = where if where.is_dir() else next(up for up in where.parents if up.is_dir())
+        named = {str(file).removeprefix(str(root)).lstrip("/"): file for file in files}
+        return [DocumentFolder(root, settings.encoding, named, labelled=False)]
+    opened = [open_file(file, settings) for file in files]
+    plain = [file for file in opened if isinstance(file, LinesFile)] if settings.format is None else []
+    if len(plain) > 1 and any(file.format == "lines" and len(file.source.sample()) > 1 for file in plain):
+        raise UsageError(
+            f"Is each file of {where} one text, or each line? Say --format documents or --format lines."
+        )
+    return opened
+
+
+def _class_folders(folder: Path, classes: list[Path], settings: ReadSettings) -> DocumentFolder:
+    files: dict[str, Path] = {}
+    for own in classes:
+        if own.name.lower() not in _UNLABELLED_FOLDERS:
+            files |= {f"{own.name}/{file.name}": file for file in children(own) if _is_data(file)}
+    other = next(
+        (name for name, file in files.items() if format_by_name(name) not in (TEXT, None) or file.is_dir()),
+        None,
+    )
+    if other or not files:
+        raise UsageError(
+            f"The subfolders of {folder} are not classes of text files{f' (see {other})' * bool(other)}. "
+            f"Name a subfolder, or the files with a pattern such as '{folder.name}/**/*.parquet'."
+        )
+    documents = DocumentFolder(folder, settings.encoding, files, labelled=True)
+    for own in classes:
+        if own.name.lower() in _UNLABELLED_FOLDERS:
+            documents.notices.append(f"Its subfolder {own.name} is no class, and is not read.")
+    return documents

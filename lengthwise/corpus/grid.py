@@ -1,0 +1,148 @@
+"""Rows of cells, from a CSV file or a sheet: where the table begins, and whether it has a header."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import pyarrow as pa
+
+from lengthwise.core.columns import is_usual_name, listed
+from lengthwise.core.errors import UsageError
+from lengthwise.core.reading_settings import MOST_CHARACTERS, ReadSettings, too_long
+
+Cells = list[str]
+
+_MOST_TITLE_ROWS = 20
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,:/-]*")
+
+
+def filled(cells: Cells) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def named_header(rows: list[Cells]) -> int | None:
+    """The first row with a usual column name, unless that name recurs below it, as a class's would."""
+    wide = sum(filled(row) > 1 for row in rows) > len(rows) / 2
+    for number, row in enumerate(rows[:_MOST_TITLE_ROWS]):
+        below = [other for other in rows[number + 1 :] if other != row]
+        names = [(at, cell) for at, cell in enumerate(row) if is_usual_name(cell)]
+        if names and max(map(len, row)) <= 200 and not any(map(_NUMBER.fullmatch, row[:1])):
+            recurs = any(other[at : at + 1] == [cell] for at, cell in names for other in below)
+            lone = (
+                wide and filled(row) == 1 and len(row) != 2 and any(map(_has_names, below[:_MOST_TITLE_ROWS]))
+            )
+            if not lone and (len(names) > 1 or not recurs):
+                return number
+    return None
+
+
+def _has_names(row: Cells) -> bool:
+    return filled(row) > 1 and any(map(is_usual_name, row))
+
+
+@dataclass
+class Grid:
+    names: list[str]
+    header: Cells | None
+    rows_before: int  # title rows and the header
+    unnamed: set[int] = field(default_factory=set)  # columns with neither a name nor, so far, a value
+
+    @classmethod
+    def find(cls, rows: list[Cells], settings: ReadSettings, where: object) -> Self:
+        """`rows` are the first ones, without those that `skip_rows` covers."""
+        places = [at for at, row in enumerate(rows) if filled(row)]
+        if not places:
+            raise UsageError(f"{where} is empty.")
+        solid = [rows[at] for at in places]
+        first = 0 if settings.skip_rows is not None or settings.header is False else _title_rows(solid)
+        has_header = settings.header if settings.header is not None else _is_header(solid[first:])
+        if has_header is None:
+            raise UsageError(
+                f"{where}: is {listed((cell[:40] for cell in solid[first]), 6)} a header or the first row? "
+                "Say it with --header or --no-header."
+            )
+        if has_header:
+            header, start = solid[first], places[first] + 1
+            names = [cell.strip() for cell in header]
+        else:
+            header, start = None, 0
+            names = [""] * Counter(map(len, solid)).most_common(1)[0][0]
+        unnamed = {at for at, name in enumerate(names) if not name}
+        names = [name or f"column_{at}" for at, name in enumerate(names, start=1)]
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise UsageError(
+                f"{where}: the header names {listed(repeated)} more than once. Rename those columns."
+            )
+        return cls(names, header, start, unnamed)
+
+    def fit(self, cells: Cells) -> Cells | str | None:
+        """The row at the table's width, or what is wrong with it, or None for no row."""
+        width = len(self.names)
+        if not cells or cells == self.header:
+            return None
+        if not (cells[0].strip() or filled(cells)):
+            return cells if width == 1 and cells == [""] else None  # only "" is read as one empty cell
+        if (longest := max(map(len, cells))) > MOST_CHARACTERS:
+            return too_long(longest)
+        if len(cells) == width:
+            return cells
+        if not filled(cells[width:]) and not filled((self.header or self.names)[len(cells) :]):
+            return cells[:width] + [""] * (width - len(cells))
+        return f"{len(cells)} cells, but {'the header has' if self.header else 'other rows have'} {width}."
+
+    def learn(self, records: list[Cells]) -> None:
+        self.unnamed = {at for at in self.unnamed if not any(record[at].strip() for record in records)}
+
+    def schema(self) -> pa.Schema:
+        return pa.schema((name, pa.string()) for at, name in enumerate(self.names) if at not in self.unnamed)
+
+    def decisions(self) -> dict[str, Any]:
+        return {"header": self.header is not None}
+
+
+def _title_rows(rows: list[Cells]) -> int:
+    usual = Counter(map(filled, rows)).most_common(1)[0][0]
+    named = named_header(rows)
+    if named is not None and all(filled(row) < filled(rows[named]) or _is_note(row) for row in rows[:named]):
+        return named
+    first = next((at for at, row in enumerate(rows[:_MOST_TITLE_ROWS]) if filled(row) >= min(usual, 2)), 0)
+    return first if first and _is_header(rows[first:]) else 0
+
+
+def _is_note(row: Cells) -> bool:
+    """Such as "Exported on:,2024-01-02" or a # comment."""
+    return row[0].lstrip().startswith("#") or row[0].rstrip().endswith(":")
+
+
+def _is_header(rows: list[Cells]) -> bool | None:
+    """Whether the first row differs in kind from the rest. None if the rows don't tell."""
+    first, rest = rows[0], [row for row in rows[1:] if len(row) == len(rows[0]) and row != rows[0]]
+    if named_header(rows) == 0:
+        return True
+    numbered = [cell for cell in first if cell]
+    if len(numbered) > 1 and numbered == list(map(str, range(len(numbered)))):
+        return True  # pandas numbers the columns that have no name
+    votes = {_column_vote(cell.strip(), [row[at].strip() for row in rest]) for at, cell in enumerate(first)}
+    like_names = all(
+        len(cell.split()) <= 3 and len(cell) <= 40 and cell[-1:] not in (".", "!") for cell in first
+    )
+    if True in votes:
+        unlike_names = max(map(len, first)) > 200 or (False in votes and not like_names)
+        return False if unlike_names else (None if False in votes or not like_names else True)
+    if False in votes:
+        return False
+    if like_names:
+        return True
+    return False if max(map(len, first)) > 80 or len(first) > 1 else None
+
+
+def _column_vote(top: str, below: list[str]) -> bool | None:
+    values = [value for value in below if value]
+    if not top or not values:
+        return None
+    if sum(bool(_NUMBER.fullmatch(value)) for value in values) >= 0.9 * len(values):
+        return not _NUMBER.fullmatch(top)
+    if top.casefold() in map(str.casefold, values):
+        return False
+    return True if len(set(values)) <= len(values) / 10 else None

@@ -1,0 +1,97 @@
+"""Hugging Face datasets: on the Hub, saved to a folder, or in memory."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from lengthwise.core.errors import UsageError, first_line
+from lengthwise.core.locations import is_uri
+from lengthwise.core.reading_settings import ReadSettings
+from lengthwise.core.settings import anchor_folder
+from lengthwise.corpus.edits import Edits
+from lengthwise.corpus.splits import chosen_split
+from lengthwise.corpus.typed_tables import ClassNames, TypedFile
+
+_PREFIXES = ("hf://datasets/", "hf:")
+_STRETCH_ROWS = 65536
+
+
+def hub_name(source: str) -> str | None:
+    """A URI of files on the Hub, as against one of a dataset, is left to fsspec."""
+    if source.startswith("hf://") and source.rstrip("/").count("/") != 4:
+        return None
+    return next((source.removeprefix(p).rstrip("/") for p in _PREFIXES if source.startswith(p)), None)
+
+
+def is_saved_dataset(folder: Path) -> bool:
+    saved = (folder / "state.json").exists() and (folder / "dataset_info.json").exists()
+    return saved or (folder / "dataset_dict.json").exists()
+
+
+class HubDataset(TypedFile):
+    """Each node loads it for itself, into the `datasets` cache. No dataset script is ever run."""
+
+    format = "huggingface"
+
+    def __init__(self, name: str | Path, settings: ReadSettings) -> None:
+        self.saved = not isinstance(name, str)
+        self.name = str(name) if self.saved else anchor_folder(str(name))
+        super().__init__(Path(self.name) if isinstance(name, str) else name)
+        self.settings = settings
+        self.split: str | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "rows"}
+
+    @cached_property
+    def rows(self) -> Any:
+        import datasets
+
+        datasets.disable_progress_bars()
+        try:
+            load = datasets.load_from_disk if self.saved else datasets.load_dataset
+            loaded = load(self.name, *[] if self.saved else [self.settings.subset])
+        except Exception as error:  # it has dozens of kinds
+            raise UsageError(
+                f"The dataset {self.name} can't be loaded: {first_line(error)}\n"
+                "Check its name and --subset. A private one needs HF_TOKEN."
+            ) from error
+        if isinstance(loaded, dict):
+            self.split = chosen_split(list(loaded), self.settings, self.name)
+            loaded = loaded[self.split]
+        return loaded.with_format("arrow")
+
+    def decisions(self) -> dict[str, Any]:
+        return super().decisions() | {"split": self.split}
+
+    def stamp(self) -> tuple[int, object]:
+        return self.rows.data.nbytes, self.rows._fingerprint
+
+    def is_visible(self) -> bool:
+        return not (self.saved or Path(self.name).is_absolute()) or is_uri(self.name) or self.path.exists()
+
+    def stretches(self) -> list[tuple[int, float]]:
+        self.describe(self.rows.features.arrow_schema)
+        count, row_bytes = len(self.rows), self.rows.data.nbytes / max(1, self.rows.data.num_rows)
+        return [(min(_STRETCH_ROWS, count - at), row_bytes) for at in range(0, count, _STRETCH_ROWS)]
+
+    def batches(self, stretch: int, rows: int, columns: list[str]) -> Iterator[pa.Table]:
+        end = min((stretch + 1) * _STRETCH_ROWS, len(self.rows))
+        for start in range(stretch * _STRETCH_ROWS, end, rows):
+            yield self.rows[start : min(start + rows, end)].select(columns)
+
+
+def tables_in_memory(dataset: Any, settings: ReadSettings, limit: int | None) -> Iterator[pa.Table]:
+    """The rows of a `Dataset`, an `IterableDataset` or a dict of them, with its maps and filters."""
+    if isinstance(dataset, dict):
+        dataset = dataset[chosen_split(list(dataset), settings, "The dataset")]
+    if limit is not None:
+        dataset = dataset.take(min(limit, getattr(dataset, "num_rows", limit)))
+    stored = dataset.features and dataset.features.arrow_schema
+    for table in dataset.with_format("arrow").iter(batch_size=4096):
+        names = ClassNames.of(stored or table.schema)
+        table = names.named(table, names.schema(table.schema))
+        yield Edits.joining(table.schema, settings.text_column).applied(table)

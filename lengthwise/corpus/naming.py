@@ -1,0 +1,89 @@
+"""The columns that a user named, and finding the rest."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Self
+
+import pyarrow as pa
+
+from lengthwise.core.columns import Columns, UnclearColumn, find_label, find_texts, listed
+from lengthwise.core.errors import UsageError
+from lengthwise.core.progress import Progress
+from lengthwise.corpus.edits import one_spelling
+from lengthwise.corpus.guessing import SAMPLE_ROWS, guess_label, guess_text
+from lengthwise.corpus.reader import Corpus
+
+
+def text_columns(schema: pa.Schema) -> list[str]:
+    def holds_text(kind: pa.DataType) -> bool:
+        if pa.types.is_dictionary(kind):
+            return holds_text(kind.value_type)
+        return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+    found = [field.name for field in schema if holds_text(field.type)]
+    return found or [field.name for field in schema if pa.types.is_null(field.type)]
+
+
+@dataclass(frozen=True)
+class Named:
+    text: str | None = None
+    pair: str | None = None
+    label: str | None = None
+    prediction: str | None = None  # never taken for the text or the label
+
+    def any_texts_in(self, schema: pa.Schema) -> Columns:
+        strings = [name for name in text_columns(schema) if self.text or name != self.label]
+        return find_texts(schema.names, strings, self.text, self.pair)
+
+    def texts_in(self, schema: pa.Schema) -> Columns:
+        """For a model to read, where it matters whether a text is shortened."""
+        if self.text is None and "short_text" in schema.names and len(text_columns(schema)) > 1:
+            raise UsageError(
+                "The input has both a whole text and its short_text. Say which to use with --text-column. "
+                f"Columns: {listed(schema.names)}."
+            )
+        return self.any_texts_in(schema)
+
+    def labelled_in(self, schema: pa.Schema) -> Columns:
+        if not schema.names:
+            raise UsageError("The input has no rows.")
+        schema = self._without_prediction(schema)
+        return find_label(schema.names, self.texts_in(schema), self.label)
+
+    def completed(self, corpus: Corpus, progress: Progress, with_label: bool = False) -> Self:
+        """With the columns that their names leave unclear, but their content doesn't."""
+        schema, named = self._without_prediction(corpus.schema), self
+        try:
+            self.any_texts_in(schema)
+        except UnclearColumn:
+            strings = [name for name in text_columns(schema) if name not in (self.pair, self.label)]
+            if text := guess_text(corpus.head(SAMPLE_ROWS), strings):
+                progress.notice(f"{corpus.path.name}: {text!r} is taken as the text (--text-column).")
+                named = replace(self, text=text)
+        if with_label and named.label is None:
+            with suppress(UnclearColumn):
+                named = named._with_label(corpus, schema, progress)
+        return named
+
+    def _with_label(self, corpus: Corpus, schema: pa.Schema, progress: Progress) -> Self:
+        texts = self.any_texts_in(schema)
+        with suppress(UnclearColumn):
+            find_label(schema.names, texts, None)
+            return self
+        if label := guess_label(corpus.head(SAMPLE_ROWS).select(schema.names), texts.sides):
+            progress.notice(f"{corpus.path.name}: {label!r} is taken as the label (--label-column).")
+        return replace(self, label=label)
+
+    def _without_prediction(self, schema: pa.Schema) -> pa.Schema:
+        if self.prediction in (self.text, self.pair, self.label):
+            return schema
+        return pa.schema(field for field in schema if field.name != self.prediction)
+
+
+def respelled(labelled: Sequence[tuple[Corpus, str]], progress: Progress) -> list[Corpus]:
+    """The corpora, with each label spelled one way in all of them. Each comes with its label column."""
+    spellings, notices = one_spelling([corpus.value_counts(column) for corpus, column in labelled])
+    for notice in notices:
+        progress.notice(notice)
+    return [corpus.respelled(column, spellings) for corpus, column in labelled]

@@ -1,0 +1,154 @@
+"""Excel workbooks. Cells are read as text, and text is never written as a formula."""
+
+import datetime
+import math
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from lengthwise.core.columns import listed
+from lengthwise.core.errors import UsageError, first_line
+from lengthwise.core.locations import copy_file
+from lengthwise.core.reading_settings import ReadSettings
+from lengthwise.corpus.delimited import as_cell
+from lengthwise.corpus.grid import Cells, Grid, filled, named_header
+from lengthwise.corpus.json_lines import json_values, to_json
+from lengthwise.corpus.pieces import BadRow, RecordFile, Survey, Surveyed, string_table
+
+MOST_CELL_CHARACTERS, _MOST_ROWS = 32_767, 1_048_575
+_SAMPLE_ROWS, _EXACT_DIGITS = 1000, 15
+
+
+def sheets_of(path: Path) -> dict[str, list[Cells]]:
+    """The visible sheets."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            names = [
+                sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
+            ]
+            cells = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+    except CalamineError as error:
+        raise UsageError(f"{path} is not a whole workbook ({first_line(error)}). Check --format.") from None
+    return {name: [list(map(_as_shown, row)) for row in rows] for name, rows in cells.items()}
+
+
+def _as_shown(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, float):
+        return format(Decimal(f"{value:.{_EXACT_DIGITS}g}"), "f")
+    return value.isoformat(" ") if isinstance(value, datetime.datetime) else str(value)
+
+
+@dataclass
+class _Place:
+    offset: int = 0
+
+
+class SheetFile(RecordFile):
+    format = "xlsx"
+
+    def __init__(self, path: Path, settings: ReadSettings) -> None:
+        super().__init__(path)
+        self.settings = settings
+
+    def decisions(self) -> dict[str, Any]:
+        return super().decisions() | {"sheet": self.sheet} | self.grid.decisions()
+
+    def survey(self, survey: Survey) -> Surveyed:
+        sheets, skipped = sheets_of(self.path), self.settings.skip_rows or 0
+        self.sheet = self._chosen(sheets)
+        self.grid = Grid.find(sheets[self.sheet][skipped:][:_SAMPLE_ROWS], self.settings, self.path)
+        self.rows_before = skipped + self.grid.rows_before
+        found = super().survey(survey)
+        self.schema = self.grid.schema()
+        return found
+
+    def _chosen(self, sheets: dict[str, list[Cells]]) -> str:
+        if asked := self.settings.sheet:
+            for number, name in enumerate(sheets, start=1):
+                if asked.casefold() == name.casefold() or (asked not in sheets and asked == str(number)):
+                    return name
+            raise UsageError(f"{self.path} has no sheet {asked!r} (--sheet). Sheets: {listed(sheets)}.")
+        solid = {name: [row for row in rows[:_SAMPLE_ROWS] if filled(row)] for name, rows in sheets.items()}
+        used = [name for name, rows in solid.items() if rows] or list(sheets)[:1]
+        named = [name for name in used if named_header(solid[name]) is not None]
+        if len(used) > 1 and len(named) == 1:
+            self.notices.append(f"Only its sheet {named[0]!r} is read (--sheet).")
+        for found in (used, named):
+            if len(found) == 1:
+                return found[0]
+        raise UsageError(f"Which sheet of {self.path} holds the rows? Name it with --sheet: {listed(used)}.")
+
+    def cursor(self, start: int) -> _Place:
+        return _Place()
+
+    def records(self, place: _Place) -> Iterator[Cells | BadRow]:
+        rows = sheets_of(self.path)[self.sheet][self.rows_before :]
+        for number, cells in enumerate(rows, start=self.rows_before + 1):
+            place.offset += sum(map(len, cells))
+            fitted = self.grid.fit(cells) if filled(cells) else None
+            if isinstance(fitted, str):
+                yield BadRow(str(self.path), number, fitted, "\t".join(cells), "row")
+            elif fitted is not None:
+                yield fitted
+
+    def learn(self, records: list[Cells]) -> None:
+        self.grid.learn(records)
+
+    def table(self, records: list[Cells], schema: pa.Schema) -> pa.Table:
+        return string_table(records, self.grid.names, schema)
+
+
+@contextmanager
+def new_workbook(path: Path) -> Iterator[Any]:
+    """Rows must be written in order."""
+    from xlsxwriter import Workbook
+
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder, "book.xlsx")
+        with Workbook(draft, {"constant_memory": True, "tmpdir": folder, "use_zip64": True}) as book:
+            yield book
+        copy_file(draft, path)
+
+
+def write_text(sheet: Any, row: int, column: int, text: str) -> None:
+    if len(text) > MOST_CELL_CHARACTERS:
+        raise UsageError(
+            f"Row {row:,} has a text of {len(text):,} characters, and a spreadsheet's cell holds "
+            f"{MOST_CELL_CHARACTERS:,}. Write .csv or .parquet instead."
+        )
+    if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would pass it on as its own markup
+        sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:])
+    else:
+        sheet.write_string(row, column, text)
+
+
+def check_sheet_rows(rows: int) -> None:
+    if rows > _MOST_ROWS:
+        raise UsageError(f"A sheet holds {_MOST_ROWS:,} rows, not {rows:,}. Write .csv or .parquet instead.")
+
+
+def write_workbook(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+    """A numeric column stays one, as far as Excel's numbers are exact."""
+    with new_workbook(path) as book:
+        sheet, number = book.add_worksheet("rows"), 0
+        for column, name in enumerate(schema.names):
+            write_text(sheet, 0, column, name)
+        for table in tables:
+            check_sheet_rows(number + len(table))
+            for values in zip(*map(json_values, table.columns), strict=True):
+                number += 1
+                for column, value in enumerate(map(as_cell, values)):
+                    if type(value) in (int, float) and math.fabs(value) < 10**_EXACT_DIGITS:  # type: ignore[arg-type]
+                        sheet.write_number(number, column, value)
+                    elif value is not None:
+                        write_text(sheet, number, column, to_json(value))

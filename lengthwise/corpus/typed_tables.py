@@ -1,0 +1,110 @@
+"""What Parquet files and Hugging Face datasets share: class names, and the limit on a text's length."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
+from lengthwise.corpus.pieces import MOST_CHUNK_ROWS, BadRow, Piece, Survey, Surveyed, TableFile
+
+
+@dataclass(frozen=True)
+class ClassNames:
+    """The names of each ClassLabel column, which the `datasets` library stores as numbers."""
+
+    by_column: dict[str, list[str]]
+
+    @classmethod
+    def of(cls, schema: pa.Schema) -> Self:
+        stored = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+        features = stored.get("info", {}).get("features") or {}
+        labels = {name: kind for name, kind in features.items() if isinstance(kind, dict) and "names" in kind}
+        numbered = {field.name for field in schema if pa.types.is_integer(field.type)}
+        return cls({name: kind["names"] for name, kind in labels.items() if name in numbered})
+
+    def schema(self, stored: pa.Schema) -> pa.Schema:
+        fields = [field.with_type(pa.string()) if field.name in self.by_column else field for field in stored]
+        return pa.schema(
+            fields, {key: value for key, value in (stored.metadata or {}).items() if key != b"huggingface"}
+        )
+
+    def named(self, table: pa.Table, schema: pa.Schema) -> pa.Table:
+        """Unlabelled rows have -1."""
+        for name in self.by_column.keys() & set(schema.names):
+            numbers = pc.if_else(pc.less(table[name], 0), None, table[name])
+            table = table.set_column(
+                table.column_names.index(name), name, pc.take(self.by_column[name], numbers)
+            )
+        return table.select(schema.names).cast(schema)
+
+
+def overlong_rows(table: pa.Table, file: object, first_row: int) -> Iterator[BadRow]:
+    for column in table.columns:
+        if column.type in (pa.string(), pa.large_string()) and column.nbytes > MOST_CHARACTERS:
+            lengths = pc.utf8_length(column).fill_null(0).to_numpy()
+            for row in np.flatnonzero(lengths > MOST_CHARACTERS).tolist():
+                content = json.dumps(table.slice(row, 1).to_pylist()[0], ensure_ascii=False, default=str)
+                yield BadRow(str(file), first_row + row + 1, too_long(lengths[row]), content, "row")
+
+
+class TypedFile(TableFile):
+    """Its rows are counted without being read. The survey reads them only to skip bad ones."""
+
+    skipped: frozenset[int] = frozenset()  # row numbers, from 1
+
+    @abstractmethod
+    def stretches(self) -> list[tuple[int, float]]:
+        """For each stretch that a task can read alone, its rows and a row's bytes. Calls `describe`."""
+
+    @abstractmethod
+    def batches(self, stretch: int, rows: int, columns: list[str]) -> Iterator[pa.Table]: ...
+
+    def survey(self, survey: Survey) -> Surveyed:
+        found, first, left = Surveyed(), 0, survey.limit
+        for stretch, (rows, row_bytes) in enumerate(self.stretches()):
+            bad: dict[int | None, BadRow] = {}
+            if survey.skips_bad_rows:
+                for at, table in self._numbered(stretch, first, MOST_CHUNK_ROWS, self.schema.names):
+                    bad |= {row.line: row for row in overlong_rows(table, self.path, at)}
+            found.bad_rows += bad.values()
+            if good := min(rows - len(bad), rows if left is None else left):
+                found.pieces.append(Piece((stretch, first), survey.even_chunks(good, row_bytes)))
+            first += rows
+            if left is not None and not (left := left - good):
+                break
+        self.skipped = frozenset(row.line or 0 for row in found.bad_rows)
+        return found
+
+    def describe(self, stored: pa.Schema) -> None:
+        self.class_names = ClassNames.of(stored)
+        self.schema = self.class_names.schema(stored)
+
+    def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
+        batches, waiting = (
+            self._numbered(*piece.start, piece.chunk_rows[0], schema.names),
+            schema.empty_table(),
+        )
+        for rows in piece.chunk_rows:
+            while len(waiting) < rows and (batch := next(batches, None)):
+                at, table = batch
+                for bad in overlong_rows(table, self.path, at):
+                    if bad.line not in self.skipped:
+                        raise bad.error()
+                if self.skipped:
+                    table = table.filter([at + row + 1 not in self.skipped for row in range(len(table))])
+                waiting = pa.concat_tables([waiting, self.class_names.named(table, schema)])
+            yield waiting[:rows]
+            waiting = waiting[rows:]
+
+    def _numbered(
+        self, stretch: int, first: int, rows: int, columns: list[str]
+    ) -> Iterator[tuple[int, pa.Table]]:
+        for table in self.batches(stretch, rows, columns):
+            yield first, table
+            first += len(table)

@@ -1,0 +1,1 @@
+"""Writing labelled text from a few words, and measuring the result."""

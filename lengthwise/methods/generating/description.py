@@ -1,0 +1,81 @@
+"""All that a job must know of a trained generator, short of its weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from lengthwise.core.columns import listed
+from lengthwise.core.errors import UsageError
+from lengthwise.core.generator_settings import Sampling
+from lengthwise.core.hashing import stable_hash
+from lengthwise.core.labels import label_name
+from lengthwise.core.settings import anchor_folder
+from lengthwise.core.stored import RECORD_FILE, read_record
+from lengthwise.methods.generating.prompts import Prompter, PromptFormat
+from lengthwise.methods.model_files import on_disk, weights_fingerprint
+from lengthwise.methods.recipe import Recipe
+from lengthwise.methods.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class Request:
+    """One text to write. Its own seed decides it, whatever shares its batch."""
+
+    label: str | None
+    keywords: Sequence[str]
+    seed: int
+
+    @classmethod
+    def of(cls, label: str | None, keywords: Sequence[str], seed: int, sample: int = 0) -> Self:
+        return cls(label, keywords, stable_hash(seed, sample, label, *keywords))
+
+
+@dataclass(frozen=True)
+class GeneratorDescription:
+    model: str
+    weights: str
+    labels: list[str]
+    integer_labels: bool
+    knows_blank_label: bool
+    prompter: Prompter
+
+    @classmethod
+    def load(cls, model: str) -> Self:
+        model = anchor_folder(model)
+        path = Path(on_disk(model), RECORD_FILE)
+        if not path.is_file():
+            raise UsageError(
+                f"{model!r} is not a generator's folder. Make one with `lengthwise train-generator`."
+            )
+        record = read_record(path, "generator")
+        return cls(
+            model=model,
+            weights=weights_fingerprint(model),
+            labels=record["labels"],
+            integer_labels=record["integer_labels"],
+            knows_blank_label=record["settings"]["blank_labels"] > 0,
+            prompter=Prompter(Tokenizer.load(model), PromptFormat(**record["prompt"])),
+        )
+
+    def recipe(self, keep: float | None = None) -> Recipe:
+        """The shortener that picked the keywords in training."""
+        return Recipe.load(self.model, keep)
+
+    def known_label(self, given: object) -> str | None:
+        name = label_name(given)
+        if name is None or name in self.labels:
+            return name
+        for label in self.labels:
+            if label.casefold() == name.casefold():
+                return label
+        raise UsageError(f"The generator has no label {name[:100]!r}. Its labels are {listed(self.labels)}.")
+
+    def prompt_room(self, sampling: Sampling) -> int:
+        limit = self.prompter.tokenizer.limit
+        most = limit - self.prompter.frame_length(self.labels) - 1
+        if sampling.max_new_tokens > most:
+            raise UsageError(
+                f"This model reads {limit:,} tokens with its prompt. Lower max_new_tokens to {most:,}."
+            )
+        return limit - sampling.max_new_tokens

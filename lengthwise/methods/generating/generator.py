@@ -1,0 +1,117 @@
+"""Writing texts in batches.
+
+The loop is our own because `generate` draws for all rows from one generator, and keeps working on a
+row that has ended until the longest one does.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from inspect import signature
+
+import numpy as np
+import torch
+
+from lengthwise.core.generator_settings import Sampling
+from lengthwise.methods.batching import TokenBudget
+from lengthwise.methods.devices import inference_dtype
+from lengthwise.methods.generating.cache import roomy_cache
+from lengthwise.methods.generating.description import GeneratorDescription, Request
+from lengthwise.methods.generating.language_model import load_language_model
+from lengthwise.methods.generating.sampling import Draft, adjust, draw, guided_by_label
+from lengthwise.methods.tokens import Ints
+
+_CPU_CACHED_TOKENS, _GPU_CACHED_TOKENS = 2**14, 2**18
+_ENDED_SHARE = 0.1  # ended rows leave in groups, since leaving copies the cache
+
+
+@dataclass(frozen=True)
+class Written:
+    text: str
+    tokens: int
+    prompt_was_cut: bool
+
+
+class Generator:
+    def __init__(self, description: GeneratorDescription, device: torch.device, half: bool = False) -> None:
+        self.description, self.device = description, device
+        self.model = load_language_model(description.model, inference_dtype(device, half)).to(device).eval()
+        self.budget = TokenBudget(_CPU_CACHED_TOKENS if device.type == "cpu" else _GPU_CACHED_TOKENS)
+        # transformers is renaming it, model by model.
+        self.cache_argument = (
+            "cache" if "cache" in signature(self.model.forward).parameters else "past_key_values"
+        )
+        prompter = description.prompter
+        self.end_id, self.vocabulary = prompter.format.end_id, prompter.tokenizer.size
+        self.banned = [token for token in prompter.tokenizer.special_ids if token != self.end_id]
+
+    def write(self, requests: Sequence[Request], sampling: Sampling) -> list[Written]:
+        """One text for each request, in order."""
+        prompter, room = self.description.prompter, self.description.prompt_room(sampling)
+        prompts = [prompter.prompt(each.label, each.keywords, each.seed, room) for each in requests]
+        labelled = any(each.label is not None for each in requests)
+        guided = sampling.label_guidance != 1 and labelled and self.description.knows_blank_label
+
+        def work(rows: Ints) -> list[Draft]:
+            drafts = [Draft(prompts[row], requests[row].seed) for row in rows]
+            self._complete(drafts, sampling, guided)
+            return drafts
+
+        cached = np.array([(len(prompt.ids) + sampling.max_new_tokens) * (1 + guided) for prompt in prompts])
+        written = {
+            row: Written(prompter.text(draft.ids), len(draft.ids), draft.prompt.was_cut)
+            for rows, drafts in self.budget.run(cached, work)
+            for row, draft in zip(rows.tolist(), drafts, strict=True)
+        }
+        return [written[row] for row in range(len(requests))]
+
+    @torch.inference_mode()
+    def _complete(self, drafts: list[Draft], sampling: Sampling, guided: bool) -> None:
+        """Under guidance the batch has a second half: the same rows without their labels."""
+        copies, cache = 1 + guided, roomy_cache(self.model.config)
+        ids, mask = self._left_padded(
+            [draft.prompt.ids for draft in drafts]
+            + [draft.prompt.unlabelled_ids for draft in drafts if guided]
+        )
+        for step in range(sampling.max_new_tokens):
+            positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+            output = self.model(
+                input_ids=ids,
+                attention_mask=mask,
+                position_ids=positions,
+                use_cache=True,
+                logits_to_keep=1,
+                **{self.cache_argument: cache},
+            )
+            logits = output.logits[:, -1, : self.vocabulary].float()
+            if guided:
+                logits = guided_by_label(
+                    logits[: len(drafts)], logits[len(drafts) :], sampling.label_guidance
+                )
+            ids = self._extend(drafts, logits, sampling, step).repeat(copies)[:, None]
+            mask = torch.cat([mask, mask[:, -1:]], dim=1)
+
+            going = [row for row, draft in enumerate(drafts) if not draft.done]
+            if not going:
+                return
+            if len(going) <= (1 - _ENDED_SHARE) * len(drafts):
+                kept = ids.new_tensor([row + copy * len(drafts) for copy in range(copies) for row in going])
+                cache.batch_select_indices(kept)
+                ids, mask, drafts = ids[kept], mask[kept], [drafts[row] for row in going]
+
+    def _extend(
+        self, drafts: list[Draft], logits: torch.Tensor, sampling: Sampling, step: int
+    ) -> torch.Tensor:
+        adjust(logits, drafts, sampling)
+        logits[:, self.banned + [self.end_id] * (step < sampling.min_new_tokens)] = -torch.inf
+        tokens = draw(logits, logits.new_tensor([draft.random.random() for draft in drafts]), sampling)
+        for draft, token in zip(drafts, tokens.tolist(), strict=True):
+            draft.done |= token == self.end_id
+            if not draft.done:
+                draft.add(token)
+        return tokens
+
+    def _left_padded(self, prompts: list[list[int]]) -> tuple[torch.Tensor, torch.Tensor]:
+        longest = max(map(len, prompts))
+        ids = [[self.end_id] * (longest - len(prompt)) + prompt for prompt in prompts]
+        mask = [[0] * (longest - len(prompt)) + [1] * len(prompt) for prompt in prompts]
+        return torch.tensor(ids, device=self.device), torch.tensor(mask, device=self.device)

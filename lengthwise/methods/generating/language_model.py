@@ -1,0 +1,62 @@
+"""A causal language model on its device, and its loss on the text alone."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from lengthwise.methods.learning.examples import Examples
+from lengthwise.methods.learning.learner import Learner
+from lengthwise.methods.model_files import from_pretrained
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Ints
+
+
+def load_language_model(name: str, dtype: torch.dtype = torch.float32) -> Any:
+    from transformers.activations import NewGELUActivation
+
+    model = from_pretrained("AutoModelForCausalLM", name, dtype=dtype)
+    for module in list(model.modules()):
+        for part, child in module.named_children():
+            if isinstance(child, NewGELUActivation):  # the same function in one kernel, not eight
+                setattr(module, part, torch.nn.GELU("tanh"))
+    return model
+
+
+class LanguageModel(Learner):
+    @classmethod
+    def pretrained(cls, name: str, tokenizer: Tokenizer, device: torch.device, half: bool | None) -> Self:
+        return cls(load_language_model(name), tokenizer, device, half)
+
+    def targets(self, window: Examples, rows: Ints) -> int:
+        return int(window.sequences.take(rows).types.sum())
+
+    def summed_loss(self, module: torch.nn.Module, window: Examples, rows: Ints) -> Tensor:
+        ids, types, _, _ = window.sequences.padded(rows, self.tokenizer.pad_id)
+        inputs, learnt = (
+            torch.from_numpy(ids).to(self.device),
+            torch.from_numpy(types[:, 1:] > 0).to(self.device),
+        )
+        # The vocabulary head is up to half of the work, and prompts and padding don't need it.
+        head = self.model.get_output_embeddings()
+        with self.precision(), head.register_forward_pre_hook(lambda _, hidden: hidden[0][learnt]):
+            # Padding comes last, where causal attention never looks, so there is no mask.
+            logits = module(input_ids=inputs[:, :-1], use_cache=False).logits
+        return torch.nn.functional.cross_entropy(logits.float(), inputs[:, 1:][learnt], reduction="sum")
+
+    @torch.no_grad()
+    def tally(self, examples: Examples) -> NDArray[np.float64]:
+        self.model.eval()
+        losses = self.budget.run(
+            examples.sequences.lengths, lambda rows: self.summed_loss(self.model, examples, rows).item()
+        )
+        return np.array(
+            [sum(loss for _, loss in losses), examples.sequences.types.sum(), len(examples)], float
+        )
+
+    def scores(self, tally: NDArray[np.float64]) -> dict[str, Any]:
+        loss, tokens, rows = tally.tolist()
+        return {"rows": int(rows), "loss": loss / tokens, "perplexity": math.exp(loss / tokens)}

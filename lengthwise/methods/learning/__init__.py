@@ -1,0 +1,1 @@
+"""Fine-tuning, as far as classifiers and generators have it in common."""

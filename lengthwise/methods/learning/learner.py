@@ -1,0 +1,44 @@
+"""What the training loop asks of a model."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from lengthwise.methods.batching import TokenBudget
+from lengthwise.methods.learning.examples import Examples
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Ints
+
+
+class Learner(ABC):
+    """A transformers model on its device. A `half` of None means mixed precision on GPUs only."""
+
+    def __init__(self, model: Any, tokenizer: Tokenizer, device: torch.device, half: bool | None) -> None:
+        self.model, self.tokenizer, self.device = model.to(device), tokenizer, device
+        self.half = device.type == "cuda" if half is None else half
+        self.budget = TokenBudget.for_device(device)
+        old_gpu = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+        self.half_dtype = torch.float16 if old_gpu else torch.bfloat16
+
+    def precision(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, self.half_dtype, enabled=self.half)
+
+    @abstractmethod
+    def targets(self, window: Examples, rows: Ints) -> int:
+        """How many predictions the loss of these rows is a sum over."""
+
+    @abstractmethod
+    def summed_loss(self, module: torch.nn.Module, window: Examples, rows: Ints) -> torch.Tensor:
+        """`module` is the model, or its wrapper that shares gradients."""
+
+    @abstractmethod
+    def tally(self, examples: Examples) -> NDArray[np.float64]:
+        """Figures of held-out rows that add up over windows and workers."""
+
+    @abstractmethod
+    def scores(self, tally: NDArray[np.float64]) -> dict[str, Any]:
+        """They include `rows` and `loss`."""

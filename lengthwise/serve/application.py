@@ -1,0 +1,107 @@
+"""Putting the deployments together."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+from ray import serve
+
+from lengthwise.core import serve_settings as limits
+from lengthwise.core.errors import UsageError
+from lengthwise.core.serve_settings import API_KEY_VARIABLE, ServeSettings
+from lengthwise.core.settings import ShortenSettings
+from lengthwise.methods.classifying.description import Description
+from lengthwise.methods.generating.description import GeneratorDescription
+from lengthwise.methods.recipe import Recipe
+from lengthwise.serve.errors import RETRY_SECONDS
+from lengthwise.serve.gate import Access
+from lengthwise.serve.ingress import Ingress
+from lengthwise.serve.models import Classifying, Generating, Model, Shortening
+from lengthwise.serve.replica import BATCH_REQUESTS, Replica
+from lengthwise.serve.schemas import Info
+
+INGRESS = "api"
+DRAIN_SECONDS = 120
+
+_QUEUED = {"shorten": 128, "classify": 128, "generate": 32}
+_COMMON = {
+    "logging_config": {"enable_access_log": False},  # a query string is the user's text too
+    "health_check_period_s": 2,
+    "graceful_shutdown_wait_loop_s": 0.2,
+    "graceful_shutdown_timeout_s": DRAIN_SECONDS,
+}
+_LIMITS = {
+    "body_bytes": limits.MOST_BODY_BYTES,
+    "texts": limits.MOST_TEXTS,
+    "text_characters": limits.MOST_TEXT_CHARACTERS,
+    "generated_texts": limits.MOST_GENERATED,
+    "new_tokens": limits.MOST_NEW_TOKENS,
+}
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The models, fetched and checked, so that a wrong one fails before any replica starts."""
+
+    loaders: dict[str, Callable[[str | None], Model]]  # by deployment
+    info: Info
+    access: Access
+
+    @classmethod
+    def prepare(cls, settings: ServeSettings) -> Self:
+        recipes = _recipes(settings)
+        loaders: dict[str, Callable[[str | None], Model]] = {"shorten": partial(Shortening, recipes)}
+        info = Info(methods=list(recipes), classifier_labels=None, generator_labels=None, limits=_LIMITS)
+        if settings.classifier is not None:
+            classifier = Description.load(settings.classifier, False, None)
+            loaders["classify"] = partial(Classifying, classifier, settings.half)
+            info.classifier_labels = classifier.labels
+        if settings.generator is not None:
+            generator = GeneratorDescription.load(settings.generator)
+            loaders["generate"] = partial(Generating, generator, generator.recipe(), settings.half)
+            info.generator_labels = generator.labels
+        return cls(loaders, info, Access.of(os.environ.get(API_KEY_VARIABLE), settings.no_auth))
+
+
+def _recipes(settings: ServeSettings) -> dict[str, Recipe]:
+    """A saved shortener stands for its own method."""
+    saved = None if settings.shortener is None else Recipe.load(settings.shortener)
+    recipes: dict[str, Recipe] = {}
+    for method in settings.methods:
+        model = settings.sentence_model if method == "similarity" else settings.model
+        if saved is not None and saved.settings.method == method:
+            recipes[method] = saved
+        elif method != "guided":
+            recipes[method] = Recipe.prepare(
+                ShortenSettings.of(method=method, model=model, half=settings.half)
+            )
+    if not recipes:
+        raise UsageError("guided needs a fitted shortener. Give --shortener DIR.")
+    return recipes
+
+
+def application(offer: Offer, changes: Mapping[str, dict[str, Any]]) -> Any:
+    """`changes` are Serve's own deployment options, by the deployment's name."""
+    handles = {}
+    for name, load in offer.loaders.items():
+        options = {
+            "ray_actor_options": {"num_cpus": 0.25},
+            "max_ongoing_requests": BATCH_REQUESTS,
+            "max_queued_requests": _QUEUED[name],
+            "max_constructor_retry_count": 2,
+        }
+        handles[name] = serve.deployment(
+            Replica, **_COMMON | options | {"name": name} | changes.get(name, {})
+        ).bind(load)
+    options = {
+        "name": INGRESS,
+        "ray_actor_options": {"num_cpus": 0},
+        # Far above the models' queues, whose refusals are in our own form.
+        "max_ongoing_requests": 1024,
+        "max_queued_requests": 1024,
+        "backpressure_config": {"status_code": 429, "retry_after_s": RETRY_SECONDS},
+    }
+    ingress = serve.deployment(Ingress, **_COMMON | options | changes.get(INGRESS, {}))
+    return ingress.bind(handles, offer.info, offer.access)

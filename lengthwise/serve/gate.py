@@ -1,0 +1,141 @@
+"""What every request passes before it is parsed: who may ask, how much, and whether we still take work."""
+
+import hashlib
+import hmac
+import ipaddress
+import time
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import urlsplit
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from starlette.datastructures import Headers
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from lengthwise.core.serve_settings import API_KEY_VARIABLE, MOST_BODY_BYTES
+from lengthwise.serve.errors import error_response
+
+MODEL_ROUTES = ("/v1/shorten", "/v1/classify", "/v1/generate")
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        address = ipaddress.ip_address(host or "")
+    except ValueError:
+        return host == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+@dataclass(frozen=True)
+class Access:
+    """Only the key's digest reaches the cluster, where others can read a deployment's arguments."""
+
+    digest: bytes | None
+    open_to_all: bool
+
+    @classmethod
+    def of(cls, key: str | None, open_to_all: bool) -> Self:
+        return cls(
+            hashlib.sha256(key.strip().encode()).digest() if key and key.strip() else None, open_to_all
+        )
+
+    def refusal(self, scope: Scope, headers: Headers) -> str | None:
+        if self.digest is not None:
+            kind, _, key = headers.get("authorization", "").partition(" ")
+            given = hashlib.sha256(key.strip().encode("latin-1")).digest()
+            allowed = hmac.compare_digest(given, self.digest) and kind.lower() == "bearer"
+            return None if allowed else "Send the API key as: Authorization: Bearer KEY"
+        if self.open_to_all or (is_loopback((scope.get("client") or [None])[0]) and _names_loopback(headers)):
+            return None
+        return (
+            f"Without a key, this server answers its own machine alone. Start it with {API_KEY_VARIABLE} set."
+        )
+
+
+def _names_loopback(headers: Headers) -> bool:
+    """A web page can reach loopback too, under its own name."""
+    try:
+        places = ["//" + headers.get("host", "localhost"), headers.get("origin", "//localhost")]
+        return all(is_loopback(urlsplit(place).hostname) for place in places)
+    except ValueError:
+        return False
+
+
+class Traffic:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        self.requests = Counter(
+            "lengthwise_requests", "Requests answered.", ["route", "status"], registry=registry
+        )
+        self.seconds = Histogram(
+            "lengthwise_request_seconds", "Time to answer.", ["route"], registry=registry
+        )
+        self.inputs = Counter("lengthwise_inputs", "Inputs answered.", ["route"], registry=registry)
+        self.in_flight, self.draining = 0, False
+        gauge = Gauge("lengthwise_requests_in_flight", "Requests being answered.", registry=registry)
+        gauge.set_function(lambda: self.in_flight)
+
+
+@dataclass
+class Gate:
+    app: ASGIApp
+    access: Access
+    traffic: Traffic
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self.app(scope, receive, send)
+            return
+        traffic, started = self.traffic, time.perf_counter()
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        route = path if path in MODEL_ROUTES else "other"
+
+        async def counted(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                traffic.requests.labels(route, message["status"]).inc()
+                traffic.seconds.labels(route).observe(time.perf_counter() - started)
+            await send(message)
+
+        traffic.in_flight += 1
+        try:
+            body = self._refusal(scope, path) or await _body(receive)
+            if isinstance(body, Response):
+                await body(scope, receive, counted)
+            else:
+                await self.app(scope, _replayed(body, receive), counted)
+        finally:
+            traffic.in_flight -= 1
+
+    def _refusal(self, scope: Scope, path: str) -> Response | None:
+        headers = Headers(scope=scope)
+        if path.startswith(("/v1", "/metrics")) and (problem := self.access.refusal(scope, headers)):
+            return error_response(401, problem)
+        if self.traffic.draining:
+            return error_response(503, "The server is shutting down.")
+        stated = headers.get("content-length", "")
+        return _too_large() if stated.isdecimal() and int(stated) > MOST_BODY_BYTES else None
+
+
+async def _body(receive: Receive) -> bytes | Response:
+    body = bytearray()
+    while True:
+        message = await receive()
+        body += message.get("body", b"")
+        if len(body) > MOST_BODY_BYTES:
+            return _too_large()
+        if not message.get("more_body"):
+            return bytes(body)
+
+
+def _replayed(body: bytes, receive: Receive) -> Receive:
+    waiting: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def again() -> Message:
+        return waiting.pop() if waiting else await receive()
+
+    return again
+
+
+def _too_large() -> Response:
+    return error_response(413, f"A body holds at most {MOST_BODY_BYTES:,} bytes. Send fewer texts at a time.")

@@ -1,0 +1,144 @@
+"""Starting and ending the server, from options or from a Serve config file."""
+
+import logging
+import os
+import re
+import socket
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from pydantic import ValidationError
+from ray import serve
+from ray.serve.schema import ServeDeploySchema
+
+from lengthwise.core.columns import listed
+from lengthwise.core.errors import LengthwiseError, UsageError, first_line
+from lengthwise.core.serve_settings import API_KEY_VARIABLE, ServeSettings
+from lengthwise.runtime.pools import Cluster
+from lengthwise.serve.application import DRAIN_SECONDS, INGRESS, Offer, application
+from lengthwise.serve.gate import Access, is_loopback
+
+IMPORT_PATH = "lengthwise.serve:build"
+
+_MODELS = ("shorten", "classify", "generate")
+
+
+@dataclass
+class Layout:
+    """What a Serve config file says, with the command's options on top."""
+
+    args: dict[str, Any] = field(default_factory=dict)
+    deployments: dict[str, dict[str, Any]] = field(default_factory=dict)
+    http: dict[str, Any] = field(default_factory=lambda: {"host": "127.0.0.1", "port": 8000})
+    name: str = "lengthwise"
+
+    @classmethod
+    def read(cls, path: str) -> Self:
+        try:
+            written = yaml.safe_load(Path(path).read_text(encoding="utf-8"))
+            ServeDeploySchema.model_validate(written)
+        except (OSError, yaml.YAMLError, ValidationError) as error:
+            raise UsageError(
+                f"{path} is not a Serve config file: {' '.join(str(error).split())[:300]}"
+            ) from None
+        first, *others = written["applications"] or [{}]
+        if others or first.get("import_path") != IMPORT_PATH or first.get("runtime_env"):
+            raise UsageError(
+                f"{path} must hold one application, with the import_path {IMPORT_PATH} and no runtime_env. "
+                "Deploy any other file with Ray's `serve deploy`."
+            )
+        deployments = {each.pop("name"): each for each in first.get("deployments", [])}
+        if unknown := deployments.keys() - {*_MODELS, INGRESS}:
+            raise UsageError(
+                f"{path} names {listed(unknown)}. The deployments are {listed([*_MODELS, INGRESS])}."
+            )
+        http = cls().http | written.get("http_options", {})
+        return cls(first.get("args", {}), deployments, http, first.get("name", cls.name))
+
+    def scale(self, replicas: list[str], gpus: float | None) -> None:
+        """Each entry is [NAME=]COUNT or [NAME=]LEAST:MOST."""
+        for entry in replicas:
+            found = re.fullmatch(rf"(?:({'|'.join(_MODELS)})=)?(\d+)(?::(\d+))?", entry)
+            least, most = (int(found[2]), int(found[3] or found[2])) if found else (0, 0)
+            if not found or most < max(1, least):
+                raise UsageError(f"--replicas takes 2, 1:4 or generate=1:4, not {entry!r}.")
+            for name in [found[1]] if found[1] else _MODELS:
+                own = self.deployments.setdefault(name, {})
+                own.pop("num_replicas", None)
+                bounds = {"min_replicas": least, "initial_replicas": max(1, least), "max_replicas": most}
+                own["autoscaling_config"] = (
+                    {"target_ongoing_requests": 8} | own.get("autoscaling_config", {}) | bounds
+                )
+        for name in _MODELS if gpus is not None else ():
+            self.deployments.setdefault(name, {}).setdefault("ray_actor_options", {"num_cpus": 0.25})[
+                "num_gpus"
+            ] = gpus
+
+    def check_access(self, settings: ServeSettings) -> None:
+        has_key = Access.of(os.environ.get(API_KEY_VARIABLE), False).digest is not None
+        if not (is_loopback(self.http["host"]) or has_key or settings.no_auth):
+            raise UsageError(
+                f"Others can reach {self.http['host']}. Put a key in the environment variable "
+                f"{API_KEY_VARIABLE}, or let anyone in with --no-auth."
+            )
+
+    def check_port(self) -> None:
+        host, port = self.http["host"], self.http["port"]
+        try:
+            socket.create_server(
+                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+            ).close()
+        except OSError as error:
+            raise UsageError(
+                f"{host}:{port} can't be listened on ({error.strerror}). Check --port and --host."
+            ) from None
+
+    def check_fits(self, names: list[str], cluster: Cluster) -> None:
+        """Serve would wait for ever."""
+        for resource, most, usual in (("cpus", cluster.most_cpus, 0.25), ("gpus", cluster.most_gpus, 0)):
+            needed = sum(
+                _first_replicas(own) * own.get("ray_actor_options", {}).get(f"num_{resource}", usual)
+                for own in (self.deployments.get(name, {}) for name in names)
+            )
+            if needed > most + 1e-6:
+                raise UsageError(
+                    f"The replicas need {needed:g} {resource[:3].upper()}s; the cluster can have {most:g}. "
+                    "Ask for fewer replicas, or a smaller share for each."
+                )
+
+
+def _first_replicas(options: dict[str, Any]) -> int:
+    count = options.get("num_replicas")
+    return (
+        count
+        if isinstance(count, int)
+        else max(1, (options.get("autoscaling_config") or {}).get("min_replicas", 1))
+    )
+
+
+def deploy(offer: Offer, layout: Layout, verbose: bool) -> tuple[Any, str]:
+    """Returns once every model is loaded, with the ingress and its URL."""
+    layout.check_fits(list(offer.loaders), Cluster.current())
+    logging.getLogger("ray.serve").disabled = not verbose
+    serve.start(http_options=layout.http)
+    try:
+        ingress = serve.run(application(offer, layout.deployments), name=layout.name)
+    except RuntimeError as error:
+        serve.delete(layout.name)
+        cause = str(error).strip().splitlines()[-1] if "Traceback" in str(error) else first_line(error)
+        raise LengthwiseError(
+            f"A model's replica can't start: {cause}\nSee --verbose for the details."
+        ) from error
+    # A Serve that was running already keeps its own address.
+    http = serve.context._get_global_client().http_config
+    return ingress, f"http://{f'[{http.host}]' if ':' in http.host else http.host}:{http.port}"
+
+
+def drain(ingress: Any) -> None:
+    """Serve ends all deployments at once, and would strand the requests that wait for a model."""
+    with suppress(TimeoutError):
+        ingress.broadcast("drain").results(timeout_s=DRAIN_SECONDS)
+    serve.shutdown()

@@ -1,0 +1,155 @@
+"""What each deployment computes for a group of requests, with the method objects of the batch jobs."""
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any, Protocol
+
+import numpy as np
+
+from lengthwise.core.errors import UsageError
+from lengthwise.core.generator_settings import Sampling
+from lengthwise.methods.classifying.description import Description
+from lengthwise.methods.generating.description import GeneratorDescription, Request
+from lengthwise.methods.generating.keywords import keywords_of, read_keywords
+from lengthwise.methods.recipe import Recipe
+from lengthwise.methods.shortener import Shortener
+from lengthwise.serve.schemas import ClassifyBody, GenerateBody, ShortenBody, TextsBody
+
+Results = list[dict[str, Any]]
+
+
+class Model(Protocol):
+    def group(self, body: Any) -> Hashable:
+        """Requests with the same value are computed together."""
+
+    def run(self, bodies: Sequence[Any]) -> Results:
+        """A result for each input of each request."""
+
+
+def _texts(bodies: Sequence[TextsBody]) -> tuple[list[str], list[str] | None]:
+    pairs = None if bodies[0].pairs is None else list(chain(*(body.pairs or [] for body in bodies)))
+    return list(chain(*(body.inputs for body in bodies))), pairs
+
+
+def _loaded(recipe: Recipe, device: str | None) -> Shortener:
+    shortener = Shortener._from_recipe(recipe, device)
+    shortener.shorten(["It loads now. No request waits for that."])
+    return shortener
+
+
+def _budgeted(shortener: Shortener, keep: float | None, max_tokens: int | None, **changes: Any) -> Shortener:
+    budget = {} if keep is None and max_tokens is None else {"keep": keep, "max_tokens": max_tokens}
+    recipe = shortener._recipe
+    return shortener._with(replace(recipe, settings=recipe.settings.changed(**budget, **changes)))
+
+
+class Shortening:
+    def __init__(self, recipes: dict[str, Recipe], device: str | None) -> None:
+        self.shorteners = {method: _loaded(recipe, device) for method, recipe in recipes.items()}
+
+    def group(self, body: ShortenBody) -> Hashable:
+        return (
+            body.method,
+            body.keep,
+            body.max_tokens,
+            *body.protect,
+            body.seed,
+            body.scores,
+            body.pairs is None,
+        )
+
+    def run(self, bodies: Sequence[ShortenBody]) -> Results:
+        asked, texts = bodies[0], _texts(bodies)
+        base = self.shorteners[str(asked.method)]
+        protect = (*base._recipe.settings.protect, *map(re.escape, asked.protect))
+        seed = {} if asked.seed is None else {"seed": asked.seed}
+        shortener = _budgeted(base, asked.keep, asked.max_tokens, protect=protect, **seed)
+        names = [
+            "text",
+            "spans",
+            "tokens_in",
+            "tokens_out",
+            *["pair", "pair_spans"] * (asked.pairs is not None),
+        ]
+        results = [{name: getattr(result, name) for name in names} for result in shortener.shorten(*texts)]
+        if asked.scores:
+            for result, scored in zip(results, shortener.score(*texts), strict=True):
+                result |= {
+                    "offsets": scored.offsets,
+                    "scores": scored.scores.astype(np.float64).round(6).tolist(),
+                }
+        return results
+
+
+class Classifying:
+    def __init__(self, description: Description, half: bool, device: str | None) -> None:
+        from lengthwise.methods.classifying.network import Network
+        from lengthwise.methods.devices import pick_device
+
+        self.description = description
+        self.shortener = description.recipe and _loaded(description.recipe, device)
+        self.network = Network.trained(
+            description.model, description.encoder.tokenizer, pick_device(device), half
+        )
+
+    def group(self, body: ClassifyBody) -> Hashable:
+        return body.whole_text, body.pairs is None
+
+    def run(self, bodies: Sequence[ClassifyBody]) -> Results:
+        description, (texts, pairs) = self.description, _texts(bodies)
+        sides = 1 if pairs is None else 2
+        if description.sides not in (None, sides):
+            raise UsageError(
+                f"This model reads {'pairs. Give' if sides == 1 else 'single texts. Leave out'} pairs."
+            )
+        if self.shortener is None or bodies[0].whole_text:
+            sequences = description.encoder.texts(texts, pairs)
+        else:
+            shortened = self.shortener.shorten(texts, pairs)
+            sequences = description.encoder.shortened(shortened, self.shortener._recipe, sides)
+        probabilities, labels = self.network.probabilities(sequences), description.labels
+        rounded = probabilities.astype(np.float64).round(6).tolist()
+        return [
+            {
+                "label": int(labels[best]) if description.integer_labels else labels[best],
+                "score": scores[best],
+                "scores": dict(zip(labels, scores, strict=True)),
+            }
+            for best, scores in zip(probabilities.argmax(axis=1).tolist(), rounded, strict=True)
+        ]
+
+
+class Generating:
+    def __init__(
+        self, description: GeneratorDescription, recipe: Recipe, half: bool, device: str | None
+    ) -> None:
+        from lengthwise.methods.devices import pick_device
+        from lengthwise.methods.generating.generator import Generator
+
+        self.description, self.shortener = description, _loaded(recipe, device)
+        self.generator = Generator(description, pick_device(device), half)
+
+    def group(self, body: GenerateBody) -> Hashable:
+        return body.model_dump_json(exclude={"inputs", "keep", "seed"})
+
+    def run(self, bodies: Sequence[GenerateBody]) -> Results:
+        sampling = Sampling.of(**bodies[0].model_dump(exclude={"inputs", "keep", "seed"}))
+        requests = [request for body in bodies for request in self._requests(body)]
+        return [
+            {"text": written.text, "keywords": request.keywords, "prompt_was_cut": written.prompt_was_cut}
+            for request, written in zip(requests, self.generator.write(requests, sampling), strict=True)
+        ]
+
+    def _requests(self, body: GenerateBody) -> list[Request]:
+        labels = [self.description.known_label(prompt.label) for prompt in body.inputs]
+        shortener = _budgeted(self.shortener, body.keep, None)
+        tokens = shortener._recipe.tokenizer.tokenize([prompt.text for prompt in body.inputs])
+        taken = keywords_of(shortener._recipe, tokens, shortener._score(tokens))
+        return [
+            Request.of(
+                label, own if prompt.keywords is None else read_keywords(prompt.keywords), body.seed or 0
+            )
+            for prompt, label, own in zip(body.inputs, labels, taken, strict=True)
+        ]

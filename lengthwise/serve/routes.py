@@ -1,0 +1,119 @@
+"""The FastAPI application."""
+
+import base64
+import hashlib
+import re
+from importlib.resources import files
+from typing import Any, Protocol
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.responses import HTMLResponse, JSONResponse, Response
+
+from lengthwise.core.stored import package_version
+from lengthwise.serve import schemas
+from lengthwise.serve.errors import ERROR_TYPES, error_response
+from lengthwise.serve.gate import Access, Gate, Traffic
+
+_SHOWN_PROBLEMS = 5
+
+
+class Backend(Protocol):
+    info: schemas.Info
+    traffic: Traffic
+
+    async def ask(self, name: str, body: Any) -> Response: ...
+
+    async def unready(self) -> list[str]: ...
+
+
+def _errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": schemas.Error, "description": ERROR_TYPES[status]} for status in statuses}
+
+
+def build_api(backend: Backend, access: Access) -> FastAPI:
+    # Its documentation page brings its own scripts, for a network that has no way out.
+    api = FastAPIOffline(
+        title="lengthwise", version=package_version(), redoc_url=None, redirect_slashes=False
+    )
+    api.add_middleware(Gate, access=access, traffic=backend.traffic)
+    api.exception_handler(RequestValidationError)(_invalid)
+    api.exception_handler(HTTPException)(_refused)
+    keyed: dict[str, Any] = {"openapi_extra": {"security": [{"key": []}]}} if access.digest else {}
+    posted = keyed | {"responses": _errors(401, 413, 422, 429, 503)}
+
+    @api.post("/v1/shorten", response_model=schemas.ShortTexts, **posted)
+    async def shorten(body: schemas.ShortenBody) -> Response:
+        """Shorten each text to the words that matter."""
+        methods = backend.info.methods
+        body.method = body.method or methods[0]  # type: ignore[assignment]
+        if body.method in methods:
+            return await backend.ask("shorten", body)
+        cure = "--shortener DIR, a fitted one" if body.method == "guided" else f"{body.method} in --methods"
+        return error_response(422, f"This server offers {', '.join(methods)}. Start it with {cure}.")
+
+    @api.post("/v1/classify", response_model=schemas.Predictions, **posted)
+    async def classify(body: schemas.ClassifyBody) -> Response:
+        """Classify each text. Needs `--classifier`."""
+        return await backend.ask("classify", body)
+
+    @api.post("/v1/generate", response_model=schemas.GeneratedTexts, **posted)
+    async def generate(body: schemas.GenerateBody) -> Response:
+        """Write a text from keywords, or from another text's. Needs `--generator`."""
+        return await backend.ask("generate", body)
+
+    @api.get("/v1/info", responses=_errors(401, 503), **keyed)
+    async def info() -> schemas.Info:
+        """The methods, labels and limits of this server."""
+        return backend.info
+
+    @api.get("/health", response_model=schemas.Health, responses=_errors(503))
+    async def health() -> Response:
+        """200 once every model has a replica that is loaded."""
+        if waiting := await backend.unready():
+            return error_response(503, f"No replica is ready for: {', '.join(waiting)}.")
+        return JSONResponse({"status": "ready"})
+
+    @api.get("/metrics", include_in_schema=False)
+    async def metrics() -> Response:
+        return Response(generate_latest(backend.traffic.registry), media_type=CONTENT_TYPE_LATEST)
+
+    page, policy = _playground()
+
+    @api.get("/", include_in_schema=False)
+    async def playground() -> Response:
+        return HTMLResponse(page, headers={"Content-Security-Policy": policy})
+
+    api.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return api
+
+
+def _playground() -> tuple[str, str]:
+    """The page, and a policy under which it runs its own script and style alone."""
+    page = (files("lengthwise.serve") / "playground.html").read_text(encoding="utf-8")
+    rules = ["default-src 'none'", "connect-src 'self'", "img-src data:"]
+    for kind, code in re.findall(r"<(script|style)>(.*?)</\1>", page, re.DOTALL):
+        rules.append(
+            f"{kind}-src 'sha256-{base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()}'"
+        )
+    return page, "; ".join(rules)
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> Response:
+    if isinstance(error.body, bytes):
+        return error_response(422, "Send JSON, with the header Content-Type: application/json")
+    problems = []
+    for problem in error.errors()[:_SHOWN_PROBLEMS]:
+        place = "" if problem["type"] == "json_invalid" else ".".join(map(str, problem["loc"][1:]))[:100]
+        problems.append(f"{place or 'body'}: {problem['msg'].removeprefix('Value error, ')}")
+    return error_response(422, "; ".join(problems))
+
+
+async def _refused(request: Request, error: HTTPException) -> Response:
+    status = error.status_code if error.status_code in ERROR_TYPES else 422
+    response = error_response(status, f"{error.detail}. The routes are described at /docs.")
+    response.headers.update(error.headers or {})
+    return response

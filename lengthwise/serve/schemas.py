@@ -1,0 +1,139 @@
+"""The bodies of requests and responses. No field of a request names a model, a path or a pattern."""
+
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from lengthwise.core import serve_settings as limits
+from lengthwise.core.settings import Method
+
+Text = Annotated[str, Field(max_length=limits.MOST_TEXT_CHARACTERS)]
+Texts = Annotated[list[Text], Field(max_length=limits.MOST_TEXTS)]
+Word = Annotated[str, Field(min_length=1, max_length=limits.MOST_WORD_CHARACTERS)]
+Words = Annotated[list[Word], Field(max_length=limits.MOST_WORDS)]
+WordsInLine = Annotated[str, Field(max_length=limits.MOST_WORDS * 20)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Seed = Annotated[int, Field(ge=0, le=2**53)]
+Span = tuple[int, int]
+
+
+def _example(**body: object) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [body]})  # type: ignore[dict-item]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class TextsBody(Body):
+    inputs: Texts
+    pairs: Texts | None = Field(default=None, description="A second text for each input.")
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        if self.pairs is not None and len(self.pairs) != len(self.inputs):
+            raise ValueError("Give as many pairs as inputs.")
+        return self
+
+
+class ShortenBody(TextsBody):
+    model_config = _example(inputs=["The plot was thin, but the acting was superb."], keep=0.5)
+
+    method: Method | None = Field(default=None, description="The server's first, unless given.")
+    keep: Share | None = Field(
+        default=None, description="The share of tokens to keep: 0.5, or a saved shortener's."
+    )
+    max_tokens: int | None = Field(
+        default=None, ge=1, le=10**6, description="A fixed budget, in place of keep."
+    )
+    protect: Annotated[list[Word], Field(max_length=20)] = Field(
+        default=[], description="Words that hold one of these strings are always kept. They are not patterns."
+    )
+    seed: Seed | None = None
+    scores: bool = Field(default=False, description="Add each token's offsets and score.")
+
+
+class ClassifyBody(TextsBody):
+    model_config = _example(inputs=["The acting was superb."])
+
+    whole_text: bool = Field(default=False, description="Don't apply the shortener that the model carries.")
+
+
+class Prompt(Body):
+    keywords: Words | WordsInLine | None = None
+    text: Text | None = Field(default=None, description="A text to take the keywords from.")
+    label: Word | Annotated[int, Field(ge=-(2**53), le=2**53)] | None = None
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if (self.keywords is None) == (self.text is None):
+            raise ValueError("Give keywords or a text, and not both.")
+        return self
+
+
+class GenerateBody(Body):
+    """Sampling fields that are left out have the defaults of `lengthwise generate`."""
+
+    model_config = _example(inputs=[{"keywords": ["battery", "lasts", "charger"]}], max_new_tokens=40)
+
+    inputs: Annotated[list[Prompt], Field(max_length=limits.MOST_GENERATED)]
+    keep: Share | None = Field(default=None, description="The share of a text's tokens that become keywords.")
+    max_new_tokens: int | None = Field(default=None, ge=1, le=limits.MOST_NEW_TOKENS)
+    temperature: float | None = Field(default=None, ge=0, le=100)
+    top_k: int | None = Field(default=None, ge=0, le=10**6)
+    top_p: Share | None = None
+    repetition_penalty: float | None = Field(default=None, ge=1, le=100)
+    label_guidance: float | None = Field(default=None, ge=1, le=20)
+    keyword_boost: float | None = Field(default=None, ge=0, le=20)
+    seed: Seed | None = None
+
+
+class ShortText(BaseModel):
+    text: str
+    spans: list[Span] = Field(description="Start and end of each kept stretch, in Unicode code points.")
+    tokens_in: int
+    tokens_out: int
+    pair: str | None = None
+    pair_spans: list[Span] | None = None
+    offsets: list[Span] | None = None
+    scores: list[float] | None = None
+
+
+class Prediction(BaseModel):
+    label: int | str
+    score: float
+    scores: dict[str, float]
+
+
+class GeneratedText(BaseModel):
+    text: str
+    keywords: list[str]
+    prompt_was_cut: bool
+
+
+class ShortTexts(BaseModel):
+    results: list[ShortText]
+
+
+class Predictions(BaseModel):
+    results: list[Prediction]
+
+
+class GeneratedTexts(BaseModel):
+    results: list[GeneratedText]
+
+
+class Health(BaseModel):
+    status: str
+
+
+class Info(BaseModel):
+    methods: list[str]
+    classifier_labels: list[str] | None
+    generator_labels: list[str] | None
+    limits: dict[str, int]
+
+
+class Error(BaseModel):
+    error: str
+    error_type: str
