@@ -8,7 +8,7 @@ import functools
 
 import pytest
 from hypothesis import settings
-from support import TOKENIZERS, real_reviews, save_random_model
+from support import TOKENIZERS, real_reviews, save_random_generator, save_random_model
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -23,6 +23,12 @@ def tiny_model(tmp_path_factory):
         return save_random_model(TOKENIZERS[family], tmp_path_factory.mktemp(family), head)
 
     return build
+
+
+@pytest.fixture(scope="session")
+def random_generator(tmp_path_factory, tiny_model):
+    """A generator's folder with random weights, whose texts end at various lengths."""
+    return save_random_generator(tmp_path_factory.mktemp("generator"), tiny_model())
 
 
 @pytest.fixture(scope="session")

@@ -26,12 +26,12 @@ class Job:
             return found
         return []
 
-    def wait_until(self, condition, seconds=240):
+    def wait_until(self, condition, seconds=240, pause=0.05):
         deadline = time.monotonic() + seconds
         while self.children() is not None and not condition():
             assert self.process.poll() is None, self.process.communicate()
             assert time.monotonic() < deadline, "timed out"
-            time.sleep(0.05)
+            time.sleep(pause)
 
     def finish(self, seconds=300):
         output, errors = self.process.communicate(timeout=seconds)

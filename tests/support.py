@@ -6,8 +6,10 @@ import random
 from importlib.resources import files
 from pathlib import Path
 
+ROOT = Path(__file__).parents[1]
 BERT_BASE = "google-bert/bert-base-uncased"
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
+DISTILGPT2 = "distilbert/distilgpt2"
 QUICK_TRAINING = ("--model", BERT_TINY, "--learning-rate", 1e-3, "--batch-size", 16, "--epochs", 3)
 TOKENIZERS = {
     "bert": BERT_BASE,
@@ -44,6 +46,33 @@ def save_random_model(name, folder, head="AutoModel", **changes):
             parameter.add_(0.2 * torch.randn_like(parameter))
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def save_random_generator(folder, scorer):
+    import torch
+    import transformers
+
+    from lengthwise import Shortener
+    from lengthwise.core.stored import write_record
+
+    config = transformers.GPT2Config(n_embd=32, n_layer=2, n_head=2, n_positions=256)
+    torch.manual_seed(0)
+    model = transformers.GPT2LMHeadModel(config)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.add_(0.2 * torch.randn_like(parameter))
+        model.lm_head.weight[config.eos_token_id] = 4 * model.transformer.ln_f.bias
+    model.save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(DISTILGPT2).save_pretrained(folder)
+    Shortener(keep=0.2, model=scorer).save(folder)
+    record = {
+        "labels": list(TOPICS),
+        "integer_labels": False,
+        "settings": {"blank_labels": 0.15},
+        "prompt": {"end_id": config.eos_token_id},
+    }
+    write_record(folder / "lengthwise.json", "generator", record)
     return str(folder)
 
 

@@ -61,8 +61,8 @@ class Sampling(Settings):
     top_p: float = Field(0.9, gt=0, le=1)
     repetition_penalty: float = Field(1.2, ge=1, le=100)
     penalize_prompt: bool = False
-    label_guidance: float = Field(1.0, ge=1, le=20)
-    keyword_boost: float = Field(0.0, ge=0, le=20)
+    label_guidance: float = Field(3.0, ge=1, le=20)
+    keyword_boost: float = Field(2.0, ge=0, le=20)
     seed: int = Field(0, ge=0)
 
     @classmethod

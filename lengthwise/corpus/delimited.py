@@ -52,6 +52,9 @@ class DelimitedFile(TextFile):
         self.schema = self.grid.schema() if found.pieces or self.grid.header else pa.schema([])
         if self.dialect.quote == NO_MARK and settings.quote is None:
             self.notices.append("Its quote marks are read as text, since they enclose no cells (--quote).")
+        if self.dialect.escaped or (self.dialect.quote == "'" and settings.quote is None):
+            escaping = ", and a backslash escapes the next character" * self.dialect.escaped
+            self.notices.append(f"Its cells are quoted with {self.dialect.quote}{escaping} (--quote).")
         return found
 
     def _survey_as(self, dialect: Dialect, sample: list[str], skipped: int, survey: Survey) -> Surveyed:

@@ -63,6 +63,8 @@ def dialects_of(sample: list[str], usual: str, settings: ReadSettings) -> list[D
     delimiter = settings.delimiter or _delimiter(sample, usual, settings.quote)
     likeliest = _styled(delimiter, sample, settings.quote)
     others = [replace(likeliest, escaped=True)] if likeliest.quote != NO_MARK else []
+    if settings.quote is None and any(f"{delimiter}'" in delimiter + line for line in sample):
+        others.append(replace(likeliest, quote="'"))
     # Many tab-separated files quote nothing, and their quote marks are plain text.
     quotes_names = any(is_usual_name(name) for name in re.findall(r'"(\w+)"', sample[0] if sample else ""))
     if settings.quote is None and delimiter not in ",;" and not quotes_names:
@@ -90,16 +92,12 @@ def _styled(delimiter: str, sample: list[str], quote: str | None) -> Dialect:
     lines = [line.rstrip("\r\n") for line in sample if line.strip()]
     mark = re.escape(_NEVER if delimiter == NO_MARK else delimiter)
 
-    def wrapping(quote: str) -> int:
-        return sum(
-            bool(re.search(rf"(^|{mark} ?){quote}[^{quote}].*{quote}({mark}|$)", line[:4000]))
-            for line in lines
-        )
-
-    if quote is None:
-        single = wrapping("'") > max(wrapping('"'), len(lines) / 5)
-        quote = "'" if single else '"'
     first = lines[0] if lines else ""
+    if quote is None:
+        wrapped = [bool(re.search(rf"(^|{mark} ?)'[^'].*'({mark}|$)", line[:4000])) for line in lines]
+        quote = (
+            "'" if wrapped[:1] == [True] and sum(wrapped) > len(lines) / 3 and '"' not in first[:1] else '"'
+        )
     padded = (
         delimiter in ",;" and len(first) < 200 and 0 < first.count(delimiter) == first.count(f"{delimiter} ")
     )

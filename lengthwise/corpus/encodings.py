@@ -51,8 +51,9 @@ def encoding_of(lines: Sequence[bytes]) -> str | None:
         return UTF8
     sample = b"\n".join(lines)
     runs = re.findall(rb"[\x80-\xff]+", sample)
-    if sum(map(len, runs)) > 0.8 * len(re.findall(rb"[a-zA-Z]", sample)) or _mostly_words(runs):
-        best = from_bytes(sample, cp_isolation=_OTHERS).best() if sum(map(len, runs)) >= 24 else None
+    high = sum(map(len, runs))
+    if high > max(len(runs), 0.8 * len(re.findall(rb"[a-zA-Z]", sample))) or _mostly_words(runs):
+        best = from_bytes(sample, cp_isolation=_OTHERS).best() if high >= 24 else None
         return None if best is None else codecs.lookup(best.encoding).name
     oddities = [len(_ODD.findall(sample.decode(name, "replace"))) / len(runs) for name in _LATIN]
     if oddities[0] > 0.1 and min(oddities) < oddities[0] / 4:

@@ -29,9 +29,7 @@ def named_header(rows: list[Cells]) -> int | None:
         names = [(at, cell) for at, cell in enumerate(row) if is_usual_name(cell)]
         if names and max(map(len, row)) <= 200 and not any(map(_NUMBER.fullmatch, row[:1])):
             recurs = any(other[at : at + 1] == [cell] for at, cell in names for other in below)
-            lone = (
-                wide and filled(row) == 1 and len(row) != 2 and any(map(_has_names, below[:_MOST_TITLE_ROWS]))
-            )
+            lone = wide and filled(row) == 1 and any(map(_has_names, below[:_MOST_TITLE_ROWS]))
             if not lone and (len(names) > 1 or not recurs):
                 return number
     return None

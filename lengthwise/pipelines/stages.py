@@ -1,5 +1,6 @@
 """Laying a job's stages over actor pools."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -78,7 +79,9 @@ def on_pool(
 
 
 def _mapped(dataset: ray.data.Dataset, work: Callable[..., object], **options: Any) -> ray.data.Dataset:
-    dataset = dataset.map_batches(work, batch_format="pyarrow", **options)
+    # Ray 2.61 calls the limit on retries deprecated, and has no other way to set it.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        dataset = dataset.map_batches(work, batch_format="pyarrow", **options)
     dataset.context.raise_original_map_exception = True  # Ray's wrapper loses the cause on its way back
     return dataset
 

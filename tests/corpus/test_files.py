@@ -5,6 +5,7 @@ import datetime
 import json
 from pathlib import Path
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -12,10 +13,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import read_jsonl, write_jsonl
 
-from lengthwise import UsageError
+from lengthwise import LengthwiseError, UsageError
 from lengthwise.core.columns import Columns, find_label, find_texts
+from lengthwise.core.progress import SILENT, Progress
 from lengthwise.corpus.reader import Corpus
-from lengthwise.corpus.writer import Output
+from lengthwise.corpus.writer import Output, Parts
 
 in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 words = st.text(st.sampled_from("a7 ,;\t\"'\n\r\\é字\u2028\x0c\x85"), max_size=8)
@@ -34,11 +36,11 @@ def read(path, limit=None):
     return [row for _, table in chunks(Corpus.open(str(path), limit)) for row in table.to_pylist()]
 
 
-def copy(source, target, job=None, overwrite=True, stop_after=None):
+def copy(source, target, job=None, overwrite=True, stop_after=None, progress=SILENT):
     """Returns how many chunks were committed before. Chunks are written last first."""
     corpus = Corpus.open(source)
-    with Output(target, corpus.files, overwrite).writing(
-        job or {}, len(corpus.chunk_rows), corpus.schema
+    with Output(target, corpus.paths, overwrite).writing(
+        job or {}, len(corpus.chunk_rows), corpus.schema, progress
     ) as parts:
         done = parts.committed()
         for count, (number, table) in enumerate(reversed(chunks(corpus))):
@@ -56,7 +58,7 @@ def rows():
     return rows
 
 
-@pytest.mark.parametrize("name", ["out.parquet", "out.csv", "out.tsv", "out.jsonl", "parts"])
+@pytest.mark.parametrize("name", ["out.parquet", "out.csv", "out.tsv", "out.jsonl", "out.xlsx", "parts"])
 def test_every_format_holds_every_row_in_order(rows, name):
     copy("in.jsonl", name)
     assert read(name) == rows
@@ -77,6 +79,7 @@ def test_one_small_row_group_still_makes_many_numbered_chunks(rows):
 @in_one_folder
 @given(cells=st.lists(st.tuples(words, words), max_size=5), ending=st.sampled_from(["csv", "tsv"]))
 def test_any_cells_come_back_as_typed(cells, ending):
+    cells = [row for row in cells if "".join(row).strip()]  # a blank row is none
     delimiter = "," if ending == "csv" else "\t"
     with Path(f"in.{ending}").open("w", newline="", encoding="utf-8-sig") as file:
         csv.writer(file, delimiter=delimiter).writerows([("id", "text"), *cells])
@@ -125,9 +128,7 @@ def test_parquet_types_survive_and_have_a_text_form():
     [
         ("a.csv", b"id,text\n1,a\n2,b,c\n", "a.csv, line 3: 3 cells"),
         ("a.csv", b'id,text\n1,"open\n2,b\n', "quote is out of place"),
-        ("a.csv", b"id,text\n1,caf\xe9\n", "line 2: this is not UTF-8"),
         ("a.csv", b"text,text\na,b\n", "more than once"),
-        ("a.csv", b"id;text\n1;a\n", "the header has ';'"),
         ("a.csv", b"", "is empty"),
         ("a.jsonl", b'{"text": "a"}\n{"text": \n', "line 2: not valid JSON"),
         ("a.jsonl", b"[1]\n", "one JSON object"),
@@ -189,6 +190,41 @@ def test_two_runs_cannot_share_an_output(rows):
         for _ in range(2):
             with pytest.raises(UsageError, match="Another run"):
                 copy("in.jsonl", "out.csv")
+
+
+def test_formulas_stay_exact_in_csv_with_one_notice_and_are_text_in_xlsx():
+    class Heard(Progress):
+        def notice(self, message):
+            notices.append(message)
+
+    texts, notices = ["=1+1", "@SUM(A1)", "-2+3", "-5", "<r>a & b</r>", "http://a.example"], []
+    write_jsonl("in.jsonl", [{"text": text} for text in texts])
+    for name in ("out.csv", "out.xlsx"):
+        copy("in.jsonl", name, progress=Heard())
+        assert [row["text"] for row in read(name)] == texts
+    assert len(notices) == 1 and notices[0].startswith("3 cells") and ".xlsx" in notices[0]
+    assert [(cell.value, cell.data_type) for cell in openpyxl.load_workbook("out.xlsx").active["A"][1:]] == [
+        (text, "s") for text in texts
+    ]
+    with pytest.raises(UsageError, match="32,767"):
+        copy(write_jsonl("long.jsonl", [{"text": "a" * 40_000}]), "long.xlsx")
+
+
+def test_a_part_from_another_job_is_never_finished_with(rows):
+    with (
+        pytest.raises(LengthwiseError, match="other settings"),
+        Output("out.csv", [], False).writing({"keep": 0.5}, 1, pa.schema({"text": pa.string()})) as parts,
+    ):
+        Parts(parts.folder, b"another").write(0, pa.table({"text": ["a"]}), {})
+    assert not Path("out.csv").exists()
+
+
+def test_an_input_that_changes_is_noticed(rows):
+    corpus = Corpus.open("in.jsonl")
+    write_jsonl("in.jsonl", rows[::-1])
+    assert Corpus.open("in.jsonl").fingerprint != corpus.fingerprint
+    with pytest.raises(UsageError, match="changed while"):
+        corpus.check_unchanged()
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,11 @@
 import json
 import os
 import signal
+import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from processes import job
 from support import QUICK_TRAINING, read_jsonl, real_reviews, topic_rows, write_jsonl
@@ -36,11 +39,57 @@ def test_shorten_continues_after_a_kill(tiny_model, sent, status):
         running.wait_until(lambda: len(list(Path().glob(".out.jsonl.unfinished/part-*"))) >= 3)
         running.process.send_signal(sent)
         assert running.process.wait(60) == status
-        assert sent == signal.SIGKILL or running.survivors() == []
+        assert running.survivors(30) == []
     assert not Path("out.jsonl").exists()
     assert "Continuing an interrupted run" in finished(*words)[1]
     expected = Shortener(model=tiny_model()).shorten(texts)
     assert [row["short_text"] for row in read_jsonl("out.jsonl")] == [result.text for result in expected]
+
+
+def test_a_killed_actor_and_a_full_disk_lose_and_double_nothing(tiny_model):
+    texts = [text for text, _ in real_reviews(4000)]
+    write_jsonl("in.jsonl", [{"text": text} for text in texts])
+    words = ["shorten", "in.jsonl", "-o", "out.jsonl", "--model", tiny_model()]
+    with job(*words) as running:
+        running.wait_until(lambda: len(list(Path().glob(".out.jsonl.unfinished/part-*"))) >= 3)
+        # The system then refuses to write the whole output, as a full disk would. The parts are smaller.
+        psutil.Process(running.process.pid).rlimit(psutil.RLIMIT_FSIZE, (2**22, 2**22))
+        next(child for child in running.children() if _is_actor(child)).kill()
+        status, _, errors = running.finish()
+    assert status == 1 and "File too large" in errors and "Traceback" not in errors, errors
+    assert not Path("out.jsonl").exists() and not list(Path().glob(".out.jsonl.unfinished/.*draft"))
+    assert "4,000 of 4,000 rows are done" in finished(*words)[1]
+    expected = Shortener(model=tiny_model()).shorten(texts)
+    assert [row["short_text"] for row in read_jsonl("out.jsonl")] == [result.text for result in expected]
+
+
+def _is_actor(process):
+    with suppress(psutil.Error):
+        return "MapWorker" in " ".join(process.cmdline())
+
+
+DEADLY_ROW = """
+import os
+from dataclasses import replace
+from lengthwise.cli import main
+from lengthwise.pipelines import shortening
+from lengthwise.pipelines.stages import Step
+
+def deadly(table):
+    return os._exit(1) if "deadly" in table["text"].to_pylist() else table
+
+own = shortening.shorten_job
+shortening.shorten_job = lambda *given: replace(job := own(*given), steps=[Step.ready(deadly), *job.steps])
+main()
+"""
+
+
+def test_a_row_that_always_kills_its_worker_ends_the_job():
+    write_jsonl("in.jsonl", [{"text": "deadly" if number == 40 else "plain"} for number in range(100)])
+    words = ["shorten", "in.jsonl", "-o", "out.csv", "--method", "head", "--limit", 100]
+    with job(*words, program=(sys.executable, "-c", DEADLY_ROW)) as running:
+        status, _, errors = running.finish()
+    assert status == 1 and "died 4 times" in errors and "are 33 to 48" in errors, errors
 
 
 def test_train_continues_from_its_checkpoint_after_ctrl_c_to_the_same_weights():

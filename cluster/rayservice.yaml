@@ -1,0 +1,71 @@
+# The server of serve/gpu.yaml. The Secret "lengthwise" must hold LENGTHWISE_API_KEY too.
+apiVersion: ray.io/v1
+kind: RayService
+metadata:
+  name: lengthwise
+spec:
+  serveConfigV2: |
+    http_options:
+      host: 0.0.0.0
+      port: 8000
+    applications:
+      - name: lengthwise
+        route_prefix: /
+        import_path: lengthwise.serve:build
+        args:
+          classifier: s3://my-bucket/amazon/classifier
+          generator: s3://my-bucket/amazon/generator
+          half: true
+        deployments:
+          - name: shorten
+            ray_actor_options: {num_cpus: 1, num_gpus: 0.25}
+            autoscaling_config: {min_replicas: 1, max_replicas: 8, target_ongoing_requests: 16}
+            max_ongoing_requests: 64
+            user_config: {max_batch_size: 64, batch_wait_timeout_s: 0.002}
+          - name: classify
+            ray_actor_options: {num_cpus: 1, num_gpus: 0.25}
+            autoscaling_config: {min_replicas: 1, max_replicas: 8, target_ongoing_requests: 16}
+            max_ongoing_requests: 64
+            user_config: {max_batch_size: 64, batch_wait_timeout_s: 0.002}
+          - name: generate
+            ray_actor_options: {num_cpus: 1, num_gpus: 0.5}
+            autoscaling_config: {min_replicas: 1, max_replicas: 8, target_ongoing_requests: 16}
+            user_config: {max_batch_size: 32, batch_wait_timeout_s: 0.02}
+  rayClusterConfig:
+    rayVersion: "2.61.0"
+    enableInTreeAutoscaling: true
+    autoscalerOptions:
+      version: v2  # it tells jobs how many GPUs the cluster can have
+      idleTimeoutSeconds: 300
+    authOptions:
+      mode: token
+    headGroupSpec:
+      rayStartParams: {}
+      template:
+        spec:
+          containers:
+            - name: ray-head
+              image: my-registry/lengthwise:cpu
+              envFrom:
+                - secretRef: {name: lengthwise}
+              resources:
+                requests: {cpu: "4", memory: 16Gi}
+                limits: {cpu: "4", memory: 16Gi}
+    workerGroupSpecs:
+      - groupName: gpu
+        replicas: 1
+        minReplicas: 1  # with a GPU present, jobs use GPUs unasked
+        maxReplicas: 8
+        rayStartParams: {}
+        template:
+          spec:
+            tolerations:
+              - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+            containers:
+              - name: ray-worker
+                image: my-registry/lengthwise:cuda
+                envFrom:
+                  - secretRef: {name: lengthwise}
+                resources:
+                  requests: {cpu: "14", memory: 56Gi, nvidia.com/gpu: "1"}
+                  limits: {cpu: "14", memory: 56Gi, nvidia.com/gpu: "1"}

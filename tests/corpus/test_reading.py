@@ -1,0 +1,276 @@
+"""Files as people save them give what a clean one gives, or else a message with the option that settles it."""
+
+import bz2
+import csv
+import datetime
+import gzip
+import io
+import json
+import re
+from pathlib import Path
+
+import datasets
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import cli, cli_json, read_jsonl, refusal, write_jsonl
+
+from lengthwise.core.reading_settings import MOST_CHARACTERS, ReadSettings
+from lengthwise.corpus.reader import Corpus
+
+TEXTS = [
+    'She said "yes", then left; fine.',
+    "Café crème, s’il vous plaît",
+    "two\nlines | and\ta tab",
+    "00417",
+    "null",
+    "It's a long way to the top, they say.",
+]
+ROWS = [{"text": f"{text}{' again' * (n // 6)}", "label": "ab"[n % 2]} for n, text in enumerate(TEXTS * 5)]
+CELLS = [list(row.values()) for row in ROWS]
+
+
+def read(path, **options):
+    corpus = Corpus.open(str(path), None, ReadSettings.of(**options))
+    return [row for reading in corpus.readings for table in reading.tables() for row in table.to_pylist()]
+
+
+def delimited(rows=(("text", "label"), *CELLS), **dialect):
+    csv.writer(out := io.StringIO(), **dialect).writerows(rows)
+    return out.getvalue()
+
+
+def saved(name, content):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return name
+
+
+def workbook(name, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(name)
+    return name
+
+
+CLEAN, LINES = delimited(), "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+ALIKE = {
+    "semicolons.csv": delimited(delimiter=";"),
+    "pipes.csv": delimited(delimiter="|"),
+    "tabs.csv": delimited(delimiter="\t"),
+    "commas.tsv": CLEAN,
+    "all-quoted.tsv": delimited(delimiter="\t", quoting=csv.QUOTE_ALL),
+    "single-quotes.csv": delimited(quotechar="'", quoting=csv.QUOTE_ALL),
+    "backslashes.csv": delimited(doublequote=False, escapechar="\\", quoting=csv.QUOTE_ALL),
+    "old-mac.csv": delimited(lineterminator="\r", quoting=csv.QUOTE_ALL),
+    "hint.csv": "sep=;\r\n" + delimited(delimiter=";"),
+    "title.csv": "Reviews of March\r\n\r\n" + CLEAN,
+    "padded-title.csv": "Reviews of March,\r\nExported on:,2024-03-31\r\n,\r\n" + CLEAN,
+    "blank-rows.csv": CLEAN.replace(",b\r\n", ",b\r\n\r\n,\r\n"),
+    "trailing-commas.csv": CLEAN.replace("\r\n", ",,\r\n"),
+    "spaced-header.csv": CLEAN.replace("text,label", " text , label "),
+    "joined.csv": CLEAN.replace(",b\r\n", ",b\r\n\ufefftext,label\r\n", 1),
+    "bom.csv": CLEAN.encode("utf-8-sig"),
+    "windows.csv": CLEAN.encode("cp1252"),
+    "mac.csv": CLEAN.encode("mac-roman"),
+    "unicode-text.txt": delimited(delimiter="\t").encode("utf-16"),
+    "no-bom.csv": CLEAN.encode("utf-16-le"),
+    "a.csv.gz": gzip.compress(CLEAN.encode()),
+    "a.jsonl.bz2": bz2.compress(LINES.encode()),
+    "a.jsonl.zst": pa.compress(LINES.encode(), "zstd", asbytes=True),
+    "powershell.jsonl": LINES.replace("\n", "\r\n\r\n").encode("utf-16"),
+    "lines.json": LINES,
+    "array.json": json.dumps(ROWS),
+    "pretty.jsonl": json.dumps(ROWS, indent=2, ensure_ascii=False).encode("utf-8-sig"),
+    "objects.json": "\n".join(json.dumps(row, indent=1) for row in ROWS),
+    "wrapped.json": json.dumps({"version": 2, "data": ROWS}),
+}
+
+
+@pytest.mark.parametrize("name", ALIKE)
+def test_an_ordinary_file_reads_as_a_clean_one(name):
+    assert read(saved(name, ALIKE[name])) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Это очень хорошая книга, и я советую её всем своим друзьям", "cp1251"),
+        ("この本はとても面白いので、友達みんなに勧めたいと思います", "cp932"),
+        ("这本书非常好看，我想把它推荐给我所有的朋友们", "gb18030"),
+        ("Zażółć gęślą jaźń, powiedziała mała dziewczynka", "cp1250"),
+    ],
+)
+def test_other_encodings_are_found(text, encoding):
+    content = delimited([["text", "label"], *[[text, "a"]] * 20]).encode(encoding)
+    assert {row["text"] for row in read(saved("a.csv", content))} == {text}
+
+
+@pytest.mark.parametrize("name", ["big.csv", "big.csv.gz", "big.json"])
+def test_a_file_of_many_megabytes_with_line_breaks_and_a_late_accent(name):
+    rows = [{"text": f'row {n}\n"two", ' * 40, "label": "a"} for n in range(8000)] + [
+        {"text": "é", "label": "b"}
+    ]
+    content = delimited([["text", "label"], *(row.values() for row in rows)])
+    content = (json.dumps(rows, ensure_ascii=False) if name.endswith("json") else content).encode("cp1252")
+    assert read(saved(name, gzip.compress(content, 1) if name.endswith("gz") else content)) == rows
+
+
+def test_without_a_header_columns_are_told_by_content_or_by_number():
+    found = cli_json("inspect", saved("a.csv", delimited([row[::-1] for row in CELLS])))
+    assert (found["header"], found["rows"], found["labels"]) == (False, 30, {"a": 15, "b": 15})
+    assert cli_json("inspect", "a.csv", "--text-column", 1, "--label-column", 2)["text_column"] == "column_1"
+
+
+def test_a_class_called_like_a_column_is_no_header():
+    rows = [["comment", "what a day it was"], ["question", "is it far from here"]] * 3
+    assert (
+        len(read(saved("a.csv", delimited([[*row[:1], f"{row[1]} {n}"] for n, row in enumerate(rows)])))) == 6
+    )
+
+
+def test_quote_marks_that_pair_up_across_rows_of_a_tsv_swallow_none():
+    texts = ['"Hello there', "second one", 'the end"', '"quoted"', 'he is 6" tall']
+    for some in (texts[:3], texts[3:]):
+        content = "label\ttext\n" + "".join(f"ham\t{text}\n" for text in some)
+        assert [row["text"] for row in read(saved("a.tsv", content))] == some
+
+
+def test_one_column_keeps_its_commas():
+    assert read(saved("a.csv", 'text\nyes, and no\n"a ""b"""\n')) == [
+        {"text": "yes, and no"},
+        {"text": 'a "b"'},
+    ]
+
+
+def test_fasttext_and_plain_lines():
+    assert read(saved("a.txt", "__label__1 bad, sad\r\ngood\tone __label__2\n")) == [
+        {"text": "bad, sad", "label": "1"},
+        {"text": "good\tone", "label": "2"},
+    ]
+    assert read(saved("b.txt", 'one, two\n\n"three\u2028four, five\n')) == [
+        {"text": "one, two"},
+        {"text": '"three\u2028four, five'},
+    ]
+
+
+def test_a_workbook_reads_as_it_is_shown():
+    assert (
+        read(workbook("a.xlsx", Notes=[["Made in March"]], Data=[["Title"], [], ["text", "label"], *CELLS]))
+        == ROWS
+    )
+    cells = ["00417", 1, 2.5, True, datetime.date(2024, 1, 2), "NA"]
+    found = read(workbook("b.xlsx", Data=[["text", "label"], *([cell, "a"] for cell in cells)]))
+    assert [row["text"] for row in found] == ["00417", "1", "2.5", "TRUE", "2024-01-02", "NA"]
+
+
+def test_imdbs_own_layout():
+    for name in ("train/pos/0_9", "train/neg/1_2", "train/unsup/0_0", "test/neg/0_1", "train/urls_pos"):
+        saved(f"imdb/{name}.txt", f"about {name}\n")
+    saved("imdb/README", "words")
+    assert [(row["text"], row["label"]) for row in read("imdb", split="train")] == [
+        ("about train/neg/1_2", "neg"),
+        ("about train/pos/0_9", "pos"),
+    ]
+    assert "--split: 'test', 'train'" in refusal("inspect", "imdb")
+
+
+def test_a_pattern_reads_its_files_in_order():
+    saved("data/b/part.csv.gz", gzip.compress(delimited([["text", "label"], *CELLS[10:]]).encode()))
+    saved("data/a/part.csv", delimited([["label", "text"], *(row[::-1] for row in CELLS[:10])]))
+    assert read("data/**/part.*") == ROWS
+
+
+def test_hugging_face_datasets_keep_their_class_names(monkeypatch, tmp_path):
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    rows = datasets.Dataset.from_list(ROWS).class_encode_column("label")
+    datasets.DatasetDict(train=rows.select(range(3)), test=rows).save_to_disk("saved")
+    rows.to_parquet("repository/test.parquet")
+    assert read("saved", split="test") == read("saved/test") == ROWS
+    assert read("hf:repository") == read("repository/test.parquet") == ROWS
+    assert "--split" in refusal("inspect", "saved")
+
+
+def test_text_columns_are_joined():
+    write_jsonl("a.jsonl", [{"Title": "Good", "content": "I like it."}, {"Title": None, "content": "Bad."}])
+    found = cli_json("inspect", "a.jsonl", "--text-column", "title", "--text-column", "content")
+    assert [row[found["text_column"]] for row in found["first_rows"]] == ["Good\nI like it.", "Bad."]
+
+
+def test_labels_that_differ_only_in_form_are_one():
+    labels = ["Spam", "spam", " spam ", "spam", "1", "1.0", "10", ""]
+    result = cli(
+        "inspect", saved("a.csv", delimited([["text", "label"], *(["hi", x] for x in labels)])), "--json"
+    )
+    found = json.loads(result.stdout)
+    assert (found["labels"], found["unlabelled_rows"]) == ({"1": 2, "10": 1, "spam": 4}, 1)
+    assert result.stderr.count("are read as one") == 2
+
+
+@pytest.mark.parametrize(
+    ("files", "source", "option"),
+    [
+        (
+            {"a.csv": "What did you think of it?\nIt was fine, I suppose.\n".replace(",", "")},
+            "a.csv",
+            "--no-header",
+        ),
+        ({"a.csv": "text\n" + "Да\n"}, "a.csv", "--encoding"),
+        ({"d/train.csv": CLEAN, "d/test.csv": CLEAN}, "d", "--split"),
+        ({"d/a.txt": "one\ntwo\n", "d/b.txt": "three\n"}, "d", "--format documents"),
+        ({"a.dat": CLEAN}, "a.dat", "--format"),
+        ({"a.csv.gz": gzip.compress(CLEAN.encode())[:-30]}, "a.csv.gz", "damaged"),
+        ({"a.json": json.dumps(ROWS)[:-1]}, "a.json", "not closed"),
+        ({}, "owner/name", "hf:owner/name"),
+    ],
+)
+def test_an_unclear_input_names_what_settles_it(files, source, option):
+    for name, content in files.items():
+        saved(name, content.encode("cp1251") if option == "--encoding" else content)
+    assert option in refusal("inspect", source)
+
+
+def test_two_sheets_of_rows_need_a_choice():
+    workbook("a.xlsx", First=[["text"], ["one"]], Second=[["text"], ["two"]])
+    assert "--sheet: 'First', 'Second'" in refusal("inspect", "a.xlsx")
+    assert read("a.xlsx", sheet="second") == read("a.xlsx", sheet="2") == [{"text": "two"}]
+
+
+GOOD = [f"plain text é {n},a\n" for n in range(3000)]
+GOOD_JSON = [json.dumps({"text": line[:-3], "label": "a"}) + "\n" for line in GOOD]
+
+
+@pytest.mark.parametrize(
+    ("name", "bad", "problem"),
+    [
+        ("a.csv", b"one,two,three\n", "3 cells"),
+        ("a.csv", b"one\n", "1 cells"),
+        ("a.csv", b'"never closed,a\n', "quote is out of place"),
+        ("a.csv", b"caf\xe9,a\n", "not utf-8"),
+        ("a.csv", b"x" * (MOST_CHARACTERS + 1) + b",a\n", "the limit is"),
+        ("a.jsonl", b'{"text": \n', "not valid JSON"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_row_stops_the_job_or_is_written_aside(name, bad, problem):
+    lines = ["text,label\n", *GOOD] if name == "a.csv" else GOOD_JSON
+    saved(name, "".join(lines[:1500]).encode() + bad + "".join(lines[1500:]).encode())
+    assert re.search(f"{name}, line 1501: .*{problem}.*--on-bad-row skip", refusal("inspect", name))
+    assert [row["text"] for row in read(name, on_bad_row="skip")] == [line[:-3] for line in GOOD]
+    found = cli_json("inspect", name, "--on-bad-row", "skip")
+    (aside,) = read_jsonl(found["bad_rows_file"])
+    assert (found["skipped_rows"], aside["line"], aside["content"]) == (1, 1501, bad.decode("latin-1"))
+
+
+def test_an_overlong_text_in_parquet_is_refused_or_skipped():
+    pq.write_table(
+        pa.table({"text": ["a", "b", "c" * (MOST_CHARACTERS + 1), "d"]}), "a.parquet", row_group_size=2
+    )
+    assert "a.parquet, row 3: a text has 1,000,001 characters" in refusal("inspect", "a.parquet")
+    assert [row["text"] for row in read("a.parquet", on_bad_row="skip")] == ["a", "b", "d"]

@@ -1,0 +1,58 @@
+"""The server's parts that need no server."""
+
+import json
+
+import pytest
+from servers import free_port
+from starlette.datastructures import Headers
+from support import refusal
+
+from lengthwise import UsageError
+from lengthwise.methods.generating.description import GeneratorDescription
+from lengthwise.runtime.pools import Cluster
+from lengthwise.serve.gate import Access
+from lengthwise.serve.launch import Layout
+from lengthwise.serve.models import Generating
+from lengthwise.serve.replica import answers
+from lengthwise.serve.schemas import GenerateBody
+
+
+def test_one_bad_request_does_not_fail_its_batch(random_generator):
+    description = GeneratorDescription.load(random_generator)
+    model = Generating(description, description.recipe(), False, "cpu")
+    bodies = [
+        GenerateBody(inputs=[{"keywords": "a b", "label": label}], max_new_tokens=5, seed=seed)
+        for seed, label in enumerate(["sport", "music", "cooking"])
+    ]
+    together = answers(model, bodies)
+    assert [status for status, _ in together] == [200, 422, 200]
+    assert together[::2] == answers(model, bodies[::2]) == [answers(model, [body])[0] for body in bodies[::2]]
+    assert len(json.loads(together[0][1])["results"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("client", "headers", "allowed"),
+    [
+        ("127.0.0.1", {"host": "localhost:8000"}, True),
+        ("::1", {"host": "[::1]:8000", "origin": "http://[::1]:8000"}, True),
+        ("192.0.2.7", {"host": "127.0.0.1:8000"}, False),
+        ("127.0.0.1", {"host": "site.example:8000"}, False),
+        ("127.0.0.1", {"host": "127.0.0.1:8000", "origin": "https://site.example"}, False),
+    ],
+)
+def test_without_a_key_only_loopback_is_answered(client, headers, allowed):
+    scope = {"client": (client, 1)}
+    assert (Access.of(" ", False).refusal(scope, Headers(headers)) is None) == allowed
+    assert Access.of(None, True).refusal(scope, Headers(headers)) is None
+
+
+def test_wrong_starts_are_refused_at_once(monkeypatch):
+    monkeypatch.delenv("LENGTHWISE_API_KEY", raising=False)
+    assert "LENGTHWISE_API_KEY" in refusal("serve", "--host", "0.0.0.0")
+    assert "1:4" in refusal("serve", "--replicas", "4:1")
+    assert "can't be loaded" in refusal("serve", "--port", free_port(), "--model", "./missing")
+    layout = Layout()
+    layout.scale(["2:4"], gpus=0.5)
+    layout.check_fits(["shorten"], Cluster(2, 1, 1, 0))
+    with pytest.raises(UsageError, match="need 2 GPUs; the cluster can have 1"):
+        layout.check_fits(["shorten", "generate"], Cluster(2, 1, 1, 0))

@@ -1,0 +1,191 @@
+"""One `lengthwise serve` process with every model and a key. The last test ends it."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import requests
+import transformers
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+from servers import is_healthy, served
+from support import ROOT, cli_json, topic_rows
+
+from lengthwise import Shortener
+
+KEY, SECRET = "a-key-for-this-test", "Xylophonist"
+TEXTS = [
+    "😀 The <b>plot</b> was not good, but (a+)+$ the acting was superb. Twice. So it goes.",
+    "",
+    "a b c d",
+]
+SLOW = {"inputs": [{"keywords": f"word{n}"} for n in range(16)], "max_new_tokens": 60, "top_k": 0}
+
+
+@pytest.fixture(scope="module")
+def models(tiny_model, random_generator, tmp_path_factory):
+    rows, guided = topic_rows(60), tmp_path_factory.mktemp("guided")
+    fitted = Shortener("guided", 0.25, model=tiny_model()).fit(
+        *zip(*(row.values() for row in rows), strict=True)
+    )
+    fitted.save(guided)
+    classifier = tiny_model("bert", "AutoModelForSequenceClassification")
+    return {
+        "model": tiny_model(),
+        "shortener": guided,
+        "classifier": classifier,
+        "generator": random_generator,
+    }
+
+
+@pytest.fixture(scope="module")
+def server(models, tmp_path_factory):
+    config = yaml.safe_load((ROOT / "serve/cpu.yaml").read_text())
+    queue = {"name": "generate", "max_ongoing_requests": 2, "max_queued_requests": 4}
+    config["applications"][0]["deployments"].append(queue)
+    (path := tmp_path_factory.mktemp("config") / "serve.yaml").write_text(yaml.safe_dump(config))
+    options = [word for name, value in models.items() for word in (f"--{name}", value)]
+    with served("--config", path, *options, "--sentence-model", models["model"], key=KEY) as running:
+        yield running
+
+
+@pytest.fixture
+def post(server):
+    def send(route, body=None, key=KEY, **options):
+        headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+        return requests.post(f"{server.url}/v1/{route}", json=body, headers=headers, timeout=120, **options)
+
+    return send
+
+
+def results(response):
+    assert response.status_code == 200, response.text
+    return response.json()["results"]
+
+
+@pytest.mark.parametrize("method", ["attention", "guided", "similarity", "head", "head-tail", "random"])
+def test_every_method_equals_the_python_call(post, models, method):
+    own = Shortener(method, 0.4, model=models["model"], seed=3)
+    own = Shortener.load(models["shortener"], keep=0.4) if method == "guided" else own
+    assert results(post("shorten", {"inputs": TEXTS, "keep": 0.4, "method": method, "seed": 3})) == [
+        {
+            "text": r.text,
+            "spans": list(map(list, r.spans)),
+            "tokens_in": r.tokens_in,
+            "tokens_out": r.tokens_out,
+        }
+        for r in own.shorten(TEXTS)
+    ]
+
+
+def test_protect_is_a_literal_string(post):
+    (result,) = results(post("shorten", {"inputs": TEXTS[:1], "max_tokens": 1, "protect": ["(a+)+$"]}))
+    assert result["text"] == "(a+)+$"
+
+
+def test_classifying_equals_transformers(post, models):
+    expected = transformers.pipeline("text-classification", models["classifier"])(TEXTS)
+    for found, own in zip(results(post("classify", {"inputs": TEXTS})), expected, strict=True):
+        assert (found["label"], found["score"]) == (own["label"], pytest.approx(own["score"], abs=1e-4))
+        assert sum(found["scores"].values()) == pytest.approx(1, abs=1e-4)
+
+
+def test_generating_from_a_text_or_its_keywords_equals_the_command(post, models):
+    (first,) = results(post("generate", {"inputs": [{"text": TEXTS[0], "label": "sport"}], "seed": 5}))
+    assert first["keywords"] == Shortener.load(models["generator"]).shorten(TEXTS[:1])[0].text.split()
+    body = {"inputs": [{"keywords": first["keywords"], "label": "sport"}], "seed": 5}
+    asked = ["--keywords", json.dumps(first["keywords"]), "--label", "sport", "--seed", 5]
+    assert results(post("generate", body)) == [first]
+    assert first["text"] == cli_json("generate", models["generator"], *asked)["generated_text"]
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "status", "words"),
+    [
+        ("shorten", {"inputs": ["a"] * 257}, 422, "256"),
+        ("shorten", {"inputs": [SECRET * 10_000]}, 422, "100000"),
+        ("shorten", {"inputs": ["a" * 90_000] * 30}, 413, "bytes"),
+        ("shorten", {"inputs": ["\ud83d"]}, 422, "inputs.0"),
+        ("shorten", {"inputs": ["a"], "model": "/a/folder"}, 422, "model"),
+        ("shorten", {"inputs": [SECRET], "keep": 0.5, "max_tokens": 3}, 422, "not both"),
+        ("classify", {"inputs": ["a"], "pairs": []}, 422, "as many"),
+        ("generate", {"inputs": [{"keywords": "a"}], "max_new_tokens": 521}, 422, "520"),
+        ("generate", {"inputs": [{"keywords": SECRET, "label": "music"}]}, 422, "'cooking', 'sport'"),
+        ("nothing", {}, 404, "/docs"),
+    ],
+    ids=range(10),
+)
+def test_a_wrong_request_is_refused_in_one_form(post, route, body, status, words):
+    response = post(route, body)
+    assert (response.status_code, set(response.json())) == (status, {"error", "error_type"})
+    assert words in response.json()["error"] and SECRET not in response.text
+
+
+def test_a_body_without_a_stated_length_is_limited_too(post):
+    assert post("shorten", data=(b" " * 2**16 for _ in range(40))).status_code == 413
+
+
+def test_the_key_guards_the_models_and_the_metrics(post, server):
+    assert post("shorten", {"inputs": ["a"]}, key="wrong").status_code == 401
+    pages = ("/metrics", "/v1/info", "/", "/docs", "/openapi.json")
+    assert [requests.get(server.url + page).status_code for page in pages] == [401, 401, 200, 200, 200]
+    results(post("classify", {"inputs": ["a"]}))
+    text = requests.get(f"{server.url}/metrics", headers={"Authorization": f"Bearer {KEY}"}).text
+    samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+    assert any(
+        each.labels == {"route": "/v1/classify", "status": "200"} and each.value >= 1 for each in samples
+    )
+
+
+def test_the_manuals_examples_run(server):
+    manual = (ROOT / "docs/serving.md").read_text().replace("http://127.0.0.1:8000", server.url)
+    outputs = {
+        kind: subprocess.check_output(
+            [sys.executable if kind == "python" else kind, "-c", code],
+            env=os.environ | {"LENGTHWISE_API_KEY": KEY},
+        )
+        for kind, code in re.findall(r"```(\w+)\n(.*?)```", manual, re.DOTALL)
+    }
+    assert json.loads(outputs["sh"])["results"][0]["tokens_out"] == 6 and outputs["python"].strip()
+
+
+def test_overload_gives_429_with_retry_after(post):
+    with ThreadPoolExecutor(24) as pool:
+        answers = list(pool.map(lambda _: post("generate", SLOW | {"max_new_tokens": 4}), range(24)))
+    refused = [answer for answer in answers if answer.status_code != 200]
+    assert 0 < len(refused) < 24
+    assert {(a.status_code, a.headers["Retry-After"], a.json()["error_type"]) for a in refused} == {
+        (429, "1", "overloaded")
+    }
+
+
+def test_a_killed_replica_comes_back(post, server):
+    before = results(post("classify", {"inputs": TEXTS}))
+    (replica,) = [child for child in server.children() if "lengthwise:classify" in " ".join(child.cmdline())]
+    replica.kill()
+    server.wait_until(lambda: not is_healthy(server.url), seconds=30)
+    assert results(post("classify", {"inputs": TEXTS})) == before
+    server.wait_until(lambda: is_healthy(server.url))
+
+
+def test_sigterm_finishes_what_is_in_flight_and_the_logs_hold_no_secret(post, server):
+    raylet = next(child for child in server.children() if child.name() == "raylet")
+    logs = Path(next(word for word in raylet.cmdline() if word.startswith("--log_dir=")).partition("=")[2])
+    results(post(f"shorten?text={SECRET}", {"inputs": [SECRET]}))
+    with ThreadPoolExecutor(4) as pool:
+        waiting = [pool.submit(post, "generate", SLOW) for _ in range(4)]
+        time.sleep(1)
+        assert not all(answer.done() for answer in waiting)
+        server.process.send_signal(signal.SIGTERM)
+        assert [len(results(answer.result())) for answer in waiting] == [16] * 4
+    status, _, errors = server.finish()
+    assert (status, server.survivors()) == (0, [])
+    written = errors + "".join(file.read_text(errors="replace") for file in logs.rglob("*") if file.is_file())
+    assert SECRET not in written and KEY not in written
