@@ -1,10 +1,9 @@
 """A model's tokenizer, in a form that travels to workers without importing transformers there."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,10 +15,10 @@ from lengthwise.core.hashing import stable_hash
 from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
 from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.tokens import Ints, Mask, Tokens, bounds_of, interleave
+from lengthwise.methods.word_pieces_cache import PLAIN_ASCII, WordPiecesCache
 
 _USUAL_LIMIT = 512
 _NO_LIMIT = 10**9  # a tokenizer that states none claims more than this
-_PLAIN_ASCII = re.compile(r"[ -~\t\n\r]*")
 # These number their positions from just past the padding id.
 OFFSET_POSITIONS = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer"}
 
@@ -92,13 +91,15 @@ class Tokenizer:
 
     @cached_property
     def backend(self) -> tokenizers.Tokenizer:
-        return self._new_backend()
+        backend = tokenizers.Tokenizer.from_str(self.serialised)
+        backend.no_padding()
+        backend.no_truncation()
+        backend.encode_special_tokens = True  # a literal [SEP] or <mask> is the user's text
+        return backend
 
     @cached_property
-    def _unnormalised_backend(self) -> tokenizers.Tokenizer:
-        backend = self._new_backend()
-        backend.normalizer = tokenizers.normalizers.Sequence([])
-        return backend
+    def _word_cache(self) -> WordPiecesCache:
+        return WordPiecesCache(self.backend)
 
     @cached_property
     def is_bert_like(self) -> bool:
@@ -109,13 +110,6 @@ class Tokenizer:
             and isinstance(backend.pre_tokenizer, tokenizers.pre_tokenizers.BertPreTokenizer)
             and all(token.special for token in backend.get_added_tokens_decoder().values())
         )
-
-    def _new_backend(self) -> tokenizers.Tokenizer:
-        backend = tokenizers.Tokenizer.from_str(self.serialised)
-        backend.no_padding()
-        backend.no_truncation()
-        backend.encode_special_tokens = True  # a literal [SEP] or <mask> is the user's text
-        return backend
 
     @cached_property
     def size(self) -> int:
@@ -146,40 +140,44 @@ class Tokenizer:
     def tokenize(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None = None) -> Tokens:
         """Whole texts, with offsets."""
         sources = interleave(texts, pairs)
-        encodings = self._encodings(sources, "encode_batch")
-        bounds, ids = self._flat_ids(encodings)
-        edges = chain.from_iterable(chain.from_iterable(encoding.offsets for encoding in encodings))
-        offsets = np.fromiter(edges, np.int32, 2 * len(ids))
-        return Tokens(sources, 1 if pairs is None else 2, bounds, ids, offsets[0::2], offsets[1::2])
+        bounds, (ids, starts, ends) = self._tokens(sources, with_offsets=True)
+        return Tokens(sources, 1 if pairs is None else 2, bounds, ids, starts, ends)
 
     def encode(self, texts: Sequence[str | None]) -> tuple[Ints, Ints]:
         """The bounds and ids of `tokenize`, faster for having no offsets."""
-        return self._flat_ids(self._encodings(texts, "encode_batch_fast"))
+        bounds, tokens = self._tokens(texts, with_offsets=False)
+        return bounds, tokens[0]
 
     def count(self, texts: Sequence[str | None]) -> Ints:
         return np.diff(self.encode(texts)[0])
 
-    def _encodings(self, sources: Sequence[str | None], call: str) -> list[tokenizers.Encoding]:
+    def _tokens(self, sources: Sequence[str | None], with_offsets: bool) -> tuple[Ints, np.ndarray]:
         texts = [source or "" for source in sources]
         if (longest := max(map(len, texts), default=0)) > MOST_CHARACTERS:
             raise UsageError(too_long(longest).replace("a", "A", 1))
-        if not self.is_bert_like:
-            return getattr(self.backend, call)(texts, add_special_tokens=False)
-        # BERT's normaliser takes a third of the time, and does nothing to plain ASCII but lower its case.
-        plain = [bool(_PLAIN_ASCII.fullmatch(text)) for text in texts]
-        normalise = str.lower if self.backend.normalizer.lowercase else str
-        easy = [normalise(text) for text, is_plain in zip(texts, plain, strict=True) if is_plain]
-        hard = [text for text, is_plain in zip(texts, plain, strict=True) if not is_plain]
-        done = {
-            True: iter(getattr(self._unnormalised_backend, call)(easy, add_special_tokens=False)),
-            False: iter(getattr(self.backend, call)(hard, add_special_tokens=False)),
-        }
-        return [next(done[is_plain]) for is_plain in plain]
+        plain = np.array([self.is_bert_like and bool(PLAIN_ASCII.fullmatch(text)) for text in texts], bool)
+        lengths = np.zeros(len(texts), np.int64)
+        lengths[~plain], others = self._by_backend(list(compress(texts, ~plain)), with_offsets)
+        if not plain.any():
+            return bounds_of(lengths), others
+        lengths[plain], cached = self._word_cache.tokenize(list(compress(texts, plain)))
+        if plain.all():
+            return bounds_of(lengths), cached
+        tokens, is_plain = np.empty((3, lengths.sum()), np.int32), np.repeat(plain, lengths)
+        for row, own, other in zip(tokens, cached, others, strict=True):
+            row[is_plain], row[~is_plain] = own, other
+        return bounds_of(lengths), tokens
 
-    def _flat_ids(self, encodings: list[tokenizers.Encoding]) -> tuple[Ints, Ints]:
-        bounds = bounds_of([len(encoding) for encoding in encodings])
-        ids = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int32, bounds[-1])
+    def _by_backend(self, texts: list[str], with_offsets: bool) -> tuple[list[int], np.ndarray]:
+        call = self.backend.encode_batch if with_offsets else self.backend.encode_batch_fast
+        encodings = call(texts, add_special_tokens=False)
+        lengths = [len(encoding) for encoding in encodings]
+        tokens = np.zeros((3, sum(lengths)), np.int32)
+        tokens[0] = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int32)
+        if with_offsets:
+            edges = chain.from_iterable(chain.from_iterable(encoding.offsets for encoding in encodings))
+            tokens[1:] = np.fromiter(edges, np.int32).reshape(-1, 2).T
         if isinstance(self.backend.model, tokenizers.models.Unigram) and self.unknown_id is not None:
             # A unigram vocabulary holds its special tokens as ordinary pieces, and would match them.
-            ids[np.isin(ids, self.special_ids)] = self.unknown_id
-        return bounds, ids
+            tokens[0, np.isin(tokens[0], self.special_ids)] = self.unknown_id
+        return lengths, tokens

@@ -111,7 +111,7 @@ def test_half_precision_stays_close(tiny_model):
 def test_logits_beyond_the_range_of_exp_still_give_a_softmax(tiny_model):
     cached, tokenizer = scorer_of(tiny_model(), CachedFirstLayer)
     plain = cached.column_sums.tables
-    sharp = replace(plain, token_rows=plain.token_rows * 20)
+    sharp = replace(plain, token_rows=plain.token_rows * 20, stacked=None)
     tokens = tokenizer.tokenize(TEXTS)
     found, expected = (
         AttentionScorer(kind(sharp), tokenizer)(tokens) for kind in (CachedFirstLayer, PaddedFirstLayer)

@@ -21,14 +21,16 @@ def test_two_workers_teach_a_generator_to_follow_its_label(random_generator):
         "--scorer-model",
         BERT_TINY,
         "--learning-rate",
-        0.03,
+        0.01,
         "--epochs",
-        6,
+        1,
+        "--batch-size",
+        4,
     ]
     write_jsonl("train.jsonl", rows)
     held_out = ["--validation", write_jsonl("validation.jsonl", rows[:3])]
     result = cli_json("train-generator", "train.jsonl", "-o", "made", *options, *held_out, "--workers", 2)
-    assert result["workers"] == 2 and result["validation"]["perplexity"] < 1.5
+    assert result["workers"] == 2 and result["validation"]["perplexity"] < 1.1
     record = json.loads(Path("made/lengthwise.json").read_text())
     assert (record["format_version"], record["labels"], record["shortener"]["keep"]) == (
         1,

@@ -1,12 +1,14 @@
 """The first layer's attention, summed over heads and query rows, with no forward pass."""
 
 import math
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from lengthwise.methods.batching import TokenBudget
 from lengthwise.methods.model_inputs import Sequences
@@ -54,7 +56,6 @@ class CachedFirstLayer:
 
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
-        self.logits = np.empty(max(_CACHED_LOGITS, tables.positions**2), np.float32)
         self.blas = ThreadpoolController()
 
     @torch.inference_mode()
@@ -65,21 +66,40 @@ class CachedFirstLayer:
         places = tables.places(positions, torch.from_numpy(sequences.types).long())
         slices = zip(ids.split(_SIGMA_TOKENS), places.split(_SIGMA_TOKENS), strict=True)
         scales = torch.cat([tables.inverse_sigma(*part) for part in slices])[:, None]
-        in_order = (places == positions).numpy()
 
         scores = np.zeros(len(ids), np.float32)
-        bounds = sequences.bounds.tolist()
+        logits = np.empty(max(_CACHED_LOGITS, tables.positions**2), np.float32)
+        bounds = list(pairwise(sequences.bounds.tolist()))
         # Threads of numpy's BLAS gain nothing on products this small, and would fight torch's for cores.
         with self.blas.limit(limits=1, user_api="blas"), np.errstate(over="ignore"):
-            for start, end in pairwise(bounds):
-                both = tables.token_parts(ids[start:end])
-                both += tables.place_rows[slice(end - start) if in_order[end - 1] else places[start:end]]
-                both *= scales[start:end]
-                both[:, : len(tables.query_bias)] += tables.query_bias
-                self._add_column_sums(both, scores[start:end])
+            for (start, end), both in zip(
+                bounds, self._queries_and_keys(ids, places, scales, bounds), strict=True
+            ):
+                self._add_column_sums(both, logits, scores[start:end])
         return scores
 
-    def _add_column_sums(self, both: Tensor, sums: Scores) -> None:
+    def _queries_and_keys(
+        self, ids: Tensor, places: Tensor, scales: Tensor, bounds: list[tuple[int, int]]
+    ) -> Iterator[Tensor]:
+        tables = self.tables
+        if tables.stacked is None:
+            for start, end in bounds:
+                both = tables.token_parts(ids[start:end]).add_(tables.place_rows[places[start:end]])
+                both.mul_(scales[start:end])[:, : len(tables.query_bias)] += tables.query_bias
+                yield both
+            return
+        # A weighted sum of three rows for each token, in one pass over memory.
+        last = torch.full_like(ids, len(tables.stacked) - 1)
+        rows = torch.stack([ids, places + len(tables.token_rows), last], dim=1).flatten()
+        weights = torch.cat([scales, scales, torch.ones_like(scales)], dim=1).flatten()
+        firsts = torch.arange(0, 3 * tables.positions, 3)
+        for start, end in bounds:
+            own = slice(3 * start, 3 * end)
+            yield embedding_bag(
+                rows[own], tables.stacked, firsts[: end - start], mode="sum", per_sample_weights=weights[own]
+            )
+
+    def _add_column_sums(self, both: Tensor, room: Scores, sums: Scores) -> None:
         length, heads = len(both), self.tables.heads
         split = both.numpy().reshape(length, 2, heads, -1)
         queries, keys = split[:, 0].transpose(1, 0, 2), split[:, 1].transpose(1, 2, 0)
@@ -87,7 +107,7 @@ class CachedFirstLayer:
         step = max(1, _CACHED_LOGITS // length**2)
         for head in range(0, heads, step):
             some = slice(head, head + step)
-            logits = self.logits[: len(queries[some]) * length**2].reshape(-1, length, length)
+            logits = room[: len(queries[some]) * length**2].reshape(-1, length, length)
             weights = logits.reshape(-1, length)
             # Softmax subtracts each row's maximum only to stay in range, so skip that unless it is needed.
             for careful in (False, True):

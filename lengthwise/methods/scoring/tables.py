@@ -55,6 +55,7 @@ class Tables:
     token_variance: Tensor
     covariance: Tensor  # twice each token's with each position and segment, or else the centred places
     projection: Tensor | None  # present when projecting directly
+    stacked: Tensor | None  # or else A, B and c in one table, whose first rows are `token_rows`
 
     @classmethod
     def build(
@@ -75,7 +76,12 @@ class Tables:
 
         partners = torch.cat([positions, segments]).T * (2 / width)
         direct = 4 * len(words) * (2 * width + partners.shape[1]) > MAX_TABLE_BYTES
-        token_rows = torch.empty(len(words), width if direct else 2 * width, device=device, dtype=dtype)
+        place_rows, bias_row = places @ projection, torch.cat([query_bias, torch.zeros(width)])[None]
+        shape = (len(words), width) if direct else (len(words) + len(places) + 1, 2 * width)
+        stacked = torch.empty(shape, device=device, dtype=dtype)
+        if not direct:
+            stacked[len(words) :] = torch.cat([place_rows, bias_row])
+        token_rows = stacked[: len(words)]
         token_variance = torch.empty(len(words), device=device)
         covariance = (
             places.to(device) if direct else torch.empty(len(words), partners.shape[1], device=device)
@@ -91,13 +97,14 @@ class Tables:
             heads=heads,
             positions=len(positions),
             segments=len(segments),
-            place_rows=(places @ projection).to(device, dtype),
+            place_rows=place_rows.to(device, dtype),
             place_variance=(places.square().mean(1) + config.get("layer_norm_eps", 1e-12)).to(device),
             query_bias=query_bias.to(device, dtype),
             token_rows=token_rows,
             token_variance=token_variance,
             covariance=covariance,
             projection=projection.to(device, dtype) if direct else None,
+            stacked=None if direct else stacked,
         )
 
     def places(self, positions: Tensor, types: Tensor) -> Tensor:
