@@ -7,9 +7,12 @@ import platform
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 RESULTS = Path(__file__).parent / "results"
 BERT_BASE = "google-bert/bert-base-uncased"
@@ -42,6 +45,30 @@ def command(*words: object) -> list[str]:
 def lengthwise(*words: object) -> dict[str, Any]:
     """Run a command as a user would."""
     return json.loads(subprocess.run(command(*words), check=True, stdout=subprocess.PIPE).stdout)
+
+
+def proportional_bytes(pid: int) -> int:
+    """The memory of a process and its children, with what they share counted once (PSS)."""
+    total = 0
+    with suppress(psutil.Error):
+        for process in [root := psutil.Process(pid), *root.children(recursive=True)]:
+            with suppress(psutil.Error):
+                total += process.memory_full_info().pss
+    return total
+
+
+def one_core_rate(path: Path, rows: int) -> float:
+    """Tokens a second of `Shortener.shorten` on these texts, in a process of its own."""
+    script = f"""
+import time, common
+common.pin_to_one_core()
+from lengthwise import Shortener
+shortener, texts = Shortener(), common.texts_of({str(path)!r})[:{rows}]
+shortener.shorten(texts[-200:])
+started = time.perf_counter()
+print(sum(result.tokens_in for result in shortener.shorten(texts)) / (time.perf_counter() - started))
+"""
+    return float(subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent))
 
 
 def save(name: str, result: dict[str, Any]) -> None:

@@ -60,7 +60,7 @@ class Generate:
         written = self.generator.write(
             list(map(Request.of, labels, keywords, seeds, samples)), order.sampling
         )
-        values = {
+        values: dict[str, list] = {
             "keywords": keywords,
             "sample": samples,
             "generated_label": [label and int(label) for label in labels]
@@ -69,7 +69,7 @@ class Generate:
             "generated_text": [each.text for each in written],
         }
         added = order.added()
-        counts = [[each.tokens for each in written], [each.prompt_was_cut for each in written]]
+        counts: list[list] = [[each.tokens for each in written], [each.prompt_was_cut for each in written]]
         return arrow.with_fields(
             arrow.without_internal(table),
             [*added.values(), NEW_TOKENS, WAS_CUT],

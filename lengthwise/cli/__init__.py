@@ -1,5 +1,7 @@
 """The command line. Each command imports its work only when it runs, so that `--help` is quick."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -69,4 +71,6 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal's encoding may lack a character of the text
+        sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="lengthwise")

@@ -14,8 +14,9 @@ _PAIR_NAMES = [
     ("text", "text_pair"),
 ]
 _LABEL_NAMES = {"label", "labels", "class", "category", "sentiment", "target"}
-_OTHER_NAMES = {"id", "idx", "index", "title", "rating", "score", "keywords", "short_text", "generated_text"}
-_USUAL_NAMES = _TEXT_NAMES | _LABEL_NAMES | _OTHER_NAMES | {name for pair in _PAIR_NAMES for name in pair}
+_NO_TEXTS = _LABEL_NAMES | {"id", "idx", "index"}
+_OTHER_NAMES = {"title", "rating", "score", "keywords", "short_text", "generated_text"}
+_USUAL_NAMES = _TEXT_NAMES | _NO_TEXTS | _OTHER_NAMES | {name for pair in _PAIR_NAMES for name in pair}
 
 
 class UnclearColumn(UsageError):
@@ -45,7 +46,7 @@ def find_texts(names: Sequence[str], strings: Sequence[str], text: str | None, p
             raise UsageError("--text-column and --pair-column name the same column.")
         return Columns(text, pair)
     edits = [name.removesuffix("source_row") + "edit" for name in names if name.endswith("source_row")]
-    candidates = [name for name in strings if name not in (pair, *edits) and _plain(name) not in _LABEL_NAMES]
+    candidates = [name for name in strings if name not in (pair, *edits) and _plain(name) not in _NO_TEXTS]
     by_plain_name = {_plain(name): name for name in candidates}
     known = [name for name in candidates if _plain(name) in _TEXT_NAMES]
     for first, second in _PAIR_NAMES:

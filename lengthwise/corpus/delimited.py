@@ -39,7 +39,7 @@ class DelimitedFile(TextFile):
         sample = self.source.sample()[skipped:]
         if sample and (hint := _EXCEL_HINT.fullmatch(sample[0])):
             settings, skipped, sample = settings.changed(delimiter=hint[1]), skipped + 1, sample[1:]
-        tried = []
+        tried: list[tuple[tuple[int, bool], Surveyed, dict[str, Any]]] = []
         for dialect in dialects_of(sample, self.usual_delimiter, settings):
             with suppress(*[UsageError] if tried else []):
                 found = self._survey_as(dialect, sample, skipped, survey)
@@ -76,7 +76,7 @@ class DelimitedFile(TextFile):
                     fitted = lines.encoding_problem() if lines.undecodable else self.grid.fit(cells)
                     if watches_quotes and not self.looks_unquoted:
                         self.looks_unquoted = self._quotes_are_text(lines.held)
-                    if type(fitted) is str:
+                    if isinstance(fitted, str):
                         yield lines.bad(fitted + self._cure() * fitted[0].isdigit())
                     elif fitted is not None:
                         yield fitted

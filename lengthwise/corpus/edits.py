@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
+from unicodedata import normalize
 
 import pyarrow as pa
 
@@ -55,9 +56,11 @@ def one_spelling(counts: Sequence[Counter[Any]]) -> tuple[dict[str, str], list[s
     """
     forms: dict[str, list[Any]] = {}
     for value in (value for own in counts for value, _ in own.most_common()):
-        if (name := label_name(value)) is not None and value not in forms.setdefault(name.casefold(), []):
-            forms[name.casefold()].append(value)
-    spellings, notices = {}, []
+        if (name := label_name(value)) is not None:
+            known = forms.setdefault(" ".join(normalize("NFKC", name).casefold().split()), [])
+            known += [value] * (value not in known)
+    spellings: dict[str, str] = {}
+    notices = []
     for values in forms.values():
         name = str(label_name(min(values, key=lambda value: isinstance(value, str))))
         own = {value: name for value in values if isinstance(value, str) and value != name}

@@ -118,7 +118,8 @@ class RecordFile(TableFile):
 
     def survey(self, survey: Survey) -> Surveyed:
         found, cursor = Surveyed(), self.cursor(0)
-        start, chunk, total = 0, [], 0
+        start = total = 0
+        chunk: list[Any] = []
 
         def end_chunk() -> None:
             self.learn(chunk)

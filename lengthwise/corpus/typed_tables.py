@@ -86,10 +86,9 @@ class TypedFile(TableFile):
         self.schema = self.class_names.schema(stored)
 
     def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
-        batches, waiting = (
-            self._numbered(*piece.start, piece.chunk_rows[0], schema.names),
-            schema.empty_table(),
-        )
+        stretch, first = piece.start
+        batches = self._numbered(stretch, first, piece.chunk_rows[0], schema.names)
+        waiting = schema.empty_table()
         for rows in piece.chunk_rows:
             while len(waiting) < rows and (batch := next(batches, None)):
                 at, table = batch

@@ -64,6 +64,6 @@ class WordPiecesCache:
         )
         offsets = np.fromiter(chain.from_iterable(encoding.offsets), np.int32).reshape(-1, 2).T
         self.pieces = np.hstack([self.pieces, np.vstack([np.array(encoding.ids, np.int32), offsets])])
-        counts = np.bincount(encoding.word_ids, minlength=len(words))
+        counts = np.bincount(np.array(encoding.word_ids), minlength=len(words))
         self.bounds = np.append(self.bounds, self.bounds[-1] + np.cumsum(counts))
         self.numbers.update(zip(words, range(len(self.numbers), len(self.bounds)), strict=False))

@@ -63,7 +63,9 @@ def evaluate_generated(
     named = Named(text_column, None, label_column)
     columns = pair_columns(arrow_schema(dataset), named, generated_column, keywords_column, seed)
     judges = Judges(
-        BertScoreModel.prepare(model and str(model), layer) if bertscore and columns.original else None,
+        BertScoreModel.prepare(None if model is None else str(model), layer)
+        if bertscore and columns.original
+        else None,
         None if classifier is None else Description.load(str(classifier), False, label_map),
         None if train is None else (train, training_column(arrow_schema(train), columns)),
     )

@@ -89,7 +89,7 @@ class Classifying:
         from lengthwise.methods.devices import pick_device
 
         self.description = description
-        self.shortener = description.recipe and _loaded(description.recipe, device)
+        self.shortener = None if description.recipe is None else _loaded(description.recipe, device)
         self.network = Network.trained(
             description.model, description.encoder.tokenizer, pick_device(device), half
         )

@@ -43,7 +43,7 @@ def build_api(backend: Backend, access: Access) -> FastAPI:
     api.exception_handler(RequestValidationError)(_invalid)
     api.exception_handler(HTTPException)(_refused)
     keyed: dict[str, Any] = {"openapi_extra": {"security": [{"key": []}]}} if access.digest else {}
-    posted = keyed | {"responses": _errors(401, 413, 422, 429, 503)}
+    posted: dict[str, Any] = keyed | {"responses": _errors(401, 413, 422, 429, 503)}
 
     @api.post("/v1/shorten", response_model=schemas.ShortTexts, **posted)
     async def shorten(body: schemas.ShortenBody) -> Response:

@@ -1,6 +1,6 @@
 """The bodies of requests and responses. No field of a request names a model, a path or a pattern."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -17,8 +17,8 @@ Seed = Annotated[int, Field(ge=0, le=2**53)]
 Span = tuple[int, int]
 
 
-def _example(**body: object) -> ConfigDict:
-    return ConfigDict(json_schema_extra={"examples": [body]})  # type: ignore[dict-item]
+def _example(**body: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [body]})
 
 
 class Body(BaseModel):

@@ -246,5 +246,7 @@ def test_unclear_columns_are_listed():
         find_texts(["a", "b"], ["a", "b"], None, None)
     with pytest.raises(UsageError, match=r"no column 'txt'.*'text', 'n'"):
         find_texts(["text", "n"], ["text"], "txt", None)
+    with pytest.raises(UsageError, match="Which column"):
+        find_texts(["id", "label"], ["id", "label"], None, None)
     with pytest.raises(UsageError, match="does not hold text"):
         find_texts(["text", "n"], ["text"], "n", None)

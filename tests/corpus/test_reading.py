@@ -204,13 +204,13 @@ def test_text_columns_are_joined():
 
 
 def test_labels_that_differ_only_in_form_are_one():
-    labels = ["Spam", "spam", " spam ", "spam", "1", "1.0", "10", ""]
+    labels = ["Spam", "spam", " spam ", "spam", "1", "1.0", "10", "", "é", "e\u0301"]
     result = cli(
         "inspect", saved("a.csv", delimited([["text", "label"], *(["hi", x] for x in labels)])), "--json"
     )
     found = json.loads(result.stdout)
-    assert (found["labels"], found["unlabelled_rows"]) == ({"1": 2, "10": 1, "spam": 4}, 1)
-    assert result.stderr.count("are read as one") == 2
+    assert (found["labels"], found["unlabelled_rows"]) == ({"1": 2, "10": 1, "spam": 4, "é": 2}, 1)
+    assert result.stderr.count("are read as one") == 3
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ class Prompter:
         """What was generated, up to any heading or special token that the model spelled out."""
         backend, headings = self.tokenizer.backend, self.format
         text = backend.decode(list(ids), skip_special_tokens=True)
-        specials = map(backend.id_to_token, self.tokenizer.special_ids)
+        specials = filter(None, map(backend.id_to_token, self.tokenizer.special_ids))
         for stop in ("\n" + headings.label, headings.keywords, headings.text, *specials):
             text = text.partition(stop)[0]
         return text.replace("\ufffd", "").strip()  # the replacement stands for half of a character's bytes
