@@ -47,6 +47,11 @@ def lengthwise(*words: object) -> dict[str, Any]:
     return json.loads(subprocess.run(command(*words), check=True, stdout=subprocess.PIPE).stdout)
 
 
+def peak_resident_bytes(pid: int) -> int:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return 1024 * int(next(line for line in lines if line.startswith("VmHWM")).split()[1])
+
+
 def proportional_bytes(pid: int) -> int:
     """The memory of a process and its children, with what they share counted once (PSS)."""
     total = 0

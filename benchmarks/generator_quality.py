@@ -6,7 +6,7 @@ from pathlib import Path
 
 from common import lengthwise, run_experiments
 
-TRAINING_ROWS = 6000
+TRAINING_ROWS, BRIEF_TRAINING_ROWS = 6000, 600
 TRAINING = ["--model", "distilbert/distilgpt2", "--epochs", 1, "--batch-size", 8, "--validation-share", 0.02]
 JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 VALIDATION_ROWS, TEST_ROWS, CONTROL_ROWS, TIMED_ROWS = 128, 1000, 200, 64
@@ -46,7 +46,7 @@ def training(data: Path, work: Path) -> dict:
     return lengthwise("train-generator", rows, "-o", work / "generator", *TRAINING)
 
 
-def in_process(rows: Path, work: Path) -> tuple:
+def in_process(rows: Path, folder: Path) -> tuple:
     """The generator, and a request for each row."""
     import pyarrow.parquet as pq
     import torch
@@ -56,7 +56,7 @@ def in_process(rows: Path, work: Path) -> tuple:
     from lengthwise.methods.generating.generator import Generator
     from lengthwise.methods.generating.keywords import keywords_of
 
-    description, table = GeneratorDescription.load(str(work / "generator")), pq.read_table(rows).to_pydict()
+    description, table = GeneratorDescription.load(str(folder)), pq.read_table(rows).to_pydict()
     recipe = description.recipe()
     tokens = recipe.tokenizer.tokenize(table["text"])
     keywords = keywords_of(recipe, tokens, Shortener._from_recipe(recipe)._score(tokens))
@@ -71,7 +71,8 @@ def sampling(data: Path, work: Path) -> dict:
     from lengthwise.core.generator_settings import Sampling
     from lengthwise.methods.generating.wording import keywords_used, runs, words_of
 
-    generator, requests = in_process(reviews(data, "train", 2 * TRAINING_ROWS, VALIDATION_ROWS, work), work)
+    rows = reviews(data, "train", 2 * TRAINING_ROWS, VALIDATION_ROWS, work)
+    generator, requests = in_process(rows, work / "generator")
     judge, tried = pipeline("text-classification", JUDGE), []
     for changes in TRIED:
         texts = [each.text for each in generator.write(requests, Sampling(**PLAIN | changes))]
@@ -139,7 +140,11 @@ def speed(data: Path, work: Path) -> dict:
 
     from lengthwise.core.generator_settings import Sampling
 
-    generator, requests = in_process(reviews(data, "test", 0, TIMED_ROWS, work), work)
+    # A brief training is enough to teach it where a review ends, which is all that speed depends on.
+    if not (folder := work / "brief-generator").exists():
+        rows = reviews(data, "train", 0, BRIEF_TRAINING_ROWS, work)
+        lengthwise("train-generator", rows, "-o", folder, *TRAINING)
+    generator, requests = in_process(reviews(data, "test", 0, TIMED_ROWS, work), folder)
     plain, prompter, rates = Sampling(**PLAIN), generator.description.prompter, {}
 
     def one_by_one() -> int:

@@ -5,15 +5,9 @@ import subprocess
 import tempfile
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
-from common import arguments, command, save
-
-
-def peak_resident_bytes(process: psutil.Process) -> int:
-    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-    return 1024 * int(next(line for line in lines if line.startswith("VmHWM")).split()[1])
+from common import arguments, command, peak_resident_bytes, save
 
 
 def main() -> None:
@@ -29,7 +23,7 @@ def main() -> None:
                 with suppress(psutil.Error, OSError, StopIteration):
                     children = psutil.Process(job.pid).children(recursive=True)
                     actors = [child for child in children if "MapWorker" in " ".join(child.cmdline())]
-                    peaks |= {actor.pid: peak_resident_bytes(actor) for actor in actors}
+                    peaks |= {actor.pid: peak_resident_bytes(actor.pid) for actor in actors}
                     busy += [load] if actors else []
             result = json.loads(job.communicate()[0])
     del result["output"]

@@ -13,7 +13,7 @@ def free_port():
 
 
 def is_healthy(url):
-    with suppress(requests.ConnectionError):
+    with suppress(requests.ConnectionError, requests.Timeout):
         return requests.get(f"{url}/health", timeout=10).status_code == 200
     return False
 

@@ -1,7 +1,10 @@
 """Setting up the worker process that a stage runs in."""
 
+import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 def limit_threads(threads: int) -> None:
@@ -10,6 +13,17 @@ def limit_threads(threads: int) -> None:
     os.environ["TOKENIZERS_PARALLELISM"] = str(threads > 1).lower()
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(threads)
+
+
+@contextmanager
+def loading_for_good() -> Iterator[None]:
+    """What loads here lasts as long as the process. Searching it for garbage would cost seconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def assigned_device() -> str | None:

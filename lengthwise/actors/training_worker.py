@@ -15,7 +15,7 @@ import torch
 from ray.util.queue import Queue
 
 from lengthwise.actors.encoding import stored_examples
-from lengthwise.actors.process import limit_threads
+from lengthwise.actors.process import limit_threads, loading_for_good
 from lengthwise.core.errors import LengthwiseError
 from lengthwise.core.training_settings import TrainSettings
 from lengthwise.methods.learning.examples import Examples, window_rows
@@ -51,7 +51,8 @@ class _Worker:
         limit_threads(job.threads)
         self.job, settings = job, job.settings
         device = get_device() if job.on_gpu else torch.device("cpu")
-        self.network = job.load(device)
+        with loading_for_good():
+            self.network = job.load(device)
         self.training = Training(self.network, settings, job.rows["training"])
         self.history: dict[str, Any] = {"training_seconds": 0.0, "epochs": []}
         if checkpoint := ray.train.get_checkpoint():

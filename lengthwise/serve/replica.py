@@ -14,7 +14,7 @@ from typing import Any
 import ray
 from ray import serve
 
-from lengthwise.actors.process import assigned_device, limit_threads
+from lengthwise.actors.process import assigned_device, limit_threads, loading_for_good
 from lengthwise.core.errors import UsageError
 from lengthwise.serve.errors import error_body
 from lengthwise.serve.models import Model
@@ -29,7 +29,8 @@ _log = logging.getLogger("ray.serve")
 class Replica:
     def __init__(self, load: Callable[[str | None], Model]) -> None:
         limit_threads(max(1, math.floor(ray.get_runtime_context().get_assigned_resources().get("CPU", 1))))
-        self.model = load(assigned_device())
+        with loading_for_good():
+            self.model = load(assigned_device())
         self.thread = ThreadPoolExecutor(1)  # so that the replica takes requests while it computes
 
     def reconfigure(self, config: dict[str, Any]) -> None:

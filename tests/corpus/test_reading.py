@@ -1,4 +1,4 @@
-"""Files as people save them give what a clean one gives, or else a message with the option that settles it."""
+"""Files as people save them give what a clean one gives, or a message with the option that settles it."""
 
 import bz2
 import csv

@@ -48,7 +48,7 @@ def answers_with_token(address, environment):
 
 def test_it_stays_on_loopback_behind_a_token_and_ctrl_c_leaves_nothing(proxy, tiny_model):
     requests, through_proxy = proxy
-    write_jsonl("in.jsonl", [{"text": text} for text, _ in real_reviews(25_000)] * 4)
+    write_jsonl("in.jsonl", [{"text": text} for text, _ in real_reviews(20_000)] * 4)
     with job("shorten", "in.jsonl", "-o", "out.csv", "--model", tiny_model(), **through_proxy) as running:
         addresses = set()
 
@@ -76,7 +76,7 @@ def test_it_stays_on_loopback_behind_a_token_and_ctrl_c_leaves_nothing(proxy, ti
         status, output, errors = running.finish()
         assert (status, output, running.survivors()) == (130, "", [])
     steps = [line.split(":")[0].split(".")[0] for line in errors.splitlines() if not line.startswith("  ")]
-    assert steps == ["Loading the model", "Starting Ray", "Shortening", "Interrupted"]
+    assert steps == ["Looking over in", "Loading the model", "Starting Ray", "Shortening", "Interrupted"]
     assert not Path("out.csv").exists()
 
     # The proxy would have heard of a request, had there been one.

@@ -15,18 +15,8 @@ pytestmark = pytest.mark.usefixtures("cluster")
 
 def test_two_workers_teach_a_generator_to_follow_its_label(random_generator):
     rows = [{"text": " ".join(TOPICS[label]), "label": number} for number, label in enumerate(TOPICS)] * 100
-    options = [
-        "--model",
-        random_generator,
-        "--scorer-model",
-        BERT_TINY,
-        "--learning-rate",
-        0.01,
-        "--epochs",
-        1,
-        "--batch-size",
-        4,
-    ]
+    options = ["--model", random_generator, "--scorer-model", BERT_TINY]
+    options += ["--learning-rate", 0.01, "--epochs", 1, "--batch-size", 4]
     write_jsonl("train.jsonl", rows)
     held_out = ["--validation", write_jsonl("validation.jsonl", rows[:3])]
     result = cli_json("train-generator", "train.jsonl", "-o", "made", *options, *held_out, "--workers", 2)
@@ -38,7 +28,8 @@ def test_two_workers_teach_a_generator_to_follow_its_label(random_generator):
         0.1,
     )
     (keyword,) = [result.text for result in Shortener.load("made").shorten([rows[1]["text"]])]
-    written = cli_json("generate", "made", "--keywords", keyword, "--label", 1, "--temperature", 0)
+    likeliest = ["--temperature", 0, "--label-guidance", 1]
+    written = cli_json("generate", "made", "--keywords", keyword, "--label", 1, *likeliest)
     assert written["generated_text"] == rows[1]["text"]
     assert "Its labels are '0', '1', '2'" in refusal("generate", "made", "--keywords", "a", "--label", "x")
 

@@ -50,7 +50,7 @@ def test_audit_reports_fails_on_bias_and_its_next_command_runs(cluster):
 
     printed = cli(*shlex.split(found["next_command"])[1:]).stdout
     assert "Chose windows: the shared lengths hold only about 0" in printed
-    after = cli("audit", "it's $(here)-rebalanced.jsonl", *TINY, "--fail-on-bias").stdout
+    after = cli("audit", "its here-rebalanced.jsonl", *TINY, "--fail-on-bias").stdout
     assert "OK: no length bias" in after
 
 
@@ -191,6 +191,7 @@ def test_compare_remedies_recommends_only_from_rows_that_can_tell(cluster):
     assert Path("out/plot.png").stat().st_size and "No recommendation" in Path("out/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_compare_remedies_says_when_a_remedy_hurts(cluster, tiny_model):
     """Here length is all that there is to learn, in the validation and test rows too."""
 

@@ -144,7 +144,7 @@ def test_gpu_shares_and_too_many_gpus():
         ([], "IN -o OUT"),
         (["in.jsonl"], "IN -o OUT"),
         (["gone.csv", "-o", "out.csv"], "does not exist"),
-        (["in.jsonl", "-o", "out.xlsx"], "can't be written"),
+        (["in.jsonl", "-o", "out.zip"], "can't be written"),
         (["in.jsonl", "-o", "in.jsonl", "--overwrite"], "destroy the input"),
         (["in.jsonl", "-o", "out.csv", "--text-column", "body"], "'text', 'label'"),
         (["in.jsonl", "-o", "out.csv", "--keep", "30"], "0.1 for 10%"),

@@ -23,7 +23,7 @@ from support import (
 from transformers import pipeline
 
 from lengthwise import Shortener, pipelines
-from lengthwise.pipelines import training
+from lengthwise.pipelines import fine_tuning
 
 
 def test_two_workers_learn_from_sorted_rows_and_judge_every_test_row(topic_model):
@@ -77,6 +77,7 @@ def test_a_classifier_from_elsewhere_with_pairs_and_a_label_map(cluster, tiny_mo
     assert found["macro_f1"] == pytest.approx(f1_score(truths, predictions, average="macro"))
 
 
+@pytest.mark.slow
 def test_two_workers_train_the_model_that_one_does_and_a_rerun_starts_afresh(cluster, reviews):
     """The rows are long, so batches go in slices. The last batch leaves one worker without a row."""
     model = save_random_model(BERT_TINY, "start", hidden_dropout_prob=0, attention_probs_dropout_prob=0)
@@ -110,7 +111,7 @@ def test_a_stopped_run_is_continued_by_the_same_job_alone(cluster, monkeypatch):
 
     words = ["train", write_jsonl("in.jsonl", topic_rows(60)), "-o", "model", *QUICK_TRAINING]
     with monkeypatch.context() as patch:
-        patch.setattr(training, "finish_model_folder", full_disk)
+        patch.setattr(fine_tuning, "finish_model_folder", full_disk)
         assert "No space left" in cli(*words, status=1).stderr
     assert not Path("model").exists()
     assert "seed was 0 and is now 1" in refusal(*words, "--seed", 1)
@@ -123,15 +124,9 @@ def test_a_stopped_run_is_continued_by_the_same_job_alone(cluster, monkeypatch):
 def test_guided_on_shuffled_labels_stays_at_chance(cluster):
     """Each row has words of its own, through which a guide fitted on that row would leak its label."""
     draw = random.Random(0)
-    rare = [
-        word
-        for word in Shortener("head", model=BERT_TINY)._recipe.tokenizer.backend.get_vocab()
-        if word.isalpha()
-    ]
-    rows = [
-        {"text": " ".join(draw.sample(sorted(rare)[:9000], 24)), "label": draw.choice("ab")}
-        for _ in range(900)
-    ]
+    vocabulary = Shortener("head", model=BERT_TINY)._recipe.tokenizer.backend.get_vocab()
+    rare = sorted(filter(str.isalpha, vocabulary))[:9000]
+    rows = [{"text": " ".join(draw.sample(rare, 24)), "label": draw.choice("ab")} for _ in range(900)]
     shortener = Shortener("guided", keep=0.15, model=BERT_TINY)
     options = {"model": BERT_TINY, "learning_rate": 1e-3, "validation_share": 0.4, "workers": 1}
     result = pipelines.train(ray.data.from_items(rows), "model", shortener=shortener, **options)

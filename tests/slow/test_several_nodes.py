@@ -195,9 +195,11 @@ from lengthwise.pipelines.stages import Step, map_steps
 def where(table):
     time.sleep(0.2)
     context = ray.get_runtime_context()
-    return pa.table({{"place": [f"{{context.get_node_id()}} {{ray.get_gpu_ids()}}"], "actor": [context.get_actor_id()]}})
+    place = f"{{context.get_node_id()}} {{ray.get_gpu_ids()}}"
+    return pa.table({{"place": [place], "actor": [context.get_actor_id()]}})
 lengthwise.connect({nodes.address!r})
-rows = map_steps(ray.data.range(2048 * 60), [Step(lambda: where, has_model=True)], Resources(gpus_per_worker={share}))
+steps = [Step(lambda: where, has_model=True)]
+rows = map_steps(ray.data.range(2048 * 60), steps, Resources(gpus_per_worker={share}))
 print(json.dumps({{row["actor"]: row["place"] for row in rows.take_all()}}))
 """
     with job(program=(sys.executable, "-c", script), **nodes.environment) as running:
