@@ -9,9 +9,9 @@ from typing import Any
 from common import BERT_BASE, arguments, pin_to_one_core, save, texts_of
 
 BATCH_SIZES = (1, 4, 16)
-ROUNDS = 3
+ROUNDS = 5
 # Texts for one round of ours, of the one-layer model and of the whole model. No round of ours repeats a text.
-SAMPLES = {"amazon": (3000, 256, 64), "imdb": (1000, 96, 32)}
+SAMPLES = {"amazon": (1900, 256, 64), "imdb": (1000, 96, 32)}
 
 
 def rate(work: Callable[[], int]) -> float:
@@ -53,19 +53,19 @@ def main() -> None:
     for corpus, (own_texts, *rival_texts) in SAMPLES.items():
         texts = list(dict.fromkeys(texts_of(data / corpus / "test.parquet")))
         shorten(texts[-200:])
-        rounds = [rate(partial(shorten, texts[n * own_texts : (n + 1) * own_texts])) for n in range(ROUNDS)]
-        found: dict[str, Any] = {"lengthwise": statistics.median(rounds), "rounds": rounds}
+        found: dict[str, Any] = {}
+        ways: dict[str, Callable[[], int]] = {}
         for (name, model), count in zip(rivals.items(), rival_texts, strict=True):
             forward(model, tokenizer, texts[-2:], 2)
-            by_size = {
-                size: rate(partial(forward, model, tokenizer, texts[:count], size)) for size in BATCH_SIZES
-            }
-            best = max(by_size.values())
-            found |= {
-                name: best,
-                f"{name}_by_batch_size": by_size,
-                f"times_{name}": found["lengthwise"] / best,
-            }
+            sized = {size: partial(forward, model, tokenizer, texts[:count], size) for size in BATCH_SIZES}
+            found[f"{name}_by_batch_size"] = by_size = {size: rate(work) for size, work in sized.items()}
+            ways[name] = sized[max(by_size, key=by_size.__getitem__)]
+        rounds = []
+        for n in range(ROUNDS):  # taking turns, so that a drift in the machine's speed meets all alike
+            ways["lengthwise"] = partial(shorten, texts[n * own_texts : (n + 1) * own_texts])
+            rounds.append({name: rate(work) for name, work in ways.items()})
+        found |= {name: statistics.median(one[name] for one in rounds) for name in ways}
+        found |= {f"times_{name}": found["lengthwise"] / found[name] for name in rivals} | {"rounds": rounds}
         results[corpus] = found
         print(corpus, found)
     save("scorer_speed", {"model": BERT_BASE, "keep": 0.5, "tokens_per_second": results})
