@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, compress
 from pathlib import Path
 from typing import Any, Self
@@ -85,9 +85,9 @@ class Tokenizer:
             uses_types="token_type_ids" in loaded.model_input_names,
         )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __reduce__(self) -> tuple[Any, ...]:
         # Cached parts are rebuilt on arrival: a pickled backend forgets `encode_special_tokens`.
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return _arrived, tuple(getattr(self, name) for name in self.__dataclass_fields__)
 
     @cached_property
     def backend(self) -> tokenizers.Tokenizer:
@@ -181,3 +181,9 @@ class Tokenizer:
             # A unigram vocabulary holds its special tokens as ordinary pieces, and would match them.
             tokens[0, np.isin(tokens[0], self.special_ids)] = self.unknown_id
         return lengths, tokens
+
+
+@lru_cache(maxsize=2)
+def _arrived(*fields: Any) -> Tokenizer:
+    """Each Ray task brings a copy. A worker's tasks share one, with its backend and its table of words."""
+    return Tokenizer(*fields)

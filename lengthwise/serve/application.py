@@ -32,6 +32,12 @@ _COMMON = {
     "graceful_shutdown_wait_loop_s": 0.2,
     "graceful_shutdown_timeout_s": DRAIN_SECONDS,
 }
+# Our handlers never block their loop, so Serve's extra threads would only add hand-overs to each request.
+_ONE_LOOP = {
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
+}
 _LIMITS = {
     "body_bytes": limits.MOST_BODY_BYTES,
     "texts": limits.MOST_TEXTS,
@@ -92,9 +98,7 @@ def application(offer: Offer, changes: Mapping[str, dict[str, Any]]) -> Any:
             "max_queued_requests": _QUEUED[name],
             "max_constructor_retry_count": 2,
         }
-        handles[name] = serve.deployment(
-            Replica, **_COMMON | options | {"name": name} | changes.get(name, {})
-        ).bind(load)
+        handles[name] = _deployment(Replica, options | {"name": name} | changes.get(name, {})).bind(load)
     options = {
         "name": INGRESS,
         "ray_actor_options": {"num_cpus": 0},
@@ -103,5 +107,13 @@ def application(offer: Offer, changes: Mapping[str, dict[str, Any]]) -> Any:
         "max_queued_requests": 1024,
         "backpressure_config": {"status_code": 429, "retry_after_s": RETRY_SECONDS},
     }
-    ingress = serve.deployment(Ingress, **_COMMON | options | changes.get(INGRESS, {}))
-    return ingress.bind(handles, offer.info, offer.access)
+    return _deployment(Ingress, options | changes.get(INGRESS, {})).bind(handles, offer.info, offer.access)
+
+
+def _deployment(kind: type, options: dict[str, Any]) -> Any:
+    actor = options["ray_actor_options"]
+    environment = actor.get("runtime_env", {})
+    environment = environment | {"env_vars": _ONE_LOOP | environment.get("env_vars", {})}
+    return serve.deployment(
+        kind, **_COMMON | options | {"ray_actor_options": actor | {"runtime_env": environment}}
+    )

@@ -33,7 +33,7 @@ class Replica:
             self.model = load(assigned_device())
         self.thread = ThreadPoolExecutor(1)  # so that the replica takes requests while it computes
 
-    def reconfigure(self, config: dict[str, Any]) -> None:
+    async def reconfigure(self, config: dict[str, Any]) -> None:
         self.answer.set_max_batch_size(config.get("max_batch_size", BATCH_REQUESTS))
         self.answer.set_batch_wait_timeout_s(config.get("batch_wait_timeout_s", 0))
 
