@@ -64,7 +64,7 @@ async def loads(port: int, server: subprocess.Popen, texts: Iterator[str]) -> li
 
 def main() -> None:
     path = arguments(__doc__).parse_args().data / "amazon/train.parquet"
-    one_core = one_core_rate(path, 15_000)
+    before = one_core_rate(path, 15_000)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     with subprocess.Popen(command("serve", "--port", port), stdout=subprocess.DEVNULL) as server:
@@ -72,6 +72,7 @@ def main() -> None:
             warm_up, *found = asyncio.run(loads(port, server, cycle(texts_of(path))))
         finally:
             server.terminate()
+    one_core = statistics.mean([before, one_core_rate(path, 15_000)])  # the machine's speed drifts
     save("serve_load", {"one_core_tokens_per_second": one_core, "warm_up": warm_up, "loads": found})
 
 

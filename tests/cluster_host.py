@@ -23,6 +23,7 @@ with _home_with_bootstrap_file():
         "include_dashboard": True,
         "dashboard_host": "127.0.0.1",
         "dashboard_port": int(sys.argv[2]),
+        "dashboard_agent_listen_port": 0,  # any other Ray on this machine may hold the usual one
     }
     small = {"object_store_memory": 200 * 2**20, "memory": 4 * 2**30}
     cluster = Cluster(initialize_head=True, head_node_args=head | small)

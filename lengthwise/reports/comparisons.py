@@ -75,7 +75,7 @@ def shortening_page(results: dict[str, Any]) -> Page:
 def _shortening_verdict(results: dict[str, Any]) -> list[str]:
     whole, *_, linear = entries = results["variants"]
     best = next(entry for entry in entries if entry["name"] == results["recommended"])
-    within = f"within {100 * results['tolerance']:g} points of the whole text on validation rows"
+    within = f"within {results['tolerance']:.1%} of the whole text's accuracy on validation rows"
     if best is whole:
         lines = [f"Recommended: the whole text. No shortened variant is both quicker and {within}."]
     else:
@@ -87,6 +87,11 @@ def _shortening_verdict(results: dict[str, Any]) -> list[str]:
             f"{whole['seconds'] / best['seconds']:.1f} times as fast with the scoring counted.",
             f"To use it, add to `lengthwise train`: --shorten {method} --keep {best['keep']:g}{flags}",
         ]
+    if (rows := results["rows"]["validation"]) * (results["tolerance"] or 0.01) < 1:
+        lines.append(
+            f"Treat this as a guess: one of the {rows} validation rows moves accuracy by {1 / rows:.1%}. "
+            "Give more training rows, or a --validation file."
+        )
     if linear["validation_accuracy"] >= whole["validation_accuracy"] - results["tolerance"]:
         lines.append(f"A TF-IDF linear model does as well here: {linear['accuracy']:.1%} on test rows.")
     return lines

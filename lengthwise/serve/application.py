@@ -19,7 +19,7 @@ from lengthwise.serve.errors import RETRY_SECONDS
 from lengthwise.serve.gate import Access
 from lengthwise.serve.ingress import Ingress
 from lengthwise.serve.models import Classifying, Generating, Model, Shortening
-from lengthwise.serve.replica import BATCH_REQUESTS, Replica
+from lengthwise.serve.replica import BATCH_INPUTS, Replica
 from lengthwise.serve.schemas import Info
 
 INGRESS = "api"
@@ -94,7 +94,7 @@ def application(offer: Offer, changes: Mapping[str, dict[str, Any]]) -> Any:
     for name, load in offer.loaders.items():
         options = {
             "ray_actor_options": {"num_cpus": 0.25},
-            "max_ongoing_requests": BATCH_REQUESTS,
+            "max_ongoing_requests": BATCH_INPUTS,
             "max_queued_requests": _QUEUED[name],
             "max_constructor_retry_count": 2,
         }

@@ -17,8 +17,13 @@ Seed = Annotated[int, Field(ge=0, le=2**53)]
 Span = tuple[int, int]
 
 
-def _example(**body: Any) -> ConfigDict:
-    return ConfigDict(json_schema_extra={"examples": [body]})
+def _example(rules: dict[str, Any] | None = None, /, **body: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [body], **(rules or {})})
+
+
+def _given(*names: str) -> dict[str, Any]:
+    """JSON Schema for fields that are all there, and not null."""
+    return {"required": list(names), "properties": {name: {"not": {"type": "null"}} for name in names}}
 
 
 class Body(BaseModel):
@@ -27,7 +32,7 @@ class Body(BaseModel):
 
 class TextsBody(Body):
     inputs: Texts
-    pairs: Texts | None = Field(default=None, description="A second text for each input.")
+    pairs: Texts | None = Field(default=None, description="A second text for each input: as many as inputs.")
 
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
@@ -37,7 +42,11 @@ class TextsBody(Body):
 
 
 class ShortenBody(TextsBody):
-    model_config = _example(inputs=["The plot was thin, but the acting was superb."], keep=0.5)
+    model_config = _example(
+        {"not": _given("keep", "max_tokens")},
+        inputs=["The plot was thin, but the acting was superb."],
+        keep=0.5,
+    )
 
     method: Method | None = Field(default=None, description="The server's first, unless given.")
     keep: Share | None = Field(
@@ -60,6 +69,8 @@ class ClassifyBody(TextsBody):
 
 
 class Prompt(Body):
+    model_config = _example({"oneOf": [_given("keywords"), _given("text")]}, keywords=["battery", "lasts"])
+
     keywords: Words | WordsInLine | None = None
     text: Text | None = Field(default=None, description="A text to take the keywords from.")
     label: Word | Annotated[int, Field(ge=-(2**53), le=2**53)] | None = None

@@ -1,5 +1,6 @@
 """The table of words gives what the tokenizer does."""
 
+import pickle
 import string
 from functools import cache
 
@@ -54,3 +55,9 @@ def test_real_reviews_do_too_while_the_table_starts_afresh(reviews, monkeypatch)
 def test_a_text_past_the_limit_is_refused():
     with pytest.raises(UsageError, match="the limit is 1,000,000"):
         both("bert")[0].tokenize(["a" * (MOST_CHARACTERS + 1)])
+
+
+def test_copies_that_reach_a_process_are_one_tokenizer_and_read_special_tokens_as_text():
+    ours, _ = both("bert")
+    first, second = (pickle.loads(pickle.dumps(ours)) for _ in range(2))
+    assert first is second and first.count(["é [SEP]"]).tolist() == ours.count(["é [SEP]"]).tolist() != [2]

@@ -9,6 +9,7 @@ from support import BERT_TINY, QUICK_TRAINING, cli, cli_json, refusal, topic_row
 from transformers import pipeline
 
 from lengthwise import Shortener, pipelines
+from lengthwise.reports.comparisons import shortening_page
 
 
 def test_shortening_reports_recommends_and_resumes_by_variant(cluster):
@@ -39,6 +40,9 @@ def test_shortening_reports_recommends_and_resumes_by_variant(cluster):
     assert json.loads(Path("out/results.json").read_text())["variants"] == found["variants"]
     assert Path("out/plot.png").read_bytes().startswith(b"\x89PNG")
     page = Path("out/report.html").read_text()
+    assert "Treat this as a guess" not in page  # one of its validation rows is within the tolerance
+    strict = shortening_page(found | {"tolerance": 0.01})
+    assert "Treat this as a guess" in " ".join(strict.verdict)
     assert (
         "guided 0.2" in page
         and "data:image/png" in page

@@ -2,7 +2,9 @@
 
 import json
 
+import jsonschema
 import pytest
+from pydantic import ValidationError
 from servers import free_port
 from starlette.datastructures import Headers
 from support import refusal
@@ -14,7 +16,7 @@ from lengthwise.serve.gate import Access
 from lengthwise.serve.launch import Layout
 from lengthwise.serve.models import Generating
 from lengthwise.serve.replica import answers
-from lengthwise.serve.schemas import GenerateBody
+from lengthwise.serve.schemas import GenerateBody, Prompt, ShortenBody
 
 
 def test_one_bad_request_does_not_fail_its_batch(random_generator):
@@ -44,6 +46,22 @@ def test_without_a_key_only_loopback_is_answered(client, headers, allowed):
     scope = {"client": (client, 1)}
     assert (Access.of(" ", False).refusal(scope, Headers(headers)) is None) == allowed
     assert Access.of(None, True).refusal(scope, Headers(headers)) is None
+
+
+@pytest.mark.parametrize("body", [{}, {"keywords": "a", "text": "b"}, {"keywords": None, "text": None}])
+def test_the_published_schema_refuses_the_prompts_that_the_server_does(body):
+    schema = jsonschema.Draft202012Validator(Prompt.model_json_schema())
+    assert not schema.is_valid(body) and schema.is_valid({"keywords": None, "text": "b"})
+    with pytest.raises(ValidationError):
+        Prompt(**body)
+
+
+def test_the_published_schema_takes_one_budget():
+    schema = jsonschema.Draft202012Validator(ShortenBody.model_json_schema())
+    assert [schema.is_valid({"inputs": [], "keep": 0.5, "max_tokens": most}) for most in (None, 3)] == [
+        True,
+        False,
+    ]
 
 
 def test_wrong_starts_are_refused_at_once(monkeypatch):

@@ -39,7 +39,8 @@ def test_shorten_continues_after_a_kill(tiny_model, sent, status):
         running.wait_until(lambda: len(list(Path().glob(".out.jsonl.unfinished/part-*"))) >= 3)
         running.process.send_signal(sent)
         assert running.process.wait(60) == status
-        assert running.survivors(30) == []
+        # After kill -9, Ray's two agents try for a minute to tell the dead head that their raylet is gone.
+        assert running.survivors(120 if sent == signal.SIGKILL else 30) == []
     assert not Path("out.jsonl").exists()
     assert "Continuing an interrupted run" in finished(*words)[1]
     expected = Shortener(model=tiny_model()).shorten(texts)
