@@ -21,7 +21,7 @@ from lengthwise.corpus.reader import Corpus
 from lengthwise.corpus.spreadsheet import check_sheet_rows
 from lengthwise.corpus.writer import Output, Parts
 from lengthwise.pipelines.sources import parcels_of
-from lengthwise.pipelines.stages import Step, WorkerLost, on_pool, place, tables
+from lengthwise.pipelines.stages import Placed, Step, WorkerLost, on_pool, place, tables
 from lengthwise.runtime.nodes import require_visible
 from lengthwise.runtime.start import connect
 
@@ -92,32 +92,49 @@ def run_to_output(
         rows_done = sum(corpus.chunk_rows[number] for number in done)
         if done:
             progress.notice(f"Continuing an interrupted run: {rows_done:,} of {corpus.rows:,} rows are done.")
-        if left := len(corpus.chunk_rows) - len(done):
+        if len(done) < len(corpus.chunk_rows):
             connect()
             require_visible([parts.folder])
-            progress.step(doing, corpus.rows, done=rows_done)
-            placed = place(job.steps, resources, most=left)
-            dataset = parcels_of(corpus, done)
-            for number, (builders, pool) in enumerate(placed, start=1):
-                first_rows = [0, *accumulate(corpus.chunk_rows)] if job.numbered and number == 1 else None
-                last = number == len(placed)
-                stage = partial(_OnParcel, builders, first_rows, parts if last else None, job.totals)
-                dataset = on_pool(dataset, [stage], pool, batch_rows=1)
-                workers += pool.actors
-            _follow(dataset, corpus, parts, progress)
+            workers = _finish(corpus, job, parts, resources, progress, doing)
         corpus.check_unchanged()
         totals = parts.totals()
     return Finished(totals, totals - before, time.perf_counter() - started, workers)
 
 
-def _follow(receipts: ray.data.Dataset, corpus: Corpus, parts: Parts, progress: Progress) -> None:
-    try:
-        for table in tables(receipts):
-            progress.advance(sum(corpus.chunk_rows[number] for number in table["chunk"].to_pylist()))
-    except WorkerLost as error:
-        chunk = min(set(range(len(corpus.chunk_rows))) - parts.committed(), default=0)
-        first = sum(corpus.chunk_rows[:chunk])
-        raise LengthwiseError(
-            f"{error} The first rows that are not done are {first + 1:,} to "
-            f"{first + corpus.chunk_rows[chunk]:,}. The finished ones are saved."
-        ) from None
+def _finish(
+    corpus: Corpus, job: RowJob, parts: Parts, resources: Resources, progress: Progress, doing: str
+) -> int:
+    """Commit every chunk that is left, and return the number of workers.
+
+    Ray spends a task's retries on a dead node before it knows of the death. So a lost worker starts a new
+    pass over what is left, and only a chunk that holds up two passes is blamed.
+    """
+    chunks, workers, held_up = set(range(len(corpus.chunk_rows))), 0, None
+    while left := chunks - parts.committed():
+        progress.step(doing, corpus.rows, done=sum(corpus.chunk_rows[number] for number in chunks - left))
+        placed = place(job.steps, resources, most=len(left))
+        workers = max(workers, sum(pool.actors for _, pool in placed))
+        try:
+            for table in tables(_receipts(parcels_of(corpus, chunks - left), corpus, job, parts, placed)):
+                progress.advance(sum(corpus.chunk_rows[number] for number in table["chunk"].to_pylist()))
+            break
+        except WorkerLost as error:
+            if (chunk := min(chunks - parts.committed(), default=0)) == held_up:
+                first = sum(corpus.chunk_rows[:chunk])
+                raise LengthwiseError(
+                    f"{error} The first rows that are not done are {first + 1:,} to "
+                    f"{first + corpus.chunk_rows[chunk]:,}. The finished ones are saved."
+                ) from None
+            held_up = chunk
+            progress.notice("A worker or its node was lost. Starting new workers for the rows that are left.")
+    return workers
+
+
+def _receipts(
+    parcels: ray.data.Dataset, corpus: Corpus, job: RowJob, parts: Parts, placed: Placed
+) -> ray.data.Dataset:
+    for number, (builders, pool) in enumerate(placed, start=1):
+        first_rows = [0, *accumulate(corpus.chunk_rows)] if job.numbered and number == 1 else None
+        stage = partial(_OnParcel, builders, first_rows, parts if number == len(placed) else None, job.totals)
+        parcels = on_pool(parcels, [stage], pool, batch_rows=1)
+    return parcels

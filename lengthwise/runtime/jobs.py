@@ -105,7 +105,15 @@ class Jobs:
 
     def _submit(self, command: Sequence[str], environment: dict[str, Any]) -> str:
         runtime_env = package_environment() | {"env_vars": {"PYTHONUNBUFFERED": "1"}} | environment
-        return self.client.submit_job(entrypoint=shlex.join(command), runtime_env=runtime_env)
+        try:
+            return self.client.submit_job(entrypoint=shlex.join(command), runtime_env=runtime_env)
+        except RuntimeError as error:
+            if "No available agent" not in str(error):
+                raise
+            raise LengthwiseError(
+                f"The head at {self.url} has no agent to run jobs. If another Ray on its machine holds "
+                "port 52365, start it with another --dashboard-agent-listen-port."
+            ) from None
 
     def _ended(self, name: str, seconds: float | None) -> bool:
         started = time.monotonic()
