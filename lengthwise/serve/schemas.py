@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from lengthwise.core import serve_settings as limits
 from lengthwise.core.settings import Method
@@ -28,6 +28,14 @@ def _given(*names: str) -> dict[str, Any]:
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _whole(cls, value: object) -> object:
+        """To JSON, 40.0 is an integer."""
+        return (
+            int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
+        )
 
 
 class TextsBody(Body):

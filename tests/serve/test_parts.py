@@ -64,6 +64,16 @@ def test_the_published_schema_takes_one_budget():
     ]
 
 
+def test_an_integer_may_be_written_with_a_point():
+    assert (
+        ShortenBody(inputs=[], max_tokens=40.0).max_tokens == 40
+        and ShortenBody(inputs=[], keep=1.0).keep == 1
+    )
+    for wrong in (40.5, "40", True):
+        with pytest.raises(ValidationError):
+            ShortenBody(inputs=[], max_tokens=wrong)
+
+
 def test_wrong_starts_are_refused_at_once(monkeypatch):
     monkeypatch.delenv("LENGTHWISE_API_KEY", raising=False)
     assert "LENGTHWISE_API_KEY" in refusal("serve", "--host", "0.0.0.0")
