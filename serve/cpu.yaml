@@ -18,4 +18,4 @@ applications:
       - name: shorten
         ray_actor_options: {num_cpus: 0.5}
         autoscaling_config: {min_replicas: 1, max_replicas: 4, target_ongoing_requests: 8}
-        user_config: {max_batch_size: 64}
+        user_config: {max_batch_size: 4}

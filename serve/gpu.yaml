@@ -16,13 +16,13 @@ applications:
       - name: shorten
         ray_actor_options: {num_cpus: 1, num_gpus: 0.25}
         autoscaling_config: {min_replicas: 1, max_replicas: 8, target_ongoing_requests: 16}
-        max_ongoing_requests: 512
-        user_config: {max_batch_size: 512, batch_wait_timeout_s: 0.002}
+        max_ongoing_requests: 128
+        user_config: {max_batch_size: 64, batch_wait_timeout_s: 0.002}
       - name: classify
         ray_actor_options: {num_cpus: 1, num_gpus: 0.25}
         autoscaling_config: {min_replicas: 1, max_replicas: 8, target_ongoing_requests: 16}
-        max_ongoing_requests: 512
-        user_config: {max_batch_size: 512, batch_wait_timeout_s: 0.002}
+        max_ongoing_requests: 128
+        user_config: {max_batch_size: 64, batch_wait_timeout_s: 0.002}
       - name: generate
         ray_actor_options: {num_cpus: 1, num_gpus: 0.5}
         autoscaling_config: {min_replicas: 1, max_replicas: 8, target_ongoing_requests: 16}

@@ -19,13 +19,15 @@ from lengthwise.serve.errors import RETRY_SECONDS
 from lengthwise.serve.gate import Access
 from lengthwise.serve.ingress import Ingress
 from lengthwise.serve.models import Classifying, Generating, Model, Shortening
-from lengthwise.serve.replica import BATCH_INPUTS, Replica
+from lengthwise.serve.replica import BATCH_REQUESTS, Replica
 from lengthwise.serve.schemas import Info
 
 INGRESS = "api"
 DRAIN_SECONDS = 120
 
 _QUEUED = {"shorten": 128, "classify": 128, "generate": 32}
+# A CPU shortens text by text. In a larger batch all clients would wait together, and then the replica would.
+_CPU_SHORTEN_REQUESTS = 4
 _COMMON = {
     "logging_config": {"enable_access_log": False},  # a query string is the user's text too
     "health_check_period_s": 2,
@@ -92,13 +94,16 @@ def application(offer: Offer, changes: Mapping[str, dict[str, Any]]) -> Any:
     """`changes` are Serve's own deployment options, by the deployment's name."""
     handles = {}
     for name, load in offer.loaders.items():
-        options = {
+        options: dict[str, Any] = {
             "ray_actor_options": {"num_cpus": 0.25},
-            "max_ongoing_requests": BATCH_INPUTS,
+            "max_ongoing_requests": 2 * BATCH_REQUESTS,  # the next batch gathers while one is computed
             "max_queued_requests": _QUEUED[name],
             "max_constructor_retry_count": 2,
-        }
-        handles[name] = _deployment(Replica, options | {"name": name} | changes.get(name, {})).bind(load)
+            "name": name,
+        } | changes.get(name, {})
+        if name == "shorten" and not options["ray_actor_options"].get("num_gpus"):
+            options.setdefault("user_config", {"max_batch_size": _CPU_SHORTEN_REQUESTS})
+        handles[name] = _deployment(Replica, options).bind(load)
     options = {
         "name": INGRESS,
         "ray_actor_options": {"num_cpus": 0},

@@ -21,14 +21,9 @@ from lengthwise.serve.models import Model
 
 Answer = tuple[int, bytes]  # a status and a JSON body
 
-BATCH_INPUTS = 64
+BATCH_REQUESTS = 32
 
 _log = logging.getLogger("ray.serve")
-
-
-def batch_size(bodies: list[Any]) -> int:
-    """In inputs, so that large requests are answered in turn while the next are computed. One always fits."""
-    return sum(len(body.inputs) for body in bodies) if len(bodies) > 1 else 1
 
 
 class Replica:
@@ -39,11 +34,12 @@ class Replica:
         self.thread = ThreadPoolExecutor(1)  # so that the replica takes requests while it computes
 
     async def reconfigure(self, config: dict[str, Any]) -> None:
-        self.answer.set_max_batch_size(config.get("max_batch_size", BATCH_INPUTS))
+        self.answer.set_max_batch_size(config.get("max_batch_size", BATCH_REQUESTS))
         self.answer.set_batch_wait_timeout_s(config.get("batch_wait_timeout_s", 0))
 
     # No wait: a lone request goes at once, and batches form from those that arrive during the last one.
-    @serve.batch(max_batch_size=BATCH_INPUTS, batch_wait_timeout_s=0, batch_size_fn=batch_size)
+    # Counted in requests, since with `batch_size_fn` Serve sends one that doesn't fit to the queue's back.
+    @serve.batch(max_batch_size=BATCH_REQUESTS, batch_wait_timeout_s=0)
     async def answer(self, bodies: list[Any]) -> list[Answer]:
         return await asyncio.get_running_loop().run_in_executor(self.thread, answers, self.model, bodies)
 
