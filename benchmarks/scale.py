@@ -5,14 +5,15 @@ import os
 import subprocess
 import time
 import uuid
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
 from common import command, one_core_rate, proportional_bytes, run_experiments
 
-ROWS = 3_600_000
-START_UP_ROWS = 200
+ROWS = {"start_up": 200, "tenth": 360_000, "whole": 3_600_000}
 OBJECT_STORE_BYTES = 256 * 2**20
+SAMPLE_SECONDS = 5  # reading the memory maps takes processor time from the job
 
 
 def tiled(data: Path, rows: int, work: Path) -> Path:
@@ -35,39 +36,36 @@ def tiled(data: Path, rows: int, work: Path) -> Path:
     return path
 
 
-def watched(*words: object) -> dict:
+def watched(name: str, path: Path, *options: object) -> dict:
     environment = os.environ | {"RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(OBJECT_STORE_BYTES)}
     started, peak = time.perf_counter(), 0
-    with subprocess.Popen(command(*words), stdout=subprocess.PIPE, env=environment) as job:
+    with subprocess.Popen(command(name, path, *options), stdout=subprocess.PIPE, env=environment) as job:
         while True:
             try:
-                result = json.loads(job.communicate(timeout=3)[0])
+                result = json.loads(job.communicate(timeout=SAMPLE_SECONDS)[0])
                 break
             except subprocess.TimeoutExpired:
                 peak = max(peak, proportional_bytes(job.pid))
-    kept = {name: result[name] for name in ("rows", "tokens_in", "overlap", "verdict") if name in result}
-    return kept | {"seconds": time.perf_counter() - started, "peak_pss_gb": peak / 1e9}
+    kept = {key: result[key] for key in ("rows", "tokens_in", "overlap", "verdict") if key in result}
+    seconds = time.perf_counter() - started
+    return kept | {"file_gb": path.stat().st_size / 1e9, "seconds": seconds, "peak_pss_gb": peak / 1e9}
 
 
-def measured(data: Path, work: Path, rows: int) -> dict:
-    path = tiled(data, rows, work)
-    return {
-        "rows": rows,
-        "file_gb": path.stat().st_size / 1e9,
-        "shorten": watched("shorten", path, "-o", work / "short.parquet", "--overwrite"),
-        "audit": watched("audit", path),
-    }
+def shorten(rows: int, data: Path, work: Path) -> dict:
+    path, one_core = tiled(data, rows, work), partial(one_core_rate, data / "amazon/train.parquet", 15_000)
+    before = one_core()
+    found = watched("shorten", path, "-o", work / "short.parquet", "--overwrite")
+    return found | {"one_core_tokens_per_second": [before, one_core()]}  # the machine's speed drifts
 
 
-def start_up(data: Path, work: Path) -> dict:
-    one_core = one_core_rate(data / "amazon/train.parquet", 15_000)
-    return measured(data, work, START_UP_ROWS) | {"one_core_tokens_per_second": one_core}
+def audit(rows: int, data: Path, work: Path) -> dict:
+    return watched("audit", tiled(data, rows, work))
 
 
 if __name__ == "__main__":
     experiments = {
-        "scale_start_up": start_up,
-        "scale_tenth": lambda data, work: measured(data, work, ROWS // 10),
-        "scale_whole": lambda data, work: measured(data, work, ROWS),
+        f"scale_{job.__name__}_{size}": partial(job, rows)
+        for job in (shorten, audit)
+        for size, rows in ROWS.items()
     }
     run_experiments(__doc__, experiments)

@@ -24,7 +24,7 @@ from lengthwise.corpus.pieces import MOST_CHUNK_ROWS, BadRow, Piece, Survey, Tab
 
 # A small input still makes enough chunks for every core; a huge one makes no more parts than are handy.
 _FEWEST_CHUNKS, _MOST_CHUNKS = 32, 8192
-_SMALLEST_BYTES, _USUAL_BYTES, _LARGEST_BYTES = 2**14, 2**19, 2**23
+_SMALLEST_BYTES, _USUAL_BYTES, _LARGEST_BYTES = 2**14, 2**20, 2**23
 _SLOW_BYTES = 2**25  # a survey of more shows its progress
 _AS_FOUND = ReadSettings()
 

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.usefixtures("cluster")
 def test_two_workers_teach_a_generator_to_follow_its_label(random_generator):
     rows = [{"text": " ".join(TOPICS[label]), "label": number} for number, label in enumerate(TOPICS)] * 100
     options = ["--model", random_generator, "--scorer-model", BERT_TINY]
-    options += ["--learning-rate", 0.01, "--epochs", 1, "--batch-size", 4]
+    options += ["--learning-rate", 0.01, "--epochs", 2, "--batch-size", 4]
+    options += ["--blank-labels", 0]  # copies of a text are blanked alike, and here they are a whole class
     write_jsonl("train.jsonl", rows)
     held_out = ["--validation", write_jsonl("validation.jsonl", rows[:3])]
     result = cli_json("train-generator", "train.jsonl", "-o", "made", *options, *held_out, "--workers", 2)
@@ -27,10 +28,10 @@ def test_two_workers_teach_a_generator_to_follow_its_label(random_generator):
         ["0", "1", "2"],
         0.1,
     )
-    (keyword,) = [result.text for result in Shortener.load("made").shorten([rows[1]["text"]])]
-    likeliest = ["--temperature", 0, "--label-guidance", 1]
-    written = cli_json("generate", "made", "--keywords", keyword, "--label", 1, *likeliest)
-    assert written["generated_text"] == rows[1]["text"]
+    for row in rows[:3]:
+        (keyword,) = Shortener.load("made").shorten([row["text"]])
+        asked = ["--keywords", keyword.text, "--label", row["label"], "--temperature", 0]
+        assert cli_json("generate", "made", *asked)["generated_text"] == row["text"]
     assert "Its labels are '0', '1', '2'" in refusal("generate", "made", "--keywords", "a", "--label", "x")
 
 
