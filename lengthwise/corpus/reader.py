@@ -77,8 +77,19 @@ class Corpus:
         progress: Progress = SILENT,
         most_rows: int = MOST_CHUNK_ROWS,
     ) -> Self:
+        return cls.of(*find_files(source, settings), limit, settings, progress, most_rows)
+
+    @classmethod
+    def of(
+        cls,
+        path: Path,
+        files: list[TableFile],
+        limit: int | None,
+        settings: ReadSettings,
+        progress: Progress,
+        most_rows: int,
+    ) -> Self:
         """Look over the input once. A malformed row is found here, before any work is spent."""
-        path, files = find_files(source, settings)
         stamps = [file.stamp() for file in files]
         size = sum(size for size, _ in stamps)
         if slow := size > _SLOW_BYTES and limit is None:

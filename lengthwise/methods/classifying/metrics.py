@@ -18,10 +18,9 @@ def confusion(truths: Ints, predictions: Ints, classes: int) -> NDArray[np.int64
 
 
 def wilson_interval(right: float, rows: int) -> list[float]:
-    share, spread = right / rows, _Z_95**2 / rows
-    centre = (share + spread / 2) / (1 + spread)
-    half = _Z_95 * ((share * (1 - share) + spread / 4) / rows) ** 0.5 / (1 + spread)
-    return [max(0.0, float(centre - half)), min(1.0, float(centre + half))]
+    from scipy.stats import binomtest  # slow to import
+
+    return list(map(float, binomtest(round(right), rows).proportion_ci(method="wilson")))
 
 
 def summarise(counts: NDArray[np.int64], labels: list[str]) -> dict[str, Any]:
