@@ -10,8 +10,8 @@ from lengthwise.cli.running import Run
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.corpus.naming import Named, respelled
-from lengthwise.corpus.pieces import MOST_CHUNK_ROWS
 from lengthwise.corpus.reader import Corpus
+from lengthwise.corpus.table_file import MOST_CHUNK_ROWS
 from lengthwise.corpus.writer import bad_rows_file, write_bad_rows
 
 if TYPE_CHECKING:

@@ -5,33 +5,90 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from copy import deepcopy
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from statistics import mean, mode
 from typing import Any
 
 import pyarrow as pa
 
+from lengthwise.core.columns import is_usual_name
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import NO_MARK, ReadSettings
-from lengthwise.corpus.dialects import Dialect, dialects_of
-from lengthwise.corpus.grid import Cells, Grid
-from lengthwise.corpus.json_lines import json_values, to_json
-from lengthwise.corpus.pieces import BadRow, Survey, Surveyed, string_table
-from lengthwise.corpus.text_source import Lines, TextFile, TextSource
+from lengthwise.corpus.headers import CellFile, Cells, Layout, filled, named_header
+from lengthwise.corpus.json_files import json_values, to_json
+from lengthwise.corpus.table_file import BadRow, Survey, Surveyed
+from lengthwise.corpus.text_files import LONGEST_RECORD, Lines, TextFile, TextSource
 
+_DELIMITERS = ",\t;|"
+_NEVER = "\ud800"  # no decoded text holds it
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 _FORMULA = re.compile(r"[=@\t\r]|[-+](?![\d.,]+(e[-+]?\d+)?$).", re.DOTALL)
 
 
-class DelimitedFile(TextFile):
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quote: str = '"'
+    escaped: bool = False  # \" for a quote mark, in place of ""
+    padded: bool = False  # a space after each delimiter
+
+    def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
+        csv.field_size_limit(LONGEST_RECORD)
+        return csv.reader(
+            lines,
+            delimiter=_NEVER if self.delimiter == NO_MARK else self.delimiter,
+            quotechar=None if self.quote == NO_MARK else self.quote,
+            escapechar="\\" if self.escaped else None,
+            skipinitialspace=self.padded,
+            strict=strict,
+        )
+
+    def fit(self, sample: list[str]) -> tuple[bool, float]:
+        """Whether it gives a header of several usual columns, and the share of rows of one width over 1."""
+        rows = list(filter(filled, self.reader(sample, strict=False))) or [[]]
+        header = named_header(rows)
+        if header is not None and len(rows[header]) > 1:
+            return True, mean(len(row) == len(rows[header]) for row in rows[header:])
+        width = mode(map(len, rows))
+        return False, mean(len(row) == width > 1 for row in rows)
+
+
+def _dialects(sample: list[str], usual: str, settings: ReadSettings) -> list[Dialect]:
+    """The likeliest first. Only the whole file can tell the others from it.
+
+    A sniffer would take the commas and apostrophes of prose for the file's own.
+    """
+    quotes = [settings.quote] if settings.quote else ['"', NO_MARK, "'"]
+    fits = {mark: max(Dialect(mark, quote).fit(sample) for quote in quotes) for mark in _DELIMITERS}
+    best = max(fits, key=lambda mark: (fits[mark][0], round(fits[mark][1], 1), mark == usual))
+    if not fits[best][0] and named_header(list(filter(filled, Dialect(NO_MARK).reader(sample, False)))) == 0:
+        best = NO_MARK  # one column, whose texts may hold anything
+    elif fits[best] < (False, 0.6):
+        best = usual
+    mark, lines = settings.delimiter or best, [line.strip("\r\n")[:4000] for line in sample if line.strip()]
+    first, edge = "".join(lines[:1]), re.escape(mark)
+    singly = [re.search(rf"(^|{edge} ?)'[^'].*'({edge}|$)", line) is not None for line in lines or [""]]
+    quote = settings.quote or ("'" if singly[0] and mean(singly) > 1 / 3 and first[0] != '"' else '"')
+    padded = mark in ",;" and len(first) < 200 and 0 < first.count(mark) == first.count(f"{mark} ")
+    padded = padded and mean(line.partition(mark)[2][:1] == " " for line in lines) > 0.6
+    styles = [(quote, False), (quote, quote != NO_MARK)]
+    styles += [("'", False)] * (not settings.quote and any(f"{mark}'" in mark + line for line in lines))
+    if not (settings.quote or mark in ",;" or any(map(is_usual_name, re.findall(r'"(\w+)"', first)))):
+        styles.insert(1, (NO_MARK, False))  # many tab-separated files quote nothing
+    return [Dialect(mark, *style, padded) for style in dict.fromkeys(styles)]
+
+
+class DelimitedFile(CellFile, TextFile):
     def __init__(self, source: TextSource, settings: ReadSettings, usual_delimiter: str) -> None:
         super().__init__(source)
         self.settings, self.usual_delimiter = settings, usual_delimiter
 
     def decisions(self) -> dict[str, Any]:
         marks = {"delimiter": self.dialect.delimiter, "quote": self.dialect.quote}
-        return super().decisions() | marks | self.grid.decisions() | {"lines_before_rows": self.lines_before}
+        header = {"header": self.layout.header is not None, "lines_before_rows": self.lines_before}
+        return super().decisions() | marks | header
 
     def survey(self, survey: Survey) -> Surveyed:
         """With the first dialect that fits the whole file, or else the one with the fewest bad rows."""
@@ -40,16 +97,15 @@ class DelimitedFile(TextFile):
         if sample and (hint := _EXCEL_HINT.fullmatch(sample[0])):
             settings, skipped, sample = settings.changed(delimiter=hint[1]), skipped + 1, sample[1:]
         tried: list[tuple[tuple[int, bool], Surveyed, dict[str, Any]]] = []
-        for dialect in dialects_of(sample, self.usual_delimiter, settings):
+        for dialect in _dialects(sample, self.usual_delimiter, settings):
             with suppress(*[UsageError] if tried else []):
                 found = self._survey_as(dialect, sample, skipped, survey)
                 flaws = (len(found.bad_rows), self.looks_unquoted and not found.bad_rows)
-                tried.append((flaws, found, deepcopy(vars(self))))
+                tried.append((flaws, found, dict(vars(self))))
                 if not any(flaws):
                     break
         _, found, state = min(tried, key=lambda entry: entry[0])
         vars(self).update(state)
-        self.schema = self.grid.schema() if found.pieces or self.grid.header else pa.schema([])
         if self.dialect.quote == NO_MARK and settings.quote is None:
             self.notices.append("Its quote marks are read as text, since they enclose no cells (--quote).")
         if self.dialect.escaped or (self.dialect.quote == "'" and settings.quote is None):
@@ -58,26 +114,28 @@ class DelimitedFile(TextFile):
         return found
 
     def _survey_as(self, dialect: Dialect, sample: list[str], skipped: int, survey: Survey) -> Surveyed:
-        rows = list(dialect.rows(sample))
-        self.grid = Grid.find([cells for cells, _ in rows], self.settings, self.path)
+        reader = dialect.reader(sample, strict=False)
+        rows = [(cells, reader.line_num) for cells in reader]
+        self.layout = Layout.find([cells for cells, _ in rows], self.settings, self.path)
         self.dialect, self.looks_unquoted = dialect, False
         self.format = "tsv" if dialect.delimiter == "\t" else "csv"
-        self.lines_before = skipped + (rows[self.grid.rows_before - 1][1] if self.grid.rows_before else 0)
+        self.lines_before = skipped + (rows[self.layout.rows_before - 1][1] if self.layout.rows_before else 0)
         return super().survey(survey)
 
     def records(self, lines: Lines) -> Iterator[Cells | BadRow]:
         if not lines.offset:
             list(islice(lines, self.lines_before))
         watches_quotes = self.dialect.delimiter not in ",;" and self.dialect.quote == '"'
+        cure = f" Put quotes around a cell with {self.dialect.delimiter!r} in it, or check --delimiter."
         while True:  # again after each row that is out of shape
             lines.begin_record()
             try:
                 for cells in self.dialect.reader(lines):
-                    fitted = lines.encoding_problem() if lines.undecodable else self.grid.fit(cells)
+                    fitted = lines.problem or self.layout.fit(cells)
                     if watches_quotes and not self.looks_unquoted:
                         self.looks_unquoted = self._quotes_are_text(lines.held)
                     if isinstance(fitted, str):
-                        yield lines.bad(fitted + self._cure() * fitted[0].isdigit())
+                        yield lines.bad(fitted + cure * fitted[0].isdigit())
                     elif fitted is not None:
                         yield fitted
                     lines.begin_record()
@@ -89,24 +147,15 @@ class DelimitedFile(TextFile):
                     "If quote marks are plain text in this file, add --quote none."
                 )
 
-    def _cure(self) -> str:
-        return f" Put quotes around a cell with {self.dialect.delimiter!r} in it, or check --delimiter."
-
     def _quotes_are_text(self, held: list[str]) -> bool:
         """A writer that quotes leaves no quote mark in a bare cell, and no cell of it spans whole rows."""
         delimiter = self.dialect.delimiter
         if len(held) > 1:
-            return len(self.grid.names) > 1 and all(
-                line.count(delimiter) == len(self.grid.names) - 1 for line in held
+            return len(self.layout.names) > 1 and all(
+                line.count(delimiter) == len(self.layout.names) - 1 for line in held
             )
         cells = held[0].split(delimiter) if '"' in held[0] else []
-        return len(cells) == len(self.grid.names) and any(cell.find('"') > 0 for cell in cells)
-
-    def learn(self, records: list[Cells]) -> None:
-        self.grid.learn(records)
-
-    def table(self, records: list[Cells], schema: pa.Schema) -> pa.Table:
-        return string_table(records, self.grid.names, schema)
+        return len(cells) == len(self.layout.names) and any(cell.find('"') > 0 for cell in cells)
 
 
 def write_delimited(path: Path, schema: pa.Schema, tables: Iterable[pa.Table], delimiter: str) -> str | None:

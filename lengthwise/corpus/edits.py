@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from lengthwise.core.columns import find_column, listed, require
 from lengthwise.core.labels import label_name
-from lengthwise.corpus.json_lines import MIXED, json_values
+from lengthwise.corpus.json_files import MIXED, json_values
 
 
 @dataclass(frozen=True)

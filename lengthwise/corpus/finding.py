@@ -9,10 +9,9 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import children, filesystem, is_uri, location
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.corpus.formats import TEXT, format_by_name, open_file
-from lengthwise.corpus.hub import HubDataset, hub_name, is_saved_dataset
-from lengthwise.corpus.pieces import TableFile
+from lengthwise.corpus.hub import HubDataset, chosen_split, hub_name, is_saved_dataset, split_in
 from lengthwise.corpus.plain_text import DocumentFolder, LinesFile
-from lengthwise.corpus.splits import chosen_split, split_in
+from lengthwise.corpus.table_file import TableFile
 from lengthwise.corpus.writer import BAD_ROWS_ENDING, SIDECAR_ENDING, refuse_unfinished
 
 _UNLABELLED_FOLDERS = {"unsup", "unlabeled", "unlabelled"}

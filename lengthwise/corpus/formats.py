@@ -1,6 +1,5 @@
 """The file formats: which one an input has, and which ones can be written."""
 
-import json
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -9,15 +8,13 @@ import pyarrow as pa
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import NO_MARK, ReadSettings
-from lengthwise.corpus.delimited import DelimitedFile, write_delimited
-from lengthwise.corpus.dialects import Dialect, shape
-from lengthwise.corpus.json_arrays import WRAPPED, JsonArrayFile
-from lengthwise.corpus.json_lines import JsonLinesFile, write_json_lines
-from lengthwise.corpus.parquet import ParquetFile, write_parquet
-from lengthwise.corpus.pieces import TableFile
+from lengthwise.corpus.delimited import DelimitedFile, Dialect, write_delimited
+from lengthwise.corpus.json_files import open_json, write_json_lines
 from lengthwise.corpus.plain_text import FASTTEXT_LABEL, FastTextFile, LinesFile
 from lengthwise.corpus.spreadsheet import SheetFile, write_workbook
-from lengthwise.corpus.text_source import TextSource
+from lengthwise.corpus.table_file import TableFile
+from lengthwise.corpus.text_files import TextSource
+from lengthwise.corpus.typed_tables import ParquetFile, write_parquet
 
 # A writer may give back something that the user should know.
 WRITERS: dict[str, Callable[[Path, pa.Schema, Iterable[pa.Table]], str | None]] = {
@@ -59,11 +56,11 @@ def open_file(path: Path, settings: ReadSettings) -> TableFile:
         return ParquetFile(path)
     if name == "xlsx":
         return SheetFile(path, settings)
-    source = TextSource.open(path, settings.encoding)
+    source = TextSource(path, settings.encoding)
     if name in (None, TEXT):
         name = _format_of_text(source, settings)
     if name in ("json", "jsonl"):
-        return (JsonLinesFile if _has_json_lines(source, name) else JsonArrayFile)(source)
+        return open_json(source, name == "jsonl")
     if name in ("csv", "tsv"):
         return DelimitedFile(source, settings, "," if name == "csv" else "\t")
     return (FastTextFile if name == "fasttext" else LinesFile)(source)
@@ -78,20 +75,6 @@ def _format_of_text(source: TextSource, settings: ReadSettings) -> str:
     sample = [line for line in source.sample() if line.strip()]
     if sum(FASTTEXT_LABEL in line for line in sample) > len(sample) / 2:
         return "fasttext"
-    if any(shape(Dialect(mark), sample)[0] and shape(Dialect(mark), sample)[1] > 0.6 for mark in ",;|\t"):
+    if max(Dialect(mark).fit(sample) for mark in ",;|\t") > (True, 0.6):
         return "csv"
-    return "tsv" if shape(Dialect("\t", NO_MARK), sample)[1] >= 0.9 else "lines"
-
-
-def _has_json_lines(source: TextSource, by_name: str) -> bool:
-    start = source.start()
-    first, more, _ = start.partition("\n")
-    if first.strip() in ("{", "[") or (start.startswith("[") and start[1:].lstrip()[:1] in ("{", '"', "]")):
-        return False
-    if by_name == "jsonl":
-        return True
-    try:
-        json.loads(first)
-    except (ValueError, RecursionError):
-        return False
-    return bool(more and start[len(first) :].strip()) or not WRAPPED.match(first)
+    return "tsv" if Dialect("\t", NO_MARK).fit(sample)[1] >= 0.9 else "lines"

@@ -1,22 +1,25 @@
-"""Hugging Face datasets: on the Hub, saved to a folder, or in memory."""
+"""Hugging Face datasets, on the Hub, in a folder or in memory, and the choice among any input's splits."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError, first_line
 from lengthwise.core.locations import is_uri
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.core.settings import anchor_folder
 from lengthwise.corpus.edits import Edits
-from lengthwise.corpus.splits import chosen_split
 from lengthwise.corpus.typed_tables import ClassNames, TypedFile
 
 _PREFIXES = ("hf://datasets/", "hf:")
 _STRETCH_ROWS = 65536
+_SPLIT = re.compile(r"(?:^|[-_.])(train|test|valid|val|dev)(?:ing|ation)?(?:$|[-_.\d])", re.IGNORECASE)
+_SAME = {"val": "validation", "valid": "validation", "dev": "validation"}
 
 
 def hub_name(source: str) -> str | None:
@@ -95,3 +98,21 @@ def tables_in_memory(dataset: Any, settings: ReadSettings, limit: int | None) ->
         names = ClassNames.of(stored or table.schema)
         table = names.named(table, names.schema(table.schema))
         yield Edits.joining(table.schema, settings.text_column).applied(table)
+
+
+def split_in(name: str) -> str | None:
+    """The split that the name of a file or folder speaks of."""
+    found = _SPLIT.search(name)
+    return _SAME.get(found[1].lower(), found[1].lower()) if found else None
+
+
+def chosen_split(splits: Sequence[str], settings: ReadSettings, where: object) -> str:
+    """Training, validation and test rows must never be read as one."""
+    wanted = settings.split or settings.usual_split
+    if wanted is None and len(splits) == 1:
+        return splits[0]
+    for split in sorted(splits, key=lambda split: split != wanted):
+        if wanted and (split == wanted or split_in(wanted) == split):
+            return split
+    lack = f"has no split {wanted!r}" if wanted else "has several splits"
+    raise UsageError(f"{where} {lack}. Choose one with --split: {listed(splits)}.")

@@ -8,7 +8,7 @@ from lengthwise.core.columns import UnclearColumn, find_label
 from lengthwise.core.labels import label_name, sorted_labels
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.edits import one_spelling
-from lengthwise.corpus.json_lines import json_lines
+from lengthwise.corpus.json_files import json_lines
 from lengthwise.corpus.naming import Named
 from lengthwise.corpus.reader import Corpus
 

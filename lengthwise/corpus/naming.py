@@ -1,8 +1,10 @@
-"""The columns that a user named, and finding the rest."""
+"""The columns that a user named, and finding the rest by their names or else their content."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from statistics import mean
 from typing import Self
 
 import pyarrow as pa
@@ -11,8 +13,10 @@ from lengthwise.core.columns import Columns, UnclearColumn, find_label, find_tex
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.edits import one_spelling
-from lengthwise.corpus.guessing import SAMPLE_ROWS, guess_label, guess_text
 from lengthwise.corpus.reader import Corpus
+
+_SAMPLE_ROWS = 1000
+_MEANINGLESS = re.compile(r"(column|col|field|var|v|x|unnamed)?[_ :]*\d+", re.IGNORECASE)
 
 
 def text_columns(schema: pa.Schema) -> list[str]:
@@ -58,7 +62,7 @@ class Named:
             self.any_texts_in(schema)
         except UnclearColumn:
             strings = [name for name in text_columns(schema) if name not in (self.pair, self.label)]
-            if text := guess_text(corpus.head(SAMPLE_ROWS), strings):
+            if text := _guess_text(corpus.head(_SAMPLE_ROWS), strings):
                 progress.notice(f"{corpus.path.name}: {text!r} is taken as the text (--text-column).")
                 named = replace(self, text=text)
         if with_label and named.label is None:
@@ -71,7 +75,7 @@ class Named:
         with suppress(UnclearColumn):
             find_label(schema.names, texts, None)
             return self
-        if label := guess_label(corpus.head(SAMPLE_ROWS).select(schema.names), texts.sides):
+        if label := _guess_label(corpus.head(_SAMPLE_ROWS).select(schema.names), texts.sides):
             progress.notice(f"{corpus.path.name}: {label!r} is taken as the label (--label-column).")
         return replace(self, label=label)
 
@@ -87,3 +91,29 @@ def respelled(labelled: Sequence[tuple[Corpus, str]], progress: Progress) -> lis
     for notice in notices:
         progress.notice(notice)
     return [corpus.respelled(column, spellings) for corpus, column in labelled]
+
+
+def _guess_text(sample: pa.Table, strings: list[str]) -> str | None:
+    """The only column that is mostly filled with different runs of words."""
+
+    def is_prose(values: list[str | None]) -> bool:
+        texts = [value for value in values if value and value.strip()]
+        if len(texts) <= len(values) / 2 or _looks_like_classes(values):
+            return False
+        return mean(max(len(text.split()), 0 if text.isascii() else len(text) / 6) for text in texts) > 2
+
+    found = [name for name in strings if is_prose(sample[name].to_pylist())]
+    return found[0] if len(found) == 1 else None
+
+
+def _guess_label(sample: pa.Table, texts: list[str]) -> str | None:
+    """The only other column, or the only one without a real name that has a few short values."""
+    others = [f.name for f in sample.schema if f.name not in texts and not pa.types.is_nested(f.type)]
+    found = [name for name in others if _looks_like_classes(sample[name].to_pylist())]
+    return found[0] if len(found) == 1 and (len(others) == 1 or _MEANINGLESS.fullmatch(found[0])) else None
+
+
+def _looks_like_classes(values: list) -> bool:
+    given = [str(value) for value in values if value not in (None, "")]
+    few = len(set(given)) <= min(max(2, len(values) / 2), len(given) - 1)
+    return few and len(given) > 0.9 * len(values) and max(map(len, given)) <= 40

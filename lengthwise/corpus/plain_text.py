@@ -1,7 +1,7 @@
 """Plain text: a row on each line, fastText's labelled lines, or a row in each file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,8 @@ import pyarrow as pa
 
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.locations import stamp
-from lengthwise.corpus.encodings import UTF8, encoding_of, wide_or_marked
-from lengthwise.corpus.pieces import BadRow, Piece, Survey, Surveyed, TableFile, overlong, string_table
-from lengthwise.corpus.text_source import LineFile, TextSource
+from lengthwise.corpus.table_file import BadRow, Cursor, Piece, RecordFile, overlong
+from lengthwise.corpus.text_files import UTF8, LineFile, TextSource, encoding_of
 
 FASTTEXT_LABEL = "__label__"
 
@@ -20,7 +19,7 @@ _LABELS = re.compile(rf"(?:^|[ \t]){FASTTEXT_LABEL}(\S*)")
 
 class LinesFile(LineFile):
     format = "lines"
-    names = ("text",)
+    names: Sequence[str] = ("text",)
 
     def __init__(self, source: TextSource) -> None:
         super().__init__(source)
@@ -29,13 +28,10 @@ class LinesFile(LineFile):
     def parse(self, line: str) -> Any:
         return overlong([line]) or (line.rstrip("\r\n"),)
 
-    def table(self, records: list[Any], schema: pa.Schema) -> pa.Table:
-        return string_table(records, list(self.names), schema)
-
 
 class FastTextFile(LinesFile):
     format = "fasttext"
-    names = ("text", "label")  # type: ignore[assignment]
+    names = ("text", "label")
 
     def parse(self, line: str) -> Any:
         labels = _LABELS.findall(line)
@@ -44,10 +40,10 @@ class FastTextFile(LinesFile):
         return overlong([line]) or (_LABELS.sub("", line).strip(" \t\r\n"), labels[0])
 
 
-class DocumentFolder(TableFile):
+class DocumentFolder(RecordFile):
     """Each file is a row. With a subfolder for each class, its name is the label."""
 
-    format = "documents"
+    format, names, seekable = "documents", ("text", "label", "file"), True
 
     def __init__(self, folder: Path, encoding: str | None, files: dict[str, Path], labelled: bool) -> None:
         super().__init__(folder)
@@ -64,44 +60,29 @@ class DocumentFolder(TableFile):
         stamps = {name: stamp(file) for name, file in self.files.items()}
         return sum(size for size, _ in stamps.values()), stable_hash(stamps)
 
-    def survey(self, survey: Survey) -> Surveyed:
-        found, size, total, other_encodings = Surveyed(), 0, 0, set()
-        names: list[str] = []
+    def records(self, cursor: Cursor) -> Iterator[str | BadRow]:
+        """The files' names."""
         for name, file in self.files.items():
             text, encoding = self._decoded(file)
             if problem := overlong([text]) if encoding else "its encoding is unclear. Give --encoding.":
-                found.bad_rows.append(BadRow(str(file), None, problem, text))
-                if survey.skips_bad_rows:
-                    continue
-                break
-            other_encodings |= {str(encoding)} - {self.encoding or UTF8}
-            names.append(name)
-            size, total = size + len(text), total + 1
-            if total == survey.limit:
-                break
-            if len(names) == survey.chunk_rows or size >= survey.chunk_bytes:
-                found.pieces.append(Piece(tuple(names), (len(names),)))
-                survey.progress.advance(len(names))
-                names, size = [], 0
-        if names:
-            found.pieces.append(Piece(tuple(names), (len(names),)))
-        if other_encodings:
-            self.notices.append(
-                f"Some files are read as {' or '.join(sorted(other_encodings))} (--encoding)."
-            )
-        return found
+                yield BadRow(str(file), None, problem, text)
+                continue
+            notice = f"Some files are read as {encoding} (--encoding)."
+            self.notices += [notice] * (encoding != (self.encoding or UTF8) and notice not in self.notices)
+            cursor.offset += len(text)
+            yield name
+
+    def piece(self, start: int, records: list[str]) -> Piece:
+        return Piece(tuple(records), (len(records),))
 
     def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
-        with_text = "text" in schema.names
-        records = [
-            (self._decoded(self.path / name)[0] if with_text else "", name.partition("/")[0], name)
-            for name in piece.start
-        ]
-        yield string_table(records, ["text", "label", "file"], schema)
+        texts = [self._decoded(self.path / name)[0] if "text" in schema.names else "" for name in piece.start]
+        labels = [name.partition("/")[0] for name in piece.start]
+        yield self.table(list(zip(texts, labels, piece.start, strict=True)), schema)
 
     def _decoded(self, file: Path) -> tuple[str, str | None]:
         data = file.read_bytes()
-        encoding = self.encoding or wide_or_marked(data) or encoding_of([data])
+        encoding = self.encoding or encoding_of(data)
         try:
             return data.decode(encoding or UTF8).removeprefix("\ufeff").rstrip("\r\n"), encoding
         except UnicodeDecodeError:

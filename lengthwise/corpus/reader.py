@@ -18,9 +18,9 @@ from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.corpus.edits import Edits
 from lengthwise.corpus.finding import find_files
-from lengthwise.corpus.json_lines import JsonFile, common_type, json_values
+from lengthwise.corpus.json_files import JsonFile, common_type, json_values
 from lengthwise.corpus.parcels import pack
-from lengthwise.corpus.pieces import MOST_CHUNK_ROWS, BadRow, Piece, Survey, TableFile
+from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, BadRow, Piece, Survey, TableFile
 
 # A small input still makes enough chunks for every core; a huge one makes no more parts than are handy.
 _FEWEST_CHUNKS, _MOST_CHUNKS = 32, 8192
@@ -103,10 +103,7 @@ class Corpus:
                 raise found.bad_rows[0].error()
             pieces.append(found.pieces)
             bad_rows += found.bad_rows
-            if (
-                survey.limit is not None
-                and not (survey := replace(survey, limit=survey.limit - found.rows)).limit
-            ):
+            if survey.limit and not (survey := replace(survey, limit=survey.limit - found.rows)).limit:
                 break
         files = files[: len(pieces)]
         _tell(files, settings, progress)
@@ -156,13 +153,7 @@ class Corpus:
                 if field.type == pa.json_():
                     counts.update(map(_hashable, json_values(values)))
                 else:
-                    counts.update(
-                        dict(
-                            zip(
-                                *(part.to_pylist() for part in pc.value_counts(values).flatten()), strict=True
-                            )
-                        )
-                    )
+                    counts.update({c["values"]: c["counts"] for c in pc.value_counts(values).to_pylist()})
                 if len(counts) > MOST_CLASSES:
                     return counts
         return counts
@@ -214,9 +205,7 @@ def _common_schema(files: list[TableFile]) -> pa.Schema:
         types = {name: [f.schema.field(name).type for f in files if name in f.schema.names] for name in names}
         return pa.schema({name: reduce(common_type, found) for name, found in types.items()})
     for file in files:
-        if {field.name: field.type for field in file.schema} != {
-            field.name: field.type for field in first.schema
-        }:
+        if {(f.name, f.type) for f in file.schema} != {(f.name, f.type) for f in first.schema}:
             raise UsageError(
                 f"{file.path} and {first.path} differ in their columns or types: "
                 f"{_described(file.schema)} against {_described(first.schema)}. Read them one at a time."

@@ -5,7 +5,6 @@ import math
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,9 @@ from lengthwise.core.errors import UsageError, first_line
 from lengthwise.core.locations import copy_file
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.corpus.delimited import as_cell
-from lengthwise.corpus.grid import Cells, Grid, filled, named_header
-from lengthwise.corpus.json_lines import json_values, to_json
-from lengthwise.corpus.pieces import BadRow, RecordFile, Survey, Surveyed, string_table
+from lengthwise.corpus.headers import CellFile, Cells, Layout, filled, named_header
+from lengthwise.corpus.json_files import json_values, to_json
+from lengthwise.corpus.table_file import BadRow, Cursor, Survey, Surveyed
 
 MOST_CELL_CHARACTERS, _MOST_ROWS = 32_767, 1_048_575
 _SAMPLE_ROWS, _EXACT_DIGITS = 1000, 15
@@ -48,12 +47,7 @@ def _as_shown(value: object) -> str:
     return value.isoformat(" ") if isinstance(value, datetime.datetime) else str(value)
 
 
-@dataclass
-class _Place:
-    offset: int = 0
-
-
-class SheetFile(RecordFile):
+class SheetFile(CellFile):
     format = "xlsx"
 
     def __init__(self, path: Path, settings: ReadSettings) -> None:
@@ -61,16 +55,14 @@ class SheetFile(RecordFile):
         self.settings = settings
 
     def decisions(self) -> dict[str, Any]:
-        return super().decisions() | {"sheet": self.sheet} | self.grid.decisions()
+        return super().decisions() | {"sheet": self.sheet, "header": self.layout.header is not None}
 
     def survey(self, survey: Survey) -> Surveyed:
         sheets, skipped = sheets_of(self.path), self.settings.skip_rows or 0
         self.sheet = self._chosen(sheets)
-        self.grid = Grid.find(sheets[self.sheet][skipped:][:_SAMPLE_ROWS], self.settings, self.path)
-        self.rows_before = skipped + self.grid.rows_before
-        found = super().survey(survey)
-        self.schema = self.grid.schema()
-        return found
+        self.layout = Layout.find(sheets[self.sheet][skipped:][:_SAMPLE_ROWS], self.settings, self.path)
+        self.rows_before = skipped + self.layout.rows_before
+        return super().survey(survey)
 
     def _chosen(self, sheets: dict[str, list[Cells]]) -> str:
         if asked := self.settings.sheet:
@@ -88,24 +80,15 @@ class SheetFile(RecordFile):
                 return found[0]
         raise UsageError(f"Which sheet of {self.path} holds the rows? Name it with --sheet: {listed(used)}.")
 
-    def cursor(self, start: int) -> _Place:
-        return _Place()
-
-    def records(self, place: _Place) -> Iterator[Cells | BadRow]:
+    def records(self, place: Cursor) -> Iterator[Cells | BadRow]:
         rows = sheets_of(self.path)[self.sheet][self.rows_before :]
         for number, cells in enumerate(rows, start=self.rows_before + 1):
             place.offset += sum(map(len, cells))
-            fitted = self.grid.fit(cells) if filled(cells) else None
+            fitted = self.layout.fit(cells) if filled(cells) else None
             if isinstance(fitted, str):
                 yield BadRow(str(self.path), number, fitted, "\t".join(cells), "row")
             elif fitted is not None:
                 yield fitted
-
-    def learn(self, records: list[Cells]) -> None:
-        self.grid.learn(records)
-
-    def table(self, records: list[Cells], schema: pa.Schema) -> pa.Table:
-        return string_table(records, self.grid.names, schema)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from lengthwise.core.locations import children, is_uri, write_whole
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.stored import read_record, write_record
 from lengthwise.corpus.formats import BY_ENDING, COMPRESSED_ENDINGS, WRITERS, WRITTEN_ENDINGS
-from lengthwise.corpus.pieces import BadRow
+from lengthwise.corpus.table_file import BadRow
 from lengthwise.corpus.workspace import (
     MANIFEST,
     MARKER,

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from starlette.datastructures import Headers
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -17,6 +18,7 @@ from lengthwise.core.serve_settings import API_KEY_VARIABLE, MOST_BODY_BYTES
 from lengthwise.serve.errors import error_response
 
 MODEL_ROUTES = ("/v1/shorten", "/v1/classify", "/v1/generate")
+_TOO_LARGE = f"A body holds at most {MOST_BODY_BYTES:,} bytes. Send fewer texts at a time."
 
 
 def is_loopback(host: str | None) -> bool:
@@ -90,20 +92,23 @@ class Gate:
         traffic, started = self.traffic, time.perf_counter()
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         route = path if path in MODEL_ROUTES else "other"
+        status = 0
 
         async def counted(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                traffic.requests.labels(route, message["status"]).inc()
+            nonlocal status
+            if starts := message["type"] == "http.response.start":
+                status = message["status"]
+                traffic.requests.labels(route, status).inc()
                 traffic.seconds.labels(route).observe(time.perf_counter() - started)
-            await send(message)
+            if status != 413:
+                await send(message)
+            elif starts:  # Starlette's own reply is not in the form of our errors
+                await error_response(413, _TOO_LARGE)(scope, receive, send)
 
         traffic.in_flight += 1
         try:
-            body = self._refusal(scope, path) or await _body(receive)
-            if isinstance(body, Response):
-                await body(scope, receive, counted)
-            else:
-                await self.app(scope, _replayed(body, receive), counted)
+            answer = self._refusal(scope, path) or RequestBodyLimitMiddleware(self.app, MOST_BODY_BYTES)
+            await answer(scope, receive, counted)
         finally:
             traffic.in_flight -= 1
 
@@ -111,31 +116,4 @@ class Gate:
         headers = Headers(scope=scope)
         if path.startswith(("/v1", "/metrics")) and (problem := self.access.refusal(scope, headers)):
             return error_response(401, problem)
-        if self.traffic.draining:
-            return error_response(503, "The server is shutting down.")
-        stated = headers.get("content-length", "")
-        return _too_large() if stated.isdecimal() and int(stated) > MOST_BODY_BYTES else None
-
-
-async def _body(receive: Receive) -> bytes | Response:
-    body = bytearray()
-    while True:
-        message = await receive()
-        body += message.get("body", b"")
-        if len(body) > MOST_BODY_BYTES:
-            return _too_large()
-        if not message.get("more_body"):
-            return bytes(body)
-
-
-def _replayed(body: bytes, receive: Receive) -> Receive:
-    waiting: list[Message] = [{"type": "http.request", "body": body}]
-
-    async def again() -> Message:
-        return waiting.pop() if waiting else await receive()
-
-    return again
-
-
-def _too_large() -> Response:
-    return error_response(413, f"A body holds at most {MOST_BODY_BYTES:,} bytes. Send fewer texts at a time.")
+        return error_response(503, "The server is shutting down.") if self.traffic.draining else None

@@ -81,6 +81,8 @@ ALIKE = {
     "unicode-text.txt": delimited(delimiter="\t").encode("utf-16"),
     "no-bom.csv": CLEAN.encode("utf-16-le"),
     "a.csv.gz": gzip.compress(CLEAN.encode()),
+    "packed.csv": gzip.compress(CLEAN.encode()),
+    "unpacked.csv.gz": CLEAN,
     "a.jsonl.bz2": bz2.compress(LINES.encode()),
     "a.jsonl.zst": pa.compress(LINES.encode(), "zstd", asbytes=True),
     "powershell.jsonl": LINES.replace("\n", "\r\n\r\n").encode("utf-16"),
@@ -104,6 +106,10 @@ def test_an_ordinary_file_reads_as_a_clean_one(name):
         ("この本はとても面白いので、友達みんなに勧めたいと思います", "cp932"),
         ("这本书非常好看，我想把它推荐给我所有的朋友们", "gb18030"),
         ("Zażółć gęślą jaźń, powiedziała mała dziewczynka", "cp1250"),
+        ("Příliš drahé, a zboží navíc přišlo poškozené", "cp1250"),
+        ("Çanta çok şık görünüyor ama sapı ilk gün yırtıldığı için üzgünüm", "cp1254"),
+        ("Perché è così caro?", "cp1252"),
+        ("A naïve résumé, for 5€", "cp1252"),
     ],
 )
 def test_other_encodings_are_found(text, encoding):
@@ -119,6 +125,11 @@ def test_a_file_of_many_megabytes_with_line_breaks_and_a_late_accent(name):
     content = delimited([["text", "label"], *(row.values() for row in rows)])
     content = (json.dumps(rows, ensure_ascii=False) if name.endswith("json") else content).encode("cp1252")
     assert read(saved(name, gzip.compress(content, 1) if name.endswith("gz") else content)) == rows
+
+
+def test_one_damaged_line_among_the_first_does_not_change_the_encoding():
+    saved("a.csv", CLEAN.encode().replace("Café".encode(), b"Caf\xe9", 1))
+    assert "line 3: this is not utf-8" in refusal("inspect", "a.csv")
 
 
 def test_without_a_header_columns_are_told_by_content_or_by_number():
@@ -221,7 +232,7 @@ def test_labels_that_differ_only_in_form_are_one():
             "a.csv",
             "--no-header",
         ),
-        ({"a.csv": "text\n" + "Да\n"}, "a.csv", "--encoding"),
+        ({"a.csv": b"PK\x03\x04\x14\0\0\0\x08\0\x9c\x01" * 9}, "a.csv", "not a text file"),
         ({"d/train.csv": CLEAN, "d/test.csv": CLEAN}, "d", "--split"),
         ({"d/a.txt": "one\ntwo\n", "d/b.txt": "three\n"}, "d", "--format documents"),
         ({"a.dat": CLEAN}, "a.dat", "--format"),
@@ -232,7 +243,7 @@ def test_labels_that_differ_only_in_form_are_one():
 )
 def test_an_unclear_input_names_what_settles_it(files, source, option):
     for name, content in files.items():
-        saved(name, content.encode("cp1251") if option == "--encoding" else content)
+        saved(name, content)
     assert option in refusal("inspect", source)
 
 

@@ -1,11 +1,11 @@
 """What a file format tells the reader: its columns, and the pieces that can be read on their own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import pyarrow as pa
 
@@ -19,7 +19,7 @@ MOST_CHUNK_ROWS = 8192
 
 @dataclass(frozen=True)
 class Piece:
-    """Consecutive chunks that one task reads."""
+    """Consecutive chunks that one task reads. Its repr is part of an input's fingerprint."""
 
     start: Any  # a byte offset, a row group, a row, or the names of files
     chunk_rows: tuple[int, ...]
@@ -92,26 +92,32 @@ class TableFile(ABC):
         """A table for each chunk, with the columns of `schema`."""
 
 
-class Cursor(Protocol):
-    offset: int  # how far the records reach that were given so far
+@dataclass
+class Cursor:
+    offset: int = 0  # how far the records reach that were given so far
 
 
 class RecordFile(TableFile):
     """A file that is parsed record by record. One that can't be entered in the middle is one piece."""
 
-    @property
-    def seekable(self) -> bool:
-        return False
+    seekable = False
+    names: Sequence[str]
 
-    @abstractmethod
-    def cursor(self, start: int) -> Cursor: ...
+    def cursor(self, start: Any) -> Any:
+        return Cursor()
+
+    def piece(self, start: int, records: list[Any]) -> Piece:
+        return Piece(start, (len(records),))
 
     @abstractmethod
     def records(self, cursor: Any) -> Iterator[Any]:
         """Each record, or a `BadRow` in its place."""
 
-    @abstractmethod
-    def table(self, records: list[Any], schema: pa.Schema) -> pa.Table: ...
+    def table(self, records: list[Any], schema: pa.Schema) -> pa.Table:
+        """From records that are sequences of strings, in the order of `names`."""
+        places = {name: place for place, name in enumerate(self.names)}
+        columns = [[record[place] for record in records] for place in map(places.get, schema.names)]
+        return pa.table(columns, schema=schema)
 
     def learn(self, records: list[Any]) -> None:
         """The survey shows each chunk's records here."""
@@ -123,7 +129,7 @@ class RecordFile(TableFile):
 
         def end_chunk() -> None:
             self.learn(chunk)
-            found.pieces.append(Piece(start, (len(chunk),)))
+            found.pieces.append(self.piece(start, chunk))
             survey.progress.advance(len(chunk))
 
         for record in self.records(cursor):
@@ -154,9 +160,3 @@ def overlong(values: Iterable[object]) -> str | None:
     """What is wrong, if a text is past the limit."""
     longest = max((len(value) for value in values if isinstance(value, str)), default=0)
     return too_long(longest) if longest > MOST_CHARACTERS else None
-
-
-def string_table(records: list[Any], names: list[str], schema: pa.Schema) -> pa.Table:
-    """From records that are sequences of strings, in the order of `names`."""
-    places = [names.index(name) for name in schema.names]
-    return pa.table([[record[place] for record in records] for place in places], schema=schema)

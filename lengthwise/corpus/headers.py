@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import pyarrow as pa
 
 from lengthwise.core.columns import is_usual_name, listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import MOST_CHARACTERS, ReadSettings, too_long
+from lengthwise.corpus.table_file import RecordFile, Survey, Surveyed
 
 Cells = list[str]
 
@@ -40,11 +41,11 @@ def _has_names(row: Cells) -> bool:
 
 
 @dataclass
-class Grid:
+class Layout:
     names: list[str]
     header: Cells | None
     rows_before: int  # title rows and the header
-    unnamed: set[int] = field(default_factory=set)  # columns with neither a name nor, so far, a value
+    unnamed: set[int]  # columns with neither a name nor, so far, a value
 
     @classmethod
     def find(cls, rows: list[Cells], settings: ReadSettings, where: object) -> Self:
@@ -89,14 +90,19 @@ class Grid:
             return cells[:width] + [""] * (width - len(cells))
         return f"{len(cells)} cells, but {'the header has' if self.header else 'other rows have'} {width}."
 
+
+class CellFile(RecordFile):
+    layout: Layout
+
+    def survey(self, survey: Survey) -> Surveyed:
+        self.names = self.layout.names
+        found = super().survey(survey)
+        kept = [name for at, name in enumerate(self.names) if at not in self.layout.unnamed]
+        self.schema = pa.schema((name, pa.string()) for name in kept)
+        return found
+
     def learn(self, records: list[Cells]) -> None:
-        self.unnamed = {at for at in self.unnamed if not any(record[at].strip() for record in records)}
-
-    def schema(self) -> pa.Schema:
-        return pa.schema((name, pa.string()) for at, name in enumerate(self.names) if at not in self.unnamed)
-
-    def decisions(self) -> dict[str, Any]:
-        return {"header": self.header is not None}
+        self.layout.unnamed = {at for at in self.layout.unnamed if not any(r[at].strip() for r in records)}
 
 
 def _title_rows(rows: list[Cells]) -> int:

@@ -1,72 +1,76 @@
-"""A text file's characters, through any compression and encoding."""
+"""A text file's lines, through any compression and encoding."""
 
+import codecs
 import io
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, Self, TextIO
+from typing import Any, BinaryIO, TextIO
 
+import chardet
 import pyarrow as pa
 
 from lengthwise.core.errors import UsageError, first_line
 from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
-from lengthwise.corpus.encodings import UTF8, encoding_of, wide_or_marked
-from lengthwise.corpus.pieces import BadRow, RecordFile, Survey, Surveyed
+from lengthwise.corpus.table_file import BadRow, RecordFile
 
+UTF8 = "utf-8"
 LONGEST_RECORD = 32 * MOST_CHARACTERS
 
-_COMPRESSIONS = {
-    b"\x1f\x8b": "gzip",
-    b"\x28\xb5\x2f\xfd": "zstd",
-    **{b"BZh%d1AY" % n: "bz2" for n in range(10)},
-}
-_HEAD_BYTES, _EVIDENCE_LINES, _SAMPLE_LINES = 2**20, 2000, 1000
+_COMPRESSIONS = {"application/gzip": "gzip", "application/x-bzip2": "bz2", "application/zstd": "zstd"}
+_ENCODINGS = [
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1", "mac-roman", "koi8-r", "cp874", "cp932"),
+    *("cp949", "euc_jp", "gb18030", "big5", *(f"cp{number}" for number in range(1250, 1258))),
+]
+# A few accents fit many code pages about equally, and these are the commonest.
+_HEAD_START = dict.fromkeys(("Windows-1252", "ISO-8859-1", "MacRoman"), 0.03)
+_AS_LATIN = {0xDC00 + byte: byte for byte in range(128, 256)}
+_BLOCK_BYTES, _SAMPLE_LINES = 2**20, 1000
 
 
-class NotUtf8(Exception):
-    """The head of the file was ASCII, and a later line is not UTF-8."""
+def encoding_of(data: bytes) -> str | None:
+    """None if it is no text. UTF-8 with some damaged lines is UTF-8, so that those can be named."""
+    if not _is_wide(data):
+        lines = [line for line in data.splitlines() if not line.isascii()][:2000]
+        if sum(line.decode(UTF8, "ignore").encode() == line for line in lines) >= 0.3 * len(lines):
+            return UTF8
+        data = b"\n".join(lines)
+    guesses = chardet.detect_all(data, ignore_threshold=True, include_encodings=_ENCODINGS)
+    name = max(guesses, key=lambda g: g["confidence"] + _HEAD_START.get(g["encoding"] or "", 0))["encoding"]
+    return name and codecs.lookup("cp1252" if name == "ISO-8859-1" else name).name
 
 
-@dataclass(frozen=True)
+def _is_wide(data: bytes) -> bool:
+    return data[:2] in (codecs.BOM_LE, codecs.BOM_BE) or data[:1024].count(0) > min(32, len(data) / 4)
+
+
 class TextSource:
-    path: Path
-    compression: str | None
-    encoding: str = UTF8
-    assumed: bool = False
+    """A file counts as UTF-8 while it is ASCII, so that reading its first rows never takes all of it."""
 
-    @classmethod
-    def open(cls, path: Path, encoding: str | None) -> Self:
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.path, self.encoding, self.settled = path, encoding or UTF8, encoding is not None
         with path.open("rb") as file:
-            start = file.read(8)
-        source = cls(
-            path, next((name for mark, name in _COMPRESSIONS.items() if start.startswith(mark)), None)
-        )
-        with source.binary() as file:
-            head = file.read(_HEAD_BYTES)
-        if known := encoding or wide_or_marked(head):
-            return replace(source, encoding=known)
-        if head.startswith((b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")) or head[:1024].count(0) > 32:
-            raise UsageError(f"{path} is not a text file. Unpack it, or say what it is with --format.")
-        whole = head if len(head) < _HEAD_BYTES else head.rstrip(bytes(range(128, 256)))
-        evidence = [line for line in whole.splitlines() if not line.isascii()]
-        return source._judged(evidence) if evidence else replace(source, assumed=True)
-
-    def judged_whole(self) -> Self:
+            self.compression = _COMPRESSIONS.get(chardet.detect(file.read(64))["mime_type"] or "")
         with self.binary() as file:
-            return self._judged(list(islice((line for line in file if not line.isascii()), _EVIDENCE_LINES)))
+            if not (head := file.read(_BLOCK_BYTES)).isascii() or _is_wide(head):
+                self.settle()
 
-    def _judged(self, evidence: list[bytes]) -> Self:
-        if (encoding := encoding_of(evidence[:_EVIDENCE_LINES])) is None:
-            raise UsageError(
-                f"{self.path} is not UTF-8, and too little of it shows what it is. "
-                "Say it with --encoding, such as --encoding cp1252."
-            )
-        return replace(self, encoding=encoding, assumed=False)
+    def settle(self) -> str:
+        """Its encoding, by the first block that is not ASCII."""
+        if not self.settled:
+            with self.binary() as file:
+                blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES), b"")
+                found = encoding_of(next((b for b in blocks if not b.isascii() or _is_wide(b)), b""))
+            if found is None:
+                raise UsageError(
+                    f"{self.path} is not a text file. Unpack it, or say what it is with --format."
+                )
+            self.encoding, self.settled = found, True
+        return self.encoding
 
     @property
     def is_wide(self) -> bool:
@@ -79,7 +83,7 @@ class TextSource:
                 yield file
                 return
             try:
-                yield io.BufferedReader(pa.CompressedInputStream(pa.PythonFile(file, "r"), self.compression))
+                yield io.BufferedReader(pa.input_stream(file, self.compression))
             except (OSError, pa.ArrowInvalid) as error:
                 raise UsageError(f"{self.path} is damaged: {first_line(error)}. Copy it again.") from None
 
@@ -91,15 +95,13 @@ class TextSource:
             try:
                 yield io.TextIOWrapper(file, encoding, newline="")
             except UnicodeError:
-                if self.assumed:
-                    raise NotUtf8 from None
                 raise UsageError(f"{self.path} is not {self.encoding} throughout. Give --encoding.") from None
 
     def sample(self) -> list[str]:
-        lines, found = Lines(replace(self, assumed=False)), []
+        lines, found = Lines(self), []
         for line in islice(lines, _SAMPLE_LINES):
-            found.append(line)
-            if lines.offset > _HEAD_BYTES and len(found) > 1:
+            found.append(line[: LONGEST_RECORD // 4])
+            if lines.offset > _BLOCK_BYTES and len(found) > 1:
                 break
         return found
 
@@ -115,7 +117,7 @@ class Lines:
     def __init__(self, source: TextSource, offset: int = 0) -> None:
         self.source, self.offset, self.number = source, offset, 0
         self.held: list[str] = []  # the lines of the record that is being parsed, not yet decoded
-        self.undecodable = False
+        self.problem: str | None = None  # with decoding them
         self._again: deque[str] = deque()
         self._unread = self._raw_lines()
 
@@ -136,67 +138,43 @@ class Lines:
             yield from iter(partial(file.readline, LONGEST_RECORD), "")
 
     def _decoded(self, raw: str) -> str:
-        source = self.source
-        if not source.is_wide:
+        if not self.source.is_wide:
+            data, encoding = raw.encode("latin-1"), self.source.settle()
             try:
-                raw = raw.encode("latin-1").decode(source.encoding)
+                raw = data.decode(encoding)
             except UnicodeDecodeError:
-                if source.assumed:
-                    raise NotUtf8 from None
-                # Windows itself reads the five bytes that cp1252 lacks as control characters.
-                self.undecodable |= source.encoding != "cp1252"
-                raw = "".join(_lenient(byte, source.encoding) for byte in raw)
+                raw = data.decode(encoding, "surrogateescape").translate(_AS_LATIN)
+                if encoding != "cp1252":  # Windows itself reads the five bytes that it lacks as controls
+                    self.problem = f"this is not {encoding}, unlike the rest. Mend it, or give --encoding."
         return raw.removeprefix("\ufeff")  # files that were joined have a mark at each seam
 
     def begin_record(self) -> None:
-        self.held, self.undecodable = [], False
+        self.held, self.problem = [], None
 
     def bad(self, problem: str) -> BadRow:
-        content = "".join(map(self._decoded, self.held))
+        content = "".join(raw if raw.isascii() else self._decoded(raw) for raw in self.held)
         return BadRow(str(self.source.path), self.number - len(self.held) + 1, problem, content)
-
-    def encoding_problem(self) -> str:
-        return (
-            f"this is not {self.source.encoding}, unlike the rest of the file. Mend it, or give --encoding."
-        )
 
     def keep_first_line(self) -> None:
         """The record's other lines will be read again."""
-        for raw in reversed(self.held[1:]):
-            self._again.appendleft(raw)
-            self.offset -= len(raw)
-            self.number -= 1
+        self._again.extendleft(reversed(self.held[1:]))
+        self.offset -= sum(map(len, self.held[1:]))
+        self.number -= len(self.held) - 1
         del self.held[1:]
-
-
-def _lenient(byte: str, encoding: str) -> str:
-    return byte.encode("latin-1").decode(encoding, "ignore") or byte
 
 
 class TextFile(RecordFile):
     def __init__(self, source: TextSource) -> None:
         super().__init__(source.path)
         self.source = source
-
-    @property
-    def seekable(self) -> bool:
-        return self.source.compression is None and not self.source.is_wide
+        self.seekable = source.compression is None and not source.is_wide
 
     def cursor(self, start: int) -> Any:
         return Lines(self.source, start)
 
     def decisions(self) -> dict[str, Any]:
-        return super().decisions() | {
-            "compression": self.source.compression,
-            "encoding": self.source.encoding,
-        }
-
-    def survey(self, survey: Survey) -> Surveyed:
-        try:
-            return super().survey(survey)
-        except NotUtf8:
-            self.source = self.source.judged_whole()
-            return super().survey(survey)
+        source = self.source
+        return super().decisions() | {"compression": source.compression, "encoding": source.encoding}
 
 
 class LineFile(TextFile):
@@ -209,6 +187,6 @@ class LineFile(TextFile):
     def records(self, lines: Lines) -> Iterator[Any]:
         for line in lines:
             if line.strip(" \t\r\n\x1a"):
-                record = lines.encoding_problem() if lines.undecodable else self.parse(line)
+                record = lines.problem or self.parse(line)
                 yield lines.bad(record) if type(record) is str else record
             lines.begin_record()
