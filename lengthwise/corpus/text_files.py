@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from lengthwise.corpus.table_file import BadRow, RecordFile
 UTF8 = "utf-8"
 LONGEST_RECORD = 32 * MOST_CHARACTERS
 
-_COMPRESSIONS = {"application/gzip": "gzip", "application/x-bzip2": "bz2", "application/zstd": "zstd"}
+_COMPRESSIONS = {"gzip": rb"\x1f\x8b", "zstd": rb"\x28\xb5\x2f\xfd", "bz2": rb"BZh\d(1AY|\x17rE)"}
 _ENCODINGS = [
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1", "mac-roman", "koi8-r", "cp874", "cp932"),
     *("cp949", "euc_jp", "gb18030", "big5", *(f"cp{number}" for number in range(1250, 1258))),
@@ -54,7 +55,8 @@ class TextSource:
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.path, self.encoding, self.settled = path, encoding or UTF8, encoding is not None
         with path.open("rb") as file:
-            self.compression = _COMPRESSIONS.get(chardet.detect(file.read(64))["mime_type"] or "")
+            start = file.read(8)
+        self.compression = next((name for name, mark in _COMPRESSIONS.items() if re.match(mark, start)), None)
         with self.binary() as file:
             if not (head := file.read(_BLOCK_BYTES)).isascii() or _is_wide(head):
                 self.settle()

@@ -127,6 +127,12 @@ def test_a_file_of_many_megabytes_with_line_breaks_and_a_late_accent(name):
     assert read(saved(name, gzip.compress(content, 1) if name.endswith("gz") else content)) == rows
 
 
+def test_a_packed_file_whose_first_bytes_could_pass_for_utf16():
+    parts = b'{"text":{"0":"', b"a" * 900_000 + b'"}}'
+    saved("a.json.gz", b"".join(gzip.compress(part, 6, mtime=0x6B2F8ECD) for part in parts))
+    assert Corpus.open("a.json.gz").rows == 1
+
+
 def test_one_damaged_line_among_the_first_does_not_change_the_encoding():
     saved("a.csv", CLEAN.encode().replace("Café".encode(), b"Caf\xe9", 1))
     assert "line 3: this is not utf-8" in refusal("inspect", "a.csv")
