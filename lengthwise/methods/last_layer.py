@@ -1,4 +1,7 @@
-"""Sparing a model's last layer the tokens that its head never reads. Logits and gradients stay the same."""
+"""Sparing a model's last layer the tokens that its head never reads. Logits and gradients stay the same.
+
+transformers has no interface for this, so it rests on how BERT's layers are built. See `pyproject.toml`.
+"""
 
 from contextlib import AbstractContextManager
 from functools import partial

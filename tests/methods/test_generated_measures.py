@@ -37,7 +37,7 @@ def test_bertscore_is_the_papers_formula(tiny_model, family):
         assert scores == pytest.approx(
             [precision, recall, 2 * precision * recall / (precision + recall)], abs=1e-5
         )
-    assert not found[2:].any()
+    assert not found[2:].any() and scorer.score([""], ["words"]).tolist() == [[0, 0, 0]]
     assert scorer.truncated(["a " * 510, "a " * 511]).tolist() == [False, True]
 
 

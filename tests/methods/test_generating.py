@@ -55,6 +55,11 @@ def test_an_example_is_label_keywords_and_text_with_the_loss_on_the_text(
     )
 
 
+def test_gelu_runs_as_one_kernel(generator, reference):
+    assert reference.config.activation_function == "gelu_new"
+    assert generator.model.config.activation_function == "gelu_pytorch_tanh"
+
+
 def test_a_share_of_the_labels_is_blank_and_a_cut_text_has_no_end(prompter):
     rows = [("sport", ["goal"], f"text {n} " * 40) for n in range(400)]
     ids = prompter.examples(rows, seed=0, blank_share=0.15, max_length=32).ids.reshape(400, 32)

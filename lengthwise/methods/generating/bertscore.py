@@ -48,24 +48,28 @@ class BertScorer:
         self.model.to(device).eval()
         spaced = {"add_prefix_space": True} if self.model.config.model_type in ("roberta", "gpt2") else {}
         self.tokenizer = from_pretrained("AutoTokenizer", chosen.model, model_max_length=self.limit, **spaced)
-        # bert-score passes a blank text to this method, which transformers 5 lacks. It then scores 0.
-        self.tokenizer.build_inputs_with_special_tokens = lambda _: self.tokenizer.encode("")
         self.weights = defaultdict(lambda: 1.0, dict.fromkeys(self.tokenizer.encode(""), 0.0))
 
     def score(self, candidates: Sequence[str], references: Sequence[str]) -> NDArray[np.float32]:
         """Precision, recall and F1 for each pair. A text that recurs is embedded once."""
         from bert_score.utils import bert_cos_score_idf
 
-        scores = bert_cos_score_idf(
+        scores = np.zeros((len(candidates), 3), np.float32)
+        # bert-score means to give a blank text 0, but under transformers 5 it fails on one.
+        rows = [row for row, text in enumerate(candidates) if text.strip() and references[row].strip()]
+        if not rows:
+            return scores
+        found = bert_cos_score_idf(
             self.model,
-            list(references),
-            list(candidates),
+            [references[row] for row in rows],
+            [candidates[row] for row in rows],
             self.tokenizer,
             self.weights,
             batch_size=_CPU_TEXTS if self.device.type == "cpu" else _GPU_TEXTS,
             device=self.device,
         )
-        return scores.nan_to_num().numpy()
+        scores[rows] = found.nan_to_num().numpy()
+        return scores
 
     def truncated(self, texts: Sequence[str]) -> NDArray[np.bool_]:
         encoded = self.tokenizer([text.strip() for text in texts], truncation=True, max_length=self.limit + 1)

@@ -3,15 +3,15 @@
 from typing import Any
 
 from torch import Tensor
-from transformers.cache_utils import DynamicCache, DynamicLayer
+from transformers import Cache, DynamicCache, DynamicLayer
 
 _SPARE_TOKENS = 32
 
 
-def roomy_cache(config: Any) -> DynamicCache:
-    cache = DynamicCache(config=config)
-    cache.layers = [_RoomyLayer() if type(layer) is DynamicLayer else layer for layer in cache.layers]
-    return cache
+def roomy_cache(config: Any) -> Cache:
+    """Layers of other kinds, such as sliding windows, stay as transformers makes them."""
+    usual = DynamicCache(config=config).layers
+    return Cache(layers=[_RoomyLayer() if type(layer) is DynamicLayer else layer for layer in usual])
 
 
 class _RoomyLayer(DynamicLayer):

@@ -10,20 +10,15 @@ from torch import Tensor
 
 from lengthwise.methods.learning.examples import Examples
 from lengthwise.methods.learning.learner import Learner
-from lengthwise.methods.model_files import from_pretrained
+from lengthwise.methods.model_files import from_pretrained, read_config
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints
 
 
 def load_language_model(name: str, dtype: torch.dtype = torch.float32) -> Any:
-    from transformers.activations import NewGELUActivation
-
-    model = from_pretrained("AutoModelForCausalLM", name, dtype=dtype)
-    for module in list(model.modules()):
-        for part, child in module.named_children():
-            if isinstance(child, NewGELUActivation):  # the same function in one kernel, not eight
-                setattr(module, part, torch.nn.GELU("tanh"))
-    return model
+    # The same function in one kernel, not eight.
+    fused = {setting: "gelu_pytorch_tanh" for setting, own in read_config(name).items() if own == "gelu_new"}
+    return from_pretrained("AutoModelForCausalLM", name, dtype=dtype, **fused)
 
 
 class LanguageModel(Learner):
@@ -41,10 +36,9 @@ class LanguageModel(Learner):
             torch.from_numpy(types[:, 1:] > 0).to(self.device),
         )
         # The vocabulary head is up to half of the work, and prompts and padding don't need it.
-        head = self.model.get_output_embeddings()
-        with self.precision(), head.register_forward_pre_hook(lambda _, hidden: hidden[0][learnt]):
-            # Padding comes last, where causal attention never looks, so there is no mask.
-            logits = module(input_ids=inputs[:, :-1], use_cache=False).logits
+        # Padding comes last, where causal attention never looks, so there is no mask.
+        with self.precision():
+            logits = module(input_ids=inputs[:, :-1], use_cache=False, logits_to_keep=learnt).logits
         return torch.nn.functional.cross_entropy(logits.float(), inputs[:, 1:][learnt], reduction="sum")
 
     @torch.no_grad()
