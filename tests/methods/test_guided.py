@@ -21,15 +21,20 @@ def weights(guided, folder, text):
     return guided.score([text])[0].scores / Shortener(model=folder).score([text])[0].scores
 
 
-def test_a_weight_is_the_log_odds_in_the_other_folds(tiny_model):
-    rows = [{"text": f"{'good' if n % 8 < 5 else 'bad'} film {n}", "label": n % 2} for n in range(400)]
-    others = [
-        row for row in rows if stable_hash("fold", row["text"]) % 10 != stable_hash("fold", "good") % 10
-    ]
-    shares = [np.mean(["good" in row["text"] for row in others if row["label"] == label]) for label in (0, 1)]
-    smoothing = 15 / (len(others) / 2)
-    expected = abs(np.log((shares[0] + smoothing) / (shares[1] + smoothing))) + 0.01
-    assert weights(fitted(tiny_model(), rows), tiny_model(), "good") == pytest.approx([expected], rel=1e-4)
+def test_a_weight_is_the_log_of_the_highest_share_over_the_lowest_in_the_other_folds(tiny_model):
+    rows = topic_rows(300, labels=("cooking", "cooking", "cooking", "sport", "sport", "weather"))
+    guided, texts = fitted(tiny_model(), rows), [row["text"] for row in rows]
+    labels = np.array([row["label"] for row in rows])
+    words = CountVectorizer(binary=True).fit(texts)
+    holding = words.transform(texts).toarray()
+    folds = np.array([stable_hash("fold", text) % 10 for text in texts])
+    assert len(set(folds[:40])) == 10
+    for text, fold in zip(texts[:40], folds, strict=False):
+        others = [holding[(labels == label) & (folds != fold)] for label in TOPICS]
+        shares = np.array([own.mean(axis=0) for own in others]) + 15 / np.mean(list(map(len, others)))
+        expected = np.log(shares.max(axis=0) / shares.min(axis=0)) + 0.01
+        own = [words.vocabulary_[word] for word in text.split()]
+        assert weights(guided, tiny_model(), text) == pytest.approx(expected[own], rel=1e-4)
 
 
 def test_it_keeps_the_words_that_separate_three_classes(tiny_model):
