@@ -1,0 +1,120 @@
+"""What lengthwise offers to other programs, as plain data. Run on the release, it writes `surface.json`.
+
+PYTHONPATH=RELEASE:tests python tests/released/surface.py
+"""
+
+import inspect
+import json
+import typing
+from importlib import import_module
+from pathlib import Path
+
+LISTING = Path(__file__).with_name("surface.json")
+MODULES = ("lengthwise", "lengthwise.pipelines", "lengthwise.serve")
+REQUIRED, UNSTATED = "required", "optional"
+
+
+def commands(command=None, name="lengthwise"):
+    """Each command's arguments in order, and its flags by every spelling."""
+    from typer.main import get_command
+
+    from lengthwise.cli import app
+
+    command = command or get_command(app)
+    arguments, flags = [], {}
+    for own in command.params:
+        traits = ["required"] * own.required + ["repeatable"] * (own.multiple or own.nargs == -1)
+        if own.param_type_name == "argument":
+            arguments.append(traits)
+        else:
+            traits += ["switch" if own.is_flag else "value"] + [f"${own.envvar}"] * bool(own.envvar)
+            flags |= dict.fromkeys(own.opts + own.secondary_opts, traits)
+    found = {name: {"arguments": arguments, "flags": flags}}
+    for word, below in getattr(command, "commands", {}).items():
+        found |= commands(below, f"{name} {word}")
+    return found
+
+
+def named(name):
+    module, _, rest = name.partition(":")
+    found = import_module(module)
+    for part in rest.split("."):
+        found = getattr(found, part)
+    return found
+
+
+def signature(function):
+    """The names that can be given by position, and every keyword's default."""
+    positional, keywords = [], {}
+    for name, own in inspect.signature(function).parameters.items():
+        if own.kind is own.VAR_KEYWORD and typing.get_origin(own.annotation) is typing.Unpack:
+            keywords |= dict.fromkeys(typing.get_type_hints(typing.get_args(own.annotation)[0]), UNSTATED)
+        elif own.kind in (own.POSITIONAL_OR_KEYWORD, own.KEYWORD_ONLY) and name != "self":
+            positional += [name] * (own.kind is own.POSITIONAL_OR_KEYWORD)
+            keywords[name] = REQUIRED if own.default is own.empty else json.dumps(own.default, default=repr)
+    return {"positional": positional, "keywords": keywords}
+
+
+def routes(openapi):
+    """Each route's request and response fields, such as `results[].text`. A required one ends in `!`."""
+
+    def fields(schema, path):
+        if "$ref" in schema:
+            schema = openapi["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
+        for choice in schema.get("anyOf", []):
+            yield from fields(choice, path)
+        if "items" in schema:
+            yield from fields(schema["items"], f"{path}[]")
+        for name, own in schema.get("properties", {}).items():
+            yield f"{path}.{name}".lstrip(".") + "!" * (name in schema.get("required", []))
+            yield from fields(own, f"{path}.{name}")
+
+    def body(part):
+        return list(fields(part["content"]["application/json"]["schema"], "")) if part else []
+
+    return {
+        f"{method.upper()} {path}": {
+            "request": body(route.get("requestBody")),
+            **{status: body(response) for status, response in route["responses"].items()},
+        }
+        for path, methods in openapi["paths"].items()
+        for method, route in methods.items()
+    }
+
+
+def released():
+    from unittest.mock import Mock
+
+    from released.stored import ANSWERS, key_paths
+
+    from lengthwise.core.serve_settings import ServeSettings
+    from lengthwise.serve.gate import Access
+    from lengthwise.serve.routes import build_api
+
+    names = {module: import_module(module).__all__ for module in MODULES}
+    called = [f"{module}:{name}" for module, own in names.items() for name in own]
+    called += [
+        f"lengthwise:Shortener.{name}" for name in vars(named("lengthwise:Shortener")) if name[0] != "_"
+    ]
+    called = [name for name in called if callable(named(name)) and not name.endswith("Error")]
+    results = json.loads(ANSWERS.read_text())["results"]
+    return {
+        "commands": commands(),
+        "names": names,
+        "signatures": {name: signature(named(name)) for name in called},
+        "json": {name: sorted(key_paths(result)) for name, result in results.items()}
+        | {"serve": ["application", "deployments", "url"], "submit": ["dashboard", "exit_status", "job_id"]},
+        "build_args": list(ServeSettings.model_fields),
+        "routes": routes(build_api(Mock(), Access.of(None, False)).openapi()),
+        "pages": ["/", "/docs", "/metrics", "/openapi.json"],
+    }
+
+
+if __name__ == "__main__":
+    sections = [
+        f' "{title}": {{\n' + ",\n".join(f'  "{k}": {json.dumps(v)}' for k, v in part.items()) + "\n }"
+        if isinstance(part, dict)
+        else f' "{title}": {json.dumps(part)}'
+        for title, part in released().items()
+    ]
+    LISTING.write_text("{\n" + ",\n".join(sections) + "\n}\n")
