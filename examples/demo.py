@@ -26,6 +26,7 @@ def main() -> None:
         csv.writer(file).writerows([("text", "label"), *((row["text"], row["label"]) for row in reviews)])
 
     command = ["lengthwise", "shorten", str(SOURCE), "-o", str(SHORT), "--keep", "0.3", "--overwrite"]
+    command += ["--engine", "ray"]  # so few rows would otherwise stay in one process
     print("$", *command, flush=True)
     if status := subprocess.run([sys.executable, "-m", *command]).returncode:
         sys.exit(status)

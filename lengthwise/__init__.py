@@ -7,24 +7,69 @@ from lengthwise.core.errors import LengthwiseError, UsageError
 
 if TYPE_CHECKING:
     from lengthwise import pipelines
+    from lengthwise.classifier import Classifier
+    from lengthwise.engines.ray.start import connect
+    from lengthwise.functions import (
+        audit,
+        compare_layers,
+        compare_remedies,
+        compare_shortening,
+        evaluate,
+        evaluate_generated,
+        generate,
+        inspect,
+        predict,
+        rebalance,
+        shorten,
+        skew,
+        train,
+        train_generator,
+    )
     from lengthwise.methods.results import Shortened, TokenScores
     from lengthwise.methods.shortener import Shortener
-    from lengthwise.runtime.start import connect
 
-__all__ = ["LengthwiseError", "Shortened", "Shortener", "TokenScores", "UsageError", "connect", "pipelines"]
+__all__ = [
+    "Classifier",
+    "LengthwiseError",
+    "Shortened",
+    "Shortener",
+    "TokenScores",
+    "UsageError",
+    "audit",
+    "compare_layers",
+    "compare_remedies",
+    "compare_shortening",
+    "connect",
+    "evaluate",
+    "evaluate_generated",
+    "generate",
+    "inspect",
+    "pipelines",
+    "predict",
+    "rebalance",
+    "shorten",
+    "skew",
+    "train",
+    "train_generator",
+]
 
 # Loaded on first use, so that importing the package and `--help` pay for neither torch nor Ray.
 _HOMES = {
-    "Shortened": "lengthwise.methods.results",
-    "Shortener": "lengthwise.methods.shortener",
-    "TokenScores": "lengthwise.methods.results",
-    "connect": "lengthwise.runtime.start",
+    "Classifier": "classifier",
+    "Shortened": "methods.results",
+    "Shortener": "methods.shortener",
+    "TokenScores": "methods.results",
+    "connect": "engines.ray.start",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name == "pipelines":
         return import_module("lengthwise.pipelines")
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
+    if name in __all__:
+        return getattr(import_module(f"lengthwise.{_HOMES.get(name, 'functions')}"), name)
     raise AttributeError(f"module 'lengthwise' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

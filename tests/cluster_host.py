@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from lengthwise.runtime.start import _GUARDS, _home_with_bootstrap_file
+from lengthwise.engines.ray.start import _GUARDS, _home_with_bootstrap_file
 
 os.environ.update(_GUARDS, RAY_ENABLE_AUTO_CONNECT="0", RAY_health_check_failure_threshold="3")
 

@@ -46,7 +46,7 @@ def reviews():
 @pytest.fixture(scope="session")
 def cluster():
     """One embedded Ray for all the tests that need one."""
-    from lengthwise.runtime.start import connect, disconnect
+    from lengthwise.engines.ray.start import connect, disconnect
 
     connect(cpus=2)
     yield

@@ -1,7 +1,7 @@
 """Moving texts, tokens and results between Arrow tables and the methods."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +11,6 @@ from lengthwise.core.columns import Columns
 from lengthwise.core.labels import label_name
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints, Tokens, bounds_of, interleave
-
-Stage = Callable[[pa.Table], pa.Table]
 
 # Columns that pass between stages, and never reach an output.
 INTERNAL = "__lengthwise_"
@@ -76,3 +74,10 @@ def with_fields(table: pa.Table, fields: Sequence[pa.Field], values: Sequence[Se
     for field, column in zip(fields, values, strict=True):
         table = table.append_column(field, pa.array(column, field.type))
     return table
+
+
+def tallied(table: pa.Table) -> pa.Table:
+    """Each different row once, with its count as `rows`."""
+    names = table.column_names
+    counts = table.group_by(names, use_threads=False).aggregate([([], "count_all")])
+    return counts.select([*names, "count_all"]).rename_columns([*names, "rows"])

@@ -1,14 +1,15 @@
 """Rows kept on disk for a comparison, so that every variant reads them and none computes them again."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lengthwise.actors.arrow import Stage
+from lengthwise.actors import Step
 from lengthwise.core.errors import UsageError
 
 SECONDS = "seconds"
@@ -17,8 +18,12 @@ SECONDS = "seconds"
 class Timed:
     """Charges each row an even share of the time that a stage took for its batch."""
 
-    def __init__(self, build: Callable[[], Stage]) -> None:
-        self.stage = build()
+    def __init__(self, step: Step, device: str | None = None) -> None:
+        self.stage = step.built(device)
+
+    @classmethod
+    def step(cls, step: Step) -> Step:
+        return Step(partial(cls, step), step.has_model)
 
     def __call__(self, table: pa.Table) -> pa.Table:
         started = time.perf_counter()

@@ -6,26 +6,33 @@ import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
 from lengthwise.actors.encoding import stored_sequences
-from lengthwise.actors.lengths import tallied
-from lengthwise.actors.process import assigned_device
 from lengthwise.core.columns import Columns
 from lengthwise.methods.classifying.description import Description
 
-PREDICTED, CONFIDENCE = arrow.INTERNAL + "predicted", arrow.INTERNAL + "confidence"
+PREDICTED, _PROBABILITIES = arrow.INTERNAL + "predicted", arrow.INTERNAL + "probabilities"
 
 
 class Classify:
-    def __init__(self, description: Description, half: bool) -> None:
+    def __init__(self, description: Description, half: bool, device: str | None) -> None:
         from lengthwise.methods.classifying.network import Network
         from lengthwise.methods.devices import pick_device
 
-        device = pick_device(assigned_device())
-        self.network = Network.trained(description.model, description.encoder.tokenizer, device, half)
+        self.network = Network.trained(
+            description.model, description.encoder.tokenizer, pick_device(device), half
+        )
 
     def __call__(self, table: pa.Table) -> pa.Table:
         probabilities = self.network.probabilities(stored_sequences(table))
         table = arrow.without_internal(table).append_column(PREDICTED, pa.array(probabilities.argmax(axis=1)))
-        return table.append_column(CONFIDENCE, pa.array(probabilities.max(axis=1)))
+        by_row = pa.FixedSizeListArray.from_arrays(probabilities.reshape(-1), probabilities.shape[1])
+        return table.append_column(_PROBABILITIES, by_row)
+
+
+def stored_probabilities(table: pa.Table, columns: Columns) -> np.ndarray:
+    """Row by class. A row without any text has NaN."""
+    found = arrow.flat(table[_PROBABILITIES]).astype(np.float64).reshape(len(table), -1)
+    found[np.all([table[side].is_null().to_numpy() for side in columns.sides], axis=0)] = np.nan
+    return found
 
 
 def prediction_fields(description: Description, prefix: str) -> list[pa.Field]:
@@ -41,9 +48,9 @@ class NamePredictions:
         self.labels = pa.array(description.labels).cast(self.fields[0].type)
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        missing = np.all([table[side].is_null().to_numpy() for side in self.columns.sides], axis=0)
-        predictions = self.labels.take(pa.array(table[PREDICTED].to_numpy(), mask=missing))
-        scores = pa.array(table[CONFIDENCE].to_numpy().astype(np.float64).round(6), mask=missing)
+        best = stored_probabilities(table, self.columns).max(axis=1).round(6)
+        predictions = self.labels.take(pa.array(table[PREDICTED].to_numpy(), mask=np.isnan(best)))
+        scores = pa.array(best, from_pandas=True)
         table = arrow.without_internal(table)
         return table.append_column(self.fields[0], predictions).append_column(self.fields[1], scores)
 
@@ -55,4 +62,6 @@ def prediction_counts(column: str, table: pa.Table) -> dict[str, float]:
 
 def count_answers(table: pa.Table) -> pa.Table:
     """Rows for each true label, length and predicted class."""
-    return tallied(table.select(["label", "length", PREDICTED]).rename_columns({PREDICTED: "predicted"}))
+    return arrow.tallied(
+        table.select(["label", "length", PREDICTED]).rename_columns({PREDICTED: "predicted"})
+    )

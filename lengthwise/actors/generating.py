@@ -1,4 +1,4 @@
-"""The stage that writes texts from each row's keywords."""
+"""The stages of a generator: keywords, training examples made of them, and texts written from them."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,16 @@ import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors import arrow
-from lengthwise.actors.keywords import KEYWORDS
-from lengthwise.actors.process import assigned_device
-from lengthwise.core.generator_settings import Sampling
+from lengthwise.actors.encoding import with_sequences
+from lengthwise.actors.shortening import SCORES
+from lengthwise.core.columns import Columns
+from lengthwise.core.generator_settings import GeneratorSettings, Sampling
 from lengthwise.methods.generating.description import GeneratorDescription, Request
+from lengthwise.methods.generating.keywords import keywords_of, read_keywords
+from lengthwise.methods.generating.prompts import Prompter
+from lengthwise.methods.recipe import Recipe
 
+KEYWORDS = pa.field(arrow.INTERNAL + "keywords", pa.list_(pa.string()))
 NEW_TOKENS, WAS_CUT = (
     pa.field(arrow.INTERNAL + "new", pa.int64()),
     pa.field(arrow.INTERNAL + "cut", pa.bool_()),
@@ -18,7 +23,7 @@ NEW_TOKENS, WAS_CUT = (
 
 
 @dataclass(frozen=True)
-class Commission:
+class TextsToWrite:
     """What to write for each row. Without a label or a column of them, prompts show none."""
 
     description: GeneratorDescription
@@ -41,24 +46,24 @@ class Commission:
 
 
 class Generate:
-    def __init__(self, commission: Commission) -> None:
+    def __init__(self, wanted: TextsToWrite, device: str | None) -> None:
         from lengthwise.methods.devices import pick_device
         from lengthwise.methods.generating.generator import Generator
 
-        self.commission = commission
-        self.generator = Generator(commission.description, pick_device(assigned_device()), commission.half)
+        self.wanted = wanted
+        self.generator = Generator(wanted.description, pick_device(device), wanted.half)
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        order, description = self.commission, self.commission.description
-        samples = list(range(order.samples)) * len(table)
-        table = table.take(np.repeat(np.arange(len(table)), order.samples))
+        wanted, description = self.wanted, self.wanted.description
+        samples = list(range(wanted.samples)) * len(table)
+        table = table.take(np.repeat(np.arange(len(table)), wanted.samples))
         keywords = table[KEYWORDS.name].to_pylist()
-        labels = [order.label] * len(table)
-        if order.label_column is not None:
-            labels = list(map(description.known_label, arrow.read_labels(table, order.label_column)))
-        seeds = [order.sampling.seed] * len(table)
+        labels = [wanted.label] * len(table)
+        if wanted.label_column is not None:
+            labels = list(map(description.known_label, arrow.read_labels(table, wanted.label_column)))
+        seeds = [wanted.sampling.seed] * len(table)
         written = self.generator.write(
-            list(map(Request.of, labels, keywords, seeds, samples)), order.sampling
+            list(map(Request.of, labels, keywords, seeds, samples)), wanted.sampling
         )
         values: dict[str, list] = {
             "keywords": keywords,
@@ -68,10 +73,33 @@ class Generate:
             else labels,
             "generated_text": [each.text for each in written],
         }
-        added = order.added()
+        added = wanted.added()
         counts: list[list] = [[each.tokens for each in written], [each.prompt_was_cut for each in written]]
         return arrow.with_fields(
             arrow.without_internal(table),
             [*added.values(), NEW_TOKENS, WAS_CUT],
             [*(values[name] for name in added), *counts],
+        )
+
+
+def take_keywords(recipe: Recipe, columns: Columns, table: pa.Table) -> pa.Table:
+    found = keywords_of(recipe, arrow.stored_tokens(table, columns), arrow.flat(table[SCORES]))
+    return arrow.with_fields(arrow.without_internal(table), [KEYWORDS], [found])
+
+
+def read_keyword_column(column: str, table: pa.Table) -> pa.Table:
+    return arrow.with_fields(table, [KEYWORDS], [list(map(read_keywords, table[column].to_pylist()))])
+
+
+@dataclass(frozen=True)
+class ToExamples:
+    prompter: Prompter
+    settings: GeneratorSettings
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        settings, texts = self.settings, table["text"].fill_null("").to_pylist()
+        rows = list(zip(table["label"].to_pylist(), table[KEYWORDS.name].to_pylist(), texts, strict=True))
+        length = min(settings.max_length, self.prompter.tokenizer.limit)
+        return with_sequences(
+            table, self.prompter.examples(rows, settings.seed, settings.blank_labels, length)
         )

@@ -1,17 +1,15 @@
 """The stages that measure generated text. Each gives sums or hashes, which add up on the driver."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import ray
 
 from lengthwise.actors import arrow
 from lengthwise.actors.classifying import PREDICTED
-from lengthwise.actors.lengths import tallied
-from lengthwise.actors.process import assigned_device
 from lengthwise.core.hashing import stable_hash
 from lengthwise.methods.generating import wording
 from lengthwise.methods.generating.bertscore import BertScoreModel, BertScorer
@@ -98,24 +96,24 @@ def measure_wording(table: pa.Table) -> pa.Table:
     return _summary(sums, hashes)
 
 
-def find_runs(column: str, wanted: ray.ObjectRef, table: pa.Table) -> pa.Table:
+def find_runs(column: str, wanted: Callable[[], wording.Hashes], table: pa.Table) -> pa.Table:
     """Which of the wanted runs of words these training texts hold."""
-    known = ray.get(wanted)
+    known = wanted()
     own = (wording.runs(wording.words_of(text), wording.COPY_WORDS) for text in table[column].to_pylist())
     return _summary(Counter(rows=len(table)), {"runs": [runs[wording.among(runs, known)] for runs in own]})
 
 
-def count_copies(found: ray.ObjectRef, table: pa.Table) -> pa.Table:
-    known = ray.get(found)
+def count_copies(found: Callable[[], wording.Hashes], table: pa.Table) -> pa.Table:
+    known = found()
     copied = [wording.copied_words(wording.words_of(text), known) for text in table["generated"].to_pylist()]
     return _summary(Counter(rows=len(table), copied=sum(copied), copying=sum(map(bool, copied))), {})
 
 
 class ScorePairs:
-    def __init__(self, chosen: BertScoreModel) -> None:
+    def __init__(self, chosen: BertScoreModel, device: str | None) -> None:
         from lengthwise.methods.devices import pick_device
 
-        self.scorer = BertScorer(chosen, pick_device(assigned_device()))
+        self.scorer = BertScorer(chosen, pick_device(device))
 
     def __call__(self, table: pa.Table) -> pa.Table:
         generated, originals = (table[side].to_pylist() for side in SIDES)
@@ -154,4 +152,4 @@ def labelled_sides(sides: tuple[str, ...], table: pa.Table) -> pa.Table:
 
 
 def count_agreement(table: pa.Table) -> pa.Table:
-    return tallied(table.select(["side", "label", PREDICTED]).rename_columns({PREDICTED: "predicted"}))
+    return arrow.tallied(table.select(["side", "label", PREDICTED]).rename_columns({PREDICTED: "predicted"}))

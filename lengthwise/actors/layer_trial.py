@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors import arrow
-from lengthwise.actors.process import assigned_device
 from lengthwise.core.columns import Columns
 from lengthwise.methods.classifying.description import Description
 from lengthwise.methods.model_inputs import Sequences
@@ -25,6 +24,7 @@ class LayerTrial:
         classifier: Description,
         labels: list[str],
         columns: Columns,
+        device: str | None,
     ) -> None:
         from lengthwise.methods.classifying.network import Network
         from lengthwise.methods.devices import inference_dtype, pick_device
@@ -33,21 +33,22 @@ class LayerTrial:
 
         self.recipe, self.keeps, self.columns = recipe, keeps, columns
         self.encoder, self.labels = classifier.encoder, np.array(labels, object)
-        settings, device = recipe.settings, pick_device(assigned_device())
+        settings, own = recipe.settings, pick_device(device)
         layers = Layers(
-            settings.model, recipe.tokenizer, settings.layer, device, inference_dtype(device, settings.half)
+            settings.model, recipe.tokenizer, settings.layer, own, inference_dtype(own, settings.half)
         )
         scorer: Scorer = AttentionScorer(layers.each, recipe.tokenizer)
         self.by_layer = within_paper_limit(scorer, recipe.tokenizer) if settings.paper else scorer
         self.random = settings.changed(method="random", layer=1)
-        self.network = Network.trained(classifier.model, self.encoder.tokenizer, device, settings.half)
+        self.network = Network.trained(classifier.model, self.encoder.tokenizer, own, settings.half)
 
     def __call__(self, table: pa.Table) -> pa.Table:
         truths = np.array(table["label"].to_pylist(), object)
 
         def counted(name: str, keep: float, sequences: Sequences) -> dict[str, object]:
             right = self.labels[self.network.probabilities(sequences).argmax(axis=1)] == truths
-            return {"filter": name, "keep": keep, "right": int(right.sum()), "rows": len(table)}
+            rows = len(table) * (name == "whole")  # each is counted once
+            return {"filter": name, "keep": keep, "right": int(right.sum()), "rows": rows}
 
         tokens = arrow.tokenize(table, self.columns, self.recipe.tokenizer)
         filters = [

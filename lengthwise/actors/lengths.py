@@ -16,13 +16,6 @@ def measured(table: pa.Table, columns: Columns, tokenizer: Tokenizer) -> tuple[l
     return arrow.read_labels(table, columns.label), row_lengths(tokenizer, *arrow.read_texts(table, columns))
 
 
-def tallied(table: pa.Table) -> pa.Table:
-    """Each different row once, with its count as `rows`."""
-    names = table.column_names
-    counts = table.group_by(names, use_threads=False).aggregate([([], "count_all")])
-    return counts.select([*names, "count_all"]).rename_columns([*names, "rows"])
-
-
 def count_lengths(
     columns: Columns, tokenizer: Tokenizer, prediction: str | None, table: pa.Table
 ) -> pa.Table:
@@ -30,7 +23,7 @@ def count_lengths(
     found = {"label": pa.array(labels, pa.string()), "length": lengths}
     if prediction is not None:
         found["predicted"] = pa.array(arrow.read_labels(table, prediction), pa.string())
-    return tallied(pa.table(found))
+    return arrow.tallied(pa.table(found))
 
 
 def skewed(skew: Skew, columns: Columns, tokenizer: Tokenizer, table: pa.Table) -> pa.Table:

@@ -1,15 +1,17 @@
-"""The stages of shortening: fused in one actor on CPUs, or split around a GPU pool."""
+"""The stages of shortening, which a GPU pool may lie between, and the counting that fits `guided`."""
 
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from lengthwise.actors import arrow
-from lengthwise.actors.process import assigned_device
 from lengthwise.core.columns import Columns
+from lengthwise.core.errors import UsageError
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.results import Shortened
+from lengthwise.methods.scoring.guide import count_rows
 from lengthwise.methods.scoring.scorers import load_scorer
+from lengthwise.methods.tokenizer import Tokenizer
 
 SCORES = arrow.INTERNAL + "scores"
 
@@ -54,8 +56,8 @@ class Tokenize:
 
 
 class Score:
-    def __init__(self, recipe: Recipe, columns: Columns) -> None:
-        self.scorer = load_scorer(recipe.settings, recipe.tokenizer, assigned_device())
+    def __init__(self, recipe: Recipe, columns: Columns, device: str | None = None) -> None:
+        self.scorer = load_scorer(recipe.settings, recipe.tokenizer, device)
         self.columns = columns
 
     def __call__(self, table: pa.Table) -> pa.Table:
@@ -70,3 +72,24 @@ class Rebuild:
     def __call__(self, table: pa.Table) -> pa.Table:
         results = self.recipe.cut(arrow.stored_tokens(table, self.columns), arrow.flat(table[SCORES]))
         return self.added.append(arrow.without_internal(table), results)
+
+
+COUNTS = pa.schema({"label": pa.string()} | dict.fromkeys(["rows", "cells", "counts"], pa.list_(pa.int64())))
+
+
+class CountTokens:
+    """Maps rows to one row of sparse counts for each of their labels."""
+
+    def __init__(self, tokenizer: Tokenizer, columns: Columns) -> None:
+        self.tokenizer, self.columns = tokenizer, columns
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        assert self.columns.label is not None
+        labels = arrow.read_labels(table, self.columns.label)
+        if None in labels:
+            raise UsageError(f"Some rows have no label in {self.columns.label!r}. Label or remove them.")
+        tokens = arrow.tokenize(table, self.columns, self.tokenizer)
+        entries = count_rows(tokens, list(map(str, labels)), self.tokenizer.size)
+        return pa.Table.from_pylist(
+            [dict(zip(COUNTS.names, entry, strict=True)) for entry in entries], COUNTS
+        )

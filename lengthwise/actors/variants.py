@@ -1,4 +1,4 @@
-"""The actor that trains and judges one variant of a comparison at a time."""
+"""Training and judging one variant of a comparison at a time."""
 
 import base64
 import time
@@ -15,7 +15,6 @@ from lengthwise.actors import arrow
 from lengthwise.actors.cached_rows import SECONDS, stored_part
 from lengthwise.actors.encoding import class_numbers
 from lengthwise.actors.labelled_rows import TEST, TRAIN, VALIDATION
-from lengthwise.actors.process import assigned_device, limit_threads
 from lengthwise.actors.shortening import SCORES, Score, Tokenize
 from lengthwise.core.columns import Columns
 from lengthwise.core.training_settings import TrainSettings
@@ -59,12 +58,11 @@ def unpack_outcomes(packed: str, rows: int) -> Mask:
 class VariantTrainer:
     """A run's outcomes say which rows it got right, in the order of their keys, the same for every run."""
 
-    def __init__(self, trial: Trial, threads: int) -> None:
-        limit_threads(threads)
-        self.trial = trial
+    def __init__(self, trial: Trial, device: str | None) -> None:
+        self.trial, self.device = trial, device
         self.whole_test: Examples | None = None
 
-    def run(self, variant: Variant, seed: int) -> dict[str, Any]:
+    def __call__(self, variant: Variant, seed: int) -> dict[str, Any]:
         costs, outcomes = self._linear(variant) if variant.linear else self._transformer(variant, seed)
         packed = {name: pack_outcomes(right) for name, right in outcomes.items()}
         return {"variant": variant.name, "seed": seed, "costs": costs, "outcomes": packed}
@@ -75,7 +73,7 @@ class VariantTrainer:
         from lengthwise.methods.learning.loop import Training
 
         trial, settings = self.trial, self.trial.settings.changed(seed=seed)
-        device = pick_device(assigned_device())
+        device = pick_device(self.device)
         network = Network.untrained(
             settings.model, trial.labels, seed, trial.encoder.tokenizer, device, settings.half
         )

@@ -1,58 +1,83 @@
-"""The command line. Each command imports its work only when it runs, so that `--help` is quick."""
+"""The command line. A job is imported only when it runs, so that `--help` is quick."""
 
 import io
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 
-from lengthwise.cli import (
-    audit,
-    compare_layers,
-    compare_remedies,
-    compare_shortening,
-    evaluate,
-    evaluate_generated,
-    generate,
-    inspect,
-    predict,
-    rebalance,
-    serve,
-    shorten,
-    skew,
-    submit,
-    train,
-    train_generator,
-)
+from lengthwise.cli import serve, submit
+from lengthwise.cli.flags import Json, examples, with_flags
+from lengthwise.core.commands import COMMANDS, Command, Evaluate, Shorten
+from lengthwise.core.errors import UsageError
 from lengthwise.core.stored import package_version
 
 app = typer.Typer(
     help="Shorten texts to the words that matter, train on them, write new ones, and remove length bias.",
-    epilog=shorten.EXAMPLES,
+    epilog=examples("shorten", Shorten.examples),
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command(epilog=shorten.EXAMPLES)(shorten.shorten)
-app.command(epilog=inspect.EXAMPLES)(inspect.inspect)
-app.command(epilog=train.EXAMPLES)(train.train)
-app.command(epilog=predict.EXAMPLES)(predict.predict)
-app.command(epilog=evaluate.EXAMPLES)(evaluate.evaluate)
-app.command(epilog=audit.EXAMPLES)(audit.audit)
-app.command(epilog=skew.EXAMPLES)(skew.skew)
-app.command(epilog=rebalance.EXAMPLES)(rebalance.rebalance)
-app.command("train-generator", epilog=train_generator.EXAMPLES)(train_generator.train_generator)
-app.command(epilog=generate.EXAMPLES)(generate.generate)
-app.command(epilog=evaluate_generated.EXAMPLES)(evaluate_generated.evaluate_generated)
-app.command(epilog=serve.EXAMPLES)(serve.serve)
-app.command(epilog=submit.EXAMPLES)(submit.submit)
+compare = typer.Typer(
+    help="Train variants side by side: one table and one plot.",
+    epilog=examples("compare shortening", COMMANDS["compare_shortening"].examples),
+    no_args_is_help=True,
+)
 
-compare = typer.Typer(help="Train variants side by side: one table and one plot.", no_args_is_help=True)
-compare.command(epilog=compare_shortening.EXAMPLES)(compare_shortening.shortening)
-compare.command(epilog=compare_layers.EXAMPLES)(compare_layers.layers)
-compare.command(epilog=compare_remedies.EXAMPLES)(compare_remedies.remedies)
-app.add_typer(compare, name="compare", epilog=compare_shortening.EXAMPLES)
+
+def _run(command: type[Command], given: dict[str, Any], as_json: bool) -> None:
+    from lengthwise.cli.running import running, show
+
+    with running(given["quiet"], given["verbose"]) as progress:
+        from lengthwise.jobs import run_job
+
+        if len(models := given.pop("models", [])) > 1:
+            raise UsageError("Give one MODEL and one file, as in: lengthwise evaluate model test.csv")
+        if given["data"] is not None and given.get("output", "") is None:
+            raise UsageError("Say where to write the rows: IN -o OUT.")
+        result = run_job(command.of(**given | dict(zip(["model"], models, strict=False))), progress)
+    show(result, given["quiet"], as_json)
+
+
+def _batch_command(command: type[Command]) -> Callable[..., None]:
+    def call(as_json: Json = False, **given: Any) -> None:
+        _run(command, given, as_json)
+
+    def evaluate(
+        data: Annotated[
+            list[str],
+            typer.Argument(metavar="[MODEL] IN", help="A classifier, as --model takes, and labelled rows."),
+        ],
+        as_json: Json = False,
+        **given: Any,
+    ) -> None:
+        models = data[:-1] + [given["model"]] * (given["model"] is not None)
+        _run(command, given | {"data": data[-1], "models": models}, as_json)
+
+    function: Callable[..., None] = (
+        evaluate if command is Evaluate else call
+    )  # its first argument is optional
+    with_flags(function, command, command.arguments)
+    return function
+
+
+def _add_commands() -> None:
+    for name, command in COMMANDS.items():
+        words = name.replace("compare_", "compare ").replace("_", "-")
+        group = compare if " " in words else app
+        described = group.command(
+            words.split()[-1], help=command.__doc__, epilog=examples(words, command.examples)
+        )
+        described(_batch_command(command))
+    app.command(epilog=serve.EXAMPLES)(serve.serve)
+    app.command(epilog=submit.EXAMPLES)(submit.submit)
+    app.add_typer(compare, name="compare")
+
+
+_add_commands()
 
 
 def _print_version(asked: bool) -> None:

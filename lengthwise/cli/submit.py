@@ -1,16 +1,21 @@
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from lengthwise.cli import options as o
+from lengthwise.cli.flags import Json, examples, with_flags
+from lengthwise.core.commands import COMMANDS
 from lengthwise.core.errors import LengthwiseError, UsageError
+from lengthwise.core.options import Showing
 
-EXAMPLES = o.examples(
-    "submit --dashboard http://127.0.0.1:8265 -- shorten s3://bucket/reviews -o s3://bucket/short",
-    "submit --dashboard http://127.0.0.1:8265 --no-wait -- train /data/train.csv -o /data/model",
-    "submit --dashboard http://127.0.0.1:8265 -- pipelines/fever.py /data/fever /data/results",
+EXAMPLES = examples(
+    "submit --dashboard http://127.0.0.1:8265",
+    [
+        "-- shorten s3://bucket/reviews -o s3://bucket/short",
+        "--no-wait -- train /data/train.csv -o /data/model",
+        "-- pipelines/fever.py /data/fever /data/results",
+    ],
 )
 
 _INTERRUPTED = 130
@@ -28,51 +33,51 @@ def submit(
     install: Annotated[
         bool, Option("--install", help="Install the packages that the cluster lacks, for this job.")
     ] = False,
-    quiet: o.Quiet = False,
-    verbose: o.Verbose = False,
-    as_json: o.Json = False,
+    as_json: Json = False,
+    **given: Any,
 ) -> None:
     """Run a command as a Ray job, with this package shipped along. Its paths are the cluster's."""
     logs = sys.stderr if as_json else sys.stdout
-    from lengthwise.cli.running import running
+    from lengthwise.cli.running import running, show
+    from lengthwise.reports.result import Result
 
-    with running(None, quiet, verbose, as_json) as run:
+    with running(given["quiet"], given["verbose"]) as progress:
         words = _checked(words[1:] if words[0] == "lengthwise" else words)
         if local := [word for word in words[1:] if not Path(word).is_absolute() and _is_here(word)]:
-            run.progress.warn(
+            progress.warn(
                 f"{local[0]} is on this machine and is not sent. The job needs a URI or a shared disk."
             )
 
-        from lengthwise.runtime.jobs import Jobs, own_requirements
+        from lengthwise.engines.ray.submit import Jobs, own_requirements
 
         jobs = Jobs(dashboard)
-        run.progress.step("Checking the cluster's packages")
+        progress.step("Checking the cluster's packages")
         lacking = jobs.lacking(own_requirements())
         if lacking and not install:
             found = ", ".join(f"{name} (it has {version or 'none'})" for name, version in lacking.items())
             raise LengthwiseError(f"The cluster lacks {found}. Add them to its image, or add --install.")
         name = jobs.submit(words, list(lacking))
-        run.result = {"job_id": name, "dashboard": jobs.url}
+        result = Result({"job_id": name, "dashboard": jobs.url})
         manage = f"Follow it with: ray job logs --follow --address {jobs.url} {name}"
-        if not wait:
-            run.answer, run.summary = [name], [manage]
-            return
-        run.progress.end()
-        run.progress.notice(f"Submitted {name}{'. Packages are installed first' * bool(lacking)}.")
-        try:
-            run.status = jobs.follow(name, lambda lines: print(lines, end="", file=logs, flush=True))
-        except KeyboardInterrupt:
-            run.progress.warn(f"The job goes on, until `ray job stop`. {manage}")
-            run.status = _INTERRUPTED
-        run.result["exit_status"] = run.status
+        if wait:
+            progress.end()
+            progress.notice(f"Submitted {name}{'. Packages are installed first' * bool(lacking)}.")
+            try:
+                result.status = jobs.follow(name, lambda lines: print(lines, end="", file=logs, flush=True))
+            except KeyboardInterrupt:
+                progress.warn(f"The job goes on, until `ray job stop`. {manage}")
+                result.status = _INTERRUPTED
+            result["exit_status"] = result.status
+        else:
+            result.answer, result.summary = [name], [manage]
+    show(result, given["quiet"], as_json)
+
+
+with_flags(submit, Showing)
 
 
 def _checked(words: list[str]) -> list[str]:
-    from typer.main import get_command
-
-    from lengthwise.cli import app
-
-    commands = [name for name in get_command(app).commands if name not in ("serve", "submit")]  # type: ignore[attr-defined]
+    commands = dict.fromkeys("compare" if "compare_" in name else name.replace("_", "-") for name in COMMANDS)
     if words and words[0].endswith(".py"):
         if not Path(words[0]).is_file():
             raise UsageError(f"The script {words[0]} does not exist on this machine. Check the path.")

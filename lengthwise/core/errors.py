@@ -2,13 +2,26 @@
 
 
 class LengthwiseError(Exception):
-    """A job failed for a known reason."""
+    """A job failed for a known reason. Its message names the cause and the cure.
+
+    Attributes:
+        exit_status: What the command line exits with.
+
+    Example:
+        >>> try: lengthwise.train(frame, "model")
+        ... except LengthwiseError as error: print(error)
+    """
 
     exit_status = 1
 
 
 class UsageError(LengthwiseError, ValueError):
-    """The call was wrong, or its input can't be read."""
+    """The call was wrong, or its input can't be read. It is a `ValueError` too.
+
+    Example:
+        >>> Shortener(keep=30)
+        UsageError: keep should be less than or equal to 1, not 30. It is a share: write 0.1 for 10%.
+    """
 
     exit_status = 2
 

@@ -2,9 +2,8 @@
 
 from typing import Any, Self
 
-from pydantic import Field, model_validator
-
-from lengthwise.core.settings import ModelName, Settings
+from lengthwise.core.errors import UsageError
+from lengthwise.core.settings import ModelName, Settings, same_as, setting
 from lengthwise.core.training_settings import TrainSettings
 
 KEYWORD_SHARE = 0.1
@@ -32,49 +31,53 @@ _PAPER_SAMPLING = {
 }
 
 
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
 class GeneratorSettings(TrainSettings):
     """Everything that decides a trained generator, besides its rows and its shortener."""
 
-    model: ModelName = "openai-community/gpt2"
-    learning_rate: float | None = Field(3e-4, gt=0, lt=1)
-    batch_size: int = Field(16, ge=1)
-    max_length: int = Field(512, ge=32)
-    validation_share: float = Field(0.05, ge=0, lt=1)
-    blank_labels: float = Field(0.15, ge=0, le=1)  # the share of examples that show no label
+    panel = "Training"
+
+    model: ModelName = setting(
+        "openai-community/gpt2", "The causal language model to fine-tune.", reads="model"
+    )
+    learning_rate: float | None = same_as(TrainSettings, "learning_rate", 3e-4, shown=None)
+    batch_size: int = same_as(TrainSettings, "batch_size", 16)
+    max_length: int = setting(512, "Tokens of a prompt and its text.", ge=32)
+    validation_share: float = same_as(TrainSettings, "validation_share", 0.05)
+    blank_labels: float = setting(0.15, "Share of examples that show no label.", ge=0, le=1)
 
     @classmethod
-    def chosen(cls, paper: bool, **options: Any) -> Self:
-        return cls.of(**(_PAPER_TRAINING if paper else {}) | _given(options))
+    def chosen(cls, paper: bool, **given: Any) -> Self:
+        return cls.of(**(_PAPER_TRAINING if paper else {}) | given)
 
 
 class Sampling(Settings):
     """Everything that decides a generated text, besides the model and the prompt."""
 
-    max_new_tokens: int = Field(200, ge=1)
-    min_new_tokens: int = Field(1, ge=1)
-    temperature: float = Field(0.8, ge=0, le=100)  # 0 takes the likeliest token
-    top_k: int = Field(30, ge=0)  # 0 for no limit
-    top_p: float = Field(0.9, gt=0, le=1)
-    repetition_penalty: float = Field(1.2, ge=1, le=100)
-    penalize_prompt: bool = False
-    label_guidance: float = Field(3.0, ge=1, le=20)
-    keyword_boost: float = Field(2.0, ge=0, le=20)
-    seed: int = Field(0, ge=0)
+    panel = "Sampling"
+
+    max_new_tokens: int = setting(200, "The longest text.", ge=1)
+    min_new_tokens: int = setting(1, "The shortest text.", ge=1)
+    temperature: float = setting(0.8, "0 takes the likeliest token.", ge=0, le=100)
+    top_k: int = setting(30, "Draw among this many tokens; 0 for all.", ge=0)
+    top_p: float = setting(0.9, "Draw among tokens of this much probability.", gt=0, le=1)
+    repetition_penalty: float = setting(1.2, "How much less likely a repeat is; 1 for no less.", ge=1, le=100)
+    penalize_prompt: bool = setting(
+        False,
+        "Count the keywords as repeats, as transformers does.",
+        flags=("--penalize-prompt/--no-penalize-prompt",),
+    )
+    label_guidance: float = setting(
+        3.0, "How hard the label steers. 1 is off, and twice as fast.", ge=1, le=20
+    )
+    keyword_boost: float = setting(2.0, "Added to the logit of each unused keyword.", ge=0, le=20)
+    seed: int = same_as(TrainSettings, "seed", 0)
 
     @classmethod
-    def chosen(cls, paper: bool, **options: Any) -> Self:
-        given = _given(options)
+    def chosen(cls, paper: bool, **given: Any) -> Self:
         values = (_PAPER_SAMPLING if paper else {}) | given
         if paper and "min_new_tokens" not in given:
             values["min_new_tokens"] = min(values["min_new_tokens"], values["max_new_tokens"])
-        return cls.of(**values)
-
-    @model_validator(mode="after")
-    def _check_together(self) -> Self:
-        if self.min_new_tokens > self.max_new_tokens:
-            raise ValueError("min_new_tokens is above max_new_tokens. Lower it, or raise the other.")
-        return self
+        sampling = cls.of(**values)
+        if sampling.min_new_tokens > sampling.max_new_tokens:
+            raise UsageError("min_new_tokens is above max_new_tokens. Lower it, or raise the other.")
+        return sampling

@@ -2,15 +2,27 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence, Set
+from numbers import Number
 
 MOST_CLASSES = 5000  # more than this, and the column is no label
 
 _WHOLE_DECIMAL = re.compile(r"(-?\d+)[.,]0{1,2}")
 
 
+def is_missing(value: object) -> bool:
+    """None, NaN, or pandas' NA and NaT."""
+    if type(value) is str:
+        return False
+    return (
+        value is None
+        or type(value).__name__ in ("NAType", "NaTType")
+        or (isinstance(value, Number) and value != value)
+    )
+
+
 def label_name(value: object) -> str | None:
     """None for a missing label."""
-    if value is None or value != value:
+    if is_missing(value):
         return None
     if isinstance(value, float) and value.is_integer():
         return str(int(value))

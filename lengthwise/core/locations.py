@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -9,6 +10,7 @@ from typing import Any, cast
 from lengthwise.core.errors import UsageError, first_line
 
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "az", "abfs"}
+_REQUESTS_AT_ONCE = 16
 
 
 def is_uri(name: object) -> bool:
@@ -41,13 +43,23 @@ def make_folder(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
 
 
+def remove_file(file: Path) -> None:
+    """By its very name. A URI's `unlink` would take the name for a pattern."""
+    with suppress(FileNotFoundError):
+        if is_uri(file):
+            store, name = filesystem(file)
+            store.rm_file(name)
+        else:
+            file.unlink()
+
+
 def remove_folder(folder: Path) -> None:
     if not is_uri(folder):
         shutil.rmtree(folder, ignore_errors=True)
         return
     store, name = filesystem(folder)
-    with suppress(FileNotFoundError):
-        store.rm(name + "/", recursive=True)
+    with suppress(FileNotFoundError), ThreadPoolExecutor(_REQUESTS_AT_ONCE) as requests:
+        list(requests.map(store.rm_file, store.find(name + "/")))
 
 
 def children(folder: Path) -> list[Path]:
@@ -61,6 +73,12 @@ def copy_file(source: Path, target: Path) -> None:
         return
     with source.open("rb") as read, target.open("wb") as written:
         shutil.copyfileobj(read, written, 2**22)
+
+
+def copy_folder(source: Path, target: Path) -> None:
+    make_folder(target)
+    for path in children(source):
+        (copy_folder if path.is_dir() else copy_file)(path, target / path.name)
 
 
 def stamp(file: Path) -> tuple[int, object]:

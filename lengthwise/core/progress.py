@@ -23,4 +23,9 @@ class Progress:
         warnings.warn(message, stacklevel=2)
 
 
+class NoticesAsWarnings(Progress):
+    def notice(self, message: str) -> None:
+        self.warn(message)
+
+
 SILENT = Progress()

@@ -1,11 +1,11 @@
 """What a user can say about how an input is read. Whatever is left out is found from the input."""
 
 import codecs
-from typing import Literal
+from typing import Literal, get_args
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
-from lengthwise.core.settings import Settings
+from lengthwise.core.settings import Settings, setting
 
 MOST_CHARACTERS = 1_000_000  # in one text: about ten long book chapters
 NO_MARK = "none"
@@ -24,17 +24,21 @@ _MARK_NAMES = {
 
 
 class ReadSettings(Settings):
-    format: FormatName | None = None
-    delimiter: str | None = None
-    quote: str | None = None
-    encoding: str | None = None
-    header: bool | None = None
-    skip_rows: int | None = Field(default=None, ge=0)
-    sheet: str | None = None
-    split: str | None = None
+    panel = "Reading (found unless given)"
+
+    format: FormatName | None = setting(None, ", ".join(get_args(FormatName)) + ".")
+    delimiter: str | None = setting(None, "One character, tab or none.")
+    quote: str | None = setting(None, "One character, or none if quote marks are plain text.")
+    encoding: str | None = setting(None, "Such as utf-8, cp1252 or utf-16.")
+    header: bool | None = setting(None, "Whether the first row names the columns.")
+    skip_rows: int | None = setting(None, "Lines before the table.", ge=0)
+    sheet: str | None = setting(None, "A workbook's sheet, by name or number.")
+    split: str | None = setting(None, "The split of IN, for a dataset or a folder that has several.")
     usual_split: str | None = None  # taken if the input has splits, and no `split` is given
-    subset: str | None = None
-    on_bad_row: Literal["stop", "skip"] = "stop"
+    subset: str | None = setting(None, "A Hub dataset's configuration.")
+    on_bad_row: Literal["stop", "skip"] = setting(
+        "stop", "skip counts malformed rows, and writes them aside."
+    )
     text_column: str | None = None  # several, between commas, are joined into a column of this name
 
     @field_validator("delimiter", "quote")

@@ -1,27 +1,45 @@
 """How length bias is injected, and how it is removed."""
 
-from typing import Literal, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from lengthwise.core.settings import BERT_BASE, ModelName, Settings
+from lengthwise.core.settings import BERT_BASE, ROBERTA_BASE, ModelName, Settings, same_as, setting
+from lengthwise.core.shortening_settings import ShortenChoices
 
-ROBERTA_BASE = "FacebookAI/roberta-base"
 
-Remedy = Literal["none", "overlap", "windows", "mlm"]
-RemedyMethod = Literal["auto", "overlap", "windows", "mlm"]
+@dataclass(frozen=True)
+class RemedyKind:
+    remedy: str  # MODULE:CLASS in `methods.remedies`, a `Remedy`
+    does: str
+    has_model: bool = False
+
+
+REMEDIES = {
+    "overlap": RemedyKind("matching:KeepSharedLengths", "keeps the lengths that the classes share"),
+    "windows": RemedyKind("windows:CutWindows", "cuts like lengths from every class"),
+    "mlm": RemedyKind("filling:FillMasks", "lengthens and shortens by filling masks", has_model=True),
+}
+
+if TYPE_CHECKING:
+    RemedyMethod = str
+else:
+    RemedyMethod = Literal["auto", *REMEDIES]
 
 
 class AuditSettings(Settings):
-    model: ModelName = BERT_BASE
-    seed: int = Field(0, ge=0)
+    model: ModelName = setting(
+        BERT_BASE, "The model in whose tokens lengths are counted.", shown="BERT base", reads="model"
+    )
+    seed: int = same_as(ShortenChoices, "seed", 0)
 
 
 class SkewSettings(Settings):
-    overlap: float | None = Field(None, ge=0, le=1)
-    lower: int | None = Field(None, ge=0)
-    upper: int | None = Field(None, ge=0)
-    model: ModelName = BERT_BASE
+    overlap: float | None = setting(None, "The overlap to aim for, from 0 to 1.", ge=0, le=1)
+    lower: int | None = setting(None, "The long class keeps this many tokens and more.", ge=0)
+    upper: int | None = setting(None, "The short class keeps this many tokens and fewer.", ge=0)
+    model: ModelName = same_as(AuditSettings, "model", BERT_BASE)
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -31,13 +49,22 @@ class SkewSettings(Settings):
 
 
 class RebalanceSettings(Settings):
-    method: RemedyMethod = "auto"
-    model: ModelName | None = None
-    fill_model: ModelName | None = None
-    rounds: int = Field(1, ge=1)
-    replace: bool = False
-    seed: int = Field(0, ge=0)
-    half: bool = False
+    method: RemedyMethod = setting(
+        "auto", "".join(f"{name} {kind.does}; " for name, kind in REMEDIES.items()) + "auto asks the audit."
+    )
+    model: ModelName | None = setting(
+        None,
+        "The model in whose tokens lengths are counted, and the default --fill-model.",
+        shown="BERT base; RoBERTa base for mlm",
+        reads="model",
+    )
+    fill_model: ModelName | None = setting(
+        None, "For mlm: the model that fills masks.", shown="RoBERTa base", reads="model"
+    )
+    rounds: int = setting(1, "For mlm: how many times over to edit.", ge=1)
+    replace: bool = setting(False, "For mlm: keep the last edit alone, without the original.")
+    seed: int = same_as(ShortenChoices, "seed", 0)
+    half: bool = same_as(ShortenChoices, "half", False)
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

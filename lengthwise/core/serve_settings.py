@@ -1,10 +1,7 @@
 """What a server offers, and the limits that it states."""
 
-from typing import get_args
-
-from pydantic import Field
-
-from lengthwise.core.settings import BERT_BASE, MINILM, Method, ModelName, Settings
+from lengthwise.core.settings import BERT_BASE, MINILM, ModelName, Settings, Several, same_as, setting
+from lengthwise.core.shortening_settings import METHODS, Method, ShortenChoices
 
 API_KEY_VARIABLE = "LENGTHWISE_API_KEY"
 
@@ -16,11 +13,13 @@ MOST_GENERATED, MOST_NEW_TOKENS, MOST_WORDS, MOST_WORD_CHARACTERS = 16, 520, 200
 class ServeSettings(Settings):
     """The `args` of a Serve config file, and the options of `lengthwise serve`."""
 
-    model: ModelName = BERT_BASE
-    sentence_model: ModelName = MINILM
-    methods: tuple[Method, ...] = Field(default=get_args(Method), min_length=1)
-    shortener: ModelName | None = None
-    classifier: ModelName | None = None
-    generator: ModelName | None = None
-    half: bool = False
-    no_auth: bool = False
+    panel = "Models"
+
+    classifier: ModelName | None = setting(None, "Enables /v1/classify.", metavar="MODEL")
+    generator: ModelName | None = setting(None, "Enables /v1/generate.", metavar="MODEL")
+    shortener: ModelName | None = setting(None, "A fitted one enables guided.", metavar="DIR")
+    model: ModelName = same_as(ShortenChoices, "model", BERT_BASE, shown="BERT base")
+    sentence_model: ModelName = setting(MINILM, "The model for similarity.", shown="MiniLM", reads="model")
+    methods: Several[Method] = setting(tuple(METHODS), "The first is the default.", shown="all", min_length=1)
+    half: bool = same_as(ShortenChoices, "half", False)
+    no_auth: bool = setting(False, "Let anyone in who can reach the host.")

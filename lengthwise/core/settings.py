@@ -1,20 +1,61 @@
-"""Settings: validated once, saved beside every result, and what a resume is checked against."""
+"""A setting is declared once. Its flag, keyword, help, request field and saved value come from that."""
 
-import re
+import inspect
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
 
 from lengthwise.core.errors import UsageError
 
 BERT_BASE = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-DEFAULT_KEEP = 0.5
+ROBERTA_BASE = "FacebookAI/roberta-base"
 
-_SHARES = {"keep", "validation_share", "overlap", "blank_labels", "top_p"}
+Written = Literal["rows", "classifier", "generator", "shortener", "comparison", "report", "rating-sheet"]
 
-Method = Literal["attention", "guided", "similarity", "head", "head-tail", "random"]
+_SHARES = {"keep", "validation_share", "overlap", "blank_labels", "top_p", "tolerance"}
+
+
+@dataclass(frozen=True)
+class Usage:
+    """How a setting is given, and what is done to the path that it names."""
+
+    flags: tuple[str, ...] = ()  # where they don't follow from its name
+    metavar: str | None = None
+    shown: str | None = None  # its default, in words
+    repeats: bool = False  # set by itself for a list or a mapping
+    reads: Literal["data", "model", "file"] | None = None
+    writes: Written | None = None
+
+
+def setting(default: Any, help: str, **more: Any) -> Any:
+    """`more` are the fields of `Usage`, and pydantic's bounds. A default of ... makes it required."""
+    return _field(default, help, [Usage()], more)
+
+
+def same_as(declared: type[BaseModel], name: str, default: Any = None, **more: Any) -> Any:
+    """Another class's setting, with its bounds and help. It is "not given" unless it has a `default`."""
+    field = declared.model_fields[name]
+    if default is None and field.default and not usage_of(field).shown:
+        more.setdefault("shown", str(field.default))
+    return _field(default, more.pop("help", field.description), field.metadata, more)
+
+
+def _field(default: Any, help: str, metadata: list[Any], more: dict[str, Any]) -> FieldInfo:
+    usage = {field.name: more.pop(field.name) for field in fields(Usage) if field.name in more}
+    field: FieldInfo = Field(default, description=help, **more)
+    field.metadata += [replace(each, **usage) if isinstance(each, Usage) else each for each in metadata]
+    return field
+
+
+def usage_of(field: FieldInfo) -> Usage:
+    return next((each for each in field.metadata if isinstance(each, Usage)), Usage())
 
 
 def anchor_folder(model: str) -> str:
@@ -23,20 +64,42 @@ def anchor_folder(model: str) -> str:
     return str(folder.resolve()) if model and folder.is_dir() else model
 
 
+def several(given: Any) -> list[Any]:
+    """One value or many, which a command line repeats or gives between commas."""
+    values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    parts = (map(str.strip, value.split(",")) if isinstance(value, str) else [value] for value in values)
+    return [part for own in parts for part in own if part != ""]
+
+
+Item = TypeVar("Item")
+Several = Annotated[tuple[Item, ...], BeforeValidator(several)]
 ModelName = Annotated[str, AfterValidator(anchor_folder)]
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
+    panel: ClassVar[str | None] = None  # under which `--help` lists the settings that this class declares
 
     @classmethod
     def of(cls, **given: Any) -> Self:
         """Validate what the user gave. None means "not given"."""
-        values = {name: str(v) if isinstance(v, Path) else v for name, v in given.items() if v is not None}
+        values = {name: _plain(value) for name, value in given.items() if value is not None}
         try:
             return cls(**values)
         except ValidationError as error:
-            raise UsageError(" ".join(_explain(problem) for problem in error.errors())) from None
+            raise UsageError(" ".join(map(cls._explain, error.errors()))) from None
+
+    @classmethod
+    def offered(cls) -> dict[str, FieldInfo]:
+        """The settings that users give, which are those with help. The class's own come first."""
+        names = dict.fromkeys(name for own in cls.__mro__ for name in inspect.get_annotations(own))
+        return {name: field for name in names if (field := cls.model_fields.get(name)) and field.description}
+
+    def given(self, among: type[BaseModel]) -> dict[str, Any]:
+        """What was given of another class's settings."""
+        return {name: getattr(self, name) for name in among.model_fields if name in self.model_fields_set}
 
     def stored(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
@@ -44,67 +107,21 @@ class Settings(BaseModel):
     def changed(self, **changes: Any) -> Self:
         return self.of(**(self.model_dump() | changes))
 
-
-def _explain(problem: Any) -> str:
-    if problem["type"] == "value_error":
-        return str(problem["ctx"]["error"])
-    name = str(problem["loc"][0])
-    hint = " It is a share: write 0.1 for 10%." * (name in _SHARES)
-    return f"{problem['msg'].replace('Input', name, 1)}, not {problem['input']!r}.{hint}"
-
-
-class ShortenSettings(Settings):
-    """Everything that decides what a text is shortened to."""
-
-    method: Method = "attention"
-    keep: float | None = Field(None, gt=0, le=1)
-    max_tokens: int | None = Field(None, ge=1)
-    model: ModelName = BERT_BASE
-    layer: int = Field(1, ge=1)
-    protect: tuple[str, ...] = ()
-    paper: bool = False
-    lowest: bool = False
-    seed: int = Field(0, ge=0)
-    half: bool = False
-
-    @model_validator(mode="before")
     @classmethod
-    def _fill_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
-        values = dict(given)
-        if values.get("keep") is None and values.get("max_tokens") is None:
-            values["keep"] = DEFAULT_KEEP
-        if values.get("method") == "similarity":
-            values.setdefault("model", MINILM)
-        if isinstance(values.get("protect"), str):
-            values["protect"] = (values["protect"],)
-        return values
-
-    @model_validator(mode="after")
-    def _check_together(self) -> Self:
-        if self.keep is not None and self.max_tokens is not None:
-            raise ValueError("Give one budget, keep or max_tokens, not both.")
-        if self.paper and self.protect:
-            raise ValueError("The paper's procedure protects nothing: leave out paper or protect.")
-        if self.layer != 1 and not self.uses_attention:
-            raise ValueError(f"Method {self.method} reads no attention layer: leave out layer.")
-        for pattern in self.protect:
-            try:
-                re.compile(pattern)
-            except re.error as error:
-                raise ValueError(f"protect: {pattern!r} is not a regular expression ({error}).") from None
-        return self
-
-    @property
-    def uses_attention(self) -> bool:
-        return self.method in ("attention", "guided")
-
-    @property
-    def needs_weights(self) -> bool:
-        return self.uses_attention or self.method == "similarity"
+    def _explain(cls, problem: Mapping[str, Any]) -> str:
+        if problem["type"] == "value_error":
+            return str(problem["ctx"]["error"])
+        name = str(problem["loc"][0])
+        if problem["type"] == "missing":
+            return f"Give {name}: {cls.model_fields[name].description}"
+        if problem["type"] == "extra_forbidden":
+            near = "".join(f" Did you mean {own}?" for own in get_close_matches(name, cls.offered(), 1))
+            return f"There is no option {name!r}.{near}"
+        hint = " It is a share: write 0.1 for 10%." * (name in _SHARES)
+        shown = " ".join(repr(problem["input"]).split())[:80]
+        return f"{problem['msg'].replace('Input', name, 1)}, not {shown}.{hint}"
 
 
-class Resources(Settings):
-    """How many workers a pool has and what each holds. Left out, they follow the cluster."""
-
-    workers: int | None = Field(default=None, ge=1)
-    gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
+def _plain(value: object) -> object:
+    is_path = isinstance(value, os.PathLike) or type(value).__module__.startswith("upath")
+    return str(value) if is_path else value

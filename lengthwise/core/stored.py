@@ -8,13 +8,13 @@ from typing import Any
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import write_whole
 
-# Raise a version only together with a migration in `read_record`, and a test that opens the old one.
+# Raise a version only together with a way to read the old one, and a test that opens it.
 FORMAT_VERSIONS = {
     "output": 1,
     "shortener": 1,
     "classifier": 1,
     "generator": 1,
-    "training-run": 1,
+    "training-run": 2,  # version 1 names its checkpoint in Ray Train's own file
     "comparison": 1,
     "rating-key": 1,
 }

@@ -34,7 +34,7 @@ def find_files(source: str, settings: ReadSettings) -> tuple[Path, list[TableFil
             return path, [DocumentFolder(path.parent, settings.encoding, {path.name: path}, False)]
         return path, [open_file(path, settings)]
     if any(mark in source for mark in "*?["):
-        if files := [file for file in _matches(path) if _is_data(file) and file.is_file()]:
+        if files := [file for file in _matches(path) if is_data(file) and file.is_file()]:
             return path, _opened(path, files, settings)
         raise UsageError(f"No file matches {source}. Check the pattern.")
     like_dataset = source.count("/") <= 1 and not Path(source).suffix and not source.startswith(("/", "."))
@@ -49,18 +49,32 @@ def _matches(pattern: Path) -> list[Path]:
     return [location(store.unstrip_protocol(found)) for found in sorted(store.glob(name))]
 
 
-def _is_data(path: Path) -> bool:
+def is_data(path: Path) -> bool:
     name = path.name.lower()
     return not (
         name.startswith((".", "_", "~$", *_NOT_DATA)) or name.endswith((SIDECAR_ENDING, BAD_ROWS_ENDING))
     )
 
 
+def would_be_read(folder: Path, names: list[str], is_folder: bool) -> bool:
+    """Whether a new file or folder, at these names within `folder`, would change how that is read."""
+    if is_saved_dataset(folder) or not all(is_data(Path(name)) for name in names):
+        return False
+    tables = [
+        file for file in children(folder) if is_data(file) and format_by_name(file.name) not in (TEXT, None)
+    ]
+    if not tables:
+        return is_folder or len(names) > 1 or format_by_name(names[0]) is not None
+    has_splits = len({split_in(file.name) for file in tables} - {None}) > 1
+    is_table = len(names) == 1 and not is_folder and format_by_name(names[0]) not in (TEXT, None)
+    return is_table and (split_in(names[0]) is not None or not has_splits)
+
+
 def _in_folder(folder: Path, settings: ReadSettings) -> list[TableFile]:
     refuse_unfinished(folder)
     if is_saved_dataset(folder):
         return [HubDataset(folder, settings)]
-    entries = list(filter(_is_data, children(folder)))
+    entries = list(filter(is_data, children(folder)))
     files = [
         entry for entry in entries if (settings.format or format_by_name(entry.name)) and entry.is_file()
     ]
@@ -108,7 +122,7 @@ def _class_folders(folder: Path, classes: list[Path], settings: ReadSettings) ->
     files: dict[str, Path] = {}
     for own in classes:
         if own.name.lower() not in _UNLABELLED_FOLDERS:
-            files |= {f"{own.name}/{file.name}": file for file in children(own) if _is_data(file)}
+            files |= {f"{own.name}/{file.name}": file for file in children(own) if is_data(file)}
     other = next(
         (name for name, file in files.items() if format_by_name(name) not in (TEXT, None) or file.is_dir()),
         None,

@@ -12,7 +12,6 @@ from lengthwise.core.hashing import stable_hash
 from lengthwise.core.locations import location, make_folder
 from lengthwise.core.stored import read_record, write_record
 from lengthwise.corpus.spreadsheet import MOST_CELL_CHARACTERS, new_workbook, sheets_of, write_text
-from lengthwise.corpus.workspace import check_target, target_path
 
 _QUALITIES = ("fluency", "cohesion")
 _HEADER = ("id", "text", *_QUALITIES)
@@ -30,15 +29,6 @@ _INSTRUCTIONS = (
 
 def key_of(sheet: Path) -> Path:
     return sheet.with_suffix(".key.json")
-
-
-def check_sheet_target(name: str, inputs: Sequence[Path], overwrite: bool) -> Path:
-    sheet = target_path(name)
-    if sheet.suffix.lower() != ".xlsx":
-        raise UsageError(f"A rating sheet is a workbook. End {name} in .xlsx.")
-    for path in (sheet, key_of(sheet)):
-        check_target(path, inputs, overwrite, lambda folder: False)
-    return sheet
 
 
 def write_rating_sheet(sheet: Path, texts: Mapping[str, Sequence[str]], seed: int) -> int:

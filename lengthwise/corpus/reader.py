@@ -1,7 +1,7 @@
 """The one reader: it cuts an input into numbered chunks that depend on the input alone."""
 
 from collections import Counter
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from pathlib import Path
@@ -19,7 +19,6 @@ from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.corpus.edits import Edits
 from lengthwise.corpus.finding import find_files
 from lengthwise.corpus.json_files import JsonFile, common_type, json_values
-from lengthwise.corpus.parcels import pack
 from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, BadRow, Piece, Survey, TableFile
 
 # A small input still makes enough chunks for every core; a huge one makes no more parts than are handy.
@@ -54,9 +53,6 @@ class Reading:
 
     def tables(self) -> Iterator[pa.Table]:
         return (table for _, table in self.chunks())
-
-    def parcels(self, skipped: Set[int]) -> Iterator[pa.Table]:
-        return (pack(number, table) for number, table in self.chunks() if number not in skipped)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,16 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from lengthwise.core.errors import UsageError
-from lengthwise.core.locations import children, copy_file, is_uri, location, make_folder, remove_folder
+from lengthwise.core.locations import (
+    children,
+    copy_file,
+    copy_folder,
+    is_uri,
+    location,
+    make_folder,
+    remove_file,
+    remove_folder,
+)
 from lengthwise.core.stored import RECORD_FILE, differences, read_record, write_record
 
 MANIFEST, MARKER = "_lengthwise.json", "_SUCCESS"
@@ -20,13 +29,13 @@ def target_path(name: str | os.PathLike[str]) -> Path:
     return location(name) if is_uri(name) else location(name).resolve()
 
 
-def check_target(
-    target: Path, inputs: Sequence[Path], overwrite: bool, owned: Callable[[Path], bool]
-) -> None:
-    """Refuse a target that would destroy something. `owned` tells whether we wrote a folder."""
-    for path in inputs:
-        if _covers(target, path):
-            raise UsageError(f"Writing to {target} would destroy the input {path}. Choose another output.")
+def beside(target: Path, purpose: str) -> Path:
+    """The hidden name under which work on `target` lies: unfinished, lock, replaced or draft."""
+    return target.with_name(f".{target.name}.{purpose}")
+
+
+def check_target(target: Path, overwrite: bool, owned: Callable[[Path], bool]) -> None:
+    """Refuse to replace anything unasked, or a folder that isn't `owned`: all of it written by us."""
     if not target.exists() or (target.is_dir() and not children(target)):
         return
     if not (target.is_file() or target.is_dir()):
@@ -35,14 +44,6 @@ def check_target(
         raise UsageError(f"The folder {target} holds files that this command did not write. Choose another.")
     if not overwrite:
         raise UsageError(f"{target} exists already. Choose another output, or replace it with --overwrite.")
-
-
-def _covers(target: Path, path: Path) -> bool:
-    if is_uri(target) or is_uri(path):
-        return f"{path}/".startswith(f"{str(target).rstrip('/')}/")
-    return path.resolve().is_relative_to(target) or (
-        target.exists() and path.exists() and path.samefile(target)
-    )
 
 
 @contextmanager
@@ -55,7 +56,7 @@ def locked(target: Path) -> Iterator[None]:
     if is_uri(target):
         yield
         return
-    path = target.with_name(f".{target.name}.lock")
+    path = beside(target, "lock")
     lock = FileLock(path, blocking=False)
     try:
         lock.acquire()
@@ -76,7 +77,7 @@ def workspace_for(
 
     It outlives a failure only if it holds work to continue from.
     """
-    folder = target.with_name(f".{target.name}.unfinished")
+    folder = beside(target, "unfinished")
     resumable = (folder / MANIFEST).exists() and has_work(folder)
     changes = differences(read_record(folder / MANIFEST, kind)["job"], job) if resumable else []
     if changes and not overwrite:
@@ -86,7 +87,7 @@ def workspace_for(
         )
     if changes or not resumable:
         remove_folder(folder)
-        write_record(folder / MANIFEST, kind, {"job": job})
+    write_record(folder / MANIFEST, kind, {"job": job})  # afresh, since what follows is in today's format
     try:
         yield folder
     except BaseException:
@@ -108,7 +109,7 @@ def commit(draft: Path, target: Path) -> None:
     if not (target.exists() and (draft.is_dir() or target.is_dir())):
         draft.replace(target)
         return
-    retired = target.with_name(f".{target.name}.replaced")
+    retired = beside(target, "replaced")
     shutil.rmtree(retired, ignore_errors=True)
     retired.mkdir()
     target.rename(retired / target.name)
@@ -123,9 +124,9 @@ def _publish(draft: Path, target: Path) -> None:
         return
     last = (MARKER, RECORD_FILE)
     for name in last:
-        (target / name).unlink(missing_ok=True)
+        remove_file(target / name)
     remove_folder(target)
     make_folder(target)
     files = sorted(children(draft), key=lambda file: (file.name != MANIFEST) + (file.name in last))
     for file in files:
-        copy_file(file, target / file.name)
+        (copy_folder if file.is_dir() else copy_file)(file, target / file.name)

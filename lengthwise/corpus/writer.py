@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from lengthwise.core.errors import LengthwiseError, UsageError
 from lengthwise.core.hashing import stable_hash
-from lengthwise.core.locations import children, is_uri, write_whole
+from lengthwise.core.locations import children, is_uri, remove_file, write_whole
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.stored import read_record, write_record
 from lengthwise.corpus.formats import BY_ENDING, COMPRESSED_ENDINGS, WRITERS, WRITTEN_ENDINGS
@@ -70,7 +70,7 @@ class Parts:
             with self.path(number).open("rb") as file:
                 notes = pq.read_metadata(file).metadata
             if notes.get(_JOB_KEY) != self.job:
-                self.path(number).unlink()
+                remove_file(self.path(number))
                 raise LengthwiseError(
                     f"Another run, with other settings, wrote to {self.folder}. End it, and repeat this one."
                 )
@@ -87,8 +87,8 @@ class Parts:
 class Output:
     """One file, or a folder of Parquet parts."""
 
-    def __init__(self, name: str, inputs: Sequence[Path], overwrite: bool) -> None:
-        self.target, self.inputs, self.overwrite = target_path(name), inputs, overwrite
+    def __init__(self, name: str, overwrite: bool) -> None:
+        self.target, self.overwrite = target_path(name), overwrite
         self.ending = Path(name).suffix.lower()
         if self.ending in _UNWRITTEN_ENDINGS:
             raise UsageError(f"{name} can't be written. End the name in {WRITTEN_ENDINGS}, or name a folder.")
@@ -96,7 +96,7 @@ class Output:
 
     def _check(self) -> None:
         half_copied = (self.target / MANIFEST).exists() and not (self.target / MARKER).exists()
-        check_target(self.target, self.inputs, self.overwrite or half_copied, _holds_only_parts)
+        check_target(self.target, self.overwrite or half_copied, _holds_only_parts)
 
     @contextmanager
     def writing(
@@ -118,7 +118,7 @@ class Output:
     def _finish(self, parts: Parts, record: dict[str, Any], schema: pa.Schema, progress: Progress) -> None:
         for leftover in children(parts.folder):
             if leftover.name.endswith(".draft"):
-                leftover.unlink(missing_ok=True)
+                remove_file(leftover)
         if self.ending not in WRITERS:
             if not parts.committed():
                 parts.write(0, schema.empty_table(), {})
@@ -135,7 +135,7 @@ class Output:
             )
             commit(draft, self.target)
         finally:
-            draft.unlink(missing_ok=True)  # on a full disk, this is the room for the next try
+            remove_file(draft)  # on a full disk, this is the room for the next try
         write_record(_sidecar(self.target), "output", record)
         if remark:
             progress.notice(remark)

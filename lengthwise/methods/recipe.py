@@ -11,7 +11,7 @@ from safetensors.numpy import load, save
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import location, make_folder
-from lengthwise.core.settings import ShortenSettings
+from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.core.stored import read_record, write_record
 from lengthwise.methods.cutting.cutter import cut_rows
 from lengthwise.methods.model_files import weights_fingerprint

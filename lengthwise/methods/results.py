@@ -10,7 +10,17 @@ Span = tuple[int, int]
 
 @dataclass(frozen=True, slots=True)
 class Shortened:
-    """One shortened text or pair. Spans are (start, end) character positions in the source."""
+    """One shortened text or pair.
+
+    Attributes:
+        text, pair: What is left of each side. None for a missing text.
+        spans, pair_spans: The (start, end) character positions of the kept stretches, in the source.
+        tokens_in, tokens_out: Of both sides, before and after.
+        token_ids, pair_token_ids: The kept word pieces, with `paper`.
+
+    Example:
+        >>> [source[start:end] for start, end in shortener.shorten([source])[0].spans]
+    """
 
     text: str | None
     spans: list[Span]
@@ -24,7 +34,16 @@ class Shortened:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class TokenScores:
-    """One score for each token of a text or pair, special tokens left out."""
+    """One score for each token of a text or pair, special tokens left out.
+
+    Attributes:
+        offsets, pair_offsets: Each token's (start, end) character positions.
+        scores, pair_scores: The higher, the sooner it is kept.
+
+    Example:
+        >>> scored = shortener.score([source])[0]
+        >>> scored.offsets[scored.scores.argmax()]
+    """
 
     offsets: list[Span]
     scores: NDArray[np.float32] = field(repr=False)

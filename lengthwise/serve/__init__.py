@@ -6,7 +6,15 @@ __all__ = ["build"]
 
 
 def build(args: dict[str, Any]) -> Any:
-    """The Serve application. `args` are the options of `lengthwise serve` that name models."""
+    """The Serve application.
+
+    Parameters:
+        args: classifier, generator, shortener, model, sentence_model, methods, half and no_auth, as
+            `lengthwise serve` takes them.
+
+    Example:
+        >>> ray.serve.run(build({"classifier": "model"}))
+    """
     from lengthwise.core.serve_settings import ServeSettings
     from lengthwise.serve.application import Offer, application
 

@@ -11,7 +11,7 @@ from ray import serve
 from lengthwise.core import serve_settings as limits
 from lengthwise.core.errors import UsageError
 from lengthwise.core.serve_settings import API_KEY_VARIABLE, ServeSettings
-from lengthwise.core.settings import ShortenSettings
+from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods.classifying.description import Description
 from lengthwise.methods.generating.description import GeneratorDescription
 from lengthwise.methods.recipe import Recipe

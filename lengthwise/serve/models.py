@@ -1,4 +1,4 @@
-"""What each deployment computes for a group of requests, with the method objects of the batch jobs."""
+"""What each deployment computes for a group of requests, with the objects that Python callers use."""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from lengthwise.classifier import Classifier
 from lengthwise.core.errors import UsageError
 from lengthwise.core.generator_settings import Sampling
 from lengthwise.methods.classifying.description import Description
@@ -18,6 +19,8 @@ from lengthwise.methods.shortener import Shortener
 from lengthwise.serve.schemas import ClassifyBody, GenerateBody, ShortenBody, TextsBody
 
 Results = list[dict[str, Any]]
+
+_FIRST_TEXT = "It loads now. No request waits for that."
 
 
 class Model(Protocol):
@@ -35,7 +38,7 @@ def _texts(bodies: Sequence[TextsBody]) -> tuple[list[str], list[str] | None]:
 
 def _loaded(recipe: Recipe, device: str | None) -> Shortener:
     shortener = Shortener._from_recipe(recipe, device)
-    shortener.shorten(["It loads now. No request waits for that."])
+    shortener.shorten([_FIRST_TEXT])
     return shortener
 
 
@@ -85,39 +88,33 @@ class Shortening:
 
 class Classifying:
     def __init__(self, description: Description, half: bool, device: str | None) -> None:
-        from lengthwise.methods.classifying.network import Network
-        from lengthwise.methods.devices import pick_device
-
-        self.description = description
-        self.shortener = None if description.recipe is None else _loaded(description.recipe, device)
-        self.network = Network.trained(
-            description.model, description.encoder.tokenizer, pick_device(device), half
+        self.description, self.classifier = (
+            description,
+            Classifier.load(description.model, half=half, device=device),
         )
+        self.classifier.predict([_FIRST_TEXT], [_FIRST_TEXT] if description.sides == 2 else None)
 
     def group(self, body: ClassifyBody) -> Hashable:
         return body.whole_text, body.pairs is None
 
     def run(self, bodies: Sequence[ClassifyBody]) -> Results:
         description, (texts, pairs) = self.description, _texts(bodies)
-        sides = 1 if pairs is None else 2
-        if description.sides not in (None, sides):
+        if description.sides not in (None, 1 if pairs is None else 2):
             raise UsageError(
-                f"This model reads {'pairs. Give' if sides == 1 else 'single texts. Leave out'} pairs."
+                f"This model reads {'pairs. Give' if pairs is None else 'single texts. Leave out'} pairs."
             )
-        if self.shortener is None or bodies[0].whole_text:
-            sequences = description.encoder.texts(texts, pairs)
-        else:
-            shortened = self.shortener.shorten(texts, pairs)
-            sequences = description.encoder.shortened(shortened, self.shortener._recipe, sides)
-        probabilities, labels = self.network.probabilities(sequences), description.labels
-        rounded = probabilities.astype(np.float64).round(6).tolist()
+        probabilities = self.classifier.predict_proba(texts, pairs, whole_text=bodies[0].whole_text)
+        names = dict(zip(description.label_values, description.labels, strict=True))
+        labels = [names[label] for label in self.classifier.classes_]
         return [
             {
                 "label": int(labels[best]) if description.integer_labels else labels[best],
                 "score": scores[best],
                 "scores": dict(zip(labels, scores, strict=True)),
             }
-            for best, scores in zip(probabilities.argmax(axis=1).tolist(), rounded, strict=True)
+            for best, scores in zip(
+                probabilities.argmax(axis=1).tolist(), probabilities.round(6).tolist(), strict=True
+            )
         ]
 
 

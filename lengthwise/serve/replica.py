@@ -14,8 +14,8 @@ from typing import Any
 import ray
 from ray import serve
 
-from lengthwise.actors.process import assigned_device, limit_threads, loading_for_good
 from lengthwise.core.errors import UsageError
+from lengthwise.engines.ray.workers import assigned_device, limit_threads, loading_for_good
 from lengthwise.serve.errors import error_body
 from lengthwise.serve.models import Model
 

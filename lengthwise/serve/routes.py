@@ -49,7 +49,7 @@ def build_api(backend: Backend, access: Access) -> FastAPI:
     async def shorten(body: schemas.ShortenBody) -> Response:
         """Shorten each text to the words that matter."""
         methods = backend.info.methods
-        body.method = body.method or methods[0]  # type: ignore[assignment]
+        body.method = body.method or methods[0]
         if body.method in methods:
             return await backend.ask("shorten", body)
         cure = "--shortener DIR, a fitted one" if body.method == "guided" else f"{body.method} in --methods"

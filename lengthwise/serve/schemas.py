@@ -5,14 +5,17 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from lengthwise.core import serve_settings as limits
-from lengthwise.core.settings import Method
+from lengthwise.core.commands import Generate
+from lengthwise.core.generator_settings import Sampling
+from lengthwise.core.options import Classifying
+from lengthwise.core.settings import same_as
+from lengthwise.core.shortening_settings import Method, ShortenChoices
 
 Text = Annotated[str, Field(max_length=limits.MOST_TEXT_CHARACTERS)]
 Texts = Annotated[list[Text], Field(max_length=limits.MOST_TEXTS)]
 Word = Annotated[str, Field(min_length=1, max_length=limits.MOST_WORD_CHARACTERS)]
 Words = Annotated[list[Word], Field(max_length=limits.MOST_WORDS)]
 WordsInLine = Annotated[str, Field(max_length=limits.MOST_WORDS * 20)]
-Share = Annotated[float, Field(gt=0, le=1)]
 Seed = Annotated[int, Field(ge=0, le=2**53)]
 Span = tuple[int, int]
 
@@ -57,11 +60,11 @@ class ShortenBody(TextsBody):
     )
 
     method: Method | None = Field(default=None, description="The server's first, unless given.")
-    keep: Share | None = Field(
-        default=None, description="The share of tokens to keep: 0.5, or a saved shortener's."
+    keep: float | None = same_as(
+        ShortenChoices, "keep", help="The share of tokens to keep: 0.5, or a saved shortener's."
     )
-    max_tokens: int | None = Field(
-        default=None, ge=1, le=10**6, description="A fixed budget, in place of keep."
+    max_tokens: int | None = same_as(
+        ShortenChoices, "max_tokens", help="A fixed budget, in place of keep.", le=10**6
     )
     protect: Annotated[list[Word], Field(max_length=20)] = Field(
         default=[], description="Words that hold one of these strings are always kept. They are not patterns."
@@ -73,7 +76,7 @@ class ShortenBody(TextsBody):
 class ClassifyBody(TextsBody):
     model_config = _example(inputs=["The acting was superb."])
 
-    whole_text: bool = Field(default=False, description="Don't apply the shortener that the model carries.")
+    whole_text: bool = same_as(Classifying, "whole_text", False)
 
 
 class Prompt(Body):
@@ -96,14 +99,14 @@ class GenerateBody(Body):
     model_config = _example(inputs=[{"keywords": ["battery", "lasts", "charger"]}], max_new_tokens=40)
 
     inputs: Annotated[list[Prompt], Field(max_length=limits.MOST_GENERATED)]
-    keep: Share | None = Field(default=None, description="The share of a text's tokens that become keywords.")
-    max_new_tokens: int | None = Field(default=None, ge=1, le=limits.MOST_NEW_TOKENS)
-    temperature: float | None = Field(default=None, ge=0, le=100)
-    top_k: int | None = Field(default=None, ge=0, le=10**6)
-    top_p: Share | None = None
-    repetition_penalty: float | None = Field(default=None, ge=1, le=100)
-    label_guidance: float | None = Field(default=None, ge=1, le=20)
-    keyword_boost: float | None = Field(default=None, ge=0, le=20)
+    keep: float | None = same_as(Generate, "keep")
+    max_new_tokens: int | None = same_as(Sampling, "max_new_tokens", le=limits.MOST_NEW_TOKENS)
+    temperature: float | None = same_as(Sampling, "temperature")
+    top_k: int | None = same_as(Sampling, "top_k", le=10**6)
+    top_p: float | None = same_as(Sampling, "top_p")
+    repetition_penalty: float | None = same_as(Sampling, "repetition_penalty")
+    label_guidance: float | None = same_as(Sampling, "label_guidance")
+    keyword_boost: float | None = same_as(Sampling, "keyword_boost")
     seed: Seed | None = None
 
 

@@ -9,12 +9,12 @@ from scipy import stats
 from sklearn import metrics
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+from lengthwise.jobs.compare_shortening import recommend
 from lengthwise.methods.classifying.encoder import Encoder
 from lengthwise.methods.classifying.metrics import confusion, mean_with_interval, summarise
 from lengthwise.methods.classifying.network import Network
 from lengthwise.methods.learning.examples import length_grouped
 from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.pipelines.comparing.shortening import recommend
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "modernbert"])

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from lengthwise import Shortener, UsageError
-from lengthwise.core.settings import ShortenSettings
+from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.tokenizer import Tokenizer
 

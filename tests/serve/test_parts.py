@@ -10,8 +10,8 @@ from starlette.datastructures import Headers
 from support import refusal
 
 from lengthwise import UsageError
+from lengthwise.engines.ray.pools import Cluster
 from lengthwise.methods.generating.description import GeneratorDescription
-from lengthwise.runtime.pools import Cluster
 from lengthwise.serve.gate import Access
 from lengthwise.serve.launch import Layout
 from lengthwise.serve.models import Generating

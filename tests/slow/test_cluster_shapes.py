@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 ON_OWN_RAY = """
 import json, sys
 from lengthwise.cli import app
-from lengthwise.runtime.start import start_embedded
+from lengthwise.engines.ray.start import start_embedded
 start_embedded(**json.loads(sys.argv[1]))
 app(sys.argv[2:])
 """

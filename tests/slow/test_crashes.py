@@ -73,14 +73,14 @@ DEADLY_ROW = """
 import os
 from dataclasses import replace
 from lengthwise.cli import main
-from lengthwise.pipelines import shortening
-from lengthwise.pipelines.stages import Step
+from lengthwise.actors import Step
+from lengthwise.jobs import shorten
 
 def deadly(table):
     return os._exit(1) if "deadly" in table["text"].to_pylist() else table
 
-own = shortening.shorten_job
-shortening.shorten_job = lambda *given: replace(job := own(*given), steps=[Step.ready(deadly), *job.steps])
+own = shorten.shorten_job
+shorten.shorten_job = lambda *given: replace(job := own(*given), steps=[Step.ready(deadly), *job.steps])
 main()
 """
 

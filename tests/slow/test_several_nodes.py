@@ -175,7 +175,7 @@ def test_each_mistake_gets_a_prompt_message(nodes, tiny_model):
 
 
 def test_a_missing_package_is_named_and_can_be_installed(nodes):
-    needing = "import lengthwise.runtime.jobs as j, lengthwise.cli as c; own = j.own_requirements(); "
+    needing = "import lengthwise.engines.ray.submit as j, lengthwise.cli as c; own = j.own_requirements(); "
     needing += "j.own_requirements = lambda: [*own, 'tomli-w']; c.main()"
     Path("uses.py").write_text("import tomli_w, lengthwise")
     for options, expected in (([], 1), (["--install"], 0)):
@@ -190,7 +190,7 @@ def test_actors_spread_over_the_gpus_of_all_nodes(nodes, tiny_model, share, each
     # The pools before and after a GPU pool hold no GPU, and may lie anywhere.
     script = f"""
 import json, ray, pyarrow as pa, lengthwise, time
-from lengthwise.core.settings import Resources
+from lengthwise.core.options import Running
 from lengthwise.pipelines.stages import Step, map_steps
 def where(table):
     time.sleep(0.2)
@@ -199,7 +199,7 @@ def where(table):
     return pa.table({{"place": [place], "actor": [context.get_actor_id()]}})
 lengthwise.connect({nodes.address!r})
 steps = [Step(lambda: where, has_model=True)]
-rows = map_steps(ray.data.range(2048 * 60), steps, Resources(gpus_per_worker={share}))
+rows = map_steps(ray.data.range(2048 * 60), steps, Running(gpus_per_worker={share}))
 print(json.dumps({{row["actor"]: row["place"] for row in rows.take_all()}}))
 """
     with job(program=(sys.executable, "-c", script), **nodes.environment) as running:

@@ -31,6 +31,7 @@ class Description:
     encoder: Encoder
     recipe: Recipe | None
     sides: int | None  # None for a model that was trained elsewhere
+    label_type: str = "string"  # Arrow's name for the type of the labels that it learnt
 
     @classmethod
     def load(cls, model: str, whole_text: bool, renamed: Mapping[str, object] | None) -> Self:
@@ -58,7 +59,14 @@ class Description:
             encoder=Encoder(tokenizer, tokenizer.limit),
             recipe=Recipe.load(model) if record.get("shortener") and not whole_text else None,
             sides=record.get("sides"),
+            label_type=record.get("label_type", "string"),
         )
+
+    @property
+    def label_values(self) -> list[Any]:
+        if self.integer_labels or self.label_type in ("float", "double"):
+            return list(map(int if self.integer_labels else float, self.labels))
+        return [name == "True" for name in self.labels] if self.label_type == "bool" else self.labels
 
     def identity(self) -> dict[str, object]:
         shortener = self.recipe and self.recipe.identity()

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from lengthwise.core.settings import ShortenSettings
+from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods.results import Span
 from lengthwise.methods.tokens import Ints, Scores
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lengthwise.core.settings import ShortenSettings
+from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods import markup
 from lengthwise.methods.cutting.cut import Cut, budgets, joined
 from lengthwise.methods.cutting.whole_sentences import cut_sentences

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lengthwise.core.settings import ShortenSettings
+from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods import markup
 from lengthwise.methods.cutting.characters import UNSPACED, flags_of
 from lengthwise.methods.cutting.cut import Cut, budgets

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from lengthwise.core.settings import ShortenSettings
+from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods.cutting.characters import UNSPACED
 from lengthwise.methods.cutting.cut import Cut, budgets, ranked
 from lengthwise.methods.cutting.selection import WordChoice

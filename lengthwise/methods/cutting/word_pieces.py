@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lengthwise.core.settings import ShortenSettings
+from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods.cutting.cut import Cut, budgets, joined, ranked
 from lengthwise.methods.tokens import Scores, Tokens, positions_within
 

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import torch
@@ -138,8 +139,8 @@ class Training:
         parts = {name: part.state_dict() for name, part in self._stateful().items()}
         torch.save(parts | {"step": self.step, "tokens": self.tokens, "losses": self.losses}, path)
 
-    def restore(self, path: Path) -> None:
-        state = torch.load(path, "cpu", weights_only=True)
+    def restore(self, file: BinaryIO) -> None:
+        state = torch.load(file, "cpu", weights_only=True)
         for name, part in self._stateful().items():
             part.load_state_dict(state[name])
         self.step, self.tokens, self.losses = state["step"], state["tokens"], state["losses"]

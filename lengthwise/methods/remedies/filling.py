@@ -1,6 +1,7 @@
 """Filling masks with whole words, all of a text's in one pass."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import regex
@@ -8,11 +9,12 @@ import torch
 
 from lengthwise.core.errors import UsageError
 from lengthwise.methods.batching import TokenBudget
-from lengthwise.methods.devices import inference_dtype
+from lengthwise.methods.devices import inference_dtype, pick_device
 from lengthwise.methods.last_layer import only_at
 from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.model_inputs import Sequences, frame, windows
 from lengthwise.methods.remedies.masks import draw_edits, edited, masked
+from lengthwise.methods.remedies.remedy import Batch, NewRow, Remedy, generator
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints, Mask
 
@@ -91,3 +93,30 @@ class Filler:
         neighbours = torch.stack([ids[rows, columns - 1], ids[rows, (columns + 1) % ids.shape[1]]], dim=1)
         best = logits.scatter_(1, neighbours, -torch.inf).argmax(dim=1)
         return places[sequences.ids[places] == self.mask_id], best.cpu().numpy()
+
+
+class FillMasks(Remedy):
+    @cached_property
+    def filler(self) -> Filler:
+        settings, tokenizer = self.plan.settings, self.plan.filling_tokenizer
+        assert tokenizer is not None
+        return Filler(settings.filling_model, tokenizer, pick_device(self.device), settings.half)
+
+    def __call__(self, batch: Batch) -> list[NewRow]:
+        """Each round edits the last one's text. A round that changes nothing adds no row."""
+        settings, sides = self.plan.settings, 1 if batch.pairs is None else 2
+        lengthen = self.plan.short_classes[batch.classes]
+        versions = [[NewRow(at, row)] for at, row in enumerate(batch.rows)]
+        for turn in range(1, settings.rounds + 1):
+            draws = [
+                generator(self.seed, n, f"{turn} {side}")
+                for n in batch.numbers.tolist()
+                for side in range(sides)
+            ]
+            latest = [text for own in versions for text in own[-1].sides]
+            texts = self.filler.edit(latest, np.repeat(lengthen, sides), draws)
+            for at, own in enumerate(versions):
+                if (new := tuple(texts[at * sides : (at + 1) * sides])) != own[-1].sides:
+                    edit = "lengthened" if lengthen[at] else "shortened"
+                    own.append(NewRow(at, new, edit if len(own) == 1 else f"{edit} x{len(own)}"))
+        return [row for own in versions for row in (own[-1:] if settings.replace else own)]

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from lengthwise.methods.lengths.histogram import Histogram, Shares, bin_ends, binned
-from lengthwise.methods.remedies.draws import uniform
+from lengthwise.methods.lengths.measuring import row_lengths
+from lengthwise.methods.remedies.remedy import Batch, NewRow, Remedy, uniform
 from lengthwise.methods.tokens import Ints, Mask
 
 ENOUGH_ROWS = 1000  # the paper's estimate of what fine-tuning needs
@@ -39,3 +40,10 @@ class Matching:
     def keeps(self, classes: Ints, lengths: Ints, rows: Ints, seed: int) -> Mask:
         places = self.histogram.lengths.searchsorted(lengths)
         return uniform(seed, rows, "matching") < self.chances[classes, places]
+
+
+class KeepSharedLengths(Remedy):
+    def __call__(self, batch: Batch) -> list[NewRow]:
+        lengths = row_lengths(self.plan.tokenizer, batch.texts, batch.pairs)
+        kept = self.plan.matching.keeps(batch.classes, lengths, batch.numbers, self.seed)
+        return [NewRow(at, batch.rows[at]) for at in np.flatnonzero(kept).tolist()]

@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import Any, Self
 
 from lengthwise.core.errors import UsageError
-from lengthwise.core.remedy_settings import RebalanceSettings, Remedy
-from lengthwise.methods.lengths.audit import audit
-from lengthwise.methods.lengths.histogram import Histogram
+from lengthwise.core.remedy_settings import REMEDIES, RebalanceSettings
+from lengthwise.methods.lengths.audit import FLAGGED, audit
+from lengthwise.methods.lengths.histogram import FEWEST_ROWS, Histogram
 from lengthwise.methods.model_files import weights_fingerprint
-from lengthwise.methods.remedies.choice import choose
-from lengthwise.methods.remedies.matching import Matching
+from lengthwise.methods.remedies.matching import ENOUGH_ROWS, Matching
+from lengthwise.methods.remedies.remedy import Remedy
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Mask
+
+# Real texts teach better than windows do, as long as enough of them are left.
+_ENOUGH_SHARE, _PLENTY_OF_ROWS = 0.4, 20_000
 
 
 class NoSharedLengthsError(UsageError):
@@ -35,7 +39,7 @@ def filling_tokenizer(settings: RebalanceSettings) -> Tokenizer | None:
 @dataclass(frozen=True)
 class Plan:
     settings: RebalanceSettings
-    remedy: Remedy
+    remedy: str  # of `REMEDIES`, or none
     reason: str | None  # why `auto` chose it
     histogram: Histogram
     tokenizer: Tokenizer
@@ -61,6 +65,14 @@ class Plan:
             )
         return plan
 
+    @property
+    def has_model(self) -> bool:
+        return self.remedy in REMEDIES and REMEDIES[self.remedy].has_model
+
+    def load(self, device: str | None) -> Remedy:
+        kind = REMEDIES.get(self.remedy)
+        return (resolve_name(f"lengthwise.methods.remedies.{kind.remedy}") if kind else Remedy)(self, device)
+
     @cached_property
     def matching(self) -> Matching:
         return Matching.of(self.histogram)
@@ -82,3 +94,15 @@ class Plan:
             "weights": weights_fingerprint(settings.filling_model),
         }
         return identity | filling | settings.model_dump(include={"rounds", "replace", "half"})
+
+
+def choose(histogram: Histogram, found: dict[str, Any]) -> tuple[str, str]:
+    """What `auto` takes, and why. `found` is the histogram's audit."""
+    if found["verdict"] == "too-few-rows":
+        return "none", f"a class has under {FEWEST_ROWS} rows, too few to tell a bias"
+    if found["verdict"] not in FLAGGED:
+        return "none", f"the audit finds no length bias (overlap {found['overlap']:.0%})"
+    kept, rows = Matching.of(histogram).expected_rows, found["rows"]
+    if kept >= min(max(ENOUGH_ROWS, _ENOUGH_SHARE * rows), _PLENTY_OF_ROWS):
+        return "overlap", f"the shared lengths hold about {kept:,} of the {rows:,} rows, enough to train on"
+    return "windows", f"the shared lengths hold only about {kept:,} of the {rows:,} rows"

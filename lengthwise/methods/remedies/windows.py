@@ -10,7 +10,7 @@ import numpy as np
 from lengthwise.methods.cutting.characters import SPACE
 from lengthwise.methods.cutting.words import Words, find_words
 from lengthwise.methods.lengths.histogram import FEWEST_ROWS, Histogram
-from lengthwise.methods.remedies.draws import uniform
+from lengthwise.methods.remedies.remedy import UNEDITED, Batch, NewRow, Remedy, uniform
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints, Tokens
 
@@ -24,6 +24,21 @@ class Window:
     row: int  # in the batch
     side: int
     text: str
+
+
+class CutWindows(Remedy):
+    def __call__(self, batch: Batch) -> list[NewRow]:
+        tokenizer, made = self.plan.tokenizer, []
+        tokens = tokenizer.tokenize(batch.texts, batch.pairs)
+        for window in draw_windows(
+            tokens, tokenizer, self.plan.histogram, batch.classes, batch.numbers, self.seed
+        ):
+            source = batch.rows[window.row]
+            sides = tuple(
+                text and window.text if at == window.side else text for at, text in enumerate(source)
+            )
+            made.append(NewRow(window.row, sides, UNEDITED if sides == source else "window"))
+        return made
 
 
 def draw_windows(

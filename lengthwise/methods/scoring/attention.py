@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from lengthwise.core.settings import ShortenSettings
-from lengthwise.methods.devices import inference_dtype
+from lengthwise.core.shortening_settings import ShortenSettings
+from lengthwise.methods.devices import inference_dtype, pick_device
 from lengthwise.methods.model_files import read_config
 from lengthwise.methods.model_inputs import Sequences, frame, windows
 from lengthwise.methods.scoring.any_layer import Layers
@@ -33,6 +33,10 @@ class AttentionScorer:
         scores = np.empty((*sums.shape[:-1], len(tokens.ids)), np.float32)
         scores[..., origins] = sums[..., places]
         return scores
+
+
+def load(settings: ShortenSettings, tokenizer: Tokenizer, device: str | None) -> AttentionScorer:
+    return AttentionScorer(load_column_sums(settings, tokenizer, pick_device(device)), tokenizer)
 
 
 def load_column_sums(settings: ShortenSettings, tokenizer: Tokenizer, device: torch.device) -> ColumnSums:

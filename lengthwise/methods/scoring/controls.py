@@ -2,24 +2,33 @@
 
 import numpy as np
 
+from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods.tokens import Scores, Tokens, positions_within
 
 
-def head(tokens: Tokens) -> Scores:
-    return -positions_within(tokens.bounds).astype(np.float32)
+class _Control:
+    def __init__(self, settings: ShortenSettings, *_: object) -> None:
+        self.seed = settings.seed
 
 
-def head_tail(tokens: Tokens) -> Scores:
-    lengths = np.diff(tokens.bounds)
-    from_start = positions_within(tokens.bounds)
-    from_end = np.repeat(lengths, lengths) - 1 - from_start
-    return -np.minimum(from_start, from_end).astype(np.float32)
+class Head(_Control):
+    def __call__(self, tokens: Tokens) -> Scores:
+        return -positions_within(tokens.bounds).astype(np.float32)
 
 
-def random(tokens: Tokens, seed: int) -> Scores:
-    scores = np.empty(len(tokens.ids), np.float32)
-    bounds = tokens.row_bounds.tolist()
-    for row, row_seed in enumerate(tokens.row_hashes("random", seed)):
-        start, end = bounds[row : row + 2]
-        scores[start:end] = np.random.default_rng(row_seed).permutation(end - start)
-    return scores
+class HeadTail(_Control):
+    def __call__(self, tokens: Tokens) -> Scores:
+        lengths = np.diff(tokens.bounds)
+        from_start = positions_within(tokens.bounds)
+        from_end = np.repeat(lengths, lengths) - 1 - from_start
+        return -np.minimum(from_start, from_end).astype(np.float32)
+
+
+class Random(_Control):
+    def __call__(self, tokens: Tokens) -> Scores:
+        scores = np.empty(len(tokens.ids), np.float32)
+        bounds = tokens.row_bounds.tolist()
+        for row, row_seed in enumerate(tokens.row_hashes("random", self.seed)):
+            start, end = bounds[row : row + 2]
+            scores[start:end] = np.random.default_rng(row_seed).permutation(end - start)
+        return scores

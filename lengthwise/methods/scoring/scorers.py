@@ -1,15 +1,14 @@
 """From settings to the scorer that they describe."""
 
 from collections.abc import Callable
-from functools import partial
+from pkgutil import resolve_name
 
 import numpy as np
 
 from lengthwise.core.errors import UsageError
-from lengthwise.core.settings import ShortenSettings
+from lengthwise.core.shortening_settings import METHODS, ShortenSettings
 from lengthwise.methods.model_files import from_pretrained, weight_files
 from lengthwise.methods.model_inputs import truncated_lengths
-from lengthwise.methods.scoring import controls
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Scores, Tokens
 
@@ -35,23 +34,10 @@ def check_model(settings: ShortenSettings) -> None:
 
 def load_scorer(settings: ShortenSettings, tokenizer: Tokenizer, device: str | None) -> Scorer:
     """For `guided` this is the attention, which a `Guide` then weighs."""
-    scorer: Scorer
-    if not settings.needs_weights:  # the controls spare themselves the import of torch
-        by_name: dict[str, Scorer] = {"head": controls.head, "head-tail": controls.head_tail}
-        scorer = by_name.get(settings.method, partial(controls.random, seed=settings.seed))
-        return within_paper_limit(scorer, tokenizer) if settings.paper else scorer
-
-    from lengthwise.methods.devices import pick_device
-
-    if settings.method == "similarity":
-        from lengthwise.methods.scoring.similarity import SimilarityScorer
-
-        return SimilarityScorer(settings, pick_device(device))
-
-    from lengthwise.methods.scoring.attention import AttentionScorer, load_column_sums
-
-    scorer = AttentionScorer(load_column_sums(settings, tokenizer, pick_device(device)), tokenizer)
-    return within_paper_limit(scorer, tokenizer) if settings.paper else scorer
+    load = resolve_name(f"lengthwise.methods.scoring.{METHODS[settings.method].scorer}")
+    scorer: Scorer = load(settings, tokenizer, device)
+    by_tokens = settings.method != "similarity"
+    return within_paper_limit(scorer, tokenizer) if settings.paper and by_tokens else scorer
 
 
 def within_paper_limit(scorer: Scorer, tokenizer: Tokenizer) -> Scorer:

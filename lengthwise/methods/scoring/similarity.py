@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lengthwise.core.settings import ShortenSettings
+from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods.batching import TokenBudget
-from lengthwise.methods.devices import inference_dtype
+from lengthwise.methods.devices import inference_dtype, pick_device
 from lengthwise.methods.model_files import on_disk, opening, quietly
 from lengthwise.methods.sentences import row_sentences
 from lengthwise.methods.tokens import Ints, Scores, Tokens
@@ -56,9 +56,10 @@ def windowed_drop_order(embeddings: NDArray[np.floating], lengths: Ints) -> list
 
 
 class SimilarityScorer:
-    def __init__(self, settings: ShortenSettings, device: torch.device) -> None:
+    def __init__(self, settings: ShortenSettings, _: object, device_name: str | None) -> None:
         from sentence_transformers import SentenceTransformer
 
+        device = pick_device(device_name)
         with quietly(), opening(settings.model):
             self.encoder = SentenceTransformer(
                 on_disk(settings.model),

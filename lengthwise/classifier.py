@@ -1,0 +1,256 @@
+"""A classifier as a scikit-learn estimator, over the `train` job and the steps of `predict`."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from inspect import cleandoc
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+from lengthwise import functions
+from lengthwise.actors import Stage
+from lengthwise.actors.classifying import stored_probabilities
+from lengthwise.actors.labelled_rows import row_columns
+from lengthwise.core.errors import UsageError
+from lengthwise.core.labels import label_name
+from lengthwise.core.locations import copy_file, make_folder, remove_folder
+from lengthwise.core.options import ClassifierOptions
+from lengthwise.core.settings import anchor_folder
+from lengthwise.core.stored import RECORD_FILE
+from lengthwise.corpus.workspace import beside, commit, locked, target_path
+from lengthwise.engines.base import MODEL_BATCH_ROWS
+from lengthwise.jobs.guard import check_output
+from lengthwise.jobs.predict import classifying_steps
+from lengthwise.methods.classifying.description import Description, model_record
+from lengthwise.methods.model_files import on_disk
+from lengthwise.methods.shortener import Shortener
+from lengthwise.methods.user_texts import Texts, checked_labels, texts_and_pairs, with_text_input
+
+
+class _NotFitted(UsageError, NotFittedError):
+    pass
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """A text classifier that works as scikit-learn's do. It takes the options of `lengthwise train`.
+
+    An option that is None has its usual default. `fit` runs on the engine that is chosen, and the other
+    methods in this process.
+
+    {parameters}
+
+    Attributes:
+        classes_: The labels, in the order of `predict_proba`'s columns.
+        result_: What `fit` found, as `lengthwise train --json` prints it.
+
+    Example:
+        >>> model = Classifier(shorten="guided", keep=0.1).fit(frame["text"], frame["label"])
+        >>> model.predict(["The acting was superb."])
+    """
+
+    def __init__(self, model: functions.Path | None = None, **options: Any) -> None:
+        ClassifierOptions.of(
+            **dict.fromkeys(options.keys() - ClassifierOptions.offered(), "")
+        )  # refuses them
+        self.__dict__.update(dict.fromkeys(ClassifierOptions.offered()) | options, model=model)
+
+    def fit(self, texts: Texts, labels: Iterable[Any], pairs: Texts | None = None) -> Self:
+        """Train afresh, holding out a share of the rows for validation.
+
+        Parameters:
+            texts: Strings, in a list, an array or a series. A table of two columns is texts and pairs.
+            labels: One for each text: strings, numbers or truth values.
+            pairs: A second text for each.
+
+        Example:
+            >>> Classifier().fit(["Superb.", "Dull."] * 50, [1, 0] * 50).result_["accuracy"]
+        """
+        table = _table(texts, pairs)
+        values = checked_labels(labels, len(table))
+        if len({isinstance(value, str) for value in values}) > 1:
+            raise UsageError("Some labels are strings and others are not. Give them one type.")
+        folder = self._own_folder()
+        columns = {"text_column": "text", "pair_column": "pair" if table.num_columns == 2 else None}
+        options = self.get_params(deep=False) | columns
+        result = functions.train(table.append_column("label", pa.array(values)), folder, **options)
+        self._open(str(folder), {label_name(value): value for value in values})
+        result.summary, self.result_ = result.summary[:-1], result  # type: ignore[attr-defined]
+        del result["output"]
+        return self
+
+    @classmethod
+    def load(cls, folder: functions.Path, *, half: bool = False, device: str | None = None) -> Self:
+        """Open a model that `save` or `lengthwise train` wrote, or any Hugging Face text classifier.
+
+        Parameters:
+            folder: Its folder, URI or name on the Hub.
+            half: Predict in half precision.
+            device: A torch device. The default is a GPU, if there is one.
+
+        Example:
+            >>> Classifier.load("model").classes_
+        """
+        record = model_record(anchor_folder(str(folder)))
+        loaded = cls(**record.get("settings", {"model": folder}))
+        loaded._open(str(folder), {}, half, device)
+        if recipe := loaded._model.recipe:
+            loaded.shortener = Shortener._from_recipe(recipe)
+        return loaded
+
+    def save(self, folder: functions.Path) -> None:
+        """Write the folder that `lengthwise train` would, whole or not at all.
+
+        Parameters:
+            folder: A new or empty folder, or one that holds an earlier model and nothing else.
+
+        Example:
+            >>> model.save("model")
+        """
+        source, target = Path(on_disk(self._model.model)), target_path(folder)
+        if not (source / RECORD_FILE).is_file():
+            raise UsageError(f"{self._model.model} was trained elsewhere. Load it by that name again.")
+        if str(target) == self._model.model:
+            return
+        with locked(target):
+            check_output(target, "classifier", overwrite=True)
+            remove_folder(draft := beside(target, "draft"))
+            for name in model_record(str(source))["files"]:
+                make_folder((draft / name).parent)
+                copy_file(source / name, draft / name)
+            commit(draft, target)
+            remove_folder(draft)
+
+    def predict_proba(
+        self, texts: Texts, pairs: Texts | None = None, *, whole_text: bool = False
+    ) -> np.ndarray:
+        """A row for each text, and a column for each of `classes_`. A missing text's row is NaN.
+
+        Parameters:
+            texts: As for `fit`. None, NaN and `pd.NA` are a missing text.
+            pairs: A second text for each, if the model learnt from pairs.
+            whole_text: Don't apply the shortener that the model carries.
+
+        Example:
+            >>> model.predict_proba(["The acting was superb."])[0].max()
+        """
+        table, found = _table(texts, pairs), [np.zeros((0, len(self._model.labels)))]
+        for start in range(0, len(table), MODEL_BATCH_ROWS):
+            batch = table.slice(start, MODEL_BATCH_ROWS)
+            for stage in self._stages(table.num_columns, whole_text):
+                batch = stage(batch)
+            found.append(stored_probabilities(batch, row_columns(table.num_columns)))
+        return np.concatenate(found)[:, self._order]
+
+    def predict(self, texts: Texts, pairs: Texts | None = None, *, whole_text: bool = False) -> np.ndarray:
+        """A label for each text, of the type that `fit` was given. A missing text gets None.
+
+        Parameters:
+            texts, pairs, whole_text: As for `predict_proba`.
+
+        Example:
+            >>> frame["prediction"] = model.predict(frame["text"])
+        """
+        probabilities = self.predict_proba(texts, pairs, whole_text=whole_text)
+        labels, missing = self.classes_[probabilities.argmax(axis=1)], np.isnan(probabilities[:, 0])
+        if missing.any():
+            labels = labels.astype(object)
+            labels[missing] = None
+        return labels
+
+    def score(self, texts: Texts, labels: Iterable[Any], sample_weight: Any = None) -> float:
+        """The accuracy, with a missing text counted as wrong.
+
+        Parameters:
+            texts, labels: As for `fit`.
+            sample_weight: How much each row counts.
+
+        Example:
+            >>> model.score(test["text"], test["label"])
+        """
+        predicted = self.predict(texts)
+        truths = checked_labels(labels, len(predicted))
+        right = [own == truth for own, truth in zip(predicted, truths, strict=True)]
+        return float(np.average(right, weights=sample_weight))
+
+    def __sklearn_tags__(self) -> Any:
+        return with_text_input(super().__sklearn_tags__())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """It carries its folder's files, since that may be gone or elsewhere when it is unpickled."""
+        state = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        if "classes_" not in state:
+            return state
+        name = self._model.model
+        own = model_record(name).get("files")
+        files = own and {file: Path(on_disk(name), file).read_bytes() for file in own}
+        return state | {"_stored": (files or name, self._half, self._device)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        stored = state.pop("_stored", None)
+        self.__dict__.update(state)
+        if stored is None:
+            return
+        model, half, device = stored
+        if isinstance(model, dict):
+            files, model = model, self._own_folder()
+            for name, content in files.items():
+                make_folder((model / name).parent)
+                (model / name).write_bytes(content)
+        self._open(str(model), {label_name(label): label for label in self.classes_}, half, device)
+
+    @property
+    def _model(self) -> Description:
+        if "_description" not in vars(self):
+            raise _NotFitted(
+                "This Classifier is not trained yet. Call fit(texts, labels), or Classifier.load(folder)."
+            )
+        return self._description
+
+    def _own_folder(self) -> Path:
+        """It lasts as long as this object."""
+        parent = tempfile.mkdtemp(prefix="lengthwise-model-")
+        weakref.finalize(self, shutil.rmtree, parent, ignore_errors=True)
+        return Path(parent, "model")
+
+    def _open(
+        self, folder: str, values: Mapping[Any, Any], half: bool = False, device: str | None = None
+    ) -> None:
+        """`values` are the caller's labels, by name."""
+        self._description = model = Description.load(folder, False, None)
+        labels = [values.get(name, own) for name, own in zip(model.labels, model.label_values, strict=True)]
+        self._order = np.argsort(np.array(labels), kind="stable")
+        self.classes_ = np.array(labels, object if isinstance(labels[0], str) else None)[self._order]
+        self._half, self._device = half, "cpu" if vars(self).get("gpus_per_worker") == 0 else device
+        self._built: dict[tuple[int, bool], list[Stage]] = {}
+
+    def _stages(self, sides: int, whole_text: bool) -> list[Stage]:
+        if (sides, whole_text) not in self._built:
+            model = replace(self._model, recipe=None) if whole_text else self._model
+            *encoding, network = classifying_steps(model, row_columns(sides), self._half)
+            loaded = next((stages[-1] for stages in self._built.values()), None) or network.built(
+                self._device
+            )
+            self._built[sides, whole_text] = [*(step.built(self._device) for step in encoding), loaded]
+        return self._built[sides, whole_text]
+
+
+def _table(texts: Texts, pairs: Texts | None) -> pa.Table:
+    sides = dict(zip(("text", "pair"), texts_and_pairs(texts, pairs), strict=True))
+    return pa.table(
+        {name: pa.array(own, pa.large_string()) for name, own in sides.items() if own is not None}
+    )
+
+
+# scikit-learn learns an estimator's parameters from this signature.
+_signature = functions.signature_with(Classifier.__init__, ClassifierOptions, defaults=False)
+Classifier.__init__.__signature__ = _signature  # type: ignore[attr-defined]
+Classifier.__doc__ = cleandoc(Classifier.__doc__ or "").format(
+    parameters=functions.parameters_in_words(_signature, ClassifierOptions)
+)

@@ -1,0 +1,73 @@
+"""A command's arguments and flags, made from its settings."""
+
+from collections.abc import Callable, Iterator, Sequence
+from inspect import Parameter, Signature, get_annotations
+from typing import Annotated, Any, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+from typer import Argument, Option
+
+from lengthwise.core.settings import Settings, usage_of
+
+Json = Annotated[
+    bool, Option("--json", help="Print the result as one JSON object.", rich_help_panel="Running")
+]
+
+
+def examples(command: str, lines: Sequence[str]) -> str:
+    return "Examples:\n\n" + "\n\n".join(f"lengthwise {command} {line}".strip() for line in lines)
+
+
+def with_flags(command: Callable[..., None], settings: type[Settings], arguments: Sequence[str] = ()) -> None:
+    """Give a function that takes `**given` a parameter for each setting that it doesn't take itself."""
+    own = {
+        name: each for name, each in Signature.from_callable(command).parameters.items() if name != "given"
+    }
+    fields = settings.offered()
+    made = [
+        Parameter(
+            name,
+            Parameter.KEYWORD_ONLY,
+            default=Parameter.empty if fields[name].is_required() else None,
+            annotation=_annotation(settings, name, name in arguments),
+        )
+        for name in dict.fromkeys([*arguments, *fields])
+        if name not in own
+    ]
+    every = [*(each.replace(kind=Parameter.KEYWORD_ONLY) for each in own.values()), *made]
+    command.__signature__ = Signature(every)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in every}
+
+
+def _annotation(settings: type[Settings], name: str, is_argument: bool) -> Any:
+    field = settings.model_fields[name]
+    usage, kinds = usage_of(field), set(_kinds_in(field.annotation))
+    if is_argument:
+        return Annotated[str | None, Argument(metavar=usage.metavar, help=field.description)]
+    repeats = usage.repeats or not kinds.isdisjoint((tuple, dict))
+    kind: Any = list[str] if repeats else next((own for own in (bool, int, float) if own in kinds), str)
+    flag = "--" + name.replace("_", "-")
+    flags = usage.flags or (
+        f"{flag}/--no-{flag[2:]}" if kind is bool and field.default is not False else flag,
+    )
+    declaring = next(own for own in settings.__mro__ if name in get_annotations(own))
+    panel = vars(declaring).get("panel")
+    shown = _default_in_words(field) or False
+    option = Option(
+        *flags, help=field.description, metavar=usage.metavar, show_default=shown, rich_help_panel=panel
+    )
+    return Annotated[kind | None, option]
+
+
+def _kinds_in(annotation: Any) -> Iterator[Any]:
+    yield get_origin(annotation) or annotation
+    for inner in get_args(annotation)[: 1 if get_origin(annotation) is Annotated else None]:
+        yield from _kinds_in(inner)
+
+
+def _default_in_words(field: FieldInfo) -> str | None:
+    if (shown := usage_of(field).shown) is not None or field.is_required() or field.default in (None, ""):
+        return shown
+    if isinstance(field.default, bool):
+        return "on" if field.default else None
+    return ",".join(map(str, field.default)) if isinstance(field.default, tuple) else str(field.default)

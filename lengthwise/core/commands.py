@@ -1,0 +1,261 @@
+"""The batch commands and their options. Nothing here may be slow to import: `--help` waits for it.
+
+A class's docstring is its command's help. The job is the function `run` of the module named like the command.
+"""
+
+from typing import Any, ClassVar
+
+from lengthwise.core import options as o
+from lengthwise.core.generator_settings import GeneratorSettings, Sampling
+from lengthwise.core.remedy_settings import AuditSettings, RebalanceSettings, SkewSettings
+from lengthwise.core.serve_settings import ServeSettings
+from lengthwise.core.settings import ModelName, Settings, Several, same_as, setting
+from lengthwise.core.shortening_settings import ShortenChoices
+
+_CLASSIFIER = "A folder from `train`, or any Hugging Face text classifier."
+_KEYWORD_SHARE = "Share of each text's tokens that become keywords."
+
+
+class Command(Settings):
+    examples: ClassVar[tuple[str, ...]]
+    arguments: ClassVar[tuple[str, ...]] = ("data",)  # given on the command line without a flag
+
+
+class Shorten(Command, ShortenChoices, o.SavedShortener, o.AddingColumns, o.Labelled, o.Running):
+    """Shorten texts to the words that matter. Adds short_text, tokens_in and tokens_out."""
+
+    examples = (
+        "reviews.csv -o short.csv --keep 0.3",
+        "test.parquet -o short.parquet --method guided --fit-on train.parquet --keep 0.1",
+        '--text "The plot was thin, but the acting was superb."',
+    )
+    data: o.Data = same_as(o.Reading, "data", shown="")
+    text: str | None = setting(None, "Shorten this one text.")
+    fit_on: o.Data = setting(None, "Labelled training rows, for guided.", metavar="FILE", reads="data")
+    save_shortener: str | None = setting(None, "Save it for --shortener.", metavar="DIR", writes="shortener")
+    spans: bool = setting(False, "Add each kept word's place in the source.")
+
+
+class Inspect(Command, o.Labelled):
+    """Show how an input is read: its format, columns, rows and labels. No Ray, no model."""
+
+    examples = (
+        "reviews.csv",
+        "export.txt --delimiter ';' --encoding cp1252 --no-header",
+        "hf:stanfordnlp/imdb --split test",
+    )
+    show: int = setting(3, "How many rows to show.", ge=0)
+
+
+class Train(Command, o.Checkpoints, o.Testing, o.ClassifierOptions, o.Labelled):
+    """Fine-tune a classifier, on whole or shortened text. An interrupted run continues when repeated."""
+
+    examples = (
+        "train.csv -o model --test test.csv",
+        "train.csv -o model --shorten guided --keep 0.1",
+        "abstracts.parquet -o model --preset arxiv",
+    )
+    output: str = o.output("classifier", "MODEL", "The model's folder.")
+
+
+class Predict(Command, o.Classifying, o.AddingColumns, o.TextColumns, o.Reading, o.Running):
+    """Classify texts. Adds prediction and score."""
+
+    examples = (
+        "model new.csv -o predictions.csv",
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english new.csv -o predictions.csv",
+    )
+    arguments = ("model", "data")
+    model: ModelName = setting(..., _CLASSIFIER, metavar="MODEL", reads="model")
+
+
+class Evaluate(Command, o.Classifying, o.LengthSplit, o.Labelled, o.Running):
+    """Judge a classifier: accuracy with its 95% interval, macro-F1, and reliance on length."""
+
+    examples = (
+        "model test.csv",
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english test.csv "
+        "--label-map NEGATIVE=0,POSITIVE=1",
+        "predictions.csv --prediction-column prediction --length-split 80",
+    )
+    model: ModelName | None = setting(None, _CLASSIFIER, metavar="MODEL", reads="model")
+    prediction_column: str | None = setting(
+        None, "Judge these predictions. MODEL then only lends its tokenizer and length split."
+    )
+
+
+class Audit(Command, AuditSettings, o.Writing, o.Labelled, o.Running):
+    """Does length give the label away? One pass over the rows, with only a tokenizer."""
+
+    examples = (
+        "train.csv",
+        "train.csv --model FacebookAI/roberta-base --report audit.html",
+        "train.csv --fail-on-bias --quiet",
+    )
+    report: str | None = setting(None, "Write a page with the plots.", metavar="FILE.html", writes="report")
+    fail_on_bias: bool = setting(False, "Exit with status 3 if the verdict is biased.")
+
+
+class Skew(Command, SkewSettings, o.WritingRows, o.Labelled, o.Running):
+    """Inject length bias by dropping rows, to test a model or a remedy."""
+
+    examples = (
+        "train.csv -o skewed.csv --overlap 0.5",
+        "train.csv -o skewed.csv --lower 60 --upper 125 --model FacebookAI/roberta-base",
+    )
+
+
+class Rebalance(Command, RebalanceSettings, o.AddingColumns, o.Labelled, o.Running):
+    """Remove length bias from training rows. Rewrites the text, and adds source_row and edit.
+
+    Set test rows aside first: they should stay as they are.
+    """
+
+    examples = (
+        "train.csv -o balanced.csv",
+        "train.csv -o balanced.csv --method windows --seed 1",
+        "train.csv -o balanced.csv --method mlm --rounds 2 --replace",
+    )
+
+
+class _SingleTexts(o.TextColumn, o.LabelColumn, o.Reading, o.Running):
+    """A generator knows no pairs."""
+
+
+class TrainGenerator(
+    Command, o.Checkpoints, o.Validating, GeneratorSettings, o.SavedShortener, o.Scoring, _SingleTexts
+):
+    """Teach a language model to write a text from its label and its top words. Continues when repeated."""
+
+    examples = (
+        "train.csv -o generator",
+        "train.csv -o generator --model distilbert/distilgpt2 --keep 0.2",
+        "imdb.parquet -o generator --paper",
+    )
+    output: str = o.output("generator", "MODEL", "The model's folder.")
+    keep: float | None = same_as(ShortenChoices, "keep", help=_KEYWORD_SHARE, shown="0.1")
+    paper: bool = setting(False, "gpt2-medium, word pieces as keywords, and the paper's settings.")
+
+
+class Generate(Command, Sampling, o.AddingColumns, o.KeywordsColumn, _SingleTexts):
+    """Write new labelled texts from keywords. Adds keywords, generated_label and generated_text."""
+
+    examples = (
+        "generator reviews.csv -o generated.csv",
+        "generator reviews.csv -o more.csv --label negative -n 3",
+        'generator --keywords "battery, lasts, charger" --label positive',
+    )
+    arguments = ("model", "data")
+    model: ModelName = setting(..., "A folder from `train-generator`.", metavar="MODEL", reads="model")
+    data: o.Data = same_as(o.Reading, "data", shown="")
+    keywords: Any = setting(None, "Write from these words alone.")
+    label: Any = setting(None, "Write this class, whatever a row's own label.")
+    no_label: bool = setting(False, "Write from the keywords alone.")
+    samples: int = setting(1, "Texts for each row.", flags=("--samples", "-n"), ge=1)
+    keep: float | None = same_as(ShortenChoices, "keep", help=_KEYWORD_SHARE, shown="as trained")
+    paper: bool = setting(False, "Sample with the paper's settings.")
+    half: bool = same_as(ShortenChoices, "half", False)
+
+
+class _Rating(o.Writing):
+    panel = "Blind rating"
+
+    rating_sheet: str | None = setting(
+        None, "Write a sheet for raters, and its key.", metavar="XLSX", writes="rating-sheet"
+    )
+    rating_texts: int = setting(50, "How many texts of each source it holds.", ge=1)
+    ratings: Any = setting(None, "A filled sheet. Repeatable.", metavar="XLSX", repeats=True, reads="file")
+    rating_key: str | None = setting(None, "The key.", shown="beside the sheet", reads="file")
+
+
+class EvaluateGenerated(Command, o.Renaming, _Rating, o.KeywordsColumn, _SingleTexts):
+    """Measure generated text: BERTScore, label agreement, keywords used, diversity and copying."""
+
+    examples = (
+        "generated.csv --classifier model --train train.csv",
+        "generated.csv --no-bertscore --rating-sheet sheet.xlsx",
+        "--ratings first.xlsx --ratings second.xlsx --rating-key sheet.key.json",
+    )
+    data: o.Data = setting(None, "What `generate` wrote.", metavar="FILE", reads="data")
+    generated_column: str | None = setting(None, "The generated text.", shown="generated_text")
+    classifier: ModelName | None = setting(
+        None, "Judges whether each text has its label.", metavar="MODEL", reads="model"
+    )
+    train: o.Data = setting(None, "Its training rows, to look for copies of.", metavar="FILE", reads="data")
+    bertscore: bool = setting(True, "Compute BERTScore, the slowest of the measures.")
+    model: ModelName | None = setting(None, "BERTScore's model.", shown="BERT base", reads="model")
+    layer: int | None = setting(None, "Its layer.", shown="bert-score's choice")
+    seed: int = same_as(ShortenChoices, "seed", 0)
+
+
+class CompareShortening(Command, o.Scoring, o.ComparingVariants):
+    """How much can I cut, and what does it cost? Trains each method at each keep rate, and recommends one.
+
+    Repeated on the same folder, it trains only the variants that are missing.
+    """
+
+    examples = (
+        "train.csv --test test.csv -o comparison",
+        "train.csv --test test.csv -o comparison --method guided --keep 0.2,0.1 --seeds 3",
+    )
+    methods: Several[str] = setting(
+        ("attention", "guided", "similarity"),
+        "Methods to try. +paper or +lowest may follow one.",
+        flags=("--method",),
+    )
+    controls: Several[str] = setting(
+        ("head", "head-tail", "random"), "Controls to try, or none.", flags=("--control",)
+    )
+    keep: Several[float] = setting((0.5, 0.25, 0.1), "Keep rates to try.", min_length=1)
+    tolerance: float = setting(0.01, "Validation accuracy that the recommendation may give up.", ge=0, lt=1)
+    sentence_model: ModelName | None = same_as(ServeSettings, "sentence_model")
+
+
+class CompareLayers(Command, o.Renaming, o.Scoring, o.Comparing):
+    """Judge one classifier on text filtered by each layer's attention. Each row takes a forward pass."""
+
+    examples = (
+        "train.csv --test test.csv -o layers",
+        "test.csv --classifier model --limit 300 --keep 0.5,0.1 -o layers",
+    )
+    classifier: ModelName | None = setting(
+        None, "The fixed classifier.", metavar="MODEL", shown="one trained on IN", reads="model"
+    )
+    keep: Several[float] = setting((0.5,), "Keep rates to try.", min_length=1)
+
+
+class CompareRemedies(Command, o.LengthSplit, o.ComparingVariants):
+    """Which fix for length bias works on my data? Trains with none and with each, and recommends one.
+
+    Repeated on the same folder, it trains only the variants that are missing.
+    """
+
+    examples = (
+        "train.csv --test test.csv -o remedies",
+        "train.csv --test test.csv --validation unbiased.csv -o remedies --seeds 3",
+    )
+    methods: Several[str] = setting(
+        ("overlap", "windows", "mlm", "auto"), "Remedies to try beside no fix.", flags=("--method",)
+    )
+    fill_model: ModelName | None = same_as(RebalanceSettings, "fill_model")
+    rounds: int = same_as(RebalanceSettings, "rounds", 1)
+    replace: bool = same_as(RebalanceSettings, "replace", False)
+
+
+# By the name of the function, and of the module in `jobs`.
+COMMANDS: dict[str, type[Command]] = {
+    "shorten": Shorten,
+    "inspect": Inspect,
+    "train": Train,
+    "predict": Predict,
+    "evaluate": Evaluate,
+    "audit": Audit,
+    "skew": Skew,
+    "rebalance": Rebalance,
+    "train_generator": TrainGenerator,
+    "generate": Generate,
+    "evaluate_generated": EvaluateGenerated,
+    "compare_shortening": CompareShortening,
+    "compare_layers": CompareLayers,
+    "compare_remedies": CompareRemedies,
+}

@@ -1,0 +1,171 @@
+"""Tables in memory: a list of dicts, a pandas or Polars frame, an Arrow table or a Hugging Face dataset."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from lengthwise.core.columns import listed
+from lengthwise.core.errors import UsageError
+from lengthwise.core.labels import is_missing
+from lengthwise.core.progress import SILENT, Progress
+from lengthwise.core.reading_settings import ReadSettings
+from lengthwise.corpus.hub import chosen_split
+from lengthwise.corpus.reader import Corpus
+from lengthwise.corpus.table_file import MOST_CHUNK_ROWS
+from lengthwise.corpus.typed_tables import TypedFile
+
+_NAME = Path("<table>")
+POSITION = "__position"  # of a row in the user's table, while steps run
+
+
+class MemoryFile(TypedFile):
+    """A stretch of a table, small enough to travel with the task that reads it."""
+
+    format = "memory"
+
+    def __init__(self, table: pa.Table) -> None:
+        super().__init__(_NAME)
+        self.table = table
+
+    @cached_property
+    def digest(self) -> str:
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, self.table.schema) as writer:
+            writer.write_table(self.table)
+        return hashlib.sha256(sink.getvalue()).hexdigest()
+
+    def stamp(self) -> tuple[int, object]:
+        return self.table.nbytes, self.digest
+
+    def is_visible(self) -> bool:
+        return True
+
+    def stretches(self) -> list[tuple[int, float]]:
+        self.describe(self.table.schema)
+        return [(len(self.table), self.table.nbytes / max(1, len(self.table)))]
+
+    def batches(self, stretch: int, rows: int, columns: list[str]) -> Iterator[pa.Table]:
+        return (self.table.select(columns).slice(at, rows) for at in range(0, len(self.table), rows))
+
+
+def library_of(data: object) -> str | None:
+    names = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
+    return next((name for name in names if name in ("pandas", "polars", "pyarrow", "datasets")), None)
+
+
+def one_split(data: Any, settings: ReadSettings) -> Any:
+    has_splits = library_of(data) == "datasets" and isinstance(data, dict)
+    return data[chosen_split(list(data), settings, "The dataset")] if has_splits else data
+
+
+def open_table(
+    data: Any,
+    limit: int | None = None,
+    settings: ReadSettings | None = None,
+    progress: Progress = SILENT,
+    most_rows: int = MOST_CHUNK_ROWS,
+) -> Corpus:
+    table = _as_arrow(data, limit)
+    if len(set(table.column_names)) < table.num_columns:
+        raise UsageError(f"Two columns have one name: {listed(table.column_names)}. Rename one.")
+    for number, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type):
+            table = table.set_column(number, field.name, table[number].cast(field.type.value_type))
+    stretches = (table.slice(at, MOST_CHUNK_ROWS) for at in range(0, len(table) or 1, MOST_CHUNK_ROWS))
+    return Corpus.of(
+        _NAME, list(map(MemoryFile, stretches)), limit, settings or ReadSettings(), progress, most_rows
+    )
+
+
+def _as_arrow(data: Any, limit: int | None) -> pa.Table:
+    library = library_of(data)
+    if library == "datasets":
+        data = data if limit is None else data.take(min(limit, getattr(data, "num_rows", limit)))
+        stored = data.features and data.features.arrow_schema
+        tables = list(data.with_format("arrow").iter(batch_size=MOST_CHUNK_ROWS)) or [pa.table({})]
+        return pa.concat_tables(tables, promote_options="default").replace_schema_metadata(
+            stored and stored.metadata
+        )
+    if library == "pandas" and data.ndim == 2:
+        names = list(map(str, data.columns))
+        return pa.table([_column(data.iloc[:limit, at], name) for at, name in enumerate(names)], names)
+    if library == "polars" and hasattr(data, "to_arrow") and hasattr(data, "columns"):
+        return data.to_arrow()
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return pa.table(data)
+    if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
+        keys = dict.fromkeys(key for row in data for key in row)
+        return pa.table([_column([row.get(key) for row in data], key) for key in keys], list(map(str, keys)))
+    raise UsageError(
+        f"The rows can't be read from this {type(data).__name__}. Give a path, a list of dicts such as "
+        '[{"text": "..."}], a pandas or Polars DataFrame, an Arrow table or a Hugging Face dataset.'
+    )
+
+
+def _column(values: Any, name: str) -> pa.Array:
+    try:
+        column = pa.array(values, from_pandas=True)
+    except UnicodeEncodeError:
+        raise UsageError(f"Column {name!r} holds half of a surrogate pair. Decode it again.") from None
+    except (
+        pa.ArrowException,
+        TypeError,
+        OverflowError,
+    ):  # values of several kinds, or of one that Arrow lacks
+        column = pa.array([None if is_missing(value) else str(value) for value in values], pa.string())
+    return pa.nulls(len(column), pa.string()) if column.null_count == len(column) else column
+
+
+def like(data: Any, corpus: Corpus, after: pa.Table) -> Any:
+    """A job's result as the kind of table that `data` is. Columns that it left alone stay the user's own.
+
+    `corpus` was opened from `data`, and `after` has each row's `POSITION` there.
+    """
+    positions, after = after[POSITION].to_numpy(), after.drop_columns(POSITION)
+    files = [file for file in corpus.files if isinstance(file, MemoryFile)]
+    own = pa.concat_tables(file.table for file in files).take(positions)
+    taken = files[0].class_names.named(own, files[0].schema)
+    changed = after.select([name for name in after.column_names if not _same(taken, after, name)])
+    library = library_of(data)
+    if library == "pandas":
+        frame, labels = data.iloc[positions].copy(), {str(label): label for label in data.columns}
+        frame = frame.reset_index(drop=True) if len(set(positions)) < len(positions) else frame
+        for name, column in zip(changed.column_names, changed.columns, strict=True):
+            frame[labels.get(name, name)] = _series(column).set_axis(frame.index)
+        return frame
+    if library == "polars":
+        import polars
+
+        return data[positions].with_columns(polars.DataFrame(changed).get_columns())
+    if library == "datasets":
+        import datasets
+
+        columns = {
+            name: (changed if name in changed.column_names else own)[name] for name in after.column_names
+        }
+        return datasets.Dataset(pa.table(columns, metadata=own.schema.metadata))
+    if library == "pyarrow":
+        return after
+    news = changed.to_pylist() if changed.num_columns else [{}] * len(positions)
+    return [{**data[at], **new} for at, new in zip(positions.tolist(), news, strict=True)]
+
+
+def _same(first: pa.Table, second: pa.Table, name: str) -> bool:
+    if name not in first.column_names:
+        return False
+    # Steps rewrite text alone, and NaN equals nothing.
+    is_text = pa.types.is_string(second[name].type) or pa.types.is_large_string(second[name].type)
+    return not is_text or first[name].cast(second[name].type).equals(second[name])
+
+
+def _series(column: pa.ChunkedArray) -> Any:
+    """Whole numbers stay so beside a missing one, and lists are lists."""
+    import pandas as pd
+
+    if pa.types.is_nested(column.type):
+        return pd.Series(column.to_pylist(), dtype=object)
+    return column.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get if column.null_count else None)

@@ -1,0 +1,1 @@
+"""Where a job's steps run: in a loop in this process, or on Ray."""

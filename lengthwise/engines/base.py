@@ -1,0 +1,112 @@
+"""The little that a job asks of an engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence, Set
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import pyarrow as pa
+
+from lengthwise.actors import Stage, Step
+from lengthwise.core.errors import LengthwiseError
+from lengthwise.core.options import Running
+from lengthwise.core.progress import SILENT, Progress
+from lengthwise.corpus.reader import Corpus
+
+if TYPE_CHECKING:
+    from lengthwise.actors.training import TrainingJob
+
+Value = TypeVar("Value")
+
+# Both engines batch alike. The order of training rows depends on the second size.
+MODEL_BATCH_ROWS, PLAIN_BATCH_ROWS, GPU_BATCH_ROWS = 256, 4096, 2048
+
+
+class WorkerLost(LengthwiseError):
+    """A worker died again and again, or its node is gone."""
+
+
+class Rows(ABC):
+    """Tables in order. Nothing is computed before `tables`, or a method that holds the rows."""
+
+    @abstractmethod
+    def map(self, steps: Sequence[Step], rows: int | None = None, batch_rows: int = MODEL_BATCH_ROWS) -> Self:
+        """`rows` spares few rows idle workers. `batch_rows` is for steps with a model, on CPUs."""
+
+    @abstractmethod
+    def each(self, stage: Stage) -> Self:
+        """For a quick stage, to which the size of a batch means nothing."""
+
+    @abstractmethod
+    def then(self, others: Sequence[Self]) -> Self: ...
+
+    @abstractmethod
+    def tables(self) -> Iterator[pa.Table]:
+        """They come to this process, and none is empty."""
+
+    @abstractmethod
+    def held(self, progress: Progress = SILENT) -> Self:
+        """Computed now and kept, on disk if need be, for many passes."""
+
+    @abstractmethod
+    def numbered(self) -> Self:
+        """Each row with its `ROW_NUMBER`, the same in every pass."""
+
+    @abstractmethod
+    def sorted_by(self, columns: list[str]) -> Self:
+        """Held, too."""
+
+    @abstractmethod
+    def split(self, sizes: Sequence[int]) -> Sequence[Self]:
+        """Held rows, as consecutive stretches."""
+
+    def apply(self, stage: Stage) -> Self:
+        return self.map([Step.ready(stage)])
+
+    def tallies(self, progress: Progress) -> Iterator[dict[str, Any]]:
+        """The entries of a step that counts, each of which stands for its `rows`."""
+        for table in self.tables():
+            yield from table.to_pylist()
+            progress.advance(sum(table["rows"].to_pylist()))
+
+
+class Engine(ABC):
+    def __init__(self, resources: Running) -> None:
+        self.resources = resources
+
+    @abstractmethod
+    def read(self, corpus: Corpus) -> Rows: ...
+
+    @abstractmethod
+    def map_chunks(
+        self,
+        corpus: Corpus,
+        numbers: Set[int],
+        steps: Sequence[Step],
+        first_rows: Sequence[int] | None,
+        commit: Callable[[int, pa.Table], None],
+    ) -> tuple[int, Iterator[int]]:
+        """Gives the number of workers, and each chunk's number once a worker has committed its result.
+
+        With `first_rows`, which go by chunk, the steps get each row's `ROW_NUMBER`.
+        """
+
+    @abstractmethod
+    def train(self, job: "TrainingJob", rows: dict[str, Rows], tell: Callable[[int, str], None]) -> None:
+        """`tell` hears of the step that is reached, with a few words."""
+
+    @abstractmethod
+    def run_all(self, build: Callable[..., Callable[..., Value]], calls: Sequence[tuple]) -> Iterator[Value]:
+        """Each worker builds a function for its device, and takes calls as it gets free."""
+
+    @abstractmethod
+    def shared(self, value: Value) -> Callable[[], Value]:
+        """A way for stages to fetch something large, without each carrying a copy."""
+
+    @abstractmethod
+    def require_visible(self, paths: Sequence[Path]) -> None:
+        """Refuse paths that a worker can't see, before any model is loaded there."""
+
+
+def is_ray_dataset(value: object) -> bool:
+    return any(kind.__module__ == "ray.data.dataset" for kind in type(value).__mro__)

@@ -1,0 +1,59 @@
+"""Which engine a job gets."""
+
+import os
+from collections.abc import Sequence
+
+from lengthwise.core.errors import UsageError
+from lengthwise.core.options import Running
+from lengthwise.core.progress import Progress
+from lengthwise.corpus.reader import Corpus
+from lengthwise.engines.base import Engine
+from lengthwise.engines.local import LocalEngine
+from lengthwise.engines.machine import in_submitted_job, usable_cores
+from lengthwise.engines.ray.start import connect, has_joined_cluster
+
+LARGE_BYTES = 2**25  # about a minute of shortening on one core, of which two cores win back Ray's start
+
+_SAMPLE_ROWS = 256
+
+
+def choose_engine(asked: Running, corpora: Sequence[Corpus], has_ray_dataset: bool, uses_gpus: bool) -> str:
+    only_on_ray = {
+        "a Ray dataset": has_ray_dataset,
+        "--address": asked.address is not None,
+        "several --workers": (asked.workers or 1) > 1,
+        "a share of a GPU": 0 < (asked.gpus_per_worker or 0) < 1,
+    }
+    reasons = [reason for reason, holds in only_on_ray.items() if holds]
+    if asked.engine == "local" and reasons:
+        raise UsageError(f"--engine local runs in this process alone. Leave it out, or {reasons[0]}.")
+    if asked.engine != "auto":
+        return asked.engine
+    if reasons or os.environ.get("RAY_ADDRESS") or in_submitted_job() or has_joined_cluster():
+        return "ray"
+    if asked.workers == 1:
+        return "local"
+    is_large = usable_cores() > 1 and sum(map(_estimated_bytes, corpora)) >= LARGE_BYTES
+    return "ray" if is_large or (uses_gpus and asked.gpus_per_worker != 0 and _gpus() > 1) else "local"
+
+
+def start_engine(name: str, asked: Running, progress: Progress) -> Engine:
+    if name == "local":
+        return LocalEngine(asked)
+    progress.step("Starting Ray")
+    connect(asked.address, verbose=asked.verbose)
+    from lengthwise.engines.ray.engine import RayEngine  # not before: Ray reads its guards when imported
+
+    return RayEngine(asked)
+
+
+def _estimated_bytes(corpus: Corpus) -> float:
+    """From its first rows, since a file may be compressed."""
+    sample = corpus.head(_SAMPLE_ROWS)
+    return corpus.rows * sample.nbytes / max(1, len(sample))
+
+
+def _gpus() -> int:
+    import torch
+
+    return torch.cuda.device_count()

@@ -1,0 +1,159 @@
+"""The local engine: a loop in this process."""
+
+import mmap
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, chain, starmap
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from lengthwise.actors import Stage, Step, chained
+from lengthwise.actors.arrow import with_row_numbers
+from lengthwise.core.progress import SILENT, Progress
+from lengthwise.corpus.reader import Corpus
+from lengthwise.engines.base import (
+    MODEL_BATCH_ROWS,
+    PLAIN_BATCH_ROWS,
+    Engine,
+    Rows,
+    Value,
+)
+from lengthwise.engines.machine import training_threads, usable_cores
+
+if TYPE_CHECKING:
+    from lengthwise.actors.training import TrainingJob
+
+
+@dataclass(frozen=True)
+class LocalRows(Rows):
+    source: Callable[[], Iterable[pa.Table]]
+    device: str | None
+
+    def map(
+        self, steps: Sequence[Step], rows: int | None = None, batch_rows: int = MODEL_BATCH_ROWS
+    ) -> "LocalRows":
+        size = batch_rows if any(step.has_model for step in steps) else PLAIN_BATCH_ROWS
+        return self._of(lambda: map(chained(steps, self.device), self.batches(size)))
+
+    def each(self, stage: Stage) -> "LocalRows":
+        return self._of(lambda: map(stage, self.tables()))
+
+    def then(self, others: Sequence["LocalRows"]) -> "LocalRows":
+        return self._of(lambda: chain.from_iterable(rows.tables() for rows in (self, *others)))
+
+    def tables(self) -> Iterator[pa.Table]:
+        return filter(len, self.source())
+
+    def batches(self, size: int) -> Iterator[pa.Table]:
+        waiting: list[pa.Table] = []
+        for table in self.tables():
+            waiting.append(table)
+            while sum(map(len, waiting)) >= size:
+                joined = pa.concat_tables(waiting)
+                yield joined[:size]
+                waiting = [joined[size:]]
+        if sum(map(len, waiting)):
+            yield pa.concat_tables(waiting)
+
+    def held(self, progress: Progress = SILENT) -> "LocalRows":
+        """In a file without a name, which even a killed process leaves nothing of."""
+        file, sizes = tempfile.TemporaryFile(), []  # noqa: SIM115
+        for table in self.tables():
+            with pa.ipc.new_stream(file, table.schema) as writer:
+                writer.write_table(table)
+            sizes.append(file.tell())
+            progress.advance(len(table))
+        file.flush()
+        with file:
+            whole = pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if sizes else b"")
+        starts = [0, *sizes][:-1]
+        return self._of(lambda: (pa.ipc.open_stream(whole[start:]).read_all() for start in starts))
+
+    def numbered(self) -> "LocalRows":
+        def with_numbers() -> Iterator[pa.Table]:
+            first = 0
+            for table in self.tables():
+                yield with_row_numbers(table, first)
+                first += len(table)
+
+        return self._of(with_numbers)
+
+    def sorted_by(self, columns: list[str]) -> "LocalRows":
+        whole = pa.concat_tables(self.tables()).sort_by([(name, "ascending") for name in columns])
+        return self._of(lambda: [whole]).held()
+
+    def split(self, sizes: Sequence[int]) -> list["LocalRows"]:
+        whole, starts = pa.concat_tables(self.tables()), accumulate(sizes, initial=0)
+        return [self._of(partial(list, [whole.slice(*own)])) for own in zip(starts, sizes, strict=False)]
+
+    def _of(self, source: Callable[[], Iterable[pa.Table]]) -> "LocalRows":
+        return LocalRows(source, self.device)
+
+
+class LocalEngine(Engine):
+    @property
+    def device(self) -> str | None:
+        """None leaves the choice to torch."""
+        return "cpu" if self.resources.gpus_per_worker == 0 else None
+
+    def read(self, corpus: Corpus) -> LocalRows:
+        return LocalRows(lambda: (table for own in corpus.readings for table in own.tables()), self.device)
+
+    def map_chunks(
+        self,
+        corpus: Corpus,
+        numbers: Set[int],
+        steps: Sequence[Step],
+        first_rows: Sequence[int] | None,
+        commit: Callable[[int, pa.Table], None],
+    ) -> tuple[int, Iterator[int]]:
+        def committed() -> Iterator[int]:
+            stage = chained(steps, self.device)
+            for reading in corpus.readings:
+                for number, table in reading.chunks() if not numbers.isdisjoint(reading.numbers) else ():
+                    if number in numbers:
+                        commit(
+                            number,
+                            stage(with_row_numbers(table, first_rows[number]) if first_rows else table),
+                        )
+                        yield number
+
+        return 1, committed()
+
+    def train(self, job: "TrainingJob", rows: dict[str, Any], tell: Callable[[int, str], None]) -> None:
+        from lengthwise.actors.training import TrainingWorker
+        from lengthwise.methods.devices import pick_device
+
+        with _borrowed_torch():
+            TrainingWorker(
+                job, pick_device(self.device), lambda name, size: rows[name].batches(size), tell
+            ).run()
+
+    def run_all(self, build: Callable[..., Callable[..., Value]], calls: Sequence[tuple]) -> Iterator[Value]:
+        with _borrowed_torch():
+            yield from starmap(build(self.device), calls)
+
+    def shared(self, value: Value) -> Callable[[], Value]:
+        return lambda: value
+
+    def require_visible(self, paths: Sequence[Path]) -> None:
+        """This process is the only worker."""
+
+
+@contextmanager
+def _borrowed_torch() -> Iterator[None]:
+    """The caller's threads, random state and gradient mode are theirs again afterwards."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(training_threads(usable_cores()))
+    try:
+        with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)

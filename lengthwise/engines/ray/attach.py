@@ -1,0 +1,95 @@
+"""Joining a running cluster, or saying promptly why that fails."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from lengthwise.core.errors import LengthwiseError, UsageError, first_line
+from lengthwise.engines.machine import in_submitted_job
+
+TOKEN_CURE = (
+    "Put the cluster's token in RAY_AUTH_TOKEN or ~/.ray/auth_token. "
+    "For a cluster without one, set RAY_AUTH_MODE=disabled."
+)
+
+_CONNECT_SECONDS, _ANSWER_SECONDS = 5, 30
+_ASK_HEAD = """
+import sys
+from ray._raylet import GcsClient
+GcsClient(address=sys.argv[1]).get_all_node_info(timeout=10)
+"""
+
+
+def package_environment() -> dict[str, Any]:
+    """Workers then run this very code, whether or not it is installed there."""
+    return {"py_modules": [str(Path(__file__).parents[2])], "excludes": ["__pycache__"]}
+
+
+def token_headers() -> dict[str, str]:
+    from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
+    from ray.exceptions import AuthenticationError
+
+    try:
+        return get_auth_headers_if_auth_enabled({})
+    except AuthenticationError:
+        raise LengthwiseError(f"No token was found. {TOKEN_CURE}") from None
+
+
+def attach(address: str, logs: dict[str, Any]) -> None:
+    import ray
+
+    if "://" in address:
+        raise UsageError(
+            f"--address takes the head's HOST:PORT, or auto, on a node of the cluster, not {address}. "
+            "From elsewhere, use: lengthwise submit --dashboard http://HOST:8265 -- COMMAND"
+        )
+    in_job = in_submitted_job()
+    if not in_job and address != "auto":
+        _check_head(address)
+    try:
+        ray.init(address, runtime_env=None if in_job else package_environment(), **logs)
+    except ray.exceptions.AuthenticationError as error:
+        raise LengthwiseError(f"The cluster at {address} refused the token. {TOKEN_CURE}") from error
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        if "Version mismatch" in str(error):
+            versions = " ".join(str(error).split())
+            raise LengthwiseError(
+                f"{versions}\nInstall the cluster's versions, or use `lengthwise submit`."
+            ) from error
+        raise _unreachable(address, first_line(error)) from error
+
+
+def _check_head(address: str) -> None:
+    """Ray retries for many minutes. Another process asks, since its native code can't be stopped."""
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 2**16):
+        raise UsageError(f"--address takes HOST:PORT, such as 10.0.0.5:6379, or auto, not {address!r}.")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise _unreachable(address, error.strerror or "no answer") from None
+    token_headers()
+    try:
+        asked = subprocess.run(
+            [sys.executable, "-c", _ASK_HEAD, address],
+            capture_output=True,
+            text=True,
+            timeout=_ANSWER_SECONDS,
+            env=os.environ | {"RAY_py_gcs_connect_timeout_s": "5", "RAY_BACKEND_LOG_LEVEL": "warning"},
+        )
+    except subprocess.TimeoutExpired:
+        raise _unreachable(address, "what listens there is not a Ray head") from None
+    if asked.returncode and "uthenticat" in asked.stderr + asked.stdout:
+        raise LengthwiseError(f"The cluster at {address} refused the token. {TOKEN_CURE}")
+    if asked.returncode:
+        raise _unreachable(address, "what listens there is not a Ray head")
+
+
+def _unreachable(address: str, cause: str) -> LengthwiseError:
+    return LengthwiseError(
+        f"The Ray cluster at {address} can't be joined: {cause}\n"
+        "Check --address (its port is usually 6379), or leave it and RAY_ADDRESS out to run on this machine."
+    )

@@ -1,0 +1,137 @@
+"""Starting an embedded Ray that contacts nothing beyond loopback, or attaching to a cluster."""
+
+import atexit
+import logging
+import os
+import secrets
+import shutil
+import signal
+import site
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from lengthwise.engines.machine import usable_cores
+from lengthwise.engines.ray.attach import attach
+
+_GUARDS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this means "loopback only" on Linux too
+    "RAY_AUTH_MODE": "token",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or else `uv run` uploads the working directory
+}
+
+_embedded_nodes: set[str] = set()
+
+
+def connect(address: str | None = None, *, cpus: int | None = None, verbose: bool = False) -> None:
+    """Join a Ray cluster, or else start a Ray on this machine. If Ray is running already, nothing changes.
+
+    The embedded Ray stays on loopback, and ends with this process.
+
+    Parameters:
+        address: The head's HOST:PORT, or auto. The default is RAY_ADDRESS.
+        cpus: How many cores an embedded Ray uses. The default is all.
+        verbose: Show Ray's own logs.
+
+    Example:
+        >>> lengthwise.connect("10.0.0.5:6379")
+    """
+    # Otherwise any use of a Dataset starts a Ray of its own, without the guards.
+    os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")
+    if is_running():
+        return
+    on_termination = signal.getsignal(signal.SIGTERM)
+    address = address or os.environ.get("RAY_ADDRESS")
+    logs = {} if verbose else {"logging_level": logging.ERROR, "log_to_driver": False}
+    with nullcontext() if verbose else _native_logs_off():
+        if address and address != "local":
+            attach(address, logs)
+        else:
+            # Ray knows a container's limit, but not that of `taskset` or a batch scheduler.
+            narrowed = usable_cores() if usable_cores() != os.cpu_count() else None
+            start_embedded(num_cpus=cpus or narrowed, **logs)
+    if not verbose:
+        _silence_libraries()
+    if callable(on_termination) and signal.getsignal(signal.SIGTERM) is not on_termination:
+        signal.signal(signal.SIGTERM, on_termination)  # Ray puts its own there, which aborts
+
+
+def is_running() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def has_joined_cluster() -> bool:
+    """Whether this process has a Ray other than the embedded one."""
+    return is_running() and sys.modules["ray"].get_runtime_context().get_node_id() not in _embedded_nodes
+
+
+def disconnect() -> None:
+    """Leave the cluster. An embedded one ends, with all its processes."""
+    if "ray" in sys.modules and hasattr(sys.modules["ray"], "shutdown"):
+        sys.modules["ray"].shutdown()
+
+
+def start_embedded(**options: Any) -> None:
+    os.environ.update(_GUARDS)
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    import ray
+    from ray._private import ray_constants
+
+    # The caller may have imported Ray first, and it reads these only once.
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+    real_home = str(Path.home())
+    with _home_with_bootstrap_file():
+        ray.init("local", include_dashboard=False, runtime_env={"env_vars": {"HOME": real_home}}, **options)
+    _embedded_nodes.add(ray.get_runtime_context().get_node_id())
+
+
+@contextmanager
+def _home_with_bootstrap_file() -> Iterator[None]:
+    """Without ~/ray_bootstrap_config.yaml, Ray's head asks three clouds' metadata addresses where it runs."""
+    # It outlives the start, since the head may look for the file a little later.
+    home = tempfile.mkdtemp(prefix="lengthwise-home-")
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    changes = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}  # so `pip install --user` is still found
+    before = {name: os.environ.get(name) for name in changes}
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _native_logs_off() -> Iterator[None]:
+    """Ray's C++ writes past Python's logging, and announces on standard error that it was told not to."""
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    saved = os.dup(2)
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def _silence_libraries() -> None:
+    import ray.data
+
+    # Ray prints each worker's death, even one that it recovers from or that Ctrl-C caused.
+    sys.modules["ray._private.worker"]._worker_logs_enabled = False  # type: ignore[attr-defined]
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.enable_operator_progress_bars = False
+    context.print_on_execution_start = False
+    for name in ("ray", "ray.data", "ray.train"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -1,0 +1,21 @@
+"""One module a job: check, read, run steps on an engine, write, and return a result."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from lengthwise.core.commands import COMMANDS, Command
+from lengthwise.core.progress import Progress
+
+if TYPE_CHECKING:
+    from lengthwise.reports.result import Result
+
+
+def run_job(options: Command, progress: Progress, lazy: bool = False) -> "Result":
+    """The way into every job. With `lazy`, rows that aren't written come back as a Ray dataset."""
+    from lengthwise.jobs.run import Run
+
+    name = next(name for name, command in COMMANDS.items() if type(options) is command)
+    run = Run(options, progress, lazy)
+    result: Result = import_module(f"lengthwise.jobs.{name}").run(options, run)
+    result.update(run.facts())
+    return result

@@ -1,0 +1,113 @@
+"""`evaluate`: judging a classifier, or a column of predictions."""
+
+from functools import partial
+
+import numpy as np
+
+from lengthwise.actors import Step
+from lengthwise.actors.classifying import count_answers
+from lengthwise.actors.labelled_rows import TEST
+from lengthwise.actors.lengths import count_lengths
+from lengthwise.core.columns import listed, require
+from lengthwise.core.commands import Evaluate
+from lengthwise.core.errors import UsageError
+from lengthwise.core.labels import MOST_CLASSES, label_map_hint, respelled, sorted_labels
+from lengthwise.core.progress import Progress
+from lengthwise.core.settings import BERT_BASE
+from lengthwise.jobs.labelled import LabelledRows
+from lengthwise.jobs.length_split import SplitChoice
+from lengthwise.jobs.predict import classifying_steps
+from lengthwise.jobs.run import LabelledInput, Run
+from lengthwise.methods.classifying.description import Description, model_record
+from lengthwise.methods.classifying.metrics import summarise
+from lengthwise.methods.lengths.histogram import Histogram, Tally
+from lengthwise.methods.lengths.measuring import SavedSplit
+from lengthwise.methods.lengths.partitions import Answers, accuracy_by_length
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.reports.evaluation import class_table, evaluation_lines
+from lengthwise.reports.result import Result
+
+
+def run(options: Evaluate, run: Run) -> Result:
+    column, renamed, progress = options.prediction_column, options.label_map or {}, run.progress
+    if options.model is None and column is None:
+        raise UsageError("Give a MODEL to judge, or name the --prediction-column that holds its answers.")
+    source, name, shortened = run.one_labelled("test"), options.model or BERT_BASE, False
+    progress.step("Loading the model")
+    choice = SplitChoice.of(options, SavedSplit.restore(model_record(name).get("length_classifier")))
+    if column is not None:
+        column, run.uses_gpus = require(source.input.schema.names, column, "--prediction-column"), False
+        answers = _column_answers(source, column, choice.tokenizer(Tokenizer.load(name)), renamed, progress)
+        by_length = choice.classifier(_histogram(answers), renamed)
+    else:
+        model = Description.load(name, options.whole_text, renamed)
+        rows = LabelledRows.gather(
+            [None, None, source], 0, progress, choice.tokenizer(model.encoder.tokenizer)
+        )
+        by_length, shortened = choice.classifier(rows.histogram(TEST), renamed), model.recipe is not None
+        answers = _model_answers(rows, model, options.half, progress)
+    if by_length and choice.guesses_order:
+        progress.notice(
+            f"{by_length.labels[0]!r} is the shortest class in these rows. "
+            "If another was in the training rows, name it with --short-class."
+        )
+
+    labels = sorted_labels({name for label, predicted, _ in answers for name in (label, predicted)})
+    numbers = {label: number for number, label in enumerate(labels)}
+    counts = np.zeros((len(labels), len(labels)), np.int64)
+    for (label, predicted, _), found in answers.items():
+        counts[numbers[label], numbers[predicted]] += found
+    result = summarise(counts, labels) | accuracy_by_length(answers, by_length) | {"shortened": shortened}
+    return Result(result, table=class_table(result), answer=evaluation_lines(result))
+
+
+def _model_answers(rows: LabelledRows, model: Description, half: bool, progress: Progress) -> Answers:
+    by_class = model.labels_matching(set(rows.counts[TEST]))
+    steps = [*classifying_steps(model, rows.columns, half), Step.ready(count_answers)]
+    progress.step("Classifying", rows.total)
+    answers = Answers()
+    for entry in rows.held.map(steps, rows.total).tallies(progress):
+        answers[entry["label"], by_class[entry["predicted"]], entry["length"]] += entry["rows"]
+    return answers
+
+
+def _column_answers(
+    source: LabelledInput, column: str, tokenizer: Tokenizer, renamed: dict[str, str], progress: Progress
+) -> Answers:
+    counts, written = (
+        source.input.rows().apply(partial(count_lengths, source.columns, tokenizer, column)),
+        Answers(),
+    )
+    progress.step("Measuring lengths", source.input.count)
+    for entry in counts.tallies(progress):
+        written[entry["label"], entry["predicted"], entry["length"]] += entry["rows"]
+    if not written:
+        raise UsageError("There are no test rows.")
+    for place, name in enumerate((source.columns.label, column)):
+        if missing := sum(rows for key, rows in written.items() if key[place] is None):
+            raise UsageError(
+                f"{missing:,} of the {written.total():,} rows have nothing in {name!r}. Fill or remove them."
+            )
+
+    found, own = {key[0] for key in written}, sorted_labels({key[1] for key in written})
+    if len(own) > MOST_CLASSES:
+        raise UsageError(f"{column!r} has {len(own):,} different values. It should hold labels, not scores.")
+    names = dict(zip(own, respelled([renamed.get(name, name) for name in own], found), strict=True))
+    if found.isdisjoint(names.values()):
+        raise UsageError(
+            f"The predictions are {listed(own)}, but the labels are {listed(sorted_labels(found))}. "
+            + label_map_hint(own, found)
+        )
+    if strangers := sorted_labels(set(names.values()) - found):
+        progress.notice(f"No row has the predicted labels {listed(strangers)}, so they count as wrong.")
+    answers = Answers()
+    for (label, predicted, length), rows in written.items():
+        answers[label, names[predicted], length] += rows
+    return answers
+
+
+def _histogram(answers: Answers) -> Histogram:
+    tally = Tally()
+    for (label, _, length), rows in answers.items():
+        tally[label, length] += rows
+    return Histogram.of(tally)

@@ -1,0 +1,66 @@
+"""`predict`, and the steps of classifying that other jobs and `Classifier` run."""
+
+from functools import partial
+
+import pyarrow as pa
+
+from lengthwise.actors import Step
+from lengthwise.actors.classifying import Classify, NamePredictions, prediction_counts, prediction_fields
+from lengthwise.core.columns import Columns, refuse_clashes
+from lengthwise.core.commands import Predict
+from lengthwise.core.errors import UsageError
+from lengthwise.jobs.delivering import RowJob, deliver
+from lengthwise.jobs.labelled import encoding_steps
+from lengthwise.jobs.run import Run
+from lengthwise.methods.classifying.description import Description
+from lengthwise.reports.result import Result
+
+
+def run(options: Predict, run: Run) -> Result:
+    source, prefix = run.open(), options.column_prefix
+    columns = source.completed(run.named, run.progress).texts_in(source.schema)
+    run.progress.step("Loading the model")
+    model = Description.load(options.model, options.whole_text, options.label_map)
+    added = prediction_fields(model, prefix)
+    names = [field.name for field in added]
+    refuse_clashes(source.schema.names, names)
+    settings = model.identity() | {"half": options.half}
+    job = RowJob(
+        command="predict",
+        doing="Classifying",
+        identity={"settings": settings, "text_columns": columns.sides, "added_columns": names},
+        steps=[
+            *classifying_steps(model, columns, options.half),
+            Step.ready(NamePredictions(model, columns, prefix)),
+        ],
+        schema=pa.schema([*source.schema, *added]),
+        totals=partial(prediction_counts, names[0]),
+    )
+    delivered = deliver(run, source, job)
+
+    counts = {label: delivered.totals[f"prediction {label}"] for label in model.labels}
+    rows, shortened, seconds = delivered.totals["rows"], model.recipe is not None, delivered.seconds
+    how = ", classified by their shortened text" * shortened
+    return Result(
+        {
+            "output": options.output,
+            "rows": rows,
+            "predictions": counts,
+            "shortened": shortened,
+            "seconds": seconds,
+        },
+        table=[["prediction", "rows"], *([label, f"{count:,}"] for label, count in counts.items() if count)],
+        summary=[f"Wrote {rows:,} rows to {options.output}{how} ({seconds:.1f} s)"],
+        rows=delivered.rows,
+    )
+
+
+def classifying_steps(description: Description, columns: Columns, half: bool) -> list[Step]:
+    if description.sides not in (None, len(columns.sides)):
+        raise UsageError(
+            "This model was trained on pairs of texts. Name the second one with --pair-column."
+            if description.sides == 2
+            else "This model was trained on single texts, not pairs. Give --text-column and no --pair-column."
+        )
+    encoding = encoding_steps(description.encoder, columns, description.recipe)
+    return [*encoding, Step(partial(Classify, description, half), has_model=True)]

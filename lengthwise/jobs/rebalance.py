@@ -1,0 +1,90 @@
+"""`rebalance`: applying a remedy for length bias, and measuring the result."""
+
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+from lengthwise.actors import Step
+from lengthwise.actors.rebalancing import Rebalance, rebalanced_schema
+from lengthwise.core import commands
+from lengthwise.core.columns import Columns, refuse_clashes
+from lengthwise.core.remedy_settings import RebalanceSettings
+from lengthwise.jobs.audit import measure, measure_labelled
+from lengthwise.jobs.delivering import RowJob, deliver
+from lengthwise.jobs.length_split import split_before_remedy
+from lengthwise.jobs.run import Run
+from lengthwise.methods.lengths.audit import FLAGGED, bias_of
+from lengthwise.methods.lengths.classifier import LengthClassifier
+from lengthwise.methods.lengths.histogram import Histogram
+from lengthwise.methods.lengths.measuring import SavedSplit
+from lengthwise.methods.remedies.matching import ENOUGH_ROWS
+from lengthwise.methods.remedies.plan import Plan, filling_tokenizer
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.reports.lengths import before_and_after
+from lengthwise.reports.result import Result
+
+
+def run(options: commands.Rebalance, run: Run) -> Result:
+    settings, prefix = RebalanceSettings.of(**options.given(RebalanceSettings)), options.column_prefix
+    source, progress = run.one_labelled(), run.progress
+    refuse_clashes(source.input.schema.names, [prefix + "source_row", prefix + "edit"])
+    progress.step("Loading the model")
+    tokenizer, filling = Tokenizer.load(settings.measuring_model), filling_tokenizer(settings)
+    run.uses_gpus = filling is not None
+    if source.input.corpus is None:  # held, since a dataset may give other rows at each pass
+        source = replace(source, input=replace(source.input, content=source.input.rows().numbered()))
+    plan = Plan.of(settings, measure_labelled(source, tokenizer, progress), tokenizer, filling)
+    if plan.remedy == "overlap" and plan.matching.expected_rows < ENOUGH_ROWS:
+        progress.warn(
+            f"Only about {plan.matching.expected_rows:,} rows have shared lengths, and fine-tuning needs "
+            f"some {ENOUGH_ROWS:,}. Consider --method windows."
+        )
+    split = split_before_remedy(source) or SavedSplit.of(
+        LengthClassifier.fit(plan.histogram), settings.measuring_model, tokenizer
+    )
+    job = RowJob(
+        command="rebalance",
+        doing="Rebalancing",
+        identity={
+            "settings": plan.identity(),
+            "columns": asdict(source.columns) | {"prefix": prefix},
+            "length_classifier": split.stored(),
+        },
+        steps=[remedy_step(plan, source.columns, prefix)],
+        schema=rebalanced_schema(source.input.schema, source.columns, prefix),
+        numbered=True,
+    )
+    delivered = deliver(run, source.input, job)
+
+    before = after = _stage(plan.histogram)
+    if plan.remedy != "none" and delivered.reopen:
+        written = replace(source, input=run.input_of(None, delivered.reopen()))
+        after = _stage(measure(written, tokenizer, progress, "Measuring the result")[0])
+        if after["verdict"] in FLAGGED:
+            more = "Try more --rounds with --replace, or --method windows."
+            cure = more if plan.remedy == "mlm" else "See `lengthwise audit`."
+            progress.warn(
+                f"Length still tells the classes apart: their overlap is {after['overlap']:.0%}. {cure}"
+            )
+    rows = delivered.totals["rows"]
+    figures: dict[str, Any] = {
+        "output": options.output,
+        "method": plan.remedy,
+        "reason": plan.reason,
+        "rows": rows,
+    }
+    figures |= {"overlap": after["overlap"], "before": before, "after": after}
+    chosen = "Left the rows as they are" if plan.remedy == "none" else f"Chose {plan.remedy}"
+    summary = [f"{chosen}: {plan.reason}."] if plan.reason else []
+    if summary and options.output is None and delivered.reopen:  # this caller gets the rows alone
+        progress.notice(summary[0])
+    summary.append(f"Wrote {rows:,} rows to {options.output}")
+    return Result(figures, table=before_and_after(figures), summary=summary, rows=delivered.rows)
+
+
+def remedy_step(plan: Plan, columns: Columns, prefix: str) -> Step:
+    return Step(partial(Rebalance, plan, columns, prefix), plan.has_model)
+
+
+def _stage(histogram: Histogram) -> dict[str, Any]:
+    return bias_of(histogram) | {"classes": dict(zip(histogram.labels, histogram.rows.tolist(), strict=True))}

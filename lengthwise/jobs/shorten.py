@@ -1,0 +1,141 @@
+"""`shorten`, and the steps of shortening that other jobs begin with."""
+
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from lengthwise.actors import Step
+from lengthwise.actors.shortening import COUNTS, AddedColumns, CountTokens, Rebuild, Score, Tokenize
+from lengthwise.core.columns import Columns, find_label, refuse_clashes
+from lengthwise.core.commands import Shorten
+from lengthwise.core.errors import UsageError
+from lengthwise.core.progress import Progress
+from lengthwise.core.shortening_settings import ShortenSettings
+from lengthwise.corpus.naming import Named
+from lengthwise.corpus.workspace import target_path
+from lengthwise.engines.base import Rows
+from lengthwise.jobs.delivering import Delivered, RowJob, column_sums, deliver
+from lengthwise.jobs.run import Input, Run
+from lengthwise.methods.recipe import Recipe
+from lengthwise.methods.scoring.guide import ClassCounts
+from lengthwise.reports.result import Result
+
+
+def run(options: Shorten, run: Run) -> Result:
+    if (options.text is None) == (options.data is None) or (options.data is None and options.output):
+        raise UsageError('Give a file and where to write it (IN -o OUT), or else one --text "...".')
+    fitting = None if options.fit_on is None else run.open("fit_on")
+    source, columns = None if options.data is None else run.open(), Columns("text")
+    if source is not None:
+        named = Named(options.text_column, options.pair_column)
+        columns = source.completed(named, run.progress).any_texts_in(source.schema)
+        run.progress.step("Loading the model")
+    implied: dict[str, Any] = {"method": "guided"} if fitting and options.shortener is None else {}
+    recipe = chosen_recipe(options.shortener, **implied | options.given(ShortenSettings))
+    run.uses_gpus = recipe.settings.needs_weights
+    if fitting is not None:
+        recipe = _fitted(recipe, fitting, columns, run)
+
+    if source is None:
+        result = _one_text(recipe, options.text)
+    else:
+        job = shorten_job(source, recipe, columns, options)
+        result = _result(deliver(run, source, job), options.output)
+    if options.save_shortener is not None:
+        recipe.save(target_path(options.save_shortener))
+    return result
+
+
+def chosen_recipe(
+    saved: Any, keep: float | None = None, max_tokens: int | None = None, **given: Any
+) -> Recipe:
+    """A `Shortener`'s; a saved one, whose budget alone can be changed; or else a new one."""
+    given = {name: value for name, value in given.items() if value not in (None, ()) and value is not False}
+    if saved is None:
+        return Recipe.prepare(ShortenSettings.of(keep=keep, max_tokens=max_tokens, **given))
+    if not isinstance(saved, str):
+        if not hasattr(saved, "_recipe"):
+            raise UsageError(f"shortener is a Shortener or its folder, not a {type(saved).__name__}.")
+        if names := [*given, *["keep"] * bool(keep), *["max_tokens"] * bool(max_tokens)]:
+            raise UsageError(f"Give a shortener or its settings ({', '.join(names)}), not both.")
+        return saved._recipe
+    recipe = Recipe.load(saved, keep, max_tokens)
+    asked = recipe.settings.changed(**given)
+    if changed := [name for name in given if getattr(asked, name) != getattr(recipe.settings, name)]:
+        raise UsageError(
+            f"The shortener in {saved} has another {', '.join(changed)}. Only its budget can be changed: "
+            "leave out that option, or --shortener."
+        )
+    return recipe
+
+
+def scoring_steps(recipe: Recipe, columns: Columns) -> list[Step]:
+    return [
+        Step(partial(Tokenize, recipe, columns)),
+        Step(partial(Score, recipe, columns), has_model=recipe.settings.needs_weights),
+    ]
+
+
+def shorten_job(source: Input, recipe: Recipe, columns: Columns, options: Shorten) -> RowJob:
+    recipe.require_fitted()
+    prefix = options.column_prefix
+    added = AddedColumns(columns.pair is not None, options.spans, recipe.settings.paper, prefix)
+    names = [field.name for field in added.fields]
+    refuse_clashes(source.schema.names, names)
+    return RowJob(
+        command="shorten",
+        doing="Shortening",
+        identity={"settings": recipe.identity(), "text_columns": columns.sides, "added_columns": names},
+        steps=[*scoring_steps(recipe, columns), Step(partial(Rebuild, recipe, columns, added))],
+        schema=pa.schema([*source.schema, *added.fields]),
+        totals=partial(column_sums, {name: prefix + name for name in ("tokens_in", "tokens_out")}),
+    )
+
+
+def fit_guide(recipe: Recipe, rows: Rows, columns: Columns, progress: Progress, total: int | None) -> Recipe:
+    """One pass. Only counts leave the workers."""
+    progress.step("Counting each class's words", total)
+    counts = ClassCounts(recipe.tokenizer.size)
+    for table in rows.apply(CountTokens(recipe.tokenizer, columns)).tables():
+        for label, *arrays in zip(*(table[name] for name in COUNTS.names), strict=True):
+            by_fold, cells, holding = (array.values.to_numpy() for array in arrays)
+            counts.add(label.as_py(), by_fold, cells, holding)
+            progress.advance(int(by_fold.sum()))
+    return replace(recipe, guide=counts.guide())
+
+
+def _fitted(recipe: Recipe, fitting: Input, shortened: Columns, run: Run) -> Recipe:
+    if recipe.settings.method != "guided":
+        raise UsageError(f"Method {recipe.settings.method} learns nothing. Only guided is fitted on rows.")
+    # The rows to fit on may name their columns otherwise than those being shortened.
+    alike = {*shortened.sides} <= {*fitting.schema.names}
+    named = Named(shortened.text, shortened.pair, run.named.label) if alike else Named(label=run.named.label)
+    named = fitting.completed(named, run.progress, with_label=True)
+    columns = find_label(fitting.schema.names, named.any_texts_in(fitting.schema), named.label)
+    (fitting,) = run.respelled([(fitting, str(columns.label))])
+    return fit_guide(recipe, fitting.rows(), columns, run.progress, fitting.count)
+
+
+def _one_text(recipe: Recipe, text: str | None) -> Result:
+    from lengthwise.methods.shortener import Shortener  # not before: it loads scikit-learn
+
+    (short,) = Shortener._from_recipe(recipe).shorten([text])
+    figures = {"short_text": short.text} | {k: v for k, v in asdict(short).items() if v is not None}
+    return Result(figures, answer=[short.text or ""])
+
+
+def _result(delivered: Delivered, output: str | None) -> Result:
+    rows, before, after = (delivered.totals[name] for name in ("rows", "tokens_in", "tokens_out"))
+    kept, seconds = after / before if before else 1.0, delivered.seconds
+    row_rate, token_rate = (delivered.this_run[name] / seconds for name in ("rows", "tokens_in"))
+    figures = {"output": output, "rows": rows, "tokens_in": before, "tokens_out": after, "kept": kept}
+    figures |= {"seconds": seconds, "rows_per_second": row_rate, "tokens_per_second": token_rate}
+    summary = [
+        f"Wrote {rows:,} rows to {output}",
+        f"Tokens: {before:,} -> {after:,} ({kept:.1%} kept)",
+        f"Speed: {row_rate:,.0f} rows and {token_rate:,.0f} tokens a second "
+        f"({seconds:.1f} s, workers: {delivered.workers})",
+    ]
+    return Result(figures | {"workers": delivered.workers}, summary=summary, rows=delivered.rows)

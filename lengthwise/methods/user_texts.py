@@ -1,0 +1,58 @@
+"""Texts and labels as callers hold them: in lists, arrays, series and frames."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from lengthwise.core.errors import UsageError
+from lengthwise.core.labels import is_missing, label_name
+
+Texts = Iterable[str | None]
+
+
+def texts_and_pairs(texts: Any, pairs: Texts | None) -> tuple[list[str | None], list[str | None] | None]:
+    """A table of one column is the texts, and one of two is texts and pairs."""
+    shape: Any = getattr(texts, "shape", ())
+    if len(shape) == 2:
+        if shape[1] not in ((1, 2) if pairs is None else (1,)):
+            raise UsageError(f"texts is a table of {shape[1]} columns. Give its column of texts alone.")
+        columns = texts.columns if hasattr(texts, "to_batches") else np.asarray(texts, object).T
+        texts, pairs = columns[0], columns[1] if shape[1] == 2 else pairs
+    firsts, seconds = _checked(texts, "texts"), None if pairs is None else _checked(pairs, "pairs")
+    if seconds is not None and len(seconds) != len(firsts):
+        raise UsageError(f"There are {len(firsts):,} texts but {len(seconds):,} pairs. Give one for each.")
+    return firsts, seconds
+
+
+def checked_labels(labels: Any, texts: int) -> list[Any]:
+    is_column = getattr(labels, "shape", ())[1:] == (1,)
+    values = [] if labels is None else _values(np.asarray(labels)[:, 0] if is_column else labels)
+    if len(values) != texts or None in map(label_name, values):
+        raise UsageError(f"Give one label for each of the {texts:,} texts, and none that is empty.")
+    return values
+
+
+def with_text_input(tags: Any) -> Any:
+    """scikit-learn's tags of an estimator that reads a list of strings."""
+    tags.input_tags.two_d_array, tags.input_tags.one_d_array, tags.input_tags.string = False, True, True
+    return tags
+
+
+def _values(given: Any) -> list[Any]:
+    return given.to_pylist() if hasattr(given, "to_pylist") else list(given)
+
+
+def _checked(texts: Texts, name: str) -> list[str | None]:
+    if isinstance(texts, str):
+        raise UsageError(f"{name} must be a list of texts, not one string: write [text].")
+    checked = [None if is_missing(text) else text for text in _values(texts)]
+    for number, text in enumerate(checked):
+        if text is not None and not isinstance(text, str):
+            raise UsageError(f"{name}[{number}] is {type(text).__name__}, not a string.")
+        try:
+            if text is not None and not text.isascii():
+                text.encode()
+        except UnicodeEncodeError:
+            raise UsageError(f"{name}[{number}] holds half of a surrogate pair. Decode it again.") from None
+    return checked

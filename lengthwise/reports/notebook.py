@@ -1,0 +1,61 @@
+"""Progress for Python callers, in a notebook or on standard error. Warnings stay Python's own."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from html import escape
+from typing import Any
+
+from lengthwise.core.progress import SILENT, Progress
+from lengthwise.reports.terminal import TerminalProgress, printable
+
+_REDRAW_SECONDS = 0.25
+
+
+class _ScriptProgress(TerminalProgress):
+    warn = Progress.warn
+
+
+class NotebookProgress(Progress):
+    """One bar in the cell's output, which needs no widgets."""
+
+    def __init__(self) -> None:
+        from IPython.display import display
+
+        self.output: Any = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def step(self, name: str, total: int | None = None, unit: str = "rows", done: int = 0) -> None:
+        self.name, self.total, self.unit, self.done, self.drawn = name, total, unit, done, -_REDRAW_SECONDS
+        self.advance(0)
+
+    def advance(self, amount: int, detail: str = "") -> None:
+        self.done += amount
+        if time.monotonic() - self.drawn >= _REDRAW_SECONDS:
+            self.drawn = time.monotonic()
+            words = self.name + (f": {self.done:,}/{self.total:,} {self.unit} {detail}" if self.total else "")
+            bar = f'<progress value="{self.done}" max="{self.total}">' if self.total else "<progress>"
+            self.output.update(
+                {"text/html": f"{bar}</progress> {escape(words)}", "text/plain": words}, raw=True
+            )
+
+    def end(self) -> None:
+        self.output.update({"text/html": "", "text/plain": ""}, raw=True)
+
+    def notice(self, message: str) -> None:
+        print(printable(message))
+
+
+@contextmanager
+def for_python(quiet: bool) -> Iterator[Progress]:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if quiet:
+        yield SILENT
+    elif hasattr(shell, "kernel"):
+        try:
+            yield (bar := NotebookProgress())
+        finally:
+            bar.end()
+    else:
+        with _ScriptProgress() as terminal:
+            yield terminal

@@ -1,0 +1,48 @@
+"""What a job returns."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lengthwise.reports.page import Page
+
+
+class Result(dict[str, Any]):
+    """What `--json` prints, which can also show itself in words."""
+
+    def __init__(
+        self,
+        figures: Mapping[str, Any],
+        *,
+        table: Sequence[Sequence[str]] = (),
+        answer: Sequence[str] = (),
+        summary: Sequence[str] = (),
+        page: "Page | None" = None,
+        rows: Any = None,
+    ) -> None:
+        super().__init__(figures)
+        self.table = page.table if page else table  # its first row is the header
+        self.answer = page.verdict if page else answer  # shown even under --quiet
+        self.summary, self.page = summary, page
+        self.rows = rows  # what a Python caller gets in its place, from a job that maps rows and writes none
+        self.status = 0
+
+    def __str__(self) -> str:
+        return "\n".join([*self.answer, *self.summary]) or repr(self)
+
+    def _repr_html_(self) -> str:
+        html = [f"<p>{escape(line)}</p>" for line in (*self.answer, *self.summary) if line]
+        if self.table:
+            tags = ["th"] + ["td"] * (len(self.table) - 1)
+            cells = (
+                "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
+                for tag, row in zip(tags, self.table, strict=True)
+            )
+            html.append(f"<table><tr>{'</tr><tr>'.join(cells)}</tr></table>")
+        if self.page:
+            image = base64.b64encode(self.page.plot).decode()
+            html.append(f'<img alt="{escape(self.page.title)}" src="data:image/png;base64,{image}">')
+        # Notebooks would take the text between two dollar signs for mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(html)}</div>'

@@ -1,1 +1,0 @@
-"""Starting or attaching to Ray, and sizing the pools."""

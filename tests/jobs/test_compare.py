@@ -1,0 +1,73 @@
+"""`compare shortening` and `compare layers`."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support import BERT_TINY, QUICK_TRAINING, cli, cli_json, refusal, topic_rows, write_jsonl
+from transformers import pipeline
+
+import lengthwise
+from lengthwise import Shortener
+from lengthwise.reports.comparisons import shortening_page
+
+
+def test_shortening_reports_recommends_and_resumes_by_variant():
+    files = [
+        write_jsonl("in.jsonl", topic_rows(360)),
+        "--test",
+        write_jsonl("test.jsonl", topic_rows(90, seed=1)),
+    ]
+    variants = ["--method", "guided", "--control", "random", "--keep", 0.2, "--tolerance", 0.05]
+    words = [
+        "compare",
+        "shortening",
+        *files,
+        "-o",
+        "out",
+        *QUICK_TRAINING,
+        "--scorer-model",
+        BERT_TINY,
+        *variants,
+    ]
+    found = cli_json(*words)
+    whole, guided, at_random, linear = found["variants"]
+    assert [entry["name"] for entry in found["variants"]] == ["whole", "guided 0.2", "random 0.2", "tf-idf"]
+    assert min(whole["accuracy"], guided["accuracy"], linear["accuracy"]) > 0.9 > 0.75 > at_random["accuracy"]
+    assert guided["against_random"]["interval"][0] > 0 and guided["scoring_seconds"] > 0
+    assert guided["tokens"] < 0.4 * whole["tokens"]
+    assert found["recommended"] in ("whole", "guided 0.2")
+    assert json.loads(Path("out/results.json").read_text())["variants"] == found["variants"]
+    assert Path("out/plot.png").read_bytes().startswith(b"\x89PNG")
+    page = Path("out/report.html").read_text()
+    assert "Treat this as a guess" not in page  # one of its validation rows is within the tolerance
+    strict = shortening_page(found | {"tolerance": 0.01})
+    assert "Treat this as a guess" in " ".join(strict.verdict)
+    assert (
+        "guided 0.2" in page
+        and "data:image/png" in page
+        and "http" not in page.replace("http-equiv", "").split("base64")[0]
+    )
+
+    next(Path("out/runs").glob("random*")).unlink()
+    again = cli(*words, "--json")
+    assert "3 of 4 runs are done already" in again.stderr and "Scoring" not in again.stderr
+    assert json.loads(again.stdout)["variants"][2]["accuracy"] == at_random["accuracy"]
+    assert "epochs was 3 and is now 1" in refusal(*words, "--epochs", 1)
+
+
+def test_each_layer_filters_as_the_shortener_does(topic_model, tiny_model):
+    rows, folder = topic_rows(45, seed=3), topic_model["output"]
+    found = lengthwise.compare_layers(
+        rows, "out", classifier=folder, scorer_model=tiny_model(), keep=[0.3], workers=1
+    )
+    classify = pipeline("text-classification", folder)
+    assert [entry["layer"] for entry in found["layers"]] == [1, 2, 3]
+    for entry in found["layers"]:
+        shortened = Shortener(model=tiny_model(), keep=0.3, layer=entry["layer"]).shorten(
+            [row["text"] for row in rows]
+        )
+        answers = classify([result.text for result in shortened])
+        right = sum(own["label"] == row["label"] for own, row in zip(answers, rows, strict=True))
+        assert entry["accuracy"] == pytest.approx(right / len(rows))
+    assert "layer 1 gets" in Path("out/report.html").read_text()

@@ -1,0 +1,149 @@
+"""`train`, `predict` and `evaluate`, against transformers and scikit-learn."""
+
+import random
+from pathlib import Path
+
+import pytest
+from safetensors.torch import load_file
+from sklearn.metrics import accuracy_score, f1_score
+from support import (
+    BERT_TINY,
+    QUICK_TRAINING,
+    TOPICS,
+    cli,
+    cli_json,
+    read_jsonl,
+    refusal,
+    save_random_model,
+    topic_rows,
+    write_jsonl,
+)
+from transformers import pipeline
+
+import lengthwise
+from lengthwise import Shortener
+from lengthwise.jobs import fine_tuning
+
+
+def test_it_learns_from_sorted_rows_and_judges_every_test_row(topic_model):
+    assert topic_model["accuracy"] > 0.95
+    assert topic_model["test"]["rows"] == topic_model["rows"]["test"] == 101
+    assert topic_model["rows"]["training"] + topic_model["validation"]["rows"] == 450
+    assert topic_model["length_bias"]["verdict"] == "ok"
+    folder = Path(topic_model["output"])
+    assert all(
+        (folder / name).stat().st_size for name in ("model.safetensors", "README.md", "loss_curve.png")
+    )
+    assert [path.name for path in folder.parent.iterdir() if path.name.startswith(".")] == []
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_predictions_equal_transformers_on_the_same_folder(topic_model, whole):
+    folder, rows = topic_model["output"], topic_rows(40, seed=2)
+    write_jsonl("new.jsonl", [*rows, {"text": None}])
+    cli("predict", folder, "new.jsonl", "-o", "out.jsonl", "--workers", 1, *["--whole-text"] * whole)
+    texts = [row["text"] for row in rows]
+    texts = texts if whole else [result.text for result in Shortener.load(folder).shorten(texts)]
+    expected = pipeline("text-classification", folder)(texts)
+    *found, empty = read_jsonl("out.jsonl")
+    assert [row["prediction"] for row in found] == [own["label"] for own in expected]
+    assert [row["score"] for row in found] == pytest.approx([own["score"] for own in expected], abs=1e-4)
+    assert empty["prediction"] is None
+
+
+def test_a_classifier_from_elsewhere_with_pairs_and_a_label_map(tiny_model, reviews):
+    folder = tiny_model("roberta", "AutoModelForSequenceClassification")
+    rows = [
+        {"claim": text[:50], "evidence": text[50:200], "label": ["bad", "good"][label]}
+        for text, label in reviews[:67]
+    ]
+    assert "--label-map LABEL_0=bad,LABEL_1=good" in refusal(
+        "evaluate", folder, write_jsonl("test.jsonl", rows)
+    )
+    found = cli_json("evaluate", folder, "test.jsonl", "--label-map", "LABEL_0=bad,LABEL_1=good")
+
+    answers = pipeline("text-classification", folder)(
+        [{"text": row["claim"], "text_pair": row["evidence"]} for row in rows]
+    )
+    truths, predictions = (
+        [row["label"] for row in rows],
+        [["bad", "good"][int(own["label"][-1])] for own in answers],
+    )
+    assert (found["rows"], found["gap_accuracy"]) == (67, None)
+    assert found["accuracy"] == pytest.approx(accuracy_score(truths, predictions))
+    assert found["macro_f1"] == pytest.approx(f1_score(truths, predictions, average="macro"))
+
+
+@pytest.mark.slow
+def test_two_workers_train_the_model_that_one_does_and_a_rerun_starts_afresh(cluster, reviews):
+    """The rows are long, so batches go in slices. The last batch leaves one worker without a row."""
+    model = save_random_model(BERT_TINY, "start", hidden_dropout_prob=0, attention_probs_dropout_prob=0)
+    rows = [{"text": text * 3, "text_pair": text[:40], "label": 10 * label} for text, label in reviews[:33]]
+    options = {
+        "model": model,
+        "batch_size": 32,
+        "learning_rate": 1e-3,
+        "validation_share": 0,
+        "overwrite": True,
+    }
+    weights = []
+    for workers in (1, 2):
+        result = lengthwise.train(rows, "model", workers=workers, **options)
+        assert (result["workers"], result["steps"], result["resumed_from_step"]) == (workers, 4, 0)
+        weights.append(load_file("model/model.safetensors"))
+    moved = (
+        weights[0]["bert.pooler.dense.weight"] - load_file("start/model.safetensors")["pooler.dense.weight"]
+    ).abs()
+    apart = max(
+        (weights[0][name] - weights[1][name]).abs().mean() for name in weights[0] if "key.bias" not in name
+    )
+    assert apart < 0.01 * moved.mean()
+    predicted = lengthwise.predict(rows[:3], "model", workers=1)
+    assert {row["prediction"] for row in predicted} <= {0, 10}
+
+
+def test_a_stopped_run_is_continued_by_the_same_job_alone(monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    words = ["train", write_jsonl("in.jsonl", topic_rows(60)), "-o", "model", *QUICK_TRAINING]
+    with monkeypatch.context() as patch:
+        patch.setattr(fine_tuning, "finish_model_folder", full_disk)
+        assert "No space left" in cli(*words, status=1).stderr
+    assert not Path("model").exists()
+    assert "seed was 0 and is now 1" in refusal(*words, "--seed", 1)
+    write_jsonl("other.jsonl", topic_rows(60, seed=1))
+    assert "the input changed" in refusal("train", "other.jsonl", *words[2:])
+    result = cli_json(*words)
+    assert result["resumed_from_step"] == result["steps"] > 0
+
+
+def test_guided_on_shuffled_labels_stays_at_chance():
+    """Each row has words of its own, through which a guide fitted on that row would leak its label."""
+    draw = random.Random(0)
+    vocabulary = Shortener("head", model=BERT_TINY)._recipe.tokenizer.backend.get_vocab()
+    rare = sorted(filter(str.isalpha, vocabulary))[:9000]
+    rows = [{"text": " ".join(draw.sample(rare, 24)), "label": draw.choice("ab")} for _ in range(900)]
+    shortener = Shortener("guided", keep=0.15, model=BERT_TINY)
+    options = {"model": BERT_TINY, "learning_rate": 1e-3, "validation_share": 0.4, "workers": 1}
+    result = lengthwise.train(rows, "model", shortener=shortener, **options)
+    assert result["accuracy_interval"][0] < 0.52
+
+
+@pytest.mark.parametrize(
+    ("training_rows", "test_rows", "message"),
+    [
+        (
+            [*topic_rows(30), {"text": "no label", "label": " "}],
+            topic_rows(3),
+            "1 of the 31 training rows have no label",
+        ),
+        (topic_rows(30, labels=["sport"]), topic_rows(3, labels=["sport"]), "needs two classes"),
+        (topic_rows(30, labels=list(TOPICS)[:2]), topic_rows(3), "'weather', which no training row has"),
+        ([{"text": "a", "stars": 1, "id": 2}], topic_rows(3), "--label-column"),
+    ],
+)
+def test_label_mistakes_are_named_before_training(training_rows, test_rows, message):
+    files = [write_jsonl("in.jsonl", training_rows), "--test", write_jsonl("test.jsonl", test_rows)]
+    errors = refusal("train", *files, "-o", "model", *QUICK_TRAINING)
+    assert message in errors and "Starting the workers" not in errors
