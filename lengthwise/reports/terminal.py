@@ -13,7 +13,7 @@ from rich.text import Text
 
 from lengthwise.core.progress import Progress
 
-_LOG_SECONDS = 15
+_LOG_SECONDS, _SHOWN_COLUMNS = 15, 30
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -28,14 +28,16 @@ def console(stderr: bool = False) -> Console:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(box=None, pad_edge=False)
-    for number, name in enumerate(header):
-        table.add_column(Text(name), justify="right" if number else "left", overflow="fold")
+    for number, name in enumerate(header[:_SHOWN_COLUMNS]):
+        table.add_column(Text(printable(name)), justify="right" if number else "left", overflow="fold")
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
+        table.add_row(*(Text(printable(cell)) for cell in row[:_SHOWN_COLUMNS]))
     out = console()
     if not out.is_terminal:
         out.width = 200
     out.print(table)
+    if len(header) > _SHOWN_COLUMNS:
+        out.print(f"and {len(header) - _SHOWN_COLUMNS:,} more columns")
 
 
 class WarningsOnly(Progress):
@@ -75,6 +77,7 @@ class TerminalProgress(Progress):
             self.bar.stop()
 
     def step(self, name: str, total: int | None = None, unit: str = "rows", done: int = 0) -> None:
+        name = printable(name)
         for task in self.bar.task_ids:
             self.bar.remove_task(task)
         self.bar.add_task(name, total=total, completed=done, count="")
@@ -85,11 +88,11 @@ class TerminalProgress(Progress):
     def advance(self, amount: int, detail: str = "") -> None:
         (task,) = self.bar.tasks
         of_total = "" if task.total is None else f"/{task.total:,.0f}"
-        count = f"{task.completed + amount:,.0f}{of_total} {self.unit} {detail}".rstrip()
+        count = printable(f"{task.completed + amount:,.0f}{of_total} {self.unit} {detail}".rstrip())
         self.bar.update(task.id, advance=amount, count=count)
         if self.bar.disable and time.monotonic() - self.logged >= _LOG_SECONDS:
             self.logged = time.monotonic()
-            self.console.print(printable(f"  {count}"))
+            self.console.print(f"  {count}")
 
     def notice(self, message: str) -> None:
         self.console.print(printable(message))
