@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 from numbers import Number
 
+from lengthwise.core.columns import listed
+
 MOST_CLASSES = 5000  # more than this, and the column is no label
 
 _WHOLE_DECIMAL = re.compile(r"(-?\d+)[.,]0{1,2}")
@@ -46,8 +48,12 @@ def respelled(labels: Sequence[str], found: Set[str]) -> list[str]:
 
 
 def label_map_hint(labels: Sequence[str], found: Set[str]) -> str:
-    example = ",".join(f"{own}={data}" for own, data in zip(labels[:3], sorted(found), strict=False))
-    return f"If they are other names for the same classes, match them, as in --label-map {example}"
+    """It pairs none of them, since a guess by their order could swap the classes."""
+    example = ",".join(f"{own}=NAME" for own in labels[:3])
+    return (
+        f"If they are other names for the same classes, match them with --label-map {example}, "
+        f"where each NAME is one of {listed(sorted_labels(found), 10)}."
+    )
 
 
 def is_integer(name: str) -> bool:
