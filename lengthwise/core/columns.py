@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from lengthwise.core.errors import UsageError
 
+MOST_COLUMNS = 10_000
+
 _TEXT_NAMES = {"text", "review", "sentence", "content", "body", "message", "document", "abstract", "comment"}
 _PAIR_NAMES = [
     ("claim", "evidence"),
@@ -52,6 +54,11 @@ def find_texts(names: Sequence[str], strings: Sequence[str], text: str | None, p
     for first, second in _PAIR_NAMES:
         if pair is None and {first, second} <= by_plain_name.keys() and len(known) == (first in _TEXT_NAMES):
             return Columns(by_plain_name[first], by_plain_name[second])
+    if not known and "text" in map(_plain, set(names) - {pair} - set(strings)):
+        raise UnclearColumn(
+            f"The column called text does not hold text. Mend it, or name one of {listed(strings)} "
+            "with --text-column."
+        )
     for found in ([name for name in known if _plain(name) == "text"], known, candidates):
         if len(found) == 1:
             return Columns(found[0], pair)
@@ -98,8 +105,24 @@ def is_usual_name(name: str) -> bool:
     return len(name) < 40 and _plain(name) in _USUAL_NAMES
 
 
+def names_texts(name: str) -> bool:
+    """Also what people call a column of texts, but which could be a class elsewhere."""
+    return _plain(name).removesuffix("s") in _TEXT_NAMES | {
+        "tweet",
+        "post",
+        "utterance",
+        "question",
+        "headline",
+    }
+
+
 def names_label(name: str) -> bool:
     return _plain(name) in _LABEL_NAMES
+
+
+def check_columns(count: int, where: object) -> None:
+    if count > MOST_COLUMNS:
+        raise UsageError(f"{where} has more than {MOST_COLUMNS:,} columns. Save it with those that you need.")
 
 
 def refuse_clashes(names: Sequence[str], added: Iterable[str]) -> None:

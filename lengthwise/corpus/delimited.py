@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lengthwise.core.columns import is_usual_name
+from lengthwise.core.columns import MOST_COLUMNS, is_usual_name
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import NO_MARK, ReadSettings
 from lengthwise.corpus.headers import CellFile, Cells, Layout, filled, named_header
@@ -22,7 +22,8 @@ from lengthwise.corpus.table_file import BadRow, Survey, Surveyed
 from lengthwise.corpus.text_files import LONGEST_RECORD, Lines, TextFile, TextSource
 
 _DELIMITERS = ",\t;|"
-_NEVER = "\ud800"  # no decoded text holds it
+_NEVER, _ESCAPE = "\ud800", "\ud801"  # no decoded text holds them
+_RETURN, _RETURN_OR_ESCAPED = re.compile(r"\r(?!\n?$)"), re.compile(r"\\\W|\r(?!\n?$)")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 _FORMULA = re.compile(r"[=@\t\r]|[-+](?![\d.,]+(e[-+]?\d+)?$).", re.DOTALL)
 
@@ -37,17 +38,26 @@ class Dialect:
     def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
         csv.field_size_limit(LONGEST_RECORD)
         return csv.reader(
-            lines,
+            map(self._with_escapes, lines),
             delimiter=_NEVER if self.delimiter == NO_MARK else self.delimiter,
             quotechar=None if self.quote == NO_MARK else self.quote,
-            escapechar="\\" if self.escaped else None,
+            escapechar=_ESCAPE,
             skipinitialspace=self.padded,
             strict=strict,
         )
 
+    def _with_escapes(self, line: str) -> str:
+        """The csv module would end a row at a lone CR, and read \\n as a bare n."""
+        if not (self.escaped or "\r" in line):
+            return line
+        line = (_RETURN_OR_ESCAPED if self.escaped else _RETURN).sub(
+            lambda found: _ESCAPE + found[0][-1], line
+        )
+        return line if line.endswith(("\r", "\n")) else line + "\n"
+
     def fit(self, sample: list[str]) -> tuple[bool, float]:
         """Whether it gives a header of several usual columns, and the share of rows of one width over 1."""
-        rows = list(filter(filled, self.reader(sample, strict=False))) or [[]]
+        rows = list(filter(filled, (row[:MOST_COLUMNS] for row in self.reader(sample, strict=False)))) or [[]]
         header = named_header(rows)
         if header is not None and len(rows[header]) > 1:
             return True, mean(len(row) == len(rows[header]) for row in rows[header:])
@@ -84,6 +94,8 @@ class DelimitedFile(CellFile, TextFile):
     def __init__(self, source: TextSource, settings: ReadSettings, usual_delimiter: str) -> None:
         super().__init__(source)
         self.settings, self.usual_delimiter = settings, usual_delimiter
+        if re.match(r"[^\r\n]*\r[^\n]", source.start()):  # rows end in CR, though cells may hold LF
+            source.newline = ""
 
     def decisions(self) -> dict[str, Any]:
         marks = {"delimiter": self.dialect.delimiter, "quote": self.dialect.quote}
@@ -109,7 +121,7 @@ class DelimitedFile(CellFile, TextFile):
         if self.dialect.quote == NO_MARK and settings.quote is None:
             self.notices.append("Its quote marks are read as text, since they enclose no cells (--quote).")
         if self.dialect.escaped or (self.dialect.quote == "'" and settings.quote is None):
-            escaping = ", and a backslash escapes the next character" * self.dialect.escaped
+            escaping = ", and a backslash escapes a mark" * self.dialect.escaped
             self.notices.append(f"Its cells are quoted with {self.dialect.quote}{escaping} (--quote).")
         return found
 
@@ -126,7 +138,7 @@ class DelimitedFile(CellFile, TextFile):
         if not lines.offset:
             list(islice(lines, self.lines_before))
         watches_quotes = self.dialect.delimiter not in ",;" and self.dialect.quote == '"'
-        cure = f" Put quotes around a cell with {self.dialect.delimiter!r} in it, or check --delimiter."
+        cure = f" Quote a cell with {self.dialect.delimiter!r} in it, or check --delimiter and --skip-rows."
         while True:  # again after each row that is out of shape
             lines.begin_record()
             try:

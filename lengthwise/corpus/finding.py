@@ -9,18 +9,31 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import children, filesystem, is_uri, location
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.corpus.formats import TEXT, format_by_name, open_file
-from lengthwise.corpus.hub import HubDataset, chosen_split, hub_name, is_saved_dataset, split_in
+from lengthwise.corpus.hub import (
+    HubDataset,
+    chosen_split,
+    hub_name,
+    hub_split,
+    is_saved_dataset,
+    split_in,
+    with_owner,
+)
+from lengthwise.corpus.json_files import JsonFile
 from lengthwise.corpus.plain_text import DocumentFolder, LinesFile
 from lengthwise.corpus.table_file import TableFile
+from lengthwise.corpus.text_files import TextFile
 from lengthwise.corpus.writer import BAD_ROWS_ENDING, SIDECAR_ENDING, refuse_unfinished
 
 _UNLABELLED_FOLDERS = {"unsup", "unlabeled", "unlabelled"}
+_BY_PATH = "give the path of its folder or files"
 _NOT_DATA = ("readme", "license", "licence", "dataset_info")
 
 
 def find_files(source: str, settings: ReadSettings) -> tuple[Path, list[TableFile]]:
     if name := hub_name(source):
-        dataset = HubDataset(name, settings)
+        dataset = HubDataset(
+            name, settings.changed(split=split) if (split := hub_split(source)) else settings
+        )
         return dataset.path, [dataset]
     path = location(source)
     if path.is_dir():
@@ -38,7 +51,7 @@ def find_files(source: str, settings: ReadSettings) -> tuple[Path, list[TableFil
             return path, _opened(path, files, settings)
         raise UsageError(f"No file matches {source}. Check the pattern.")
     like_dataset = source.count("/") <= 1 and not Path(source).suffix and not source.startswith(("/", "."))
-    hint = f" For the Hugging Face dataset of that name, write hf:{source}" * like_dataset
+    hint = f" For the Hugging Face dataset of that name, write hf:{with_owner(source)}" * like_dataset
     raise UsageError(f"{source} does not exist. Check the path.{hint}")
 
 
@@ -83,7 +96,7 @@ def _in_folder(folder: Path, settings: ReadSettings) -> list[TableFile]:
     if folders and not tables:
         splits = {split_in(entry.name) or "": entry for entry in folders}
         if "" not in splits and len(splits) == len(folders):
-            return _in_folder(splits[chosen_split(list(splits), settings, folder)], settings)
+            return _in_folder(splits[chosen_split(list(splits), settings, folder, _BY_PATH)], settings)
         return [_class_folders(folder, folders, settings)]
     if not files:
         raise UsageError(
@@ -101,7 +114,7 @@ def _of_one_split(folder: Path, files: list[Path], settings: ReadSettings) -> li
     for file in files:
         by_split[split_in(file.name)].append(file)
     splits = [split for split in by_split if split is not None]
-    return by_split[chosen_split(splits, settings, folder)] if len(splits) > 1 else files
+    return by_split[chosen_split(splits, settings, folder, _BY_PATH)] if len(splits) > 1 else files
 
 
 def _opened(where: Path, files: list[Path], settings: ReadSettings) -> list[TableFile]:
@@ -110,12 +123,19 @@ def _opened(where: Path, files: list[Path], settings: ReadSettings) -> list[Tabl
         named = {str(file).removeprefix(str(root)).lstrip("/"): file for file in files}
         return [DocumentFolder(root, settings.encoding, named, labelled=False)]
     opened = [open_file(file, settings) for file in files]
+    # Spark writes empty parts. A table's would lack the columns of the others.
+    if not all(isinstance(file, JsonFile) or type(file) is LinesFile for file in opened):
+        opened = [file for file in opened if not _is_empty(file)] or opened
     plain = [file for file in opened if isinstance(file, LinesFile)] if settings.format is None else []
     if len(plain) > 1 and any(file.format == "lines" and len(file.source.sample()) > 1 for file in plain):
         raise UsageError(
             f"Is each file of {where} one text, or each line? Say --format documents or --format lines."
         )
     return opened
+
+
+def _is_empty(file: TableFile) -> bool:
+    return file.source.is_blank if isinstance(file, TextFile) else not file.stamp()[0]
 
 
 def _class_folders(folder: Path, classes: list[Path], settings: ReadSettings) -> DocumentFolder:

@@ -7,7 +7,7 @@ from typing import Self
 
 import pyarrow as pa
 
-from lengthwise.core.columns import is_usual_name, listed
+from lengthwise.core.columns import check_columns, is_usual_name, listed, names_texts
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import MOST_CHARACTERS, ReadSettings, too_long
 from lengthwise.corpus.table_file import RecordFile, Survey, Surveyed
@@ -15,11 +15,12 @@ from lengthwise.corpus.table_file import RecordFile, Survey, Surveyed
 Cells = list[str]
 
 _MOST_TITLE_ROWS = 20
+_BARE_NAME = re.compile(r"\w{1,30}( \w{1,30})?")
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,:/-]*")
 
 
 def filled(cells: Cells) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    return sum(map(bool, map(str.strip, cells)))
 
 
 def named_header(rows: list[Cells]) -> int | None:
@@ -54,6 +55,7 @@ class Layout:
         if not places:
             raise UsageError(f"{where} is empty.")
         solid = [rows[at] for at in places]
+        check_columns(filled(solid[0]), where)
         first = 0 if settings.skip_rows is not None or settings.header is False else _title_rows(solid)
         has_header = settings.header if settings.header is not None else _is_header(solid[first:])
         if has_header is None:
@@ -128,6 +130,11 @@ def _is_header(rows: list[Cells]) -> bool | None:
     if len(numbered) > 1 and numbered == list(map(str, range(len(numbered)))):
         return True  # pandas numbers the columns that have no name
     votes = {_column_vote(cell.strip(), [row[at].strip() for row in rest]) for at, cell in enumerate(first)}
+    above_prose = [cell for at, cell in enumerate(first) if _heads_prose(cell, [row[at] for row in rest])]
+    if above_prose and not any(map(_NUMBER.fullmatch, first)):
+        if any(map(names_texts, above_prose)):
+            return True
+        votes.add(True)
     like_names = all(
         len(cell.split()) <= 3 and len(cell) <= 40 and cell[-1:] not in (".", "!") for cell in first
     )
@@ -139,6 +146,12 @@ def _is_header(rows: list[Cells]) -> bool | None:
     if like_names:
         return True
     return False if max(map(len, first)) > 80 or len(first) > 1 else None
+
+
+def _heads_prose(top: str, below: list[str]) -> bool:
+    """A bare word or two, above sentences."""
+    sentences = {text for text in below if len(text) > 2 * len(top) and (" " in text or not text.isascii())}
+    return _BARE_NAME.fullmatch(top.strip()) is not None and len(sentences) > 0.8 * len(below)
 
 
 def _column_vote(top: str, below: list[str]) -> bool | None:

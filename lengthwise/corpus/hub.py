@@ -17,6 +17,12 @@ from lengthwise.corpus.edits import Edits
 from lengthwise.corpus.typed_tables import ClassNames, TypedFile
 
 _PREFIXES = ("hf://datasets/", "hf:")
+_OWNERS = {
+    "stanfordnlp": ("imdb", "sst2", "snli"),
+    "fancyzhx": ("ag_news", "amazon_polarity", "yelp_polarity", "dbpedia_14"),
+    "cornell-movie-review-data": ("rotten_tomatoes",),
+    "nyu-mll": ("glue", "multi_nli"),
+}
 _STRETCH_ROWS = 65536
 _SPLIT = re.compile(r"(?:^|[-_.])(train|test|valid|val|dev)(?:ing|ation)?(?:$|[-_.\d])", re.IGNORECASE)
 _SAME = {"val": "validation", "valid": "validation", "dev": "validation"}
@@ -26,7 +32,20 @@ def hub_name(source: str) -> str | None:
     """A URI of files on the Hub, as against one of a dataset, is left to fsspec."""
     if source.startswith("hf://") and source.rstrip("/").count("/") != 4:
         return None
-    return next((source.removeprefix(p).rstrip("/") for p in _PREFIXES if source.startswith(p)), None)
+    name = next((source.removeprefix(p).rstrip("/") for p in _PREFIXES if source.startswith(p)), None)
+    return name and name.removesuffix(f":{hub_split(source)}")
+
+
+def hub_split(source: str) -> str | None:
+    """The split in hf:OWNER/NAME:SPLIT."""
+    found = re.fullmatch(r"hf:.+:([\w.]+)", source)
+    return found[1] if found else None
+
+
+def with_owner(name: str) -> str:
+    """The Hub no longer takes a bare name, though tutorials still have them."""
+    owner = next((owner for owner, names in _OWNERS.items() if name in names), "OWNER")
+    return name if "/" in name else f"{owner}/{name}"
 
 
 def is_saved_dataset(folder: Path) -> bool:
@@ -58,12 +77,15 @@ class HubDataset(TypedFile):
             load = datasets.load_from_disk if self.saved else datasets.load_dataset
             loaded = load(self.name, *[] if self.saved else [self.settings.subset])
         except Exception as error:  # it has dozens of kinds
+            cure = "Check its name and --subset. A private one needs HF_TOKEN."
+            if (whole := with_owner(self.name)) != self.name:
+                cure = f"Give its name with its owner: hf:{whole}"
             raise UsageError(
-                f"The dataset {self.name} can't be loaded: {first_line(error)}\n"
-                "Check its name and --subset. A private one needs HF_TOKEN."
+                f"The dataset {self.name} can't be loaded: {first_line(error)}\n{cure}"
             ) from error
         if isinstance(loaded, dict):
-            self.split = chosen_split(list(loaded), self.settings, self.name)
+            cure = f"write {self.name}/SPLIT" if self.saved else f"write hf:{self.name}:SPLIT"
+            self.split = chosen_split(list(loaded), self.settings, self.name, cure)
             loaded = loaded[self.split]
         return loaded.with_format("arrow")
 
@@ -90,7 +112,7 @@ class HubDataset(TypedFile):
 def tables_in_memory(dataset: Any, settings: ReadSettings, limit: int | None) -> Iterator[pa.Table]:
     """The rows of a `Dataset`, an `IterableDataset` or a dict of them, with its maps and filters."""
     if isinstance(dataset, dict):
-        dataset = dataset[chosen_split(list(dataset), settings, "The dataset")]
+        dataset = dataset[chosen_split(list(dataset), settings, "The dataset", "pass that split alone")]
     if limit is not None:
         dataset = dataset.take(min(limit, getattr(dataset, "num_rows", limit)))
     stored = dataset.features and dataset.features.arrow_schema
@@ -106,13 +128,15 @@ def split_in(name: str) -> str | None:
     return _SAME.get(found[1].lower(), found[1].lower()) if found else None
 
 
-def chosen_split(splits: Sequence[str], settings: ReadSettings, where: object) -> str:
+def chosen_split(splits: Sequence[str], settings: ReadSettings, where: object, otherwise: str) -> str:
     """Training, validation and test rows must never be read as one."""
     wanted = settings.split or settings.usual_split
     if wanted is None and len(splits) == 1:
         return splits[0]
     for split in sorted(splits, key=lambda split: split != wanted):
-        if wanted and (split == wanted or split_in(wanted) == split):
+        if wanted and (split == wanted or split_in(wanted) == _SAME.get(split, split)):
             return split
     lack = f"has no split {wanted!r}" if wanted else "has several splits"
-    raise UsageError(f"{where} {lack}. Choose one with --split: {listed(splits)}.")
+    raise UsageError(
+        f"{where} {lack}. Choose one with --split: {listed(splits)}. For --test or --validation, {otherwise}."
+    )

@@ -3,7 +3,8 @@
 import base64
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date, time
 from functools import reduce
@@ -13,6 +14,7 @@ from typing import Any, TextIO
 
 import pyarrow as pa
 
+from lengthwise.core.columns import check_columns, find_column, find_texts, is_usual_name, names_label
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import MOST_CHARACTERS
 from lengthwise.corpus.table_file import BadRow, overlong
@@ -21,8 +23,13 @@ from lengthwise.corpus.text_files import LONGEST_RECORD, LineFile, TextFile, Tex
 # For values that no one Arrow type holds, such as numbers mixed with strings. They travel as JSON text.
 MIXED = pa.json_()
 
-_DECODER = json.JSONDecoder(strict=False)  # people leave tabs in strings
+_MOST_LEVELS = 32  # Arrow and Parquet have limits of their own
+_LONGEST_TABLE = 8 * LONGEST_RECORD  # one that is a single object can't stream
+_TOO_DEEP = f"a value is nested more than {_MOST_LEVELS} levels deep. Flatten or remove it."
+# People leave tabs in strings, and pandas has NaN for whatever is missing.
+_DECODER = json.JSONDecoder(strict=False, parse_constant=lambda name: None if name == "NaN" else float(name))
 _SCALARS = {str: pa.string(), bool: pa.bool_(), float: pa.float64(), type(None): pa.null()}
+_NUMBERED_ROWS = re.compile(r'\{\s*"[^"]*"\s*:\s*\{\s*"\d+"\s*:')
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
 # {"data": [{...}, ...]}, perhaps after fields that hold no array
 _WRAPPED = re.compile(r'\{[^\[]*?"(?:data|rows|records|items|results|examples|reviews)"\s*:\s*\[(?=\s*\{)')
@@ -34,23 +41,28 @@ class JsonFile(TextFile):
     def __init__(self, source: TextSource) -> None:
         super().__init__(source)
         self.types: dict[str, pa.DataType] = {}
+        self.strings: Counter[str] = Counter()  # how many more of a column's values are strings than not
 
     def learn(self, records: list[dict[str, Any]]) -> None:
-        for name in dict.fromkeys(chain.from_iterable(records)):
-            values = [record.get(name) for record in records]
-            if set(map(type, values)) <= _SCALARS.keys():  # one of each kind tells all
+        columns = defaultdict(list)
+        for name, value in chain.from_iterable(map(dict.items, records)):
+            columns[name].append(value)
+        for name, values in columns.items():
+            kinds = Counter(map(type, values))
+            self.strings[name] += 2 * kinds[str] - len(values) + kinds[type(None)]
+            if kinds.keys() <= _SCALARS.keys():  # one of each kind tells all
                 values = list({type(value): value for value in values}.values())
             self.types[name] = reduce(common_type, map(_type_of, values), self.types.get(name, pa.null()))
+        check_columns(len(self.types), self.path)
         self.schema = pa.schema(self.types)
 
     def table(self, records: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
         columns = []
         for field in schema:
             values = [record.get(field.name) for record in records]
-            if field.type == MIXED:
-                values = [
-                    None if value is None else json.dumps(value, ensure_ascii=False) for value in values
-                ]
+            if field.type in (MIXED, pa.string()):
+                kept = (type(None),) if field.type == MIXED else (type(None), str)
+                values = [v if type(v) in kept else json.dumps(v, ensure_ascii=False) for v in values]
             columns.append(pa.array(values, field.type))
         return pa.table(columns, schema=schema)
 
@@ -61,7 +73,9 @@ class JsonLinesFile(JsonFile, LineFile):
     def parse(self, line: str) -> dict[str, Any] | str:
         try:
             return as_record(_DECODER.decode(line), line)
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            return _TOO_DEEP
+        except ValueError as error:
             return (
                 f"not valid JSON ({getattr(error, 'msg', 'too large')}). Each line must be one JSON object."
             )
@@ -82,9 +96,18 @@ class JsonValues:
             elif wrapper := _WRAPPED.match(self._buffer, self._at):
                 in_array = True
                 self._pass(wrapper.end())
+            first = not in_array
             while (mark := self._next_mark(file)) and not (in_array and mark == "]"):
                 line = self.line
-                yield *self._value(file), line
+                value, written = self._value(file, _LONGEST_TABLE if first else LONGEST_RECORD)
+                if first and (rows := _table_rows(value)) is not None and not self._next_mark(file):
+                    self.offset = 0
+                    for row in rows:
+                        self.offset += len(written := json.dumps(row))
+                        yield row, written, line
+                    return
+                first = False
+                yield value, written, line
             if in_array and not mark:
                 raise self._error("the array is not closed. Is the file complete?")
             if self._buffer[self._at + 1 :].lstrip().startswith("["):
@@ -96,20 +119,29 @@ class JsonValues:
             if self._at < len(self._buffer) or not self._read_more(file):
                 return self._buffer[self._at : self._at + 1]
 
-    def _value(self, file: TextIO) -> tuple[Any, str]:
+    def _value(self, file: TextIO, longest: int) -> tuple[Any, str]:
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._buffer, self._at)
                 return value, self._pass(end)
             except json.JSONDecodeError as error:
-                if len(self._buffer) - self._at > LONGEST_RECORD or not self._read_more(file):
+                cut_off = error.pos > len(self._buffer) - 16 or error.msg.startswith("Unterminated")
+                if cut_off and len(self._buffer) - self._at >= longest:
+                    raise self._error(
+                        f"one value is past the limit of {longest:,} characters. Save a row on each line, "
+                        'as pandas does with to_json(orient="records", lines=True).'
+                    ) from None
+                if not (cut_off and self._read_more(file, longest)):
                     self._pass(error.pos)
                     raise self._error(f"not valid JSON ({error.msg}). Mend the file there.") from None
-            except (ValueError, RecursionError):
-                raise self._error("a value is too large or too deeply nested. Remove it.") from None
+            except RecursionError:
+                raise self._error(_TOO_DEEP) from None
+            except ValueError:
+                raise self._error("a number has thousands of digits. Put it in quotes.") from None
 
-    def _read_more(self, file: TextIO) -> bool:
-        if more := file.read(max(2**16, len(self._buffer) - self._at)):
+    def _read_more(self, file: TextIO, longest: int = LONGEST_RECORD) -> bool:
+        waiting = len(self._buffer) - self._at
+        if more := file.read(max(2**16, min(waiting, longest - waiting))):
             self._buffer, self._at = self._buffer[self._at :] + more, 0
         return bool(more)
 
@@ -136,7 +168,14 @@ class JsonArrayFile(JsonFile):
         return JsonValues(self.source)
 
     def records(self, values: JsonValues) -> Iterator[dict[str, Any] | BadRow]:
-        for value, written, line in values:
+        header: list[str] = []
+        for number, (value, written, line) in enumerate(values):
+            if isinstance(value, list):
+                if not number and any(is_usual_name(str(cell)) for cell in value):
+                    header = list(map(str, value))
+                    continue
+                names = header + [f"column_{at + 1}" for at in range(len(header), len(value))]
+                value = dict(zip(names, value, strict=False))
             record = as_record({"text": value} if isinstance(value, str) else value, written)
             yield BadRow(str(self.path), line, record, written) if isinstance(record, str) else record
 
@@ -145,26 +184,66 @@ def open_json(source: TextSource, named_lines: bool) -> JsonFile:
     """By what it holds, since either kind is saved under either name."""
     start = source.start()
     first, _, rest = start.partition("\n")
-    if first.strip() in ("{", "[") or (start.startswith("[") and start[1:].lstrip()[:1] in ("{", '"', "]")):
+    if first.strip() in ("{", "[") or re.match(r'\[\s*[][{"]', start):
         return JsonArrayFile(source)
-    with suppress(ValueError, RecursionError):
-        if not named_lines:
-            json.loads(first)
-        if named_lines or rest.strip() or not _WRAPPED.match(first):
-            return JsonLinesFile(source)
-    return JsonArrayFile(source)
+    try:
+        value = json.loads(first)
+    except (ValueError, RecursionError):  # broken, or cut off by the end of `start`
+        has_lines = named_lines and (rest.strip() or not _NUMBERED_ROWS.match(first))
+    else:
+        is_table = _table_rows(value) is not None or (not named_lines and _WRAPPED.match(first))
+        has_lines = rest.strip() or not is_table
+    return (JsonLinesFile if has_lines else JsonArrayFile)(source)
+
+
+def _table_rows(table: object) -> Iterable[Any] | None:
+    """The rows, if this one object is a whole table, laid out in any of pandas' ways."""
+    if not isinstance(table, dict) or not table:
+        return None
+    parts = list(table.values())
+    if all(isinstance(part, dict) for part in parts):
+        inner = dict.fromkeys(chain.from_iterable(parts))
+        if _like_columns(inner) > _like_columns(table):
+            return parts
+        return ({name: column.get(row) for name, column in table.items()} for row in inner)
+    if table.keys() == {"schema", "data"} or (len(parts) == 1 and isinstance(parts[0], list)):
+        rows = table.get("data", parts[0])
+        if isinstance(rows, list) and all(isinstance(row, dict) for row in rows):
+            return rows
+    if not all(isinstance(part, list) for part in parts):
+        return None
+    if table.keys() - {"index"} == {"columns", "data"}:
+        names, rows = list(map(str, table["columns"])), table["data"]
+        if all(isinstance(row, list) and len(row) == len(set(names)) == len(names) for row in rows):
+            return (dict(zip(names, row, strict=True)) for row in rows)
+    elif len(set(map(len, parts))) == 1:
+        return (dict(zip(table, row, strict=True)) for row in zip(*parts, strict=True))
+    return None
+
+
+def _like_columns(keys: Collection[str]) -> tuple[bool, bool, int]:
+    return any(map(is_usual_name, keys)), not all(map(str.isdecimal, keys)), -len(keys) * (len(keys) > 100)
 
 
 def as_record(value: object, written: str) -> dict[str, Any] | str:
     """The row, or what is wrong with it."""
     if not isinstance(value, dict):
         return 'each row must be one JSON object, such as {"text": "..."}.'
+    if written.count("{") + written.count("[") > _MOST_LEVELS + 1 and _is_deeper(value, _MOST_LEVELS + 1):
+        return _TOO_DEEP
     if "\\ud" in written or "\\uD" in written:
         try:
             json.dumps(value, ensure_ascii=False).encode()
         except UnicodeEncodeError:
             return "a string holds half of a surrogate pair. Remove that \\u escape."
     return (len(written) > MOST_CHARACTERS and overlong(value.values())) or value
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    members = value.values() if isinstance(value, dict) else value
+    return not levels or any(_is_deeper(member, levels - 1) for member in members)
 
 
 def _type_of(value: object) -> pa.DataType:
@@ -194,6 +273,21 @@ def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
         fields = {name: common_type(a[name].type, b[name].type) for name in a.names}
         return MIXED if MIXED in fields.values() else pa.struct(fields)
     return MIXED
+
+
+def common_json_schema(files: Sequence[JsonFile], text_column: str | None) -> pa.Schema:
+    """A few numbers or lists among the texts don't make their column a mixed one: they become texts."""
+    types: dict[str, pa.DataType] = {}
+    strings: Counter[str] = Counter()
+    for file in files:
+        types |= {name: common_type(types.get(name, kind), kind) for name, kind in file.types.items()}
+        strings.update(file.strings)
+    texts = [name for name, kind in types.items() if kind in (MIXED, pa.string()) and strings[name] >= 0]
+    if text_column:
+        texts = [name for name in texts if name == find_column(list(types), text_column)]
+    with suppress(UsageError):  # while it is unclear, any of them may be the text
+        texts = find_texts(list(types), texts, text_column, None).sides
+    return pa.schema(types | {name: pa.string() for name in texts if not names_label(name)})
 
 
 def json_values(column: pa.ChunkedArray) -> list[Any]:

@@ -35,8 +35,10 @@ class FastTextFile(LinesFile):
 
     def parse(self, line: str) -> Any:
         labels = _LABELS.findall(line)
-        if len(labels) != 1:
-            return f"{len(labels)} labels, but a row has one, as in: {FASTTEXT_LABEL}good A fine book."
+        if len(labels) > 1 or FASTTEXT_LABEL in "".join(labels):
+            return "the row has several labels, and lengthwise trains on one label a row. Keep one."
+        if not labels:
+            return f"the row has no label, as in: {FASTTEXT_LABEL}good A fine book."
         return overlong([line]) or (_LABELS.sub("", line).strip(" \t\r\n"), labels[0])
 
 

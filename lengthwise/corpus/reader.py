@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lengthwise.core.columns import listed
+from lengthwise.core.columns import check_columns, listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import MOST_CLASSES
@@ -18,7 +18,7 @@ from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.corpus.edits import Edits
 from lengthwise.corpus.finding import find_files
-from lengthwise.corpus.json_files import JsonFile, common_type, json_values
+from lengthwise.corpus.json_files import JsonFile, common_json_schema, json_values
 from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, BadRow, Piece, Survey, TableFile
 
 # A small input still makes enough chunks for every core; a huge one makes no more parts than are handy.
@@ -103,7 +103,8 @@ class Corpus:
                 break
         files = files[: len(pieces)]
         _tell(files, settings, progress)
-        schema = _common_schema(files)
+        schema = _common_schema(files, settings)
+        check_columns(len(schema), path)
         edits = Edits.joining(schema, settings.text_column)
         readings: list[Reading] = []
         for file, own in zip(files, pieces, strict=True):
@@ -193,13 +194,11 @@ def _tell(files: list[TableFile], settings: ReadSettings, progress: Progress) ->
         progress.notice(f"{path.name}: {notice}")
 
 
-def _common_schema(files: list[TableFile]) -> pa.Schema:
+def _common_schema(files: list[TableFile], settings: ReadSettings) -> pa.Schema:
     files = [file for file in files if file.schema.names] or files
     first = files[0]
-    if all(isinstance(file, JsonFile) for file in files):
-        names = dict.fromkeys(name for file in files for name in file.schema.names)
-        types = {name: [f.schema.field(name).type for f in files if name in f.schema.names] for name in names}
-        return pa.schema({name: reduce(common_type, found) for name, found in types.items()})
+    if len(as_json := [file for file in files if isinstance(file, JsonFile)]) == len(files):
+        return common_json_schema(as_json, settings.text_column)
     for file in files:
         if {(f.name, f.type) for f in file.schema} != {(f.name, f.type) for f in first.schema}:
             raise UsageError(

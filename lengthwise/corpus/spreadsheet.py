@@ -1,13 +1,18 @@
 """Excel workbooks. Cells are read as text, and text is never written as a formula."""
 
 import datetime
+import fnmatch
 import math
+import re
 import tempfile
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import pyarrow as pa
 
@@ -20,23 +25,54 @@ from lengthwise.corpus.headers import CellFile, Cells, Layout, filled, named_hea
 from lengthwise.corpus.json_files import json_values, to_json
 from lengthwise.corpus.table_file import BadRow, Cursor, Survey, Surveyed
 
-MOST_CELL_CHARACTERS, _MOST_ROWS = 32_767, 1_048_575
+MOST_CELL_CHARACTERS, _MOST_ROWS, _MOST_COLUMNS = 32_767, 1_048_575, 16_384
+_SPAN = 5_000_000
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^<>]{0,99}(?<!/)><(?!/)')
 _SAMPLE_ROWS, _EXACT_DIGITS = 1000, 15
 
 
-def sheets_of(path: Path) -> dict[str, list[Cells]]:
-    """The visible sheets."""
+def sheets_of(path: Path, most_rows: int | None = None, only: str | None = None) -> dict[str, list[Cells]]:
+    """The visible sheets. A blank row has no cells."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            names = [
-                sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
-            ]
-            cells = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
-    except CalamineError as error:
+        with path.open("rb") as file:
+            if only is None:  # a sheet is chosen after a look at all
+                _refuse_stray_cells(file, path)
+                file.seek(0)
+            book = CalamineWorkbook.from_filelike(file)
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        cells = {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False, nrows=most_rows)
+            for name in ([only] if only else names)
+        }
+    except (CalamineError, BadZipFile, zlib.error) as error:
         raise UsageError(f"{path} is not a whole workbook ({first_line(error)}). Check --format.") from None
-    return {name: [list(map(_as_shown, row)) for row in rows] for name, rows in cells.items()}
+    return {
+        name: [list(map(_as_shown, row)) if row.count("") < len(row) else [] for row in rows]
+        for name, rows in cells.items()
+    }
+
+
+def _refuse_stray_cells(file: BinaryIO, path: Path) -> None:
+    """Calamine takes memory for every empty cell between A1 and the farthest value."""
+    if not is_zipfile(file):
+        return
+    archive = ZipFile(file)
+    for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+        count, letters, rows, end = 0, set[bytes](), 0, b""
+        with archive.open(name) as sheet:
+            while block := sheet.read(2**20):
+                found, end = _FILLED_CELL.findall(end + block), block[-200:]  # a tag may lie across blocks
+                count += len(found)
+                letters.update(column for column, _ in found)
+                rows = max([rows, *(int(row) for _, row in found)])
+        last = max(letters, key=lambda column: (len(column), column), default=b"")
+        if rows * reduce(lambda number, letter: number * 26 + letter - 64, last, 0) > max(_SPAN, 100 * count):
+            raise UsageError(
+                f"{path}: a sheet reaches to {last.decode()}{rows}, but is nearly empty. Past {_SPAN:,} "
+                "cells, one in 100 must be filled. Delete the stray cells, or save the table as CSV."
+            )
 
 
 def _as_shown(value: object) -> str:
@@ -58,9 +94,10 @@ class SheetFile(CellFile):
         return super().decisions() | {"sheet": self.sheet, "header": self.layout.header is not None}
 
     def survey(self, survey: Survey) -> Surveyed:
-        sheets, skipped = sheets_of(self.path), self.settings.skip_rows or 0
+        skipped = self.settings.skip_rows or 0
+        sheets = sheets_of(self.path, skipped + _SAMPLE_ROWS)
         self.sheet = self._chosen(sheets)
-        self.layout = Layout.find(sheets[self.sheet][skipped:][:_SAMPLE_ROWS], self.settings, self.path)
+        self.layout = Layout.find(sheets[self.sheet][skipped:], self.settings, self.path)
         self.rows_before = skipped + self.layout.rows_before
         return super().survey(survey)
 
@@ -81,10 +118,10 @@ class SheetFile(CellFile):
         raise UsageError(f"Which sheet of {self.path} holds the rows? Name it with --sheet: {listed(used)}.")
 
     def records(self, place: Cursor) -> Iterator[Cells | BadRow]:
-        rows = sheets_of(self.path)[self.sheet][self.rows_before :]
+        rows = sheets_of(self.path, only=self.sheet)[self.sheet][self.rows_before :]
         for number, cells in enumerate(rows, start=self.rows_before + 1):
             place.offset += sum(map(len, cells))
-            fitted = self.layout.fit(cells) if filled(cells) else None
+            fitted = self.layout.fit(cells) if cells and filled(cells) else None
             if isinstance(fitted, str):
                 yield BadRow(str(self.path), number, fitted, "\t".join(cells), "row")
             elif fitted is not None:
@@ -122,6 +159,8 @@ def check_sheet_rows(rows: int) -> None:
 
 def write_workbook(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
     """A numeric column stays one, as far as Excel's numbers are exact."""
+    if len(schema) > _MOST_COLUMNS:
+        raise UsageError(f"A sheet holds {_MOST_COLUMNS:,} columns. Write .csv or .parquet instead.")
     with new_workbook(path) as book:
         sheet, number = book.add_worksheet("rows"), 0
         for column, name in enumerate(schema.names):

@@ -16,7 +16,7 @@ import chardet
 import pyarrow as pa
 
 from lengthwise.core.errors import UsageError, first_line
-from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
+from lengthwise.core.reading_settings import MOST_CHARACTERS
 from lengthwise.corpus.table_file import BadRow, RecordFile
 
 UTF8 = "utf-8"
@@ -60,6 +60,10 @@ class TextSource:
         with self.binary() as file:
             if not (head := file.read(_BLOCK_BYTES)).isascii() or _is_wide(head):
                 self.settle()
+        self.is_blank = len(head) < _BLOCK_BYTES and not head.removeprefix(codecs.BOM_UTF8).strip()
+        self.newline = (
+            "\n" if b"\n" in head.rstrip(b"\r\n\0") else ""
+        )  # if lines end in LF, a lone CR is text
 
     def settle(self) -> str:
         """Its encoding, by the first block that is not ASCII."""
@@ -95,7 +99,7 @@ class TextSource:
             if offset:
                 file.seek(offset)
             try:
-                yield io.TextIOWrapper(file, encoding, newline="")
+                yield io.TextIOWrapper(file, encoding, newline=self.newline)
             except UnicodeError:
                 raise UsageError(f"{self.path} is not {self.encoding} throughout. Give --encoding.") from None
 
@@ -129,13 +133,16 @@ class Lines:
             self.offset += len(raw)
             self.number += 1
             if len(raw) == LONGEST_RECORD:
-                raise UsageError(f"{self.source.path}, line {self.number}: {too_long(len(raw))}")
+                raise UsageError(
+                    f"{self.source.path}, line {self.number}: the line is past the limit of "
+                    f"{LONGEST_RECORD:,} characters. Split it into rows."
+                )
             self.held.append(raw)
             yield raw if raw.isascii() else self._decoded(raw)
 
     def _raw_lines(self) -> Iterator[str]:
         source = self.source
-        # Latin-1 maps bytes to characters one to one, so lengths are offsets and any line ending is found.
+        # Latin-1 maps bytes to characters one to one, so lengths are offsets.
         with source.text(source.encoding if source.is_wide else "latin-1", self.offset) as file:
             yield from iter(partial(file.readline, LONGEST_RECORD), "")
 

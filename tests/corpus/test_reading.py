@@ -11,13 +11,19 @@ from pathlib import Path
 
 import datasets
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import cli, cli_json, read_jsonl, refusal, write_jsonl
 
+from lengthwise import UsageError
+from lengthwise.core.columns import MOST_COLUMNS
+from lengthwise.core.labels import label_map_hint
 from lengthwise.core.reading_settings import MOST_CHARACTERS, ReadSettings
 from lengthwise.corpus.reader import Corpus
+from lengthwise.corpus.spreadsheet import write_workbook
+from lengthwise.corpus.text_files import LONGEST_RECORD, TextSource
 
 TEXTS = [
     'She said "yes", then left; fine.',
@@ -91,6 +97,10 @@ ALIKE = {
     "pretty.jsonl": json.dumps(ROWS, indent=2, ensure_ascii=False).encode("utf-8-sig"),
     "objects.json": "\n".join(json.dumps(row, indent=1) for row in ROWS),
     "wrapped.json": json.dumps({"version": 2, "data": ROWS}),
+    "wrapped-otherwise.json": json.dumps({"posts": ROWS}),
+    "by-column.json": json.dumps({name: [row[name] for row in ROWS] for name in ROWS[0]}),
+    "lists.json": json.dumps([["text", "label"], *CELLS]),
+    "twice-translated.csv": CLEAN.replace("\r\n", "\r\r\n"),
 }
 
 
@@ -128,9 +138,9 @@ def test_a_file_of_many_megabytes_with_line_breaks_and_a_late_accent(name):
 
 
 def test_a_packed_file_whose_first_bytes_could_pass_for_utf16():
-    parts = b'{"text":{"0":"', b"a" * 900_000 + b'"}}'
+    parts = b'{"text":{"0":"', b"a" * 10**7
     saved("a.json.gz", b"".join(gzip.compress(part, 6, mtime=0x6B2F8ECD) for part in parts))
-    assert Corpus.open("a.json.gz").rows == 1
+    assert TextSource(Path("a.json.gz"), None).start().startswith('{"text"')
 
 
 def test_one_damaged_line_among_the_first_does_not_change_the_encoding():
@@ -245,6 +255,14 @@ def test_labels_that_differ_only_in_form_are_one():
         ({"a.csv.gz": gzip.compress(CLEAN.encode())[:-30]}, "a.csv.gz", "damaged"),
         ({"a.json": json.dumps(ROWS)[:-1]}, "a.json", "not closed"),
         ({}, "owner/name", "hf:owner/name"),
+        ({}, "imdb", "hf:stanfordnlp/imdb"),
+        (
+            {"a.csv": "Feedback,junk\nBuy our pills today,junk\nAre we still on for lunch,fine\n"},
+            "a.csv",
+            "--header",
+        ),
+        ({"a.txt": "__label__a,__label__b some words\n"}, "a.txt", "several labels"),
+        ({"a.txt": "__label__a __label__b some words\n"}, "a.txt", "several labels"),
     ],
 )
 def test_an_unclear_input_names_what_settles_it(files, source, option):
@@ -291,3 +309,151 @@ def test_an_overlong_text_in_parquet_is_refused_or_skipped():
     )
     assert "a.parquet, row 3: a text has 1,000,001 characters" in refusal("inspect", "a.parquet")
     assert [row["text"] for row in read("a.parquet", on_bad_row="skip")] == ["a", "b", "d"]
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table", "records", "values"])
+@pytest.mark.parametrize(("indent", "times"), [(0, 1), (2, 1), (0, 99)])
+@pytest.mark.parametrize("columns", [["text", "label"], ["Meinung", "Note"]])
+def test_every_way_that_pandas_writes_json_is_a_table(orient, indent, times, columns):
+    frame = pd.DataFrame(CELLS * times, columns=columns).sample(frac=1, random_state=0)
+    frame.to_json("a.json", orient=orient, indent=indent)
+    assert [list(row.values())[-2:] for row in read("a.json")] == frame.values.tolist()
+
+
+@pytest.mark.parametrize("times", [1, 99])
+def test_pandas_json_under_the_name_of_json_lines(times):
+    pd.DataFrame(ROWS * times).to_json("a.jsonl")
+    assert read("a.jsonl") == ROWS * times
+
+
+def test_one_row_of_json_stays_one_row():
+    row = {"about": {"0": "a"}, "text": "just one", "tags": ["x"]}
+    assert read(saved("a.json", json.dumps(row))) == read(saved("b.json", json.dumps(row, indent=1))) == [row]
+
+
+@pytest.mark.parametrize("name", ["text", "Meinung"])
+@pytest.mark.parametrize(("odd", "text"), [(float("nan"), None), (1984, "1984"), (["a"], '["a"]')])
+def test_a_few_odd_values_leave_the_text_column_the_text(name, odd, text):
+    texts = ["The soup was cold again.", odd, "A warm and friendly place."]
+    write_jsonl("a.jsonl", [{"user": f"u{n}", name: value, "label": "a"} for n, value in enumerate(texts)])
+    found = cli_json("inspect", "a.jsonl")
+    assert [row[found["text_column"]] for row in found["first_rows"]] == [texts[0], text, texts[2]]
+
+
+def test_no_other_column_stands_in_for_a_text_column_without_text():
+    pq.write_table(pa.table({"user": ["ann", "bo"], "text": [[1, 2], [3]]}), "a.parquet")
+    found = cli_json("inspect", "a.parquet")
+    assert found["text_column"] is None and "does not hold text" in found["questions"][0]
+
+
+@pytest.mark.parametrize("name", ["Tweet", "messages"])
+def test_a_header_may_be_called_like_a_class(name):
+    rows = [["Buy our pills before noon", "junk"], ["Are we still on for lunch", "fine"]]
+    assert read(saved("a.csv", delimited([[name, "junk"], *rows]))) == [{name: a, "junk": b} for a, b in rows]
+
+
+def test_a_backslash_before_a_letter_stays():
+    content = 'text,label\n"A \\"fine\\" day.\\nIn C:\\\\temp\\tx",a\n'
+    assert read(saved("a.csv", content))[0]["text"] == 'A "fine" day.\\nIn C:\\temp\\tx'
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("name", "header", "form"),
+    [
+        ("a.txt", [], "__label__a {}"),
+        ("a.txt", [], "{}"),
+        ("a.jsonl", [], '{{"text": "{}"}}'),
+        ("a.csv", ["label,text"], "a,{}"),
+        ("a.tsv", ["text\tlabel"], "{}\ta"),
+    ],
+)
+def test_a_lone_return_ends_no_row_among_line_feeds(name, header, form, end):
+    texts = ["it broke\rand nobody\r\rcame", "all is well", "last\rone"]
+    assert [row["text"] for row in read(saved(name, end.join([*header, *map(form.format, texts)])))] == texts
+
+
+@pytest.mark.parametrize(
+    ("ending", "empty"), [("csv", b""), ("csv", b"\r\n"), ("csv.gz", gzip.compress(b""))]
+)
+def test_empty_parts_hold_no_rows(ending, empty):
+    for number, content in enumerate([empty, CLEAN, empty]):
+        saved(f"parts/part-{number}.{ending}", content)
+    assert read("parts") == read("parts/*") == ROWS
+
+
+def test_a_datasets_split_can_follow_its_name(monkeypatch):
+    def load(name, subset):
+        if "/" not in name:
+            raise ValueError("Id must be 'namespace/name'")
+        return {
+            split: datasets.Dataset.from_list([{"text": split}]) for split in ("train", "dev", "test_hard")
+        }
+
+    monkeypatch.setattr(datasets, "load_dataset", load)
+    assert read("hf:some/set:test_hard", usual_split="test") == [{"text": "test_hard"}]
+    assert read("hf:some/set", usual_split="validation") == [{"text": "dev"}]
+    with pytest.raises(UsageError, match="write hf:some/set:SPLIT"):
+        read("hf:some/set", usual_split="test")
+    assert "hf:stanfordnlp/imdb" in refusal("inspect", "hf:imdb")
+    assert "hf:OWNER/other" in refusal("inspect", "hf:other")
+
+
+def test_the_label_map_hint_pairs_no_labels():
+    hint = label_map_hint(["LABEL_0", "LABEL_1"], {"terrible", "great"})
+    assert "--label-map LABEL_0=NAME,LABEL_1=NAME" in hint and "'great', 'terrible'" in hint
+
+
+def test_a_stray_far_cell_is_refused_and_a_far_format_is_not():
+    book = openpyxl.load_workbook(workbook("a.xlsx", Data=[["text", "label"], *CELLS]))
+    book.active["Z1048576"].number_format = "0.00"
+    book.save("a.xlsx")
+    assert read("a.xlsx") == ROWS
+    book.active["Z1048576"] = "oops"
+    book.save("a.xlsx")
+    assert "reaches to Z1048576" in refusal("inspect", "a.xlsx")
+
+
+def test_an_endless_line_is_refused_unread():
+    start = gzip.compress(b"text\n" + b"plain words\n" * 100_000 + b"caf\xe9\n")
+    line = gzip.compress(b"a" * (LONGEST_RECORD // 8), 1) * 10
+    saved("a.csv.gz", start + line + b"damaged, were it read")
+    assert "line 100003: the line is past the limit" in refusal("inspect", "a.csv.gz")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet"])
+def test_columns_have_a_limit(name):
+    row = {"text": "a b"} | {f"c{n}": "1" for n in range(MOST_COLUMNS)}
+    if name == "a.parquet":
+        pq.write_table(pa.Table.from_pylist([row]), name)
+    else:
+        saved(name, delimited([row, row.values()]) if name == "a.csv" else json.dumps(row))
+    assert "more than 10,000 columns" in refusal("inspect", name)
+
+
+def test_a_workbook_never_drops_columns():
+    schema = pa.schema({f"c{n}": pa.string() for n in range(16_385)})
+    with pytest.raises(UsageError, match="16,384 columns"):
+        write_workbook(Path("a.xlsx"), schema, [])
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json"])
+@pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"a":', "}")])
+def test_json_nests_to_a_limit(name, opening, closing):
+    def nested(levels):
+        row = f'{{"text": "a", "deep": {opening * levels}1{closing * levels}}}'
+        saved(name, row if name == "a.jsonl" else f"[{row}]")
+        return row
+
+    row = nested(32)
+    pq.write_table(Corpus.open(name).head(1), "a.parquet")
+    assert read("a.parquet") == [json.loads(row)]
+    for levels in (33, 600, 5000):
+        nested(levels)
+        assert "nested more than 32 levels" in refusal("inspect", name)
+
+
+def test_escape_codes_never_reach_the_terminal():
+    saved("a\x1b[1m.csv", "\x1b[2Jid,text,label\n1,\x1b]0;x\x07hi,\x9b31ma\n")
+    output = cli("inspect", "a\x1b[1m.csv").output
+    assert "\\x1b[2Jid" in output and not {"\x1b", "\x07", "\x9b"} & set(output)
