@@ -55,9 +55,17 @@ class Dialect:
         )
         return line if line.endswith(("\r", "\n")) else line + "\n"
 
+    def rows(self, sample: list[str]) -> dict[int, Cells]:
+        """By the line that each ends on, as far as they can be parsed."""
+        reader, rows = self.reader(sample, strict=False), {}
+        with suppress(csv.Error):
+            for cells in reader:
+                rows[reader.line_num] = cells
+        return rows
+
     def fit(self, sample: list[str]) -> tuple[bool, float]:
         """Whether it gives a header of several usual columns, and the share of rows of one width over 1."""
-        rows = list(filter(filled, (row[:MOST_COLUMNS] for row in self.reader(sample, strict=False)))) or [[]]
+        rows = list(filter(filled, (row[:MOST_COLUMNS] for row in self.rows(sample).values()))) or [[]]
         header = named_header(rows)
         if header is not None and len(rows[header]) > 1:
             return True, mean(len(row) == len(rows[header]) for row in rows[header:])
@@ -73,7 +81,7 @@ def _dialects(sample: list[str], usual: str, settings: ReadSettings) -> list[Dia
     quotes = [settings.quote] if settings.quote else ['"', NO_MARK, "'"]
     fits = {mark: max(Dialect(mark, quote).fit(sample) for quote in quotes) for mark in _DELIMITERS}
     best = max(fits, key=lambda mark: (fits[mark][0], round(fits[mark][1], 1), mark == usual))
-    if not fits[best][0] and named_header(list(filter(filled, Dialect(NO_MARK).reader(sample, False)))) == 0:
+    if not fits[best][0] and named_header(list(filter(filled, Dialect(NO_MARK).rows(sample).values()))) == 0:
         best = NO_MARK  # one column, whose texts may hold anything
     elif fits[best] < (False, 0.6):
         best = usual
@@ -126,12 +134,11 @@ class DelimitedFile(CellFile, TextFile):
         return found
 
     def _survey_as(self, dialect: Dialect, sample: list[str], skipped: int, survey: Survey) -> Surveyed:
-        reader = dialect.reader(sample, strict=False)
-        rows = [(cells, reader.line_num) for cells in reader]
-        self.layout = Layout.find([cells for cells, _ in rows], self.settings, self.path)
+        rows = dialect.rows(sample)
+        self.layout = Layout.find(list(rows.values()), self.settings, self.path)
         self.dialect, self.looks_unquoted = dialect, False
         self.format = "tsv" if dialect.delimiter == "\t" else "csv"
-        self.lines_before = skipped + (rows[self.layout.rows_before - 1][1] if self.layout.rows_before else 0)
+        self.lines_before = skipped + [0, *rows][self.layout.rows_before]
         return super().survey(survey)
 
     def records(self, lines: Lines) -> Iterator[Cells | BadRow]:

@@ -134,7 +134,9 @@ class Corpus:
     def head(self, rows: int) -> pa.Table:
         found = self.schema.empty_table()
         for table in (table for reading in self.readings for table in reading.tables()):
-            if len(found := pa.concat_tables([found, table.cast(self.schema)])) >= rows:
+            # Arrow spoils a list of nulls even when it casts it to its own type.
+            own = table if table.schema == self.schema else table.cast(self.schema)
+            if len(found := pa.concat_tables([found, own])) >= rows:
                 break
         return found[:rows]
 

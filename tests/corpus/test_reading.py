@@ -255,6 +255,7 @@ def test_labels_that_differ_only_in_form_are_one():
         ({"a.csv.gz": gzip.compress(CLEAN.encode())[:-30]}, "a.csv.gz", "damaged"),
         ({"a.json": json.dumps(ROWS)[:-1]}, "a.json", "not closed"),
         ({}, "owner/name", "hf:owner/name"),
+        ({"a.csv": 'text,label\n"one"\rtwo,a\nthree,b\n'}, "a.csv", "line 2: a quote is out of place"),
         ({}, "imdb", "hf:stanfordnlp/imdb"),
         (
             {"a.csv": "Feedback,junk\nBuy our pills today,junk\nAre we still on for lunch,fine\n"},
@@ -457,3 +458,8 @@ def test_escape_codes_never_reach_the_terminal():
     saved("a\x1b[1m.csv", "\x1b[2Jid,text,label\n1,\x1b]0;x\x07hi,\x9b31ma\n")
     output = cli("inspect", "a\x1b[1m.csv").output
     assert "\\x1b[2Jid" in output and not {"\x1b", "\x07", "\x9b"} & set(output)
+
+
+def test_a_list_of_nulls_is_shown():
+    row = {"text": "a", "marks": [None, None]}
+    assert cli_json("inspect", write_jsonl("a.jsonl", [row]))["first_rows"] == [row]
