@@ -112,7 +112,7 @@ class HubDataset(TypedFile):
 def tables_in_memory(dataset: Any, settings: ReadSettings, limit: int | None) -> Iterator[pa.Table]:
     """The rows of a `Dataset`, an `IterableDataset` or a dict of them, with its maps and filters."""
     if isinstance(dataset, dict):
-        dataset = dataset[chosen_split(list(dataset), settings, "The dataset", "pass that split alone")]
+        dataset = dataset[chosen_split(list(dataset), settings, "The dataset")]
     if limit is not None:
         dataset = dataset.take(min(limit, getattr(dataset, "num_rows", limit)))
     stored = dataset.features and dataset.features.arrow_schema
@@ -128,7 +128,9 @@ def split_in(name: str) -> str | None:
     return _SAME.get(found[1].lower(), found[1].lower()) if found else None
 
 
-def chosen_split(splits: Sequence[str], settings: ReadSettings, where: object, otherwise: str) -> str:
+def chosen_split(
+    splits: Sequence[str], settings: ReadSettings, where: object, otherwise: str = "pass that split alone"
+) -> str:
     """Training, validation and test rows must never be read as one."""
     wanted = settings.split or settings.usual_split
     if wanted is None and len(splits) == 1:

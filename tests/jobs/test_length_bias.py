@@ -230,7 +230,7 @@ def test_compare_remedies_says_when_a_remedy_hurts(tiny_model):
         (["audit", "in.jsonl", "--limit", 1, *TINY], "two classes"),
         (["evaluate", "in.jsonl"], "--prediction-column"),
         (["evaluate", "in.jsonl", "--prediction-column", "guess", *TINY], "no column 'guess'"),
-        (["evaluate", "in.jsonl", "--prediction-column", "other", *TINY], "--label-map 0=cooking,1=sport"),
+        (["evaluate", "in.jsonl", "--prediction-column", "other", *TINY], "--label-map 0=NAME,1=NAME"),
         (
             ["evaluate", "in.jsonl", "--prediction-column", "label", "--length-split", "long"],
             "number of tokens",

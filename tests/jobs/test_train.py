@@ -57,7 +57,7 @@ def test_a_classifier_from_elsewhere_with_pairs_and_a_label_map(tiny_model, revi
         {"claim": text[:50], "evidence": text[50:200], "label": ["bad", "good"][label]}
         for text, label in reviews[:67]
     ]
-    assert "--label-map LABEL_0=bad,LABEL_1=good" in refusal(
+    assert "--label-map LABEL_0=NAME,LABEL_1=NAME" in refusal(
         "evaluate", folder, write_jsonl("test.jsonl", rows)
     )
     found = cli_json("evaluate", folder, "test.jsonl", "--label-map", "LABEL_0=bad,LABEL_1=good")
