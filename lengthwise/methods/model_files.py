@@ -1,8 +1,9 @@
 """Opening a model on the Hub or in a folder, without ever running its code."""
 
 import json
+import os
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,11 +18,15 @@ if TYPE_CHECKING:
     import torch
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+# Left alone, transformers fetches and runs compiled kernels, and asks the Hub to convert a .bin checkpoint.
+_GUARDS = {"USE_HUB_KERNELS": "NO", "DISABLE_SAFETENSORS_CONVERSION": "1"}
 
 
 @contextmanager
 def opening(model: str) -> Iterator[None]:
-    """Turn the many ways in which loading fails into one message."""
+    """Take nothing but the model's files from the Hub, and turn the many failures into one message."""
+    before = {name: os.environ.get(name) for name in _GUARDS}
+    os.environ.update(_GUARDS)
     try:
         yield
     except (LengthwiseError, MemoryError):
@@ -31,6 +36,12 @@ def opening(model: str) -> Iterator[None]:
             f"Model {model!r} can't be loaded: {first_line(error)}\n"
             "Give a Hugging Face model's name or folder. Offline, it must be in the cache already."
         ) from error
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 @contextmanager
@@ -55,18 +66,32 @@ def on_disk(model: str) -> str:
     from huggingface_hub import cached_assets_path
 
     with opening(model):
-        files = [file for file in children(location(model)) if file.is_file()]
-        if not files:
+        if not (files := _files_in(location(model))):
             raise FileNotFoundError("there is no such folder.")
-        folder = cached_assets_path("lengthwise") / f"{stable_hash(model, *map(stamp, files)):016x}"
+        folder = cached_assets_path("lengthwise") / _stamped(model, files.values())
         with FileLock(folder.with_suffix(".lock")):
             if not folder.is_dir():
                 draft = folder.with_suffix(".draft")
-                draft.mkdir(exist_ok=True)
-                for file in files:
-                    copy_file(file, draft / file.name)
+                for name, file in files.items():
+                    (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                    copy_file(file, draft / name)
                 draft.rename(folder)
     return str(folder)
+
+
+def _files_in(folder: Path, within: str = "") -> dict[str, Path]:
+    """With subfolders, where a sentence model keeps its pooling. A hidden name, such as `..`, is left out."""
+    found: dict[str, Path] = {}
+    for path in children(folder):
+        if path.is_file():
+            found[within + path.name] = path
+        elif not path.name.startswith("."):
+            found |= _files_in(path, f"{within}{path.name}/")
+    return found
+
+
+def _stamped(model: str, files: Iterable[Path]) -> str:
+    return f"{stable_hash(model, *map(stamp, files)):016x}"
 
 
 def from_pretrained(auto_class: str, model: str, **options: Any) -> Any:
@@ -114,7 +139,8 @@ def weight_files(model: str) -> list[Path]:
 def weights_fingerprint(model: str) -> str:
     """Changes when the model behind a name does. The Hub's cache names each file by its content."""
     if is_uri(model):
-        return Path(on_disk(model)).name
+        on_disk(model)
+        return _stamped(model, (file for file in children(location(model)) if file.is_file()))
     local = Path(model).is_dir()
     files = [(path.resolve().name, path.stat().st_mtime_ns if local else 0) for path in weight_files(model)]
     return f"{stable_hash(files):016x}"

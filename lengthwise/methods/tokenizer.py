@@ -72,13 +72,15 @@ class Tokenizer:
         if len(loaded) <= len(loaded.all_special_ids):
             raise UsageError(f"Model {model!r} has no tokenizer files. Save its tokenizer beside it.")
         stated = loaded.model_max_length if loaded.model_max_length < _NO_LIMIT else _USUAL_LIMIT
-        positions = getattr(config, "max_position_embeddings", stated)
+        positions = max(getattr(config, "max_position_embeddings", 0), 0) or stated  # XLNet's are -1
         if config is not None and config.model_type in OFFSET_POSITIONS:
             positions -= config.pad_token_id + 1
+        # A decoder's classifier reads the last token that isn't padding, and GPT-2's id 0 is "!".
+        padding = (loaded.pad_token_id, loaded.eos_token_id, loaded.unk_token_id, 0)
         return cls(
             serialised=loaded.backend_tokenizer.to_str(),
             limit=min(positions, loaded.model_max_length),
-            pad_id=loaded.pad_token_id or 0,
+            pad_id=next(token for token in padding if token is not None),
             unknown_id=loaded.unk_token_id,
             mask_id=loaded.mask_token_id,
             special_ids=tuple(loaded.all_special_ids),

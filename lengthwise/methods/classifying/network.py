@@ -63,6 +63,9 @@ class Network(Learner):
         arrays = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
         if self.tokenizer.uses_types:
             arrays["token_type_ids"] = types
+        if getattr(self.model.config, "summary_type", None) == "last":  # XLNet's head reads the last column
+            padding_first = np.argsort(mask, axis=1, kind="stable")
+            arrays = {name: np.take_along_axis(array, padding_first, 1) for name, array in arrays.items()}
         return {
             name: torch.from_numpy(array).to(self.device, non_blocking=True) for name, array in arrays.items()
         }

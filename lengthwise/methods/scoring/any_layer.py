@@ -19,6 +19,8 @@ class Layers:
         config.num_hidden_layers = last
         if getattr(config, "layer_types", None):
             config.layer_types = config.layer_types[:last]
+        if config.model_type == "big_bird":  # or else it is sparse, until it meets its first short text
+            config.attention_type = "original_full"
         # Only the eager implementation returns attention; the default gives an empty tuple.
         encoder, loading = from_pretrained(
             "AutoModel",
@@ -50,8 +52,13 @@ class Layers:
         ids, types, mask = (torch.from_numpy(array).to(self.device) for array in arrays)
         segments = {"token_type_ids": types} if self.tokenizer.uses_types else {}
         output = self.encoder(input_ids=ids, attention_mask=mask.long(), output_attentions=True, **segments)
+        found = getattr(output, "attentions", None) or ()
+        if [attention.shape[2:] for attention in found] != [(ids.shape[1],) * 2] * self.last:
+            raise UsageError(
+                f"A {self.encoder.config.model_type} model has no attention from every token to every other. "
+                "Score with one such as BERT or RoBERTa."
+            )
         sums = [
-            (attention.sum(1, dtype=torch.float32) * mask[:, :, None]).sum(1)[mask]
-            for attention in output.attentions
+            (attention.sum(1, dtype=torch.float32) * mask[:, :, None]).sum(1)[mask] for attention in found
         ]
         return places, torch.stack(sums).cpu().numpy()
