@@ -1,5 +1,7 @@
 # ray up cluster/aws.yaml, and then `ray dashboard cluster/aws.yaml` for a tunnel to port 8265.
 # Make the token first, with `ray get-auth-token --generate`.
+# my-ami is an Ubuntu with Docker and a current NVIDIA driver, such as the Deep Learning Base GPU AMI.
+# Ray's default image dates from CUDA 11.2.
 cluster_name: lengthwise
 max_workers: 8
 idle_timeout_minutes: 5
@@ -22,7 +24,9 @@ available_node_types:
   head:
     node_config:
       InstanceType: m6i.2xlarge
-      IamInstanceProfile: {Name: my-bucket-access}
+      ImageId: my-ami
+      # The head launches the workers: besides the bucket, it needs EC2, and iam:PassRole for their role.
+      IamInstanceProfile: {Name: my-ray-head}
       BlockDeviceMappings:
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}
     resources: {}
@@ -31,6 +35,7 @@ available_node_types:
     max_workers: 8
     node_config:
       InstanceType: g5.4xlarge
+      ImageId: my-ami
       IamInstanceProfile: {Name: my-bucket-access}
       BlockDeviceMappings:
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}

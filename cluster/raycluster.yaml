@@ -1,4 +1,5 @@
-# A standing cluster for `lengthwise submit`. The Secret "lengthwise" holds the storage credentials.
+# A standing cluster for `lengthwise submit`. The Secret "my-credentials" holds the storage credentials.
+# KubeRay puts the cluster's token in a Secret of the cluster's name, but only if there is none of that name yet.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
@@ -10,7 +11,7 @@ spec:
     version: v2  # it tells jobs how many GPUs the cluster can have
     idleTimeoutSeconds: 300
   authOptions:
-    mode: token
+    mode: token  # needs KubeRay 1.5.1 or later
   headGroupSpec:
     rayStartParams: {}
     template:
@@ -19,7 +20,7 @@ spec:
           - name: ray-head
             image: my-registry/lengthwise:cpu
             envFrom:
-              - secretRef: {name: lengthwise}
+              - secretRef: {name: my-credentials}
             resources:
               requests: {cpu: "4", memory: 16Gi}
               limits: {cpu: "4", memory: 16Gi}
@@ -37,7 +38,7 @@ spec:
             - name: ray-worker
               image: my-registry/lengthwise:cuda
               envFrom:
-                - secretRef: {name: lengthwise}
+                - secretRef: {name: my-credentials}
               resources:
                 requests: {cpu: "14", memory: 56Gi, nvidia.com/gpu: "1"}
                 limits: {cpu: "14", memory: 56Gi, nvidia.com/gpu: "1"}

@@ -17,7 +17,7 @@ spec:
       version: v2  # it tells jobs how many GPUs the cluster can have
       idleTimeoutSeconds: 300
     authOptions:
-      mode: token
+      mode: token  # needs KubeRay 1.5.1 or later
     headGroupSpec:
       rayStartParams: {}
       template:
@@ -26,7 +26,7 @@ spec:
             - name: ray-head
               image: my-registry/lengthwise:cpu
               envFrom:
-                - secretRef: {name: lengthwise}
+                - secretRef: {name: my-credentials}
               resources:
                 requests: {cpu: "4", memory: 16Gi}
                 limits: {cpu: "4", memory: 16Gi}
@@ -44,7 +44,7 @@ spec:
               - name: ray-worker
                 image: my-registry/lengthwise:cuda
                 envFrom:
-                  - secretRef: {name: lengthwise}
+                  - secretRef: {name: my-credentials}
                 resources:
                   requests: {cpu: "14", memory: 56Gi, nvidia.com/gpu: "1"}
                   limits: {cpu: "14", memory: 56Gi, nvidia.com/gpu: "1"}

@@ -1,4 +1,4 @@
-# The server of serve/gpu.yaml. The Secret "lengthwise" must hold LENGTHWISE_API_KEY too.
+# The server of serve/gpu.yaml. The Secret "my-credentials" must hold LENGTHWISE_API_KEY too.
 apiVersion: ray.io/v1
 kind: RayService
 metadata:
@@ -18,17 +18,25 @@ spec:
           half: true
         deployments:
           - name: shorten
-            ray_actor_options: {num_cpus: 1, num_gpus: 0.25}
+            ray_actor_options:
+              num_cpus: 1
+              num_gpus: 0.25
+              # Under Ray's own `serve deploy`, these options replace the deployment's, its environment too.
+              runtime_env: &one-loop
+                env_vars:
+                  RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD: "0"
+                  RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP: "0"
+                  RAY_SERVE_FREEZE_GC_ON_STARTUP: "1"
             autoscaling_config: {min_replicas: 1, max_replicas: 8, target_ongoing_requests: 16}
             max_ongoing_requests: 128
             user_config: {max_batch_size: 64, batch_wait_timeout_s: 0.002}
           - name: classify
-            ray_actor_options: {num_cpus: 1, num_gpus: 0.25}
+            ray_actor_options: {num_cpus: 1, num_gpus: 0.25, runtime_env: *one-loop}
             autoscaling_config: {min_replicas: 1, max_replicas: 8, target_ongoing_requests: 16}
             max_ongoing_requests: 128
             user_config: {max_batch_size: 64, batch_wait_timeout_s: 0.002}
           - name: generate
-            ray_actor_options: {num_cpus: 1, num_gpus: 0.5}
+            ray_actor_options: {num_cpus: 1, num_gpus: 0.5, runtime_env: *one-loop}
             autoscaling_config: {min_replicas: 1, max_replicas: 8, target_ongoing_requests: 16}
             user_config: {max_batch_size: 32, batch_wait_timeout_s: 0.02}
   rayClusterConfig:
@@ -38,7 +46,7 @@ spec:
       version: v2  # it tells jobs how many GPUs the cluster can have
       idleTimeoutSeconds: 300
     authOptions:
-      mode: token
+      mode: token  # needs KubeRay 1.5.1 or later
     headGroupSpec:
       rayStartParams: {}
       template:
@@ -47,7 +55,7 @@ spec:
             - name: ray-head
               image: my-registry/lengthwise:cpu
               envFrom:
-                - secretRef: {name: lengthwise}
+                - secretRef: {name: my-credentials}
               resources:
                 requests: {cpu: "4", memory: 16Gi}
                 limits: {cpu: "4", memory: 16Gi}
@@ -65,7 +73,7 @@ spec:
               - name: ray-worker
                 image: my-registry/lengthwise:cuda
                 envFrom:
-                  - secretRef: {name: lengthwise}
+                  - secretRef: {name: my-credentials}
                 resources:
                   requests: {cpu: "14", memory: 56Gi, nvidia.com/gpu: "1"}
                   limits: {cpu: "14", memory: 56Gi, nvidia.com/gpu: "1"}

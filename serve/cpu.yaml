@@ -16,6 +16,13 @@ applications:
     # Ray's own `serve deploy` refuses an entry here whose model is not in args.
     deployments:
       - name: shorten
-        ray_actor_options: {num_cpus: 0.5}
+        ray_actor_options:
+          num_cpus: 0.5
+          # Under Ray's own `serve deploy`, these options replace the deployment's, its environment too.
+          runtime_env:
+            env_vars:
+              RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD: "0"
+              RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP: "0"
+              RAY_SERVE_FREEZE_GC_ON_STARTUP: "1"
         autoscaling_config: {min_replicas: 1, max_replicas: 4, target_ongoing_requests: 8}
         user_config: {max_batch_size: 4}

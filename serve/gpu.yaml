@@ -14,16 +14,24 @@ applications:
       half: true
     deployments:
       - name: shorten
-        ray_actor_options: {num_cpus: 1, num_gpus: 0.25}
+        ray_actor_options:
+          num_cpus: 1
+          num_gpus: 0.25
+          # Under Ray's own `serve deploy`, these options replace the deployment's, its environment too.
+          runtime_env: &one-loop
+            env_vars:
+              RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD: "0"
+              RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP: "0"
+              RAY_SERVE_FREEZE_GC_ON_STARTUP: "1"
         autoscaling_config: {min_replicas: 1, max_replicas: 8, target_ongoing_requests: 16}
         max_ongoing_requests: 128
         user_config: {max_batch_size: 64, batch_wait_timeout_s: 0.002}
       - name: classify
-        ray_actor_options: {num_cpus: 1, num_gpus: 0.25}
+        ray_actor_options: {num_cpus: 1, num_gpus: 0.25, runtime_env: *one-loop}
         autoscaling_config: {min_replicas: 1, max_replicas: 8, target_ongoing_requests: 16}
         max_ongoing_requests: 128
         user_config: {max_batch_size: 64, batch_wait_timeout_s: 0.002}
       - name: generate
-        ray_actor_options: {num_cpus: 1, num_gpus: 0.5}
+        ray_actor_options: {num_cpus: 1, num_gpus: 0.5, runtime_env: *one-loop}
         autoscaling_config: {min_replicas: 1, max_replicas: 8, target_ongoing_requests: 16}
         user_config: {max_batch_size: 32, batch_wait_timeout_s: 0.02}

@@ -49,6 +49,29 @@ def test_a_serve_config_fits_rays_schema_and_ours(name):
     assert ServeSettings.of(**Layout.read(ROOT / name).args).methods
 
 
+def test_the_launchers_nodes_name_an_image_and_the_head_has_a_profile_of_its_own():
+    head, worker = (
+        kind["node_config"] for kind in loaded("cluster/aws.yaml")["available_node_types"].values()
+    )
+    assert head["ImageId"] and worker["ImageId"]
+    assert head["IamInstanceProfile"] != worker["IamInstanceProfile"]
+
+
+@pytest.mark.parametrize("name", ["serve/cpu.yaml", "serve/gpu.yaml"])
+def test_a_serve_config_repeats_the_environment_that_its_actor_options_replace(name, tiny_model):
+    from lengthwise.serve import build
+
+    ingress = build({"model": tiny_model(), "methods": ["head"]})._bound_deployment
+    for deployment in loaded(name)["applications"][0]["deployments"]:
+        assert deployment["ray_actor_options"]["runtime_env"] == ingress.ray_actor_options["runtime_env"]
+
+
+@pytest.mark.parametrize("kind", ["cluster", "job", "service"])
+def test_no_secret_of_ours_takes_the_name_of_kuberays_token(kind):
+    secrets = re.findall(r"secretRef: \{name: (.*)\}", (ROOT / f"cluster/ray{kind}.yaml").read_text())
+    assert secrets and loaded(f"cluster/ray{kind}.yaml")["metadata"]["name"] not in secrets
+
+
 def test_the_kuberay_files_agree_and_autoscale_gpus():
     standing, job, service = (
         loaded(f"cluster/ray{kind}.yaml")["spec"] for kind in ("cluster", "job", "service")
