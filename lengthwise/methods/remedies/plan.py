@@ -93,7 +93,8 @@ class Plan:
             "fill_model": settings.filling_model,
             "weights": weights_fingerprint(settings.filling_model),
         }
-        return identity | filling | settings.model_dump(include={"rounds", "replace", "half"})
+        # In this order, which the names of a comparison's stored runs are hashed from.
+        return identity | filling | {name: getattr(settings, name) for name in ("rounds", "replace", "half")}
 
 
 def choose(histogram: Histogram, found: dict[str, Any]) -> tuple[str, str]:
