@@ -52,7 +52,7 @@ def test_a_shortener_keeps_the_same_words(answers, name):
 
 
 @pytest.mark.parametrize("name", ASKING)
-def test_a_sample_gives_the_same_answer(answers, cluster, name):
+def test_a_sample_gives_the_same_answer(answers, name):
     result = cli_json(*shlex.split(ASKING[name]))
     assert_keys(result, name)
     assert_same(result, answers["results"][name])
@@ -61,19 +61,19 @@ def test_a_sample_gives_the_same_answer(answers, cluster, name):
 
 
 @pytest.mark.parametrize("name", [name for name in MAKING | OTHERS if name not in COMPARISONS])
-def test_a_command_prints_its_released_keys_and_replaces_its_released_output(answers, cluster, name):
+def test_a_command_prints_its_released_keys_and_replaces_its_released_output(answers, name):
     words = shlex.split((MAKING | OTHERS)[name]) + ["--overwrite"] * (name in MAKING)
     assert_keys(cli_json(*words), name)
 
 
-def test_an_unfinished_shortening_is_continued(answers, cluster):
+def test_an_unfinished_shortening_is_continued(answers):
     ran = cli(*shlex.split(UNFINISHED["file"]), "--json")
     assert "32 of 64 rows are done" in ran.stderr
     assert Path("resumed.jsonl").read_bytes() == Path("short.jsonl").read_bytes()
     assert_same(json.loads(ran.stdout) | {"output": "short.jsonl"}, answers["results"]["file"])
 
 
-def test_an_unfinished_training_is_continued(answers, cluster):
+def test_an_unfinished_training_is_continued(answers):
     result, then = cli_json(*shlex.split(UNFINISHED["classifier"])), answers["results"]["classifier"]
     assert (result["resumed_from_step"], result["steps"], result["tokens"]) == (
         11,
@@ -86,7 +86,7 @@ def test_an_unfinished_training_is_continued(answers, cluster):
 
 
 @pytest.mark.parametrize("name", COMPARISONS)
-def test_a_comparison_trains_only_the_run_that_it_lacks(answers, cluster, name):
+def test_a_comparison_trains_only_the_run_that_it_lacks(answers, name):
     (lost,) = Path(name, "runs").glob(f"{COMPARISONS[name]}*")
     lost.unlink()
     kept = {path: path.stat().st_mtime_ns for path in Path(name).glob("[rc]*/*")}

@@ -14,6 +14,7 @@ from support import read_jsonl
 import lengthwise
 
 RELEASED = json.loads(surface.LISTING.read_text())
+SPELLED_OUT = {("lengthwise.pipelines:skew", "model")}  # the signature now names what None stood for
 
 
 def test_every_command_takes_its_arguments_and_flags_and_requires_no_more():
@@ -47,7 +48,7 @@ def test_every_released_call_still_binds(name):
         before = then["keywords"].get(keyword, surface.UNSTATED)
         if before == surface.UNSTATED:
             assert default != surface.REQUIRED, keyword
-        elif before != surface.REQUIRED:
+        elif before != surface.REQUIRED and (name, keyword) not in SPELLED_OUT:
             assert default == before, keyword
 
 
