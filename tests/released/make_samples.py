@@ -98,9 +98,10 @@ def failing_training():
 
 
 def note_hashes(hashes):
+    from lengthwise.pipelines.comparing import remedies, runs, shortening
+
     from lengthwise.core.hashing import stable_hash
     from lengthwise.corpus import writer
-    from lengthwise.pipelines.comparing import remedies, runs, shortening
 
     def noting(*parts):
         entry = [stable_hash(*parts), list(map(str, parts))]
