@@ -1,6 +1,7 @@
 """No command loses a user's files. The tests walk the command table, so that a new option can't be missed."""
 
 import shutil
+from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -20,6 +21,7 @@ NO_PATHS = {
     *("method", "methods", "controls", "shorten", "preset", "protect", "keep", "engine", "address"),
     *("text", "keywords", "label", "label_map", "length_split", "short_class"),
 }
+ALSO_NEEDED = {"skew": {"overlap": 0.5}, "rebalance": {"method": "mlm"}}
 HEAD = ("--method", "head", "--model", BERT_TINY)
 
 
@@ -27,6 +29,7 @@ def options_of(command, role):
     return [name for name, field in COMMANDS[command].offered().items() if getattr(usage_of(field), role)]
 
 
+@cache
 def flags_of(command):
     found = get_command(app)
     for word in words_of(command):
@@ -41,7 +44,13 @@ def words_of(command):
 def command_line(command, given):
     flags, fields = flags_of(command), COMMANDS[command].offered()
     needed = {name: "elsewhere" for name, field in fields.items() if field.is_required() or name == "output"}
-    values = {"data": "elsewhere"} | needed | ({"output": "new"} if "output" in needed else {}) | given
+    values = (
+        {"data": "elsewhere"}
+        | needed
+        | ALSO_NEEDED.get(command, {})
+        | ({"output": "new"} if "output" in needed else {})
+        | given
+    )
     arguments = [values.pop(name) for name in COMMANDS[command].arguments]
     named = [word for name, value in values.items() for word in (flags[name].opts[0], value)]
     return [*words_of(command), *arguments, *named, "--overwrite"]
@@ -60,7 +69,11 @@ PAIRS = [
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_option_that_takes_words_says_whether_it_is_a_path(command):
-    worded = {name for name, flag in flags_of(command).items() if flag.type.name in ("text", "str")}
+    worded = {
+        name
+        for name, flag in flags_of(command).items()
+        if flag.type_descriptor.annotation in (str, list[str])
+    }
     unmarked = worded - {*options_of(command, "reads"), *options_of(command, "writes")}
     assert "data" in worded
     assert {name for name in unmarked - NO_PATHS if not name.endswith("_column")} == set()
@@ -80,6 +93,7 @@ def test_no_output_is_or_holds_an_input(command, read, written):
         assert "destroy the input" in refusal(*command_line(command, {read: source, written: target}))
     with pytest.raises(UsageError, match="destroy the input"):
         needed = {name: "new" for name, own in COMMANDS[command].offered().items() if own.is_required()}
+        needed |= ALSO_NEEDED.get(command, {})
         getattr(lengthwise, command)(
             **needed | {read: source, written: own_file.absolute(), "overwrite": True}
         )

@@ -26,7 +26,9 @@ print(ray.nodes()[0]["NodeManagerAddress"], ray._raylet.get_authentication_mode(
 
 
 def run_on(shape, *words):
-    with job(json.dumps(shape), *words, "--json", program=(sys.executable, "-c", ON_OWN_RAY)) as running:
+    with job(
+        json.dumps(shape), *words, "--engine", "ray", "--json", program=(sys.executable, "-c", ON_OWN_RAY)
+    ) as running:
         status, output, errors = running.finish()
     assert status == 0, errors
     return json.loads(output.splitlines()[-1])

@@ -16,6 +16,8 @@ from lengthwise import Shortener
 
 pytestmark = pytest.mark.slow
 
+ON_RAY = ("--engine", "ray")  # and what is left is done in one process
+
 
 def finished(*words):
     with job(*words, "--json") as running:
@@ -35,7 +37,7 @@ def test_shorten_continues_after_a_kill(tiny_model, sent, status):
         "--model",
         tiny_model(),
     ]
-    with job(*words) as running:
+    with job(*words, *ON_RAY) as running:
         running.wait_until(lambda: len(list(Path().glob(".out.jsonl.unfinished/part-*"))) >= 3)
         running.process.send_signal(sent)
         assert running.process.wait(60) == status
@@ -51,7 +53,7 @@ def test_a_killed_actor_and_a_full_disk_lose_and_double_nothing(tiny_model):
     texts = [text for text, _ in real_reviews(4000)]
     write_jsonl("in.jsonl", [{"text": text} for text in texts])
     words = ["shorten", "in.jsonl", "-o", "out.jsonl", "--model", tiny_model()]
-    with job(*words) as running:
+    with job(*words, *ON_RAY) as running:
         running.wait_until(lambda: len(list(Path().glob(".out.jsonl.unfinished/part-*"))) >= 3)
         # The system then refuses to write the whole output, as a full disk would. The parts are smaller.
         psutil.Process(running.process.pid).rlimit(psutil.RLIMIT_FSIZE, (2**22, 2**22))
@@ -87,23 +89,21 @@ main()
 
 def test_a_row_that_always_kills_its_worker_ends_the_job():
     write_jsonl("in.jsonl", [{"text": "deadly" if number == 40 else "plain"} for number in range(100)])
-    words = ["shorten", "in.jsonl", "-o", "out.csv", "--method", "head", "--limit", 100]
+    words = ["shorten", "in.jsonl", "-o", "out.csv", "--method", "head", "--limit", 100, *ON_RAY]
     with job(*words, program=(sys.executable, "-c", DEADLY_ROW)) as running:
         status, _, errors = running.finish()
     assert status == 1 and "died 4 times" in errors and "are 33 to 48" in errors, errors
 
 
-def test_train_continues_from_its_checkpoint_after_ctrl_c_to_the_same_weights():
+@pytest.mark.parametrize(
+    ("engine", "sent", "status"), [("ray", signal.SIGINT, 130), ("local", signal.SIGKILL, -9)]
+)
+def test_train_continues_from_its_checkpoint_to_the_same_weights(engine, sent, status):
     words = ["train", write_jsonl("in.jsonl", topic_rows(1600)), *QUICK_TRAINING, "--checkpoint-steps", 40]
-    with job(*words, "-o", "model") as running:
-        running.wait_until(
-            lambda: (
-                any(Path().glob(".model.unfinished/run/checkpoint_manager_snapshot.json"))
-                and len({*Path().glob(".model.unfinished/run/checkpoint_*/state.pt")}) > 1
-            )
-        )
-        os.killpg(running.process.pid, signal.SIGINT)
-        assert (running.finish()[0], running.survivors()) == (130, [])
+    with job(*words, "-o", "model", "--engine", engine) as running:
+        running.wait_until(Path(".model.unfinished/run/latest").exists)
+        os.killpg(running.process.pid, sent)
+        assert (running.finish()[0], running.survivors()) == (status, [])
     resumed, errors = finished(*words, "-o", "model")
     assert 0 < resumed["resumed_from_step"] < resumed["steps"] and "Continuing" in errors
     finished(*words, "-o", "undisturbed")

@@ -123,6 +123,22 @@ def test_a_job_reads_and_writes_s3_without_being_waited_for(nodes, store, tiny_m
     assert not list(store.objects.filter(Prefix=".parts"))
 
 
+def test_overwriting_a_name_with_brackets_on_s3_spares_its_neighbour(nodes, store, tiny_model):
+    _, path = reviews_file(3)
+    store.upload_file(path, "run1/mine.jsonl")
+    words = ["shorten", path, "-o", "s3://bucket/run[1]", "--model", tiny_model(), "--method", "head"]
+    for _ in range(2):
+        status, _, errors = run(nodes, *words, "--overwrite")
+        assert status == 0, errors
+    names = {each.key for each in store.objects.all() if "run" in each.key.partition("/")[0]}
+    assert names == {
+        "run1/mine.jsonl",
+        "run[1]/_SUCCESS",
+        "run[1]/_lengthwise.json",
+        "run[1]/part-00000000.parquet",
+    }
+
+
 def test_training_continues_from_a_checkpoint_on_s3_and_its_model_is_used_from_there(nodes, store):
     store.upload_file(write_jsonl("train.jsonl", topic_rows(900)), "train.jsonl")
     on_cluster = ["--address", nodes.address, "--gpus-per-worker", 0, "--workers", 2, "--json"]
@@ -191,15 +207,16 @@ def test_actors_spread_over_the_gpus_of_all_nodes(nodes, tiny_model, share, each
     script = f"""
 import json, ray, pyarrow as pa, lengthwise, time
 from lengthwise.core.options import Running
-from lengthwise.pipelines.stages import Step, map_steps
+from lengthwise.actors import Step
+from lengthwise.engines.ray.rows import RayRows
 def where(table):
     time.sleep(0.2)
     context = ray.get_runtime_context()
     place = f"{{context.get_node_id()}} {{ray.get_gpu_ids()}}"
     return pa.table({{"place": [place], "actor": [context.get_actor_id()]}})
 lengthwise.connect({nodes.address!r})
-steps = [Step(lambda: where, has_model=True)]
-rows = map_steps(ray.data.range(2048 * 60), steps, Running(gpus_per_worker={share}))
+steps = [Step(lambda device: where, has_model=True)]
+rows = RayRows(ray.data.range(2048 * 60), Running(gpus_per_worker={share})).map(steps).dataset
 print(json.dumps({{row["actor"]: row["place"] for row in rows.take_all()}}))
 """
     with job(program=(sys.executable, "-c", script), **nodes.environment) as running:
