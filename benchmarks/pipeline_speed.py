@@ -16,7 +16,9 @@ def main() -> None:
     busy: list[list[float]] = []
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
-        words = command("shorten", data / "imdb/test.parquet", "-o", f"{folder}/short.parquet")
+        words = command(
+            "shorten", data / "imdb/test.parquet", "-o", f"{folder}/short.parquet", "--engine", "ray"
+        )
         with subprocess.Popen(words, stdout=subprocess.PIPE) as job:
             while job.poll() is None:
                 load = psutil.cpu_percent(interval=1, percpu=True)

@@ -39,7 +39,9 @@ def tiled(data: Path, rows: int, work: Path) -> Path:
 def watched(name: str, path: Path, *options: object) -> dict:
     environment = os.environ | {"RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(OBJECT_STORE_BYTES)}
     started, peak = time.perf_counter(), 0
-    with subprocess.Popen(command(name, path, *options), stdout=subprocess.PIPE, env=environment) as job:
+    with subprocess.Popen(
+        command(name, path, *options, "--engine", "ray"), stdout=subprocess.PIPE, env=environment
+    ) as job:
         while True:
             try:
                 result = json.loads(job.communicate(timeout=SAMPLE_SECONDS)[0])
