@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import combinations
@@ -39,7 +39,8 @@ class Guard:
             usage, given = usage_of(field), getattr(options, name)
             if usage.writes and given is not None:
                 written.append((given, usage.writes))
-            for path in _named_paths(given) if usage.reads else ():
+            each = given if usage.repeats and isinstance(given, list | tuple) else [given]
+            for path in filter(None, map(_named_path, each)) if usage.reads else ():
                 self.inputs += _model_files(path) if usage.reads == "model" else [path]
                 self.data += [path] * (usage.reads == "data")
         targets = [(target_path(name), kind) for name, kind in written]
@@ -115,12 +116,9 @@ _OWNED: dict[str, Callable[[Path], bool]] = {
 }
 
 
-def _named_paths(given: Any) -> Iterator[Path]:
-    for each in given if isinstance(given, list | tuple) else [given]:
-        if hasattr(each, "_recipe"):  # a Shortener
-            each = each._recipe.settings.model
-        if isinstance(each, str | Path) and each:
-            yield target_path(hub_name(str(each)) or each)
+def _named_path(given: Any) -> Path | None:
+    name = given._recipe.settings.model if hasattr(type(given), "_from_recipe") else given  # of a Shortener
+    return target_path(hub_name(str(name)) or name) if isinstance(name, str | Path) and name else None
 
 
 def _model_files(folder: Path, depth: int = 2) -> list[Path]:
