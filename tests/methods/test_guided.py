@@ -101,3 +101,10 @@ def test_mistakes_are_named(tiny_model):
         shortener.fit(["a", "b"], [1, 1])
     with pytest.raises(UsageError, match="one label for each"):
         shortener.fit(["a", "b"], [1, None])
+
+
+def test_ids_are_no_labels(tiny_model):
+    texts = [f"Order {number} came late." for number in range(60)]
+    with pytest.raises(UsageError, match="60 different labels in 60 rows"):
+        Shortener("guided", model=tiny_model()).fit(texts, range(60))
+    assert Shortener("guided", model=tiny_model()).fit(texts, [*range(30)] * 2).shorten(texts[:1])[0].text
