@@ -1,6 +1,8 @@
-"""HTML tags in a text."""
+"""What a text holds besides its words: HTML tags and entities, Markdown links and web addresses."""
 
+import html
 import re
+from html.entities import html5
 
 # Known names only: <mask>, <s> and "a <b and c> d" are the user's text.
 _BLOCKS = (
@@ -15,6 +17,39 @@ TAG = re.compile(
     rf"<(?:/?(?:(?P<block>{_BLOCKS})|{_INLINE})(?:\s[^<>=]*+=[^<>]*+|\s*+/?)|!--[^<>]*--|!doctype[^<>]*+)>",
     re.IGNORECASE,
 )
+_ENTITY = re.compile(r"&(?:amp;){0,2}(#\d{1,7};|#[xX][\da-fA-F]{1,6};|[a-zA-Z][a-zA-Z\d]{1,31};)", re.ASCII)
+
+# Brackets within an address come in pairs, and it ends in no punctuation of the sentence around it.
+_PART = r"""[^\s<>(){}\[\]"“”«»、。，！？；：（）「」….,;:!?'’*]"""
+_ADDRESS = re.compile(rf"(?:https?://|(?<!\w)www\.)(?:[.,;:!?'*]*+(?:{_PART}++|\((?:{_PART}|[.,'])*+\)))++")
+# The label may hold one image, as a badge's does.
+_TARGET = r"""\((?P<address>(?:[^\s()]|\([^\s()]*+\))*+)(?:\s++"[^"\n]{0,200}+")?\)"""
+_LINK = re.compile(rf"\[(?P<label>(?:[^\[\]]|\[[^\[\]]*+\])*+)\]{_TARGET}")
+
+
+def entities(text: str) -> list[tuple[int, int, str]]:
+    """The start, end and character of each one, also where it was escaped twice: `&amp;#39;`."""
+    found = []
+    for entity in _ENTITY.finditer(text):
+        if entity[1] in html5 or entity[1][0] == "#":
+            found.append((*entity.span(), (html.unescape("&" + entity[1]) or " ")[0]))
+        elif entity[0].startswith("&amp;"):  # as in "R&amp;D;"
+            found.append((entity.start(), entity.start(1), "&"))
+    return found
+
+
+def addresses(text: str) -> list[tuple[int, int]]:
+    """The spans of web addresses."""
+    possible = ("/" in text and "://" in text) or "www." in text  # one character is found far sooner
+    return [found.span() for found in _ADDRESS.finditer(text)] if possible else []
+
+
+def links(text: str) -> list[re.Match[str]]:
+    """Markdown's `[label](address)`, with those two groups. One within another's label follows it."""
+    if "]" not in text:
+        return []
+    outer = list(_LINK.finditer(text))
+    return outer + [inner for link in outer for inner in _LINK.finditer(text, *link.span("label"))]
 
 
 def blank_tags(text: str) -> str:

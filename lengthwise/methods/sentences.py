@@ -1,12 +1,23 @@
 """The sentences of a batch, and the tokens in each."""
 
+import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
+import regex
 import sentencex
 
 from lengthwise.methods import markup
+from lengthwise.methods.cutting.characters import unescaped
+from lengthwise.methods.languages import Language, likeliest
 from lengthwise.methods.tokens import Ints, Tokens
+
+_WINDOW, _OVERLAP = 8_000, 100  # characters: the splitter's time grows with the square of its text
+_EMOJI = r"[\p{Extended_Pictographic}\p{Regional_Indicator}★☆--©®™]\p{GCB=Extend}*+\u200d?"
+_SMILEY = r"(?:[:;=]['-]?(?:[()]++|[DPp/])|<3++|\^_?\^)(?!\w)"
+_TRAILING_EMOJI = regex.compile(rf"(?:[^\S\n]*+(?:{_EMOJI}|{_SMILEY}))++", regex.V1)
+_ORDINAL = re.compile(r"\b(\w{1,12}) \d{1,3}\. +")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +41,45 @@ def row_sentences(tokens: Tokens, keep_tags: bool) -> list[list[Sentence]]:
                 in_tag[tag.start() : tag.end()] = True
             places = places[~(in_tag[tokens.starts[places]] & in_tag[tokens.ends[places] - 1])]
         token_ends = tokens.ends[places]
-        for found in sentencex.get_sentence_boundaries("en", plain):
-            start, end = markup.trimmed(plain, found["start_index"], found["end_index"])
+        for start, end in sentence_spans(plain):
             first, last = token_ends.searchsorted((start, end), "right")
             if first < last:
-                words = " ".join(plain[start:end].split())
+                words = " ".join(unescaped(plain[start:end])[0].split())
                 rows[number // tokens.sides].append(Sentence(number, start, end, places[first:last], words))
     return rows
+
+
+def sentence_spans(text: str) -> list[tuple[int, int]]:
+    """Each sentence's start and end. A link lies within one, and an emoji goes with the one before it."""
+    read, origins = unescaped(text)
+    language = likeliest(read)[0]
+    barred = np.zeros(len(read) + 1, bool)
+    for start, end in markup.addresses(read) + [link.span() for link in markup.links(read)]:
+        barred[start + 1 : end] = True
+    for ordinal in _ORDINAL.finditer(read) if language.ordinal_after else ():
+        barred[ordinal.end()] |= ordinal[1].lower() in language.ordinal_after
+    edges = [0]
+    for start in _sentence_starts(read, language):
+        if start > edges[-1] and not barred[start]:
+            # At the head of a line, an emoji is more likely a bullet.
+            before = read[edges[-1] : start]
+            emoji = "\n" not in before[len(before.rstrip()) :] and _TRAILING_EMOJI.match(read, start)
+            edges.append(emoji.end() if emoji else start)
+    edges.append(len(read))
+    spans = (markup.trimmed(read, *span) for span in pairwise(edges))
+    kept = [(start, end) for start, end in spans if start < end]
+    return kept if origins is None else [(int(origins[start]), int(origins[end])) for start, end in kept]
+
+
+def _sentence_starts(text: str, language: Language) -> list[int]:
+    starts: list[int] = []
+    at = 0
+    while at < len(text):
+        found = sentencex.get_sentence_boundaries(language.code, text[at : at + _WINDOW])
+        own = [at + sentence["start_index"] for sentence in found[1:]]
+        starts += own
+        if at + _WINDOW >= len(text):
+            break
+        # The next window begins with the sentence that this one cut off, unless that is very long.
+        at = own[-1] if own and own[-1] > at + _WINDOW // 2 else at + _WINDOW - _OVERLAP
+    return starts

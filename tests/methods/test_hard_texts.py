@@ -61,7 +61,7 @@ def test_latin_words_within_chinese_do_not_fuse(cut):
 
 
 def test_graphemes_are_whole_or_gone(cut):
-    text = "地震で窓が割れました👨‍👩‍👧 確認を🇯🇵お願いします ซ่อมน้ำรั่ว wow‼️ #️⃣"
+    text = "地震で窓が割れました👨‍👩‍👧 確認を🇯🇵お願いします ซ่อมน้ำรั่ว ស្រឡាញ់ wow‼️ #️⃣"
     graphemes = regex.findall(r"\X", text)
     for result in every_way(cut, text):
         assert in_order(regex.findall(r"\X", result.text), graphemes)
@@ -79,6 +79,21 @@ def test_a_kept_word_keeps_its_negation(cut, apostrophe):
         assert all(negator in kept for word, negator in negated.items() if word in kept)
 
 
+@pytest.mark.parametrize(
+    ("text", "word", "negation"),
+    [
+        ("这家店的服务不周到。", "周到", "不"),
+        ("用了一年没有任何问题。", "问题", "没"),
+        ("這個螢幕沒那麼清楚。", "清楚", "沒"),
+        ("このスープは美味しくない。", "美味", "ない"),
+        ("この宿はおすすめできません。", "おすすめ", "ません"),
+        ("店員が不親切でした。", "親切", "不"),
+    ],
+)
+def test_so_it_does_without_spaces(cut, text, word, negation):
+    assert negation in cut(text, keep=0.01, protect=word).text
+
+
 @pytest.mark.parametrize("text", ["No, thanks for it", "not bad but thanks", "or not<br />thanks for it"])
 def test_a_negation_ends_with_its_clause(cut, text):
     assert cut(text, keep=0.01, protect="thanks").text == "thanks"
@@ -90,6 +105,70 @@ def test_amounts_are_whole_or_gone(cut):
     for result in every_way(cut, text):
         assert in_order(result.text.split(), words)
     assert all("QZ-88123" in result.text.split() for result in every_way(cut, text, protect=r"QZ-\d+"))
+
+
+def test_signs_and_symbols_stay_with_their_word(cut):
+    words = [
+        "F#",
+        "-€45",
+        "–3",
+        "-.5",
+        "+7",
+        "8%",
+        "2‰",
+        "#4",
+        "#broken",
+        "@helpdesk",
+        "§12",
+        "B-",
+        "C++",
+        "-&pound;9",
+    ]
+    text = "We saw " + ", and (".join(words) + ")."
+    for result in every_way(cut, text):
+        assert set(result.text.split()) <= {"We", "saw", "and", *words}
+    assert cut(text, keep=0.01, protect=r"[\dFBC]|broken|help").text.split() == words
+    assert cut("Well--5 of them - or so-", keep=0.01, protect=r"\w").text == "Well--5 of them or so"
+
+
+@pytest.mark.parametrize("apostrophe", ["&#39;", "&#x27;", "&apos;", "&rsquo;", "&amp;#39;", "\\'", "ʼ"])
+def test_an_escaped_negation_holds(cut, apostrophe):
+    text = f"The lamp doesn{apostrophe}t even light &amp; we&nbsp;want a refund."
+    assert cut(text, keep=0.01, protect="light|refund").text == f"doesn{apostrophe}t light refund"
+
+
+def test_an_entity_is_one_character(cut):
+    text = (
+        "Salt &amp; &quot;pepper&quot;&nbsp;at the caf&eacute;&#44; &lt;3 AT&amp;T &nothing; 好&amp;&#22351;"
+    )
+    words = ["Salt", "pepper", "at", "the", "caf&eacute;", "&lt;3", "AT&amp;T", "nothing", "好&#22351;"]
+    assert (
+        cut(text, keep=0.01, protect="Salt|pepper|at|the|caf|(?<=;)3|AT|nothing|好|&#22351;").text.split()
+        == words
+    )
+    for result in every_way(cut, text):
+        assert set(result.text.split()) <= {*words, "好", "&#22351;"}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (
+            "Read:[our terms](https://shop.example/t?v=2#a_) first.",
+            "Read our terms https://shop.example/t?v=2#a_ first",
+        ),
+        ('[![badge](/b.svg)](/docs/a_(b) "Title") too', "badge /b.svg /docs/a_(b) too"),
+        (
+            "It is at (https://wiki.example/Jaguar_(car)), or www.cars.example/.",
+            "It is at https://wiki.example/Jaguar_(car) or www.cars.example/",
+        ),
+        ("https://shop.example/商品/7。", "https://shop.example/商品/7"),
+    ],
+)
+def test_an_address_is_whole_or_gone_and_leaves_no_bracket(cut, text, words):
+    assert cut(text, keep=0.01, protect="[a-z]").text == words
+    for result in every_way(cut, text):
+        assert in_order(result.text.split(), words.split())
 
 
 def test_markup_takes_no_budget(cut):
@@ -139,9 +218,11 @@ def test_one_huge_word_is_returned_whole(cut):
     assert cut("Z" * 20_000, keep=0.1).text == "Z" * 20_000
 
 
-@pytest.mark.parametrize("unit", ["Z", "<a ", "!", "no ", "字", "<!--", "<a b="])
+@pytest.mark.parametrize(
+    "unit", ["Z", "<a ", "!", "no ", "字", "<!--", "<a b=", "🇺🇸", "[a](", "&amp;", "www.", "ne pas "]
+)
 def test_repetition_takes_no_quadratic_time(tiny_model, unit):
     shortener = Shortener("head", model=tiny_model())
     started = time.process_time()
-    assert shortener.shorten([unit * 60_000])[0].text
+    assert shortener.shorten(["好" + unit * (120_000 // len(unit))])[0].text
     assert time.process_time() - started < 20  # about 0.3 s; a quadratic pass would take minutes

@@ -10,6 +10,7 @@ from lengthwise.methods.results import Span
 from lengthwise.methods.tokens import Ints, Scores
 
 _DECIMALS = 4
+_PATIENT_ATTEMPTS = 6
 
 
 @dataclass
@@ -27,6 +28,11 @@ def budgets(settings: ShortenSettings, row_tokens: Ints) -> Ints:
         return np.full(len(row_tokens), settings.max_tokens)
     # Rounded first, since 0.1 * 30 is a hair over 3 in floating point.
     return np.ceil(np.round(settings.keep * row_tokens, 9)).astype(np.int64)
+
+
+def hastened(excess: int, attempt: int) -> int:
+    """The tokens to give back. Each attempt counts the whole text, so when they keep failing, more go."""
+    return excess << max(0, attempt - _PATIENT_ATTEMPTS)
 
 
 def ranked(scores: Scores, row_bounds: Ints, lowest: bool) -> Ints:

@@ -8,7 +8,7 @@ _LONGEST_CHAIN = 8  # keeps a page of "no no no" linear
 class WordChoice:
     """Words are numbered across the batch. A word is taken together with its negator, or not at all."""
 
-    def __init__(self, costs: list[int], negators: list[int], skip_misfits: bool) -> None:
+    def __init__(self, costs: Sequence[int], negators: Sequence[int], skip_misfits: bool) -> None:
         self.costs, self.negators, self.skip_misfits = costs, negators, skip_misfits
         self.kept = bytearray(len(costs))
 
@@ -31,8 +31,8 @@ class WordChoice:
                     budget -= costs[word]
                     taken.append(word)
                     continue
-            elif (cost := sum(costs[needed] for needed in self._missing(word))) <= budget:
-                for needed in reversed(self._missing(word)):
+            elif (cost := sum(map(costs.__getitem__, missing := self._missing(word)))) <= budget:
+                for needed in reversed(missing):
                     kept[needed] = True
                     taken.append(needed)
                 budget -= cost

@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods import markup
 from lengthwise.methods.cutting.characters import UNSPACED, flags_of
-from lengthwise.methods.cutting.cut import Cut, budgets
+from lengthwise.methods.cutting.cut import Cut, budgets, hastened
 from lengthwise.methods.results import Span
 from lengthwise.methods.sentences import Sentence, row_sentences
 from lengthwise.methods.tokenizer import Tokenizer
@@ -42,8 +43,8 @@ def cut_sentences(tokens: Tokens, scores: Scores, settings: ShortenSettings, tok
         droppable.sort(key=lambda sentence: scores[sentence.tokens[0]], reverse=not settings.lowest)
         row = _Row(set(sentences), droppable)
         excess = sum(len(sentence.tokens) for sentence in sentences) - limits[number]
-        while True:  # again only if the kept sentences take more tokens once joined
-            row.drop(excess)
+        for attempt in count():  # again only if the kept sentences take more tokens once joined
+            row.drop(hastened(int(excess), attempt))
             for text in range(own.start, own.stop):
                 kept = [sentence for sentence in sentences if sentence.text == text and sentence in row.kept]
                 cut.texts[text], cut.spans[text] = _rebuilt(texts[text], kept, keep_tags=settings.paper)

@@ -1,13 +1,14 @@
 """The default cutter: whole words from the source, in order."""
 
 import re
+from itertools import count
 from typing import Literal
 
 import numpy as np
 
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods.cutting.characters import UNSPACED
-from lengthwise.methods.cutting.cut import Cut, budgets, ranked
+from lengthwise.methods.cutting.cut import Cut, budgets, hastened, ranked
 from lengthwise.methods.cutting.selection import WordChoice
 from lengthwise.methods.cutting.words import Words, find_words
 from lengthwise.methods.tokenizer import Tokenizer
@@ -23,14 +24,15 @@ def cut_words(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokeniz
     words = find_words(tokens, tokenizer, [re.compile(pattern) for pattern in settings.protect])
     row_words = words.bounds[:: tokens.sides]
     word_scores = _pooled(scores, words, POOLING.get(settings.method, "first"))
-    order = ranked(word_scores, row_words, settings.lowest).tolist()
+    # Views and not lists, since the choice ends long before it has seen every word.
+    order = ranked(word_scores, row_words, settings.lowest).data
     limits = budgets(settings, np.diff(tokens.row_bounds))
     protected = np.flatnonzero(words.protected)
     row_protected = np.searchsorted(protected, row_words).tolist()
     protected_words, edges = protected.tolist(), row_words.tolist()
 
     truncating = settings.method in ("head", "head-tail")
-    choice = WordChoice(words.token_counts.tolist(), words.negators.tolist(), skip_misfits=not truncating)
+    choice = WordChoice(words.token_counts.data, words.negators.data, skip_misfits=not truncating)
     spare = [
         choice.choose(
             order[edges[row] : edges[row + 1]],
@@ -45,7 +47,7 @@ def cut_words(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokeniz
         [""] * len(tokens.sources), [[] for _ in tokens.sources], np.zeros(len(tokens.sources), np.int64)
     )
     rows = list(range(tokens.rows))
-    while rows:
+    for attempt in count():
         texts = (np.array(rows)[:, None] * tokens.sides + np.arange(tokens.sides)).reshape(-1)
         kept = np.flatnonzero(np.frombuffer(choice.kept, bool))
         _rebuild(cut, words, kept, texts)
@@ -55,8 +57,10 @@ def cut_words(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokeniz
         cut.token_counts[doubtful] = tokenizer.count([cut.texts[text] for text in doubtful])
         excess = (cut.token_counts.reshape(-1, tokens.sides).sum(axis=1) - limits).tolist()
         rows = [row for row in rows if excess[row] > 0 and spare[row]]
+        if not rows:
+            break
         for row in rows:
-            choice.give_back(spare[row], excess[row])
+            choice.give_back(spare[row], hastened(excess[row], attempt))
     return cut
 
 
@@ -95,15 +99,17 @@ def _rebuild(cut: Cut, words: Words, kept: Ints, texts: Ints) -> None:
 
     # Scripts without spaces gain none, but two Latin words from within them must not fuse.
     unspaced_edge = (characters.flags[ends[:-1] - 1] | characters.flags[starts[1:]]) & UNSPACED != 0
-    glued = np.r_[
-        False, (np.diff(words.spaced_runs[kept]) == 0) & (unspaced_edge | (ends[:-1] == starts[1:]))
-    ]
-    any_glued, edges = glued.any(), bounds.tolist()
+    glued = (np.diff(words.spaced_runs[kept]) == 0) & (unspaced_edge | (ends[:-1] == starts[1:]))
+    spaced = np.zeros(len(kept), bool)
+    spaced[:-1] = ~glued
+    spaced[bounds[bounds > 0] - 1] = False  # each text's last word
+
+    # All texts are written at once: each word, and the character after it where that becomes a space.
+    sizes = ends - starts + spaced
+    written = bounds_of(sizes)
+    codes = characters.codes.take(np.arange(written[-1]) + np.repeat(starts - written[:-1], sizes))
+    codes[written[1:][spaced] - 1] = ord(" ")
+    output, edges, places = codes.tobytes().decode("utf-32-le"), bounds.tolist(), written[bounds].tolist()
     for text in texts.tolist():
-        source, own = characters.texts[text], slice(edges[text], edges[text + 1])
-        cut.spans[text] = spans[own]
-        pieces = [source[start:end] for start, end in cut.spans[text]]
-        if any_glued:
-            cut.texts[text] = "".join(map(str.__add__, np.where(glued[own], "", " "), pieces))[1:]
-        else:
-            cut.texts[text] = " ".join(pieces)
+        cut.spans[text] = spans[edges[text] : edges[text + 1]]
+        cut.texts[text] = output[places[text] : places[text + 1]]

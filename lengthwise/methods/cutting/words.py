@@ -1,7 +1,8 @@
 """Finding the words of a batch.
 
 A word is a run without white space, less its outer punctuation. In scripts without spaces it is a
-tokenizer's word that splits no grapheme. A tag ends a word and is none itself.
+tokenizer's word that splits no grapheme. A tag ends a word and is none itself, like the brackets
+of a link. A web address is never cut, and an HTML entity counts as the character that it stands for.
 """
 
 import re
@@ -13,21 +14,36 @@ import regex
 
 from lengthwise.methods import markup
 from lengthwise.methods.cutting.characters import (
+    ADDRESS,
     CLAUSE_END,
+    DASH,
+    DASHES,
     DIGIT,
+    JOINER,
+    LETTER,
     MARK,
     PROTECTED,
     PUNCTUATION,
+    SIGN,
     SPACE,
     TAG,
     UNSPACED,
     Characters,
 )
-from lengthwise.methods.cutting.negation import find_negators
+from lengthwise.methods.cutting.negation import find_negators, unspaced_entries, within_negations
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints, Mask, Tokens
 
-_GRAPHEME = regex.compile(r"\X")
+_SIGN = regex.compile(
+    rf"""(?<![{DASHES}])[{DASHES}](?=\.?\d|\p{{Sc}})  # -5, -.5, -$120
+    | (?<!\.)\.(?=\d)                       # .5
+    | (?<=\d)[%％٪‰‱]                        # 15%
+    | [\#＃@＠§](?=[\p{{L}}\d])               # #1, @name
+    | (?<=\p{{L}})\#                          # C#
+    | (?<=\b[A-F])-(?=[\s.,;:!?)<])          # the grade B-
+    """,
+    regex.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -39,27 +55,32 @@ class Words:
     first_tokens: Ints
     token_counts: Ints
     negators: Ints  # the word that negates this one, or -1
+    negates: Mask
     protected: Mask
     spaced_runs: Ints  # words with the same number have no white space between them
 
 
 def find_words(tokens: Tokens, tokenizer: Tokenizer, protect: Sequence[re.Pattern[str]]) -> Words:
     characters = Characters(tokens)
-    flags = characters.flags
-    _flag_tags_and_protected(characters, protect)
-    solid = flags & (SPACE | TAG) == 0
+    _flag_markup_and_protected(characters, protect)
+    read = characters.as_read()
+    entries = unspaced_entries(read)
+    solid = read.flags & (SPACE | TAG) == 0
     spaced_starts = np.flatnonzero(solid[1:] & ~solid[:-1]) + 1
-    starts: Ints = spaced_starts
-    ends: Ints = np.flatnonzero(solid[:-1] & ~solid[1:]) + 1
-    cuts = _unspaced_cuts(characters, tokens, tokenizer, solid)
+    read_starts: Ints = spaced_starts
+    read_ends: Ints = np.flatnonzero(solid[:-1] & ~solid[1:]) + 1
+    cuts = _unspaced_cuts(read, tokens, tokenizer, solid)
     if len(cuts):
-        starts, ends = np.union1d(starts, cuts), np.union1d(ends, cuts)
-    starts, ends = _without_outer_punctuation(characters, starts, ends)
+        cuts = np.setdiff1d(cuts, within_negations(entries))
+        read_starts, read_ends = np.union1d(read_starts, cuts), np.union1d(read_ends, cuts)
+    read_starts, read_ends = _without_outer_punctuation(read, read_starts, read_ends)
+    starts, ends = read.to_source(read_starts), read.to_source(read_ends)
 
     first_tokens = np.searchsorted(characters.token_ends, starts, "right")
     token_counts = np.searchsorted(characters.token_starts, ends) - first_tokens
     seen = token_counts > 0  # the tokenizer drops a run of control characters
-    starts, ends = starts[seen], ends[seen]
+    starts, ends, read_starts = starts[seen], ends[seen], read_starts[seen]
+    negators, negates = find_negators(read, read_starts, read_ends[seen], entries)
     protected = characters.where(PROTECTED)
     return Words(
         characters=characters,
@@ -68,50 +89,58 @@ def find_words(tokens: Tokens, tokenizer: Tokenizer, protect: Sequence[re.Patter
         ends=ends,
         first_tokens=first_tokens[seen],
         token_counts=token_counts[seen],
-        negators=find_negators(characters, starts, ends),
+        negators=negators,
+        negates=negates,
         protected=np.searchsorted(protected, ends) > np.searchsorted(protected, starts),
-        spaced_runs=np.searchsorted(spaced_starts, starts, "right") if len(cuts) else np.arange(len(starts)),
+        spaced_runs=np.searchsorted(spaced_starts, read_starts, "right")
+        if len(cuts)
+        else np.arange(len(starts)),
     )
 
 
-def _flag_tags_and_protected(characters: Characters, protect: Sequence[re.Pattern[str]]) -> None:
+def _flag_markup_and_protected(characters: Characters, protect: Sequence[re.Pattern[str]]) -> None:
     flags = characters.flags
     for text, base in zip(characters.texts, characters.bases.tolist(), strict=False):
-        for tag in markup.TAG.finditer(text):
+        for start, end in markup.addresses(text):
+            flags[base + start : base + end] = ADDRESS
+        for link in markup.links(text):
+            flags[base + link.start()] = flags[base + link.end("label") : base + link.end()] = TAG
+            flags[base + link.start("address") : base + link.end("address")] = ADDRESS
+        for tag in markup.TAG.finditer(text) if "<" in text else ():
             flags[base + tag.start() : base + tag.end()] = TAG | CLAUSE_END if tag["block"] else TAG
         for pattern in protect:
             for match in pattern.finditer(text):
                 flags[base + match.start() : base + match.end()] |= PROTECTED
 
 
-def _unspaced_cuts(characters: Characters, tokens: Tokens, tokenizer: Tokenizer, solid: Mask) -> Ints:
-    unspaced = characters.flags & UNSPACED != 0
-    if not unspaced.any():
+def _unspaced_cuts(read: Characters, tokens: Tokens, tokenizer: Tokenizer, solid: Mask) -> Ints:
+    if not (read.flags & UNSPACED).any():
         return np.empty(0, np.int64)
-    starts = characters.token_starts
-    shares_character = starts < np.r_[0, characters.token_ends][:-1]  # its bytes, under byte-level BPE
-    cuts = starts[~tokenizer.continues_word[tokens.ids] & ~shares_character]
-    cuts = cuts[solid[cuts - 1] & solid[cuts] & (unspaced[cuts - 1] | unspaced[cuts])]
-    graphemes = [
-        grapheme.start()
-        for text in np.unique(characters.text_at(cuts))
-        for grapheme in _GRAPHEME.finditer(characters.joined, *characters.bases[text : text + 2].tolist())
+    starts = read.token_starts
+    shares_character = starts < np.r_[0, read.token_ends][:-1]  # its bytes, under byte-level BPE
+    cuts = read.from_source(starts[~tokenizer.continues_word[tokens.ids] & ~shares_character])
+    before, after = read.flags[cuts - 1], read.flags[cuts]
+    within_grapheme = (before & JOINER) | (after & MARK) != 0
+    return cuts[solid[cuts - 1] & solid[cuts] & ((before | after) & UNSPACED != 0) & ~within_grapheme]
+
+
+def _belong_to_their_word(read: Characters, marks: Ints) -> Mask:
+    """Which of these punctuation marks are a sign, or the base of a grapheme."""
+    after = read.flags[marks + 1]
+    belongs = after & MARK != 0
+    # Most marks are commas, full stops, quotes and inner hyphens, which this spares the pattern.
+    own = read.flags[marks]
+    odd = ((own & SIGN != 0) | ((own & DASH != 0) & (after & LETTER == 0)) | (after & DIGIT != 0)).nonzero()[
+        0
     ]
-    return np.intersect1d(cuts, np.array(graphemes, np.int64))
+    belongs[odd] |= np.array([bool(_SIGN.match(read.joined, at)) for at in marks[odd].tolist()], bool)
+    return belongs
 
 
 def _without_outer_punctuation(characters: Characters, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
-    flags, codes = characters.flags, characters.codes
+    flags = characters.flags
     marks = np.flatnonzero(flags & (PUNCTUATION | PROTECTED) == PUNCTUATION)
-    before, after = flags[marks - 1], flags[marks + 1]
-    # These belong to their word: the base of a grapheme, the % of 50%, and the sign of -5 or .5
-    signs = (codes[marks] == ord("-")) | (codes[marks] == ord("."))
-    belongs = (
-        (after & MARK != 0)
-        | ((codes[marks] == ord("%")) & (before & DIGIT != 0))
-        | (signs & (after & DIGIT != 0) & (codes[marks - 1] != codes[marks]))
-    )
-    marks = marks[~belongs]
+    marks = marks[~_belong_to_their_word(characters, marks)]
     if not len(marks):
         return starts, ends
 

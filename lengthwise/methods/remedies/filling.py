@@ -9,6 +9,7 @@ import torch
 
 from lengthwise.core.errors import UsageError
 from lengthwise.methods.batching import TokenBudget
+from lengthwise.methods.cutting.negation import may_negate
 from lengthwise.methods.devices import inference_dtype, pick_device
 from lengthwise.methods.last_layer import only_at
 from lengthwise.methods.model_files import from_pretrained
@@ -27,7 +28,7 @@ _WORD_START_SIGNS = ("Ġ", "▁")
 
 
 def whole_words(tokenizer: Tokenizer) -> dict[int, str]:
-    """The vocabulary's entries that begin a word and are letters alone."""
+    """The vocabulary's entries that begin a word and are letters alone, less the negations."""
     backend, signed = tokenizer.backend, not tokenizer.continues_word.any()
     starters = [
         token
@@ -41,7 +42,7 @@ def whole_words(tokenizer: Tokenizer) -> dict[int, str]:
     return {
         token: word
         for token, word in spelled
-        if _WORD.fullmatch(word) and not _HALF_A_CONTRACTION.fullmatch(word)
+        if _WORD.fullmatch(word) and not _HALF_A_CONTRACTION.fullmatch(word) and not may_negate(word)
     }
 
 

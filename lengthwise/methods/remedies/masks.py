@@ -32,7 +32,7 @@ def draw_edits(
     after_space = codes[words.starts - 1] == ord(" ")
     apart = words.starts - np.r_[0, words.ends][:-1]
     glued = (apart == 0) & unspaced[words.starts] & unspaced[words.starts - 1]
-    follows_directly = glued | (after_space & (apart == 1))
+    mergeable = (glued | (after_space & (apart == 1))) & ~words.negates & ~np.roll(words.negates, 1)
 
     edits = []
     for text, random in enumerate(generators):
@@ -43,7 +43,7 @@ def draw_edits(
             chosen = np.sort(random.permutation(later[after_space[later] | glued[later]])[:wanted])
             edits.append([_insertion(words, base, word, "" if glued[word] else " ") for word in chosen])
         else:
-            seconds = _spread_out(random.permutation(later[follows_directly[later]]).tolist(), wanted)
+            seconds = _spread_out(random.permutation(later[mergeable[later]]).tolist(), wanted)
             edits.append([_merge(words, base, word) for word in seconds])
     return edits
 

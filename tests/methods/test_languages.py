@@ -1,0 +1,173 @@
+"""Negations and sentences by language, and a model that doesn't fit. The texts are model-written."""
+
+import functools
+
+import numpy as np
+import pytest
+import sentencex
+from hypothesis import given
+from hypothesis import strategies as st
+from support import TOKENIZERS
+
+from lengthwise.core.shortening_settings import ShortenSettings
+from lengthwise.methods.cutting.words import find_words
+from lengthwise.methods.languages import LANGUAGES
+from lengthwise.methods.model_fit import MULTILINGUAL_ENCODER, MULTILINGUAL_SENTENCE_MODEL, scoring_misfit
+from lengthwise.methods.recipe import Recipe
+from lengthwise.methods.remedies.filling import whole_words
+from lengthwise.methods.remedies.masks import draw_edits, edited
+from lengthwise.methods.sentences import sentence_spans
+from lengthwise.methods.tokenizer import Tokenizer
+
+
+@functools.cache
+def tokenizer_of(family):
+    return Tokenizer.load(TOKENIZERS[family])
+
+
+def kept_with(word, text):
+    """What stays of the text when the budget has room for nothing, and the word must stay."""
+    recipe = Recipe(ShortenSettings.of(method="head", max_tokens=1, protect=word), tokenizer_of("bert"))
+    tokens = recipe.tokenizer.tokenize([text])
+    return recipe.cut(tokens, np.zeros(len(tokens.ids), np.float32))[0].text
+
+
+@pytest.mark.parametrize(
+    ("text", "word", "expected"),
+    [
+        ("Im Karton lag keine passende Schraube.", "Schraube", "keine Schraube"),
+        ("Der Drucker funktioniert leider nicht.", "funktioniert", "funktioniert nicht"),
+        ("Nie wieder bestellen", "bestellen", "Nie bestellen"),
+        ("Je ne recommande pas ce vendeur.", "recommande", "recommande pas"),
+        ("La batterie n’est plus fiable.", "fiable", "n’est fiable"),
+        ("Pas terrible", "terrible", "Pas terrible"),
+        ("La cama no era cómoda y nunca vino nadie.", "cómoda|vino", "no cómoda nunca vino"),
+        ("Llegó sin cargador.", "cargador", "sin cargador"),
+        ("O fone NÃO carrega e veio sem cabo.", "carrega|cabo", "NÃO carrega sem cabo"),
+        ("O fone na\u0303o carrega.", "carrega", "na\u0303o carrega"),
+        ("Non funziona, e il pacco non è mai arrivato.", "funziona|arrivato", "Non funziona mai arrivato"),
+        ("De lader werkt niet en er zat geen kabel bij.", "werkt|kabel", "werkt niet geen kabel"),
+        ("Чайник не работает, гарантии нет.", "работает|гарантии", "не работает гарантии нет"),
+        ("The Last of Us мне не понравилась", "понравилась", "не понравилась"),
+        ("Die Hard war movie, not fun", "fun", "not fun"),
+    ],
+)
+def test_a_kept_word_keeps_its_negation(text, word, expected):
+    assert kept_with(word, text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "word"),
+    [
+        ("Greed is the sin that ruins him.", "ruins"),
+        ("Her faux pas ruined the evening.", "evening"),
+        ("A mica lamp stood by the door.", "lamp"),
+        ("Deixei a mala no quarto do hotel.", "quarto"),
+        ("C'est le livre dont je parle.", "parle"),
+        ("Wir haben im Mai gebucht.", "gebucht"),
+        ("In der Not hilft das Gerät sehr.", "hilft"),
+        ("Io ne compro ancora uno, è ottimo.", "compro"),
+        ("Het pakket kwam pas gisteren aan.", "gisteren"),
+        ("Das ist nicht billig aber stabil.", "stabil"),
+        ("No es barato pero funciona.", "funciona"),
+        ("质量非常好。", "好"),
+        ("不便宜但是好。", "好"),
+        ("すみません、遅れました。", "遅"),
+    ],
+)
+def test_what_negates_elsewhere_or_no_longer_brings_nothing_along(text, word):
+    assert kept_with(word, text) == word
+
+
+WORDS = sorted(word for language in LANGUAGES for word in language.negations | language.conjunctions)
+
+
+@given(
+    st.lists(st.sampled_from(WORDS) | st.sampled_from(["x", "好", "ne", "pas", "不", "ない"]), max_size=12)
+)
+def test_no_two_words_wait_for_each_other(words):
+    tokenizer = tokenizer_of("bert")
+    negators = find_words(tokenizer.tokenize([" ".join(words), "".join(words)]), tokenizer, ()).negators
+    reached = np.arange(len(negators))
+    for _ in negators:
+        reached = negators[reached][negators[reached] >= 0]
+    assert not len(reached)
+
+
+@pytest.mark.parametrize("lengthen", [False, True])
+def test_filling_masks_neither_drops_nor_adds_a_negation(lengthen):
+    tokenizer, text = tokenizer_of("roberta"), "We would never stay here again and they didn't care at all"
+    generators = [np.random.default_rng(seed) for seed in range(50)]
+    edits = draw_edits(tokenizer.tokenize([text] * 50), tokenizer, np.full(50, lengthen), generators)
+    assert sum(map(len, edits)) > 50
+    assert all({"never", "didn't"} <= set(edited(text, own, ["so"] * len(own)).split()) for own in edits)
+    fills = {word.lower() for word in whole_words(tokenizer).values()}
+    assert "very" in fills and not fills & {"not", "no", "never", "nothing", "without", "dont", "cannot"}
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Lovely garden! 🌷🌷", "The beds were hard. 😞", "Fine staff. 👍🏽 :-)", "Bye. 🇳🇴"],
+        ["Pros.", "\n✅ Quiet.", "\n✅ Cheap."],
+        ["Wir reisten am 12. Juli ab.", "Erst beim 2. Versuch ging z. B. die Tür auf."],
+        ["I gave it a 3.", "May was worse."],
+        ["Open [Help. Then Setup](https://a.example/?Q=1) or https://a.example/b?C=2!D now.", "Done."],
+        ["She said &quot;Go.&quot;", "We went&#33;", "It rained."],
+        ["La Sra. Ruiz no vino a la cena.", "Fue una pena."],
+    ],
+)
+def test_sentences(sentences):
+    text = " ".join(sentences)
+    assert [text[start:end] for start, end in sentence_spans(text)] == [each.strip() for each in sentences]
+
+
+def test_a_long_text_is_split_in_windows_to_the_same_sentences(monkeypatch):
+    sizes, split = [], sentencex.get_sentence_boundaries
+    monkeypatch.setattr(
+        sentencex, "get_sentence_boundaries", lambda code, text: sizes.append(len(text)) or split(code, text)
+    )
+    sentences = [f"Room {number} was {'very ' * (number % 9)}clean." for number in range(1500)]
+    sentences[700] = "It went on " + "and on " * 3000 + "for ever."
+    text = " ".join(sentences)
+    assert [text[start:end] for start, end in sentence_spans(text)] == sentences
+    assert max(sizes) <= 8000 and sum(sizes) < 2 * len(text)
+
+
+ENGLISH = "The kettle is quick and quiet, but its lid came loose after a week."
+GERMAN = "Der Wasserkocher ist schnell und leise, aber der Deckel hält nicht."
+TURKISH = "Su ısıtıcısı hızlı ve sessiz, ancak kapağı bir hafta sonra gevşedi."
+THAI = "กาต้มน้ำเดือดเร็วและเงียบแต่ฝาหลวม"
+
+
+def warning(texts, family="bert", method="attention"):
+    return scoring_misfit(
+        ShortenSettings.of(method=method, model=TOKENIZERS[family]), tokenizer_of(family), texts
+    )
+
+
+@pytest.mark.parametrize("family", ["bert", "cased", "roberta"])
+@pytest.mark.parametrize("text", [GERMAN, TURKISH, THAI, "水壶烧水很快，但是盖子不太紧。"])
+def test_an_english_model_on_another_language_is_a_misfit_and_a_multilingual_one_is_not(family, text):
+    assert MULTILINGUAL_ENCODER in warning([text, None, ENGLISH], family)
+    assert warning([text], "multilingual") is None
+
+
+def test_the_warning_follows_the_method():
+    assert MULTILINGUAL_SENTENCE_MODEL in warning([GERMAN], method="similarity")
+    assert warning([GERMAN], method="head") is None
+    assert "can't read" in warning([THAI], method="head")
+
+
+def test_english_is_no_misfit(reviews):
+    odd = [
+        "",
+        None,
+        "ok",
+        "5/5 👍",
+        "HX-20417 03/04 $12.50",
+        "The café serves crème brûlée.",
+        "battery charger cable case",
+    ]
+    assert [text for text in [*odd, *(text for text, _ in reviews)] if warning([text])] == []
+    assert warning([ENGLISH] * 9 + [THAI]) is None
