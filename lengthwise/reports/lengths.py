@@ -6,10 +6,11 @@ import numpy as np
 
 from lengthwise.methods.lengths.audit import WARN_UNDER
 from lengthwise.methods.lengths.histogram import FEWEST_ROWS, Histogram
-from lengthwise.reports.page import Page
-from lengthwise.reports.plots import Line, Panel
+from lengthwise.reports.page import Page, Tone
+from lengthwise.reports.plots import COLOURS, Line, Panel
 
-_MOST_DRAWN, _PLOT_BINS, _PLOTTED_SHARE = 8, 40, 0.99
+_PLOT_BINS, _PLOTTED_SHARE = 40, 0.99
+_TONES: dict[str, Tone] = {"biased": "bad", "warn": "caution", "too-few-rows": "neutral", "ok": "good"}
 
 
 def audit_page(found: dict[str, Any], histogram: Histogram, model: str) -> Page:
@@ -34,6 +35,7 @@ def audit_page(found: dict[str, Any], histogram: Histogram, model: str) -> Page:
             f"Lengths are in the tokens of {model}, without special tokens. Overlap is the share of two "
             "classes' length distributions that coincides: at 100%, length says nothing of the label."
         ],
+        tone=_TONES[found["verdict"]],
     )
 
 
@@ -64,7 +66,8 @@ def _verdict(found: dict[str, Any]) -> list[str]:
 def _panels(found: dict[str, Any], histogram: Histogram) -> list[Panel]:
     """The worst pair, and the largest of the other classes. The longest rows are left off the axis."""
     pair = histogram.class_numbers([found["short_class"], found["long_class"]]).tolist()
-    drawn = list(dict.fromkeys([*pair, *np.argsort(-histogram.rows, kind="stable").tolist()]))[:_MOST_DRAWN]
+    by_size = np.argsort(-histogram.rows, kind="stable").tolist()
+    drawn = sorted(list(dict.fromkeys([*pair, *by_size]))[: len(COLOURS)])  # so a colour follows its label
     shares = histogram.shares[drawn]
     last = histogram.lengths[(shares.cumsum(axis=1) >= _PLOTTED_SHARE).argmax(axis=1).max()]
     width = last // _PLOT_BINS + 1

@@ -4,8 +4,11 @@ import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
-from lengthwise.reports.plots import Panel, draw
+from lengthwise.reports.plots import Panel, draw, draw_apart, keys
+
+Tone = Literal["neutral", "good", "caution", "bad"]
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,7 @@ class Page:
     panels: Sequence[Panel]
     table: list[list[str]]  # its first row is the header
     notes: list[str]
+    tone: Tone = "neutral"  # of the verdict's first line
 
     @cached_property
     def plot(self) -> bytes:
@@ -24,6 +28,11 @@ class Page:
         import jinja2
 
         templates = jinja2.Environment(loader=jinja2.PackageLoader("lengthwise.reports", ""), autoescape=True)
+        images = [base64.b64encode(image).decode() for image in draw_apart(self.panels)]
+        lines, guides = keys(self.panels)
         return templates.get_template("page.jinja").render(
-            page=self, plot=base64.b64encode(self.plot).decode()
+            page=self,
+            plots=zip(self.panels, images, strict=True),
+            lines=lines.values(),
+            guides=guides.values(),
         )
