@@ -1,8 +1,6 @@
 """The FastAPI application."""
 
-import base64
-import hashlib
-import re
+from collections.abc import Callable
 from importlib.resources import files
 from typing import Any, Protocol
 
@@ -11,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import JSONResponse, Response
 
 from lengthwise.core.stored import package_version
 from lengthwise.serve import schemas
@@ -19,6 +17,16 @@ from lengthwise.serve.errors import ERROR_TYPES, error_response
 from lengthwise.serve.gate import Access, Gate, Traffic
 
 _SHOWN_PROBLEMS = 5
+_PLAYGROUND = {
+    "/": ("playground.html", "text/html"),
+    "/playground.css": ("playground.css", "text/css"),
+    "/playground.js": ("playground.js", "text/javascript"),
+}
+# The page loads nothing from elsewhere, and runs no script that a text could smuggle into it.
+_PLAYGROUND_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:",
+    "Cache-Control": "no-cache",
+}
 
 
 class Backend(Protocol):
@@ -81,25 +89,16 @@ def build_api(backend: Backend, access: Access) -> FastAPI:
     async def metrics() -> Response:
         return Response(generate_latest(backend.traffic.registry), media_type=CONTENT_TYPE_LATEST)
 
-    page, policy = _playground()
-
-    @api.get("/", include_in_schema=False)
-    async def playground() -> Response:
-        return HTMLResponse(page, headers={"Content-Security-Policy": policy})
+    for path, (name, media_type) in _PLAYGROUND.items():
+        api.add_route(path, _served(name, media_type), include_in_schema=False)
 
     api.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     return api
 
 
-def _playground() -> tuple[str, str]:
-    """The page, and a policy under which it runs its own script and style alone."""
-    page = (files("lengthwise.serve") / "playground.html").read_text(encoding="utf-8")
-    rules = ["default-src 'none'", "connect-src 'self'", "img-src data:"]
-    for kind, code in re.findall(r"<(script|style)>(.*?)</\1>", page, re.DOTALL):
-        rules.append(
-            f"{kind}-src 'sha256-{base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()}'"
-        )
-    return page, "; ".join(rules)
+def _served(name: str, media_type: str) -> Callable[[Request], Response]:
+    content = (files("lengthwise.serve") / name).read_bytes()
+    return lambda request: Response(content, headers=_PLAYGROUND_HEADERS, media_type=media_type)
 
 
 async def _invalid(request: Request, error: RequestValidationError) -> Response:

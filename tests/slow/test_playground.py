@@ -1,49 +1,198 @@
 """The playground in headless Chromium."""
 
-import shutil
-
 import pytest
 import requests
-from playwright.sync_api import expect, sync_playwright
+from browser import CHROMIUM, LocalServer, chromium
+from playwright.sync_api import expect
 from servers import served
+from support import topic_rows
 
 from lengthwise import Shortener
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(CHROMIUM is None, reason="no Chromium is on the PATH")]
+expect.set_options(timeout=60_000)
 
-TEXT = '😀 A <img src=x onerror="document.title=1"> fine <script>film</script> with 𝒳 superb acting & music'
-OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+MARKUP = '😀 A <img src=x onerror="document.title=1"> fine <script>film</script> with 𝒳 superb acting & music'
+TEXT = "we saw that the referee had some time for the stadium again on monday"
 
 
-def test_it_shortens_classifies_and_generates_and_markup_stays_text(tiny_model, random_generator):
-    options = ["--model", tiny_model(), "--methods", "attention,head", "--generator", random_generator]
+@pytest.fixture
+def page():
+    with chromium() as browser:
+        page, faults = browser.new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        yield page
+        assert not faults
+
+
+@pytest.fixture(scope="module")
+def plain(tiny_model):
     classifier = tiny_model("bert", "AutoModelForSequenceClassification")
-    with served(*options, "--classifier", classifier, key="key") as server, sync_playwright() as playwright:
-        page, asked = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE).new_page(), []
+    return {"model": tiny_model(), "methods": ["attention", "head"], "classifier": classifier}
+
+
+@pytest.fixture(scope="module")
+def server(plain):
+    with LocalServer(**plain) as running:
+        yield running
+
+
+def enter(page, url, text):
+    page.goto(url)
+    expect(page.locator("#short")).not_to_be_empty()
+    retype(page, text)
+
+
+def retype(page, text):
+    page.get_by_label("Text").fill(text)
+    expect(page.locator("#kept")).to_have_text(text)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def classified(url, text, **options):
+    return requests.post(f"{url}/v1/classify", json={"inputs": [text], **options}).json()["results"][0]
+
+
+def expect_verdict(page, title, result):
+    card = page.locator("#classes section", has=page.get_by_role("heading", name=title))
+    expect(card.locator(".score").first).to_have_text(f"{result['label']} {result['score']:.1%}")
+    return card
+
+
+def hold(page, route):
+    """Requests to the route wait in the list, until the test lets them through."""
+    held = []
+    page.route(f"**/v1/{route}", lambda request: held.append(request))
+    return held
+
+
+def wait_for(page, held, count):
+    while len(held) < count:
+        page.wait_for_timeout(20)
+
+
+def test_on_ray_serve_with_a_key_and_a_generator_and_markup_stays_text(page, plain, random_generator):
+    options = ["--model", plain["model"], "--methods", "attention,head", "--generator", random_generator]
+    with served(*options, "--classifier", plain["classifier"], key="key") as server:
+        asked = []
         page.on("request", lambda request: asked.append(request.url))
         page.goto(server.url)
-        page.get_by_label("API key").fill("key")
-        page.get_by_label("API key").press("Enter")
+        expect(page.get_by_role("alert")).to_have_text("This server needs its API key. Enter it above.")
+        for key, error in [("other", "That API key is wrong."), ("key", "")]:
+            page.get_by_label("API key").fill(key)
+            page.get_by_label("API key").press("Enter")
+            expect(page.locator("#error")).to_have_text(error)
         expect(page.locator("#method option")).to_have_count(2)
-        page.get_by_label("Text").fill(TEXT)
+        retype(page, MARKUP)
         for share in (20, 60):
             page.get_by_label("Keep").fill(str(share))
-            (expected,) = Shortener(keep=share / 100, model=tiny_model()).shorten([TEXT])
-            expect(page.locator("#kept mark")).to_have_text([TEXT[a:b] for a, b in expected.spans])
-        assert page.locator("#kept").text_content() == page.locator("#heat").text_content() == TEXT
+            (expected,) = Shortener(keep=share / 100, model=plain["model"]).shorten([MARKUP])
+            expect(page.locator("#kept mark")).to_have_text([MARKUP[a:b] for a, b in expected.spans])
+        assert page.locator("#kept").text_content() == page.locator("#heat").text_content() == MARKUP
         assert (
             len(set(page.locator("#heat span").evaluate_all("all => all.map(s => s.style.background)"))) > 5
         )
-        assert (page.locator("img").count(), page.title()) == (0, "lengthwise")
 
-        page.get_by_role("button", name="Classify").click()
-        expect(page.locator("#classes meter")).to_have_count(2)
-        page.get_by_role("button", name="Generate").click()
-        expect(page.locator("#generated")).not_to_be_empty(timeout=60_000)
+        press(page, "Classify")
+        expect(page.locator("#classes meter")).to_have_count(4)
+        page.locator("#label").select_option("sport")
+        with page.expect_response("**/v1/generate", timeout=120_000) as generated:
+            press(page, "Generate")
+        assert generated.value.request.post_data_json["inputs"] == [{"text": MARKUP, "label": "sport"}]
+        expect(page.locator("#generated")).to_have_text(generated.value.json()["results"][0]["text"])
+        assert (page.locator("img").count(), page.title()) == (0, "lengthwise")
+        retype(page, TEXT)
+        expect(page.locator("#generated")).to_have_count(0)
+
         page.get_by_role("link", name="API reference").click()
-        expect(page.get_by_text("/v1/shorten").first).to_be_visible(timeout=30_000)
+        expect(page.get_by_text("/v1/shorten").first).to_be_visible()
         assert all(url.startswith((server.url, "data:")) for url in asked), asked
+
+
+def test_both_verdicts_follow_the_slider_and_go_with_their_text(page, server):
+    enter(page, server.url, TEXT)
+    page.get_by_label("Method").select_option("head")
+    expect(page.locator("#about-method")).to_contain_text("keeps the beginning")
+    press(page, "Classify")
+    for share, short in [(20, "we saw that"), (40, "we saw that the referee had")]:
+        page.get_by_label("Keep").fill(str(share))
+        expect(page.locator("#short")).to_have_text(short)
+        expect_verdict(page, "whole text", classified(server.url, TEXT))
+        expect_verdict(page, "short text", classified(server.url, short))
+    hold(page, "shorten")
+    page.get_by_label("Text").press("x")
+    assert page.locator("#classes section, #kept mark, #heat span").count() == 0
+    assert page.locator("#short").text_content() == page.locator("#counts").text_content() == ""
+
+
+def test_a_late_reply_shows_nothing_and_erases_no_error(page, server):
+    enter(page, server.url, TEXT)
+    held = hold(page, "classify")
+    press(page, "Classify")
+    expect(page.locator("#busy")).to_have_text("Classifying…")
+    wait_for(page, held, 1)
+    page.get_by_label("Text").fill("a" * 100_001)
+    too_long = "This text has 100,001 characters, and the server takes 100,000."
+    expect(page.locator("#error")).to_have_text(too_long)
+    page.unroute_all()  # which lets the held request through
+    requests.get(f"{server.url}/v1/info")
+    page.wait_for_timeout(500)
+    assert (page.locator("#error").text_content(), page.locator("#classes section").count()) == (too_long, 0)
+    expect(page.locator("#busy")).to_be_empty()
+
+
+def test_errors_are_sentences_and_leave_no_result_behind(page, plain):
+    with LocalServer(**plain) as server:
+        enter(page, server.url, TEXT)
+        page.route("**/v1/classify", lambda route: route.fulfill(status=502, body="<h1>Bad Gateway</h1>"))
+        press(page, "Classify")
+        expect(page.locator("#error")).to_contain_text("no proper answer (status 502)")
+        page.unroute_all()
+        press(page, "Classify")
+        expect(page.locator("#classes meter")).to_have_count(4)
+        expect(page.locator("#error")).to_be_empty()
+    page.get_by_label("Keep").fill("80")
+    expect(page.locator("#busy")).to_be_empty()
+    expect(page.locator("#error")).to_have_text(
+        "The server can't be reached. Check that it is running, and then try again."
+    )
+    assert (
+        page.locator("#classes section, #kept mark").count() == 0
+        and not page.locator("#short").text_content()
+    )
+
+
+def test_an_empty_text_gets_no_verdict(page, server):
+    enter(page, server.url, TEXT)
+    page.get_by_label("Text").fill(" \n")
+    expect(page.get_by_role("button", name="Classify")).to_be_disabled()
+    assert page.locator("#busy").text_content() == page.locator("#short").text_content() == ""
+
+
+def test_on_a_phone_a_long_text_hides_neither_counts_nor_classify(page, server):
+    page.set_viewport_size({"width": 390, "height": 700})
+    enter(page, server.url, " ".join([TEXT] * 100))
+    expect(page.locator("#counts")).to_have_text("420 of 1,400 tokens")
+    for shown in (page.locator("#counts"), page.get_by_role("button", name="Classify")):
+        expect(shown).to_be_in_viewport()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    expect(page.get_by_text("guided isn't offered")).to_be_visible()
+
+
+def test_with_a_fitted_shortener(page, plain):
+    rows = topic_rows(300)
+    guided = Shortener("guided", 0.15, model=plain["model"])
+    guided.fit([row["text"] for row in rows], [row["label"] for row in rows]).save("guide")
+    with LocalServer(**plain | {"methods": ["attention", "guided"], "shortener": "guide"}) as server:
+        enter(page, server.url, TEXT)
+        page.get_by_label("Method").select_option("guided")
+        page.get_by_label("Keep").fill("15")
+        expect(page.locator("#short")).to_have_text(guided.shorten([TEXT])[0].text)
+        expect(page.locator("#short")).to_contain_text("referee")
+        expect(page.get_by_text("guided isn't offered")).to_be_hidden()
 
 
 def test_it_starts_with_no_arguments_and_says_how_to_enable_the_rest():
