@@ -49,7 +49,8 @@ def misfit(
     unreadable = foreign = 0
     for text, own, start, end in zip(doubtful, words, tokens.bounds, tokens.bounds[1:], strict=False):
         letters = sum(map(len, own))
-        unknown = unknown_letters[start:end].sum() > _UNKNOWN_SHARE * letters
+        # In ASCII, only a word that is too long is unknown.
+        unknown = not text.isascii() and unknown_letters[start:end].sum() > _UNKNOWN_SHARE * letters
         shredded = end - start >= max(_FEWEST_TOKENS, letters / _SHREDDED)
         unreadable += unknown
         foreign += unknown or _is_foreign(text, len(own), shredded)

@@ -40,7 +40,7 @@ def row_sentences(tokens: Tokens, keep_tags: bool) -> list[list[Sentence]]:
             for tag in markup.TAG.finditer(source):
                 in_tag[tag.start() : tag.end()] = True
             places = places[~(in_tag[tokens.starts[places]] & in_tag[tokens.ends[places] - 1])]
-        token_ends = tokens.ends[places]
+        token_ends = tokens.ends[places].astype(np.int64)  # or else every search would convert them all
         for start, end in sentence_spans(plain):
             first, last = token_ends.searchsorted((start, end), "right")
             if first < last:

@@ -161,6 +161,7 @@ def test_the_warning_follows_the_method():
 
 def test_english_is_no_misfit(reviews):
     odd = [
+        "Z" * 500,
         "",
         None,
         "ok",
