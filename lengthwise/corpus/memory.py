@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from lengthwise.core.columns import listed
@@ -15,11 +16,11 @@ from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.corpus.hub import chosen_split
 from lengthwise.corpus.reader import Corpus
-from lengthwise.corpus.table_file import MOST_CHUNK_ROWS
+from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, TableFile
 from lengthwise.corpus.typed_tables import TypedFile
 
 _NAME = Path("<table>")
-POSITION = "__position"  # of a row in the user's table, while steps run
+POSITION = "__lengthwise position"  # of a row in the user's table, while steps run
 
 
 class MemoryFile(TypedFile):
@@ -27,9 +28,9 @@ class MemoryFile(TypedFile):
 
     format = "memory"
 
-    def __init__(self, table: pa.Table) -> None:
+    def __init__(self, whole: pa.Table, start: int) -> None:
         super().__init__(_NAME)
-        self.table = table
+        self.table, self.start = whole.slice(start, MOST_CHUNK_ROWS), start
 
     @cached_property
     def digest(self) -> str:
@@ -50,6 +51,9 @@ class MemoryFile(TypedFile):
 
     def batches(self, stretch: int, rows: int, columns: list[str]) -> Iterator[pa.Table]:
         return (self.table.select(columns).slice(at, rows) for at in range(0, len(self.table), rows))
+
+    def _numbered(self, stretch: int, first: int, *more: Any) -> Iterator[tuple[int, pa.Table]]:
+        return super()._numbered(stretch, self.start + first, *more)
 
 
 def library_of(data: object) -> str | None:
@@ -73,12 +77,12 @@ def open_table(
     if len(set(table.column_names)) < table.num_columns:
         raise UsageError(f"Two columns have one name: {listed(table.column_names)}. Rename one.")
     for number, field in enumerate(table.schema):
-        if pa.types.is_dictionary(field.type):
-            table = table.set_column(number, field.name, table[number].cast(field.type.value_type))
-    stretches = (table.slice(at, MOST_CHUNK_ROWS) for at in range(0, len(table) or 1, MOST_CHUNK_ROWS))
-    return Corpus.of(
-        _NAME, list(map(MemoryFile, stretches)), limit, settings or ReadSettings(), progress, most_rows
-    )
+        kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+        kind = pa.large_string() if kind == pa.string_view() else kind  # Arrow can't take rows of a view
+        if kind != field.type:
+            table = table.set_column(number, field.name, table[number].cast(kind))
+    files: list[TableFile] = [MemoryFile(table, at) for at in range(0, len(table) or 1, MOST_CHUNK_ROWS)]
+    return Corpus.of(_NAME, files, limit, settings or ReadSettings(), progress, most_rows)
 
 
 def _as_arrow(data: Any, limit: int | None) -> pa.Table:
@@ -123,11 +127,12 @@ def _column(values: Any, name: str) -> pa.Array:
 def like(data: Any, corpus: Corpus, after: pa.Table) -> Any:
     """A job's result as the kind of table that `data` is. Columns that it left alone stay the user's own.
 
-    `corpus` was opened from `data`, and `after` has each row's `POSITION` there.
+    `corpus` was opened from `data`, and `after` has each row's `POSITION` in it.
     """
-    positions, after = after[POSITION].to_numpy(), after.drop_columns(POSITION)
     files = [file for file in corpus.files if isinstance(file, MemoryFile)]
-    own = pa.concat_tables(file.table for file in files).take(positions)
+    whole, skipped = pa.concat_tables(file.table for file in files), [n - 1 for f in files for n in f.skipped]
+    positions = np.delete(np.arange(len(whole)), skipped)[after[POSITION].to_numpy()]
+    own, after = whole.take(positions), after.drop_columns(POSITION)
     taken = files[0].class_names.named(own, files[0].schema)
     changed = after.select([name for name in after.column_names if not _same(taken, after, name)])
     library = library_of(data)
@@ -135,7 +140,9 @@ def like(data: Any, corpus: Corpus, after: pa.Table) -> Any:
         frame, labels = data.iloc[positions].copy(), {str(label): label for label in data.columns}
         frame = frame.reset_index(drop=True) if len(set(positions)) < len(positions) else frame
         for name, column in zip(changed.column_names, changed.columns, strict=True):
-            frame[labels.get(name, name)] = _series(column).set_axis(frame.index)
+            label, series = labels.get(name, name), _series(column).set_axis(frame.index)
+            is_typed = name in labels and frame[label].dtype.name != "category"
+            frame[label] = series.astype(frame[label].dtype) if is_typed else series
         return frame
     if library == "polars":
         import polars

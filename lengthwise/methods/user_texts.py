@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lengthwise.core.columns import names_label
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import is_missing, label_name
 
@@ -15,7 +16,8 @@ def texts_and_pairs(texts: Any, pairs: Texts | None) -> tuple[list[str | None], 
     """A table of one column is the texts, and one of two is texts and pairs."""
     shape: Any = getattr(texts, "shape", ())
     if len(shape) == 2:
-        if shape[1] not in ((1, 2) if pairs is None else (1,)):
+        names = getattr(texts, "column_names", getattr(texts, "columns", ()))
+        if shape[1] not in ((1, 2) if pairs is None else (1,)) or any(names_label(str(own)) for own in names):
             raise UsageError(f"texts is a table of {shape[1]} columns. Give its column of texts alone.")
         columns = texts.columns if hasattr(texts, "to_batches") else np.asarray(texts, object).T
         texts, pairs = columns[0], columns[1] if shape[1] == 2 else pairs

@@ -116,6 +116,8 @@ def test_mistakes_get_a_message(fitted):
         Classifier(epoch=1)
     with pytest.raises(UsageError, match="one label for each of the 240"):
         Classifier(BERT_TINY).fit(FRAME["text"], [0, 1])
+    with pytest.raises(UsageError, match="its column of texts alone"):
+        Classifier(BERT_TINY).fit(FRAME, FRAME["label"])  # or else the label would be each text's pair
     with pytest.raises(UsageError, match="not one string"):
         fitted.predict("a text")
     Path("mine").mkdir()

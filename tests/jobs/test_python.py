@@ -83,6 +83,25 @@ def test_dropped_rows_leave_the_others_index_and_class_names_stay():
     assert found.features == named.features and found.to_list() == named.select(kept).to_list()
 
 
+def test_rewritten_text_keeps_its_type():
+    frame = pd.DataFrame(biased_rows(120)).convert_dtypes(dtype_backend="pyarrow")
+    found = lengthwise.rebalance(frame, **TINY)
+    assert found["text"].dtype == frame["text"].dtype and set(found["edit"]) > {"none"}
+    views = pa.table(frame).cast(pa.schema(dict.fromkeys(frame, pa.string_view())))
+    assert lengthwise.rebalance(views, **TINY).to_pylist() == found.to_dict("records")
+
+
+def test_a_skipped_row_is_named_by_its_place_and_shifts_no_other(head):
+    rows = [{"id": at, "text": "long " * 250_000 if at == 9000 else f"a{at} b"} for at in range(9003)]
+    with pytest.raises(UsageError, match="row 9001"):
+        lengthwise.shorten(rows, shortener=head, quiet=True)
+    with pytest.warns(UserWarning, match="Skipped 1 bad rows"):
+        found = lengthwise.shorten(rows, shortener=head, on_bad_row="skip", quiet=True)
+    assert [(row["id"], row["short_text"]) for row in found[-3:]] == [
+        (at, head.transform([f"a{at} b"])[0]) for at in (8999, 9001, 9002)
+    ]
+
+
 def test_a_path_gives_a_frame_and_a_table_can_be_written(head):
     frame = lengthwise.shorten(Path(write_jsonl("in.jsonl", topic_rows(5))), shortener=head)
     result = lengthwise.shorten(topic_rows(5), "out.jsonl", shortener=head)
