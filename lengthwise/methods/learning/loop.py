@@ -37,8 +37,9 @@ class Training:
         self.rank, self.workers = (distributed.get_rank(), distributed.get_world_size()) if shared else (0, 1)
         self.module = network.model
         if self.workers > 1:
+            # Buffers never change, and a worker that repeats a slice must not wait on the others for them.
             self.module = torch.nn.parallel.DistributedDataParallel(
-                network.model, find_unused_parameters=True
+                network.model, find_unused_parameters=True, forward_sync_buffers=False
             )
 
         self.epoch_steps = steps_per_epoch(rows, settings)
@@ -73,27 +74,13 @@ class Training:
 
     def _learn(self, window: Examples, batch: Ints) -> None:
         network, own = self.network, batch[self.rank :: self.workers]
-        # A worker without a row must still take part in the averaging of gradients.
-        rows, weight = (own, 1.0) if len(own) else (batch[:1], 0.0)
-        self._seed_dropout()
         if not network.model.training:
             self.module.train()
         for group in self.optimizer.param_groups:
             group["lr"] = self._rate()
-        # In slices under the token budget, which bounds memory and keeps a CPU's work in its cache.
-        longest = int(window.sequences.lengths[batch].max())
-        slices = np.array_split(rows, min(len(rows), -(-len(rows) * longest // network.budget.tokens)))
-        share = self.workers / network.targets(window, batch)
-        try:
-            for part in slices:
-                with nullcontext() if part is slices[-1] or self.workers == 1 else self.module.no_sync():
-                    loss = network.summed_loss(self.module, window, part) * weight
-                    self.scaler.scale(loss * share).backward()
-                self.recent_loss[0] += loss.detach()
-        except torch.OutOfMemoryError:
-            raise LengthwiseError(
-                "The device ran out of memory. Lower --batch-size or --max-length."
-            ) from None
+        while (loss := self._backward(window, batch, own)) is None:
+            self.optimizer.zero_grad()
+        self.recent_loss[0] += loss
         self.scaler.unscale_(self.optimizer)
         torch.nn.utils.clip_grad_norm_(network.model.parameters(), _MAX_GRADIENT_NORM, foreach=True)
         self.scaler.step(self.optimizer)
@@ -103,6 +90,33 @@ class Training:
         self.recent_loss[1] += network.targets(window, own)
         if self.step % max(5, self.total_steps // _CURVE_POINTS) == 0 or self.step % self.epoch_steps == 0:
             self._record_loss()
+
+    def _backward(self, window: Examples, batch: Ints, own: Ints) -> torch.Tensor | None:
+        """Gives the summed loss, or None if memory ran out and the step is to be tried in smaller slices."""
+        network = self.network
+        # A worker without a row must still take part in the averaging of gradients.
+        rows, weight = (own, 1.0) if len(own) else (batch[:1], 0.0)
+        self._seed_dropout()
+        # In slices under the token budget, which bounds memory and keeps a CPU's work in its cache.
+        longest = int(window.sequences.lengths[batch].max())
+        slices = np.array_split(rows, min(len(rows), -(-len(rows) * longest // network.budget.tokens)))
+        share = self.workers / network.targets(window, batch)
+        total, sharing = torch.zeros((), device=network.device), False
+        try:
+            for part in slices:
+                with nullcontext() if part is slices[-1] or self.workers == 1 else self.module.no_sync():
+                    loss = network.summed_loss(self.module, window, part) * weight
+                    sharing = self.workers > 1 and part is slices[-1]  # what was sent can't be taken back
+                    self.scaler.scale(loss * share).backward()
+                total += loss.detach()
+        except torch.OutOfMemoryError:
+            if sharing or len(slices[0]) == 1:
+                raise LengthwiseError(
+                    "The device ran out of memory. Lower --batch-size or --max-length."
+                ) from None
+            network.budget.tokens = len(slices[0]) * longest // 2
+            return None
+        return total
 
     def _seed_dropout(self) -> None:
         device = self.network.device
@@ -142,7 +156,8 @@ class Training:
     def restore(self, file: BinaryIO) -> None:
         state = torch.load(file, "cpu", weights_only=True)
         for name, part in self._stateful().items():
-            part.load_state_dict(state[name])
+            if state[name]:  # a run begun in bfloat16 has no loss scale for float16 to go on from
+                part.load_state_dict(state[name])
         self.step, self.tokens, self.losses = state["step"], state["tokens"], state["losses"]
 
     def _stateful(self) -> dict[str, torch.nn.Module | torch.optim.Optimizer | torch.amp.GradScaler]:
