@@ -10,17 +10,7 @@ from typing import Any
 from lengthwise.core.errors import LengthwiseError, UsageError, first_line
 from lengthwise.engines.machine import in_submitted_job
 
-TOKEN_CURE = (
-    "Put the cluster's token in RAY_AUTH_TOKEN or ~/.ray/auth_token. "
-    "For a cluster without one, set RAY_AUTH_MODE=disabled."
-)
-
 _CONNECT_SECONDS, _ANSWER_SECONDS = 5, 30
-_ASK_HEAD = """
-import sys
-from ray._raylet import GcsClient
-GcsClient(address=sys.argv[1]).get_all_node_info(timeout=10)
-"""
 
 
 def package_environment() -> dict[str, Any]:
@@ -28,14 +18,11 @@ def package_environment() -> dict[str, Any]:
     return {"py_modules": [str(Path(__file__).parents[2])], "excludes": ["__pycache__"]}
 
 
-def token_headers() -> dict[str, str]:
-    from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
-    from ray.exceptions import AuthenticationError
-
-    try:
-        return get_auth_headers_if_auth_enabled({})
-    except AuthenticationError:
-        raise LengthwiseError(f"No token was found. {TOKEN_CURE}") from None
+def token_refusal(address: str) -> str:
+    return (
+        f"The cluster at {address} refused the token, or none was found. Put its token in RAY_AUTH_TOKEN "
+        "or ~/.ray/auth_token. For a cluster without one, set RAY_AUTH_MODE=disabled."
+    )
 
 
 def attach(address: str, logs: dict[str, Any]) -> None:
@@ -52,7 +39,7 @@ def attach(address: str, logs: dict[str, Any]) -> None:
     try:
         ray.init(address, runtime_env=None if in_job else package_environment(), **logs)
     except ray.exceptions.AuthenticationError as error:
-        raise LengthwiseError(f"The cluster at {address} refused the token. {TOKEN_CURE}") from error
+        raise LengthwiseError(token_refusal(address)) from error
     except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         if "Version mismatch" in str(error):
             versions = " ".join(str(error).split())
@@ -63,7 +50,7 @@ def attach(address: str, logs: dict[str, Any]) -> None:
 
 
 def _check_head(address: str) -> None:
-    """Ray retries for many minutes. Another process asks, since its native code can't be stopped."""
+    """Ray retries for many minutes. `ray status` asks first, since its native code can't be stopped."""
     host, _, port = address.rpartition(":")
     if not (host and port.isdecimal() and int(port) < 2**16):
         raise UsageError(f"--address takes HOST:PORT, such as 10.0.0.5:6379, or auto, not {address!r}.")
@@ -71,10 +58,9 @@ def _check_head(address: str) -> None:
         socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
     except OSError as error:
         raise _unreachable(address, error.strerror or "no answer") from None
-    token_headers()
     try:
         asked = subprocess.run(
-            [sys.executable, "-c", _ASK_HEAD, address],
+            [sys.executable, "-m", "ray.scripts.scripts", "status", "--address", address],
             capture_output=True,
             text=True,
             timeout=_ANSWER_SECONDS,
@@ -83,8 +69,8 @@ def _check_head(address: str) -> None:
     except subprocess.TimeoutExpired:
         raise _unreachable(address, "what listens there is not a Ray head") from None
     if asked.returncode and "uthenticat" in asked.stderr + asked.stdout:
-        raise LengthwiseError(f"The cluster at {address} refused the token. {TOKEN_CURE}")
-    if asked.returncode:
+        raise LengthwiseError(token_refusal(address))
+    if asked.returncode and "Version mismatch" not in asked.stderr:  # which joining explains
         raise _unreachable(address, "what listens there is not a Ray head")
 
 

@@ -17,7 +17,7 @@ import requests
 from packaging.requirements import Requirement
 
 from lengthwise.core.errors import LengthwiseError, UsageError
-from lengthwise.engines.ray.attach import TOKEN_CURE, package_environment, token_headers
+from lengthwise.engines.ray.attach import package_environment, token_refusal
 from lengthwise.engines.ray.job_check import ANSWER
 
 _CONNECT_SECONDS, _CHECK_SECONDS, _POLL_SECONDS = 10, 180, 0.5
@@ -28,38 +28,43 @@ def own_requirements() -> list[str]:
     return [written for written in requires("lengthwise") or [] if Requirement(written).marker is None]
 
 
+def _check_ray(theirs: str) -> None:
+    ours = next(each for each in map(Requirement, own_requirements()) if each.name == "ray").specifier
+    if not ours.contains(theirs, prereleases=True):
+        raise LengthwiseError(
+            f"The cluster runs Ray {theirs}, and lengthwise needs {ours}. Change its image."
+        )
+
+
 class Jobs:
     def __init__(self, dashboard: str) -> None:
         if dashboard.startswith("ray://"):
             raise UsageError(f"{dashboard} is a Ray Client address. Give the dashboard's: http://HOST:8265")
         self.url = (dashboard if "://" in dashboard else f"http://{dashboard}").rstrip("/")
-        self.headers = token_headers()
-        self._check_version()
+        self._check_dashboard()
+        from ray.exceptions import AuthenticationError
         from ray.job_submission import JobSubmissionClient
 
         for name in ("ray", "ray.dashboard.modules.dashboard_sdk"):
             logging.getLogger(name).setLevel(logging.ERROR)
         for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):  # the client would prefer them to its argument
             os.environ.pop(name, None)
-        self.client = JobSubmissionClient(self.url, headers=self.headers)
+        try:
+            self.client = JobSubmissionClient(self.url)
+        except AuthenticationError:
+            raise LengthwiseError(token_refusal(self.url)) from None
 
-    def _check_version(self) -> None:
+    def _check_dashboard(self) -> None:
         """First, and by ourselves, since Ray's client waits without a limit."""
         try:
-            answer = requests.get(f"{self.url}/api/version", headers=self.headers, timeout=_CONNECT_SECONDS)
-            if answer.status_code in (401, 403):
-                raise LengthwiseError(f"The cluster at {self.url} refused the token. {TOKEN_CURE}")
-            theirs = answer.json()["ray_version"]
+            answer = requests.get(f"{self.url}/api/version", timeout=_CONNECT_SECONDS)
+            if answer.status_code not in (401, 403):  # behind a token, `lacking` learns the version
+                _check_ray(answer.json()["ray_version"])
         except (requests.RequestException, KeyError, TypeError):
             raise LengthwiseError(
                 f"No Ray dashboard answers at {self.url}. Check --dashboard (its port is usually 8265), "
                 "and any tunnel or port-forward to it."
             ) from None
-        ours = next(each for each in map(Requirement, own_requirements()) if each.name == "ray").specifier
-        if not ours.contains(theirs, prereleases=True):
-            raise LengthwiseError(
-                f"The cluster runs Ray {theirs}, and lengthwise needs {ours}. Change its image."
-            )
 
     def lacking(self, requirements: Sequence[str]) -> dict[str, str | None]:
         """The requirements that the cluster's Python doesn't meet, and the versions that it has."""
@@ -75,6 +80,9 @@ class Jobs:
         found = json.loads(answer.removeprefix(ANSWER))
         if found["python"] < _LEAST_PYTHON:
             raise LengthwiseError("The cluster's Python is older than 3.11. Change its image.")
+        for written, version in found["packages"].items():
+            if Requirement(written).name == "ray" and version:  # which no job can replace
+                _check_ray(version)
         return found["packages"]
 
     def submit(self, words: Sequence[str], install: Sequence[str]) -> str:
