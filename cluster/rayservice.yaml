@@ -62,7 +62,7 @@ spec:
     workerGroupSpecs:
       - groupName: gpu
         replicas: 1
-        minReplicas: 1  # with a GPU present, jobs use GPUs unasked
+        minReplicas: 1  # with 0, a job waits for its first GPU node
         maxReplicas: 8
         rayStartParams: {}
         template:

@@ -109,18 +109,18 @@ def test_every_documented_command_parses(monkeypatch):
 def test_gpus_that_an_autoscaler_can_add_may_be_asked_for():
     growing = Cluster(cpus=4, gpus=0, nodes=1, memory=2**34, reachable={"GPU": 8})
     assert size_pools(growing, Running(workers=8, gpus_per_worker=1), wants_gpu=True).model.actors == 8
+    assert size_pools(growing, Running(), wants_gpu=True).model.gpus == 1
     with pytest.raises(UsageError, match="can have 8 GPUs"):
         size_pools(growing, Running(workers=9, gpus_per_worker=1), wants_gpu=True)
 
 
-def test_submit_names_a_cluster_of_another_ray_version(monkeypatch):
+def test_submit_names_a_cluster_of_another_ray_version():
     class OldDashboard(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(200)
             self.end_headers()
             self.wfile.write(b'{"ray_version": "2.9.0"}')
 
-    monkeypatch.setattr("lengthwise.engines.ray.submit.token_headers", dict)
     with HTTPServer(("127.0.0.1", 0), OldDashboard) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         result = cli(

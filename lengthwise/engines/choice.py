@@ -54,6 +54,6 @@ def _estimated_bytes(corpus: Corpus) -> float:
 
 
 def _gpus() -> int:
-    import torch
+    from lengthwise.methods.devices import usable_gpus
 
-    return torch.cuda.device_count()
+    return usable_gpus()

@@ -1,14 +1,32 @@
 """Choosing the device and the precision."""
 
+import re
+
 import torch
 
 from lengthwise.core.errors import UsageError, first_line
 
 
+def usable_gpus() -> int:
+    """The CUDA devices, from the first on, that this build of torch has kernels for."""
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return next((number for number in range(count) if not _has_kernels(number)), count)
+
+
+def _has_kernels(number: int) -> bool:
+    """Compiled code (sm_86) runs on later cards of its generation, and compute_90 on any later card."""
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))  # none for AMD's
+    card = torch.cuda.get_device_capability(number)
+    return not built or any(
+        (int(major), int(minor)) <= card and (kind == "compute" or int(major) == card[0])
+        for kind, major, minor in built
+    )
+
+
 def pick_device(name: str | None) -> torch.device:
-    """The named device, or else a GPU if torch sees one."""
+    """The named device, or else a GPU if torch can use one."""
     if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device("cuda" if usable_gpus() else "cpu")
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:

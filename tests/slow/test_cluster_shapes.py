@@ -2,6 +2,8 @@
 
 import json
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 from processes import job
@@ -63,3 +65,13 @@ def test_connect_guards_a_ray_that_was_imported_first():
     assert status == 0, errors
     address, mode = output.split()
     assert address == "127.0.0.1" and mode in ("1", "AuthenticationMode.TOKEN")
+
+
+def test_a_gpu_that_torch_cant_use_is_left_alone_and_ray_leaves_no_session_folder():
+    words = ["train", write_jsonl("in.jsonl", topic_rows(60)), "-o", "model", "--model", BERT_TINY]
+    with tempfile.TemporaryDirectory() as short:  # a socket's path has at most 107 characters
+        found = {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}', "CUDA_VISIBLE_DEVICES": "0", "RAY_TMPDIR": short}
+        with job(*words, "--epochs", 1, "--engine", "ray", **found) as running:
+            status, _, errors = running.finish()
+        assert status == 0, errors
+        assert [path.name for path in Path(short).rglob("*") if path.name != "ray"] == []

@@ -6,6 +6,7 @@ from typing import Self
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.options import Running
+from lengthwise.engines.ray.start import has_detected_its_gpus
 
 _ACTOR_BYTES = 1.2 * 2**30
 _HELPERS_PER_GPU = 8  # tokenising actors that keep one GPU fed
@@ -26,6 +27,10 @@ class Cluster:
 
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         cpus, gpus, memory = (sum(node.get(name, 0) for node in nodes) for name in ("CPU", "GPU", "memory"))
+        if gpus and has_detected_its_gpus():  # it counts Apple Silicon, and cards that this torch can't use
+            from lengthwise.methods.devices import usable_gpus
+
+            gpus = min(gpus, usable_gpus())
         working = max(1, sum(node.get("CPU", 0) > 0 for node in nodes))
         return cls(cpus, gpus, working, memory, state.get_max_resources_from_cluster_config() or {})
 
@@ -72,7 +77,7 @@ def size_pools(
     """`most` is how many actors there is work for. `one_a_node` gives a CPU node's cores to one actor."""
     gpus = resources.gpus_per_worker
     if gpus is None:
-        gpus = 1.0 if cluster.gpus else 0.0
+        gpus = 1.0 if cluster.most_gpus else 0.0
     gpus = gpus if wants_gpu else 0.0
     cores = max(1, int(cluster.cpus))
     if gpus:

@@ -24,7 +24,11 @@ _GUARDS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or else `uv run` uploads the working directory
 }
 
+_HOME_VARIABLES = ("HOME", "USERPROFILE")  # Windows reads the second
+
 _embedded_nodes: set[str] = set()
+_nodes_with_given_gpus: set[str] = set()
+_session_folders: list[Path] = []
 
 
 def connect(address: str | None = None, *, cpus: int | None = None, verbose: bool = False) -> None:
@@ -35,7 +39,7 @@ def connect(address: str | None = None, *, cpus: int | None = None, verbose: boo
     Parameters:
         address: The head's HOST:PORT, or auto. The default is RAY_ADDRESS.
         cpus: How many cores an embedded Ray uses. The default is all.
-        verbose: Show Ray's own logs.
+        verbose: Show Ray's own logs, and keep their files in the temporary directory.
 
     Example:
         >>> lengthwise.connect("10.0.0.5:6379")
@@ -53,7 +57,7 @@ def connect(address: str | None = None, *, cpus: int | None = None, verbose: boo
         else:
             # Ray knows a container's limit, but not that of `taskset` or a batch scheduler.
             narrowed = usable_cores() if usable_cores() != os.cpu_count() else None
-            start_embedded(num_cpus=cpus or narrowed, **logs)
+            start_embedded(keep_logs=verbose, num_cpus=cpus or narrowed, **logs)
     if not verbose:
         _silence_libraries()
     if callable(on_termination) and signal.getsignal(signal.SIGTERM) is not on_termination:
@@ -69,13 +73,23 @@ def has_joined_cluster() -> bool:
     return is_running() and sys.modules["ray"].get_runtime_context().get_node_id() not in _embedded_nodes
 
 
+def has_detected_its_gpus() -> bool:
+    """Whether the GPUs that Ray counts are whatever it found on this machine."""
+    node = sys.modules["ray"].get_runtime_context().get_node_id()
+    return node in _embedded_nodes - _nodes_with_given_gpus
+
+
 def disconnect() -> None:
-    """Leave the cluster. An embedded one ends, with all its processes."""
+    """Leave the cluster. An embedded one ends, with all its processes and files."""
     if "ray" in sys.modules and hasattr(sys.modules["ray"], "shutdown"):
         sys.modules["ray"].shutdown()
+    while _session_folders:
+        shutil.rmtree(folder := _session_folders.pop(), ignore_errors=True)
+        if (latest := folder.with_name("session_latest")).is_symlink() and not latest.exists():
+            latest.unlink(missing_ok=True)
 
 
-def start_embedded(**options: Any) -> None:
+def start_embedded(keep_logs: bool = False, **options: Any) -> None:
     os.environ.update(_GUARDS)
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     import ray
@@ -84,10 +98,15 @@ def start_embedded(**options: Any) -> None:
     # The caller may have imported Ray first, and it reads these only once.
     ray_constants.ENABLE_RAY_CLUSTER = False
     ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
-    real_home = str(Path.home())
+    real_home = {"env_vars": dict.fromkeys(_HOME_VARIABLES, str(Path.home()))}
     with _home_with_bootstrap_file():
-        ray.init("local", include_dashboard=False, runtime_env={"env_vars": {"HOME": real_home}}, **options)
-    _embedded_nodes.add(ray.get_runtime_context().get_node_id())
+        started = ray.init("local", include_dashboard=False, runtime_env=real_home, **options)
+    _embedded_nodes.add(node := ray.get_runtime_context().get_node_id())
+    if "num_gpus" in options:
+        _nodes_with_given_gpus.add(node)
+    if not keep_logs:
+        _session_folders.append(Path(started.address_info["session_dir"]))
+        atexit.register(disconnect)
 
 
 @contextmanager
@@ -97,7 +116,8 @@ def _home_with_bootstrap_file() -> Iterator[None]:
     home = tempfile.mkdtemp(prefix="lengthwise-home-")
     atexit.register(shutil.rmtree, home, ignore_errors=True)
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-    changes = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}  # so `pip install --user` is still found
+    changes = dict.fromkeys(_HOME_VARIABLES, home)
+    changes["PYTHONUSERBASE"] = site.getuserbase()  # so that `pip install --user` is still found
     before = {name: os.environ.get(name) for name in changes}
     os.environ.update(changes)
     try:
