@@ -66,15 +66,22 @@ def test_a_command_prints_its_released_keys_and_replaces_its_released_output(ans
     assert_keys(cli_json(*words), name)
 
 
-def test_an_unfinished_shortening_is_continued(answers):
-    ran = cli(*shlex.split(UNFINISHED["file"]), "--json")
+@pytest.fixture(params=["local", pytest.param("ray", marks=pytest.mark.slow)])
+def engine(request):
+    if request.param == "ray":
+        request.getfixturevalue("cluster")
+    return ["--engine", request.param]
+
+
+def test_an_unfinished_shortening_is_continued(answers, engine):
+    ran = cli(*shlex.split(UNFINISHED["file"]), *engine, "--json")
     assert "32 of 64 rows are done" in ran.stderr
     assert Path("resumed.jsonl").read_bytes() == Path("short.jsonl").read_bytes()
     assert_same(json.loads(ran.stdout) | {"output": "short.jsonl"}, answers["results"]["file"])
 
 
-def test_an_unfinished_training_is_continued(answers):
-    result, then = cli_json(*shlex.split(UNFINISHED["classifier"])), answers["results"]["classifier"]
+def test_an_unfinished_training_is_continued(answers, engine):
+    result, then = cli_json(*shlex.split(UNFINISHED["classifier"]), *engine), answers["results"]["classifier"]
     assert (result["resumed_from_step"], result["steps"], result["tokens"]) == (
         11,
         then["steps"],
