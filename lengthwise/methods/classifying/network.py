@@ -6,9 +6,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from lengthwise.core.errors import UsageError
-from lengthwise.methods.classifying.metrics import confusion, summarise
+from lengthwise.methods.classifying.calibration import Calibration, Goal
+from lengthwise.methods.classifying.metrics import scores_of, tally_answers
 from lengthwise.methods.last_layer import trim_last_layer
 from lengthwise.methods.learning.examples import Examples
 from lengthwise.methods.learning.learner import Learner
@@ -23,6 +25,7 @@ _AUTO_CLASS = "AutoModelForSequenceClassification"
 class Network(Learner):
     def __init__(self, model: Any, tokenizer: Tokenizer, device: torch.device, half: bool | None) -> None:
         super().__init__(model, tokenizer, device, half)
+        self.class_weights: Tensor | None = None
         trim_last_layer(model)
         if model.config.pad_token_id is None:
             model.config.pad_token_id = tokenizer.pad_id
@@ -36,6 +39,7 @@ class Network(Learner):
         tokenizer: Tokenizer,
         device: torch.device,
         half: bool | None,
+        goal: Goal | None = None,
     ) -> Self:
         """A pretrained encoder under a new head, which the seed decides."""
         torch.manual_seed(seed)
@@ -48,7 +52,10 @@ class Network(Learner):
             ignore_mismatched_sizes=True,
             dtype=torch.float32,
         )
-        return cls(model, tokenizer, device, half)
+        network = cls(model, tokenizer, device, half)
+        if goal is not None and goal.weighted:
+            network.class_weights = torch.tensor(goal.class_weights, dtype=torch.float32, device=device)
+        return network
 
     @classmethod
     def trained(cls, name: str, tokenizer: Tokenizer, device: torch.device, half: bool) -> Self:
@@ -77,32 +84,44 @@ class Network(Learner):
         classes = torch.from_numpy(window.classes[rows].astype(np.int64)).to(self.device)
         with self.precision():
             logits = module(**self.inputs(window.sequences, rows)).logits
-        return torch.nn.functional.cross_entropy(logits.float(), classes, reduction="sum")
+        if window.weights is None and self.class_weights is None:
+            return cross_entropy(logits.float(), classes, reduction="sum")
+        losses = cross_entropy(logits.float(), classes, self.class_weights, reduction="none")
+        return losses.sum() if window.weights is None else losses @ losses.new_tensor(window.weights[rows])
 
     def tally(self, examples: Examples) -> NDArray[np.float64]:
-        """The summed loss, and then the confusion matrix."""
-        probabilities = self.probabilities(examples.sequences)
-        loss = -np.log(probabilities[np.arange(len(examples)), examples.classes].clip(1e-12)).sum()
-        counts = confusion(examples.classes, probabilities.argmax(axis=1), self.model.config.num_labels)
-        return np.append(np.float64(loss), counts)
+        return tally_answers(self.probabilities(examples.sequences), examples.classes)
 
     def scores(self, tally: NDArray[np.float64]) -> dict[str, Any]:
-        labels = list(self.model.config.id2label.values())
-        scores = summarise(tally[1:].astype(np.int64).reshape(len(labels), -1), labels)
-        return scores | {"loss": float(tally[0]) / scores["rows"]}
+        return scores_of(tally, list(self.model.config.id2label.values()))
+
+    def probabilities(self, sequences: Sequences) -> NDArray[np.float32]:
+        logits = torch.from_numpy(self.logits(sequences))
+        independent = self.model.config.problem_type == "multi_label_classification"
+        return (logits.sigmoid() if independent else logits.softmax(-1)).numpy()
 
     @torch.no_grad()
-    def probabilities(self, sequences: Sequences) -> NDArray[np.float32]:
+    def logits(self, sequences: Sequences) -> NDArray[np.float32]:
         """A row for each sequence, in their order."""
         self.model.eval()
-        independent = self.model.config.problem_type == "multi_label_classification"
 
         def work(rows: Ints) -> NDArray[np.float32]:
-            logits = self.model(**self.inputs(sequences, rows)).logits.float()
-            return (logits.sigmoid() if independent else logits.softmax(-1)).cpu().numpy()
+            return self.model(**self.inputs(sequences, rows)).logits.float().cpu().numpy()
 
         found = np.empty((len(sequences.lengths), self.model.config.num_labels), np.float32)
         with self.precision():
             for rows, batch in self.budget.run(sequences.lengths, work):
                 found[rows] = batch
         return found
+
+    @torch.no_grad()
+    def absorb(self, calibration: Calibration) -> None:
+        """Into the last layer's weights, so that whatever loads the model gets calibrated logits.
+
+        A decoder's last layer has no bias, and takes the temperature alone.
+        """
+        layers = [module for module in self.model.modules() if isinstance(module, torch.nn.Linear)]
+        head = next(layer for layer in reversed(layers) if layer.out_features == len(calibration.offsets))
+        head.weight *= calibration.scales[0]
+        if head.bias is not None:
+            head.bias.mul_(calibration.scales[0]).add_(head.bias.new_tensor(calibration.offsets))

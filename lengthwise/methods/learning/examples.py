@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lengthwise.methods.model_inputs import Sequences
 from lengthwise.methods.tokens import Ints
@@ -18,18 +19,23 @@ _GROUP_BATCHES = 50
 class Examples:
     sequences: Sequences
     classes: Ints
+    weights: NDArray[np.float32] | None = None  # of each row in the loss, if they differ
 
     def __len__(self) -> int:
         return len(self.classes)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        weights = [part.weights for part in parts if part.weights is not None]
         return cls(
-            Sequences.join([part.sequences for part in parts]), np.concatenate([p.classes for p in parts])
+            Sequences.join([part.sequences for part in parts]),
+            np.concatenate([part.classes for part in parts]),
+            np.concatenate(weights) if weights else None,
         )
 
     def take(self, rows: Ints) -> "Examples":
-        return Examples(self.sequences.take(rows), self.classes[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return Examples(self.sequences.take(rows), self.classes[rows], weights)
 
 
 def window_rows(batch_size: int) -> int:

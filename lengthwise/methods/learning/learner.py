@@ -14,12 +14,19 @@ from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints
 
 
+def half_is_faster(device: torch.device) -> bool:
+    """A CPU without instructions for bfloat16 emulates it, more slowly than it computes float32."""
+    if device.type != "cpu":
+        return device.type == "cuda"
+    return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+
+
 class Learner(ABC):
-    """A transformers model on its device. A `half` of None means mixed precision on GPUs only."""
+    """A transformers model on its device. A `half` of None means mixed precision where that is faster."""
 
     def __init__(self, model: Any, tokenizer: Tokenizer, device: torch.device, half: bool | None) -> None:
         self.model, self.tokenizer, self.device = model.to(device), tokenizer, device
-        self.half = device.type == "cuda" if half is None else half
+        self.half = half_is_faster(device) if half is None else half
         self.budget = TokenBudget.for_device(device)
         old_gpu = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
         self.half_dtype = torch.float16 if old_gpu else torch.bfloat16

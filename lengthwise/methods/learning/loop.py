@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
@@ -57,6 +57,7 @@ class Training:
         self.step = self.tokens = 0
         self.losses: list[tuple[int, float]] = []  # a step, and the mean loss since the point before
         self.recent_loss = torch.zeros(2, device=network.device)  # its sum, and its targets
+        self.best: dict[str, Any] | None = None  # the merit, step and weights of the best model so far
 
     def run(self, windows: Callable[[], Iterable[Examples]]) -> Iterator[int]:
         """Train on from `self.step`, yielding after each step. `windows` gives one pass over the rows."""
@@ -149,9 +150,23 @@ class Training:
             distributed.all_reduce(values)
         return values.cpu()
 
+    def keep_if_best(self, merit: float) -> None:
+        """Call after each epoch. After the last, the model is the best one, or of equals the latest."""
+        ended, model = self.step == self.total_steps, self.network.model
+        if self.best is None or merit >= self.best["merit"]:
+            copy = (
+                None
+                if ended
+                else {name: own.to("cpu", copy=True) for name, own in model.state_dict().items()}
+            )
+            self.best = {"merit": merit, "step": self.step, "weights": copy}
+        elif ended:
+            model.load_state_dict(self.best.pop("weights"))
+
     def save(self, path: Path) -> None:
         parts = {name: part.state_dict() for name, part in self._stateful().items()}
-        torch.save(parts | {"step": self.step, "tokens": self.tokens, "losses": self.losses}, path)
+        figures = {"step": self.step, "tokens": self.tokens, "losses": self.losses, "best": self.best}
+        torch.save(parts | figures, path)
 
     def restore(self, file: BinaryIO) -> None:
         state = torch.load(file, "cpu", weights_only=True)
@@ -159,6 +174,7 @@ class Training:
             if state[name]:  # a run begun in bfloat16 has no loss scale for float16 to go on from
                 part.load_state_dict(state[name])
         self.step, self.tokens, self.losses = state["step"], state["tokens"], state["losses"]
+        self.best = state.get("best")
 
     def _stateful(self) -> dict[str, torch.nn.Module | torch.optim.Optimizer | torch.amp.GradScaler]:
         return {"model": self.network.model, "optimizer": self.optimizer, "scaler": self.scaler}

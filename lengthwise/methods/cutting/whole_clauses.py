@@ -1,0 +1,74 @@
+"""The cutter for `evidence`: the best whole clauses that fit, in the text's order."""
+
+import re
+from itertools import pairwise
+
+import numpy as np
+
+from lengthwise.core.settings import ShortenSettings
+from lengthwise.methods import markup
+from lengthwise.methods.cutting.cut import Cut, budgets, joined, ranked
+from lengthwise.methods.cutting.whole_words import cut_words
+from lengthwise.methods.linear.clauses import Clauses, find_clauses, first_tokens, sides_of
+from lengthwise.methods.linear.terms import find_terms
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Mask, Scores, Tokens
+
+
+def cut_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokenizer: Tokenizer) -> Cut:
+    """Each side of a pair keeps a clause. A row whose budget is too small for that keeps its best words."""
+    clauses, sources, sides = find_clauses(find_terms(*sides_of(tokens))), tokens.texts, tokens.sides
+    firsts, lasts = (first_tokens(tokens, clauses.texts, edges) for edges in (clauses.starts, clauses.ends))
+    sums = np.append(0, np.cumsum(scores, dtype=np.float64))
+    means = (sums[lasts] - sums[firsts]) / np.maximum(lasts - firsts, 1)
+    row_clauses = clauses.bounds[::sides]
+    order, costs = ranked(means, row_clauses, settings.lowest).tolist(), (lasts - firsts).tolist()
+    limits = budgets(settings, np.diff(tokens.row_bounds))
+    protected, texts = _protected(clauses, sources, settings.protect).tolist(), clauses.texts.tolist()
+
+    kept, spare, cramped = np.zeros(len(costs), bool), [], set()
+    for row, (start, end) in enumerate(pairwise(row_clauses.tolist())):
+        best_first = order[start:end]
+        needed = {clause for clause in best_first if protected[clause]}
+        served = {texts[clause] for clause in needed}
+        needed |= set({texts[c]: c for c in reversed(best_first) if texts[c] not in served}.values())
+        room, taken = int(limits[row]) - sum(costs[clause] for clause in needed), []
+        for clause in best_first:
+            if costs[clause] <= room and clause not in needed:
+                taken.append(clause)
+                room -= costs[clause]
+        kept[[*needed, *taken]] = True
+        spare.append(taken)
+
+    cut = Cut([""] * len(sources), [[] for _ in sources], np.zeros(len(sources), np.int64))
+    rows = list(range(tokens.rows))
+    while rows:  # again only for rows whose clauses take more tokens once joined
+        own = [row * sides + side for row in rows for side in range(sides)]
+        for text in own:
+            chosen = clauses.bounds[text] + np.flatnonzero(kept[slice(*clauses.bounds[text : text + 2])])
+            spans = zip(clauses.starts[chosen].tolist(), clauses.ends[chosen].tolist(), strict=True)
+            cut.spans[text] = [
+                at for span in spans for at in markup.stretches_between_tags(sources[text], *span)
+            ]
+            cut.texts[text] = joined(sources[text], cut.spans[text])
+        cut.token_counts[own] = tokenizer.count([cut.texts[text] for text in own])
+        over = cut.token_counts.reshape(-1, sides).sum(axis=1) > limits
+        cramped |= {row for row in rows if over[row] and not spare[row]}
+        rows = [row for row in rows if over[row] and spare[row]]
+        kept[[spare[row].pop() for row in rows]] = False
+
+    if cramped:
+        words = cut_words(tokens, scores, settings, tokenizer)
+        for text in (row * sides + side for row in cramped for side in range(sides)):
+            cut.texts[text], cut.spans[text] = words.texts[text], words.spans[text]
+            cut.token_counts[text] = words.token_counts[text]
+    return cut
+
+
+def _protected(clauses: Clauses, sources: list[str], patterns: tuple[str, ...]) -> Mask:
+    protected = np.zeros(len(clauses.starts), bool)
+    for source, (first, last) in zip(sources, pairwise(clauses.bounds.tolist()), strict=True):
+        for match in (match for pattern in patterns for match in re.finditer(pattern, source) if match[0]):
+            begins = clauses.ends[first:last].searchsorted(match.start(), "right")
+            protected[first + begins : first + clauses.starts[first:last].searchsorted(match.end())] = True
+    return protected

@@ -1,0 +1,119 @@
+"""Clauses, and how much the linear model finds in each.
+
+A clause reads as language, so a pretrained model understands it where it would stumble on single words.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from lengthwise.methods.linear.model import Floats, LinearModel, text_folds
+from lengthwise.methods.linear.terms import LETTER, STOP, UNSPACED, Terms, find_terms
+from lengthwise.methods.tokens import Ints, Scores, Tokens, bounds_of
+
+_FEWEST_WORDS, _MOST_WORDS = 4, 24
+_SPARE_WORDS = 3  # added to a clause's own, so that a short one doesn't win by one strong word
+_EDGE_BONUS = 1.3  # texts tend to open and close with their point
+
+
+@dataclass(frozen=True)
+class Clauses:
+    bounds: Ints  # text t has the clauses bounds[t]:bounds[t + 1]
+    term_bounds: Ints
+    starts: Ints  # character positions in the clause's own text
+    ends: Ints
+    words: Floats
+
+    @property
+    def texts(self) -> Ints:
+        return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
+
+    def sums(self, by_term: Floats) -> Floats:
+        return np.add.reduceat(by_term, self.term_bounds[:-1])
+
+
+def find_clauses(terms: Terms) -> Clauses:
+    """They end at punctuation or a paragraph's end, are joined where short and parted evenly where long."""
+    count, unspaced = len(terms.kinds), terms.kinds == UNSPACED
+    opens_word = unspaced.copy()
+    opens_word[1:] |= terms.starts[1:] != terms.ends[:-1]
+    opens_word[terms.bounds[:-1][np.diff(terms.bounds) > 0]] = True
+    words_before = np.append(0, np.cumsum(opens_word * np.where(unspaced, 0.5, 1)))
+
+    def last_before(kinds: np.ndarray) -> Ints:
+        return np.maximum.accumulate(np.append(-1, np.where(kinds, np.arange(count), -1)))[:-1]
+
+    after_stop = last_before(terms.kinds == STOP) > last_before(unspaced | (terms.kinds == LETTER))
+    breaks = np.flatnonzero(opens_word & (terms.kinds != STOP) & (after_stop | terms.opens_paragraph))
+    text_breaks = np.searchsorted(breaks, terms.bounds).tolist()
+    candidates = list(zip(breaks.tolist(), words_before[breaks].tolist(), strict=True))
+    firsts = []
+    for text, (start, end) in enumerate(pairwise(terms.bounds.tolist())):
+        firsts += [start] * (start < end)
+        reached, total = float(words_before[start]), float(words_before[end])
+        for term, words in candidates[text_breaks[text] : text_breaks[text + 1]]:
+            if words - reached >= _FEWEST_WORDS <= total - words:
+                firsts.append(term)
+                reached = words
+
+    edges, openers = words_before[[*firsts, count]], np.flatnonzero(opens_word)
+    parts = np.ceil(np.diff(edges) / _MOST_WORDS).astype(np.int64)
+    inner = [np.linspace(*edges[at : at + 2], parts[at] + 1)[1:-1] for at in np.flatnonzero(parts > 1)]
+    cuts = openers[np.searchsorted(words_before[openers], np.concatenate([[], *inner]))]
+    term_bounds = np.union1d([*firsts, count], cuts)
+    return Clauses(
+        bounds=np.searchsorted(term_bounds, terms.bounds),
+        term_bounds=term_bounds,
+        starts=terms.starts[term_bounds[:-1]],
+        ends=terms.ends[term_bounds[1:] - 1],
+        words=np.diff(words_before[term_bounds]).astype(np.float32),
+    )
+
+
+def top_two(logits: np.ndarray) -> tuple[Ints, Ints]:
+    order = np.argsort(-logits, axis=1, kind="stable")
+    return order[:, 0], order[:, 1]
+
+
+def first_tokens(tokens: Tokens, texts: Ints, positions: Ints) -> Ints:
+    """For character positions in the batch's texts, the first token that ends past each."""
+    bases = bounds_of([len(text) + 1 for text in tokens.texts])
+    token_ends = tokens.ends + np.repeat(bases[:-1], np.diff(tokens.bounds))
+    return np.searchsorted(token_ends, positions + bases[texts], "right")
+
+
+def sides_of(tokens: Tokens) -> tuple[Sequence[str | None], Sequence[str | None] | None]:
+    return tokens.sources[:: tokens.sides], tokens.sources[1::2] if tokens.sides == 2 else None
+
+
+def evidence_scores(model: LinearModel, tokens: Tokens, folds: Ints | None = None) -> Scores:
+    """Over a clause's tokens, their mean is the clause's score. Within it, telling words score higher.
+
+    Evidence for either of the two likeliest classes counts, and counts double where it all points one way.
+    Of a model with folds, a row is scored by the one that never saw it, so its label has no say.
+    """
+    if folds is None and len(model.weights) > 1:
+        folds = text_folds(*sides_of(tokens))
+    terms = find_terms(*sides_of(tokens))
+    clauses, evidence = (
+        find_clauses(terms),
+        model.evidence(terms, *top_two(model.logits(terms, folds)), folds),
+    )
+    scores = (np.abs(clauses.sums(evidence)) + clauses.sums(np.abs(evidence))) / (
+        clauses.words + _SPARE_WORDS
+    )
+    filled = np.diff(clauses.bounds) > 0
+    scores[np.union1d(clauses.bounds[:-1][filled], clauses.bounds[1:][filled] - 1)] *= _EDGE_BONUS
+
+    term_texts = np.repeat(np.arange(len(tokens.sources)), np.diff(terms.bounds))
+    firsts = first_tokens(tokens, term_texts, terms.starts)
+    counts = np.maximum(first_tokens(tokens, term_texts, terms.ends), firsts + 1) - firsts
+    places = np.repeat(firsts - bounds_of(counts)[:-1], counts) + np.arange(counts.sum())
+    strengths = np.abs(evidence)
+    shifts = scores - clauses.sums(strengths * counts) / clauses.sums(counts.astype(np.float32))
+    by_term = strengths + np.repeat(shifts, np.diff(clauses.term_bounds))
+    found = np.zeros(len(tokens.ids) + 1, np.float32)
+    found[places] = np.repeat(by_term, counts)
+    return found[:-1]

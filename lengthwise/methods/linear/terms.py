@@ -1,0 +1,140 @@
+"""The words and punctuation marks of a batch, and the features that they hash to.
+
+A batch is one array of characters, so no word becomes a Python string. Stored models depend on these hashes.
+"""
+
+import sys
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+from lengthwise.core.hashing import stable_hash
+from lengthwise.methods import markup
+from lengthwise.methods.tokens import Ints, bounds_of, interleave
+
+FEATURE_BITS = 22
+_MOST_LACKING = 6
+
+_UNSEEN, SPACE, LETTER, MARK, APOSTROPHE, UNSPACED, SYMBOL, STOP = range(8)
+_KINDS = {
+    SPACE: regex.compile(r"[\s\p{Cc}\u200b\ufeff]"),
+    MARK: regex.compile(r"[\p{M}\p{Cf}\p{Emoji_Modifier}]"),
+    APOSTROPHE: regex.compile("['’´`]"),
+    STOP: regex.compile(r"[\p{Terminal_Punctuation}…—–]"),
+    UNSPACED: regex.compile(
+        r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]"
+    ),
+    LETTER: regex.compile(r"\w"),
+    SYMBOL: regex.compile("."),
+}
+# By code point, filled in as characters are met.
+_kinds, _values = np.zeros(sys.maxunicode + 1, np.uint8), np.zeros(sys.maxunicode + 1, np.uint32)
+_PLACE_FACTORS = np.array([stable_hash("place", place) % 2**32 | 1 for place in range(64)], np.uint32)
+
+Hashes = NDArray[np.uint64]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A term is a word, a punctuation mark, or one character of a script without spaces."""
+
+    sides: int
+    bounds: Ints  # text t has the terms bounds[t]:bounds[t + 1]
+    starts: Ints  # character positions in the term's own text
+    ends: Ints
+    kinds: Ints
+    opens_paragraph: NDArray[np.bool_]
+    words: Ints  # the feature of each term
+    word_pairs: Ints  # the feature of each term together with the one before, or with the text's start
+
+    @property
+    def row_bounds(self) -> Ints:
+        return self.bounds[:: self.sides]
+
+    def features(self) -> tuple[Ints, Ints]:
+        """Each row's distinct features: their bounds, and all of them in a line."""
+        both = np.stack([self.words, self.word_pairs], axis=1).reshape(-1)
+        edges = self.row_bounds * 2
+        for start, end in pairwise(edges.tolist()):
+            both[start:end].sort()
+        distinct = np.ones(len(both) + 1, bool)
+        distinct[1:-1], distinct[edges] = both[1:] != both[:-1], True
+        places = np.flatnonzero(distinct)
+        return np.searchsorted(places, edges), both[places[:-1]]
+
+
+def find_terms(texts: Sequence[str | None], pairs: Sequence[str | None] | None = None) -> Terms:
+    sides = 1 if pairs is None else 2
+    sources = [markup.blank_tags(text or "") for text in interleave(texts, pairs)]
+    codes = np.frombuffer("\n".join(["", *sources, ""]).encode("utf-32-le", "surrogatepass"), "<u4")
+    kinds = _kinds_of(codes)
+    apostrophes = np.flatnonzero(kinds == APOSTROPHE)
+    inside = np.isin(kinds[apostrophes - 1], (LETTER, MARK)) & (kinds[apostrophes + 1] == LETTER)
+    kinds[apostrophes] = np.where(inside, LETTER, SYMBOL)
+
+    solid, letters, marks = kinds != SPACE, kinds == LETTER, kinds == MARK
+    continues = (letters[1:] & (letters | marks)[:-1]) | (marks[1:] & solid[:-1])
+    starts = np.flatnonzero(solid[1:] & ~continues) + 1
+    ends = np.flatnonzero(solid[:-1] & ~continues) + 1
+    bases = bounds_of([len(source) + 1 for source in sources]) + 1
+    bounds = np.searchsorted(starts, bases)
+
+    # A mark shares its letter's place, so that a composed and a decomposed accent hash alike.
+    places = np.cumsum(~marks, dtype=np.uint8)
+    places -= np.repeat(np.append(places[0], places[starts]), np.diff(starts, prepend=0, append=len(codes)))
+    hashes = np.add.reduceat(_values.take(codes) * _PLACE_FACTORS.take(places & 63), starts, dtype=np.uint32)
+    words, word_pairs = _features(hashes.astype(np.uint64), bounds, sides)
+
+    opens_paragraph = np.zeros(len(starts) + 1, bool)
+    line_breaks = np.searchsorted(starts, np.flatnonzero(codes == ord("\n")))
+    opens_paragraph[line_breaks[1:][np.diff(line_breaks) == 0]] = True
+    own_bases = np.repeat(bases[:-1], np.diff(bounds))
+    return Terms(
+        sides,
+        bounds,
+        starts - own_bases,
+        ends - own_bases,
+        kinds[starts],
+        opens_paragraph[:-1],
+        words,
+        word_pairs,
+    )
+
+
+def _kinds_of(codes: Ints) -> Ints:
+    kinds = _kinds.take(codes)
+    if kinds.all():
+        return kinds
+    for code in np.unique(codes[kinds == _UNSEEN]).tolist():
+        kind = next(kind for kind, members in _KINDS.items() if members.match(chr(code)))
+        plain = "'" if kind == APOSTROPHE else unicodedata.normalize("NFKD", chr(code)).lower()
+        _values[code] = 0 if kind == SPACE else sum(map(stable_hash, plain)) % 2**32
+        _kinds[code] = kind
+    return _kinds.take(codes)
+
+
+def _features(hashes: Hashes, bounds: Ints, sides: int) -> tuple[Ints, Ints]:
+    if sides == 2:  # a word means something else on each side, and when the other side has it too
+        texts = np.repeat(np.arange(len(bounds) - 1, dtype=np.uint64), np.diff(bounds))
+        shared = np.isin(texts << 32 | hashes, (texts ^ 1) << 32 | hashes)
+        hashes = hashes | (texts & 1) << 32 | shared.astype(np.uint64) << 33
+    mixed = _mixed(hashes)
+    before = np.append(np.uint64(0), mixed)
+    before[bounds] = 1
+    joint = before[:-1] + hashes
+    if sides == 2:  # a side's first place tells instead how many of its terms the other side lacks
+        filled = np.flatnonzero(np.diff(bounds))
+        lacking = np.diff(bounds_of(~shared)[bounds])[filled]
+        joint[bounds[filled]] = np.minimum(lacking, _MOST_LACKING) * 2 + filled % 2
+    shift = 64 - FEATURE_BITS
+    return (mixed >> shift).astype(np.int32), (_mixed(joint) >> shift).astype(np.int32)
+
+
+def _mixed(hashes: Hashes) -> Hashes:
+    hashes = hashes * 0x9E3779B97F4A7C15
+    return (hashes ^ hashes >> 29) * 0xBF58476D1CE4E5B9

@@ -1,0 +1,164 @@
+"""The linear model against scikit-learn and plain Python, and the clauses that its evidence keeps."""
+
+import pickle
+import re
+import unicodedata
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+from sklearn.linear_model import LogisticRegression
+from support import topic_rows
+
+from lengthwise.methods.classifying.calibration import Goal
+from lengthwise.methods.linear import fitting
+from lengthwise.methods.linear.clauses import find_clauses
+from lengthwise.methods.linear.fitting import FeatureRows, fit_linear
+from lengthwise.methods.linear.model import LinearModel, text_folds
+from lengthwise.methods.linear.terms import find_terms
+
+
+def fit(texts, labels, pairs=None, batch=1000, weights=None):
+    classes = np.unique(labels, return_inverse=True)[1]
+    weights = np.ones(len(texts), np.float32) if weights is None else np.float32(weights)
+    batches = []
+    for own in (slice(at, at + batch) for at in range(0, len(texts), batch)):
+        sides = texts[own], pairs and pairs[own]
+        batches.append(
+            FeatureRows(*find_terms(*sides).features(), classes[own], text_folds(*sides), weights[own])
+        )
+    return fit_linear(batches, Goal.of(np.bincount(classes, weights), "none", None))
+
+
+def answers(fitted, texts, pairs=None):
+    return fitted.model.logits(find_terms(texts, pairs)).argmax(axis=1).tolist()
+
+
+def pieces(text, found):
+    return [text[start:end] for start, end in zip(found.starts, found.ends, strict=True)]
+
+
+@pytest.fixture(scope="module")
+def fitted(reviews):
+    return fit(*map(list, zip(*reviews, strict=True)))
+
+
+def test_terms_are_words_marks_and_unspaced_characters():
+    text = "Don’t <b>go</b>: 'naïve' 3.5!<br />很好 ok"
+    assert pieces(text, find_terms([text])) == [
+        *["Don’t", "go", ":", "'", "naïve", "'", "3", ".", "5", "!", "很", "好", "ok"]
+    ]
+
+
+def test_features_are_pinned_since_stored_models_depend_on_them():
+    found = find_terms(["Not bad, 好"]).features()[1].tolist()
+    assert found == [600426, 846463, 1122163, 2609446, 2865873, 2961539, 2980267, 3999819]
+    assert find_terms(["a b"], ["b"]).features()[1].tolist() == [
+        372158,
+        1772689,
+        2194474,
+        3309605,
+        3740698,
+        3868250,
+    ]
+
+
+def test_spellings_that_people_take_for_one_have_the_same_features():
+    text = "Café DOESN’T suit Việt"
+    found = [
+        find_terms([own]).words.tolist()
+        for own in (text, unicodedata.normalize("NFD", text), "café doesn't suit việt")
+    ]
+    assert found[0] == found[1] == found[2]
+    assert len(set(find_terms(["cafe café cfae dog god"]).words)) == 5
+
+
+def test_a_row_has_one_feature_for_each_distinct_word_and_pair_of_words(reviews):
+    texts = [" ".join(re.findall("[a-z]+", text))[:500] for text, _ in reviews[:20]]
+    expected = [len({*text.split(), *pairwise(["", *text.split()])}) for text in texts]
+    assert np.diff(find_terms(texts).features()[0]).tolist() == expected
+
+
+@given(
+    st.lists(st.none() | st.text("ab .,'\n\u0301好😀<br>", max_size=80) | st.text(max_size=20), max_size=5)
+)
+def test_logits_and_clauses_do_not_depend_on_the_batch(fitted, texts):
+    terms = find_terms(texts)
+    logits, clauses = fitted.model.logits(terms), find_clauses(terms)
+    for row, text in enumerate(texts):
+        alone = find_terms([text])
+        assert (fitted.model.logits(alone)[0] == logits[row]).all()
+        assert (
+            find_clauses(alone).ends.tolist() == clauses.ends[slice(*clauses.bounds[row : row + 2])].tolist()
+        )
+
+
+def test_the_fit_is_scikit_learns_on_scaled_features(reviews, monkeypatch):
+    monkeypatch.setattr(fitting, "_LEAST_PROGRESS", 1e-7)
+    monkeypatch.setattr(fitting, "_BLOCK_FEATURES", 20_000)
+    texts, labels = [text for text, _ in reviews], np.array([label for _, label in reviews])
+    model = fit(texts[:200], labels[:200]).model
+    bounds, features = find_terms(texts).features()
+    holding = csr_array((np.ones(len(features)), features, bounds), (300, 1 << 22))[:, model.features]
+    inside, outside = (1 + holding[:200][labels[:200] == label].sum(axis=0) for label in (1, 0))
+    scales = np.abs(np.log(inside / inside.sum() / outside * outside.sum())) + 0.15
+    rows = csr_array(holding * scales / np.sqrt(np.diff(bounds))[:, None])
+    theirs = LogisticRegression(C=100, tol=1e-8).fit(rows[:200], labels[:200]).decision_function(rows[200:])
+    assert np.corrcoef(theirs, model.logits(find_terms(texts[200:]))[:, 1])[0, 1] > 0.999
+
+
+def test_batching_changes_no_weight_and_a_saved_model_is_the_same(reviews, fitted, tmp_path):
+    assert fit(*map(list, zip(*reviews, strict=True)), batch=7).model.digest() == fitted.model.digest()
+    fitted.model.save(tmp_path / "linear.safetensors")
+    terms = find_terms(["A wonderful film.", "The worst."])
+    for copy in (LinearModel.load(tmp_path / "linear.safetensors"), pickle.loads(pickle.dumps(fitted.model))):
+        assert (copy.logits(terms) == fitted.model.logits(terms)).all()
+
+
+def test_cross_fitted_scores_know_nothing_of_a_rows_own_label(reviews):
+    texts, noise = [text for text, _ in reviews], np.random.default_rng(0).integers(2, size=300)
+    fitted = fit(texts, noise)
+    crossed = fitted.fold_models.logits(find_terms(texts), text_folds(texts, None)).argmax(axis=1)
+    assert np.mean(answers(fitted, texts) == noise) > 0.95 and np.mean(crossed == noise) < 0.6
+
+
+def test_it_learns_several_classes_unspaced_text_pairs_and_row_weights():
+    rows = topic_rows(120)
+    topics = fit([row["text"] for row in rows], [row["label"] for row in rows])
+    assert answers(topics, ["we saw the oven flour", "that referee goal", "some frost storm"]) == [0, 1, 2]
+    chinese = fit([f"第{n}部电影{word}" for n in range(20) for word in ("很差劲", "很好看")], [0, 1] * 20)
+    assert answers(chinese, ["这本书真差劲", "这本书真好看"]) == [0, 1]
+    names = [f"name{number}" for number in range(40)]
+    same = fit(
+        [f"it is {n}" for n in names] * 2, [1] * 40 + [0] * 40, [f"so {n} is" for n in names + names[::-1]]
+    )
+    assert answers(same, ["it is name1", "it is name1"], ["so name2 is", "so name1 is"]) == [0, 1]
+    for heavy in (0, 1):
+        weighted = fit([f"same {n}" for n in range(40)], [0, 1] * 20, weights=np.arange(40) % 2 == heavy)
+        assert answers(weighted, ["same"]) == [heavy]
+
+
+def test_the_terms_evidence_adds_up_to_the_models_lead(fitted):
+    terms = find_terms(["one of the worst films ever made , with bad acting"])
+    evidence = fitted.model.evidence(terms, np.array([0]), np.array([1]))
+    opening = fitted.model.weights[0, fitted.model._places[terms.word_pairs[0]], 0]
+    lead = -np.diff(fitted.model.logits(terms))[0, 0] + fitted.model.intercepts[0, 0]
+    assert (evidence.sum() - opening / 2) / 22**0.5 == pytest.approx(lead, abs=1e-4)
+    assert evidence.argmax() in (3, 9)
+
+
+def test_clauses_end_at_punctuation_and_have_4_to_24_words():
+    text = 'Well, it cost 3.5 million, and he said "never again." Then they all left'
+    text += "<br /><br />No one came back. Sad!"
+    assert pieces(text, find_clauses(find_terms([text]))) == [
+        "Well, it cost 3.5 million,",
+        'and he said "never again."',
+        "Then they all left",
+        "No one came back. Sad!",
+    ]
+    assert find_clauses(find_terms(["word " * 60])).words.tolist() == [20, 20, 20]
+    chinese = "这部电影的情节非常无聊，但是演员的表演真的很好。"
+    assert pieces(chinese, find_clauses(find_terms([chinese]))) == [chinese[:12], chinese[12:]]
