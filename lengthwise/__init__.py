@@ -25,11 +25,13 @@ if TYPE_CHECKING:
         train,
         train_generator,
     )
+    from lengthwise.methods.classifying.explaining import Explanation
     from lengthwise.methods.results import Shortened, TokenScores
     from lengthwise.methods.shortener import Shortener
 
 __all__ = [
     "Classifier",
+    "Explanation",
     "LengthwiseError",
     "Shortened",
     "Shortener",
@@ -56,6 +58,7 @@ __all__ = [
 # Loaded on first use, so that importing the package and `--help` pay for neither torch nor Ray.
 _HOMES = {
     "Classifier": "classifier",
+    "Explanation": "methods.classifying.explaining",
     "Shortened": "methods.results",
     "Shortener": "methods.shortener",
     "TokenScores": "methods.results",

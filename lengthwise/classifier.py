@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from inspect import cleandoc
 from pathlib import Path
@@ -16,7 +16,8 @@ from sklearn.exceptions import NotFittedError
 
 from lengthwise import functions
 from lengthwise.actors import Stage
-from lengthwise.actors.classifying import stored_probabilities
+from lengthwise.actors.classifying import EVIDENCE, answered_by, stored_probabilities
+from lengthwise.actors.encoding import CUT, READ
 from lengthwise.actors.labelled_rows import row_columns
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import label_name
@@ -24,11 +25,14 @@ from lengthwise.core.locations import copy_file, make_folder, remove_folder
 from lengthwise.core.options import ClassifierOptions
 from lengthwise.core.settings import anchor_folder
 from lengthwise.core.stored import RECORD_FILE
+from lengthwise.core.training_settings import LongText
 from lengthwise.corpus.workspace import beside, commit, locked, target_path
 from lengthwise.engines.base import MODEL_BATCH_ROWS
 from lengthwise.jobs.guard import check_output
 from lengthwise.jobs.predict import classifying_steps
 from lengthwise.methods.classifying.description import Description, model_record
+from lengthwise.methods.classifying.explaining import Explanation
+from lengthwise.methods.cutting.cut import joined
 from lengthwise.methods.model_files import on_disk
 from lengthwise.methods.shortener import Shortener
 from lengthwise.methods.user_texts import Texts, checked_labels, texts_and_pairs, with_text_input
@@ -51,7 +55,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         result_: What `fit` found, as `lengthwise train --json` prints it.
 
     Example:
-        >>> model = Classifier(shorten="guided", keep=0.1).fit(frame["text"], frame["label"])
+        >>> model = Classifier(cascade=True, budget=0.1).fit(frame["text"], frame["label"])
         >>> model.predict(["The acting was superb."])
     """
 
@@ -61,13 +65,23 @@ class Classifier(ClassifierMixin, BaseEstimator):
         )  # refuses them
         self.__dict__.update(dict.fromkeys(ClassifierOptions.offered()) | options, model=model)
 
-    def fit(self, texts: Texts, labels: Iterable[Any], pairs: Texts | None = None) -> Self:
+    def fit(
+        self,
+        texts: Texts,
+        labels: Iterable[Any],
+        pairs: Texts | None = None,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+    ) -> Self:
         """Train afresh, holding out a share of the rows for validation.
 
         Parameters:
             texts: Strings, in a list, an array or a series. A table of two columns is texts and pairs.
             labels: One for each text: strings, numbers or truth values.
             pairs: A second text for each.
+            sample_weight: How much each row counts.
+            groups: Rows with the same value stay on one side of every split.
 
         Example:
             >>> Classifier().fit(["Superb.", "Dull."] * 50, [1, 0] * 50).result_["accuracy"]
@@ -78,7 +92,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
             raise UsageError("Some labels are strings and others are not. Give them one type.")
         folder = self._own_folder()
         columns = {"text_column": "text", "pair_column": "pair" if table.num_columns == 2 else None}
-        options = self.get_params(deep=False) | columns
+        for name, given in {"weight": sample_weight, "group": groups}.items():
+            if given is not None:
+                if len(own := np.asarray(given).astype(str).tolist()) != len(table):
+                    raise UsageError(
+                        f"There are {len(table):,} texts but {len(own):,} {name}s. Give one for each."
+                    )
+                table, columns[f"{name}_column"] = table.append_column(name, pa.array(own)), name
+        options = self.get_params(deep=False) | columns | {"label_column": "label"}
         result = functions.train(table.append_column("label", pa.array(values)), folder, **options)
         self._open(str(folder), {label_name(value): value for value in values})
         result.summary, self.result_ = result.summary[:-1], result  # type: ignore[attr-defined]
@@ -86,19 +107,28 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self
 
     @classmethod
-    def load(cls, folder: functions.Path, *, half: bool = False, device: str | None = None) -> Self:
+    def load(
+        cls,
+        folder: functions.Path,
+        *,
+        half: bool = False,
+        device: str | None = None,
+        long_text: LongText | None = None,
+    ) -> Self:
         """Open a model that `save` or `lengthwise train` wrote, or any Hugging Face text classifier.
 
         Parameters:
             folder: Its folder, URI or name on the Hub.
             half: Predict in half precision.
             device: A torch device. The default is a GPU, if there is one.
+            long_text: What is read of a text past the limit: head, head-tail or shorten. As trained, if None.
 
         Example:
             >>> Classifier.load("model").classes_
         """
         record = model_record(anchor_folder(str(folder)))
-        loaded = cls(**record.get("settings", {"model": folder}))
+        loaded = cls(**record.get("settings", {"model": folder}) | record.get("choices", {}))
+        loaded.long_text = ClassifierOptions.of(long_text=long_text or vars(loaded)["long_text"]).long_text
         loaded._open(str(folder), {}, half, device)
         if recipe := loaded._model.recipe:
             loaded.shortener = Shortener._from_recipe(recipe)
@@ -140,13 +170,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Example:
             >>> model.predict_proba(["The acting was superb."])[0].max()
         """
-        table, found = _table(texts, pairs), [np.zeros((0, len(self._model.labels)))]
-        for start in range(0, len(table), MODEL_BATCH_ROWS):
-            batch = table.slice(start, MODEL_BATCH_ROWS)
-            for stage in self._stages(table.num_columns, whole_text):
-                batch = stage(batch)
-            found.append(stored_probabilities(batch, row_columns(table.num_columns)))
-        return np.concatenate(found)[:, self._order]
+        found = [probabilities for _, probabilities in self._classified(texts, pairs, whole_text, False)]
+        return np.concatenate([np.zeros((0, len(self.classes_))), *found])
 
     def predict(self, texts: Texts, pairs: Texts | None = None, *, whole_text: bool = False) -> np.ndarray:
         """A label for each text, of the type that `fit` was given. A missing text gets None.
@@ -163,6 +188,19 @@ class Classifier(ClassifierMixin, BaseEstimator):
             labels = labels.astype(object)
             labels[missing] = None
         return labels
+
+    def explain(
+        self, texts: Texts, pairs: Texts | None = None, *, whole_text: bool = False
+    ) -> list[Explanation]:
+        """For each text its label and scores, which model answered, and the clauses that decided.
+
+        Parameters:
+            texts, pairs, whole_text: As for `predict_proba`.
+
+        Example:
+            >>> model.explain(["The plot was thin, but the acting was superb."])[0].spans
+        """
+        return self._answers(texts, pairs, whole_text, explain=True)
 
     def score(self, texts: Texts, labels: Iterable[Any], sample_weight: Any = None) -> float:
         """The accuracy, with a missing text counted as wrong.
@@ -223,22 +261,45 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self, folder: str, values: Mapping[Any, Any], half: bool = False, device: str | None = None
     ) -> None:
         """`values` are the caller's labels, by name."""
-        self._description = model = Description.load(folder, False, None)
+        self._description = model = Description.load(folder, False, None, vars(self)["long_text"])
         labels = [values.get(name, own) for name, own in zip(model.labels, model.label_values, strict=True)]
         self._order = np.argsort(np.array(labels), kind="stable")
         self.classes_ = np.array(labels, object if isinstance(labels[0], str) else None)[self._order]
         self._half, self._device = half, "cpu" if vars(self).get("gpus_per_worker") == 0 else device
-        self._built: dict[tuple[int, bool], list[Stage]] = {}
+        self._built: dict[tuple[int, bool, bool], list[Stage]] = {}
 
-    def _stages(self, sides: int, whole_text: bool) -> list[Stage]:
-        if (sides, whole_text) not in self._built:
-            model = replace(self._model, recipe=None) if whole_text else self._model
-            *encoding, network = classifying_steps(model, row_columns(sides), self._half)
-            loaded = next((stages[-1] for stages in self._built.values()), None) or network.built(
-                self._device
-            )
-            self._built[sides, whole_text] = [*(step.built(self._device) for step in encoding), loaded]
-        return self._built[sides, whole_text]
+    def _answers(
+        self, texts: Texts, pairs: Texts | None, whole_text: bool, explain: bool
+    ) -> list[Explanation]:
+        answers = []
+        for batch, probabilities in self._classified(texts, pairs, whole_text, explain):
+            labels, who = self.classes_.tolist(), answered_by(batch).tolist()
+            rows = batch.select([CUT, *[READ, EVIDENCE] * explain]).to_pylist()
+            for row, scores, by in zip(rows, probabilities.tolist(), who, strict=True):
+                if np.isnan(best := max(scores)):
+                    answers.append(Explanation(None, None))
+                    continue
+                read = [own["source"] and joined(own["source"], own["spans"]) for own in row.get(READ, [])]
+                by_label, label = dict(zip(labels, scores, strict=True)), labels[scores.index(best)]
+                answers.append(Explanation(label, best, by_label, by, row.get(EVIDENCE, []), row[CUT], *read))
+        return answers
+
+    def _classified(
+        self, texts: Texts, pairs: Texts | None, whole_text: bool, explain: bool
+    ) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        """Each batch as the steps leave it, and its probabilities in the order of `classes_`."""
+        model, table = self._model, _table(texts, pairs)
+        columns = row_columns(table.num_columns)
+        if (key := (table.num_columns, whole_text, explain)) not in self._built:
+            model = replace(model, recipe=None, whole_text=True) if whole_text else model
+            *encoding, last = classifying_steps(model, columns, self._half, explain)
+            loaded = next((stages[-1] for stages in self._built.values()), None) or last.built(self._device)
+            self._built[key] = [*(step.built(self._device) for step in encoding), loaded]
+        for start in range(0, len(table), MODEL_BATCH_ROWS):
+            batch = table.slice(start, MODEL_BATCH_ROWS)
+            for stage in self._built[key]:
+                batch = stage(batch)
+            yield batch, stored_probabilities(batch, columns)[:, self._order]
 
 
 def _table(texts: Texts, pairs: Texts | None) -> pa.Table:

@@ -1,7 +1,8 @@
 """Moving texts, tokens and results between Arrow tables and the methods."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -42,6 +43,15 @@ def flat(column: pa.ChunkedArray) -> np.ndarray:
     return pc.list_flatten(column).to_numpy().copy()
 
 
+def rows_of(matrix: np.ndarray) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(matrix.reshape(-1), matrix.shape[1])
+
+
+def matrix(column: pa.ChunkedArray) -> np.ndarray:
+    """What `rows_of` was given."""
+    return flat(column).reshape(-1, column.type.list_size)
+
+
 def list_lengths(column: pa.ChunkedArray) -> Ints:
     return pc.list_value_length(column).to_numpy()
 
@@ -68,6 +78,12 @@ def with_row_numbers(table: pa.Table, first: int) -> pa.Table:
 
 def without_internal(table: pa.Table) -> pa.Table:
     return table.drop_columns([name for name in table.column_names if name.startswith(INTERNAL)])
+
+
+def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
+    for name, values in columns.items():
+        table = table.append_column(name, pa.array(values) if isinstance(values, np.ndarray) else values)
+    return table
 
 
 def with_fields(table: pa.Table, fields: Sequence[pa.Field], values: Sequence[Sequence[object]]) -> pa.Table:

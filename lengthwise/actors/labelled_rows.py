@@ -1,6 +1,7 @@
 """Labelled rows in the one shape that training works on, and their census."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +10,10 @@ import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
 from lengthwise.core.columns import Columns
+from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.methods.lengths.measuring import row_lengths
+from lengthwise.methods.linear.model import FOLDS, text_hash
 from lengthwise.methods.tokenizer import Tokenizer
 
 TRAIN, VALIDATION, TEST = range(3)
@@ -36,6 +39,12 @@ def only_part(part: int, table: pa.Table) -> pa.Table:
     return table.filter(pc.equal(table["part"], part))
 
 
+def read_every_label(table: pa.Table, column: str) -> list[str]:
+    if None in (labels := arrow.read_labels(table, column)):
+        raise UsageError(f"Some rows have no label in {column!r}. Label or remove them.")
+    return list(map(str, labels))
+
+
 @dataclass(frozen=True)
 class ToRows:
     """`key` is a hash to shuffle by. A hash of the text picks validation rows, so copies stay on one side."""
@@ -45,6 +54,7 @@ class ToRows:
     validation_share: float
     origin: str | None  # a column whose rows stay on one side too
     tokenizer: Tokenizer | None  # without one, `length` is 0
+    weights: str | None = None  # a column
 
     def __call__(self, table: pa.Table) -> pa.Table:
         assert self.columns.label is not None
@@ -52,12 +62,25 @@ class ToRows:
         lengths = row_lengths(self.tokenizer, texts, pairs) if self.tokenizer else [0] * len(texts)
         pairs = pairs or [None] * len(texts)
         labels = arrow.read_labels(table, self.columns.label)
-        hashes = [stable_hash("validation", text, pair) for text, pair in zip(texts, pairs, strict=True)]
-        parts = np.where(self._groups(table, hashes) / 2**63 < self.validation_share, VALIDATION, self.part)
+        hashes = [text_hash(text, pair) for text, pair in zip(texts, pairs, strict=True)]
+        groups = self._groups(table, hashes)
+        parts = np.where(groups / 2**63 < self.validation_share, VALIDATION, self.part)
         # Salted by the row's place, or else the copies of a text would all be trained on in one stretch.
         salt = stable_hash(*hashes)
         keys = [stable_hash(salt, place, label) for place, label in enumerate(labels)]
-        return pa.table([texts, pairs, labels, parts.astype(np.int8), keys, lengths], schema=ROWS)
+        rows = pa.table([texts, pairs, labels, parts.astype(np.int8), keys, lengths], schema=ROWS)
+        return arrow.with_columns(
+            rows, {"fold": (groups % FOLDS).astype(np.int8), "weight": self._weights(table)}
+        )
+
+    def _weights(self, table: pa.Table) -> np.ndarray:
+        if self.weights is None:
+            return np.ones(len(table))
+        with suppress(pa.ArrowException):
+            weights = table[self.weights].cast(pa.float64()).to_numpy()
+            if (np.isfinite(weights) & (weights >= 0)).all():
+                return weights
+        raise UsageError(f"Every row needs a number of 0 or more in {self.weights!r} (--weight-column).")
 
     def _groups(self, table: pa.Table, hashes: list[int]) -> np.ndarray:
         if self.origin is not None:
@@ -77,3 +100,15 @@ def take_census(table: pa.Table) -> pa.Table:
     schema = pa.schema([*map(ROWS.field, names), ("rows", pa.int64()), ("digest", pa.int64())])
     found = [dict(zip(schema.names, (*at, rows[at], digests[at]), strict=True)) for at in rows]
     return pa.Table.from_pylist(found, schema)
+
+
+def sum_weights(table: pa.Table) -> pa.Table:
+    """By label. The digest changes with any row's weight."""
+    own = only_part(TRAIN, table)
+    sums = own.group_by("label", use_threads=False).aggregate([("weight", "sum")])
+    digest = np.bitwise_xor.reduce(own["key"].to_numpy() * (own["weight"].to_numpy().view(np.int64) | 1))
+    return sums.append_column("digest", pa.array(np.where(np.arange(len(sums)), 0, digest)))
+
+
+def divide_weights(mean: float, table: pa.Table) -> pa.Table:
+    return table.set_column(table.column_names.index("weight"), "weight", pc.divide(table["weight"], mean))

@@ -32,6 +32,7 @@ class LayerTrial:
         from lengthwise.methods.scoring.attention import AttentionScorer
 
         self.recipe, self.keeps, self.columns = recipe, keeps, columns
+        assert classifier.encoder is not None
         self.encoder, self.labels = classifier.encoder, np.array(labels, object)
         settings, own = recipe.settings, pick_device(device)
         layers = Layers(

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from lengthwise.actors import arrow
+from lengthwise.actors.labelled_rows import read_every_label
 from lengthwise.core.columns import Columns
-from lengthwise.core.errors import UsageError
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.results import Shortened
 from lengthwise.methods.scoring.guide import count_rows
-from lengthwise.methods.scoring.scorers import load_scorer
 from lengthwise.methods.tokenizer import Tokenizer
 
 SCORES = arrow.INTERNAL + "scores"
@@ -57,7 +56,7 @@ class Tokenize:
 
 class Score:
     def __init__(self, recipe: Recipe, columns: Columns, device: str | None = None) -> None:
-        self.scorer = load_scorer(recipe.settings, recipe.tokenizer, device)
+        self.scorer = recipe.scorer(device)
         self.columns = columns
 
     def __call__(self, table: pa.Table) -> pa.Table:
@@ -85,11 +84,9 @@ class CountTokens:
 
     def __call__(self, table: pa.Table) -> pa.Table:
         assert self.columns.label is not None
-        labels = arrow.read_labels(table, self.columns.label)
-        if None in labels:
-            raise UsageError(f"Some rows have no label in {self.columns.label!r}. Label or remove them.")
+        labels = read_every_label(table, self.columns.label)
         tokens = arrow.tokenize(table, self.columns, self.tokenizer)
-        entries = count_rows(tokens, list(map(str, labels)), self.tokenizer.size)
+        entries = count_rows(tokens, labels, self.tokenizer.size)
         return pa.Table.from_pylist(
             [dict(zip(COUNTS.names, entry, strict=True)) for entry in entries], COUNTS
         )

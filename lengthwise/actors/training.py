@@ -1,13 +1,10 @@
-"""What each training worker does, and the checkpoints that it leaves for either engine."""
+"""What each training worker does."""
 
 import hashlib
 import json
-import tempfile
 import time
-import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,46 +12,24 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from lengthwise.actors.checkpoints import (
+    HISTORY_FILE,
+    MODEL_FOLDER,
+    STATE_FILE,
+    last_checkpoint,
+    new_checkpoint,
+)
 from lengthwise.actors.encoding import stored_examples
 from lengthwise.core.errors import LengthwiseError
-from lengthwise.core.locations import children, copy_folder, is_uri, remove_folder, write_whole
 from lengthwise.core.training_settings import TrainSettings
+from lengthwise.methods.classifying.calibration import Calibration, Goal, calibrate
+from lengthwise.methods.classifying.metrics import softmax, tally_answers
 from lengthwise.methods.learning.examples import Examples, window_rows
 from lengthwise.methods.learning.learner import Learner
 from lengthwise.methods.learning.loop import Training
 from lengthwise.methods.model_files import quietly
 
-STATE_FILE, HISTORY_FILE, MODEL_FOLDER = "state.pt", "history.json", "model"
-
-_RUN, _LATEST = "run", "latest"
 _NEWS_SECONDS = 0.5
-
-
-def last_checkpoint(workspace: Path) -> Path | None:
-    run = workspace / _RUN
-    if (run / _LATEST).is_file():
-        return run / (run / _LATEST).read_text(encoding="utf-8")
-    if (snapshot := run / "checkpoint_manager_snapshot.json").is_file():  # format version 1
-        latest = json.loads(snapshot.read_text(encoding="utf-8"))["latest_checkpoint_result"]
-        return latest and run / latest["checkpoint_dir_name"]
-    return None
-
-
-@contextmanager
-def _new_checkpoint(workspace: Path) -> Iterator[Path]:
-    """A folder on disk to fill. It counts once it is whole and named in `latest`, and then the others go."""
-    folder = workspace / _RUN / f"checkpoint_{uuid.uuid4().hex}"
-    if is_uri(folder):
-        with tempfile.TemporaryDirectory() as draft:
-            yield Path(draft)
-            copy_folder(Path(draft), folder)
-    else:
-        folder.mkdir(parents=True)
-        yield folder
-    write_whole(folder.with_name(_LATEST), folder.name)
-    for other in children(folder.parent):
-        if other.name.startswith("checkpoint_") and other.name != folder.name and other.is_dir():
-            remove_folder(other)
 
 
 @dataclass(frozen=True)
@@ -65,6 +40,8 @@ class TrainingJob:
     rows: dict[str, int]  # by part
     workspace: Path
     checkpoint_steps: int
+    goal: Goal | None  # with one, a classifier keeps its best epoch
+    calibrates: bool
 
 
 class TrainingWorker:
@@ -100,9 +77,16 @@ class TrainingWorker:
             epoch_ended = step % training.epoch_steps == 0
             if epoch_ended and self.job.rows["validation"]:
                 self.history["epochs"].append({"step": step} | self._judge("validation"))
+                if goal := self.job.goal:
+                    training.keep_if_best(self.history["epochs"][-1][goal.metric.replace("-", "_")])
             if step < training.total_steps and (epoch_ended or step % self.job.checkpoint_steps == 0):
                 self._save(final=False)
             started = time.perf_counter()
+        if training.best and "best_epoch" not in self.history:  # or else the run had ended already
+            self.history["best_epoch"] = epoch = training.best["step"] // training.epoch_steps
+            self.history["validation"] = self.history["epochs"][epoch - 1]
+            if self.job.goal and self.job.calibrates:
+                self._calibrate(self.job.goal, self.network)
         self.history |= {
             "test": self._judge("test") if self.job.rows["test"] else None,
             "steps": training.step,
@@ -126,6 +110,31 @@ class TrainingWorker:
         )
         return self.network.scores(training.summed(torch.as_tensor(tally)).numpy())
 
+    def _calibrate(self, goal: Goal, network: Any) -> None:
+        """On the first window of validation rows, which are in random order."""
+        self._tell("calibrating")
+        training, windows = self.training, self._windows("validation")
+        window, others = next(windows), sum(1 for _ in windows)  # Ray's workers must all finish a pass
+        own, logits = (
+            np.arange(training.rank, len(window), training.workers),
+            torch.zeros(len(window), len(self.job.labels)),
+        )
+        logits[own] = torch.from_numpy(network.logits(window.sequences.take(own)))
+        found = training.summed(logits).numpy()
+        fitted = calibrate([found], window.classes, goal)
+        # The first worker's figures for all, since processors differ in their last digits.
+        scale, *offsets = training.summed(
+            torch.tensor(fitted.scales + fitted.offsets) * (not training.rank)
+        ).tolist()
+        absorbed = network.absorb(Calibration([scale], offsets))
+        scores = (
+            self._judge("validation")
+            if others
+            else network.scores(tally_answers(softmax(absorbed([found])), window.classes))
+        )
+        self.history["validation"] = self.history["validation"] | scores
+        self.history["calibration"] = asdict(absorbed)
+
     def _agreed_digests(self) -> list[str]:
         """Workers that fail to share gradients raise no error by themselves: each just has its own model."""
         digest = hashlib.sha256()
@@ -141,7 +150,7 @@ class TrainingWorker:
     def _save(self, final: bool) -> None:
         if self.training.rank:
             return
-        with _new_checkpoint(self.job.workspace) as folder:
+        with new_checkpoint(self.job.workspace) as folder:
             self.training.save(folder / STATE_FILE)
             (folder / HISTORY_FILE).write_text(json.dumps(self.history), encoding="utf-8")
             if final:

@@ -9,20 +9,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 
 from lengthwise.actors import arrow
 from lengthwise.actors.cached_rows import SECONDS, stored_part
-from lengthwise.actors.encoding import class_numbers
+from lengthwise.actors.encoding import class_numbers, stored_weights
 from lengthwise.actors.labelled_rows import TEST, TRAIN, VALIDATION
+from lengthwise.actors.linear import feature_rows, to_features
 from lengthwise.actors.shortening import SCORES, Score, Tokenize
 from lengthwise.core.columns import Columns
-from lengthwise.core.training_settings import TrainSettings
+from lengthwise.core.training_settings import GoalSettings, TrainSettings
+from lengthwise.methods.classifying.calibration import Goal, calibrate
 from lengthwise.methods.classifying.encoder import Encoder
 from lengthwise.methods.learning.examples import Examples, window_rows
+from lengthwise.methods.linear.clauses import EvidenceGuide
+from lengthwise.methods.linear.fitting import fit_linear
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.scoring.guide import ClassCounts, count_rows
-from lengthwise.methods.tokens import Mask
+from lengthwise.methods.tokens import Ints, Mask
 
 if TYPE_CHECKING:
     from lengthwise.methods.classifying.network import Network
@@ -34,6 +37,7 @@ class Variant:
     rows: Path  # with their scores, if the recipe's method has a model
     recipe: Recipe | None = None
     linear: bool = False
+    budget: float | None = None  # of a cascade
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Trial:
     labels: list[str]
     columns: Columns
     rows: Path
+    goal: GoalSettings
 
 
 def pack_outcomes(right: Mask) -> str:
@@ -55,6 +60,15 @@ def unpack_outcomes(packed: str, rows: int) -> Mask:
     return np.unpackbits(np.frombuffer(base64.b64decode(packed), np.uint8), count=rows).astype(bool)
 
 
+def run_record(
+    variant: Variant, seed: int, costs: dict[str, float], answers: dict[str, tuple[Ints, Ints]]
+) -> dict[str, Any]:
+    """`answers` are the true and the predicted classes of each set of rows, in the order of their keys."""
+    outcomes = {name: pack_outcomes(truths == own) for name, (truths, own) in answers.items()}
+    mistakes = {name: own[truths != own].tolist() for name, (truths, own) in answers.items()}
+    return {"variant": variant.name, "seed": seed, "costs": costs, "outcomes": outcomes, "mistakes": mistakes}
+
+
 class VariantTrainer:
     """A run's outcomes say which rows it got right, in the order of their keys, the same for every run."""
 
@@ -63,19 +77,18 @@ class VariantTrainer:
         self.whole_test: Examples | None = None
 
     def __call__(self, variant: Variant, seed: int) -> dict[str, Any]:
-        costs, outcomes = self._linear(variant) if variant.linear else self._transformer(variant, seed)
-        packed = {name: pack_outcomes(right) for name, right in outcomes.items()}
-        return {"variant": variant.name, "seed": seed, "costs": costs, "outcomes": packed}
-
-    def _transformer(self, variant: Variant, seed: int) -> tuple[dict[str, float], dict[str, Mask]]:
         from lengthwise.methods.classifying.network import Network
         from lengthwise.methods.devices import pick_device
         from lengthwise.methods.learning.loop import Training
 
         trial, settings = self.trial, self.trial.settings.changed(seed=seed)
         device = pick_device(self.device)
+        sizes = Counter(
+            label for own in stored_part(variant.rows, TRAIN, ["label"]) for label in own["label"].to_pylist()
+        )
+        goal = Goal.of([sizes[label] for label in trial.labels], trial.goal.class_weight, trial.goal.metric)
         network = Network.untrained(
-            settings.model, trial.labels, seed, trial.encoder.tokenizer, device, settings.half
+            settings.model, trial.labels, seed, trial.encoder.tokenizer, device, settings.half, goal
         )
         if self.whole_test is None:
             self.whole_test = self._examples(Variant("whole", trial.rows), TEST)[0]
@@ -102,20 +115,29 @@ class VariantTrainer:
             "rows": len(examples),
         }
 
-        outcomes = {"test_whole": _right(network, self.whole_test)}
         shortened = variant.recipe is not None
-        outcomes["test"] = (
-            _right(network, self._examples(variant, TEST)[0]) if shortened else outcomes["test_whole"]
+        held_out = self._examples(variant if shortened else Variant("whole", trial.rows), VALIDATION)[0]
+        if goal.moves_thresholds:
+            network.absorb(calibrate([network.logits(held_out.sequences)], held_out.classes, goal))
+        answers = {
+            "validation": _answers(network, held_out),
+            "test_whole": _answers(network, self.whole_test),
+        }
+        answers["test"] = (
+            _answers(network, self._examples(variant, TEST)[0]) if shortened else answers["test_whole"]
         )
-        held_out = variant if shortened else Variant("whole", trial.rows)
-        outcomes["validation"] = _right(network, self._examples(held_out, VALIDATION)[0])
-        return costs, outcomes
+        return run_record(variant, seed, costs, answers)
 
     def _fitted(self, variant: Variant, seed: int) -> Variant:
         if (recipe := variant.recipe) is None:
             return variant
         recipe = replace(recipe, settings=recipe.settings.changed(seed=seed))
-        if recipe.needs_fitting:
+        if recipe.settings.method == "evidence":
+            tables = (to_features(self.trial.columns, False, own) for own in stored_part(variant.rows, TRAIN))
+            recipe = replace(
+                recipe, guide=EvidenceGuide(fit_linear(feature_rows(tables, []), None).fold_models)
+            )
+        elif recipe.needs_fitting:
             counts = ClassCounts(recipe.tokenizer.size)
             for table in stored_part(variant.rows, TRAIN):
                 tokens = arrow.stored_tokens(table, self.trial.columns)
@@ -140,28 +162,13 @@ class VariantTrainer:
                 costs["tokens_in"] += sum(result.tokens_in for result in results)
                 costs["tokens_out"] += sum(result.tokens_out for result in results)
                 sequences = trial.encoder.shortened(results, recipe, len(trial.columns.sides))
-            batches.append(Examples(sequences, class_numbers(table, trial.labels)))
+            weights = stored_weights(table)
+            weights = np.ones(len(table), np.float32) if weights is None else weights
+            batches.append(Examples(sequences, class_numbers(table, trial.labels), weights))
             keys.append(table["key"].to_numpy())
-        return Examples.join(batches).take(np.argsort(np.concatenate(keys))), dict(costs)
-
-    def _linear(self, variant: Variant) -> tuple[dict[str, float], dict[str, Mask]]:
-        from lengthwise.methods.classifying.linear import linear_classifier
-
-        def rows_of(part: int) -> tuple[list[str], np.ndarray]:
-            table = pa.concat_tables(stored_part(variant.rows, part)).sort_by("key")
-            sides = zip(
-                *(table[side].fill_null("").to_pylist() for side in self.trial.columns.sides), strict=True
-            )
-            return list(map(" ".join, sides)), class_numbers(table, self.trial.labels)
-
-        model, (texts, classes) = linear_classifier(), rows_of(TRAIN)
-        started = time.perf_counter()
-        model.fit(texts, classes)
-        costs = {"training_seconds": time.perf_counter() - started, "rows": len(texts)}
-        held_out = {"validation": rows_of(VALIDATION), "test": rows_of(TEST)}
-        outcomes = {name: model.predict(texts) == classes for name, (texts, classes) in held_out.items()}
-        return costs, outcomes | {"test_whole": outcomes["test"]}
+        examples = Examples.join(batches).take(np.argsort(np.concatenate(keys)))
+        return replace(examples, weights=None) if np.all(examples.weights == 1) else examples, dict(costs)
 
 
-def _right(network: "Network", examples: Examples) -> Mask:
-    return network.probabilities(examples.sequences).argmax(axis=1) == examples.classes
+def _answers(network: "Network", examples: Examples) -> tuple[Ints, Ints]:
+    return examples.classes, network.logits(examples.sequences).argmax(axis=1)

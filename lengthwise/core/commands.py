@@ -3,7 +3,9 @@
 A class's docstring is its command's help. The job is the function `run` of the module named like the command.
 """
 
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field
 
 from lengthwise.core import options as o
 from lengthwise.core.generator_settings import GeneratorSettings, Sampling
@@ -11,6 +13,7 @@ from lengthwise.core.remedy_settings import AuditSettings, RebalanceSettings, Sk
 from lengthwise.core.serve_settings import ServeSettings
 from lengthwise.core.settings import ModelName, Settings, Several, same_as, setting
 from lengthwise.core.shortening_settings import ShortenChoices
+from lengthwise.core.training_settings import DEFAULT_BUDGET
 
 _CLASSIFIER = "A folder from `train`, or any Hugging Face text classifier."
 _KEYWORD_SHARE = "Share of each text's tokens that become keywords."
@@ -31,7 +34,9 @@ class Shorten(Command, ShortenChoices, o.SavedShortener, o.AddingColumns, o.Labe
     )
     data: o.Data = same_as(o.Reading, "data", shown="")
     text: str | None = setting(None, "Shorten this one text.")
-    fit_on: o.Data = setting(None, "Labelled training rows, for guided.", metavar="FILE", reads="data")
+    fit_on: o.Data = setting(
+        None, "Labelled training rows, for guided and evidence.", metavar="FILE", reads="data"
+    )
     save_shortener: str | None = setting(None, "Save it for --shortener.", metavar="DIR", writes="shortener")
     spans: bool = setting(False, "Add each kept word's place in the source.")
 
@@ -47,26 +52,31 @@ class Inspect(Command, o.Labelled):
     show: int = setting(3, "How many rows to show.", ge=0)
 
 
-class Train(Command, o.Checkpoints, o.Testing, o.ClassifierOptions, o.Labelled):
-    """Fine-tune a classifier, on whole or shortened text. An interrupted run continues when repeated."""
+class Train(Command, o.Checkpoints, o.Testing, o.ClassifierOptions, o.GroupColumn, o.Labelled):
+    """Train a transformer, a linear model or a cascade. An interrupted run continues when repeated."""
 
     examples = (
-        "train.csv -o model --test test.csv",
+        "train.csv -o model --cascade --model FacebookAI/roberta-base --test test.csv",
+        "train.csv -o model --linear",
         "train.csv -o model --shorten guided --keep 0.1",
         "abstracts.parquet -o model --preset arxiv",
     )
     output: str = o.output("classifier", "MODEL", "The model's folder.")
+    weight_column: str | None = setting(None, "How much each training row counts.")
 
 
 class Predict(Command, o.Classifying, o.AddingColumns, o.TextColumns, o.Reading, o.Running):
-    """Classify texts. Adds prediction and score."""
+    """Classify texts. Adds prediction and score, and for a cascade answered_by."""
 
     examples = (
         "model new.csv -o predictions.csv",
+        "model new.csv -o predictions.jsonl --explain --all-scores",
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english new.csv -o predictions.csv",
     )
     arguments = ("model", "data")
     model: ModelName = setting(..., _CLASSIFIER, metavar="MODEL", reads="model")
+    all_scores: bool = setting(False, "Add scores: every label's probability.")
+    explain: bool = setting(False, "Add answered_by, and evidence: the clauses that decided.")
 
 
 class Evaluate(Command, o.Classifying, o.LengthSplit, o.Labelled, o.Running):
@@ -199,7 +209,7 @@ class CompareShortening(Command, o.Scoring, o.ComparingVariants):
         "train.csv --test test.csv -o comparison --method guided --keep 0.2,0.1 --seeds 3",
     )
     methods: Several[str] = setting(
-        ("attention", "guided", "similarity"),
+        ("attention", "guided", "evidence", "similarity"),
         "Methods to try. +paper or +lowest may follow one.",
         flags=("--method",),
     )
@@ -207,7 +217,11 @@ class CompareShortening(Command, o.Scoring, o.ComparingVariants):
         ("head", "head-tail", "random"), "Controls to try, or none.", flags=("--control",)
     )
     keep: Several[float] = setting((0.5, 0.25, 0.1), "Keep rates to try.", min_length=1)
-    tolerance: float = setting(0.01, "Validation accuracy that the recommendation may give up.", ge=0, lt=1)
+    cascade: bool = setting(True, "Try a cascade too.")
+    budgets: Several[Annotated[float, Field(gt=0, le=1)]] = setting(
+        (DEFAULT_BUDGET,), "Its budgets to try.", flags=("--budget",), min_length=1
+    )
+    tolerance: float = setting(0.01, "How much of --metric the recommendation may give up.", ge=0, lt=1)
     sentence_model: ModelName | None = same_as(ServeSettings, "sentence_model")
 
 

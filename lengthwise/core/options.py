@@ -9,7 +9,14 @@ from lengthwise.core.labels import renaming
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.core.settings import ModelName, Settings, Several, same_as, setting, several
 from lengthwise.core.shortening_settings import Method, Patterns, ShortenChoices
-from lengthwise.core.training_settings import CHECKPOINT_STEPS, PRESETS, TrainSettings
+from lengthwise.core.training_settings import (
+    CHECKPOINT_STEPS,
+    PRESETS,
+    ClassifierChoices,
+    GoalSettings,
+    LongText,
+    TrainSettings,
+)
 
 Data = Any  # a path, a pattern, a URI, hf:NAME, a table in memory or a Ray dataset
 
@@ -92,6 +99,12 @@ class KeywordsColumn(Settings):
     keywords_column: str | None = setting(None, "Each row's keywords.")
 
 
+class GroupColumn(Settings):
+    panel = "Columns"
+
+    group_column: str | None = setting(None, "Rows with one value here stay on one side of every split.")
+
+
 class Labelled(TextColumns, LabelColumn, Reading):
     """An input of labelled texts or pairs."""
 
@@ -124,6 +137,7 @@ class Renaming(Settings):
 
 class Classifying(Renaming):
     whole_text: bool = setting(False, "Don't apply the shortener that the model carries.")
+    long_text: LongText | None = same_as(ClassifierChoices, "long_text", shown="as trained")
     half: bool = same_as(ShortenChoices, "half", False)
 
 
@@ -177,7 +191,7 @@ class ShorteningFirst(SavedShortener):
     lowest: bool = same_as(ShortenChoices, "lowest", False)
 
 
-class ClassifierOptions(Training, Scoring, ShorteningFirst, LengthSplit, Running):
+class ClassifierOptions(ClassifierChoices, Training, Scoring, ShorteningFirst, LengthSplit, Running):
     """What `train` and `Classifier` both take."""
 
 
@@ -197,7 +211,7 @@ class Comparing(Writing, Testing, Training, Labelled, Running):
     output: str = output("comparison", "DIR", "A folder for results.json, plot.png and report.html.")
 
 
-class ComparingVariants(Comparing):
+class ComparingVariants(Comparing, GoalSettings, GroupColumn):
     test: Data = same_as(Testing, "test", ...)
     seeds: int = setting(1, "How many times to train each variant.", ge=1)
 

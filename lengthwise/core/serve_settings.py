@@ -17,7 +17,7 @@ class ServeSettings(Settings):
 
     classifier: ModelName | None = setting(None, "Enables /v1/classify.", metavar="MODEL")
     generator: ModelName | None = setting(None, "Enables /v1/generate.", metavar="MODEL")
-    shortener: ModelName | None = setting(None, "A fitted one enables guided.", metavar="DIR")
+    shortener: ModelName | None = setting(None, "A fitted one enables guided or evidence.", metavar="DIR")
     model: ModelName = same_as(ShortenChoices, "model", BERT_BASE, shown="BERT base")
     sentence_model: ModelName = setting(MINILM, "The model for similarity.", shown="MiniLM", reads="model")
     methods: Several[Method] = setting(tuple(METHODS), "The first is the default.", shown="all", min_length=1)

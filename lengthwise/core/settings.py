@@ -19,7 +19,7 @@ ROBERTA_BASE = "FacebookAI/roberta-base"
 
 Written = Literal["rows", "classifier", "generator", "shortener", "comparison", "report", "rating-sheet"]
 
-_SHARES = {"keep", "validation_share", "overlap", "blank_labels", "top_p", "tolerance"}
+_SHARES = {"keep", "budget", "budgets", "validation_share", "overlap", "blank_labels", "top_p", "tolerance"}
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,13 @@ class ShorteningMethod:
     model: str = BERT_BASE
     needs_weights: bool = False
     uses_attention: bool = False
+    learns: bool = False  # from labelled rows
 
 
 METHODS = {
     "attention": ShorteningMethod("attention:load", needs_weights=True, uses_attention=True),
-    "guided": ShorteningMethod("attention:load", needs_weights=True, uses_attention=True),
+    "guided": ShorteningMethod("attention:load", needs_weights=True, uses_attention=True, learns=True),
+    "evidence": ShorteningMethod("controls:Even", learns=True),
     "similarity": ShorteningMethod("similarity:SimilarityScorer", MINILM, needs_weights=True),
     "head": ShorteningMethod("controls:Head"),
     "head-tail": ShorteningMethod("controls:HeadTail"),
@@ -75,6 +77,8 @@ class ShortenSettings(ShortenChoices):
             raise ValueError("Give one budget, keep or max_tokens, not both.")
         if self.paper and self.protect:
             raise ValueError("The paper's procedure protects nothing: leave out paper or protect.")
+        if self.paper and self.method == "evidence":
+            raise ValueError("evidence is no method of the paper's: leave out paper.")
         if self.layer != 1 and not self.uses_attention:
             raise ValueError(f"Method {self.method} reads no attention layer: leave out layer.")
         for pattern in self.protect:
@@ -87,6 +91,10 @@ class ShortenSettings(ShortenChoices):
     @property
     def uses_attention(self) -> bool:
         return METHODS[self.method].uses_attention
+
+    @property
+    def learns(self) -> bool:
+        return METHODS[self.method].learns
 
     @property
     def needs_weights(self) -> bool:

@@ -12,7 +12,7 @@ from lengthwise.core.locations import write_whole
 FORMAT_VERSIONS = {
     "output": 1,
     "shortener": 1,
-    "classifier": 1,
+    "classifier": 2,  # version 1 is a transformer that reads the head of a long text
     "generator": 1,
     "training-run": 2,  # version 1 names its checkpoint in Ray Train's own file
     "comparison": 1,

@@ -145,7 +145,10 @@ class Corpus:
         counts: Counter[Any] = Counter()
         field = self.schema.field(column)
         if pa.types.is_nested(field.type) or any(r.edits.joined == column for r in self.readings[:1]):
-            raise UsageError(f"Column {column!r} holds no single labels. Name another with --label-column.")
+            raise UsageError(
+                f"Column {column!r} holds no single labels. Several labels a row are not supported: give "
+                "each row one, or name another column with --label-column."
+            )
         for reading in self.readings:
             for table in reading.file.read(reading.piece, pa.schema([field])):
                 values = table[column]

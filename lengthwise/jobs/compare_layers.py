@@ -11,11 +11,13 @@ from lengthwise.core.commands import CompareLayers
 from lengthwise.core.errors import UsageError
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.core.stored import RECORD_FILE
+from lengthwise.core.training_settings import ClassifierSettings
 from lengthwise.jobs.comparison import comparison_folder
+from lengthwise.jobs.fine_tuning import Pretrained
 from lengthwise.jobs.labelled import LabelledRows
 from lengthwise.jobs.length_split import SplitChoice
 from lengthwise.jobs.run import Run
-from lengthwise.jobs.train import PARTS, Pretrained, train_rows
+from lengthwise.jobs.train import PARTS, train_rows
 from lengthwise.methods.classifying.description import Description
 from lengthwise.methods.classifying.metrics import wilson_interval
 from lengthwise.methods.model_files import from_pretrained
@@ -45,6 +47,8 @@ def run(options: CompareLayers, run: Run) -> Result:
     fixed: Description | Pretrained
     if options.classifier is not None:
         fixed = Description.load(options.classifier, True, options.label_map)
+        if fixed.linear is not None:
+            raise UsageError("compare layers needs a transformer, not a linear model or a cascade.")
         rows = LabelledRows.gather([None, None, sources[TEST] or sources[0]], 0, progress)
     elif sources[TEST] is None:
         raise UsageError("Give --test FILE to judge on, or a trained --classifier to judge on IN.")
@@ -56,7 +60,7 @@ def run(options: CompareLayers, run: Run) -> Result:
     with comparison_folder(run, job) as folder:
         if isinstance(fixed, Pretrained):
             if not (folder.classifier / RECORD_FILE).exists():
-                train_rows(run, rows, folder.classifier, fixed, None, SplitChoice())
+                train_rows(run, rows, folder.classifier, fixed, None, SplitChoice(), ClassifierSettings())
             fixed = Description.load(str(folder.classifier), True, None)
         labels, total = fixed.labels_matching(set(rows.counts[TEST])), rows.rows["test"]
         step = Step(partial(LayerTrial, recipe, keeps, fixed, labels, rows.columns), has_model=True)

@@ -15,13 +15,14 @@ from lengthwise.core.remedy_settings import RebalanceSettings
 from lengthwise.core.settings import ROBERTA_BASE
 from lengthwise.core.training_settings import TrainSettings
 from lengthwise.jobs.comparison import ComparisonFolder, comparison_folder
+from lengthwise.jobs.fine_tuning import Pretrained
 from lengthwise.jobs.labelled import LabelledRows
 from lengthwise.jobs.length_split import SplitChoice
 from lengthwise.jobs.rebalance import remedy_step
 from lengthwise.jobs.remedy_scores import NONE, Groups, TrainingRows, recommend, scores
 from lengthwise.jobs.run import Run
-from lengthwise.jobs.train import PARTS, Pretrained
-from lengthwise.jobs.variant_runs import Schedule, check_comparable, start_trial
+from lengthwise.jobs.train import PARTS
+from lengthwise.jobs.variant_runs import Schedule, check_comparable, goal_of, start_trial
 from lengthwise.methods.lengths.audit import bias_of
 from lengthwise.methods.lengths.classifier import LengthClassifier
 from lengthwise.methods.remedies.plan import NoSharedLengthsError, Plan, filling_tokenizer
@@ -44,8 +45,9 @@ def run(options: CompareRemedies, run: Run) -> Result:
         "settings": pretrained.identity() | {"seed": None},
         "fingerprint": rows.fingerprint,
     }
-    with comparison_folder(run, job) as folder:
-        trial = start_trial(folder, rows, pretrained)
+    goal, own_job = goal_of(options, rows)
+    with comparison_folder(run, job | own_job) as folder:
+        trial = start_trial(folder, rows, pretrained, goal)
         made = {NONE: TrainingRows.read(trial.rows, NONE)}
         skipped = {}
         for method, settings in remedies.items():
@@ -80,7 +82,7 @@ def run(options: CompareRemedies, run: Run) -> Result:
             "reverse_rows": int((~groups[TEST].gap).sum()),
             "variants": entries,
             "skipped": skipped,
-            **recommend(entries, groups[VALIDATION], own_file=sources[VALIDATION] is not None),
+            **recommend(entries, groups[VALIDATION], sources[VALIDATION] is not None, goal.metric),
         }
         return folder.publish(results, remedies_page(results))
 

@@ -1,27 +1,41 @@
 """`compare shortening`: what each method and keep rate costs in accuracy, and saves in time."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+import pyarrow as pa
+
 from lengthwise.actors.cached_rows import Timed
-from lengthwise.actors.variants import Variant
+from lengthwise.actors.classifying import PREDICTED, TOKENS_READ
+from lengthwise.actors.encoding import class_numbers
+from lengthwise.actors.labelled_rows import TEST, TRAIN, VALIDATION
+from lengthwise.actors.variants import Variant, run_record
 from lengthwise.core.commands import CompareShortening
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
+from lengthwise.core.locations import remove_folder
 from lengthwise.core.shortening_settings import ShortenSettings
+from lengthwise.core.training_settings import ClassifierSettings, GoalSettings
 from lengthwise.jobs.comparison import ComparisonFolder, comparison_folder
+from lengthwise.jobs.fine_tuning import Pretrained
+from lengthwise.jobs.judging import answer_tables
 from lengthwise.jobs.labelled import LabelledRows
+from lengthwise.jobs.linear import CascadeTraining, described, fit_linear_model
 from lengthwise.jobs.run import Run
 from lengthwise.jobs.shorten import scoring_steps
-from lengthwise.jobs.train import PARTS, Pretrained
-from lengthwise.jobs.variant_runs import Runs, Schedule, accuracy_of, check_comparable, start_trial
+from lengthwise.jobs.train import PARTS
+from lengthwise.jobs.variant_runs import Runs, Schedule, accuracy_of, check_comparable, goal_of, start_trial
 from lengthwise.methods.classifying.metrics import mean_with_interval
+from lengthwise.methods.linear.fitting import Fitted
 from lengthwise.methods.recipe import Recipe
 from lengthwise.reports.comparisons import shortening_page
 from lengthwise.reports.result import Result
 
-WHOLE, LINEAR = "whole", "tf-idf"
+WHOLE, CASCADE, LINEAR = "whole", "cascade", "linear"
+TF_IDF = "tf-idf"  # the first release's baseline, shown where a folder has its run
 
 _MODIFIERS = ("paper", "lowest")
 
@@ -30,23 +44,37 @@ def run(options: CompareShortening, run: Run) -> Result:
     sources, settings = run.labelled(*PARTS, split="train"), options.train_settings()
     run.progress.step("Loading the models")
     pretrained, recipes = Pretrained.prepare(settings), _recipes(options)
-    rows = LabelledRows.gather(sources, settings.validation_share, run.progress)
+    rows = pretrained.gather(sources, run.progress)
     check_comparable(rows)
     job = {"comparison": "shortening", "settings": pretrained.identity() | {"seed": None}}
-    with comparison_folder(run, job | {"fingerprint": rows.fingerprint}) as folder:
-        trial = start_trial(folder, rows, pretrained)
+    goal, own_job = goal_of(options, rows)
+    with comparison_folder(run, job | own_job | {"fingerprint": rows.fingerprint}) as folder:
+        trial = start_trial(folder, rows, pretrained, goal)
         variants = [
             Variant(f"{method} {keep:g}", trial.rows.with_name(_scores_name(recipe)), recipe)
             for (method, keep), recipe in recipes.items()
         ]
-        variants = [Variant(WHOLE, trial.rows), *variants, Variant(LINEAR, trial.rows, linear=True)]
+        budgets = list(dict.fromkeys(options.budgets)) if options.cascade else []
+        baselines = [LINEAR, *[TF_IDF] * any(folder.path.glob(f"runs/{TF_IDF}-*-seed{options.seed}.json"))]
+        variants = [
+            Variant(WHOLE, trial.rows),
+            *variants,
+            *(Variant(f"{CASCADE} {budget:g}", trial.rows, budget=budget) for budget in budgets),
+            *(Variant(name, trial.rows, linear=True) for name in baselines),
+        ]
         schedule = Schedule(folder, variants, options.seed_range)
         for variant, _ in schedule.waiting:
             if variant.recipe is not None and variant.recipe.settings.needs_weights:
                 _score_once(folder, rows, variant.recipe)
-        runs = schedule.run(trial, rows.rows, run)
+        runs = schedule.run(trial, rows.rows, run, _WithLinearModel(folder, rows, pretrained, goal))
 
-        entries = [_entry(*key, runs) for key in [(WHOLE, 1.0), *recipes, (LINEAR, 1.0)]]
+        keys = [
+            (WHOLE, 1.0),
+            *recipes,
+            *((CASCADE, own) for own in budgets),
+            *((own, 1.0) for own in baselines),
+        ]
+        entries = [_entry(*key, runs) for key in keys]
         results = {
             "comparison": "shortening",
             "settings": settings.stored(),
@@ -54,10 +82,57 @@ def run(options: CompareShortening, run: Run) -> Result:
             "seeds": list(options.seed_range),
             "tolerance": options.tolerance,
             "paper": options.paper,
+            "metric": goal.metric,
             "variants": entries,
-            "recommended": recommend(entries, options.tolerance),
+            "recommended": recommend(entries, options.tolerance, goal.metric),
         }
         return folder.publish(results, shortening_page(results))
+
+
+@dataclass(frozen=True)
+class _WithLinearModel:
+    """Makes the runs of the linear model and of the cascades, as `train` would."""
+
+    folder: ComparisonFolder
+    rows: LabelledRows
+    pretrained: Pretrained
+    goal: GoalSettings
+
+    @cached_property
+    def _fitted(self) -> tuple[Fitted, float]:
+        return fit_linear_model(self.folder.run, self.rows, self.rows.goal(self.goal))
+
+    def __call__(self, variant: Variant, seed: int) -> dict[str, Any]:
+        run, rows, (fitted, seconds) = self.folder.run, self.rows, self._fitted
+        model, costs = (
+            described(rows, fitted),
+            {"training_seconds": seconds, "rows": rows.counts[TRAIN].total()},
+        )
+        remove_folder(workspace := self.folder.path / ".cascade")
+        try:
+            if variant.budget:
+                workspace.mkdir()
+                started, choices = (
+                    time.perf_counter(),
+                    ClassifierSettings.of(cascade=True, budget=variant.budget, **self.goal.stored()),
+                )
+                seeded = replace(self.pretrained, settings=self.pretrained.settings.changed(seed=seed))
+                training = CascadeTraining.prepare(run, rows, seeded, choices, fitted)
+                costs["preparing_seconds"] = seconds + time.perf_counter() - started
+                model, history = training.train(run, workspace, rows.goal(self.goal))
+                costs |= {name: history[name] for name in ("training_seconds", "tokens")}
+            tables = {
+                name: pa.concat_tables(answer_tables(rows, part, model, False, run.progress)).sort_by("key")
+                for name, part in {"validation": VALIDATION, "test": TEST}.items()
+            }
+        finally:
+            remove_folder(workspace)
+        costs["tokens_in"] = rows.tokens(TEST, self.pretrained.encoder.tokenizer)
+        costs["tokens_out"] = int(tables["test"][TOKENS_READ].to_numpy().sum())
+        answers = {
+            name: (class_numbers(own, rows.labels), own[PREDICTED].to_numpy()) for name, own in tables.items()
+        }
+        return run_record(variant, seed, costs, answers | {"test_whole": answers["test"]})
 
 
 def _recipes(options: CompareShortening) -> dict[tuple[str, float], Recipe]:
@@ -71,7 +146,8 @@ def _recipes(options: CompareShortening) -> dict[tuple[str, float], Recipe]:
         if not set(modifiers) <= set(_MODIFIERS):
             raise UsageError(f"In {written!r}, only +paper and +lowest can follow the method.")
         model = options.sentence_model if method == "similarity" else options.scorer_model
-        flags = {"paper": options.paper, "half": bool(options.half)} | dict.fromkeys(modifiers, True)
+        paper = options.paper and method != "evidence"
+        flags = {"paper": paper, "half": bool(options.half)} | dict.fromkeys(modifiers, True)
         by_keep = {
             keep: ShortenSettings.of(method=method, keep=keep, model=model, **flags) for keep in options.keep
         }
@@ -97,7 +173,7 @@ def _score_once(folder: ComparisonFolder, rows: LabelledRows, recipe: Recipe) ->
 
 
 def _entry(method: str, keep: float, runs: dict[str, Runs]) -> dict[str, Any]:
-    name = method if method in (WHOLE, LINEAR) else f"{method} {keep:g}"
+    name = method if method in (WHOLE, LINEAR, TF_IDF) else f"{method} {keep:g}"
     own = runs[name]
     right = own.outcomes("test")
     seconds = {step: own.cost(f"{step}_seconds") for step in ("scoring", "preparing", "training")}
@@ -107,6 +183,7 @@ def _entry(method: str, keep: float, runs: dict[str, Runs]) -> dict[str, Any]:
         "keep": keep,
         "kept": own.cost("tokens_out") / own.cost("tokens_in") if own.cost("tokens_in") else 1.0,
         **accuracy_of(right),
+        **own.by_class(),
         "whole_text_accuracy": float(own.outcomes("test_whole").mean()),
         "validation_accuracy": float(own.outcomes("validation").mean()),
         "tokens": round(own.cost("tokens")),
@@ -114,18 +191,20 @@ def _entry(method: str, keep: float, runs: dict[str, Runs]) -> dict[str, Any]:
         "seconds": sum(seconds.values()),
     }
     for label, rival in (("whole", WHOLE), ("random", f"random {keep:g}")):
-        if rival in runs and rival != name:
+        if rival in runs and rival != name and (label, method) != ("random", CASCADE):
             difference, interval = mean_with_interval(right - runs[rival].outcomes("test"))
             entry[f"against_{label}"] = {"difference": difference, "interval": interval}
     return entry
 
 
-def recommend(entries: Sequence[dict[str, Any]], tolerance: float) -> str:
-    """The quickest way to train this model that stays within the tolerance. Test rows have no say."""
-    floor = next(entry for entry in entries if entry["name"] == WHOLE)["validation_accuracy"] - tolerance
-    good = [
-        entry
-        for entry in entries
-        if entry["name"] != LINEAR and entry["validation_accuracy"] >= floor - 1e-12
-    ]
-    return min(good, key=lambda entry: entry["seconds"])["name"]
+def recommend(entries: Sequence[dict[str, Any]], tolerance: float, metric: str | None = None) -> str | None:
+    """The quickest variant within the tolerance of the whole text, a cascade and the linear model.
+
+    Test rows have no say, and a variant that has learnt nothing is never chosen.
+    """
+    measure = "validation_macro_f1" if metric == "macro-f1" else "validation_accuracy"
+    sound = [entry for entry in entries if entry["has_learnt"] and entry["method"] != TF_IDF]
+    standards = [entry for entry in sound if entry["method"] in (WHOLE, CASCADE, LINEAR)] or sound
+    floor = max((entry[measure] for entry in standards), default=0) - tolerance - 1e-12
+    good = [entry for entry in sound if entry[measure] >= floor]
+    return min(good, key=lambda entry: entry["seconds"])["name"] if good else None

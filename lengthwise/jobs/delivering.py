@@ -72,16 +72,18 @@ def deliver(run: Run, source: Input, job: RowJob) -> Delivered:
 
 def _to_table(run: Run, source: Input, corpus: Corpus, job: RowJob) -> Delivered:
     run.progress.step(job.doing, corpus.rows)
-    steps = [Step.ready(_with_positions), *job.steps, Step.ready(without_internal)]
+    steps = [Step.ready(_with_positions), *job.steps]
+    totals = Counter[str]()
     schema, tables, reached = job.schema.append(pa.field(POSITION, pa.int64())), [], 0
     for table in source.rows().numbered().map(steps, corpus.rows, job.batch_rows).tables():
+        totals.update(job.totals(table))
         tables.append(table.select(schema.names).cast(schema))
         run.progress.advance((last := table[POSITION][-1].as_py() + 1) - reached)
         reached = last
     after = pa.concat_tables([schema.empty_table(), *tables])
     plain = after.drop_columns(POSITION)
     rows = plain.to_pandas() if isinstance(source.given, str) else like(source.given, corpus, after)
-    return Delivered(Counter(rows=len(plain)), rows=rows, reopen=partial(open_table, plain))
+    return Delivered(totals + Counter(rows=len(plain)), rows=rows, reopen=partial(open_table, plain))
 
 
 def _with_positions(table: pa.Table) -> pa.Table:

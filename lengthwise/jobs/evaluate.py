@@ -1,30 +1,29 @@
 """`evaluate`: judging a classifier, or a column of predictions."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from lengthwise.actors import Step
-from lengthwise.actors.classifying import count_answers
 from lengthwise.actors.labelled_rows import TEST
 from lengthwise.actors.lengths import count_lengths
 from lengthwise.core.columns import listed, require
 from lengthwise.core.commands import Evaluate
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import MOST_CLASSES, label_map_hint, respelled, sorted_labels
-from lengthwise.core.progress import Progress
+from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.settings import BERT_BASE
+from lengthwise.jobs.judging import judge
 from lengthwise.jobs.labelled import LabelledRows
 from lengthwise.jobs.length_split import SplitChoice
-from lengthwise.jobs.predict import classifying_steps
 from lengthwise.jobs.run import LabelledInput, Run
 from lengthwise.methods.classifying.description import Description, model_record
-from lengthwise.methods.classifying.metrics import summarise
+from lengthwise.methods.classifying.metrics import doubts, summarise
 from lengthwise.methods.lengths.histogram import Histogram, Tally
 from lengthwise.methods.lengths.measuring import SavedSplit
 from lengthwise.methods.lengths.partitions import Answers, accuracy_by_length
 from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.reports.evaluation import class_table, evaluation_lines
+from lengthwise.reports.evaluation import class_table, cut_warning, evaluation_lines
 from lengthwise.reports.result import Result
 
 
@@ -38,37 +37,46 @@ def run(options: Evaluate, run: Run) -> Result:
     if column is not None:
         column, run.uses_gpus = require(source.input.schema.names, column, "--prediction-column"), False
         answers = _column_answers(source, column, choice.tokenizer(Tokenizer.load(name)), renamed, progress)
-        by_length = choice.classifier(_histogram(answers), renamed)
+        by_length, scores = choice.classifier(_histogram(answers), renamed), _scores(answers)
     else:
-        model = Description.load(name, options.whole_text, renamed)
-        rows = LabelledRows.gather(
-            [None, None, source], 0, progress, choice.tokenizer(model.encoder.tokenizer)
-        )
+        model = Description.load(name, options.whole_text, renamed, options.long_text)
+        tokenizer, run.uses_gpus = choice.tokenizer(own := model.tokenizer()), model.encoder is not None
+        rows = LabelledRows.gather([None, None, source], 0, progress, tokenizer)
         by_length, shortened = choice.classifier(rows.histogram(TEST), renamed), model.recipe is not None
-        answers = _model_answers(rows, model, options.half, progress)
+        scores, answers = judge(rows, TEST, model, options.half, progress, _all_tokens(rows, tokenizer, own))
+        if scores["rows_cut"] and model.encoder:
+            progress.warn(
+                cut_warning(scores["rows_cut"], rows.total, model.encoder.max_length, model.long_text)
+            )
     if by_length and choice.guesses_order:
         progress.notice(
             f"{by_length.labels[0]!r} is the shortest class in these rows. "
             "If another was in the training rows, name it with --short-class."
         )
 
+    result = scores | accuracy_by_length(answers, by_length) | {"shortened": shortened}
+    for doubt in doubts(result):
+        progress.warn(doubt)
+    return Result(result, table=class_table(result), answer=evaluation_lines(result))
+
+
+def _all_tokens(rows: LabelledRows, measured_by: Tokenizer, own: Tokenizer) -> int:
+    """In the model's own tokens, which a length split from `rebalance` may not count in."""
+    if measured_by is own:
+        return rows.tokens(TEST, own)
+    lengths = rows.held.apply(partial(count_lengths, rows.columns, own, None)).tallies(SILENT)
+    return sum((entry["length"] + own.template(rows.sides).size) * entry["rows"] for entry in lengths)
+
+
+def _scores(answers: Answers) -> dict[str, Any]:
     labels = sorted_labels({name for label, predicted, _ in answers for name in (label, predicted)})
     numbers = {label: number for number, label in enumerate(labels)}
     counts = np.zeros((len(labels), len(labels)), np.int64)
     for (label, predicted, _), found in answers.items():
         counts[numbers[label], numbers[predicted]] += found
-    result = summarise(counts, labels) | accuracy_by_length(answers, by_length) | {"shortened": shortened}
-    return Result(result, table=class_table(result), answer=evaluation_lines(result))
-
-
-def _model_answers(rows: LabelledRows, model: Description, half: bool, progress: Progress) -> Answers:
-    by_class = model.labels_matching(set(rows.counts[TEST]))
-    steps = [*classifying_steps(model, rows.columns, half), Step.ready(count_answers)]
-    progress.step("Classifying", rows.total)
-    answers = Answers()
-    for entry in rows.held.map(steps, rows.total).tallies(progress):
-        answers[entry["label"], by_class[entry["predicted"]], entry["length"]] += entry["rows"]
-    return answers
+    return summarise(counts, labels) | dict.fromkeys(
+        ["auc", "calibration_error", "share_of_tokens_read", "rows_cut"]
+    )
 
 
 def _column_answers(

@@ -2,58 +2,72 @@
 
 import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 
 from lengthwise.actors import Step
+from lengthwise.actors.checkpoints import HISTORY_FILE, MODEL_FOLDER, last_checkpoint
 from lengthwise.actors.encoding import without_texts
 from lengthwise.actors.labelled_rows import TRAIN
-from lengthwise.core.locations import copy_folder, is_uri, remove_folder
+from lengthwise.core.locations import is_uri, remove_folder
 from lengthwise.core.progress import Progress
 from lengthwise.core.settings import Written
 from lengthwise.core.stored import RECORD_FILE, write_record
 from lengthwise.core.training_settings import CHECKPOINT_STEPS, TrainSettings
 from lengthwise.corpus.workspace import commit, locked, workspace_for
+from lengthwise.engines.base import Rows
 from lengthwise.jobs.guard import check_output
 from lengthwise.jobs.labelled import LabelledRows
-from lengthwise.jobs.run import Run
+from lengthwise.jobs.run import LabelledInput, Run
 from lengthwise.jobs.shorten import fit_guide
-from lengthwise.methods.model_files import from_pretrained
+from lengthwise.methods.classifying.calibration import Goal
+from lengthwise.methods.classifying.encoder import Encoder
+from lengthwise.methods.model_files import from_pretrained, weights_fingerprint
 from lengthwise.methods.recipe import Recipe
-from lengthwise.reports.model_card import CARD_FILE, CURVE_FILE, write_model_card
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.reports.model_card import write_model_card
 
 
 @dataclass(frozen=True)
-class ModelKind:
-    """What one kind of model learns, and how."""
+class Pretrained:
+    """The model to fine-tune into a classifier, fetched and checked."""
 
-    name: Written
     settings: TrainSettings
-    weights: str  # the pretrained model's fingerprint
-    load: Callable[..., Any]  # gives a worker its `Learner`, for a device
-    encoding: Callable[..., list[Step]]  # from rows to inputs, for the fitted recipe or None
-    max_length: int  # for the saved tokenizer
-    record: dict[str, Any]  # what this kind adds to the folder's record
+    encoder: Encoder
+    weights: str
+
+    @classmethod
+    def prepare(cls, settings: TrainSettings, keeps_tail: bool = False, needs_weights: bool = True) -> Self:
+        tokenizer = Tokenizer.load(settings.model)
+        encoder = Encoder(tokenizer, min(settings.max_length, tokenizer.limit), keeps_tail)
+        return cls(settings, encoder, weights_fingerprint(settings.model) if needs_weights else "")
+
+    def gather(self, sources: Sequence[LabelledInput | None], progress: Progress) -> LabelledRows:
+        """The rows, measured in this model's tokens."""
+        return LabelledRows.gather(sources, self.settings.validation_share, progress, self.encoder.tokenizer)
+
+    def identity(self) -> dict[str, Any]:
+        return self.settings.stored() | {"weights": self.weights}
+
+    def loader(self, labels: list[str], goal: Goal | None) -> Callable[..., Any]:
+        from lengthwise.methods.classifying.network import Network  # not before: it loads torch
+
+        own, tokenizer = self.settings, self.encoder.tokenizer
+        return partial(Network.untrained, own.model, labels, own.seed, tokenizer, half=own.half, goal=goal)
 
 
-def fine_tune(
-    run: Run, rows: LabelledRows, target: Path, kind: ModelKind, recipe: Recipe | None
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Gives the figures that every kind reports, and the run's whole history."""
-    # Imported here, so that other jobs don't load torch for it.
-    from lengthwise.actors.training import HISTORY_FILE, MODEL_FOLDER, TrainingJob, last_checkpoint
-    from lengthwise.methods.learning.loop import steps_per_epoch
-
-    settings, progress, overwrite = kind.settings, run.progress, run.options.overwrite
-    identity = {
-        "settings": settings.stored() | {"weights": kind.weights},
-        "shortener": recipe and recipe.identity(),
-        "fingerprint": rows.fingerprint,
-    }
+@contextmanager
+def model_draft(
+    run: Run, target: Path, kind: Written, identity: dict[str, Any]
+) -> Iterator[tuple[Path, Path]]:
+    """The workspace, perhaps of an interrupted run like this one, and the folder that becomes `target`."""
+    overwrite = run.options.overwrite
     with (
         locked(target),
         workspace_for(
@@ -61,58 +75,81 @@ def fine_tune(
         ) as workspace,
         tempfile.TemporaryDirectory() as scratch,
     ):
-        run.engine.require_visible([workspace, *filter(Path.is_absolute, [Path(settings.model)])])
-        if recipe is not None and recipe.needs_fitting:
-            recipe = fit_guide(recipe, rows.part(TRAIN), rows.columns, progress, rows.rows["training"])
-        progress.step("Tokenising" if recipe is None else "Shortening", rows.total)
-        encoded = rows.held.map([*kind.encoding(recipe), Step.ready(without_texts)], rows.total).held(
-            progress
-        )
-        sizes = {name: size for name, size in rows.rows.items() if size}
-        # Sorting by a hash shuffles across the whole input, and the same way every time.
-        parts = encoded.sorted_by(["part", "key"]).split(list(sizes.values()))
-
-        progress.step("Starting the workers")
-        every = getattr(run.options, "checkpoint_steps", CHECKPOINT_STEPS)
-        job = TrainingJob(settings, kind.load, rows.labels, rows.rows, workspace, every)
-        total_steps = steps_per_epoch(rows.rows["training"], settings) * settings.epochs
-        run.engine.train(job, dict(zip(sizes, parts, strict=True)), _StepBar(progress, total_steps))
-
-        progress.step("Saving the model")
-        checkpoint = last_checkpoint(workspace)
-        assert checkpoint is not None
-        history = json.loads((checkpoint / HISTORY_FILE).read_text(encoding="utf-8"))
-        draft = (Path(scratch) if is_uri(workspace) else workspace) / MODEL_FOLDER
-        remove_folder(draft)
-        copy_folder(checkpoint / MODEL_FOLDER, draft)
-        finish_model_folder(draft, kind, recipe, rows, history)
-        check_output(target, kind.name, overwrite)
+        remove_folder(draft := (Path(scratch) if is_uri(workspace) else workspace) / MODEL_FOLDER)
+        draft.mkdir()
+        yield workspace, draft
+        check_output(target, kind, overwrite)
         commit(draft, target)
-    return _figures(target, rows, history), history
+
+
+def encoded_rows(
+    run: Run, rows: LabelledRows, recipe: Recipe | None, encoding: Callable[..., list[Step]]
+) -> tuple[Rows, Recipe | None]:
+    """`encoding` gives the steps for the recipe, once that is fitted."""
+    if recipe is not None and recipe.needs_fitting:
+        recipe = fit_guide(recipe, rows.part(TRAIN), rows.columns, run.progress, rows.rows["training"])
+    run.progress.step("Tokenising" if recipe is None else "Shortening", rows.total)
+    return rows.held.map([*encoding(recipe), Step.ready(without_texts)], rows.total).held(
+        run.progress
+    ), recipe
+
+
+def train_network(
+    run: Run,
+    workspace: Path,
+    encoded: Rows,
+    sizes: dict[str, int],
+    labels: list[str],
+    settings: TrainSettings,
+    load: Callable[..., Any],
+    goal: Goal | None = None,
+    calibrates: bool = False,
+) -> tuple[Path, dict[str, Any]]:
+    """Gives the folder of the trained weights, and the history. `load` makes the `Learner` for a device."""
+    # Imported here, so that other jobs don't load torch for it.
+    from lengthwise.actors.training import TrainingJob
+    from lengthwise.methods.learning.loop import steps_per_epoch
+
+    run.engine.require_visible([workspace, *filter(Path.is_absolute, [Path(settings.model)])])
+    filled = {name: size for name, size in sizes.items() if size}
+    # Sorting by a hash shuffles across the whole input, and the same way every time.
+    parts = encoded.sorted_by(["part", "key"]).split(list(filled.values()))
+
+    run.progress.step("Starting the workers")
+    every = getattr(run.options, "checkpoint_steps", CHECKPOINT_STEPS)
+    job = TrainingJob(settings, load, labels, sizes, workspace, every, goal, calibrates)
+    total_steps = steps_per_epoch(sizes["training"], settings) * settings.epochs
+    run.engine.train(job, dict(zip(filled, parts, strict=True)), _StepBar(run.progress, total_steps))
+    checkpoint = last_checkpoint(workspace)
+    assert checkpoint is not None
+    return checkpoint / MODEL_FOLDER, json.loads((checkpoint / HISTORY_FILE).read_text(encoding="utf-8"))
 
 
 def finish_model_folder(
-    folder: Path, kind: ModelKind, recipe: Recipe | None, rows: LabelledRows, history: dict[str, Any]
+    folder: Path,
+    kind: Written,
+    rows: LabelledRows,
+    settings: TrainSettings,
+    max_length: int,
+    recipe: Recipe | None,
+    own_record: dict[str, Any],
 ) -> None:
-    """Beside the weights go the tokenizer, the shortener, the record, the card and the loss curve."""
-    from_pretrained("AutoTokenizer", kind.settings.model, model_max_length=kind.max_length).save_pretrained(
-        folder
-    )
+    """Beside the weights go the tokenizer, the shortener, the card and the record."""
+    from_pretrained("AutoTokenizer", settings.model, model_max_length=max_length).save_pretrained(folder)
     if recipe is not None:
-        recipe.save(folder)
+        recipe.save(folder, with_scorer=True)
     record = {
         "labels": rows.labels,
         "integer_labels": pa.types.is_integer(rows.label_type),
         "label_type": str(rows.label_type),
         "rows": rows.rows,
-        "settings": kind.settings.stored(),
-        **kind.record,
-        "history": history,
+        "settings": settings.stored(),
+        **own_record,
         "shortener": recipe and recipe.settings.stored(),
-        "files": sorted({path.name for path in folder.iterdir()} | {RECORD_FILE, CARD_FILE, CURVE_FILE}),
     }
-    write_record(folder / RECORD_FILE, kind.name, record)
-    write_model_card(folder, kind.name, record)
+    write_model_card(folder, kind, record)
+    files = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+    write_record(folder / RECORD_FILE, kind, record | {"files": sorted(files | {RECORD_FILE})})
 
 
 @dataclass
@@ -131,13 +168,14 @@ class _StepBar:
         self.reached = step
 
 
-def _figures(target: Path, rows: LabelledRows, history: dict[str, Any]) -> dict[str, Any]:
+def training_figures(target: Path, rows: LabelledRows, history: dict[str, Any]) -> dict[str, Any]:
+    """Those that every kind of model reports."""
     return {
         "output": str(target),
         "labels": rows.labels,
         "rows": rows.rows,
-        "validation": history["epochs"][-1] if history["epochs"] else None,
-        "workers": len(history["worker_digests"]),
+        "validation": history.get("validation") or (history["epochs"][-1] if history["epochs"] else None),
+        "workers": len(history["worker_digests"]) or 1,
         **{name: history[name] for name in ("steps", "resumed_from_step", "tokens", "training_seconds")},
         "tokens_per_second": history["tokens"] / history["training_seconds"],
     }

@@ -1,7 +1,8 @@
 """Gathering the training, validation and test rows, and checking their labels before any training."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -16,8 +17,10 @@ from lengthwise.actors.labelled_rows import (
     TRAIN,
     VALIDATION,
     ToRows,
+    divide_weights,
     only_part,
     row_columns,
+    sum_weights,
     take_census,
 )
 from lengthwise.core.columns import Columns, listed
@@ -25,13 +28,21 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import MOST_CLASSES, sorted_labels
 from lengthwise.core.progress import SILENT, Progress
+from lengthwise.core.training_settings import GoalSettings
 from lengthwise.engines.base import Rows
 from lengthwise.jobs.run import LabelledInput
 from lengthwise.jobs.shorten import scoring_steps
+from lengthwise.methods.classifying.calibration import Goal
 from lengthwise.methods.classifying.encoder import Encoder
 from lengthwise.methods.lengths.histogram import Histogram, Tally
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.tokenizer import Tokenizer
+
+_LIST, _FRACTION = (
+    re.compile(r"""\[('[^']*'|"[^"]*"|\d+)(, ?('[^']*'|"[^"]*"|\d+))+\]"""),
+    re.compile(r"-?\d*[.,]\d+(e-?\d+)?"),
+)
+_MOST_GRADES = 20  # half stars, say, are classes
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,7 @@ class LabelledRows:
     tallies: list[Tally]
     rebalanced: bool
     fingerprint: str
+    class_weights: Counter[str] | None = None  # what each label's training rows weigh, if they have weights
 
     @classmethod
     def gather(
@@ -62,7 +74,11 @@ class LabelledRows:
             raise UsageError("Some files hold pairs of texts and others single texts. Name the columns.")
         shares = {} if VALIDATION in given else {TRAIN: validation_share}
         parts = [
-            own.input.rows().apply(ToRows(own.columns, part, shares.get(part, 0), own.origin, tokenizer))
+            own.input.rows().apply(
+                ToRows(
+                    own.columns, part, shares.get(part, 0), own.group or own.origin, tokenizer, own.weights
+                )
+            )
             for part, own in given.items()
         ]
         sizes = [own.input.count for own in given.values()]
@@ -84,6 +100,22 @@ class LabelledRows:
                     f"{unlabelled:,} of the {own.total():,} {PART_NAMES[part]} rows have no label in "
                     f"{source.columns.label!r}. Label or remove them."
                 )
+        if joined := _several_labels(counts[TRAIN].keys() - {None}):
+            progress.warn(
+                f"Labels such as {listed(joined[:2])} look like several for one row, which isn't supported. "
+                "Each combination counts as a class of its own."
+            )
+        weights = None
+        if first.weights is not None:
+            weights = Counter[str]()
+            for entry in (entry for table in held.each(sum_weights).tables() for entry in table.to_pylist()):
+                weights[entry["label"]] += entry["weight_sum"]
+                digests[TRAIN] ^= entry["digest"]
+            if weightless := sorted_labels(counts[TRAIN].keys() - (+weights).keys()):
+                raise UsageError(
+                    f"The training rows of {listed(weightless)} all weigh 0 in {first.weights!r}."
+                )
+            held = held.each(partial(divide_weights, weights.total() / max(counts[TRAIN].total(), 1)))
         return cls(
             held,
             len(first.columns.sides),
@@ -92,7 +124,17 @@ class LabelledRows:
             tallies,
             first.origin is not None,
             f"{stable_hash(digests):016x}",
+            weights,
         )
+
+    def goal(self, given: GoalSettings) -> Goal:
+        sizes = self.class_weights or self.counts[TRAIN]
+        return Goal.of([sizes[label] for label in self.labels], given.class_weight, given.metric)
+
+    def tokens(self, part: int, tokenizer: Tokenizer) -> int:
+        """Of the whole texts, with the special ones. The rows must have been measured by this tokenizer."""
+        special = tokenizer.template(self.sides).size
+        return sum((length + special) * rows for (_, length), rows in self.tallies[part].items())
 
     def part(self, part: int) -> Rows:
         return self.held.each(partial(only_part, part))
@@ -128,6 +170,16 @@ class LabelledRows:
 
     def check_labels(self) -> None:
         labels = set(self.counts[TRAIN])
+        if lists := sorted(filter(_LIST.fullmatch, labels)):
+            raise UsageError(
+                f"Some rows have several labels, such as {lists[0]}, which isn't supported. Give each row "
+                "one label, or train a yes-or-no classifier for each."
+            )
+        if len(fractions := sorted(filter(_FRACTION.fullmatch, labels))) > _MOST_GRADES:
+            raise UsageError(
+                f"The labels are {len(labels):,} different numbers, such as {fractions[0]}. A continuous "
+                "target isn't supported: group the values into classes, or check --label-column."
+            )
         if len(labels) > min(MOST_CLASSES, max(20, self.counts[TRAIN].total() // 2)):
             raise UsageError(
                 f"The training rows have {len(labels):,} different labels. Check --label-column."
@@ -144,6 +196,22 @@ class LabelledRows:
                 )
 
 
-def encoding_steps(encoder: Encoder, columns: Columns, recipe: Recipe | None) -> list[Step]:
-    encode = Step(partial(Encode, encoder, columns, recipe))
+def _several_labels(labels: Set[str]) -> list[str]:
+    """Those that are other labels with a separator between them."""
+    parts = {label: set(map(str.strip, re.split("[,;|]", label))) for label in labels}
+    return sorted(
+        label
+        for label, own in parts.items()
+        if len(own) > 1 and own <= labels and not _FRACTION.fullmatch(label)
+    )
+
+
+def encoding_steps(
+    encoder: Encoder,
+    columns: Columns,
+    recipe: Recipe | None,
+    for_long: str | None = None,
+    explain: bool = False,
+) -> list[Step]:
+    encode = Step(partial(Encode, encoder, columns, recipe, for_long, explain))
     return [encode] if recipe is None else [*scoring_steps(recipe, columns), encode]

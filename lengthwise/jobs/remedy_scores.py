@@ -73,6 +73,7 @@ def scores(
         "rows": int(made.histogram.rows.sum()),
         "overlap": bias_of(made.histogram)["overlap"],
         **accuracy_of(right),
+        **own.by_class(),
         **accuracy_of(right[:, test.gap], "gap_"),
         **accuracy_of(right[:, ~test.gap], "reverse_"),
         "validation_accuracy": float(held_out.mean()),
@@ -89,10 +90,13 @@ def scores(
     return entry
 
 
-def recommend(entries: Sequence[dict[str, Any]], validation: Groups, own_file: bool) -> dict[str, Any]:
+def recommend(
+    entries: Sequence[dict[str, Any]], validation: Groups, own_file: bool, metric: str | None = None
+) -> dict[str, Any]:
     """Rows held out of biased data share its bias, so their plain accuracy would favour no fix."""
-    measure = "validation_accuracy" if own_file else "worst_group_accuracy"
-    judged = [entry for entry in entries if entry[measure] is not None]
+    plain = "validation_macro_f1" if metric == "macro-f1" else "validation_accuracy"
+    measure = plain if own_file else "worst_group_accuracy"
+    judged = [entry for entry in entries if entry[measure] is not None and entry["has_learnt"]]
     return {
         "validation_groups": [
             {"label": label, "partition": side, "rows": int(rows.sum())}

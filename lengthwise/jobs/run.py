@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lengthwise.core.columns import Columns, UnclearColumn, find_label, origin_column
+from lengthwise.core.columns import Columns, UnclearColumn, find_label, origin_column, require
 from lengthwise.core.errors import UsageError
 from lengthwise.core.options import Running
 from lengthwise.core.progress import Progress
@@ -55,6 +55,8 @@ class Input:
 class LabelledInput:
     input: Input
     columns: Columns
+    group: str | None = None  # columns, which only the training rows have
+    weights: str | None = None
 
     @property
     def label_type(self) -> pa.DataType:
@@ -121,6 +123,13 @@ class Run:
                 raise UsageError(f"{given if isinstance(given, str) else option}: {error}") from None
         alike = self.respelled([(own, str(columns[option].label)) for option, own in opened.items()])
         found = dict(zip(opened, map(LabelledInput, alike, columns.values()), strict=True))
+        if data := found.get("data"):
+            group, weights = (
+                given and require(data.input.schema.names, given, f"--{name}-column")
+                for name in ("group", "weight")
+                for given in [getattr(self.options, f"{name}_column", None)]
+            )
+            found["data"] = replace(data, group=group or None, weights=weights or None)
         return [found.get(option) for option in options]
 
     def one_labelled(self, split: str | None = None) -> LabelledInput:

@@ -1,5 +1,6 @@
 """`shorten`, and the steps of shortening that other jobs begin with."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from lengthwise.actors import Step
+from lengthwise.actors.linear import feature_rows, to_features
 from lengthwise.actors.shortening import COUNTS, AddedColumns, CountTokens, Rebuild, Score, Tokenize
 from lengthwise.core.columns import Columns, find_label, refuse_clashes
 from lengthwise.core.commands import Shorten
@@ -18,6 +20,9 @@ from lengthwise.corpus.workspace import target_path
 from lengthwise.engines.base import Rows
 from lengthwise.jobs.delivering import Delivered, RowJob, column_sums, deliver
 from lengthwise.jobs.run import Input, Run
+from lengthwise.methods.classifying.calibration import Goal
+from lengthwise.methods.linear.clauses import EvidenceGuide
+from lengthwise.methods.linear.fitting import Fitted, fit_linear
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.scoring.guide import ClassCounts
 from lengthwise.reports.result import Result
@@ -95,7 +100,11 @@ def shorten_job(source: Input, recipe: Recipe, columns: Columns, options: Shorte
 
 
 def fit_guide(recipe: Recipe, rows: Rows, columns: Columns, progress: Progress, total: int | None) -> Recipe:
-    """One pass. Only counts leave the workers."""
+    """One pass. Only counts or features leave the workers."""
+    if recipe.settings.method == "evidence":
+        return replace(
+            recipe, guide=EvidenceGuide(fit_on_features(rows, columns, progress, total).fold_models)
+        )
     progress.step("Counting each class's words", total)
     counts = ClassCounts(recipe.tokenizer.size)
     for table in rows.apply(CountTokens(recipe.tokenizer, columns)).tables():
@@ -106,9 +115,30 @@ def fit_guide(recipe: Recipe, rows: Rows, columns: Columns, progress: Progress, 
     return replace(recipe, guide=counts.guide())
 
 
+def fit_on_features(
+    rows: Rows,
+    columns: Columns,
+    progress: Progress,
+    total: int | None,
+    labels: list[str] | None = None,
+    goal: Goal | None = None,
+) -> Fitted:
+    """The linear model. `labels` and a `goal` come with labelled rows, and without them any rows will do."""
+
+    def tables() -> Iterator[pa.Table]:
+        for table in rows.apply(partial(to_features, columns, labels is not None)).tables():
+            yield table
+            progress.advance(len(table))
+
+    progress.step("Finding each row's words", total)
+    return fit_linear(feature_rows(tables(), labels or []), goal, progress)
+
+
 def _fitted(recipe: Recipe, fitting: Input, shortened: Columns, run: Run) -> Recipe:
-    if recipe.settings.method != "guided":
-        raise UsageError(f"Method {recipe.settings.method} learns nothing. Only guided is fitted on rows.")
+    if not recipe.settings.learns:
+        raise UsageError(
+            f"Method {recipe.settings.method} learns nothing. Only guided and evidence are fitted."
+        )
     # The rows to fit on may name their columns otherwise than those being shortened.
     alike = {*shortened.sides} <= {*fitting.schema.names}
     named = Named(shortened.text, shortened.pair, run.named.label) if alike else Named(label=run.named.label)

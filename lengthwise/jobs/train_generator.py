@@ -9,8 +9,15 @@ from lengthwise.core.columns import Columns
 from lengthwise.core.commands import TrainGenerator
 from lengthwise.core.errors import UsageError
 from lengthwise.core.generator_settings import KEYWORD_SHARE, GeneratorSettings
+from lengthwise.core.locations import copy_folder
 from lengthwise.corpus.workspace import target_path
-from lengthwise.jobs.fine_tuning import ModelKind, fine_tune
+from lengthwise.jobs.fine_tuning import (
+    encoded_rows,
+    finish_model_folder,
+    model_draft,
+    train_network,
+    training_figures,
+)
 from lengthwise.jobs.labelled import LabelledRows
 from lengthwise.jobs.run import Run
 from lengthwise.jobs.shorten import chosen_recipe, scoring_steps
@@ -40,19 +47,23 @@ def run(options: TrainGenerator, run: Run) -> Result:
     rows.check_labels()
     if prompter.frame_length(rows.labels) >= min(settings.max_length, prompter.tokenizer.limit) // 2:
         raise UsageError("The longest label leaves no room for keywords. Raise --max-length.")
-    kind = ModelKind(
-        name="generator",
-        settings=settings,
-        weights=weights_fingerprint(settings.model),
-        load=partial(LanguageModel.pretrained, settings.model, prompter.tokenizer, half=settings.half),
-        encoding=lambda fitted: [
-            *keyword_steps(fitted, rows.columns),
-            Step.ready(ToExamples(prompter, settings)),
-        ],
-        max_length=prompter.tokenizer.limit,
-        record={"prompt": prompter.format.stored()},
-    )
-    result, _ = fine_tune(run, rows, target_path(options.output), kind, recipe)
+    load = partial(LanguageModel.pretrained, settings.model, prompter.tokenizer, half=settings.half)
+    identity = {
+        "settings": settings.stored() | {"weights": weights_fingerprint(settings.model)},
+        "shortener": recipe.identity(),
+        "fingerprint": rows.fingerprint,
+    }
+    target, examples = target_path(options.output), Step.ready(ToExamples(prompter, settings))
+    with model_draft(run, target, "generator", identity) as (workspace, draft):
+        encoded, fitted = encoded_rows(
+            run, rows, recipe, lambda own: [*keyword_steps(own, rows.columns), examples]
+        )
+        weights, history = train_network(run, workspace, encoded, rows.rows, rows.labels, settings, load)
+        run.progress.step("Saving the model")
+        copy_folder(weights, draft)
+        record = {"prompt": prompter.format.stored(), "history": history}
+        finish_model_folder(draft, "generator", rows, settings, prompter.tokenizer.limit, fitted, record)
+    result = training_figures(target, rows, history)
     summary = [
         f"Trained on {result['rows']['training']:,} rows: {result['steps']:,} steps in "
         f"{result['training_seconds']:.0f} s, {result['tokens_per_second']:,.0f} tokens a second"

@@ -1,24 +1,39 @@
 """Training a comparison's variants, one to a worker, and keeping each run as it ends."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from lengthwise.actors.cached_rows import stored_part
+from lengthwise.actors.encoding import class_numbers
+from lengthwise.actors.labelled_rows import TEST, VALIDATION
 from lengthwise.actors.variants import Trial, Variant, VariantTrainer, unpack_outcomes
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
+from lengthwise.core.options import ComparingVariants
 from lengthwise.core.stored import read_record, write_record
+from lengthwise.core.training_settings import GoalSettings
+from lengthwise.corpus.workspace import MANIFEST, target_path
 from lengthwise.jobs.comparison import ComparisonFolder
+from lengthwise.jobs.fine_tuning import Pretrained
 from lengthwise.jobs.labelled import LabelledRows
 from lengthwise.jobs.run import Run
-from lengthwise.jobs.train import Pretrained
-from lengthwise.methods.classifying.metrics import mean_with_interval, wilson_interval
+from lengthwise.methods.classifying.metrics import (
+    confusion,
+    has_learnt,
+    mean_with_interval,
+    summarise,
+    wilson_interval,
+)
+from lengthwise.methods.tokens import Ints
 
 
 @dataclass(frozen=True)
@@ -27,11 +42,35 @@ class Runs:
 
     records: list[dict[str, Any]]
     rows: dict[str, int]
+    truths: dict[str, Ints]
+    labels: list[str]
 
     def outcomes(self, name: str) -> NDArray[np.float64]:
         """Seed by row: 1 where the answer was right."""
         rows = self.rows[name.removesuffix("_whole")]
         return np.array([unpack_outcomes(record["outcomes"][name], rows) for record in self.records], float)
+
+    def by_class(self) -> dict[str, Any]:
+        """What accuracy hides. Whether the runs have learnt goes by the validation rows."""
+        found = {name: [self._scores(name, record) for record in self.records] for name in self.truths}
+        # A run from the first release says which rows it got wrong, but not what it answered.
+        known = len(self.labels) == 2 or all("mistakes" in record for record in self.records)
+        f1 = {
+            name: float(np.mean([own["macro_f1"] for own in found[name]])) if known else None
+            for name in found
+        }
+        return {
+            "macro_f1": f1["test"],
+            "validation_macro_f1": f1["validation"],
+            "majority_accuracy": found["test"][0]["majority_accuracy"],
+            "has_learnt": all(map(has_learnt, found["validation"])),
+        }
+
+    def _scores(self, name: str, record: dict[str, Any]) -> dict[str, Any]:
+        truths, classes = self.truths[name], len(self.labels)
+        answers, wrong = truths.copy(), ~unpack_outcomes(record["outcomes"][name], len(truths))
+        answers[wrong] = record["mistakes"][name] if "mistakes" in record else (truths[wrong] + 1) % classes
+        return summarise(confusion(truths, answers, classes), self.labels)
 
     def cost(self, name: str) -> float:
         return float(np.mean([record["costs"].get(name, 0) for record in self.records]))
@@ -57,9 +96,22 @@ def check_comparable(rows: LabelledRows) -> None:
         )
 
 
-def start_trial(folder: ComparisonFolder, rows: LabelledRows, pretrained: Pretrained) -> Trial:
+def goal_of(options: ComparingVariants, rows: LabelledRows) -> tuple[GoalSettings, dict[str, Any]]:
+    """Also what it adds to the comparison's identity. One that began without class weights goes on so."""
+    given, manifest = GoalSettings.of(**options.given(GoalSettings)), target_path(options.output) / MANIFEST
+    continues = manifest.is_file() and not options.overwrite and given == GoalSettings()
+    if continues and "goal" not in read_record(manifest, "comparison")["job"]:
+        given = GoalSettings.of(class_weight="none")
+    goal = rows.goal(given)
+    own = {"class_weights": goal.weighted, "metric": goal.metric}
+    return given.changed(metric=goal.metric), {"goal": own} if goal.moves_thresholds else {}
+
+
+def start_trial(
+    folder: ComparisonFolder, rows: LabelledRows, pretrained: Pretrained, goal: GoalSettings
+) -> Trial:
     stored = folder.cached("rows", "Keeping the rows", rows.total, lambda last: rows.held.map([last]))
-    return Trial(pretrained.settings, pretrained.encoder, rows.labels, rows.columns, stored)
+    return Trial(pretrained.settings, pretrained.encoder, rows.labels, rows.columns, stored, goal)
 
 
 class Schedule:
@@ -81,16 +133,33 @@ class Schedule:
             if not path.exists()
         ]
 
-    def run(self, trial: Trial, rows: dict[str, int], run: Run) -> dict[str, Runs]:
+    def run(
+        self, trial: Trial, rows: dict[str, int], run: Run, with_linear: Callable[..., Any] | None = None
+    ) -> dict[str, Runs]:
+        """`with_linear` makes the run of a variant that has the linear model, with all of the workers."""
         total = sum(map(len, self.paths.values()))
         if done := total - len(self.waiting):
             run.progress.notice(f"{done} of {total} runs are done already.")
-        if self.waiting:
-            run.progress.step("Training the variants", total, "runs", done=done)
-            for record in run.engine.run_all(partial(VariantTrainer, trial), self.waiting):
-                write_record(self.paths[record["variant"]][record["seed"]], "comparison", record)
+        whole_jobs = [call for call in self.waiting if call[0].linear or call[0].budget]
+        if calls := [call for call in self.waiting if not (call[0].linear or call[0].budget)]:
+            run.progress.step("Training the variants", total - len(whole_jobs), "runs", done=done)
+            for record in run.engine.run_all(partial(VariantTrainer, trial), calls):
+                self._keep(record)
                 run.progress.advance(1, f"(last: {record['variant']})")
+        for record in starmap(with_linear, whole_jobs) if with_linear else ():
+            self._keep(record)
+        truths = {
+            name: class_numbers(
+                pa.concat_tables(stored_part(trial.rows, part, ["key", "label"])).sort_by("key"), trial.labels
+            )
+            for name, part in {"validation": VALIDATION, "test": TEST}.items()
+        }
         return {
-            name: Runs([read_record(path, "comparison") for path in paths.values()], rows)
+            name: Runs(
+                [read_record(path, "comparison") for path in paths.values()], rows, truths, trial.labels
+            )
             for name, paths in self.paths.items()
         }
+
+    def _keep(self, record: dict[str, Any]) -> None:
+        write_record(self.paths[record["variant"]][record["seed"]], "comparison", record)

@@ -11,10 +11,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from lengthwise.core.labels import label_name
 from lengthwise.core.locations import location
 from lengthwise.core.shortening_settings import Method, ShortenSettings
+from lengthwise.methods.linear.clauses import EvidenceGuide
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.results import Shortened, TokenScores
 from lengthwise.methods.scoring.guide import ClassCounts, count_rows
-from lengthwise.methods.scoring.scorers import Scorer, load_scorer
+from lengthwise.methods.scoring.scorers import Scorer
 from lengthwise.methods.tokens import Scores, Tokens
 from lengthwise.methods.user_texts import Texts, checked_labels, texts_and_pairs, with_text_input
 
@@ -105,7 +106,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         self._recipe.save(location(folder))
 
     def fit(self, texts: Texts, labels: Iterable[object] | None = None, pairs: Texts | None = None) -> Self:
-        """Learn from training rows which words separate the classes. Only `guided` learns anything.
+        """Learn from training rows which words separate the classes. `guided` and `evidence` need this.
 
         Parameters:
             texts, pairs: As for `shorten`.
@@ -114,10 +115,17 @@ class Shortener(TransformerMixin, BaseEstimator):
         Example:
             >>> Shortener("guided", keep=0.1).fit(frame["text"], frame["label"])
         """
-        if self._recipe.settings.method != "guided":
+        if not self._recipe.settings.learns:
             return self
         rows, pairs = texts_and_pairs(texts, pairs)
         names = [str(label_name(label)) for label in checked_labels(labels, len(rows))]
+        if self._recipe.settings.method == "evidence":
+            from lengthwise.methods.linear.fitting import fit_texts  # not before: SciPy is slow to import
+
+            self._recipe = replace(
+                self._recipe, guide=EvidenceGuide(fit_texts(rows, pairs, names).fold_models)
+            )
+            return self
         counts, done = ClassCounts(self._recipe.tokenizer.size), 0
         for tokens in self._batches(rows, pairs):
             for entry in count_rows(tokens, names[done : done + tokens.rows], counts.vocabulary):
@@ -190,7 +198,9 @@ class Shortener(TransformerMixin, BaseEstimator):
         """
         before, settings = self._recipe, super().set_params(**params)._settings()
         alike = (settings.method, settings.model) == (before.settings.method, before.settings.model)
-        self._start(Recipe.prepare(settings, before.guide if alike else None))
+        self._start(
+            Recipe.prepare(settings, before.guide, before.carried) if alike else Recipe.prepare(settings)
+        )
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -210,7 +220,7 @@ class Shortener(TransformerMixin, BaseEstimator):
     def _score(self, tokens: Tokens) -> Scores:
         self._recipe.require_fitted()
         if self._loaded_scorer is None:  # not before, so that a driver that only hands it on holds no model
-            self._loaded_scorer = load_scorer(self._recipe.settings, self._recipe.tokenizer, self.device)
+            self._loaded_scorer = self._recipe.scorer(self.device)
         return self._loaded_scorer(tokens)
 
     def _batches(self, texts: Texts, pairs: Texts | None) -> Iterator[Tokens]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lengthwise.reports.figures import in_cell, points
+from lengthwise.reports.figures import in_cell, percent, points
 from lengthwise.reports.page import Page
 from lengthwise.reports.plots import Line, Panel
 
@@ -17,24 +17,30 @@ def trial_note(results: dict[str, Any]) -> str:
 
 
 def shortening_page(results: dict[str, Any]) -> Page:
-    whole, *shortened, linear = entries = results["variants"]
+    entries, by_f1 = results["variants"], results["metric"] == "macro-f1"
+    named = {entry["name"]: entry for entry in entries}
+    curves = [entry for entry in entries if entry["name"] not in ("whole", "linear", "tf-idf")]
 
-    def panel(title: str, measure: str) -> Panel:
-        lines = []
-        for method in dict.fromkeys(entry["method"] for entry in shortened):
-            own = [entry for entry in shortened if entry["method"] == method]
-            lines.append(
-                Line(method, [100 * entry["kept"] for entry in own], [100 * entry[measure] for entry in own])
-            )
-        levels = {"whole text": 100 * whole[measure], "TF-IDF": 100 * linear[measure]}
-        return Panel(title, "training tokens kept, %", "accuracy, %", lines, levels)
+    def lines(own: list[dict[str, Any]], cost: str, scale: float, measure: str) -> list[Line]:
+        methods = {entry["method"]: [e for e in own if e["method"] == entry["method"]] for entry in own}
+        return [
+            Line(method, [scale * entry[cost] for entry in its], [100 * entry[measure] for entry in its])
+            for method, its in methods.items()
+        ]
 
+    def panel(title: str, x_label: str, measure: str, found: list[Line]) -> Panel:
+        levels = {"whole text": 100 * named["whole"][measure], "linear": 100 * named["linear"][measure]}
+        return Panel(title, x_label, "macro-F1, %" if measure == "macro_f1" else "accuracy, %", found, levels)
+
+    measure = "macro_f1" if by_f1 else "accuracy"
+    tested_whole = lines([e for e in curves if e["method"] != "cascade"], "kept", 100, "whole_text_accuracy")
     header = [
         "variant",
         "kept",
         "tokens",
-        "validation",
+        "validation F1" if by_f1 else "validation",
         "test",
+        "macro-F1",
         "vs whole (95%)",
         "whole test",
         "train s",
@@ -45,8 +51,9 @@ def shortening_page(results: dict[str, Any]) -> Page:
             entry["name"],
             f"{entry['kept']:.1%}",
             f"{entry['tokens']:,}" if entry["tokens"] else "",
-            f"{entry['validation_accuracy']:.1%}",
+            percent(entry[f"validation_{measure}"]),
             f"{entry['accuracy']:.1%}",
+            percent(entry["macro_f1"]),
             points(**entry["against_whole"]) if "against_whole" in entry else "",
             f"{entry['whole_text_accuracy']:.1%}",
             f"{entry['training_seconds']:.0f}",
@@ -58,8 +65,19 @@ def shortening_page(results: dict[str, Any]) -> Page:
         title="What shortening costs",
         verdict=_shortening_verdict(results),
         panels=[
-            panel("Tested on text shortened alike", "accuracy"),
-            panel("Tested on whole text", "whole_text_accuracy"),
+            panel(
+                "By what the transformer reads",
+                "tokens kept, %",
+                measure,
+                lines(curves, "kept", 100, measure),
+            ),
+            panel(
+                "By training time",
+                "seconds",
+                measure,
+                lines([*curves, named["whole"], named["linear"]], "seconds", 1, measure),
+            ),
+            panel("Tested on whole text", "tokens kept, %", "whole_text_accuracy", tested_whole),
         ],
         table=[header, *rows],
         notes=[
@@ -68,33 +86,53 @@ def shortening_page(results: dict[str, Any]) -> Page:
             "the same test rows, uncut. Differences are in points, paired by row.",
             "Tokens are those trained on, over all epochs. Times are for one worker. The total adds scoring "
             "and cutting the training rows to the training loop.",
+            "A cascade keeps the share of the test tokens that its transformer reads, and none if that adds "
+            "nothing. It trains on all of the workers, and its total includes the linear model.",
         ],
     )
 
 
 def _shortening_verdict(results: dict[str, Any]) -> list[str]:
-    whole, *_, linear = entries = results["variants"]
-    best = next(entry for entry in entries if entry["name"] == results["recommended"])
-    within = f"within {results['tolerance']:.1%} of the whole text's accuracy on validation rows"
+    named = {entry["name"]: entry for entry in results["variants"]}
+    whole, best, lines = named["whole"], named.get(results["recommended"]), doubted(results)
+    if best is None:
+        return lines
+    within = f"within {results['tolerance']:.1%} of the best validation {results['metric']} of the whole text"
+    within += ", a cascade and the linear model"
+    method, *modifiers = best["method"].split("+")
+    flags = "".join(
+        f" --{name}"
+        for name in dict.fromkeys(modifiers + ["paper"] * (results["paper"] and method != "evidence"))
+    )
+    usage = {"linear": "--linear", "cascade": f"--cascade --budget {best['keep']:g}"}
     if best is whole:
-        lines = [f"Recommended: the whole text. No shortened variant is both quicker and {within}."]
+        lines.insert(0, f"Recommended: the whole text. No other variant is both quicker and {within}.")
     else:
-        method, *modifiers = best["method"].split("+")
-        flags = "".join(f" --{name}" for name in dict.fromkeys(modifiers + ["paper"] * results["paper"]))
-        lines = [
+        lines[:0] = [
             f"Recommended: {best['name']}, the quickest variant {within}. On test rows it gets "
-            f"{best['accuracy']:.1%} against {whole['accuracy']:.1%}, "
+            f"{best['accuracy']:.1%} against the whole text's {whole['accuracy']:.1%}, "
             f"{whole['seconds'] / best['seconds']:.1f} times as fast with the scoring counted.",
-            f"To use it, add to `lengthwise train`: --shorten {method} --keep {best['keep']:g}{flags}",
+            "To use it, add to `lengthwise train`: "
+            + usage.get(method, f"--shorten {method} --keep {best['keep']:g}{flags}"),
         ]
     if (rows := results["rows"]["validation"]) * (results["tolerance"] or 0.01) < 1:
         lines.append(
             f"Treat this as a guess: one of the {rows} validation rows moves accuracy by {1 / rows:.1%}. "
             "Give more training rows, or a --validation file."
         )
-    if linear["validation_accuracy"] >= whole["validation_accuracy"] - results["tolerance"]:
-        lines.append(f"A TF-IDF linear model does as well here: {linear['accuracy']:.1%} on test rows.")
     return lines
+
+
+def doubted(results: dict[str, Any]) -> list[str]:
+    """The majority rate, and the variants that no recommendation may rest on."""
+    entries = results["variants"]
+    lines = [f"Always answering the commonest class gets {entries[0]['majority_accuracy']:.1%} on test rows."]
+    poor = [entry["name"] for entry in entries if not entry["has_learnt"]]
+    fault = "clearly beat that answer on the validation rows, or never predict some class"
+    if len(poor) == len(entries):
+        cure = "Try more rows, more --epochs or another --model."
+        return [*lines, f"No recommendation: all of the variants fail to {fault}. {cure}"]
+    return lines + [f"These fail to {fault}, so they are not considered: {', '.join(poor)}."] * bool(poor)
 
 
 def layers_page(results: dict[str, Any]) -> Page:

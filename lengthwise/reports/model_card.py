@@ -4,50 +4,71 @@ import json
 from pathlib import Path
 from typing import Any
 
-from lengthwise.reports.figures import with_interval
+from lengthwise.reports.evaluation import scores_in_words
 from lengthwise.reports.plots import Line, Panel, draw
 
 CARD_FILE, CURVE_FILE = "README.md", "loss_curve.png"
 
-_SHORTENER_NOTE = """\
-It learnt from shortened text, and this folder carries its shortener, which `lengthwise predict` and
-`lengthwise evaluate` apply. To use the model with transformers alone, shorten the text first:
+_CALL = """\
+    lengthwise predict FOLDER texts.csv -o predictions.csv
 
-    short = lengthwise.Shortener.load(FOLDER).shorten(texts)
-"""
+In Python:
+
+    lengthwise.Classifier.load(FOLDER).predict(texts)"""
+_TITLES = {
+    "transformer": "Text classifier",
+    "linear": "Linear text classifier",
+    "cascade": "Cascade text classifier",
+}
+_NOTES = {
+    "linear": "It is a linear model of words and word pairs, which transformers can't load.",
+    "cascade": "A linear model answers the rows that it is sure of, and the transformer learnt from the "
+    "others alone. **A plain transformers pipeline skips the linear model and the shortening**, and gives "
+    "worse answers. The calls above apply all of it:",
+    "shortener": "It learnt from shortened text. **A plain transformers pipeline skips the shortener**, and "
+    "gives other answers. The calls above apply it, from this folder alone:",
+}
 
 
 def write_model_card(folder: Path, kind: str, record: dict[str, Any]) -> None:
-    history = record["history"]
-    steps, losses = zip(*history["losses"], strict=True)
-    lines = [Line("training", steps, losses, dots=False)]
-    if epochs := history["epochs"]:
-        lines.append(
-            Line("validation", [epoch["step"] for epoch in epochs], [epoch["loss"] for epoch in epochs])
+    history, is_linear = record["history"], record.get("kind") == "linear"
+    epochs, training = history["epochs"], []
+    if not is_linear:
+        steps, losses = zip(*history["losses"], strict=True)
+        lines = [Line("training", steps, losses, dots=False)]
+        if epochs:
+            lines.append(Line("validation", [own["step"] for own in epochs], [own["loss"] for own in epochs]))
+        (folder / CURVE_FILE).write_bytes(draw([Panel("Loss", "step", "cross-entropy", lines)]))
+        settings = (
+            record["settings"] | {"learning_rate": history["learning_rate"]} | record.get("choices", {})
         )
-    (folder / CURVE_FILE).write_bytes(draw([Panel("Loss", "step", "cross-entropy", lines)]))
+        training = [f"## Training\n\n{_verbatim(settings)}\n\n![Loss curve]({CURVE_FILE})"]
 
     task, title, use = _classifier_parts(record) if kind == "classifier" else _generator_parts(record)
-    judged = {"Validation": epochs[-1] if epochs else None, "Test": history["test"]}
-    results = [f"- {name}, {of['rows']:,} rows: {_in_words(of)}" for name, of in judged.items() if of]
-    settings = record["settings"] | {"learning_rate": history["learning_rate"]}
+    judged = {
+        "Validation": history.get("validation") or (epochs[-1] if epochs else None),
+        "Test": history["test"],
+    }
+    results = [f"- {name}: {_in_words(of)}" for name, of in judged.items() if of]
     texts = "pairs of texts" if record.get("sides") == 2 else "texts"
+    library = "transformers" if record.get("kind", "transformer") == "transformer" else "lengthwise"
     sections = [
-        f"---\nlibrary_name: transformers\npipeline_tag: {task}\ntags:\n- lengthwise\n---",
-        f"# {title}\n\nFine-tuned with lengthwise on {record['rows']['training']:,} {texts}.",
+        f"---\nlibrary_name: {library}\npipeline_tag: {task}\ntags:\n- lengthwise\n---",
+        f"# {title}\n\nTrained with lengthwise on {record['rows']['training']:,} {texts}.",
         f"## Labels\n\n{_verbatim(record['labels'])}",
         "## Use",
         *use,
         "## Results\n\n" + ("\n".join(results) or "No rows were held out."),
-        f"## Training\n\n{_verbatim(settings)}\n\n![Loss curve]({CURVE_FILE})\n",
+        *training,
     ]
-    (folder / CARD_FILE).write_text("\n\n".join(sections), encoding="utf-8")
+    (folder / CARD_FILE).write_text("\n\n".join(sections) + "\n", encoding="utf-8")
 
 
 def _classifier_parts(record: dict[str, Any]) -> tuple[str, str, list[str]]:
-    shortener = [_SHORTENER_NOTE, _verbatim(record["shortener"])] if record["shortener"] else []
-    command = "    lengthwise predict FOLDER texts.csv -o predictions.csv"
-    return "text-classification", "Text classifier", [command, *shortener]
+    use = [_CALL, _NOTES["linear"]] if record["kind"] == "linear" else [_CALL]
+    for part in ("cascade", "shortener"):
+        use += [_NOTES[part], _verbatim(record[part])] if record.get(part) else []
+    return "text-classification", _TITLES[record["kind"]], use
 
 
 def _generator_parts(record: dict[str, Any]) -> tuple[str, str, list[str]]:
@@ -64,9 +85,8 @@ def _generator_parts(record: dict[str, Any]) -> tuple[str, str, list[str]]:
 
 def _in_words(scores: dict[str, Any]) -> str:
     if "perplexity" in scores:
-        return f"perplexity {scores['perplexity']:.1f}"
-    accuracy = with_interval(scores["accuracy"], scores["accuracy_interval"])
-    return f"accuracy {accuracy}, macro-F1 {scores['macro_f1']:.1%}"
+        return f"perplexity {scores['perplexity']:.1f} on {scores['rows']:,} rows"
+    return f"accuracy {scores_in_words(scores)}"
 
 
 def _verbatim(value: object) -> str:

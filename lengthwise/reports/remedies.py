@@ -4,7 +4,7 @@ from typing import Any
 
 from lengthwise.methods.lengths.audit import FLAGGED
 from lengthwise.methods.lengths.histogram import FEWEST_ROWS
-from lengthwise.reports.comparisons import trial_note
+from lengthwise.reports.comparisons import doubted, trial_note
 from lengthwise.reports.figures import percent, points
 from lengthwise.reports.page import Page
 from lengthwise.reports.plots import Line, Panel
@@ -26,6 +26,7 @@ def remedies_page(results: dict[str, Any]) -> Page:
         "validation",
         "worst group",
         "test",
+        "macro-F1",
         "vs none (95%)",
         "gap",
         "reverse",
@@ -37,7 +38,7 @@ def remedies_page(results: dict[str, Any]) -> Page:
             f"{entry['rows']:,}",
             *(
                 percent(entry[name])
-                for name in ("overlap", "validation_accuracy", "worst_group_accuracy", "accuracy")
+                for name in ("overlap", "validation_accuracy", "worst_group_accuracy", "accuracy", "macro_f1")
             ),
             points(**entry["against_none"]) if "against_none" in entry else "",
             percent(entry["gap_accuracy"]),
@@ -48,7 +49,7 @@ def remedies_page(results: dict[str, Any]) -> Page:
     ]
     return Page(
         title="What each remedy for length bias wins back",
-        verdict=[*_recommendation(results), *_cautions(results)],
+        verdict=[*_recommendation(results), *doubted(results), *_cautions(results)],
         panels=[
             Panel("Test rows", "remedy", "accuracy, %", bars, bar_groups=[entry["name"] for entry in entries])
         ],
@@ -70,6 +71,8 @@ def _name(entry: dict[str, Any]) -> str:
 
 def _recommendation(results: dict[str, Any]) -> list[str]:
     smallest = min(results["validation_groups"], key=lambda group: group["rows"])
+    if not any(entry["has_learnt"] for entry in results["variants"]):
+        return []
     if results["recommended"] is None:
         return [
             f"No recommendation: no validation row of {smallest['label']!r} is in the "
@@ -104,7 +107,7 @@ def _cautions(results: dict[str, Any]) -> list[str]:
         if entry["hurts"]
     ]
     lines += [f"{method} was not trained: {reason}." for method, reason in results["skipped"].items()]
-    parts = ["test", *["validation"] * (results["chosen_by"] == "validation_accuracy")]
+    parts = ["test", *["validation"] * (results["chosen_by"] != "worst_group_accuracy")]
     return lines + [
         f"The {part} rows are length-biased themselves (overlap {bias['overlap']:.0%}), so their accuracy "
         "favours no fix. Compare gap with reverse."

@@ -11,7 +11,7 @@ from ray import serve
 from lengthwise.core import serve_settings as limits
 from lengthwise.core.errors import UsageError
 from lengthwise.core.serve_settings import API_KEY_VARIABLE, ServeSettings
-from lengthwise.core.shortening_settings import ShortenSettings
+from lengthwise.core.shortening_settings import METHODS, ShortenSettings
 from lengthwise.methods.classifying.description import Description
 from lengthwise.methods.generating.description import GeneratorDescription
 from lengthwise.methods.recipe import Recipe
@@ -81,12 +81,12 @@ def _recipes(settings: ServeSettings) -> dict[str, Recipe]:
         model = settings.sentence_model if method == "similarity" else settings.model
         if saved is not None and saved.settings.method == method:
             recipes[method] = saved
-        elif method != "guided":
+        elif not METHODS[method].learns:
             recipes[method] = Recipe.prepare(
                 ShortenSettings.of(method=method, model=model, half=settings.half)
             )
     if not recipes:
-        raise UsageError("guided needs a fitted shortener. Give --shortener DIR.")
+        raise UsageError(f"{settings.methods[0]} needs a fitted shortener. Give --shortener DIR.")
     return recipes
 
 

@@ -95,7 +95,7 @@ class Classifying:
         self.classifier.predict([_FIRST_TEXT], [_FIRST_TEXT] if description.sides == 2 else None)
 
     def group(self, body: ClassifyBody) -> Hashable:
-        return body.whole_text, body.pairs is None
+        return body.whole_text, body.explain, body.pairs is None
 
     def run(self, bodies: Sequence[ClassifyBody]) -> Results:
         description, (texts, pairs) = self.description, _texts(bodies)
@@ -103,18 +103,16 @@ class Classifying:
             raise UsageError(
                 f"This model reads {'pairs. Give' if pairs is None else 'single texts. Leave out'} pairs."
             )
-        probabilities = self.classifier.predict_proba(texts, pairs, whole_text=bodies[0].whole_text)
-        names = dict(zip(description.label_values, description.labels, strict=True))
-        labels = [names[label] for label in self.classifier.classes_]
+        names, asked = dict(zip(description.label_values, description.labels, strict=True)), bodies[0]
+        shown = ["answered_by", "cut", *["evidence", "read", *["read_pair"] * bool(pairs)] * asked.explain]
         return [
             {
-                "label": int(labels[best]) if description.integer_labels else labels[best],
-                "score": scores[best],
-                "scores": dict(zip(labels, scores, strict=True)),
+                "label": answer.label if description.integer_labels else names[answer.label],
+                "score": round(answer.scores[answer.label], 6),
+                "scores": {names[label]: round(score, 6) for label, score in answer.scores.items()},
+                **{name: getattr(answer, name) for name in shown},
             }
-            for best, scores in zip(
-                probabilities.argmax(axis=1).tolist(), probabilities.round(6).tolist(), strict=True
-            )
+            for answer in self.classifier._answers(texts, pairs, asked.whole_text, asked.explain)
         ]
 
 

@@ -11,6 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 
+from lengthwise.core.shortening_settings import METHODS
 from lengthwise.core.stored import package_version
 from lengthwise.serve import schemas
 from lengthwise.serve.errors import ERROR_TYPES, error_response
@@ -60,7 +61,9 @@ def build_api(backend: Backend, access: Access) -> FastAPI:
         body.method = body.method or methods[0]
         if body.method in methods:
             return await backend.ask("shorten", body)
-        cure = "--shortener DIR, a fitted one" if body.method == "guided" else f"{body.method} in --methods"
+        cure = (
+            "--shortener DIR, a fitted one" if METHODS[body.method].learns else f"{body.method} in --methods"
+        )
         return error_response(422, f"This server offers {', '.join(methods)}. Start it with {cure}.")
 
     @api.post("/v1/classify", response_model=schemas.Predictions, **posted)

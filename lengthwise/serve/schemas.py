@@ -1,6 +1,6 @@
 """The bodies of requests and responses. No field of a request names a model, a path or a pattern."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -77,6 +77,7 @@ class ClassifyBody(TextsBody):
     model_config = _example(inputs=["The acting was superb."])
 
     whole_text: bool = same_as(Classifying, "whole_text", False)
+    explain: bool = Field(default=False, description="Add the evidence, and what the model read.")
 
 
 class Prompt(Body):
@@ -121,10 +122,25 @@ class ShortText(BaseModel):
     scores: list[float] | None = None
 
 
+class Evidence(BaseModel):
+    text: str
+    start: int = Field(description="In Unicode code points.")
+    end: int
+    side: Literal["text", "pair"]
+    weight: float = Field(description="The log-odds that it gives the answer over the runner-up.")
+
+
 class Prediction(BaseModel):
     label: int | str
     score: float
     scores: dict[str, float]
+    answered_by: Literal["linear", "transformer"]
+    cut: bool = Field(description="Whether the text is past the model's limit, and was not read in full.")
+    evidence: list[Evidence] | None = Field(
+        default=None, description="The clauses that decided, strongest first."
+    )
+    read: str | None = Field(default=None, description="What the model that answered was given.")
+    read_pair: str | None = None
 
 
 class GeneratedText(BaseModel):

@@ -18,7 +18,7 @@ def test_shortening_reports_recommends_and_resumes_by_variant():
         "--test",
         write_jsonl("test.jsonl", topic_rows(90, seed=1)),
     ]
-    variants = ["--method", "guided", "--control", "random", "--keep", 0.2, "--tolerance", 0.05]
+    variants = ["--method", "guided,evidence", "--control", "random", "--keep", 0.2, "--tolerance", 0.05]
     words = [
         "compare",
         "shortening",
@@ -31,12 +31,17 @@ def test_shortening_reports_recommends_and_resumes_by_variant():
         *variants,
     ]
     found = cli_json(*words)
-    whole, guided, at_random, linear = found["variants"]
-    assert [entry["name"] for entry in found["variants"]] == ["whole", "guided 0.2", "random 0.2", "tf-idf"]
+    whole, guided, evidence, at_random, cascade, linear = found["variants"]
+    names = ["whole", "guided 0.2", "evidence 0.2", "random 0.2", "cascade 0.1", "linear"]
+    assert [entry["name"] for entry in found["variants"]] == names
+    assert evidence["against_random"]["interval"][0] > 0 and cascade["accuracy"] == linear["macro_f1"] == 1
     assert min(whole["accuracy"], guided["accuracy"], linear["accuracy"]) > 0.9 > 0.75 > at_random["accuracy"]
     assert guided["against_random"]["interval"][0] > 0 and guided["scoring_seconds"] > 0
     assert guided["tokens"] < 0.4 * whole["tokens"]
-    assert found["recommended"] in ("whole", "guided 0.2")
+    assert (
+        found["recommended"] == "linear"
+        and "`lengthwise train`: --linear" in Path("out/report.html").read_text()
+    )
     assert json.loads(Path("out/results.json").read_text())["variants"] == found["variants"]
     assert Path("out/plot.png").read_bytes().startswith(b"\x89PNG")
     page = Path("out/report.html").read_text()
@@ -51,8 +56,8 @@ def test_shortening_reports_recommends_and_resumes_by_variant():
 
     next(Path("out/runs").glob("random*")).unlink()
     again = cli(*words, "--json")
-    assert "3 of 4 runs are done already" in again.stderr and "Scoring" not in again.stderr
-    assert json.loads(again.stdout)["variants"][2]["accuracy"] == at_random["accuracy"]
+    assert "5 of 6 runs are done already" in again.stderr and "Scoring" not in again.stderr
+    assert json.loads(again.stdout)["variants"][3]["accuracy"] == at_random["accuracy"]
     assert "epochs was 3 and is now 1" in refusal(*words, "--epochs", 1)
 
 

@@ -108,7 +108,7 @@ def test_a_stopped_run_is_continued_by_the_same_job_alone(monkeypatch):
 
     words = ["train", write_jsonl("in.jsonl", topic_rows(60)), "-o", "model", *QUICK_TRAINING]
     with monkeypatch.context() as patch:
-        patch.setattr(fine_tuning, "finish_model_folder", full_disk)
+        patch.setattr(fine_tuning, "write_model_card", full_disk)
         assert "No space left" in cli(*words, status=1).stderr
     assert not Path("model").exists()
     assert "seed was 0 and is now 1" in refusal(*words, "--seed", 1)

@@ -68,19 +68,18 @@ def test_grouped_batches_hold_each_row_once_with_little_padding():
     assert sum(lengths[batch].max() * len(batch) for batch in batches) < 1.1 * lengths.sum()
 
 
-def test_the_recommendation_is_the_quickest_within_tolerance_on_validation_rows():
+def test_the_recommendation_is_the_quickest_that_has_learnt_within_tolerance_on_validation_rows():
+    names = ["name", "validation_accuracy", "validation_macro_f1", "accuracy", "seconds"]
     entries = [
-        {"name": name, "validation_accuracy": validation, "accuracy": test, "seconds": seconds}
-        for name, validation, test, seconds in [
-            ("whole", 0.90, 0.90, 100),
-            ("guided 0.1", 0.90, 0.90, 30),
-            ("head 0.1", 0.89, 0.50, 10),
-            ("random 0.1", 0.70, 0.99, 9),
-            ("tf-idf", 0.95, 0.95, 1),
+        dict(zip(names, own, strict=True)) | {"method": own[0].split()[0], "has_learnt": own[2] > 0.5}
+        for own in [
+            ("whole", 0.90, 0.80, 0.90, 100),
+            ("guided 0.1", 0.90, 0.80, 0.90, 30),
+            ("head 0.1", 0.89, 0.60, 0.50, 10),
+            ("random 0.1", 0.90, 0.47, 0.99, 9),
+            ("linear", 0.80, 0.70, 0.95, 1),
         ]
     ]
-    assert [recommend(entries, tolerance) for tolerance in (0, 0.01, 0.3)] == [
-        "guided 0.1",
-        "head 0.1",
-        "random 0.1",
-    ]
+    assert [recommend(entries, own) for own in (0, 0.01, 0.1)] == ["guided 0.1", "head 0.1", "linear"]
+    assert recommend(entries, 0.01, "macro-f1") == "guided 0.1"
+    assert recommend([entry | {"has_learnt": False} for entry in entries], 0.01) is None

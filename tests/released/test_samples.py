@@ -98,7 +98,11 @@ def test_a_comparison_trains_only_the_run_that_it_lacks(answers, name):
     lost.unlink()
     kept = {path: path.stat().st_mtime_ns for path in Path(name).glob("[rc]*/*")}
     result = cli_json(*shlex.split(MAKING[name]))
-    assert {path: path.stat().st_mtime_ns for path in Path(name).glob("[rc]*/*") if path != lost} == kept
+    assert {path: path.stat().st_mtime_ns for path in Path(name).glob("[rc]*/*") if path in kept} == kept
     assert lost.exists()
+    then = [entry["name"] for entry in answers["results"][name]["variants"]]
+    added = [entry["name"] for entry in result["variants"] if entry["name"] not in then]
+    assert added == (["cascade 0.1", "linear"] if name == "shortenings" else [])
+    result["variants"] = [entry for entry in result["variants"] if entry["name"] in then]
     assert_keys(result, name)
     assert_same(result, answers["results"][name])

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lengthwise.methods.classifying.metrics import Metric, confusion, metric_of, softmax
+from lengthwise.core.training_settings import ClassWeight, Metric
+from lengthwise.methods.classifying.metrics import confusion, metric_of, softmax
 from lengthwise.methods.tokens import Ints
 
 _UNEVEN = 3  # times the smallest class's rows, past which `auto` weighs the classes
@@ -25,7 +26,7 @@ class Goal:
     def of(
         cls,
         class_rows: Sequence[float],
-        class_weight: Literal["auto", "none", "balanced"],
+        class_weight: ClassWeight,
         metric: Metric | None,
     ) -> Self:
         uneven = max(class_rows) > _UNEVEN * min(class_rows)

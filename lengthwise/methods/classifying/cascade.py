@@ -3,14 +3,20 @@
 One transformer is trained on the hard rows, read in several ways. Validation rows then choose one way.
 """
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 
+from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods.classifying.calibration import Calibration, Goal, Logits, calibrate, least_loss
+from lengthwise.methods.classifying.encoder import Encoded, Encoder
 from lengthwise.methods.classifying.metrics import confusion, metric_of, softmax
+from lengthwise.methods.cutting.cutter import cut_rows
+from lengthwise.methods.linear.clauses import evidence_scores
+from lengthwise.methods.linear.model import LinearModel
+from lengthwise.methods.results import Shortened
 from lengthwise.methods.tokens import Ints, Mask
 
 ReadingMethod = Literal["evidence", "head-tail", "head"]
@@ -28,6 +34,26 @@ _LEAST_GAIN = 3.0  # in log-likelihood; chance gives a useless transformer more 
 class Reading:
     method: ReadingMethod
     tokens: int  # at most, special ones included
+
+    def encoder(self, plain: Encoder) -> Encoder:
+        return replace(plain, max_length=self.tokens, keeps_tail=self.method == "head-tail")
+
+    def encode(
+        self,
+        plain: Encoder,
+        linear: LinearModel,
+        texts: Sequence[str | None],
+        pairs: Sequence[str | None] | None,
+        folds: Ints | None = None,
+    ) -> tuple[Encoded, Sequence[Shortened | None]]:
+        """The transformer's inputs and, for `evidence`, what was kept of each row."""
+        encoder = self.encoder(plain)
+        if self.method != "evidence" or not texts:
+            return encoder.texts(texts, pairs), [None] * len(texts)
+        tokens = encoder.tokenizer.tokenize(texts, pairs)
+        settings = ShortenSettings(method="evidence", max_tokens=encoder.room(tokens.sides))
+        kept = cut_rows(tokens, evidence_scores(linear, tokens, folds), settings, encoder.tokenizer)
+        return encoder.texts([row.text for row in kept], pairs and [row.pair for row in kept]), kept
 
 
 def margins(logits: Logits) -> Logits:

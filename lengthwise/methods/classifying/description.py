@@ -1,19 +1,27 @@
-"""All that a job must know of a trained classifier, short of its weights."""
+"""All that a job must know of a trained classifier, short of a transformer's weights."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import is_integer, label_map_hint, renaming, respelled
 from lengthwise.core.settings import anchor_folder
 from lengthwise.core.stored import RECORD_FILE, read_record
+from lengthwise.core.training_settings import LongText
+from lengthwise.methods.classifying.cascade import Cascade
 from lengthwise.methods.classifying.encoder import Encoder
+from lengthwise.methods.linear.model import LinearModel
 from lengthwise.methods.model_files import from_pretrained, on_disk, weights_fingerprint
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from lengthwise.methods.classifying.network import Network
+
+LINEAR_FILE = "linear.safetensors"
 
 
 def model_record(model: str) -> dict[str, Any]:
@@ -28,39 +36,68 @@ class Description:
     weights: str
     labels: list[str]  # by class number, as the data names them; a label map can make two alike
     integer_labels: bool
-    encoder: Encoder
+    encoder: Encoder | None  # None for the linear model alone
     recipe: Recipe | None
     sides: int | None  # None for a model that was trained elsewhere
     label_type: str = "string"  # Arrow's name for the type of the labels that it learnt
+    linear: LinearModel | None = None
+    cascade: Cascade | None = None
+    was_cascade: bool = False  # trained as one, even if its transformer was of no use
+    whole_text: bool = False
+    long_text: LongText = "head"
 
     @classmethod
-    def load(cls, model: str, whole_text: bool, renamed: Mapping[str, object] | None) -> Self:
+    def load(
+        cls,
+        model: str,
+        whole_text: bool,
+        renamed: Mapping[str, object] | None,
+        long_text: LongText | None = None,
+    ) -> Self:
         label_map = renaming(renamed)
         model = anchor_folder(model)
-        config = from_pretrained("AutoConfig", model)
-        heads = [name for name in config.architectures or [] if name.endswith("ForSequenceClassification")]
-        if (config.architectures and not heads) or config.num_labels < 2:
-            raise UsageError(f"{model!r} is not a text classifier. Make one from it with `lengthwise train`.")
-        own_labels = [str(config.id2label[number]) for number in range(config.num_labels)]
+        record = model_record(model)
+        kind, choices = record.get("kind", "transformer"), record.get("choices", {})
+        own_labels = record["labels"] if kind == "linear" else _transformer_labels(model)
         if unknown := [name for name in label_map if name not in own_labels]:
             raise UsageError(
                 f"--label-map names {listed(unknown)}, but the model's labels are {listed(own_labels)}."
             )
         labels = [label_map.get(name, name) for name in own_labels]
 
-        tokenizer = Tokenizer.load(model)
-        record = model_record(model)
+        long_text = long_text or choices.get("long_text", "head")
+        linear = None if kind == "transformer" else LinearModel.load(Path(on_disk(model), LINEAR_FILE))
+        encoder, weights = None, linear.digest() if linear else ""
+        if kind != "linear":
+            tokenizer = Tokenizer.load(model)
+            encoder = Encoder(tokenizer, tokenizer.limit, keeps_tail=long_text == "head-tail")
+            weights += weights_fingerprint(model)
         return cls(
             model=model,
-            weights=weights_fingerprint(model),
+            weights=weights,
             labels=labels,
             integer_labels=all(map(is_integer, labels))
             and (bool(label_map) or record.get("integer_labels", False)),
-            encoder=Encoder(tokenizer, tokenizer.limit),
+            encoder=encoder,
             recipe=Recipe.load(model) if record.get("shortener") and not whole_text else None,
             sides=record.get("sides"),
             label_type=record.get("label_type", "string"),
+            linear=linear,
+            cascade=Cascade.from_stored(record["cascade"]) if kind == "cascade" else None,
+            was_cascade=choices.get("cascade", False),
+            whole_text=whole_text,
+            long_text=long_text,
         )
+
+    def network(self, device: str | None, half: bool | None) -> "Network":
+        from lengthwise.methods.classifying.network import Network  # not before: it loads torch
+        from lengthwise.methods.devices import pick_device
+
+        return Network.trained(self.model, self.tokenizer(), pick_device(device), half)
+
+    def tokenizer(self) -> Tokenizer:
+        """The linear model carries one only to measure lengths."""
+        return self.encoder.tokenizer if self.encoder else Tokenizer.load(on_disk(self.model))
 
     @property
     def label_values(self) -> list[Any]:
@@ -70,7 +107,9 @@ class Description:
 
     def identity(self) -> dict[str, object]:
         shortener = self.recipe and self.recipe.identity()
-        return {"model": self.model, "weights": self.weights, "labels": self.labels, "shortener": shortener}
+        own = {"model": self.model, "weights": self.weights, "labels": self.labels, "shortener": shortener}
+        unusual = {"long_text": self.long_text != "head", "whole_text": self.cascade and self.whole_text}
+        return own | {name: getattr(self, name) for name, holds in unusual.items() if holds}
 
     def labels_matching(self, found: set[str]) -> list[str]:
         """The model's labels in the data's spelling."""
@@ -81,3 +120,11 @@ class Description:
                 f"it has {listed(self.labels)}. {label_map_hint(self.labels, found)}"
             )
         return labels
+
+
+def _transformer_labels(model: str) -> list[str]:
+    config = from_pretrained("AutoConfig", model)
+    heads = [name for name in config.architectures or [] if name.endswith("ForSequenceClassification")]
+    if (config.architectures and not heads) or config.num_labels < 2:
+        raise UsageError(f"{model!r} is not a text classifier. Make one from it with `lengthwise train`.")
+    return [str(config.id2label[number]) for number in range(config.num_labels)]

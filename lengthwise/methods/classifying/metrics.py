@@ -1,18 +1,17 @@
 """How good a classifier's answers and probabilities are, from counts that add up over batches."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lengthwise.core.columns import listed
+from lengthwise.core.training_settings import Metric
 from lengthwise.methods.tokens import Ints
 
 _Z_95 = 1.959964
-_CONFIDENCE_BINS = 10
+_CONFIDENCE_BINS, _TELLING_ROWS = 10, 10
 _ODDS_BINS, _MOST_LOG_ODDS = 2000, 20
-
-Metric = Literal["accuracy", "macro-f1"]
 
 
 def softmax(logits: NDArray[np.floating]) -> NDArray[np.floating]:
@@ -94,10 +93,20 @@ def doubts(scores: dict[str, Any]) -> list[str]:
     return found
 
 
-def tally_answers(probabilities: NDArray[np.floating], truths: Ints) -> NDArray[np.float64]:
+def has_learnt(scores: dict[str, Any]) -> bool:
+    """Whether a model is fit to be recommended. It may miss a class by chance if that has few rows."""
+    missed = (scores["classes"][label]["rows"] for label in scores["never_predicted"])
+    return scores["beats_majority"] and max(missed, default=0) < _TELLING_ROWS
+
+
+def tally_answers(
+    probabilities: NDArray[np.floating], truths: Ints, predictions: Ints | None = None
+) -> NDArray[np.float64]:
     """All that `scores_of` needs, as one array that adds up over batches and workers."""
     rows, classes = probabilities.shape
-    predictions, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1).astype(np.float64)
+    predictions = probabilities.argmax(axis=1) if predictions is None else predictions
+    probabilities = probabilities.clip(0, 1)
+    confidence = probabilities[np.arange(rows), predictions].astype(np.float64)
     loss = -np.log(probabilities[np.arange(rows), truths].clip(1e-12)).sum()
     bins = np.minimum(confidence * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(np.int64)
     overconfidence = np.bincount(bins, confidence - (predictions == truths), _CONFIDENCE_BINS)

@@ -58,7 +58,7 @@ class Network(Learner):
         return network
 
     @classmethod
-    def trained(cls, name: str, tokenizer: Tokenizer, device: torch.device, half: bool) -> Self:
+    def trained(cls, name: str, tokenizer: Tokenizer, device: torch.device, half: bool | None) -> Self:
         model, loading = from_pretrained(_AUTO_CLASS, name, dtype=torch.float32, output_loading_info=True)
         if loading["missing_keys"]:
             raise UsageError(f"{name!r} has no trained classifier on top. Make one with `lengthwise train`.")
@@ -115,13 +115,15 @@ class Network(Learner):
         return found
 
     @torch.no_grad()
-    def absorb(self, calibration: Calibration) -> None:
+    def absorb(self, calibration: Calibration) -> Calibration:
         """Into the last layer's weights, so that whatever loads the model gets calibrated logits.
 
-        A decoder's last layer has no bias, and takes the temperature alone.
+        A decoder's last layer has no bias, and takes the temperature alone. Gives what was taken.
         """
         layers = [module for module in self.model.modules() if isinstance(module, torch.nn.Linear)]
         head = next(layer for layer in reversed(layers) if layer.out_features == len(calibration.offsets))
         head.weight *= calibration.scales[0]
-        if head.bias is not None:
-            head.bias.mul_(calibration.scales[0]).add_(head.bias.new_tensor(calibration.offsets))
+        if head.bias is None:
+            return Calibration(calibration.scales, [0.0] * head.out_features)
+        head.bias.mul_(calibration.scales[0]).add_(head.bias.new_tensor(calibration.offsets))
+        return calibration

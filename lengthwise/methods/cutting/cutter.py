@@ -5,6 +5,7 @@ import numpy as np
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods import markup
 from lengthwise.methods.cutting.cut import Cut, budgets, joined
+from lengthwise.methods.cutting.whole_clauses import cut_clauses
 from lengthwise.methods.cutting.whole_sentences import cut_sentences
 from lengthwise.methods.cutting.whole_words import cut_words
 from lengthwise.methods.cutting.word_pieces import cut_pieces
@@ -20,6 +21,8 @@ def cut_rows(
         return []
     if settings.method == "similarity":
         cut = cut_sentences(tokens, scores, settings, tokenizer)
+    elif settings.method == "evidence":
+        cut = cut_clauses(tokens, scores, settings, tokenizer)
     elif settings.paper:
         cut = cut_pieces(tokens, scores, settings)
     else:

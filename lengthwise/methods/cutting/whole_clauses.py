@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from lengthwise.core.settings import ShortenSettings
+from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods import markup
 from lengthwise.methods.cutting.cut import Cut, budgets, joined, ranked
 from lengthwise.methods.cutting.whole_words import cut_words

@@ -166,7 +166,7 @@ class Training:
     def save(self, path: Path) -> None:
         parts = {name: part.state_dict() for name, part in self._stateful().items()}
         figures = {"step": self.step, "tokens": self.tokens, "losses": self.losses, "best": self.best}
-        torch.save(parts | figures, path)
+        torch.save(parts | figures | {"half": self.network.half}, path)
 
     def restore(self, file: BinaryIO) -> None:
         state = torch.load(file, "cpu", weights_only=True)
@@ -175,6 +175,8 @@ class Training:
                 part.load_state_dict(state[name])
         self.step, self.tokens, self.losses = state["step"], state["tokens"], state["losses"]
         self.best = state.get("best")
+        if self.settings.half is None and self.network.device.type == "cpu":
+            self.network.half &= state.get("half", False)  # a run that began in float32 stays in it
 
     def _stateful(self) -> dict[str, torch.nn.Module | torch.optim.Optimizer | torch.amp.GradScaler]:
         return {"model": self.network.model, "optimizer": self.optimizer, "scaler": self.scaler}

@@ -60,7 +60,7 @@ def find_clauses(terms: Terms) -> Clauses:
 
     edges, openers = words_before[[*firsts, count]], np.flatnonzero(opens_word)
     parts = np.ceil(np.diff(edges) / _MOST_WORDS).astype(np.int64)
-    inner = [np.linspace(*edges[at : at + 2], parts[at] + 1)[1:-1] for at in np.flatnonzero(parts > 1)]
+    inner = [np.linspace(edges[at], edges[at + 1], parts[at] + 1)[1:-1] for at in np.flatnonzero(parts > 1)]
     cuts = openers[np.searchsorted(words_before[openers], np.concatenate([[], *inner]))]
     term_bounds = np.union1d([*firsts, count], cuts)
     return Clauses(
@@ -117,3 +117,16 @@ def evidence_scores(model: LinearModel, tokens: Tokens, folds: Ints | None = Non
     found = np.zeros(len(tokens.ids) + 1, np.float32)
     found[places] = np.repeat(by_term, counts)
     return found[:-1]
+
+
+@dataclass(frozen=True)
+class EvidenceGuide:
+    """What the `evidence` method has learnt."""
+
+    model: LinearModel
+
+    def weigh(self, tokens: Tokens, _: Scores) -> Scores:
+        return evidence_scores(self.model, tokens)
+
+    def digest(self) -> str:
+        return self.model.digest()

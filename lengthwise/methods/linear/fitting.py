@@ -6,7 +6,7 @@ all rows and those of the folds are columns of one matrix, so that one pass serv
 """
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -19,8 +19,16 @@ from scipy.special import expit
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.methods.classifying.calibration import Goal, calibrate
-from lengthwise.methods.linear.model import FOLDS, Floats, LinearModel, class_logits, places_of, row_scales
-from lengthwise.methods.linear.terms import FEATURE_BITS
+from lengthwise.methods.linear.model import (
+    FOLDS,
+    Floats,
+    LinearModel,
+    class_logits,
+    places_of,
+    row_scales,
+    text_folds,
+)
+from lengthwise.methods.linear.terms import FEATURE_BITS, in_batches
 from lengthwise.methods.tokens import Ints, bounds_of
 
 MOST_CLASSES = 1000
@@ -54,21 +62,22 @@ class Fitted:
     fold_models: LinearModel  # they score a training row as if it were new
 
 
-def fit_linear(batches: Iterable[FeatureRows], goal: Goal, progress: Progress = SILENT) -> Fitted:
+def fit_linear(batches: Iterable[FeatureRows], goal: Goal | None, progress: Progress = SILENT) -> Fitted:
     """The models are calibrated. They depend on the rows and their order, not on the batching."""
-    classes = len(goal.class_rows)
-    if classes > MOST_CLASSES:
-        raise UsageError(f"The linear model takes up to {MOST_CLASSES:,} classes, and there are {classes:,}.")
-    scored = np.array([1]) if classes == 2 else np.arange(classes)
     with tempfile.TemporaryDirectory(prefix="lengthwise-linear-") as scratch:
-        rows = _Rows(batches, min(_MOST_FEATURES, _MOST_WEIGHTS // len(scored)), Path(scratch))
+        rows = _Rows(batches, Path(scratch))
+        goal = goal or Goal.of(np.bincount(rows.classes).tolist(), "auto", None)
+        classes = len(goal.class_rows)
+        scored = np.array([1]) if classes == 2 else np.arange(classes)
         size = len(rows.features) + 1
         together = int(np.clip(_WORKING_WEIGHTS // (size * (FOLDS + 1)), 1, 4))
         groups = np.array_split(np.arange(len(scored)), -(-len(scored) // together))
-        progress.step("Fitting the linear model", len(groups) * _NEWTON_STEPS)
+        progress.step("Fitting the linear model", len(groups) * _NEWTON_STEPS, "steps")
         weights = np.empty((FOLDS + 1, size, len(scored)), np.float32)
-        # An even spread of rows, each scored by the model that never saw it.
-        sample = np.arange(0, len(rows.classes), -(-len(rows.classes) * classes // _CALIBRATION_SCORES))
+        # Of these rows, each is scored by the model that never saw it.
+        sample = np.sort(
+            np.random.default_rng(0).permutation(len(rows.classes))[: _CALIBRATION_SCORES // classes]
+        )
         scores = np.empty((len(sample), len(scored)), np.float32)
         for group in groups:
             problem = _Regressions(rows, scored[group], goal)
@@ -88,10 +97,23 @@ def fit_linear(batches: Iterable[FeatureRows], goal: Goal, progress: Progress = 
     )
 
 
+def fit_texts(
+    texts: Sequence[str | None], pairs: Sequence[str | None] | None, labels: Sequence[str]
+) -> Fitted:
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+    classes, folds = np.array([numbers[label] for label in labels], np.int32), text_folds(texts, pairs)
+    weights = np.ones(len(texts), np.float32)
+    batches = in_batches(texts, pairs) if texts else ()
+    return fit_linear(
+        (FeatureRows(*terms.features(), classes[own], folds[own], weights[own]) for own, terms in batches),
+        None,
+    )
+
+
 class _Rows:
     """All rows as blocks of a sparse matrix on disk. Its first column, of ones, is for the intercept."""
 
-    def __init__(self, batches: Iterable[FeatureRows], most_features: int, scratch: Path) -> None:
+    def __init__(self, batches: Iterable[FeatureRows], scratch: Path) -> None:
         self.scratch = scratch
         holding, per_row = np.zeros(1 << FEATURE_BITS, np.int32), []
         with (scratch / "features").open("w+b") as spool:
@@ -99,7 +121,15 @@ class _Rows:
                 np.add.at(holding, batch.features, np.int32(1))
                 batch.features.astype(np.int32).tofile(spool)
                 per_row.append((np.diff(batch.bounds), batch.classes, batch.folds, batch.weights))
+            if not per_row:
+                raise UsageError("There are no rows to fit on.")
             counts, self.classes, self.folds, self.weights = map(np.concatenate, zip(*per_row, strict=True))
+            if not 2 <= (classes := int(self.classes.max()) + 1) <= MOST_CLASSES:
+                raise UsageError(
+                    f"The linear model needs 2 to {MOST_CLASSES:,} classes, and these rows have {classes:,}. "
+                    "Check which column is the label."
+                )
+            most_features = min(_MOST_FEATURES, _MOST_WEIGHTS // classes)
             common = np.flatnonzero(holding >= _LEAST_ROWS)
             # The commonest first, where they stay in the processor's cache.
             self.features = common[np.argsort(-holding[common], kind="stable")[:most_features]].astype(
@@ -171,7 +201,7 @@ class _Regressions:
 
     def solve(self, advance: Callable[[int], None]) -> Floats:
         """The weights, by place and regression."""
-        weights, gained = np.zeros_like(self.scales), 0.0
+        weights, gained = np.zeros_like(self.scales), np.zeros(len(self.classes))
         for done in range(_NEWTON_STEPS):
             direction = self._newton_direction(self._gradient(weights))
             lengths, gains = self._move(weights, direction)

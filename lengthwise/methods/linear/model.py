@@ -14,18 +14,23 @@ from safetensors.numpy import load, save
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
-from lengthwise.methods.linear.terms import FEATURE_BITS, Terms
+from lengthwise.methods.linear.terms import FEATURE_BITS, Terms, in_batches
 from lengthwise.methods.tokens import Ints
 
 FOLDS = 5
 
-Floats = NDArray[np.float32]
+Floats = NDArray[Any]  # of float32, which NumPy's annotations lose in arithmetic
+
+
+def text_hash(text: str | None, pair: str | None) -> int:
+    """Its high bits choose the validation rows, and its low ones the fold."""
+    return stable_hash("validation", text, pair)
 
 
 def text_folds(texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> Ints:
     """From the text alone, so that its copies share a fold."""
     rows = zip(texts, pairs or [None] * len(texts), strict=True)
-    return np.array([stable_hash("fold", text or "", pair or "") % FOLDS for text, pair in rows], np.int8)
+    return np.array([text_hash(text, pair) % FOLDS for text, pair in rows], np.int8)
 
 
 def row_scales(feature_counts: Ints) -> Floats:
@@ -72,6 +77,14 @@ class LinearModel:
             (np.repeat(row_scales(counts), counts), places, bounds), (len(counts), models * size)
         )
         return class_logits(rows @ self.weights.reshape(-1, scores) + self.intercepts[folds])
+
+    def logits_of(
+        self, texts: Sequence[str | None], pairs: Sequence[str | None] | None, folds: Ints | None = None
+    ) -> Floats:
+        batches = in_batches(texts, pairs)
+        return np.vstack(
+            [self.logits(terms, None if folds is None else folds[own]) for own, terms in batches]
+        )
 
     def evidence(self, terms: Terms, favoured: Ints, rivals: Ints, folds: Ints | None = None) -> Floats:
         """How far each term speaks for its row's favoured class against the rival.

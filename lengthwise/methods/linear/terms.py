@@ -5,9 +5,10 @@ A batch is one array of characters, so no word becomes a Python string. Stored m
 
 import sys
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import regex
@@ -19,6 +20,7 @@ from lengthwise.methods.tokens import Ints, bounds_of, interleave
 
 FEATURE_BITS = 22
 _MOST_LACKING = 6
+_BATCH_CHARACTERS = 100_000
 
 _UNSEEN, SPACE, LETTER, MARK, APOSTROPHE, UNSPACED, SYMBOL, STOP = range(8)
 _KINDS = {
@@ -36,7 +38,7 @@ _KINDS = {
 _kinds, _values = np.zeros(sys.maxunicode + 1, np.uint8), np.zeros(sys.maxunicode + 1, np.uint32)
 _PLACE_FACTORS = np.array([stable_hash("place", place) % 2**32 | 1 for place in range(64)], np.uint32)
 
-Hashes = NDArray[np.uint64]
+Hashes = NDArray[Any]  # of uint64
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,22 @@ def find_terms(texts: Sequence[str | None], pairs: Sequence[str | None] | None =
         words,
         word_pairs,
     )
+
+
+def in_batches(
+    texts: Sequence[str | None], pairs: Sequence[str | None] | None
+) -> Iterator[tuple[slice, Terms]]:
+    """The terms of a few rows at a time, which bounds memory and keeps the work in the cache."""
+    sizes = np.array([len(text or "") for text in interleave(texts, pairs)], np.int64)
+    reached = bounds_of(sizes)[:: 1 if pairs is None else 2][:-1] // _BATCH_CHARACTERS
+    for start, end in pairwise([0, *(np.flatnonzero(np.diff(reached)) + 1).tolist(), len(texts)]):
+        yield slice(start, end), find_terms(texts[start:end], None if pairs is None else pairs[start:end])
+
+
+def features_of(texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> tuple[Ints, Ints]:
+    """`Terms.features` of any number of rows."""
+    bounds, features = zip(*(terms.features() for _, terms in in_batches(texts, pairs)), strict=True)
+    return bounds_of(np.concatenate(list(map(np.diff, bounds)))), np.concatenate(features)
 
 
 def _kinds_of(codes: Ints) -> Ints:

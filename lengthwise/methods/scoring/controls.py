@@ -11,6 +11,13 @@ class _Control:
         self.seed = settings.seed
 
 
+class Even(_Control):
+    """For a method whose fitted part does all the scoring."""
+
+    def __call__(self, tokens: Tokens) -> Scores:
+        return np.ones(len(tokens.ids), np.float32)
+
+
 class Head(_Control):
     def __call__(self, tokens: Tokens) -> Scores:
         return -positions_within(tokens.bounds).astype(np.float32)

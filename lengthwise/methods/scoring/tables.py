@@ -130,9 +130,13 @@ def _centred(rows: Tensor) -> Tensor:
     return rows - rows.mean(-1, keepdim=True)
 
 
+def is_in_tables(name: str) -> bool:
+    return any(map(name.endswith, (_EMBEDDINGS | _PROJECTIONS).values()))
+
+
 def _read_weights(model: str) -> dict[str, Tensor]:
     endings = _EMBEDDINGS | _PROJECTIONS
-    stored = read_tensors(model, lambda name: any(map(name.endswith, endings.values())))
+    stored = read_tensors(model, is_in_tables)
     weights = {role: stored[name] for role, ends in endings.items() for name in stored if name.endswith(ends)}
     if missing := [ends[0] for role, ends in endings.items() if role not in weights and role != "segments"]:
         raise UsageError(f"The checkpoint of {model!r} lacks {', '.join(missing)}. Is it complete?")

@@ -1,0 +1,292 @@
+"""The linear model, the cascade, explanations and honest summaries, as a user meets them."""
+
+import json
+import pickle
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn import metrics
+from support import BERT_TINY, FILLER, cli, cli_json, read_jsonl, refusal, topic_rows, write_jsonl
+from transformers import AutoTokenizer, pipeline
+
+import lengthwise
+from lengthwise import Classifier, Shortener, UsageError
+from lengthwise.actors import training
+
+QUICK = {"model": BERT_TINY, "learning_rate": 1e-3, "batch_size": 16, "epochs": 3}
+
+
+def puzzles(count, seed=0):
+    """A word decides most rows. In the others it is the order of two words, which no count shows."""
+    draw, rows = random.Random(seed), []
+    for number in range(count):
+        label, (middle, rest) = number % 2, (" ".join(draw.choices(FILLER, k=size)) for size in (4, 30))
+        first, second = ("cat", "dog") if label == 0 else ("dog", "cat")
+        easy = f"{middle}, it was {('awful', 'superb')[label]} all in all, {rest}"
+        text = easy if number % 10 < 6 else f"so so {first} so {middle} so {second} so so"
+        rows.append({"text": text, "label": label})
+    return rows
+
+
+def texts_of(rows):
+    return [row["text"] for row in rows]
+
+
+@pytest.fixture(scope="module")
+def cascade(tmp_path_factory):
+    from lengthwise.methods.classifying import cascade
+
+    folder = tmp_path_factory.mktemp("cascade") / "model"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cascade, "_FEWEST_TRAINING_ROWS", 1)
+        options = QUICK | {"epochs": 6, "validation": puzzles(300, 1), "test": puzzles(300, 2)}
+        return lengthwise.train(puzzles(800), folder, cascade=True, budget=0.3, **options)
+
+
+@pytest.fixture(scope="module")
+def linear(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("linear") / "model"
+    return lengthwise.train(topic_rows(150), folder, linear=True, model=BERT_TINY, test=topic_rows(60, 1))
+
+
+def test_a_linear_model_predicts_without_torch_or_transformers(linear):
+    assert (linear["kind"], linear["accuracy"]) == ("linear", 1) and "commonest class 33.3%" in str(linear)
+    write_jsonl("new.jsonl", [{"text": "the storm and the rain"}, {"text": None}])
+    code = f"""import sys, lengthwise
+lengthwise.predict("new.jsonl", {linear["output"]!r}, "out.jsonl", all_scores=True)
+assert not {{"torch", "transformers", "ray"}} & set(sys.modules)"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+    first, missing = read_jsonl("out.jsonl")
+    assert first["prediction"] == "weather" and first["scores"]["weather"] == first["score"]
+    assert missing == {"text": None, "prediction": None, "score": None, "scores": None}
+
+
+def test_a_cascade_beats_its_linear_part_within_its_budget(cascade):
+    assert cascade["kind"] == "cascade" and cascade["hard_rows"] < 600
+    assert cascade["accuracy"] > 0.95 > 0.9 > cascade["linear_alone"]["test"]["accuracy"]
+    rows = puzzles(300, 2)
+    predicted = lengthwise.predict(rows, cascade["output"])
+    lengths = np.array(list(map(len, AutoTokenizer.from_pretrained(BERT_TINY)(texts_of(rows))["input_ids"])))
+    routed = np.array([row["answered_by"] == "transformer" for row in predicted])
+    read = np.minimum(lengths, cascade["cascade"]["reading"]["tokens"])[routed].sum() / lengths.sum()
+    judged = lengthwise.evaluate(rows, cascade["output"])
+    assert judged["share_of_tokens_read"] == pytest.approx(read, abs=0.01) and 0.1 < read <= 0.3
+    assert (
+        judged["accuracy"]
+        == cascade["accuracy"]
+        == np.mean([r["prediction"] == r["label"] for r in predicted])
+    )
+    assert "plain transformers pipeline skips" in Path(cascade["output"], "README.md").read_text()
+
+
+def test_a_cascades_answer_is_the_same_alone_in_a_batch_and_after_pickling(cascade):
+    model, texts = Classifier.load(cascade["output"]), texts_of(puzzles(20, 3))
+    together = model.predict_proba(texts)
+    assert np.vstack([model.predict_proba([text]) for text in texts]) == pytest.approx(together, abs=1e-5)
+    assert pickle.loads(pickle.dumps(model)).predict_proba(texts) == pytest.approx(together)
+    assert model.get_params()["budget"] == 0.3
+
+
+def test_a_useless_transformer_is_not_saved():
+    rows = write_jsonl("in.jsonl", topic_rows(120))
+    ran = cli("train", rows, "-o", "model", "--cascade", "--model", BERT_TINY, "--epochs", 1)
+    assert "the saved model is the linear one" in ran.stdout and not Path("model/model.safetensors").exists()
+    assert lengthwise.predict([{"text": "goal referee"}], "model")[0]["answered_by"] == "linear"
+
+
+def test_an_interrupted_cascade_continues_to_the_same_model(monkeypatch):
+    options = QUICK | {"cascade": True, "epochs": 2, "validation": puzzles(60, 1), "checkpoint_steps": 3}
+    whole = lengthwise.train(puzzles(80), "whole", **options)
+    save = training.TrainingWorker._save
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(training.TrainingWorker, "_save", lambda *given, final: save(*given, final) or 1 / 0)
+        lengthwise.train(puzzles(80), "model", **options)
+    with pytest.raises(UsageError, match=r"budget was None and is now 0\.5"):
+        lengthwise.train(puzzles(80), "model", budget=0.5, **options)
+    resumed = lengthwise.train(puzzles(80), "model", **options)
+    losses = [
+        json.loads(Path(name, "lengthwise.json").read_text())["history"]["epochs"]
+        for name in ("whole", "model")
+    ]
+    assert (
+        resumed["resumed_from_step"] == 3
+        and losses[0] == losses[1]
+        and resumed["validation"] == whole["validation"]
+    )
+
+
+def test_explanations_name_the_deciding_clause_and_who_answered(cascade, linear, topic_model):
+    text = "We saw the people there, then the storm brought rain, and that was all this week."
+    for folder, who in [(linear["output"], "linear"), (topic_model["output"], "transformer")]:
+        found, missing = Classifier.load(folder).explain([text, None])
+        assert (found.label, found.answered_by, missing.label) == ("weather", who, None)
+        start, end = found.spans[0]
+        assert (
+            "storm" in text[start:end]
+            and "people" not in text[start:end]
+            and found.evidence[0]["text"] == text[start:end]
+        )
+    assert found.read == Shortener.load(topic_model["output"]).shorten([text])[0].text
+
+    cli(
+        "predict",
+        cascade["output"],
+        write_jsonl("in.jsonl", puzzles(20, 3)),
+        "-o",
+        "out.csv",
+        "--explain",
+        "--all-scores",
+    )
+    explained = lengthwise.predict(puzzles(20, 3), cascade["output"], explain=True)
+    for row in explained:
+        word = ("awful", "superb")[row["label"]] if row["answered_by"] == "linear" else "so"
+        assert word in row["evidence"][0]["text"]
+    assert {row["answered_by"] for row in explained} == {"linear", "transformer"}
+    assert '""weight""' in Path("out.csv").read_text()
+
+
+def test_pairs_go_through_a_cascade_and_are_explained_by_side():
+    rows = topic_rows(90)
+    texts, pairs = ["it was said, and then some more"] * 90, texts_of(rows)
+    model = Classifier(BERT_TINY, cascade=True, epochs=1).fit(texts, [row["label"] for row in rows], pairs)
+    (found,) = model.explain(texts[:1], ["oven and butter"])
+    assert (
+        found.label == "cooking"
+        and found.evidence[0]["side"] == "pair"
+        and found.read_pair == "oven and butter"
+    )
+
+
+def test_evidence_keeps_whole_clauses_within_budget_and_is_saved(reviews):
+    texts, labels = map(list, zip(*reviews, strict=True))
+    shortener = Shortener("evidence", keep=0.2, model=BERT_TINY).fit(texts, labels)
+    count = AutoTokenizer.from_pretrained(BERT_TINY)
+    odd = ["", None, "!", "<br />", "word " * 900, "好" * 99, "a\u200b \x00 b"]
+    for text, short in zip(texts[:40] + odd, shortener.shorten(texts[:40] + odd), strict=True):
+        assert short.tokens_out == len(count.tokenize(short.text or "")) <= np.ceil(0.2 * short.tokens_in)
+        assert "".join((short.text or "").split()) == "".join(
+            "".join(text[a:b] for a, b in short.spans).split()
+        )
+    text = "I went on a Monday with Tom, it was the worst and most boring waste, then we took the bus home."
+    shortener.set_params(keep=0.45)
+    assert shortener.transform([text]) == ["it was the worst and most boring waste,"]
+    assert "bus home" in shortener.set_params(protect="bus").transform([text])[0]
+
+    rows = write_jsonl("train.jsonl", [{"text": text, "label": label} for text, label in reviews])
+    fitting = ["--method", "evidence", "--model", BERT_TINY, "--keep", 0.2]
+    assert "--fit-on" in refusal("shorten", rows, "-o", "short.jsonl", *fitting)
+    cli("shorten", rows, "-o", "short.jsonl", *fitting, "--fit-on", rows, "--save-shortener", "saved")
+    expected = shortener.set_params(keep=0.2, protect=()).transform(texts)
+    assert [row["short_text"] for row in read_jsonl("short.jsonl")] == expected
+    assert Shortener.load("saved").transform(texts[:9]) == expected[:9]
+
+
+@pytest.mark.parametrize(("shorten", "layer"), [("guided", 1), ("attention", 2), ("evidence", None)])
+def test_a_model_folder_predicts_without_the_models_that_it_came_from(tiny_model, shorten, layer):
+    shutil.copytree(tiny_model(), "base")
+    options = {"model": "base", "scorer_model": "base", "epochs": 1, "keep": 0.3, "layer": layer}
+    lengthwise.train(topic_rows(40), "model", shorten=shorten, **options)
+    texts = texts_of(topic_rows(9, 1))
+    original = Shortener(shorten, 0.3, model="base", layer=layer or 1)
+    expected = (
+        original.transform(texts) if shorten == "attention" else Shortener.load("model").transform(texts)
+    )
+    carried = sum(path.stat().st_size for path in Path("model/scorer").glob("*.safetensors"))
+    assert carried < Path("base/model.safetensors").stat().st_size
+    shutil.rmtree("base")
+    Classifier.load("model").save("moved")
+    shutil.rmtree("model")
+    assert [own.read for own in Classifier.load("moved").explain(texts)] == expected
+
+
+def rare_rows(count, seed):
+    """One row in twenty is about sport."""
+    rows = topic_rows(2 * count, seed, ("cooking", "sport"))
+    return [rows[2 * number + (number % 20 == 0)] for number in range(count)]
+
+
+def test_a_model_that_misses_a_rare_class_is_not_praised_and_class_weights_find_it():
+    files = [
+        write_jsonl("in.jsonl", rare_rows(400, 0)),
+        "--test",
+        write_jsonl("test.jsonl", rare_rows(300, 1)),
+    ]
+    words = ["train", *files, "--model", BERT_TINY, "--epochs", 1, "--batch-size", 16]
+    lazy = cli(*words, "-o", "lazy", "--class-weight", "none", "--learning-rate", 5e-5)
+    judged = cli("evaluate", "lazy", "test.jsonl")
+    for ran in (lazy, judged):
+        assert (
+            "never predicts 'sport'" in ran.stderr
+            and "not clearly better" in ran.stderr
+            and "48.7%" in ran.stdout
+        )
+    assert "say nothing about length bias" in judged.stdout
+
+    weighted = cli_json(*words, "-o", "weighted", "--learning-rate", 1e-3)
+    assert weighted["class_weights"] and weighted["macro_f1"] > 0.9
+    rows, judged = rare_rows(300, 1), cli_json("evaluate", "weighted", "test.jsonl")
+    plain = pipeline("text-classification", "weighted", top_k=None)(texts_of(rows))
+    sport = [next(own["score"] for own in scores if own["label"] == "sport") for scores in plain]
+    assert judged["auc"] == pytest.approx(
+        metrics.roc_auc_score([row["label"] for row in rows], sport), abs=0.01
+    )
+    assert judged["majority_accuracy"] == 0.95 and judged["macro_f1"] == weighted["macro_f1"]
+
+
+def test_a_text_past_the_limit_is_counted_and_read_as_asked():
+    lengthwise.train(topic_rows(240), "model", max_length=32, long_text="head-tail", **QUICK)
+    text = "some time for it " * 2 + "oven butter " + "we saw that " * 40 + "storm rain frost"
+    write_jsonl("in.jsonl", [{"text": text, "label": "weather"}, {"text": "goal league", "label": "sport"}])
+    ran = cli("predict", "model", "in.jsonl", "-o", "out.jsonl", "--json")
+    assert (
+        json.loads(ran.stdout)["rows_cut"] == 1
+        and "1 of 2 rows are past the model's limit of 32" in ran.stderr
+    )
+    assert cli_json("evaluate", "model", "in.jsonl")["accuracy"] == 1
+    by_head = cli_json("evaluate", "model", "in.jsonl", "--long-text", "head")
+    assert (by_head["accuracy"], by_head["rows_cut"]) == (0.5, 1)
+    long, short = Classifier.load("model", long_text="shorten").explain([text, "Goal, league!"])
+    assert (
+        long.cut and len(long.read.split()) == 30 and "frost" in long.read and short.read == "Goal, league!"
+    )
+
+
+def test_groups_stay_on_one_side_and_weights_count():
+    rows = [row | {"author": number // 20} for number, row in enumerate(topic_rows(400))]
+    found = lengthwise.train(
+        rows, "model", linear=True, model=BERT_TINY, group_column="author", validation_share=0.3
+    )
+    assert found["rows"]["validation"] % 20 == 0 < found["rows"]["validation"]
+    texts, labels = [f"same {number}" for number in range(60)], [0, 1] * 30
+    for heavy in (0, 1):
+        weights = [2.5 if label == heavy else 1 for label in labels]
+        model = Classifier(BERT_TINY, linear=True, validation_share=0).fit(
+            texts, labels, sample_weight=weights
+        )
+        assert model.predict(["same"]).tolist() == [heavy]
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "message"),
+    [
+        (lambda n: [["a"], ["a", "b"]][n % 2], {}, "Several labels a row"),
+        (lambda n: str([["a"], ["a", "b"]][n % 2]), {}, "several labels"),
+        (lambda n: n / 7, {}, "continuous target"),
+        (lambda n: n % 2, {"budget": 0.2}, "Add --cascade"),
+        (lambda n: n % 2, {"cascade": True, "budget": 10}, "write 0.1 for 10%"),
+        (lambda n: n % 2, {"cascade": True, "shorten": "head"}, "chooses its own way"),
+        (lambda n: n % 2, {"cascade": True, "validation_share": 0}, "chosen on validation rows"),
+        (lambda n: n % 2, {"linear": True, "epochs": 5}, "--epochs is for a transformer"),
+        (lambda n: n % 2, {"linear": True, "weight_column": "text"}, "number of 0 or more"),
+        (lambda n: n % 2, {"group_column": "author"}, "no column 'author'"),
+    ],
+)
+def test_what_cannot_be_trained_is_refused_with_its_cause(labels, options, message):
+    rows = [{"text": f"row {number}", "label": labels(number)} for number in range(60)]
+    with pytest.raises(UsageError, match=message):
+        lengthwise.train(rows, "model", model=BERT_TINY, text_column="text", **options)
