@@ -15,6 +15,7 @@ import lengthwise
 
 RELEASED = json.loads(surface.LISTING.read_text())
 SPELLED_OUT = {("lengthwise.pipelines:skew", "model")}  # the signature now names what None stood for
+GROWN = {("lengthwise.pipelines:compare_shortening", "methods")}  # it tries the released ones, and more
 
 
 def test_every_command_takes_its_arguments_and_flags_and_requires_no_more():
@@ -48,6 +49,8 @@ def test_every_released_call_still_binds(name):
         before = then["keywords"].get(keyword, surface.UNSTATED)
         if before == surface.UNSTATED:
             assert default != surface.REQUIRED, keyword
+        elif (name, keyword) in GROWN:
+            assert set(json.loads(before)) <= set(json.loads(default))
         elif before != surface.REQUIRED and (name, keyword) not in SPELLED_OUT:
             assert default == before, keyword
 
