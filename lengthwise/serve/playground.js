@@ -142,16 +142,40 @@ function showShortened(result) {
 // Classifying
 
 async function verdicts(signal) {
-  const read = (source) => ask("classify", signal, { inputs: [source], whole_text: true });
-  const [whole, short] = await Promise.all([read(checkedText()), shortened(signal)]);
-  return [verdict("Verdict on the whole text", text(), whole), verdict("Verdict on the short text", short.text, await read(short.text))];
+  const judge = (source, whole_text) => ask("classify", signal, { inputs: [source], whole_text, explain: true });
+  const source = checkedText();
+  const [usual, short] = await Promise.all([judge(source, false), shortened(signal)]);
+  // A model may shorten a text in a way of its own. Then its usual verdict is a third.
+  const whole = usual.read === source ? usual : await judge(source, true);
+  return [
+    verdict("Verdict on the whole text", whole, source),
+    verdict("Verdict on the short text", await judge(short.text, true), short.text),
+    ...(usual.read === whole.read ? [] : [verdict("Usual verdict: the model shortens", usual, source)]),
+  ];
 }
 
-function verdict(title, source, result) {
-  const best = Object.entries(result.scores).sort((a, b) => b[1] - a[1]).slice(0, MOST_CLASSES);
-  const scores = best.map(([label, score]) =>
-    element("p", { className: "score" }, element("meter", { value: score }), `${label} ${(100 * score).toFixed(1)}%`));
-  return element("section", {}, element("h2", {}, title), ...scores);
+function verdict(title, result, source) {
+  const section = element("section", {}, element("h2", {}, title));
+  const note = (...content) => element("p", { className: "note" }, ...content);
+  if (result.label === null) {
+    section.append(note("No verdict, since there is no text."));
+    return section;
+  }
+  for (const [label, score] of Object.entries(result.scores).sort((a, b) => b[1] - a[1]).slice(0, MOST_CLASSES)) {
+    const meter = element("meter", { value: score, ariaLabel: label });
+    section.append(element("p", { className: "score" }, meter, `${label} ${(100 * score).toFixed(1)}%`));
+  }
+  const who = `The ${result.answered_by === "linear" ? "linear model" : "transformer"} answered.`;
+  if (result.read === source) section.append(note(`${who} It read all of it.`));
+  else {
+    section.append(note(`${who} ${result.cut ? "The text is past its limit, so it read only:" : "It read:"}`));
+    section.append(element("p", { className: "text read", dir: "auto" }, result.read));
+  }
+  if (result.evidence.length) {
+    const clauses = result.evidence.map((clause) => element("li", { dir: "auto" }, clause.text));
+    section.append(note("Evidence, the strongest first:"), element("ul", { className: "evidence" }, ...clauses));
+  }
+  return section;
 }
 
 function classify() {
