@@ -13,6 +13,7 @@ from lengthwise.core.options import Labelled, Showing
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.formats import WRITERS
 from lengthwise.corpus.workspace import target_path
+from lengthwise.jobs.misfit import check_counter
 from lengthwise.jobs.run import LabelledInput, Run
 from lengthwise.methods.lengths.audit import audit
 from lengthwise.methods.lengths.histogram import Histogram, Tally
@@ -27,6 +28,7 @@ def run(options: Audit, run: Run) -> Result:
     source, run.uses_gpus = run.one_labelled(), False
     run.progress.step("Loading the tokenizer")
     tokenizer = Tokenizer.load(options.model)
+    check_counter(run, source, options.model, tokenizer)
     histogram, unlabelled = measure(source, tokenizer, run.progress)
     room = tokenizer.limit - tokenizer.template(len(source.columns.sides)).size
     found = audit(histogram, room, options.seed) | {"limit": tokenizer.limit, "unlabelled_rows": unlabelled}

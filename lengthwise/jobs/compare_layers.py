@@ -16,6 +16,7 @@ from lengthwise.jobs.comparison import comparison_folder
 from lengthwise.jobs.fine_tuning import Pretrained
 from lengthwise.jobs.labelled import LabelledRows
 from lengthwise.jobs.length_split import SplitChoice
+from lengthwise.jobs.misfit import check_training
 from lengthwise.jobs.run import Run
 from lengthwise.jobs.train import PARTS, train_rows
 from lengthwise.methods.classifying.description import Description
@@ -44,6 +45,7 @@ def run(options: CompareLayers, run: Run) -> Result:
     progress.step("Loading the models")
     layers = from_pretrained("AutoConfig", settings.model).num_hidden_layers
     recipe = Recipe.prepare(settings.changed(layer=layers))
+    check_training(run, sources[0], recipe, None)
     fixed: Description | Pretrained
     if options.classifier is not None:
         fixed = Description.load(options.classifier, True, options.label_map)

@@ -24,6 +24,7 @@ from lengthwise.jobs.fine_tuning import Pretrained
 from lengthwise.jobs.judging import answer_tables
 from lengthwise.jobs.labelled import LabelledRows
 from lengthwise.jobs.linear import CascadeTraining, described, fit_linear_model
+from lengthwise.jobs.misfit import check_training
 from lengthwise.jobs.run import Run
 from lengthwise.jobs.shorten import scoring_steps
 from lengthwise.jobs.train import PARTS
@@ -44,6 +45,9 @@ def run(options: CompareShortening, run: Run) -> Result:
     sources, settings = run.labelled(*PARTS, split="train"), options.train_settings()
     run.progress.step("Loading the models")
     pretrained, recipes = Pretrained.prepare(settings), _recipes(options)
+    check_training(
+        run, sources[0], next(iter(recipes.values())), (settings.model, pretrained.encoder.tokenizer)
+    )
     rows = pretrained.gather(sources, run.progress)
     check_comparable(rows)
     job = {"comparison": "shortening", "settings": pretrained.identity() | {"seed": None}}

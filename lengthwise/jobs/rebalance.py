@@ -12,6 +12,7 @@ from lengthwise.core.remedy_settings import RebalanceSettings
 from lengthwise.jobs.audit import measure, measure_labelled
 from lengthwise.jobs.delivering import RowJob, deliver
 from lengthwise.jobs.length_split import split_before_remedy
+from lengthwise.jobs.misfit import check_counter
 from lengthwise.jobs.run import Run
 from lengthwise.methods.lengths.audit import FLAGGED, bias_of
 from lengthwise.methods.lengths.classifier import LengthClassifier
@@ -31,6 +32,7 @@ def run(options: commands.Rebalance, run: Run) -> Result:
     progress.step("Loading the model")
     tokenizer, filling = Tokenizer.load(settings.measuring_model), filling_tokenizer(settings)
     run.uses_gpus = filling is not None
+    check_counter(run, source, settings.measuring_model, tokenizer)
     if source.input.corpus is None:  # held, since a dataset may give other rows at each pass
         source = replace(source, input=replace(source.input, content=source.input.rows().numbered()))
     plan = Plan.of(settings, measure_labelled(source, tokenizer, progress), tokenizer, filling)

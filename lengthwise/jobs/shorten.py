@@ -19,6 +19,7 @@ from lengthwise.corpus.naming import Named
 from lengthwise.corpus.workspace import target_path
 from lengthwise.engines.base import Rows
 from lengthwise.jobs.delivering import Delivered, RowJob, column_sums, deliver
+from lengthwise.jobs.misfit import check_scorer
 from lengthwise.jobs.run import Input, Run
 from lengthwise.methods.classifying.calibration import Goal
 from lengthwise.methods.linear.clauses import EvidenceGuide
@@ -40,11 +41,13 @@ def run(options: Shorten, run: Run) -> Result:
     implied: dict[str, Any] = {"method": "guided"} if fitting and options.shortener is None else {}
     recipe = chosen_recipe(options.shortener, **implied | options.given(ShortenSettings))
     run.uses_gpus = recipe.settings.needs_weights
+    if source is not None:
+        check_scorer(run, source, columns, recipe)
     if fitting is not None:
         recipe = _fitted(recipe, fitting, columns, run)
 
     if source is None:
-        result = _one_text(recipe, options.text)
+        result = _one_text(recipe, options.text, run.progress)
     else:
         job = shorten_job(source, recipe, columns, options)
         result = _result(deliver(run, source, job), options.output)
@@ -148,10 +151,12 @@ def _fitted(recipe: Recipe, fitting: Input, shortened: Columns, run: Run) -> Rec
     return fit_guide(recipe, fitting.rows(), columns, run.progress, fitting.count)
 
 
-def _one_text(recipe: Recipe, text: str | None) -> Result:
+def _one_text(recipe: Recipe, text: str | None, progress: Progress) -> Result:
     from lengthwise.methods.shortener import Shortener  # not before: it loads scikit-learn
 
-    (short,) = Shortener._from_recipe(recipe).shorten([text])
+    shortener = Shortener._from_recipe(recipe)
+    shortener._progress = progress
+    (short,) = shortener.shorten([text])
     figures = {"short_text": short.text} | {k: v for k, v in asdict(short).items() if v is not None}
     return Result(figures, answer=[short.text or ""])
 

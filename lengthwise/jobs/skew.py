@@ -9,6 +9,7 @@ from lengthwise.actors.lengths import skewed
 from lengthwise.core import commands
 from lengthwise.jobs.audit import measure_labelled
 from lengthwise.jobs.delivering import RowJob, deliver
+from lengthwise.jobs.misfit import check_counter
 from lengthwise.jobs.run import Run
 from lengthwise.methods.lengths.skew import Skew
 from lengthwise.methods.tokenizer import Tokenizer
@@ -22,6 +23,7 @@ def run(options: commands.Skew, run: Run) -> Result:
     source, target, run.uses_gpus = run.one_labelled(), options.overlap, False
     run.progress.step("Loading the tokenizer")
     tokenizer = Tokenizer.load(options.model)
+    check_counter(run, source, options.model, tokenizer)
     histogram = measure_labelled(source, tokenizer, run.progress)
     found = (
         Skew.between(histogram, options.lower, options.upper)

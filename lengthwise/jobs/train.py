@@ -29,6 +29,7 @@ from lengthwise.jobs.judging import judge
 from lengthwise.jobs.labelled import LabelledRows, encoding_steps
 from lengthwise.jobs.length_split import SplitChoice, split_before_remedy, warn_of_bias
 from lengthwise.jobs.linear import CascadeTraining, described, fit_linear_model, require_validation
+from lengthwise.jobs.misfit import check_training
 from lengthwise.jobs.run import Run
 from lengthwise.jobs.shorten import chosen_recipe
 from lengthwise.methods.classifying.description import LINEAR_FILE, Description
@@ -62,6 +63,8 @@ def run(options: Train, run: Run) -> Result:
     pretrained = Pretrained.prepare(
         options.train_settings(), choices.long_text == "head-tail", not choices.linear
     )
+    trained = None if choices.linear else (pretrained.settings.model, pretrained.encoder.tokenizer)
+    check_training(run, sources[0], recipe, trained)
     rows = pretrained.gather(sources, run.progress)
     result = train_rows(run, rows, target_path(options.output), pretrained, recipe, choice, choices)
     if result["rows_cut"]:

@@ -19,6 +19,7 @@ from lengthwise.jobs.fine_tuning import (
     training_figures,
 )
 from lengthwise.jobs.labelled import LabelledRows
+from lengthwise.jobs.misfit import check_training
 from lengthwise.jobs.run import Run
 from lengthwise.jobs.shorten import chosen_recipe, scoring_steps
 from lengthwise.methods.generating.prompts import Prompter, PromptFormat
@@ -41,6 +42,7 @@ def run(options: TrainGenerator, run: Run) -> Result:
     keep = KEYWORD_SHARE if options.keep is None and saved is None else options.keep
     paper = options.paper and (saved is None or isinstance(saved, str))  # a `Shortener` is taken as it is
     recipe = chosen_recipe(saved, keep, model=options.scorer_model, paper=paper)
+    check_training(run, sources[0], recipe, None)
     rows = LabelledRows.gather(sources, settings.validation_share, run.progress)
 
     started = time.perf_counter()

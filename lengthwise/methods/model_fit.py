@@ -20,11 +20,13 @@ _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
 
 
 def scoring_misfit(
-    settings: ShortenSettings, tokenizer: Tokenizer, texts: Sequence[str | None]
+    settings: ShortenSettings, tokenizer: Tokenizer, texts: Sequence[str | None], option: str = "--model"
 ) -> str | None:
     """`misfit` for the model that a shortener scores with."""
     better = MULTILINGUAL_SENTENCE_MODEL if settings.method == "similarity" else MULTILINGUAL_ENCODER
-    return misfit(settings.model, tokenizer, texts, better=better, counts_only=not settings.needs_weights)
+    return misfit(
+        settings.model, tokenizer, texts, better=better, option=option, counts_only=not settings.needs_weights
+    )
 
 
 def misfit(

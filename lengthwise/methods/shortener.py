@@ -10,11 +10,13 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from lengthwise.core.labels import label_name
 from lengthwise.core.locations import location
+from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.shortening_settings import Method, ShortenSettings
 from lengthwise.methods.linear.clauses import EvidenceGuide
+from lengthwise.methods.model_fit import scoring_misfit
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.results import Shortened, TokenScores
-from lengthwise.methods.scoring.guide import ClassCounts, count_rows
+from lengthwise.methods.scoring.guide import ClassCounts, count_rows, refuse_ids
 from lengthwise.methods.scoring.scorers import Scorer
 from lengthwise.methods.tokens import Scores, Tokens
 from lengthwise.methods.user_texts import Texts, checked_labels, texts_and_pairs, with_text_input
@@ -34,6 +36,7 @@ class Shortener(TransformerMixin, BaseEstimator):
     """
 
     device: str | None
+    _progress: Progress = SILENT  # which gives a Python warning
 
     def __init__(
         self,
@@ -59,6 +62,7 @@ class Shortener(TransformerMixin, BaseEstimator):
     def _start(self, recipe: Recipe) -> None:
         self._recipe = recipe
         self._loaded_scorer: Scorer | None = None
+        self._warned = False
 
     @classmethod
     def _from_recipe(cls, recipe: Recipe, device: str | None = None) -> Self:
@@ -119,6 +123,7 @@ class Shortener(TransformerMixin, BaseEstimator):
             return self
         rows, pairs = texts_and_pairs(texts, pairs)
         names = [str(label_name(label)) for label in checked_labels(labels, len(rows))]
+        refuse_ids(len(set(names)), len(names))
         if self._recipe.settings.method == "evidence":
             from lengthwise.methods.linear.fitting import fit_texts  # not before: SciPy is slow to import
 
@@ -225,6 +230,11 @@ class Shortener(TransformerMixin, BaseEstimator):
 
     def _batches(self, texts: Texts, pairs: Texts | None) -> Iterator[Tokens]:
         firsts, seconds = texts_and_pairs(texts, pairs)
+        if not self._warned and (
+            warning := scoring_misfit(self._recipe.settings, self._recipe.tokenizer, firsts)
+        ):
+            self._warned = True
+            self._progress.warn(warning)
         start = size = 0
         for row, text in enumerate(firsts):
             size += len(text or "") + len((seconds and seconds[row]) or "")

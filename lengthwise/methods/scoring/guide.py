@@ -50,9 +50,7 @@ def refuse_ids(classes: int, rows: int | None = None) -> None:
             if rows is None
             else f"{classes:,} different labels in {rows:,} rows"
         )
-        raise UsageError(
-            f"There are {found}, so they look like ids. guided needs each row's class as its label."
-        )
+        raise UsageError(f"There are {found}, so they look like ids. Give each row's class as its label.")
 
 
 @dataclass
