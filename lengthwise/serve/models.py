@@ -14,6 +14,7 @@ from lengthwise.core.generator_settings import Sampling
 from lengthwise.methods.classifying.description import Description
 from lengthwise.methods.generating.description import GeneratorDescription, Request
 from lengthwise.methods.generating.keywords import keywords_of, read_keywords
+from lengthwise.methods.model_fit import scoring_misfit
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.shortener import Shortener
 from lengthwise.serve.schemas import ClassifyBody, GenerateBody, ShortenBody, TextsBody
@@ -36,6 +37,16 @@ def _texts(bodies: Sequence[TextsBody]) -> tuple[list[str], list[str] | None]:
     return list(chain(*(body.inputs for body in bodies))), pairs
 
 
+def _blanks_as_missing(texts: list[str], pairs: list[str] | None) -> tuple[list[Any], list[Any] | None]:
+    """A row without any text gets no verdict, like an empty cell in `predict`."""
+    blank = [not "".join(row).strip() for row in zip(texts, pairs or texts, strict=True)]
+
+    def side(own: list[str]) -> list[str | None]:
+        return [None if missing else text for text, missing in zip(own, blank, strict=True)]
+
+    return side(texts), pairs and side(pairs)
+
+
 def _loaded(recipe: Recipe, device: str | None) -> Shortener:
     shortener = Shortener._from_recipe(recipe, device)
     shortener.shorten([_FIRST_TEXT])
@@ -45,7 +56,9 @@ def _loaded(recipe: Recipe, device: str | None) -> Shortener:
 def _budgeted(shortener: Shortener, keep: float | None, max_tokens: int | None, **changes: Any) -> Shortener:
     budget = {} if keep is None and max_tokens is None else {"keep": keep, "max_tokens": max_tokens}
     recipe = shortener._recipe
-    return shortener._with(replace(recipe, settings=recipe.settings.changed(**budget, **changes)))
+    changed = shortener._with(replace(recipe, settings=recipe.settings.changed(**budget, **changes)))
+    changed._warned = True  # a client's language is no matter for the server's log
+    return changed
 
 
 class Shortening:
@@ -77,6 +90,9 @@ class Shortening:
             *["pair", "pair_spans"] * (asked.pairs is not None),
         ]
         results = [{name: getattr(result, name) for name in names} for result in shortener.shorten(*texts)]
+        for result, text in zip(results, texts[0], strict=True):
+            if warning := scoring_misfit(base._recipe.settings, base._recipe.tokenizer, [text]):
+                result["warning"] = warning
         if asked.scores:
             for result, scored in zip(results, shortener.score(*texts), strict=True):
                 result |= {
@@ -107,12 +123,14 @@ class Classifying:
         shown = ["answered_by", "cut", *["evidence", "read", *["read_pair"] * bool(pairs)] * asked.explain]
         return [
             {
-                "label": answer.label if description.integer_labels else names[answer.label],
-                "score": round(answer.scores[answer.label], 6),
+                "label": answer.label if description.integer_labels else names.get(answer.label),
+                "score": answer.score and round(answer.score, 6),
                 "scores": {names[label]: round(score, 6) for label, score in answer.scores.items()},
                 **{name: getattr(answer, name) for name in shown},
             }
-            for answer in self.classifier._answers(texts, pairs, asked.whole_text, asked.explain)
+            for answer in self.classifier._answers(
+                *_blanks_as_missing(texts, pairs), asked.whole_text, asked.explain
+            )
         ]
 
 

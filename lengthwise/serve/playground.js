@@ -9,6 +9,7 @@ const METHODS = {
   "head-tail": "keeps the beginning and the end. It is a control, to compare the others with.",
   random: "keeps words by chance. It is a control, to compare the others with.",
 };
+const LEARNING_METHODS = ["guided", "evidence"];
 const PAUSE_MS = 120;
 const MOST_CLASSES = 5;
 
@@ -97,7 +98,7 @@ const connecting = new Task("Connecting…", $("method"));
 const classifying = new Task("Classifying…", $("classes"));
 const generating = new Task("Generating…", $("generation"));
 const shortening = new Task("Shortening…", $("shortening"), () => {
-  for (const id of ["short", "kept", "heat", "counts"]) $(id).replaceChildren();
+  for (const id of ["short", "kept", "heat", "counts", "warning"]) $(id).replaceChildren();
 });
 
 const text = () => $("text").value.toWellFormed();
@@ -133,6 +134,7 @@ function showShortened(result) {
     span.style.background = `rgb(240 110 40 / ${0.75 * ranks.get(score) ** 2})`;
     return span;
   };
+  $("warning").textContent = result.warning ?? "";
   $("short").textContent = result.text;
   $("kept").replaceChildren(painted(text(), result.spans));
   $("heat").replaceChildren(painted(text(), result.offsets, heated));
@@ -231,7 +233,9 @@ function connect() {
     $("method").replaceChildren(...info.methods.map((method) => new Option(method, method)));
     $("label").replaceChildren(...labels.map((label) => new Option(label, label)), new Option("no label", ""));
     $("label-row").hidden = !labels.length;
-    $("no-guided").hidden = info.methods.includes("guided");
+    const unfitted = LEARNING_METHODS.filter((method) => !info.methods.includes(method));
+    $("unfitted").textContent = unfitted.join(" and ");
+    $("about-unfitted").hidden = !unfitted.length;
     $("no-classifier").hidden = Boolean(info.classifier_labels);
     $("no-generator").hidden = Boolean(info.generator_labels);
     settingsChanged();

@@ -42,7 +42,7 @@ class Body(BaseModel):
 
 
 class TextsBody(Body):
-    inputs: Texts
+    inputs: Texts = Field(description="The texts. Each gets one result, in order.")
     pairs: Texts | None = Field(default=None, description="A second text for each input: as many as inputs.")
 
     @model_validator(mode="after")
@@ -59,7 +59,9 @@ class ShortenBody(TextsBody):
         keep=0.5,
     )
 
-    method: Method | None = Field(default=None, description="The server's first, unless given.")
+    method: Method | None = Field(
+        default=None, description="One of the methods of /v1/info: its first, unless given."
+    )
     keep: float | None = same_as(
         ShortenChoices, "keep", help="The share of tokens to keep: 0.5, or a saved shortener's."
     )
@@ -69,7 +71,7 @@ class ShortenBody(TextsBody):
     protect: Annotated[list[Word], Field(max_length=20)] = Field(
         default=[], description="Words that hold one of these strings are always kept. They are not patterns."
     )
-    seed: Seed | None = None
+    seed: Seed | None = Field(default=None, description="Decides what the method random keeps.")
     scores: bool = Field(default=False, description="Add each token's offsets and score.")
 
 
@@ -83,9 +85,13 @@ class ClassifyBody(TextsBody):
 class Prompt(Body):
     model_config = _example({"oneOf": [_given("keywords"), _given("text")]}, keywords=["battery", "lasts"])
 
-    keywords: Words | WordsInLine | None = None
+    keywords: Words | WordsInLine | None = Field(
+        default=None, description="The words to write from, as a list or in one string. Give these or a text."
+    )
     text: Text | None = Field(default=None, description="A text to take the keywords from.")
-    label: Word | Annotated[int, Field(ge=-(2**53), le=2**53)] | None = None
+    label: Word | Annotated[int, Field(ge=-(2**53), le=2**53)] | None = Field(
+        default=None, description="The class to write for: one of generator_labels in /v1/info."
+    )
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
@@ -99,7 +105,9 @@ class GenerateBody(Body):
 
     model_config = _example(inputs=[{"keywords": ["battery", "lasts", "charger"]}], max_new_tokens=40)
 
-    inputs: Annotated[list[Prompt], Field(max_length=limits.MOST_GENERATED)]
+    inputs: Annotated[list[Prompt], Field(max_length=limits.MOST_GENERATED)] = Field(
+        description="What to write from. Each gets one text, in order."
+    )
     keep: float | None = same_as(Generate, "keep")
     max_new_tokens: int | None = same_as(Sampling, "max_new_tokens", le=limits.MOST_NEW_TOKENS)
     temperature: float | None = same_as(Sampling, "temperature")
@@ -108,7 +116,9 @@ class GenerateBody(Body):
     repetition_penalty: float | None = same_as(Sampling, "repetition_penalty")
     label_guidance: float | None = same_as(Sampling, "label_guidance")
     keyword_boost: float | None = same_as(Sampling, "keyword_boost")
-    seed: Seed | None = None
+    seed: Seed | None = Field(
+        default=None, description="The same seed writes the same text. It is 0 unless given."
+    )
 
 
 class ShortText(BaseModel):
@@ -120,6 +130,9 @@ class ShortText(BaseModel):
     pair_spans: list[Span] | None = None
     offsets: list[Span] | None = None
     scores: list[float] | None = None
+    warning: str | None = Field(
+        default=None, description="Given if the model doesn't fit this text's language."
+    )
 
 
 class Evidence(BaseModel):
@@ -131,10 +144,12 @@ class Evidence(BaseModel):
 
 
 class Prediction(BaseModel):
-    label: int | str
-    score: float
+    label: int | str | None = Field(
+        description="Null for a text that is empty or blank, which has no scores."
+    )
+    score: float | None
     scores: dict[str, float]
-    answered_by: Literal["linear", "transformer"]
+    answered_by: Literal["linear", "transformer"] | None
     cut: bool = Field(description="Whether the text is past the model's limit, and was not read in full.")
     evidence: list[Evidence] | None = Field(
         default=None, description="The clauses that decided, strongest first."

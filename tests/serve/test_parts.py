@@ -11,12 +11,13 @@ from support import refusal
 
 from lengthwise import UsageError
 from lengthwise.engines.ray.pools import Cluster
+from lengthwise.methods.classifying.description import Description
 from lengthwise.methods.generating.description import GeneratorDescription
 from lengthwise.serve.gate import Access
 from lengthwise.serve.launch import Layout
-from lengthwise.serve.models import Generating
+from lengthwise.serve.models import Classifying, Generating
 from lengthwise.serve.replica import answers
-from lengthwise.serve.schemas import GenerateBody, Prompt, ShortenBody
+from lengthwise.serve.schemas import ClassifyBody, GenerateBody, Prediction, Prompt, ShortenBody
 
 
 def test_one_bad_request_does_not_fail_its_batch(random_generator):
@@ -54,6 +55,24 @@ def test_the_published_schema_refuses_the_prompts_that_the_server_does(body):
     assert not schema.is_valid(body) and schema.is_valid({"keywords": None, "text": "b"})
     with pytest.raises(ValidationError):
         Prompt(**body)
+
+
+@pytest.mark.parametrize("body", [ShortenBody, ClassifyBody, GenerateBody, Prompt])
+def test_every_field_of_a_request_is_described(body):
+    assert [
+        name for name, field in body.model_json_schema()["properties"].items() if not field.get("description")
+    ] == []
+
+
+def test_a_row_without_any_text_gets_no_verdict(tiny_model):
+    model = Classifying(
+        Description.load(tiny_model("bert", "AutoModelForSequenceClassification"), False, None), False, "cpu"
+    )
+    singles = model.run([ClassifyBody(inputs=["", " \n", "fine"], explain=True)])
+    pairs = model.run([ClassifyBody(inputs=["", " ", ""], pairs=["", "\t", "fine"])])
+    for results in (singles, pairs):
+        assert [result["label"] is None for result in results] == [True, True, False]
+        assert [len(Prediction(**result).scores) for result in results] == [0, 0, 2]
 
 
 def test_the_published_schema_takes_one_budget():

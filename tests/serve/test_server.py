@@ -92,7 +92,9 @@ def test_protect_is_a_literal_string(post):
 
 def test_classifying_equals_transformers(post, models):
     expected = transformers.pipeline("text-classification", models["classifier"])(TEXTS)
-    for found, own in zip(results(post("classify", {"inputs": TEXTS})), expected, strict=True):
+    first, empty, last = results(post("classify", {"inputs": TEXTS}))
+    assert (empty["label"], empty["score"], empty["scores"]) == (None, None, {})
+    for found, own in zip((first, last), expected[::2], strict=True):
         assert (found["label"], found["score"]) == (own["label"], pytest.approx(own["score"], abs=1e-4))
         assert sum(found["scores"].values()) == pytest.approx(1, abs=1e-4)
 

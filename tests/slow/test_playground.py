@@ -5,7 +5,7 @@ import requests
 from browser import CHROMIUM, LocalServer, chromium
 from playwright.sync_api import expect
 from servers import served
-from support import topic_rows
+from support import QUICK_TRAINING, cli, topic_rows, write_jsonl
 
 from lengthwise import Shortener
 
@@ -179,7 +179,7 @@ def test_on_a_phone_a_long_text_hides_neither_counts_nor_classify(page, server):
     for shown in (page.locator("#counts"), page.get_by_role("button", name="Classify")):
         expect(shown).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    expect(page.get_by_text("guided isn't offered")).to_be_visible()
+    expect(page.get_by_text("guided and evidence must first learn from labelled rows")).to_be_visible()
 
 
 def test_with_a_fitted_shortener(page, plain):
@@ -192,7 +192,32 @@ def test_with_a_fitted_shortener(page, plain):
         page.get_by_label("Keep").fill("15")
         expect(page.locator("#short")).to_have_text(guided.shorten([TEXT])[0].text)
         expect(page.locator("#short")).to_contain_text("referee")
-        expect(page.get_by_text("guided isn't offered")).to_be_hidden()
+        expect(page.locator("#unfitted")).to_have_text("evidence")
+
+
+def test_with_a_classifier_that_carries_its_own_shortener(page, plain):
+    rows = write_jsonl("rows.jsonl", topic_rows(120))
+    cli("train", rows, "-o", "model", *QUICK_TRAINING, "--shorten", "head", "--keep", 0.2)
+    with LocalServer(**plain | {"classifier": "model"}) as server:
+        enter(page, server.url, TEXT)
+        press(page, "Classify")
+        usual = expect_verdict(page, "the model shortens", classified(server.url, TEXT))
+        expect(usual.locator(".read")).to_have_text("we saw that")
+        short = page.locator("#short").text_content()
+        for title, source in [("whole text", TEXT), ("short text", short)]:  # neither is shortened again
+            card = expect_verdict(page, title, classified(server.url, source, whole_text=True))
+            expect(card).to_contain_text("It read all of it.")
+
+
+def test_a_cascade_shows_who_answered_and_the_evidence(page, plain):
+    CASCADE
+
+
+def test_a_text_in_another_language_brings_a_warning_that_goes_with_it(page, server):
+    enter(page, server.url, "Der Wasserkocher ist schnell und leise, aber der Deckel hält nicht.")
+    expect(page.locator("#warning")).to_contain_text("xlm-roberta-base")
+    retype(page, TEXT)
+    expect(page.locator("#warning")).to_be_empty()
 
 
 def test_it_starts_with_no_arguments_and_says_how_to_enable_the_rest():
