@@ -17,7 +17,9 @@ _WINDOW, _OVERLAP = 8_000, 100  # characters: the splitter's time grows with the
 _EMOJI = r"[\p{Extended_Pictographic}\p{Regional_Indicator}★☆--©®™]\p{GCB=Extend}*+\u200d?"
 _SMILEY = r"(?:[:;=]['-]?(?:[()]++|[DPp/])|<3++|\^_?\^)(?!\w)"
 _TRAILING_EMOJI = regex.compile(rf"(?:[^\S\n]*+(?:{_EMOJI}|{_SMILEY}))++", regex.V1)
-_ORDINAL = re.compile(r"\b(\w{1,12}) \d{1,3}\. +")
+_EMOJI_AFTER_TEXT = regex.compile(rf"(?={_EMOJI})(?<=\S[^\S\n]{{0,3}})", regex.V1)
+_NUMBER_AND_DOT = re.compile(r"\. (?<=\d\. )")
+_WORD_AND_NUMBER = re.compile(r"(\w+) \d{1,3}$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,17 +51,29 @@ def row_sentences(tokens: Tokens, keep_tags: bool) -> list[list[Sentence]]:
     return rows
 
 
+def unbroken_spans(text: str) -> list[tuple[int, int]]:
+    """Where no sentence or clause may end: within a link, or between an ordinal's dot and its noun."""
+    spans = markup.addresses(text) + [link.span() for link in markup.links(text)]
+    dots = [dot.start() for dot in _NUMBER_AND_DOT.finditer(text)]
+    if dots and (cues := likeliest(text)[0].ordinal_after):
+        before = (_WORD_AND_NUMBER.search(text, max(0, dot - 20), dot) for dot in dots)
+        spans += [(found.end(), found.end() + 3) for found in before if found and found[1].lower() in cues]
+    return spans
+
+
+def trailing_emoji(text: str) -> list[int]:
+    """The positions of those that follow something on their line, and so belong to it."""
+    return [] if text.isascii() else [emoji.start() for emoji in _EMOJI_AFTER_TEXT.finditer(text)]
+
+
 def sentence_spans(text: str) -> list[tuple[int, int]]:
     """Each sentence's start and end. A link lies within one, and an emoji goes with the one before it."""
     read, origins = unescaped(text)
-    language = likeliest(read)[0]
     barred = np.zeros(len(read) + 1, bool)
-    for start, end in markup.addresses(read) + [link.span() for link in markup.links(read)]:
+    for start, end in unbroken_spans(read):
         barred[start + 1 : end] = True
-    for ordinal in _ORDINAL.finditer(read) if language.ordinal_after else ():
-        barred[ordinal.end()] |= ordinal[1].lower() in language.ordinal_after
     edges = [0]
-    for start in _sentence_starts(read, language):
+    for start in _sentence_starts(read, likeliest(read)[0]):
         if start > edges[-1] and not barred[start]:
             # At the head of a line, an emoji is more likely a bullet.
             before = read[edges[-1] : start]

@@ -10,8 +10,11 @@ from hypothesis import strategies as st
 from support import TOKENIZERS
 
 from lengthwise.core.shortening_settings import ShortenSettings
+from lengthwise.methods.cutting.cutter import cut_rows
 from lengthwise.methods.cutting.words import find_words
 from lengthwise.methods.languages import LANGUAGES
+from lengthwise.methods.linear.clauses import find_clauses
+from lengthwise.methods.linear.terms import find_terms
 from lengthwise.methods.model_fit import MULTILINGUAL_ENCODER, MULTILINGUAL_SENTENCE_MODEL, scoring_misfit
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.remedies.filling import whole_words
@@ -120,6 +123,38 @@ def test_filling_masks_neither_drops_nor_adds_a_negation(lengthen):
 def test_sentences(sentences):
     text = " ".join(sentences)
     assert [text[start:end] for start, end in sentence_spans(text)] == [each.strip() for each in sentences]
+
+
+@pytest.mark.parametrize(
+    "clauses",
+    [
+        ["What a lovely garden it was! 🌷🌷", "The beds were too hard. 😞", "We will come back anyway."],
+        ["Here are all of the pros.", "\n✅ It is very quiet."],
+        ["Wir reisten leider schon am 12. Juli wieder von dort ab.", "Es war ein schöner Urlaub."],
+        [
+            "Please do go and open [the help, which is rather long](https://a.example/) today,",
+            "and then write to us.",
+        ],
+        [
+            "We asked them time and again over the last weeks and could",
+            "not get " + "any word " * 6 + "back.",
+        ],
+    ],
+)
+def test_clauses(clauses):
+    text = " ".join(clauses)
+    found = find_clauses(find_terms([text]))
+    assert [text[start:end] for start, end in zip(found.starts, found.ends, strict=True)] == [
+        each.strip() for each in clauses
+    ]
+
+
+def test_clauses_without_spaces_gain_none():
+    clauses = ["房间又大又干净而且很安静，", "早餐的种类实在是太少了，", "前台的服务态度非常热情。"]
+    recipe = Recipe(ShortenSettings.of(method="evidence", keep=0.7), tokenizer_of("bert"))
+    tokens = recipe.tokenizer.tokenize(["".join(clauses)])
+    scores = np.repeat(np.float32([1, 0, 1]), list(map(len, clauses)))
+    assert cut_rows(tokens, scores, recipe.settings, recipe.tokenizer)[0].text == "".join(clauses[::2])
 
 
 def test_a_long_text_is_split_in_windows_to_the_same_sentences(monkeypatch):

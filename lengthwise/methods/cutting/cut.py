@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from lengthwise.core.shortening_settings import ShortenSettings
+from lengthwise.methods.cutting.characters import UNSPACED, flags_of
 from lengthwise.methods.results import Span
 from lengthwise.methods.tokens import Ints, Scores
 
@@ -51,4 +52,15 @@ def joined(source: str, spans: list[Span]) -> str:
             pieces.append(" ")
         pieces.append(source[max(start, reached or 0) : end])
         reached = end
+    return "".join(pieces)
+
+
+def joined_as_written(source: str, spans: list[Span]) -> str:
+    """Like `joined`, for sentences and clauses: a script without spaces gains none."""
+    pieces = []
+    for number, (start, end) in enumerate(spans):
+        unspaced = start and not source[start - 1].isspace() and flags_of(source[start]) & UNSPACED
+        if number and not unspaced and start > spans[number - 1][1]:
+            pieces.append(" ")
+        pieces.append(source[start:end])
     return "".join(pieces)

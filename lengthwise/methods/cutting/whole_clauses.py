@@ -7,7 +7,7 @@ import numpy as np
 
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods import markup
-from lengthwise.methods.cutting.cut import Cut, budgets, joined, ranked
+from lengthwise.methods.cutting.cut import Cut, budgets, joined_as_written, ranked
 from lengthwise.methods.cutting.whole_words import cut_words
 from lengthwise.methods.linear.clauses import Clauses, find_clauses, first_tokens, sides_of
 from lengthwise.methods.linear.terms import find_terms
@@ -50,7 +50,7 @@ def cut_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings, token
             cut.spans[text] = [
                 at for span in spans for at in markup.stretches_between_tags(sources[text], *span)
             ]
-            cut.texts[text] = joined(sources[text], cut.spans[text])
+            cut.texts[text] = joined_as_written(sources[text], cut.spans[text])
         cut.token_counts[own] = tokenizer.count([cut.texts[text] for text in own])
         over = cut.token_counts.reshape(-1, sides).sum(axis=1) > limits
         cramped |= {row for row in rows if over[row] and not spare[row]}

@@ -8,8 +8,7 @@ import numpy as np
 
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods import markup
-from lengthwise.methods.cutting.characters import UNSPACED, flags_of
-from lengthwise.methods.cutting.cut import Cut, budgets, hastened
+from lengthwise.methods.cutting.cut import Cut, budgets, hastened, joined_as_written
 from lengthwise.methods.results import Span
 from lengthwise.methods.sentences import Sentence, row_sentences
 from lengthwise.methods.tokenizer import Tokenizer
@@ -70,10 +69,4 @@ def _rebuilt(source: str, sentences: list[Sentence], keep_tags: bool) -> tuple[s
     spans = [(sentence.start, sentence.end) for sentence in sentences]
     if not keep_tags:
         spans = [stretch for span in spans for stretch in markup.stretches_between_tags(source, *span)]
-    pieces = []
-    for number, (start, end) in enumerate(spans):
-        unspaced = start and not source[start - 1].isspace() and flags_of(source[start]) & UNSPACED
-        if number and not unspaced and start > spans[number - 1][1]:
-            pieces.append(" ")
-        pieces.append(source[start:end])
-    return "".join(pieces), spans
+    return joined_as_written(source, spans), spans

@@ -9,11 +9,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from lengthwise.methods.cutting.negation import may_negate
 from lengthwise.methods.linear.model import Floats, LinearModel, text_folds
 from lengthwise.methods.linear.terms import LETTER, STOP, UNSPACED, Terms, find_terms
-from lengthwise.methods.tokens import Ints, Scores, Tokens, bounds_of
+from lengthwise.methods.sentences import trailing_emoji, unbroken_spans
+from lengthwise.methods.tokens import Ints, Mask, Scores, Tokens, bounds_of
 
-_FEWEST_WORDS, _MOST_WORDS = 4, 24
+_FEWEST_WORDS, _MOST_WORDS, _NEGATED_WORDS = 4, 24, 3
 _SPARE_WORDS = 3  # added to a clause's own, so that a short one doesn't win by one strong word
 _EDGE_BONUS = 1.3  # texts tend to open and close with their point
 
@@ -46,7 +48,8 @@ def find_clauses(terms: Terms) -> Clauses:
         return np.maximum.accumulate(np.append(-1, np.where(kinds, np.arange(count), -1)))[:-1]
 
     after_stop = last_before(terms.kinds == STOP) > last_before(unspaced | (terms.kinds == LETTER))
-    breaks = np.flatnonzero(opens_word & (terms.kinds != STOP) & (after_stop | terms.opens_paragraph))
+    may_open = opens_word & ~_bound_to_the_last(terms)
+    breaks = np.flatnonzero(may_open & (terms.kinds != STOP) & (after_stop | terms.opens_paragraph))
     text_breaks = np.searchsorted(breaks, terms.bounds).tolist()
     candidates = list(zip(breaks.tolist(), words_before[breaks].tolist(), strict=True))
     firsts = []
@@ -62,7 +65,7 @@ def find_clauses(terms: Terms) -> Clauses:
     parts = np.ceil(np.diff(edges) / _MOST_WORDS).astype(np.int64)
     inner = [np.linspace(edges[at], edges[at + 1], parts[at] + 1)[1:-1] for at in np.flatnonzero(parts > 1)]
     cuts = openers[np.searchsorted(words_before[openers], np.concatenate([[], *inner]))]
-    term_bounds = np.union1d([*firsts, count], cuts)
+    term_bounds = np.union1d([*firsts, count], _before_negations(terms, cuts[may_open[cuts]], openers))
     return Clauses(
         bounds=np.searchsorted(term_bounds, terms.bounds),
         term_bounds=term_bounds,
@@ -70,6 +73,32 @@ def find_clauses(terms: Terms) -> Clauses:
         ends=terms.ends[term_bounds[1:] - 1],
         words=np.diff(words_before[term_bounds]).astype(np.float32),
     )
+
+
+def _bound_to_the_last(terms: Terms) -> Mask:
+    """The terms that can't open a clause: those within a link, and an emoji after its sentence."""
+    bound = np.zeros(len(terms.kinds), bool)
+    for source, (first, last) in zip(terms.sources, pairwise(terms.bounds.tolist()), strict=True):
+        spans = unbroken_spans(source) + [(at - 1, at + 1) for at in trailing_emoji(source)]
+        if spans:
+            for start, end in first + terms.starts[first:last].searchsorted(
+                np.array(spans) + np.array([1, 0])
+            ):
+                bound[start:end] = True
+    return bound
+
+
+def _before_negations(terms: Terms, cuts: Ints, openers: Ints) -> Ints:
+    """A cut within a long clause moves back, if it would part a negation from the words after it."""
+    moved, texts = cuts.copy(), np.searchsorted(terms.bounds, cuts, "right") - 1
+    for number, (place, text) in enumerate(
+        zip(openers.searchsorted(cuts).tolist(), texts.tolist(), strict=True)
+    ):
+        for term in openers[place - _NEGATED_WORDS : place].tolist():
+            if may_negate(terms.sources[text][terms.starts[term] : terms.ends[term]]):
+                moved[number] = term
+                break
+    return moved
 
 
 def top_two(logits: np.ndarray) -> tuple[Ints, Ints]:

@@ -45,6 +45,7 @@ Hashes = NDArray[Any]  # of uint64
 class Terms:
     """A term is a word, a punctuation mark, or one character of a script without spaces."""
 
+    sources: list[str]  # with their tags blanked
     sides: int
     bounds: Ints  # text t has the terms bounds[t]:bounds[t + 1]
     starts: Ints  # character positions in the term's own text
@@ -97,6 +98,7 @@ def find_terms(texts: Sequence[str | None], pairs: Sequence[str | None] | None =
     opens_paragraph[line_breaks[1:][np.diff(line_breaks) == 0]] = True
     own_bases = np.repeat(bases[:-1], np.diff(bounds))
     return Terms(
+        sources,
         sides,
         bounds,
         starts - own_bases,
