@@ -3,11 +3,14 @@
 import pytest
 import requests
 from browser import CHROMIUM, LocalServer, chromium
+from jobs.test_cascade import QUICK, puzzles
 from playwright.sync_api import expect
 from servers import served
 from support import QUICK_TRAINING, cli, topic_rows, write_jsonl
 
+import lengthwise
 from lengthwise import Shortener
+from lengthwise.methods.classifying import cascade
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(CHROMIUM is None, reason="no Chromium is on the PATH")]
 expect.set_options(timeout=60_000)
@@ -209,8 +212,20 @@ def test_with_a_classifier_that_carries_its_own_shortener(page, plain):
             expect(card).to_contain_text("It read all of it.")
 
 
-def test_a_cascade_shows_who_answered_and_the_evidence(page, plain):
-    CASCADE
+def test_a_cascade_shows_who_answered_and_the_evidence(page, plain, monkeypatch):
+    monkeypatch.setattr(cascade, "_FEWEST_TRAINING_ROWS", 1)
+    options = QUICK | {"epochs": 6, "validation": puzzles(300, 1)}
+    assert lengthwise.train(puzzles(800), "model", cascade=True, budget=0.3, **options)["kind"] == "cascade"
+    easy, *_, hard = (row["text"] for row in puzzles(10, 3))
+    with LocalServer(**plain | {"classifier": "model"}) as server:
+        for text, who in [(easy, "linear model"), (hard, "transformer")]:
+            enter(page, server.url, text)
+            press(page, "Classify")
+            result = classified(server.url, text, explain=True)
+            card = expect_verdict(page, "whole text", result)
+            expect(card).to_contain_text(f"The {who} answered.")
+            assert result["evidence"]
+            expect(card.locator(".evidence li")).to_have_text([own["text"] for own in result["evidence"]])
 
 
 def test_a_text_in_another_language_brings_a_warning_that_goes_with_it(page, server):
