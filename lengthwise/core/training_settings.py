@@ -16,6 +16,10 @@ ClassWeight = Literal["auto", "none", "balanced"]
 Metric = Literal["accuracy", "macro-f1"]
 LongText = Literal["head", "head-tail", "shorten"]
 
+_FIRST_SETTINGS = {
+    *("model", "epochs", "learning_rate", "batch_size", "weight_decay", "warmup", "max_length"),
+    *("validation_share", "seed", "half", "blank_labels"),
+}
 _ROBERTA = {"model": ROBERTA_BASE, "epochs": 2, "batch_size": 8, "weight_decay": 0}
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -57,6 +61,14 @@ class TrainSettings(Settings):
         if preset and preset not in PRESETS:
             raise UsageError(f"There is no preset {preset!r}. Presets: {listed(PRESETS)}.")
         return cls.of(**PRESETS.get(preset or "", {}) | given)
+
+    def identity(self) -> dict[str, Any]:
+        """What a resume compares. A newer setting counts only off its default, so older runs continue."""
+        return {
+            name: own
+            for name, own in self.stored().items()
+            if name in _FIRST_SETTINGS or own != type(self).model_fields[name].default
+        }
 
     def rate_for(self, width: int) -> float:
         """A narrow model needs a higher rate: 4e-5 suits BERT base, and leaves BERT tiny undertrained."""

@@ -53,7 +53,7 @@ class Pretrained:
         return LabelledRows.gather(sources, self.settings.validation_share, progress, self.encoder.tokenizer)
 
     def identity(self) -> dict[str, Any]:
-        return self.settings.stored() | {"weights": self.weights}
+        return self.settings.identity() | {"weights": self.weights}
 
     def loader(self, labels: list[str], goal: Goal | None) -> Callable[..., Any]:
         from lengthwise.methods.classifying.network import Network  # not before: it loads torch

@@ -51,7 +51,7 @@ def run(options: TrainGenerator, run: Run) -> Result:
         raise UsageError("The longest label leaves no room for keywords. Raise --max-length.")
     load = partial(LanguageModel.pretrained, settings.model, prompter.tokenizer, half=settings.half)
     identity = {
-        "settings": settings.stored() | {"weights": weights_fingerprint(settings.model)},
+        "settings": settings.identity() | {"weights": weights_fingerprint(settings.model)},
         "shortener": recipe.identity(),
         "fingerprint": rows.fingerprint,
     }

@@ -22,6 +22,7 @@ from transformers import pipeline
 
 import lengthwise
 from lengthwise import Shortener
+from lengthwise.core.training_settings import TrainSettings
 from lengthwise.jobs import fine_tuning
 
 
@@ -147,3 +148,11 @@ def test_label_mistakes_are_named_before_training(training_rows, test_rows, mess
     files = [write_jsonl("in.jsonl", training_rows), "--test", write_jsonl("test.jsonl", test_rows)]
     errors = refusal("train", *files, "-o", "model", *QUICK_TRAINING)
     assert message in errors and "Starting the workers" not in errors
+
+
+def test_a_new_training_option_leaves_stored_runs_to_be_continued():
+    class Later(TrainSettings):
+        clip: float = 1.0
+
+    assert Later(epochs=3).identity() == TrainSettings(epochs=3).stored()
+    assert Later(clip=2).identity()["clip"] == 2
