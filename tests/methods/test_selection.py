@@ -83,6 +83,7 @@ def control(folder, method, **settings):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*multilingual model")
 @pytest.mark.parametrize("family", FAMILIES)
 @given(
     rows=st.lists(st.tuples(texts, texts), min_size=1, max_size=4),

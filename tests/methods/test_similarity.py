@@ -83,6 +83,7 @@ def test_one_sentence_stays_even_past_the_budget(shortener):
     assert [result.text for result in results[1:]] == ["Only this one.", "", None]
 
 
+@pytest.mark.filterwarnings("ignore:.*multilingual model")
 def test_tags_protection_pairs_and_unspaced_scripts(shortener):
     tagged = "<br /><br />".join(SENTENCES).replace("ten", "<b>ten</b>")
     assert with_settings(shortener, keep=0.01, protect="Parking").shorten([tagged])[0].text == SENTENCES[2]
