@@ -88,7 +88,7 @@ def copy_samples(folder):
     """As if the release had made them in this folder. Gives its answers."""
     shutil.copytree(SAMPLES, folder, dirs_exist_ok=True)
     answers = json.loads(ANSWERS.read_text())
-    changes = {FOLDER: str(folder.resolve())}
+    changes, jobs = {FOLDER: str(folder.resolve())}, {}
 
     def moved(text):
         for old, new in changes.items():
@@ -98,7 +98,7 @@ def copy_samples(folder):
     # A part's job and a comparison's file names are hashes of settings, which hold the models' paths.
     for old, parts in answers.pop("hashes"):
         new = released_hash(map(moved, parts))
-        changes |= {f"{old:016x}": f"{new:016x}", f"{old:x}": f"{new:x}"}
+        changes[f"{old:016x}"], jobs[b"%x" % old] = f"{new:016x}", b"%x" % new
         changes[f"-{old % 16**8:08x}-"] = f"-{new % 16**8:08x}-"
     for path in texts_in(folder):
         path.write_text(moved(path.read_text(encoding="utf-8")), encoding="utf-8")
@@ -106,7 +106,7 @@ def copy_samples(folder):
         table, notes = pq.read_table(path), pq.read_metadata(path).metadata
         with pq.ParquetWriter(path, table.schema) as writer:
             writer.write_table(table)
-            writer.add_key_value_metadata(notes | {JOB_KEY: moved(notes[JOB_KEY].decode())})
+            writer.add_key_value_metadata(notes | {JOB_KEY: jobs.get(notes[JOB_KEY], notes[JOB_KEY])})
     for path in sorted(folder.rglob("*"), reverse=True):
         path.rename(path.with_name(moved(path.name)))
     set_times(folder)
