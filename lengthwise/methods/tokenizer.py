@@ -1,8 +1,11 @@
 """A model's tokenizer, in a form that travels to workers without importing transformers there."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
+from importlib.metadata import version
 from itertools import chain, compress
 from pathlib import Path
 from typing import Any, Self
@@ -12,8 +15,9 @@ import tokenizers
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
+from lengthwise.core.locations import is_uri, write_whole
 from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
-from lengthwise.methods.model_files import from_pretrained
+from lengthwise.methods.model_files import find_file, from_pretrained
 from lengthwise.methods.tokens import Ints, Mask, Tokens, bounds_of, interleave
 from lengthwise.methods.word_pieces_cache import PLAIN_ASCII, WordPiecesCache
 
@@ -64,6 +68,23 @@ class Tokenizer:
 
     @classmethod
     def load(cls, model: str) -> Self:
+        """A Hub model's is kept in the Hugging Face cache, since transformers takes seconds to import."""
+        from huggingface_hub import cached_assets_path
+
+        if is_uri(model) or Path(model).is_dir() or not (config := find_file(model, "config.json")):
+            return cls._from_transformers(model)
+        # The path names the model's commit.
+        name = f"{stable_hash(config, version('transformers'), Path(__file__).read_bytes()):016x}.json"
+        with suppress(OSError, ValueError):
+            kept = json.loads((cached_assets_path("lengthwise", "tokenizers") / name).read_bytes())
+            return cls(**kept | {"special_ids": tuple(kept["special_ids"])})
+        tokenizer = cls._from_transformers(model)
+        with suppress(OSError):  # the cache may be read-only
+            write_whole(cached_assets_path("lengthwise", "tokenizers") / name, json.dumps(asdict(tokenizer)))
+        return tokenizer
+
+    @classmethod
+    def _from_transformers(cls, model: str) -> Self:
         alone = Path(model).is_dir() and not Path(model, "config.json").exists()
         config = None if alone else from_pretrained("AutoConfig", model)
         loaded = from_pretrained("AutoTokenizer", model, config=config)

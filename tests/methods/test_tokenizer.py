@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from support import TOKENIZERS
+from support import BERT_TINY, TOKENIZERS
 from transformers import AutoTokenizer
 
 from lengthwise import UsageError
@@ -61,3 +61,14 @@ def test_copies_that_reach_a_process_are_one_tokenizer_and_read_special_tokens_a
     ours, _ = both("bert")
     first, second = (pickle.loads(pickle.dumps(ours)) for _ in range(2))
     assert first is second and first.count(["é [SEP]"]).tolist() == ours.count(["é [SEP]"]).tolist() != [2]
+
+
+def test_a_hub_models_tokenizer_is_kept_and_a_damaged_copy_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.cached_assets_path", lambda *names: tmp_path)
+    first = Tokenizer.load(BERT_TINY)
+    with monkeypatch.context() as patch:
+        patch.delattr(Tokenizer, "_from_transformers")
+        assert Tokenizer.load(BERT_TINY) == first
+    (kept,) = tmp_path.glob("*.json")
+    kept.write_text("{cut sh")
+    assert Tokenizer.load(BERT_TINY) == first

@@ -7,7 +7,7 @@ import numpy as np
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.shortening_settings import METHODS, ShortenSettings
-from lengthwise.methods.model_files import from_pretrained, weight_files
+from lengthwise.methods.model_files import from_pretrained, read_config, weight_files
 from lengthwise.methods.model_inputs import truncated_lengths
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Scores, Tokens
@@ -22,13 +22,15 @@ def check_model(settings: ShortenSettings) -> None:
     """Fetch the weights and refuse what can't work, before any worker starts."""
     if not settings.needs_weights:
         return
-    config = from_pretrained("AutoConfig", settings.model)
-    if settings.uses_attention and config.is_encoder_decoder:
-        raise UsageError(f"{settings.model!r} is not an encoder. Choose one such as BERT or RoBERTa.")
-    if settings.uses_attention and settings.layer > config.num_hidden_layers:
-        raise UsageError(
-            f"{settings.model!r} has layers 1 to {config.num_hidden_layers}, so no layer {settings.layer}."
-        )
+    from lengthwise.methods.scoring.tables import has_tables  # not before: it loads torch
+
+    # A first layer that has tables is fine, and needs none of transformers, which is slow to import.
+    if settings.uses_attention and not (settings.layer == 1 and has_tables(read_config(settings.model))):
+        config = from_pretrained("AutoConfig", settings.model)
+        if config.is_encoder_decoder:
+            raise UsageError(f"{settings.model!r} is not an encoder. Choose one such as BERT or RoBERTa.")
+        if settings.layer > (layers := config.num_hidden_layers):
+            raise UsageError(f"{settings.model!r} has layers 1 to {layers}, so no layer {settings.layer}.")
     weight_files(settings.model)
 
 
