@@ -6,6 +6,7 @@ from typing import Any
 from common import BERT_BASE, SMALL_TRAINING, lengthwise, row_slice, run_experiments
 
 IMDB_VALIDATION_START = 8000  # past every training slice
+COMPARE = ("compare", "shortening", "--no-cascade")
 
 
 def imdb_files(data: Path, work: Path, training: int, validation: int, test: int) -> list[object]:
@@ -19,21 +20,21 @@ def imdb_files(data: Path, work: Path, training: int, validation: int, test: int
 def imdb_tenth(data: Path, work: Path) -> dict[str, Any]:
     files = imdb_files(data, work, 8000, 1000, 10_000)
     variants = ["--method", "attention,guided", "--control", "random", "--keep", 0.1, "--seeds", 3]
-    return lengthwise("compare", "shortening", *files, "-o", work / "imdb-tenth", *SMALL_TRAINING, *variants)
+    return lengthwise(*COMPARE, *files, "-o", work / "imdb-tenth", *SMALL_TRAINING, *variants)
 
 
 def imdb_tenth_timing(data: Path, work: Path) -> dict[str, Any]:
     """One variant at a time, so that no run competes with another."""
     variants = ["--method", "guided", "--control", "none", "--keep", 0.1, "--workers", 1, "--overwrite"]
     files = imdb_files(data, work, 8000, 100, 100)
-    return lengthwise("compare", "shortening", *files, "-o", work / "imdb-timing", *SMALL_TRAINING, *variants)
+    return lengthwise(*COMPARE, *files, "-o", work / "imdb-timing", *SMALL_TRAINING, *variants)
 
 
 def on_fewer_rows(data: Path, work: Path, methods: str, keeps: str) -> dict[str, Any]:
     """One folder for all, so that the whole text is trained on once."""
     files = imdb_files(data, work, 4000, 200, 1500)
     variants = ["--method", methods, "--control", "none", "--keep", keeps]
-    return lengthwise("compare", "shortening", *files, "-o", work / "imdb-curves", *SMALL_TRAINING, *variants)
+    return lengthwise(*COMPARE, *files, "-o", work / "imdb-curves", *SMALL_TRAINING, *variants)
 
 
 def imdb_curves(data: Path, work: Path) -> dict[str, Any]:
@@ -70,7 +71,7 @@ def imdb_bert_base_similarity(data: Path, work: Path) -> dict[str, Any]:
 def whole_against_half(data: Path, work: Path, corpus: str) -> dict[str, Any]:
     files = [data / corpus / "train.parquet", "--test", data / corpus / "test.parquet"]
     variants = ["--method", "attention", "--control", "none", "--keep", 0.5]
-    return lengthwise("compare", "shortening", *files, "-o", work / corpus, *SMALL_TRAINING, *variants)
+    return lengthwise(*COMPARE, *files, "-o", work / corpus, *SMALL_TRAINING, *variants)
 
 
 def imdb_layers(data: Path, work: Path) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -17,6 +18,9 @@ from transformers import AutoTokenizer, pipeline
 import lengthwise
 from lengthwise import Classifier, Shortener, UsageError
 from lengthwise.actors import training
+from lengthwise.methods.classifying.description import Description
+from lengthwise.serve.models import Classifying
+from lengthwise.serve.schemas import ClassifyBody, Prediction
 
 QUICK = {"model": BERT_TINY, "learning_rate": 1e-3, "batch_size": 16, "epochs": 3}
 
@@ -290,3 +294,30 @@ def test_what_cannot_be_trained_is_refused_with_its_cause(labels, options, messa
     rows = [{"text": f"row {number}", "label": labels(number)} for number in range(60)]
     with pytest.raises(UsageError, match=message):
         lengthwise.train(rows, "model", model=BERT_TINY, text_column="text", **options)
+
+
+def test_the_classify_route_says_who_answered_and_what_was_read(cascade):
+    route, texts = Classifying(Description.load(cascade["output"], False, None), False, None), texts_of(puzzles(10, 3))
+    plain, explained = (route.run([ClassifyBody(inputs=texts, explain=asked)]) for asked in (False, True))
+    assert [Prediction(**own).answered_by for own in explained] == ["linear"] * 6 + ["transformer"] * 4
+    for text, short, full in zip(texts, plain, explained, strict=True):
+        assert full == short | {"read": text, "evidence": full["evidence"]} and short["cut"] is False
+        assert all(text[own["start"] : own["end"]] == own["text"] for own in full["evidence"])
+
+
+def test_ray_fits_the_same_linear_model(cluster):
+    rows = [row | {"weight": 1 + number % 2} for number, row in enumerate(topic_rows(4500))]
+    for engine in ("local", "ray"):
+        lengthwise.train(rows, engine, linear=True, model=BERT_TINY, weight_column="weight", engine=engine)
+    assert Path("ray/linear.safetensors").read_bytes() == Path("local/linear.safetensors").read_bytes()
+
+
+@pytest.mark.slow
+def test_two_workers_train_a_cascade_and_predict_as_one_process_does(cluster):
+    options = QUICK | {"cascade": True, "budget": 0.3, "validation": puzzles(300, 1), "workers": 2}
+    found = lengthwise.train(puzzles(800), "model", test=puzzles(300, 2), **options)
+    assert (found["kind"], found["workers"]) == ("cascade", 2) and found["accuracy"] > 0.95
+    on_ray, local = (
+        lengthwise.predict(puzzles(50, 3), "model", explain=True, engine=own) for own in ("ray", "local")
+    )
+    assert on_ray == [row | {"score": pytest.approx(row["score"], abs=1e-4), "evidence": ANY} for row in local]

@@ -1,0 +1,181 @@
+"""What the linear model and the cascade get, and at what cost, through the commands.
+
+Each command's result is kept in the work folder, so a rerun does only what is missing.
+"""
+
+import json
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+from common import BERT_TINY, lengthwise, row_slice, run_experiments
+
+ROBERTA = ["--model", "FacebookAI/roberta-base", "--epochs", 1, "--learning-rate", 2e-5, "--batch-size", 16]
+DISTILROBERTA = ["--model", "distilbert/distilroberta-base", "--learning-rate", 3e-5, "--batch-size", 16]
+MINILM = ["--model", "sentence-transformers/all-MiniLM-L6-v2", "--epochs", 1, "--batch-size", 16]
+TINY = ["--model", BERT_TINY, "--epochs", 2, "--learning-rate", 3e-4]
+
+CORPORA = ("imdb", "amazon", "arxiv", "ohsumed", "fever", "sms_spam")
+_SCORES = ("rows", "accuracy", "accuracy_interval", "macro_f1", "majority_accuracy", "share_of_tokens_read")
+
+
+def once(note: Path, *words: object) -> dict[str, Any]:
+    """A command's result, with the seconds from its start to its end."""
+    if not note.exists():
+        note.parent.mkdir(parents=True, exist_ok=True)
+        started = time.perf_counter()
+        result = lengthwise(*words)
+        note.write_text(json.dumps(result | {"command_seconds": time.perf_counter() - started}))
+    return json.loads(note.read_text())
+
+
+def trained(work: Path, name: str, train: Path, test: Path, *options: object) -> dict[str, Any]:
+    """The test rows are judged by a command of their own, so that they add nothing to the training time."""
+    found = once(work / f"{name}.json", "train", train, "-o", work / name, "--overwrite", *options)
+    judged = once(work / f"{name}-test.json", "evaluate", work / name, test)
+    kept = (
+        "kind",
+        "rows",
+        "hard_rows",
+        "cascade",
+        "tokens",
+        "linear_seconds",
+        "training_seconds",
+        "command_seconds",
+    )
+    return {
+        "options": " ".join(map(str, options)),
+        **{key: found[key] for key in kept if key in found},
+        "validation": {key: found["validation"].get(key) for key in (*_SCORES, "accuracy_of_linear_answers")},
+        "test": {key: judged[key] for key in (*_SCORES, "auc", "calibration_error", "answered_by")},
+    }
+
+
+def files_of(data: Path, corpus: str) -> tuple[Path, Path]:
+    return data / corpus / "train.parquet", data / corpus / "test.parquet"
+
+
+def tf_idf(train: Path, test: Path, class_weight: str | None) -> dict[str, float]:
+    """The usual baseline, from scikit-learn. It learns from every training row."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import accuracy_score, f1_score
+    from sklearn.pipeline import make_pipeline
+
+    def rows_of(path: Path) -> tuple[list[str], list[object]]:
+        columns = pq.read_table(path).to_pydict()
+        labels = columns.pop("label")
+        return list(map(" ".join, zip(*columns.values(), strict=True))), labels
+
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, max_features=200_000, token_pattern=r"\w+")
+    model = make_pipeline(words, LogisticRegression(C=10, max_iter=1000, class_weight=class_weight))
+    texts, labels = rows_of(test)
+    answers = model.fit(*rows_of(train)).predict(texts)
+    return {
+        "accuracy": accuracy_score(labels, answers),
+        "macro_f1": f1_score(labels, answers, average="macro"),
+    }
+
+
+def linear(corpus: str, data: Path, work: Path) -> dict[str, Any]:
+    files = files_of(data, corpus)
+    return trained(work, f"{corpus}-linear", *files, "--linear", "--workers", 1) | {
+        "tf_idf": tf_idf(*files, None)
+    }
+
+
+def thinned(source: Path, work: Path) -> Path:
+    """All negative rows, and the first positive ones until they are 5%."""
+    table, path = pq.read_table(source), work / f"rare-{source.name}"
+    positive = table["label"].to_numpy() == 1
+    work.mkdir(parents=True, exist_ok=True)
+    kept = np.flatnonzero(~positive | (positive.cumsum() <= (~positive).sum() // 19))
+    pq.write_table(table.take(np.random.default_rng(0).permutation(kept)), path)
+    return path
+
+
+def rare_class(data: Path, work: Path) -> dict[str, Any]:
+    files = [thinned(path, work) for path in files_of(data, "amazon")]
+    return {
+        "tf_idf_weighted": tf_idf(*files, "balanced"),
+        "linear": trained(work, "rare-linear", *files, "--linear"),
+        "linear_unweighted": trained(work, "rare-unweighted", *files, "--linear", "--class-weight", "none"),
+    }
+
+
+def rare_class_transformer(data: Path, work: Path) -> dict[str, Any]:
+    return trained(work, "rare-tiny", *(thinned(path, work) for path in files_of(data, "amazon")), *TINY)
+
+
+def cascade(
+    corpus: str, name: str, model: list[object], budget: float, data: Path, work: Path
+) -> dict[str, Any]:
+    own = f"{corpus}-{name}-{budget:g}"
+    return trained(work, own, *files_of(data, corpus), "--cascade", "--budget", budget, *model)
+
+
+def against_whole_text(corpus: str, budgets: list[float], data: Path, work: Path) -> dict[str, Any]:
+    """Budgets are tried upwards, until one is within a point of the whole text on the validation rows."""
+    whole = trained(work, f"{corpus}-whole", *files_of(data, corpus), *DISTILROBERTA)
+    found: dict[str, Any] = {"whole": whole, "cascades": {}, "budget_within_a_point": None}
+    for budget in budgets:
+        own = found["cascades"][budget] = cascade(corpus, "distilroberta", DISTILROBERTA, budget, data, work)
+        if own["validation"]["accuracy"] >= whole["validation"]["accuracy"] - 0.01:
+            return found | {"budget_within_a_point": budget}
+    return found
+
+
+def predict_speed(name: str, model: list[object], rows: int, data: Path, work: Path) -> dict[str, Any]:
+    """From file to file, against the cascade's own transformer on whole texts."""
+    if cascade("imdb", name, model, 0.1, data, work)["kind"] != "cascade":
+        raise SystemExit("This transformer adds nothing to the linear model, so none was saved.")
+    folder, alone = work / f"imdb-{name}-0.1", work / f"imdb-{name}-alone"
+    alone.mkdir(exist_ok=True)
+    for file in ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"):
+        (alone / file).write_bytes((folder / file).read_bytes())
+    words = [
+        row_slice(data / "imdb/test.parquet", 0, rows, work),
+        "-o",
+        work / "predicted.parquet",
+        "--overwrite",
+    ]
+    runs = {
+        kind: once(work / f"{own.name}-speed.json", "predict", own, *words)
+        for kind, own in {"cascade": folder, "whole": alone}.items()
+    }
+    return {
+        "rows": rows,
+        **{kind: {key: run[key] for key in ("seconds", "command_seconds")} for kind, run in runs.items()},
+        "times_as_fast": runs["whole"]["seconds"] / runs["cascade"]["seconds"],
+        "times_as_fast_with_start_up": runs["whole"]["command_seconds"] / runs["cascade"]["command_seconds"],
+    }
+
+
+if __name__ == "__main__":
+    run_experiments(
+        __doc__,
+        {
+            **{f"linear_{corpus}": partial(linear, corpus) for corpus in CORPORA},
+            "rare_class": rare_class,
+            "rare_class_transformer": rare_class_transformer,
+            **{f"cascade_{corpus}_tiny": partial(cascade, corpus, "tiny", TINY, 0.1) for corpus in CORPORA},
+            **{
+                f"cascade_{corpus}_minilm": partial(cascade, corpus, "minilm", MINILM, 0.1)
+                for corpus in CORPORA
+            },
+            "cascade_speed_minilm": partial(predict_speed, "minilm", MINILM, 2000),
+            **{
+                f"cascade_imdb_{share}": partial(cascade, "imdb", "roberta", ROBERTA, share / 100)
+                for share in (10, 5, 25)
+            },
+            "cascade_speed": partial(predict_speed, "roberta", ROBERTA, 1000),
+            "cascade_amazon": partial(against_whole_text, "amazon", [0.3]),
+            **{
+                f"cascade_{corpus}": partial(against_whole_text, corpus, [0.1, 0.3, 0.6, 1])
+                for corpus in ("arxiv", "ohsumed", "fever")
+            },
+        },
+    )
