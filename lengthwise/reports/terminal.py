@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from types import TracebackType
 from typing import Self
 
@@ -92,7 +93,8 @@ class TerminalProgress(Progress):
         self.bar.update(task.id, advance=amount, count=count)
         if self.bar.disable and time.monotonic() - self.logged >= _LOG_SECONDS:
             self.logged = time.monotonic()
-            self.console.print(f"  {count}")
+            left = f", {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
+            self.console.print(f"  {count}{left}")
 
     def notice(self, message: str) -> None:
         self.console.print(printable(message))

@@ -297,7 +297,10 @@ def test_what_cannot_be_trained_is_refused_with_its_cause(labels, options, messa
 
 
 def test_the_classify_route_says_who_answered_and_what_was_read(cascade):
-    route, texts = Classifying(Description.load(cascade["output"], False, None), False, None), texts_of(puzzles(10, 3))
+    route, texts = (
+        Classifying(Description.load(cascade["output"], False, None), False, None),
+        texts_of(puzzles(10, 3)),
+    )
     plain, explained = (route.run([ClassifyBody(inputs=texts, explain=asked)]) for asked in (False, True))
     assert [Prediction(**own).answered_by for own in explained] == ["linear"] * 6 + ["transformer"] * 4
     for text, short, full in zip(texts, plain, explained, strict=True):
@@ -320,4 +323,6 @@ def test_two_workers_train_a_cascade_and_predict_as_one_process_does(cluster):
     on_ray, local = (
         lengthwise.predict(puzzles(50, 3), "model", explain=True, engine=own) for own in ("ray", "local")
     )
-    assert on_ray == [row | {"score": pytest.approx(row["score"], abs=1e-4), "evidence": ANY} for row in local]
+    assert on_ray == [
+        row | {"score": pytest.approx(row["score"], abs=1e-4), "evidence": ANY} for row in local
+    ]
