@@ -21,7 +21,7 @@ _TITLES = {
     "cascade": "Cascade text classifier",
 }
 _NOTES = {
-    "linear": "It is a linear model of words and word pairs, which transformers can't load.",
+    "linear": "It is a linear model of words and short phrases, which transformers can't load.",
     "cascade": "A linear model answers the rows that it is sure of, and the transformer learnt from the "
     "others alone. **A plain transformers pipeline skips the linear model and the shortening**, and gives "
     "worse answers. The calls above apply all of it:",

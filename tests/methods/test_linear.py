@@ -54,31 +54,24 @@ def test_terms_are_words_marks_and_unspaced_characters():
 
 
 def test_features_are_pinned_since_stored_models_depend_on_them():
-    found = find_terms(["Not bad, 好"]).features()[1].tolist()
-    assert found == [600426, 846463, 1122163, 2609446, 2865873, 2961539, 2980267, 3999819]
-    assert find_terms(["a b"], ["b"]).features()[1].tolist() == [
-        372158,
-        1772689,
-        2194474,
-        3309605,
-        3740698,
-        3868250,
-    ]
+    rows = [(["Not bad, 好"],), (["a b"], ["b"]), (["so very long " * 50],)]
+    assert [find_terms(*row).features()[1].sum() for row in rows] == [85819455, 61031506, 131165670]
 
 
 def test_spellings_that_people_take_for_one_have_the_same_features():
     text = "Café DOESN’T suit Việt"
     found = [
-        find_terms([own]).words.tolist()
+        find_terms([own]).by_term.tolist()
         for own in (text, unicodedata.normalize("NFD", text), "café doesn't suit việt")
     ]
     assert found[0] == found[1] == found[2]
-    assert len(set(find_terms(["cafe café cfae dog god"]).words)) == 5
+    assert len(set(find_terms(["cafe café cfae dog god"]).by_term[:, 0])) == 5
 
 
-def test_a_row_has_one_feature_for_each_distinct_word_and_pair_of_words(reviews):
-    texts = [" ".join(re.findall("[a-z]+", text))[:500] for text, _ in reviews[:20]]
-    expected = [len({*text.split(), *pairwise(["", *text.split()])}) for text in texts]
+def test_a_row_has_one_feature_for_each_distinct_run_of_up_to_three_words(reviews):
+    texts = [" ".join(re.findall("[a-z]+", text))[:400] for text, _ in reviews[:20]]
+    rows = [["", *text.split()] for text in texts]
+    expected = [len({*own[1:], *pairwise(own), *zip(own, own[1:], own[2:], strict=False)}) for own in rows]
     assert np.diff(find_terms(texts).features()[0]).tolist() == expected
 
 
@@ -102,9 +95,10 @@ def test_the_fit_is_scikit_learns_on_scaled_features(reviews, monkeypatch):
     texts, labels = [text for text, _ in reviews], np.array([label for _, label in reviews])
     model = fit(texts[:200], labels[:200]).model
     bounds, features = find_terms(texts).features()
-    holding = csr_array((np.ones(len(features)), features, bounds), (300, 1 << 22))[:, model.features]
-    inside, outside = (1 + holding[:200][labels[:200] == label].sum(axis=0) for label in (1, 0))
-    scales = np.abs(np.log(inside / inside.sum() / outside * outside.sum())) + 0.15
+    holding = csr_array((np.ones(len(features)), features, bounds), (300, 1 << 24))[:, model.features]
+    inside, outside = (holding[:200][labels[:200] == label].sum(axis=0) for label in (1, 0))
+    half = (inside.sum() + outside.sum()) / 2
+    scales = np.abs(np.log((inside / inside.sum() + 1 / half) / (outside / outside.sum() + 1 / half))) + 0.15
     rows = csr_array(holding * scales / np.sqrt(np.diff(bounds))[:, None])
     theirs = LogisticRegression(C=100, tol=1e-8).fit(rows[:200], labels[:200]).decision_function(rows[200:])
     assert np.corrcoef(theirs, model.logits(find_terms(texts[200:]))[:, 1])[0, 1] > 0.999
@@ -144,9 +138,8 @@ def test_it_learns_several_classes_unspaced_text_pairs_and_row_weights():
 def test_the_terms_evidence_adds_up_to_the_models_lead(fitted):
     terms = find_terms(["one of the worst films ever made , with bad acting"])
     evidence = fitted.model.evidence(terms, np.array([0]), np.array([1]))
-    opening = fitted.model.weights[0, fitted.model._places[terms.word_pairs[0]], 0]
     lead = -np.diff(fitted.model.logits(terms))[0, 0] + fitted.model.intercepts[0, 0]
-    assert (evidence.sum() - opening / 2) / 22**0.5 == pytest.approx(lead, abs=1e-4)
+    assert evidence.sum() / 32**0.5 == pytest.approx(lead, abs=1e-4)
     assert evidence.argmax() in (3, 9)
 
 

@@ -1,1 +1,1 @@
-"""The linear model: words and word pairs under logistic regression, and the evidence that it finds."""
+"""The linear model: words and phrases under logistic regression, and the evidence that it finds."""

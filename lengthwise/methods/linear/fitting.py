@@ -35,7 +35,7 @@ MOST_CLASSES = 1000
 
 _C = 100
 _LEAST_SCALE = 0.15
-_LEAST_ROWS = 2  # that hold a feature
+_MANY_ROWS = 8000  # among so many a feature must be in three rows, and else in two
 _MOST_FEATURES, _MOST_WEIGHTS = 1 << 21, 1 << 24  # of one model
 _WORKING_WEIGHTS = 1 << 23  # fitted at a time
 _BLOCK_FEATURES = 1 << 23
@@ -130,7 +130,7 @@ class _Rows:
                     "Check which column is the label."
                 )
             most_features = min(_MOST_FEATURES, _MOST_WEIGHTS // classes)
-            common = np.flatnonzero(holding >= _LEAST_ROWS)
+            common = np.flatnonzero(holding >= 2 + (len(counts) >= _MANY_ROWS))
             # The commonest first, where they stay in the processor's cache.
             self.features = common[np.argsort(-holding[common], kind="stable")[:most_features]].astype(
                 np.int32
@@ -189,13 +189,18 @@ class _Regressions:
         return inside, (self.rows.folds[own, None] != self.left_out) * weights[:, None]
 
     def _naive_bayes_scales(self) -> Floats:
-        inner, outer = np.ones((2, len(self.rows.features) + 1, len(self.classes)), np.float32)
+        inner, outer = np.zeros((2, len(self.rows.features) + 1, len(self.classes)), np.float32)
         for own, block in self.rows.blocks():
             inside, weights = self._targets(own, by_class=False)
             block.data = np.ones_like(block.data)
             inner += block.T @ (weights * inside)
             outer += block.T @ (weights * (1 - inside))
-        scales = np.abs(np.log(inner / outer * (_sums(outer) / _sums(inner)))) + _LEAST_SCALE
+        # Smoothing in proportion to each side's size keeps a rare feature neutral when a class is small.
+        share = (_sums(inner) + 1) / (_sums(inner) + _sums(outer) + 2)
+        smoothing = np.sqrt(2 / np.minimum(share, 1 - share))
+        scales = (
+            np.abs(np.log((inner / share + smoothing) / (outer / (1 - share) + smoothing))) + _LEAST_SCALE
+        )
         scales[0] = 1
         return scales
 

@@ -14,8 +14,8 @@ from safetensors.numpy import load, save
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
-from lengthwise.methods.linear.terms import FEATURE_BITS, Terms, in_batches
-from lengthwise.methods.tokens import Ints
+from lengthwise.methods.linear.terms import FEATURE_BITS, WIDTHS, Terms, in_batches
+from lengthwise.methods.tokens import Ints, positions_within
 
 FOLDS = 5
 
@@ -89,7 +89,7 @@ class LinearModel:
     def evidence(self, terms: Terms, favoured: Ints, rivals: Ints, folds: Ints | None = None) -> Floats:
         """How far each term speaks for its row's favoured class against the rival.
 
-        That is its own weight, and half that of each pair of words that it is in.
+        That is its own weight, and an even share of each longer feature's that it is in.
         """
         counts = np.diff(terms.row_bounds)
         models = 0 if folds is None else np.repeat(folds, counts)
@@ -101,10 +101,12 @@ class LinearModel:
                 return self.weights[models, places, 0] * (favoured - rivals).astype(np.float32)
             return self.weights[models, places, favoured] - self.weights[models, places, rivals]
 
-        halves = np.append(lead(terms.word_pairs) / 2, np.float32(0))
-        with_next = halves.copy()
-        with_next[terms.bounds] = 0
-        return lead(terms.words) + halves[:-1] + with_next[1:]
+        found, places = lead(terms.by_term[:, 0]), positions_within(terms.bounds)
+        for features, width in zip(terms.by_term.T[1:], WIDTHS[1:], strict=True):
+            shares = lead(features) * (features != terms.by_term[:, 0]) / np.minimum(places + 1, width)
+            for back in range(min(width, len(found))):
+                found[: len(found) - back] += (shares * (places >= back))[back:]
+        return found
 
     def digest(self) -> str:
         return hashlib.sha256(self.weights.tobytes() + self.intercepts.tobytes()).hexdigest()[:16]

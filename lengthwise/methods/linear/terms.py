@@ -18,7 +18,10 @@ from lengthwise.core.hashing import stable_hash
 from lengthwise.methods import markup
 from lengthwise.methods.tokens import Ints, bounds_of, interleave
 
-FEATURE_BITS = 22
+FEATURE_BITS = 24
+# A term's features span it and the terms before: alone, with one, with two, and alone at a long text's end.
+WIDTHS = (1, 2, 3, 1)
+_LONG_TERMS, _ENDING_TERMS = 120, 40
 _MOST_LACKING = 6
 _BATCH_CHARACTERS = 100_000
 
@@ -52,8 +55,7 @@ class Terms:
     ends: Ints
     kinds: Ints
     opens_paragraph: NDArray[np.bool_]
-    words: Ints  # the feature of each term
-    word_pairs: Ints  # the feature of each term together with the one before, or with the text's start
+    by_term: Ints  # a column of features for each of `WIDTHS`; where a term lacks one, it has its first again
 
     @property
     def row_bounds(self) -> Ints:
@@ -61,14 +63,13 @@ class Terms:
 
     def features(self) -> tuple[Ints, Ints]:
         """Each row's distinct features: their bounds, and all of them in a line."""
-        both = np.stack([self.words, self.word_pairs], axis=1).reshape(-1)
-        edges = self.row_bounds * 2
+        every, edges = self.by_term.flatten(), self.row_bounds * len(WIDTHS)
         for start, end in pairwise(edges.tolist()):
-            both[start:end].sort()
-        distinct = np.ones(len(both) + 1, bool)
-        distinct[1:-1], distinct[edges] = both[1:] != both[:-1], True
+            every[start:end].sort()
+        distinct = np.ones(len(every) + 1, bool)
+        distinct[1:-1], distinct[edges] = every[1:] != every[:-1], True
         places = np.flatnonzero(distinct)
-        return np.searchsorted(places, edges), both[places[:-1]]
+        return np.searchsorted(places, edges), every[places[:-1]]
 
 
 def find_terms(texts: Sequence[str | None], pairs: Sequence[str | None] | None = None) -> Terms:
@@ -91,7 +92,7 @@ def find_terms(texts: Sequence[str | None], pairs: Sequence[str | None] | None =
     places = np.cumsum(~marks, dtype=np.uint8)
     places -= np.repeat(np.append(places[0], places[starts]), np.diff(starts, prepend=0, append=len(codes)))
     hashes = np.add.reduceat(_values.take(codes) * _PLACE_FACTORS.take(places & 63), starts, dtype=np.uint32)
-    words, word_pairs = _features(hashes.astype(np.uint64), bounds, sides)
+    by_term = _features(hashes.astype(np.uint64), bounds, sides)
 
     opens_paragraph = np.zeros(len(starts) + 1, bool)
     line_breaks = np.searchsorted(starts, np.flatnonzero(codes == ord("\n")))
@@ -105,8 +106,7 @@ def find_terms(texts: Sequence[str | None], pairs: Sequence[str | None] | None =
         ends - own_bases,
         kinds[starts],
         opens_paragraph[:-1],
-        words,
-        word_pairs,
+        by_term,
     )
 
 
@@ -138,21 +138,27 @@ def _kinds_of(codes: Ints) -> Ints:
     return _kinds.take(codes)
 
 
-def _features(hashes: Hashes, bounds: Ints, sides: int) -> tuple[Ints, Ints]:
+def _features(hashes: Hashes, bounds: Ints, sides: int) -> Ints:
     if sides == 2:  # a word means something else on each side, and when the other side has it too
         texts = np.repeat(np.arange(len(bounds) - 1, dtype=np.uint64), np.diff(bounds))
         shared = np.isin(texts << 32 | hashes, (texts ^ 1) << 32 | hashes)
         hashes = hashes | (texts & 1) << 32 | shared.astype(np.uint64) << 33
-    mixed = _mixed(hashes)
-    before = np.append(np.uint64(0), mixed)
-    before[bounds] = 1
-    joint = before[:-1] + hashes
+    lengths = np.diff(bounds)
+    filled = np.flatnonzero(lengths)
+    firsts, alone = bounds[filled], _mixed(hashes)
+    with_one = np.roll(alone, 1) + hashes
+    with_one[firsts] = hashes[firsts] + 1
     if sides == 2:  # a side's first place tells instead how many of its terms the other side lacks
-        filled = np.flatnonzero(np.diff(bounds))
         lacking = np.diff(bounds_of(~shared)[bounds])[filled]
-        joint[bounds[filled]] = np.minimum(lacking, _MOST_LACKING) * 2 + filled % 2
-    shift = 64 - FEATURE_BITS
-    return (mixed >> shift).astype(np.int32), (_mixed(joint) >> shift).astype(np.int32)
+        with_one[firsts] = np.minimum(lacking, _MOST_LACKING) * 2 + filled % 2
+    with_one = _mixed(with_one)
+    # In a pair, longer phrases would learn by heart the texts that many rows share.
+    with_two = _mixed(np.roll(with_one, 1) + hashes) if sides == 1 else alone
+    with_two[firsts] = alone[firsts]
+    ending = (bounds[1:][lengths >= _LONG_TERMS, None] - np.arange(1, _ENDING_TERMS + 1)).reshape(-1)
+    at_end = alone.copy()
+    at_end[ending] = _mixed(alone[ending])
+    return (np.stack([alone, with_one, with_two, at_end], axis=1) >> 64 - FEATURE_BITS).astype(np.int32)
 
 
 def _mixed(hashes: Hashes) -> Hashes:
