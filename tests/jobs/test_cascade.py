@@ -32,7 +32,7 @@ def puzzles(count, seed=0):
         label, (middle, rest) = number % 2, (" ".join(draw.choices(FILLER, k=size)) for size in (4, 30))
         first, second = ("cat", "dog") if label == 0 else ("dog", "cat")
         easy = f"{middle}, it was {('awful', 'superb')[label]} all in all, {rest}"
-        text = easy if number % 10 < 6 else f"so so {first} so {middle} so {second} so so"
+        text = easy if number % 10 < 6 else f"so so {first} so so {middle} so so {second} so so"
         rows.append({"text": text, "label": label})
     return rows
 
