@@ -16,9 +16,9 @@ settings.load_profile("quick")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """`make test` runs two processes. One has the shared Ray, which often waits on one core."""
+    """`make test` runs two processes. One gets all that share a Ray, and each other file goes whole."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("ray" if "cluster" in item.fixturenames else "others"))
+        item.add_marker(pytest.mark.xdist_group("ray" if "cluster" in item.fixturenames else item.path.stem))
 
 
 @pytest.fixture(scope="session")

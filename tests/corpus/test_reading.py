@@ -375,7 +375,7 @@ def test_a_lone_return_ends_no_row_among_line_feeds(name, header, form, end):
 
 
 @pytest.mark.parametrize(
-    ("ending", "empty"), [("csv", b""), ("csv", b"\r\n"), ("csv.gz", gzip.compress(b""))]
+    ("ending", "empty"), [("csv", b""), ("csv", b"\r\n"), ("csv.gz", gzip.compress(b"", mtime=0))]
 )
 def test_empty_parts_hold_no_rows(ending, empty):
     for number, content in enumerate([empty, CLEAN, empty]):
