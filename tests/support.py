@@ -6,6 +6,8 @@ import random
 from importlib.resources import files
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 BERT_BASE = "google-bert/bert-base-uncased"
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
@@ -20,6 +22,11 @@ TOKENIZERS = {
     "xlm-roberta": "FacebookAI/xlm-roberta-base",
     "modernbert": "modernbert",
 }
+
+
+def families(names):
+    """As a test's parameters. XLM-RoBERTa's vocabulary takes many seconds to work through."""
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name == "xlm-roberta")) for name in names]
 
 
 def save_random_model(name, folder, head="AutoModel", **changes):

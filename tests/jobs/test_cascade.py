@@ -308,6 +308,7 @@ def test_the_classify_route_says_who_answered_and_what_was_read(cascade):
         assert all(text[own["start"] : own["end"]] == own["text"] for own in full["evidence"])
 
 
+@pytest.mark.slow
 def test_ray_fits_the_same_linear_model(cluster):
     rows = [row | {"weight": 1 + number % 2} for number, row in enumerate(topic_rows(4500))]
     for engine in ("local", "ray"):

@@ -63,7 +63,7 @@ def test_it_stays_on_loopback_behind_a_token_and_ctrl_c_leaves_nothing(proxy, ti
                     )
             return len(list(Path().glob(".out.csv.unfinished/part-*"))) >= 2
 
-        running.wait_until(two_parts_are_done)
+        running.wait_until(two_parts_are_done, pause=0.25)
         assert addresses and all(map(is_loopback, addresses)), addresses
         assert requests == []
 

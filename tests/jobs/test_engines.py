@@ -69,10 +69,21 @@ def test_shorten_begun_here_is_finished_by_two_workers(cluster, tiny_model, revi
     assert pq.read_table("both.parquet") == pq.read_table("local.parquet")
 
 
-def test_train_begun_here_ends_on_ray_with_equal_weights(cluster, monkeypatch):
+def test_train_begun_here_ends_on_ray_with_equal_weights(cluster, tiny_model, monkeypatch):
     """More rows than one batch of 4,096, by which their order is decided."""
     rows = write_jsonl("in.jsonl", topic_rows(4300, filler=lambda label, draw: 2))
-    words = ["train", rows, "--model", BERT_TINY, "--epochs", 1, "--batch-size", 256, "--checkpoint-steps", 4]
+    words = [
+        "train",
+        rows,
+        "--model",
+        tiny_model(),
+        "--epochs",
+        1,
+        "--batch-size",
+        256,
+        "--checkpoint-steps",
+        4,
+    ]
     local = cli_json(*words, "-o", "local")
     with monkeypatch.context() as patch:
         stop_at(patch, TrainingWorker, "_save", 1)
@@ -100,6 +111,7 @@ def test_audit_skew_and_rebalance(cluster):
     )
 
 
+@pytest.mark.slow
 def test_a_users_dataset_stays_in_order(cluster, tiny_model):
     rows = topic_rows(5000)
     pq.write_table(pa.Table.from_pylist(rows), "in.parquet")
@@ -166,6 +178,7 @@ def test_train_generator(cluster, random_generator):
     assert Path("ray/model.safetensors").read_bytes() == Path("local/model.safetensors").read_bytes()
 
 
+@pytest.mark.slow
 def test_two_workers_share_the_training_and_judge_every_test_row(cluster):
     files = [
         write_jsonl("in.jsonl", topic_rows(300)),

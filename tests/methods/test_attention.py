@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import BERT_BASE, TOKENIZERS
+from support import BERT_BASE, TOKENIZERS, families
 from transformers import AutoModel, AutoTokenizer
 
 from lengthwise import LengthwiseError, Shortener, UsageError
@@ -64,7 +64,7 @@ def scorer_of(folder, kind, dtype=torch.float32):
     ), tokenizer
 
 
-@pytest.mark.parametrize("family", TOKENIZERS)
+@pytest.mark.parametrize("family", families(TOKENIZERS))
 def test_first_layer_equals_transformers(tiny_model, family):
     assert_scores_match(tiny_model(family))
 

@@ -141,7 +141,7 @@ def test_keywords_are_read_as_people_and_files_write_them(written):
 
 
 def test_the_papers_settings_yield_to_given_ones():
-    training = GeneratorSettings.chosen(paper=True, epochs=1, model=None)
+    training = GeneratorSettings.chosen(paper=True, epochs=1)
     assert (training.model, training.epochs, training.blank_labels) == ("openai-community/gpt2-medium", 1, 0)
     sampling = Sampling.chosen(paper=True, max_new_tokens=50)
     assert (sampling.min_new_tokens, sampling.repetition_penalty, sampling.keyword_boost) == (50, 3, 0)

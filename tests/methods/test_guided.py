@@ -29,12 +29,14 @@ def test_a_weight_is_the_log_of_the_highest_share_over_the_lowest_in_the_other_f
     holding = words.transform(texts).toarray()
     folds = np.array([stable_hash("fold", text) % 10 for text in texts])
     assert len(set(folds[:40])) == 10
+    plain = Shortener(model=tiny_model())
     for text, fold in zip(texts[:40], folds, strict=False):
         others = [holding[(labels == label) & (folds != fold)] for label in TOPICS]
         shares = np.array([own.mean(axis=0) for own in others]) + 15 / np.mean(list(map(len, others)))
         expected = np.log(shares.max(axis=0) / shares.min(axis=0)) + 0.01
         own = [words.vocabulary_[word] for word in text.split()]
-        assert weights(guided, tiny_model(), text) == pytest.approx(expected[own], rel=1e-4)
+        weights = guided.score([text])[0].scores / plain.score([text])[0].scores
+        assert weights == pytest.approx(expected[own], rel=1e-4)
 
 
 def test_it_keeps_the_words_that_separate_three_classes(tiny_model):

@@ -9,7 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import BERT_TINY, biased_rows, real_reviews
+from support import BERT_TINY, biased_rows, families, real_reviews
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from lengthwise.actors.arrow import ROW_NUMBER
@@ -135,7 +135,7 @@ def test_auto_follows_the_audit(tokenizer):
     assert chosen(600, cooking=(10, 30)) == chosen(3000) == "windows"
 
 
-@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
+@pytest.mark.parametrize("family", families(["bert", "roberta", "xlm-roberta"]))
 def test_fills_can_only_be_words_that_stand_alone(tiny_model, family):
     theirs = AutoTokenizer.from_pretrained(tiny_model(family))
     words = whole_words(Tokenizer.load(tiny_model(family)))

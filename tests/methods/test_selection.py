@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from support import families
 from transformers import AutoTokenizer
 
 from lengthwise import Shortener, UsageError
@@ -84,7 +85,7 @@ def control(folder, method, **settings):
 
 
 @pytest.mark.filterwarnings("ignore:.*multilingual model")
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", families(FAMILIES))
 @given(
     rows=st.lists(st.tuples(texts, texts), min_size=1, max_size=4),
     percent=st.integers(1, 100),

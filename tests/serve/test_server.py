@@ -168,6 +168,7 @@ def test_overload_gives_429_with_retry_after(post):
     }
 
 
+@pytest.mark.slow
 def test_a_killed_replica_comes_back(post, server):
     before = results(post("classify", {"inputs": TEXTS}))
     (replica,) = [child for child in server.children() if "lengthwise:classify" in " ".join(child.cmdline())]
