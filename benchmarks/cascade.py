@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
-from common import BERT_TINY, lengthwise, row_slice, run_experiments
+from common import lengthwise, row_slice, run_experiments
 
-ROBERTA = ["--model", "FacebookAI/roberta-base", "--epochs", 1, "--learning-rate", 2e-5, "--batch-size", 16]
-DISTILROBERTA = ["--model", "distilbert/distilroberta-base", "--learning-rate", 3e-5, "--batch-size", 16]
-MINILM = ["--model", "sentence-transformers/all-MiniLM-L6-v2", "--epochs", 1, "--batch-size", 16]
-TINY = ["--model", BERT_TINY, "--epochs", 2, "--learning-rate", 3e-4]
+ONE_EPOCH = ["--epochs", 1, "--batch-size", 16]
+ROBERTA = ["--model", "FacebookAI/roberta-base", "--learning-rate", 2e-5, *ONE_EPOCH]
+DISTILROBERTA = ["--model", "distilbert/distilroberta-base", "--learning-rate", 3e-5, *ONE_EPOCH]
+MINILM = ["--model", "sentence-transformers/all-MiniLM-L6-v2"]
 
+BUDGETS = [0.1, 0.3, 0.6, 1]
 CORPORA = ("imdb", "amazon", "arxiv", "ohsumed", "fever", "sms_spam")
 _SCORES = ("rows", "accuracy", "accuracy_interval", "macro_f1", "majority_accuracy", "share_of_tokens_read")
 
@@ -35,7 +36,7 @@ def once(note: Path, *words: object) -> dict[str, Any]:
 def trained(work: Path, name: str, train: Path, test: Path, *options: object) -> dict[str, Any]:
     """The test rows are judged by a command of their own, so that they add nothing to the training time."""
     found = once(work / f"{name}.json", "train", train, "-o", work / name, "--overwrite", *options)
-    judged = once(work / f"{name}-test.json", "evaluate", work / name, test)
+    judged = once(work / f"{name}-test.json", "evaluate", work / name, test, "--half")
     kept = (
         "kind",
         "rows",
@@ -107,22 +108,31 @@ def rare_class(data: Path, work: Path) -> dict[str, Any]:
 
 
 def rare_class_transformer(data: Path, work: Path) -> dict[str, Any]:
-    return trained(work, "rare-tiny", *(thinned(path, work) for path in files_of(data, "amazon")), *TINY)
+    return trained(work, "rare-minilm", *(thinned(path, work) for path in files_of(data, "amazon")), *MINILM)
 
 
-def cascade(
-    corpus: str, name: str, model: list[object], budget: float, data: Path, work: Path
+def imdb_files(data: Path, work: Path) -> tuple[Path, Path, Path]:
+    """Training, validation and test rows. The validation rows are a file, so that the curve can use them."""
+    train, test = files_of(data, "imdb")
+    return row_slice(train, 0, 22_500, work), row_slice(train, 22_500, 2500, work), test
+
+
+def imdb(data: Path, work: Path) -> dict[str, Any]:
+    train, validation, test = imdb_files(data, work)
+    options = ["--validation", validation, "--cascade", "--budget", 0.1, *ROBERTA]
+    return trained(work, "imdb-cascade", train, test, *options)
+
+
+def against_whole_text(
+    corpus: str, model: list[object], budgets: list[float], data: Path, work: Path
 ) -> dict[str, Any]:
-    own = f"{corpus}-{name}-{budget:g}"
-    return trained(work, own, *files_of(data, corpus), "--cascade", "--budget", budget, *model)
-
-
-def against_whole_text(corpus: str, budgets: list[float], data: Path, work: Path) -> dict[str, Any]:
     """Budgets are tried upwards, until one is within a point of the whole text on the validation rows."""
-    whole = trained(work, f"{corpus}-whole", *files_of(data, corpus), *DISTILROBERTA)
+    files = files_of(data, corpus)
+    whole = trained(work, f"{corpus}-whole", *files, *model)
     found: dict[str, Any] = {"whole": whole, "cascades": {}, "budget_within_a_point": None}
     for budget in budgets:
-        own = found["cascades"][budget] = cascade(corpus, "distilroberta", DISTILROBERTA, budget, data, work)
+        own = trained(work, f"{corpus}-{budget:g}", *files, "--cascade", "--budget", budget, *model)
+        found["cascades"][budget] = own
         if own["validation"]["accuracy"] >= whole["validation"]["accuracy"] - 0.01:
             return found | {"budget_within_a_point": budget}
     return found
@@ -161,21 +171,10 @@ if __name__ == "__main__":
             **{f"linear_{corpus}": partial(linear, corpus) for corpus in CORPORA},
             "rare_class": rare_class,
             "rare_class_transformer": rare_class_transformer,
-            **{f"cascade_{corpus}_tiny": partial(cascade, corpus, "tiny", TINY, 0.1) for corpus in CORPORA},
-            **{
-                f"cascade_{corpus}_minilm": partial(cascade, corpus, "minilm", MINILM, 0.1)
-                for corpus in CORPORA
-            },
-            "cascade_speed_minilm": partial(predict_speed, "minilm", MINILM, 2000),
-            **{
-                f"cascade_imdb_{share}": partial(cascade, "imdb", "roberta", ROBERTA, share / 100)
-                for share in (10, 5, 25)
-            },
-            "cascade_speed": partial(predict_speed, "roberta", ROBERTA, 1000),
-            "cascade_amazon": partial(against_whole_text, "amazon", [0.3]),
-            **{
-                f"cascade_{corpus}": partial(against_whole_text, corpus, [0.1, 0.3, 0.6, 1])
-                for corpus in ("arxiv", "ohsumed", "fever")
-            },
+            "cascade_imdb": imdb,
+            "cascade_amazon": partial(against_whole_text, "amazon", DISTILROBERTA, [0.3]),
+            "cascade_arxiv": partial(against_whole_text, "arxiv", [*MINILM, *ONE_EPOCH], BUDGETS),
+            "cascade_ohsumed": partial(against_whole_text, "ohsumed", [*MINILM, "--batch-size", 8], BUDGETS),
+            "cascade_fever": partial(against_whole_text, "fever", MINILM, BUDGETS),
         },
     )
