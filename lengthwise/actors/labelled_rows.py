@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
-from lengthwise.core.columns import Columns
+from lengthwise.core.columns import GENERATED, Columns, edit_columns, origin_column
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.methods.lengths.measuring import row_lengths
@@ -18,6 +18,7 @@ from lengthwise.methods.tokenizer import Tokenizer
 
 TRAIN, VALIDATION, TEST = range(3)
 PART_NAMES = ("training", "validation", "test")
+ADDED = "added"  # the column that marks training rows which are no sample of the real ones
 
 ROWS = pa.schema(
     {
@@ -69,9 +70,12 @@ class ToRows:
         salt = stable_hash(*hashes)
         keys = [stable_hash(salt, place, label) for place, label in enumerate(labels)]
         rows = pa.table([texts, pairs, labels, parts.astype(np.int8), keys, lengths], schema=ROWS)
-        return arrow.with_columns(
-            rows, {"fold": (groups % FOLDS).astype(np.int8), "weight": self._weights(table)}
-        )
+        added = _generated(table)
+        more = {"fold": (groups % FOLDS).astype(np.int8), "weight": self._weights(table), ADDED: added}
+        if arrow.ROW_NUMBER in table.column_names:
+            more[arrow.ROW_NUMBER] = table[arrow.ROW_NUMBER].to_numpy()
+        # Only real rows judge a model, and what was written from them must not train it.
+        return arrow.with_columns(rows, more).filter(~added | (parts == TRAIN))
 
     def _weights(self, table: pa.Table) -> np.ndarray:
         if self.weights is None:
@@ -83,10 +87,22 @@ class ToRows:
         raise UsageError(f"Every row needs a number of 0 or more in {self.weights!r} (--weight-column).")
 
     def _groups(self, table: pa.Table, hashes: list[int]) -> np.ndarray:
-        if self.origin is not None:
-            origins = zip(arrow.read_labels(table, self.origin), hashes, strict=True)
+        # A row without a group still stays with its source.
+        for column in filter(None, (self.origin and origin_column(table.column_names), self.origin)):
+            origins = zip(arrow.read_labels(table, column), hashes, strict=True)
             hashes = [own if origin is None else stable_hash("origin", origin) for origin, own in origins]
         return np.array(hashes, np.int64)
+
+
+def _generated(table: pa.Table) -> np.ndarray:
+    marks = [
+        np.array(arrow.read_labels(table, name)) == GENERATED for name in edit_columns(table.column_names)
+    ]
+    return np.any([np.zeros(len(table), bool), *marks], axis=0)
+
+
+def count_added(table: pa.Table) -> pa.Table:
+    return arrow.tallied(table.filter(table[ADDED]).select(["label"]))
 
 
 def take_census(table: pa.Table) -> pa.Table:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lengthwise.actors import arrow
 from lengthwise.actors.encoding import CUT, stored_weights, with_read, with_sequences, without_texts
-from lengthwise.actors.labelled_rows import TEST, TRAIN, read_every_label
+from lengthwise.actors.labelled_rows import ADDED, TEST, TRAIN, read_every_label
 from lengthwise.core.columns import Columns
 from lengthwise.methods.classifying.cascade import Curriculum, Reading, margins
 from lengthwise.methods.classifying.description import Description
@@ -34,6 +34,7 @@ def to_features(columns: Columns, as_labelled_rows: bool, table: pa.Table) -> pa
             "label": pa.array(read_every_label(table, str(columns.label)), pa.string()),
             "fold": table["fold"] if own else text_folds(*sides),
             "weight": np.ones(len(table), np.float32) if weights is None else weights,
+            ADDED: table[ADDED] if own and ADDED in table.column_names else np.zeros(len(table), bool),
         }
     )
 
@@ -50,6 +51,7 @@ def feature_rows(tables: Iterable[pa.Table], labels: list[str]) -> Iterator[Feat
             ),
             table["fold"].to_numpy(),
             table["weight"].to_numpy(),
+            table[ADDED].to_numpy(),
         )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from lengthwise.core.errors import UsageError
 
 MOST_COLUMNS = 10_000
+GENERATED = "generated"  # the `edit` of a row that `augment` added
 
 _TEXT_NAMES = {"text", "review", "sentence", "content", "body", "message", "document", "abstract", "comment"}
 _PAIR_NAMES = [
@@ -47,7 +48,7 @@ def find_texts(names: Sequence[str], strings: Sequence[str], text: str | None, p
         if text == pair:
             raise UsageError("--text-column and --pair-column name the same column.")
         return Columns(text, pair)
-    edits = [name.removesuffix("source_row") + "edit" for name in names if name.endswith("source_row")]
+    edits = edit_columns(names)
     candidates = [name for name in strings if name not in (pair, *edits) and _plain(name) not in _NO_TEXTS]
     by_plain_name = {_plain(name): name for name in candidates}
     known = [name for name in candidates if _plain(name) in _TEXT_NAMES]
@@ -144,5 +145,11 @@ def _plain(name: str) -> str:
 
 
 def origin_column(names: Sequence[str]) -> str | None:
-    """The column in which `rebalance` named each row's source, under any prefix. The first is the oldest."""
+    """Where `rebalance` or `augment` named each row's source, under any prefix. The first is the oldest."""
     return next((name for name in names if name.endswith("source_row")), None)
+
+
+def edit_columns(names: Sequence[str]) -> list[str]:
+    """Where they said what they did to each row."""
+    paired = (name.removesuffix("source_row") + "edit" for name in names if name.endswith("source_row"))
+    return [name for name in paired if name in names]

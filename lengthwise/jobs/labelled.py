@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
 
@@ -17,13 +17,14 @@ from lengthwise.actors.labelled_rows import (
     TRAIN,
     VALIDATION,
     ToRows,
+    count_added,
     divide_weights,
     only_part,
     row_columns,
     sum_weights,
     take_census,
 )
-from lengthwise.core.columns import Columns, listed
+from lengthwise.core.columns import Columns, edit_columns, listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import MOST_CLASSES, sorted_labels
@@ -55,6 +56,7 @@ class LabelledRows:
     rebalanced: bool
     fingerprint: str
     class_weights: Counter[str] | None = None  # what each label's training rows weigh, if they have weights
+    generated: Counter[str] = field(default_factory=Counter)  # of the training rows, by label
 
     @classmethod
     def gather(
@@ -116,20 +118,25 @@ class LabelledRows:
                     f"The training rows of {listed(weightless)} all weigh 0 in {first.weights!r}."
                 )
             held = held.each(partial(divide_weights, weights.total() / max(counts[TRAIN].total(), 1)))
+        generated = Counter[str]()
+        for entry in held.each(count_added).tallies(SILENT) if first.origin else ():
+            generated[entry["label"]] += entry["rows"]
         return cls(
             held,
             len(first.columns.sides),
             first.label_type,
             counts,
             tallies,
-            first.origin is not None,
+            len(edit_columns(first.input.schema.names)) > 1 if generated else first.origin is not None,
             f"{stable_hash(digests):016x}",
             weights,
+            generated,
         )
 
     def goal(self, given: GoalSettings) -> Goal:
         sizes = self.class_weights or self.counts[TRAIN]
-        return Goal.of([sizes[label] for label in self.labels], given.class_weight, given.metric)
+        added = [self.generated[label] / self.counts[TRAIN][label] for label in self.labels]
+        return Goal.of([sizes[label] for label in self.labels], given.class_weight, given.metric, added)
 
     def tokens(self, part: int, tokenizer: Tokenizer) -> int:
         """Of the whole texts, with the special ones. The rows must have been measured by this tokenizer."""

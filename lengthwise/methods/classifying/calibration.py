@@ -11,7 +11,7 @@ from lengthwise.core.training_settings import ClassWeight, Metric
 from lengthwise.methods.classifying.metrics import confusion, metric_of, softmax
 from lengthwise.methods.tokens import Ints
 
-_UNEVEN = 3  # times the smallest class's rows, past which `auto` weighs the classes
+UNEVEN = 3  # times the smallest class's rows, past which `auto` weighs the classes
 
 Logits = NDArray[np.floating]
 
@@ -21,6 +21,7 @@ class Goal:
     class_rows: tuple[float, ...]  # of the training rows
     weighted: bool = False
     metric: Metric = "accuracy"
+    real_rows: tuple[float, ...] = ()  # if some were added, which leaves a class as rare as it was in use
 
     @classmethod
     def of(
@@ -28,10 +29,12 @@ class Goal:
         class_rows: Sequence[float],
         class_weight: ClassWeight,
         metric: Metric | None,
+        added_shares: Sequence[float] = (),
     ) -> Self:
-        uneven = max(class_rows) > _UNEVEN * min(class_rows)
+        real = tuple(np.multiply(class_rows, 1 - np.array(added_shares))) if any(added_shares) else ()
+        uneven = max(real or class_rows) > UNEVEN * min(real or class_rows)
         weighted = class_weight == "balanced" or (class_weight == "auto" and uneven)
-        return cls(tuple(class_rows), weighted, metric or ("macro-f1" if weighted else "accuracy"))
+        return cls(tuple(class_rows), weighted, metric or ("macro-f1" if weighted else "accuracy"), real)
 
     @property
     def class_weights(self) -> NDArray[np.float64]:
@@ -42,12 +45,12 @@ class Goal:
     @property
     def rarity(self) -> NDArray[np.float64]:
         """Added to logits, it makes all classes equally likely beforehand."""
-        logs = np.log(np.maximum(self.class_rows, 1e-9))
+        logs = np.log(np.maximum(self.real_rows or self.class_rows, 1e-9))
         return logs.mean() - logs
 
     @property
     def moves_thresholds(self) -> bool:
-        return self.weighted or self.metric != "accuracy"
+        return self.weighted or self.metric != "accuracy" or bool(self.real_rows)
 
 
 @dataclass(frozen=True)

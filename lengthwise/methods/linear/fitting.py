@@ -29,7 +29,7 @@ from lengthwise.methods.linear.model import (
     text_folds,
 )
 from lengthwise.methods.linear.terms import FEATURE_BITS, in_batches
-from lengthwise.methods.tokens import Ints, bounds_of
+from lengthwise.methods.tokens import Ints, Mask, bounds_of
 
 MOST_CLASSES = 1000
 
@@ -54,6 +54,7 @@ class FeatureRows:
     classes: Ints
     folds: Ints
     weights: Floats
+    added: Mask | None = None  # generated or copied rows, which have no say in the calibration
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,8 @@ def fit_linear(batches: Iterable[FeatureRows], goal: Goal | None, progress: Prog
         progress.step("Fitting the linear model", len(groups) * _NEWTON_STEPS, "steps")
         weights = np.empty((FOLDS + 1, size, len(scored)), np.float32)
         # Of these rows, each is scored by the model that never saw it.
-        sample = np.sort(
-            np.random.default_rng(0).permutation(len(rows.classes))[: _CALIBRATION_SCORES // classes]
-        )
+        real = np.flatnonzero(~rows.added)
+        sample = np.sort(np.random.default_rng(0).permutation(real)[: _CALIBRATION_SCORES // classes])
         scores = np.empty((len(sample), len(scored)), np.float32)
         for group in groups:
             problem = _Regressions(rows, scored[group], goal)
@@ -120,10 +120,13 @@ class _Rows:
             for batch in batches:
                 np.add.at(holding, batch.features, np.int32(1))
                 batch.features.astype(np.int32).tofile(spool)
-                per_row.append((np.diff(batch.bounds), batch.classes, batch.folds, batch.weights))
+                added = np.zeros(len(batch.classes), bool) if batch.added is None else batch.added
+                per_row.append((np.diff(batch.bounds), batch.classes, batch.folds, batch.weights, added))
             if not per_row:
                 raise UsageError("There are no rows to fit on.")
-            counts, self.classes, self.folds, self.weights = map(np.concatenate, zip(*per_row, strict=True))
+            counts, self.classes, self.folds, self.weights, self.added = map(
+                np.concatenate, zip(*per_row, strict=True)
+            )
             if not 2 <= (classes := int(self.classes.max()) + 1) <= MOST_CLASSES:
                 raise UsageError(
                     f"The linear model needs 2 to {MOST_CLASSES:,} classes, and these rows have {classes:,}. "
