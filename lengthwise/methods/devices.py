@@ -1,20 +1,32 @@
-"""Choosing the device and the precision."""
+"""Choosing the device and the precision. torch is imported late, since scoring on a CPU needs none."""
 
 import re
-
-import torch
+import sys
+from importlib.metadata import distributions
+from typing import TYPE_CHECKING
 
 from lengthwise.core.errors import UsageError, first_line
+
+if TYPE_CHECKING:
+    import torch
 
 
 def usable_gpus() -> int:
     """The CUDA devices, from the first on, that this build of torch has kernels for."""
+    if "torch" not in sys.modules and all(
+        own.version.endswith("+cpu") for own in distributions(name="torch")
+    ):
+        return 0
+    import torch
+
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     return next((number for number in range(count) if not _has_kernels(number)), count)
 
 
 def _has_kernels(number: int) -> bool:
     """Compiled code (sm_86) runs on later cards of its generation, and compute_90 on any later card."""
+    import torch
+
     built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))  # none for AMD's
     card = torch.cuda.get_device_capability(number)
     return not built or any(
@@ -23,8 +35,10 @@ def _has_kernels(number: int) -> bool:
     )
 
 
-def pick_device(name: str | None) -> torch.device:
+def pick_device(name: str | None) -> "torch.device":
     """The named device, or else a GPU if torch can use one."""
+    import torch
+
     if name is None:
         return torch.device("cuda" if usable_gpus() else "cpu")
     try:
@@ -33,10 +47,19 @@ def pick_device(name: str | None) -> torch.device:
         raise UsageError(f"Device {name!r} can't be used: {first_line(error)}. Try 'cpu'.") from error
 
 
-def half_dtype(device: torch.device) -> torch.dtype:
+def means_cpu(name: str | None) -> bool:
+    """Whether `pick_device` would give the CPU."""
+    return not usable_gpus() if name is None else name == "cpu" or pick_device(name).type == "cpu"
+
+
+def half_dtype(device: "torch.device") -> "torch.dtype":
     """float16 is the more exact of the two, but CPUs have fast instructions for bfloat16 only."""
+    import torch
+
     return torch.bfloat16 if device.type == "cpu" else torch.float16
 
 
-def inference_dtype(device: torch.device, half: bool) -> torch.dtype:
+def inference_dtype(device: "torch.device", half: bool) -> "torch.dtype":
+    import torch
+
     return half_dtype(device) if half else torch.float32

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from filelock import FileLock
 
 from lengthwise.core.errors import LengthwiseError, UsageError, first_line
@@ -162,3 +163,22 @@ def read_tensors(model: str, wanted: Callable[[str], bool]) -> "dict[str, torch.
                 stored = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
                 tensors |= {name: tensor for name, tensor in stored.items() if wanted(name)}
     return tensors
+
+
+def read_arrays(model: str, wanted: Callable[[str], bool]) -> dict[str, np.ndarray]:
+    """Like `read_tensors`. Only a pickled checkpoint, or a type that NumPy lacks, loads torch."""
+    from safetensors import safe_open
+
+    arrays: dict[str, np.ndarray] = {}
+    with opening(model):
+        for path in weight_files(model):
+            if path.suffix != ".safetensors":
+                break
+            with safe_open(path, framework="numpy") as file:
+                names = list(filter(wanted, file.keys()))
+                if any(file.get_slice(name).get_dtype() not in ("F32", "F16") for name in names):
+                    break
+                arrays |= {name: file.get_tensor(name) for name in names}
+        else:
+            return arrays
+    return {name: own.detach().float().numpy().copy() for name, own in read_tensors(model, wanted).items()}

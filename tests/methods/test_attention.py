@@ -1,6 +1,7 @@
 """The attention scorer against transformers' eager attention."""
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +14,9 @@ from transformers import AutoModel, AutoTokenizer
 from lengthwise import LengthwiseError, Shortener, UsageError
 from lengthwise.methods.batching import TokenBudget
 from lengthwise.methods.model_files import read_config
-from lengthwise.methods.scoring import tables
+from lengthwise.methods.scoring import fused, padded
 from lengthwise.methods.scoring.attention import AttentionScorer
-from lengthwise.methods.scoring.first_layer import CachedFirstLayer, PaddedFirstLayer
+from lengthwise.methods.scoring.tables import FirstLayer
 from lengthwise.methods.tokenizer import Tokenizer
 
 TEXTS = [
@@ -57,11 +58,9 @@ def assert_scores_match(folder, layer=1):
         assert_close(np.r_[scored.scores, scored.pair_scores], reference(folder, text, pair, layer))
 
 
-def scorer_of(folder, kind, dtype=torch.float32):
+def scorer_of(folder, kind, *options):
     tokenizer = Tokenizer.load(folder)
-    return AttentionScorer(
-        kind(tables.Tables.build(folder, read_config(folder), CPU, dtype)), tokenizer
-    ), tokenizer
+    return AttentionScorer(kind(FirstLayer.read(folder, read_config(folder)), *options), tokenizer), tokenizer
 
 
 @pytest.mark.parametrize("family", families(TOKENIZERS))
@@ -90,33 +89,55 @@ def test_tables_need_no_forward_pass(tiny_model, monkeypatch):
     assert len(shortener.score(["a text"])[0].scores) == 2
 
 
-@pytest.mark.parametrize("kind", [CachedFirstLayer, PaddedFirstLayer])
 @pytest.mark.parametrize("direct", [False, True])
 @pytest.mark.parametrize("family", ["multilingual", "roberta"])
-def test_both_kernels_with_tables_or_direct_projection(tiny_model, monkeypatch, kind, direct, family):
-    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 0 if direct else 2**40)
+def test_the_gpus_way_with_tables_or_direct_projection(tiny_model, monkeypatch, direct, family):
+    monkeypatch.setattr(padded, "MAX_TABLE_BYTES", 0 if direct else 2**40)
     folder = tiny_model(family)
-    scorer, tokenizer = scorer_of(folder, kind)
-    assert (scorer.column_sums.tables.projection is not None) == direct
+    scorer, tokenizer = scorer_of(folder, padded.PaddedFirstLayer, CPU)
+    assert (scorer.column_sums.projection is not None) == direct
     expected = np.concatenate([reference(folder, *row) for row in zip(TEXTS, PAIRS, strict=True)])
     assert_close(scorer(tokenizer.tokenize(TEXTS, PAIRS)), expected)
 
 
 def test_half_precision_stays_close(tiny_model):
-    scorer, tokenizer = scorer_of(tiny_model(), PaddedFirstLayer, torch.float16)
+    scorer, tokenizer = scorer_of(tiny_model(), padded.PaddedFirstLayer, CPU, torch.float16)
     expected = np.concatenate([reference(tiny_model(), text) for text in TEXTS])
     assert_close(scorer(tokenizer.tokenize(TEXTS)), expected, tolerance=2e-2)
 
 
 def test_logits_beyond_the_range_of_exp_still_give_a_softmax(tiny_model):
-    cached, tokenizer = scorer_of(tiny_model(), CachedFirstLayer)
-    plain = cached.column_sums.tables
-    sharp = replace(plain, token_rows=plain.token_rows * 20, stacked=None)
-    tokens = tokenizer.tokenize(TEXTS)
+    plain, tokenizer = FirstLayer.read(tiny_model(), read_config(tiny_model())), Tokenizer.load(tiny_model())
+    sharp, tokens = replace(plain, projection=plain.projection * 20), tokenizer.tokenize(TEXTS)
     found, expected = (
-        AttentionScorer(kind(sharp), tokenizer)(tokens) for kind in (CachedFirstLayer, PaddedFirstLayer)
+        AttentionScorer(sums, tokenizer)(tokens)
+        for sums in (fused.FusedFirstLayer(sharp), padded.PaddedFirstLayer(sharp, CPU))
     )
     np.testing.assert_allclose(found, expected, rtol=1e-2, atol=1e-2)
+
+
+def test_scores_are_the_same_to_the_bit_whatever_came_before_and_however_small_the_table(
+    tiny_model, reviews, monkeypatch
+):
+    texts = [text for text, _ in reviews[:40]]
+    roomy, tokenizer = scorer_of(tiny_model(), fused.FusedFirstLayer)
+    expected = np.concatenate([roomy(tokenizer.tokenize([text])) for text in texts[::-1]][::-1])
+    monkeypatch.setattr(fused, "MAX_TABLE_BYTES", 0)
+    cramped, _ = scorer_of(tiny_model(), fused.FusedFirstLayer)
+    tokens = tokenizer.tokenize(texts)
+    assert len(set(tokens.ids)) > 2 * cramped.column_sums.most_tokens
+    with ThreadPoolExecutor(3) as threads:
+        for found in threads.map(cramped, [tokens] * 3):
+            np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_checkpoint_in_half_precision_is_scored_in_full(tiny_model, tmp_path, dtype):
+    for name, kind in (("half", dtype), ("full", torch.float32)):
+        AutoModel.from_pretrained(tiny_model()).to(dtype).to(kind).save_pretrained(tmp_path / name)
+        reference_model(tiny_model())[0].save_pretrained(tmp_path / name)
+    found = Shortener(model=tmp_path / "half").score(TEXTS)[1].scores
+    assert_close(found, reference(tmp_path / "full", TEXTS[1]))
 
 
 def test_batches_are_sorted_under_the_budget_and_shrink_when_memory_runs_out():

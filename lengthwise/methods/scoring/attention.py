@@ -3,15 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 
 from lengthwise.core.shortening_settings import ShortenSettings
-from lengthwise.methods.devices import inference_dtype, pick_device
+from lengthwise.methods.devices import inference_dtype, means_cpu, pick_device
 from lengthwise.methods.model_files import read_config
 from lengthwise.methods.model_inputs import Sequences, frame, windows
-from lengthwise.methods.scoring.any_layer import Layers
-from lengthwise.methods.scoring.first_layer import CachedFirstLayer, PaddedFirstLayer
-from lengthwise.methods.scoring.tables import Tables, has_tables
+from lengthwise.methods.scoring.tables import FirstLayer, has_tables
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Scores, Tokens
 
@@ -36,14 +33,22 @@ class AttentionScorer:
 
 
 def load(settings: ShortenSettings, tokenizer: Tokenizer, device: str | None) -> AttentionScorer:
-    return AttentionScorer(load_column_sums(settings, tokenizer, pick_device(device)), tokenizer)
+    return AttentionScorer(_column_sums(settings, tokenizer, device), tokenizer)
 
 
-def load_column_sums(settings: ShortenSettings, tokenizer: Tokenizer, device: torch.device) -> ColumnSums:
-    dtype = inference_dtype(device, settings.half)
+def _column_sums(settings: ShortenSettings, tokenizer: Tokenizer, name: str | None) -> ColumnSums:
+    """Imports are late, so that each way loads numba or torch, and not both."""
     config = read_config(settings.model)
-    if settings.layer != 1 or not has_tables(config):
-        return Layers(settings.model, tokenizer, settings.layer, device, dtype)
-    if device.type == "cpu":  # always float32, which is the faster here
-        return CachedFirstLayer(Tables.build(settings.model, config, device))
-    return PaddedFirstLayer(Tables.build(settings.model, config, device, dtype))
+    by_tables = settings.layer == 1 and has_tables(config)
+    if by_tables and means_cpu(name):  # always in float32
+        from lengthwise.methods.scoring.fused import FusedFirstLayer
+
+        return FusedFirstLayer(FirstLayer.read(settings.model, config))
+    from lengthwise.methods.scoring.any_layer import Layers
+    from lengthwise.methods.scoring.padded import PaddedFirstLayer
+
+    device = pick_device(name)
+    dtype = inference_dtype(device, settings.half)
+    if by_tables:
+        return PaddedFirstLayer(FirstLayer.read(settings.model, config), device, dtype)
+    return Layers(settings.model, tokenizer, settings.layer, device, dtype)

@@ -12,6 +12,7 @@ from lengthwise.methods.model_files import (
     read_config,
     read_tensors,
 )
+from lengthwise.methods.scoring.tables import has_tables, is_in_tables
 
 _LAYER_NUMBER = re.compile(r"\.(\d+)\.")
 _HEADS = ("cls.", "lm_head.", "classifier.", "vocab_")
@@ -30,8 +31,6 @@ def carry_scorer(settings: ShortenSettings, folder: Path) -> None:
         from_pretrained("AutoConfig", settings.model).save_pretrained(folder)
     if settings.uses_attention:
         from safetensors.torch import save
-
-        from lengthwise.methods.scoring.tables import has_tables, is_in_tables
 
         def is_below_top(name: str) -> bool:
             number = _LAYER_NUMBER.search(name)

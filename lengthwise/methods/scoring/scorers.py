@@ -9,6 +9,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.shortening_settings import METHODS, ShortenSettings
 from lengthwise.methods.model_files import from_pretrained, read_config, weight_files
 from lengthwise.methods.model_inputs import truncated_lengths
+from lengthwise.methods.scoring.tables import has_tables
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Scores, Tokens
 
@@ -22,8 +23,6 @@ def check_model(settings: ShortenSettings) -> None:
     """Fetch the weights and refuse what can't work, before any worker starts."""
     if not settings.needs_weights:
         return
-    from lengthwise.methods.scoring.tables import has_tables  # not before: it loads torch
-
     # A first layer that has tables is fine, and needs none of transformers, which is slow to import.
     if settings.uses_attention and not (settings.layer == 1 and has_tables(read_config(settings.model))):
         config = from_pretrained("AutoConfig", settings.model)
