@@ -4,7 +4,9 @@ Each command's result is kept in the work folder, so a rerun does only what is m
 """
 
 import json
+import shutil
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ DISTILROBERTA = ["--model", "distilbert/distilroberta-base", "--learning-rate", 
 MINILM = ["--model", "sentence-transformers/all-MiniLM-L6-v2"]
 
 BUDGETS = [0.1, 0.3, 0.6, 1]
+MOST_TRAINING_ROWS = 10_000  # where a transformer also learns from whole texts. Only Amazon has more.
 CORPORA = ("imdb", "amazon", "arxiv", "ohsumed", "fever", "sms_spam")
 _SCORES = ("rows", "accuracy", "accuracy_interval", "macro_f1", "majority_accuracy", "share_of_tokens_read")
 
@@ -123,11 +126,62 @@ def imdb(data: Path, work: Path) -> dict[str, Any]:
     return trained(work, "imdb-cascade", train, test, *options)
 
 
+def with_budget(folder: Path, validation: Path, budget: float, target: Path) -> None:
+    """A copy of a cascade, with the length, the threshold and the mix chosen anew for another budget."""
+    from lengthwise.methods.classifying.calibration import Goal
+    from lengthwise.methods.classifying.cascade import (
+        Curriculum,
+        affordable_threshold,
+        choose_cascade,
+        margins,
+    )
+    from lengthwise.methods.classifying.description import Description
+
+    model, rows = Description.load(str(folder), False, None), pq.read_table(validation).to_pydict()
+    texts, truths, network = (
+        np.array(rows["text"], object),
+        np.array(rows["label"]),
+        model.network("cpu", None),
+    )
+    linear = model.linear.logits_of(rows["text"], None)
+    lengths = model.tokenizer().count(rows["text"]) + model.tokenizer().template(1).size
+    trials = {}
+    for planned in Curriculum.plan(linear, lengths, len(texts), budget, model.encoder.max_length).readings:
+        if (reading := replace(planned, method=model.cascade.reading.method)) not in trials:
+            threshold = affordable_threshold(linear, lengths, reading.tokens, budget)
+            hard = texts[margins(linear) < threshold].tolist()
+            trials[reading] = (
+                threshold,
+                network.logits(reading.encode(model.encoder, model.linear, hard, None)[0]),
+            )
+    chosen = choose_cascade(linear, truths, trials, Goal(tuple(np.bincount(truths))))
+    shutil.copytree(folder, draft := target.with_name("draft"), dirs_exist_ok=True)
+    record = json.loads((draft / "lengthwise.json").read_text()) | {"cascade": chosen.stored()}
+    (draft / "lengthwise.json").write_text(json.dumps(record))
+    draft.rename(target)
+
+
+def imdb_curve(data: Path, work: Path) -> dict[str, Any]:
+    """Every point uses the transformer that was trained for 10%, and the first 10,000 test rows."""
+    imdb(data, work)
+    _, validation, test = imdb_files(data, work)
+    found = {}
+    for budget in (0.05, 0.25):
+        if not (folder := work / f"imdb-at-{budget}").exists():
+            with_budget(work / "imdb-cascade", validation, budget, folder)
+        words = ["evaluate", folder, row_slice(test, 0, 10_000, work), "--half"]
+        judged = once(work / f"{folder.name}-test.json", *words)
+        cascade = json.loads((folder / "lengthwise.json").read_text())["cascade"]
+        found[budget] = {"cascade": cascade, "test": {key: judged[key] for key in (*_SCORES, "answered_by")}}
+    return found
+
+
 def against_whole_text(
     corpus: str, model: list[object], budgets: list[float], data: Path, work: Path
 ) -> dict[str, Any]:
     """Budgets are tried upwards, until one is within a point of the whole text on the validation rows."""
-    files = files_of(data, corpus)
+    train, test = files_of(data, corpus)
+    files = row_slice(train, 0, MOST_TRAINING_ROWS, work), test
     whole = trained(work, f"{corpus}-whole", *files, *model)
     found: dict[str, Any] = {"whole": whole, "cascades": {}, "budget_within_a_point": None}
     for budget in budgets:
@@ -138,30 +192,36 @@ def against_whole_text(
     return found
 
 
-def predict_speed(name: str, model: list[object], rows: int, data: Path, work: Path) -> dict[str, Any]:
-    """From file to file, against the cascade's own transformer on whole texts."""
-    if cascade("imdb", name, model, 0.1, data, work)["kind"] != "cascade":
-        raise SystemExit("This transformer adds nothing to the linear model, so none was saved.")
-    folder, alone = work / f"imdb-{name}-0.1", work / f"imdb-{name}-alone"
-    alone.mkdir(exist_ok=True)
+def transformer_alone(folder: Path) -> Path:
+    (alone := folder.with_name(f"{folder.name}-alone")).mkdir(exist_ok=True)
     for file in ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"):
-        (alone / file).write_bytes((folder / file).read_bytes())
-    words = [
-        row_slice(data / "imdb/test.parquet", 0, rows, work),
-        "-o",
-        work / "predicted.parquet",
-        "--overwrite",
-    ]
-    runs = {
-        kind: once(work / f"{own.name}-speed.json", "predict", own, *words)
-        for kind, own in {"cascade": folder, "whole": alone}.items()
+        shutil.copy(folder / file, alone)
+    return alone
+
+
+def rows_a_second(model: Path, rows: int, data: Path, work: Path, *options: object) -> dict[str, float]:
+    """From file to file in one process. The rate leaves out Python's start, and counts loading the model."""
+    words = [row_slice(data / "imdb/test.parquet", 0, rows, work), "-o", work / "predicted.parquet", *options]
+    note = work / f"{model.name}-speed{''.join(map(str, options))}.json"
+    run = once(note, "predict", model, *words, "--overwrite", "--engine", "local")
+    return {"rows": rows, "rows_a_second": rows / run["seconds"]} | {
+        key: run[key] for key in ("seconds", "command_seconds")
     }
-    return {
-        "rows": rows,
-        **{kind: {key: run[key] for key in ("seconds", "command_seconds")} for kind, run in runs.items()},
-        "times_as_fast": runs["whole"]["seconds"] / runs["cascade"]["seconds"],
-        "times_as_fast_with_start_up": runs["whole"]["command_seconds"] / runs["cascade"]["command_seconds"],
+
+
+def predict_speed(data: Path, work: Path) -> dict[str, Any]:
+    """Against the cascade's own transformer on whole texts, which gets fewer rows for being slow."""
+    imdb(data, work)
+    exported, folder = work / "imdb-exported", work / "imdb-cascade"
+    once(work / "imdb-export.json", "export", folder, "-o", exported, "--overwrite")
+    found = {
+        "whole": rows_a_second(transformer_alone(folder), 300, data, work),
+        "cascade": rows_a_second(folder, 2000, data, work),
+        "cascade_half": rows_a_second(folder, 2000, data, work, "--half"),
+        "cascade_exported": rows_a_second(exported, 5000, data, work),
     }
+    slowest = found["whole"]["rows_a_second"]
+    return {name: own | {"times_as_fast": own["rows_a_second"] / slowest} for name, own in found.items()}
 
 
 if __name__ == "__main__":
@@ -172,6 +232,8 @@ if __name__ == "__main__":
             "rare_class": rare_class,
             "rare_class_transformer": rare_class_transformer,
             "cascade_imdb": imdb,
+            "cascade_imdb_curve": imdb_curve,
+            "cascade_speed": predict_speed,
             "cascade_amazon": partial(against_whole_text, "amazon", DISTILROBERTA, [0.3]),
             "cascade_arxiv": partial(against_whole_text, "arxiv", [*MINILM, *ONE_EPOCH], BUDGETS),
             "cascade_ohsumed": partial(against_whole_text, "ohsumed", [*MINILM, "--batch-size", 8], BUDGETS),

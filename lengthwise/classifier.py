@@ -115,7 +115,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         device: str | None = None,
         long_text: LongText | None = None,
     ) -> Self:
-        """Open a model that `save` or `lengthwise train` wrote, or any Hugging Face text classifier.
+        """Open a model that `save`, `train` or `export` wrote, or any Hugging Face text classifier.
 
         Parameters:
             folder: Its folder, URI or name on the Hub.

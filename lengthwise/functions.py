@@ -101,6 +101,12 @@ def evaluate(data: Data, model: Path | None = None, **options: Any) -> dict[str,
 
 
 @documented
+def export(model: Path, output: Path, data: Data = None, **options: Any) -> dict[str, Any]:
+    """>>> lengthwise.export("model", "exported", frame)["check"]["agreement"]"""
+    return _call("export", data=data, model=model, output=output, **options)
+
+
+@documented
 def audit(data: Data, **options: Any) -> dict[str, Any]:
     """>>> lengthwise.audit(frame)["verdict"]"""
     return _call("audit", data=data, **options)

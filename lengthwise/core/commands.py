@@ -15,7 +15,7 @@ from lengthwise.core.settings import ModelName, Settings, Several, same_as, sett
 from lengthwise.core.shortening_settings import ShortenChoices
 from lengthwise.core.training_settings import DEFAULT_BUDGET
 
-_CLASSIFIER = "A folder from `train`, or any Hugging Face text classifier."
+_CLASSIFIER = "A folder from `train` or `export`, or any Hugging Face text classifier."
 _KEYWORD_SHARE = "Share of each text's tokens that become keywords."
 
 
@@ -92,6 +92,22 @@ class Evaluate(Command, o.Classifying, o.LengthSplit, o.Labelled, o.Running):
     prediction_column: str | None = setting(
         None, "Judge these predictions. MODEL then only lends its tokenizer and length split."
     )
+
+
+class Export(Command, o.Writing, o.TextColumns, o.Reading):
+    """Write a classifier as ONNX with int8 weights, which predicts faster on a CPU and needs no torch.
+
+    Given rows, it checks its answers on them against the source model's.
+    """
+
+    examples = ("model -o exported", "model validation.csv -o exported")
+    arguments = ("model", "data")
+    model: ModelName = setting(
+        ..., "A folder from `train`, or any Hugging Face text classifier.", metavar="MODEL", reads="model"
+    )
+    data: o.Data = setting(None, "Real rows to check it on.", metavar="IN", reads="data")
+    limit: int | None = same_as(o.Reading, "limit", 1000)
+    output: str = o.output("classifier", "DIR", "The exported model's folder.")
 
 
 class Audit(Command, AuditSettings, o.Writing, o.Labelled, o.Running):
@@ -263,6 +279,7 @@ COMMANDS: dict[str, type[Command]] = {
     "train": Train,
     "predict": Predict,
     "evaluate": Evaluate,
+    "export": Export,
     "audit": Audit,
     "skew": Skew,
     "rebalance": Rebalance,

@@ -40,7 +40,7 @@ def run(options: Evaluate, run: Run) -> Result:
         by_length, scores = choice.classifier(_histogram(answers), renamed), _scores(answers)
     else:
         model = Description.load(name, options.whole_text, renamed, options.long_text)
-        tokenizer, run.uses_gpus = choice.tokenizer(own := model.tokenizer()), model.encoder is not None
+        tokenizer, run.uses_gpus = choice.tokenizer(own := model.tokenizer()), model.uses_gpus
         rows = LabelledRows.gather([None, None, source], 0, progress, tokenizer)
         by_length, shortened = choice.classifier(rows.histogram(TEST), renamed), model.recipe is not None
         scores, answers = judge(rows, TEST, model, options.half, progress, _all_tokens(rows, tokenizer, own))

@@ -1,5 +1,6 @@
 """`predict`, and the steps of classifying that other jobs and `Classifier` run."""
 
+import shlex
 from functools import partial
 
 import pyarrow as pa
@@ -14,8 +15,12 @@ from lengthwise.jobs.delivering import RowJob, deliver
 from lengthwise.jobs.labelled import encoding_steps
 from lengthwise.jobs.run import Run
 from lengthwise.methods.classifying.description import Description
+from lengthwise.methods.devices import usable_gpus
 from lengthwise.reports.evaluation import cut_warning
 from lengthwise.reports.result import Result
+
+_WORTH_EXPORTING_SECONDS = 30
+_EXPORT_HINT = "On a CPU an int8 copy is several times as fast: lengthwise export {model} -o DIR"
 
 
 def run(options: Predict, run: Run) -> Result:
@@ -49,6 +54,8 @@ def run(options: Predict, run: Run) -> Result:
         run.progress.warn(cut_warning(cut, rows, model.encoder.max_length, model.long_text))
     if model.cascade:
         how = f", of which the transformer answered {routed:,}"
+    is_slow = model.uses_gpus and seconds > _WORTH_EXPORTING_SECONDS and not usable_gpus()
+    faster = [_EXPORT_HINT.format(model=shlex.quote(options.model))] * is_slow
     return Result(
         {
             "output": options.output,
@@ -60,7 +67,7 @@ def run(options: Predict, run: Run) -> Result:
             "seconds": seconds,
         },
         table=[["prediction", "rows"], *([label, f"{count:,}"] for label, count in counts.items() if count)],
-        summary=[f"Wrote {rows:,} rows to {options.output}{how} ({seconds:.1f} s)"],
+        summary=[f"Wrote {rows:,} rows to {options.output}{how} ({seconds:.1f} s)", *faster],
         rows=delivered.rows,
     )
 
@@ -74,8 +81,8 @@ def classifying_steps(
             if description.sides == 2
             else "This model was trained on single texts, not pairs. Give --text-column and no --pair-column."
         )
-    classify = Step(partial(Classify, description, half), has_model=description.encoder is not None)
+    classify = Step(partial(Classify, description, half), has_model=description.uses_gpus)
     if description.linear or description.encoder is None:
         return [Step.ready(Route(description, columns, explain)), classify]
-    for_long = description.model if description.long_text == "shorten" else None
+    for_long = description.long_text_scorer()
     return [*encoding_steps(description.encoder, columns, description.recipe, for_long, explain), classify]

@@ -32,10 +32,10 @@ class Sequences:
         places = np.repeat(self.bounds[chosen], lengths) + positions_within(bounds)
         return Sequences(bounds, self.ids[places], self.types[places])
 
-    def padded(self, chosen: Ints, pad_id: int) -> tuple[Ints, Ints, np.ndarray, Ints]:
+    def padded(self, chosen: Ints, pad_id: int, width: int = 0) -> tuple[Ints, Ints, np.ndarray, Ints]:
         """Ids, types and mask of the chosen sequences, and the flat place of each unmasked token."""
         lengths = self.bounds[chosen + 1] - self.bounds[chosen]
-        columns = np.arange(lengths.max())
+        columns = np.arange(width or lengths.max())
         mask = columns < lengths[:, None]
         places = (self.bounds[chosen, None] + columns)[mask]
         ids, types = np.full(mask.shape, pad_id, np.int64), np.zeros(mask.shape, np.int64)

@@ -64,6 +64,20 @@ def write_model_card(folder: Path, kind: str, record: dict[str, Any]) -> None:
     (folder / CARD_FILE).write_text("\n\n".join(sections) + "\n", encoding="utf-8")
 
 
+def write_export_card(folder: Path, record: dict[str, Any]) -> None:
+    sections = [
+        "---\nlibrary_name: lengthwise\npipeline_tag: text-classification\ntags:\n- lengthwise\n- onnx\n---",
+        f"# {_TITLES[record.get('kind', 'transformer')]}, exported",
+        f"## Labels\n\n{_verbatim(record['labels'])}",
+        "## Use",
+        _CALL,
+        "Any transformer here is an int8 graph for ONNX Runtime on a CPU. **Run alone, it skips any "
+        "shortener and linear model**; the calls above apply all of it. Its answers can differ a little from "
+        "those of the model that it was made from.",
+    ]
+    (folder / CARD_FILE).write_text("\n\n".join(sections) + "\n", encoding="utf-8")
+
+
 def _classifier_parts(record: dict[str, Any]) -> tuple[str, str, list[str]]:
     use = [_CALL, _NOTES["linear"]] if record["kind"] == "linear" else [_CALL]
     for part in ("cascade", "shortener"):

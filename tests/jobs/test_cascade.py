@@ -96,6 +96,19 @@ def test_a_cascades_answer_is_the_same_alone_in_a_batch_and_after_pickling(casca
     assert model.get_params()["budget"] == 0.3
 
 
+def test_an_exported_cascade_answers_alike_without_torch(cascade, linear):
+    assert lengthwise.export(cascade["output"], "cascade", puzzles(100, 3))["check"]["agreement"] >= 0.99
+    lengthwise.export(linear["output"], "linear")
+    write_jsonl("new.jsonl", puzzles(100, 2))
+    write_jsonl("topics.jsonl", topic_rows(9, 1))
+    code = """import sys, lengthwise
+judged = lengthwise.evaluate("new.jsonl", "cascade")
+assert judged["accuracy"] > 0.94 and all(judged["answered_by"].values())
+assert lengthwise.evaluate("topics.jsonl", "linear")["accuracy"] == 1
+assert not {"torch", "transformers", "ray"} & set(sys.modules)"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_a_useless_transformer_is_not_saved():
     rows = write_jsonl("in.jsonl", topic_rows(120))
     ran = cli("train", rows, "-o", "model", "--cascade", "--model", BERT_TINY, "--epochs", 1)

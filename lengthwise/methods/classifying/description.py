@@ -13,6 +13,12 @@ from lengthwise.core.stored import RECORD_FILE, read_record
 from lengthwise.core.training_settings import LongText
 from lengthwise.methods.classifying.cascade import Cascade
 from lengthwise.methods.classifying.encoder import Encoder
+from lengthwise.methods.classifying.exported import (
+    GRAPH_FILE,
+    LONG_TEXT_SCORER,
+    ExportedNetwork,
+    read_tokenizer,
+)
 from lengthwise.methods.linear.model import LinearModel
 from lengthwise.methods.model_files import from_pretrained, on_disk, weights_fingerprint
 from lengthwise.methods.recipe import Recipe
@@ -45,6 +51,7 @@ class Description:
     was_cascade: bool = False  # trained as one, even if its transformer was of no use
     whole_text: bool = False
     long_text: LongText = "head"
+    exported: dict[str, Any] | None = None  # what `export` noted
 
     @classmethod
     def load(
@@ -58,7 +65,8 @@ class Description:
         model = anchor_folder(model)
         record = model_record(model)
         kind, choices = record.get("kind", "transformer"), record.get("choices", {})
-        own_labels = record["labels"] if kind == "linear" else _transformer_labels(model)
+        exported = record.get("exported")
+        own_labels = record["labels"] if kind == "linear" or exported else _transformer_labels(model)
         if unknown := [name for name in label_map if name not in own_labels]:
             raise UsageError(
                 f"--label-map names {listed(unknown)}, but the model's labels are {listed(own_labels)}."
@@ -69,9 +77,9 @@ class Description:
         linear = None if kind == "transformer" else LinearModel.load(Path(on_disk(model), LINEAR_FILE))
         encoder, weights = None, linear.digest() if linear else ""
         if kind != "linear":
-            tokenizer = Tokenizer.load(model)
+            tokenizer = read_tokenizer(on_disk(model)) if exported else Tokenizer.load(model)
             encoder = Encoder(tokenizer, tokenizer.limit, keeps_tail=long_text == "head-tail")
-            weights += weights_fingerprint(model)
+            weights += f"{exported['weights']} int8" if exported else weights_fingerprint(model)
         return cls(
             model=model,
             weights=weights,
@@ -87,9 +95,13 @@ class Description:
             was_cascade=choices.get("cascade", False),
             whole_text=whole_text,
             long_text=long_text,
+            exported=exported,
         )
 
-    def network(self, device: str | None, half: bool | None) -> "Network":
+    def network(self, device: str | None, half: bool | None) -> "Network | ExportedNetwork":
+        if self.exported:
+            graph = Path(on_disk(self.model), GRAPH_FILE)
+            return ExportedNetwork(graph, self.tokenizer().limit, self.exported["independent_labels"])
         from lengthwise.methods.classifying.network import Network  # not before: it loads torch
         from lengthwise.methods.devices import pick_device
 
@@ -97,7 +109,24 @@ class Description:
 
     def tokenizer(self) -> Tokenizer:
         """The linear model carries one only to measure lengths."""
-        return self.encoder.tokenizer if self.encoder else Tokenizer.load(on_disk(self.model))
+        if self.encoder:
+            return self.encoder.tokenizer
+        return (read_tokenizer if self.exported else Tokenizer.load)(on_disk(self.model))
+
+    @property
+    def uses_gpus(self) -> bool:
+        return self.encoder is not None and not self.exported
+
+    def long_text_scorer(self) -> str | None:
+        """The model whose attention shortens a text past the limit, if there is no shortener to do it."""
+        if self.long_text != "shorten" or not self.exported or self.recipe:
+            return self.model if self.long_text == "shorten" else None
+        if not (folder := Path(on_disk(self.model), LONG_TEXT_SCORER)).is_dir():
+            raise UsageError(
+                "An exported model can shorten long texts only if it was trained with --long-text shorten. "
+                "Use --long-text head-tail, or the folder that it was made from."
+            )
+        return str(folder)
 
     @property
     def label_values(self) -> list[Any]:

@@ -95,10 +95,13 @@ class Network(Learner):
     def scores(self, tally: NDArray[np.float64]) -> dict[str, Any]:
         return scores_of(tally, list(self.model.config.id2label.values()))
 
+    @property
+    def independent_labels(self) -> bool:
+        return self.model.config.problem_type == "multi_label_classification"
+
     def probabilities(self, sequences: Sequences) -> NDArray[np.float32]:
         logits = torch.from_numpy(self.logits(sequences))
-        independent = self.model.config.problem_type == "multi_label_classification"
-        return (logits.sigmoid() if independent else logits.softmax(-1)).numpy()
+        return (logits.sigmoid() if self.independent_labels else logits.softmax(-1)).numpy()
 
     @torch.no_grad()
     def logits(self, sequences: Sequences) -> NDArray[np.float32]:

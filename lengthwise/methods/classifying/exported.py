@@ -1,0 +1,65 @@
+"""An exported transformer in ONNX Runtime, and its tokenizer. Neither needs torch or transformers."""
+
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lengthwise.methods.classifying.metrics import softmax
+from lengthwise.methods.model_files import opening
+from lengthwise.methods.model_inputs import Sequences
+from lengthwise.methods.tokenizer import Tokenizer
+
+GRAPH_FILE = "model.onnx"
+LONG_TEXT_SCORER = "long-text-scorer"  # a folder
+
+_TOKENIZER_FILE = "lengthwise-tokenizer.json"
+_BATCH_TOKENS, _WIDTH_STEP = 768, 8
+
+
+class ExportedNetwork:
+    def __init__(self, path: Path, limit: int, independent_labels: bool) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        threads = os.environ.get("OMP_NUM_THREADS", "")  # a worker's share of its node
+        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
+        options.log_severity_level = 3
+        with opening(str(path.parent)):
+            self.session = onnxruntime.InferenceSession(
+                path,
+                options,
+                ["CPUExecutionProvider"],
+                disabled_optimizers=["SkipLayerNormFusion"],  # slower than the steps that it joins
+            )
+        self.limit, self.independent_labels = limit, independent_labels
+
+    def logits(self, sequences: Sequences) -> NDArray[np.float32]:
+        """A row's padding follows from its own length, since other padding would round otherwise."""
+        widths = np.minimum(-(-sequences.lengths // _WIDTH_STEP) * _WIDTH_STEP, self.limit)
+        found = np.empty((len(widths), self.session.get_outputs()[0].shape[1]), np.float32)
+        names = [own.name for own in self.session.get_inputs()]
+        for width in np.unique(widths):
+            alike, size = np.flatnonzero(widths == width), max(1, _BATCH_TOKENS // width)
+            for rows in np.split(alike, range(size, len(alike), size)):
+                ids, types, mask, _ = sequences.padded(rows, 0, width)
+                arrays = {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": types}
+                found[rows] = self.session.run(None, {name: arrays[name] for name in names})[0]
+        return found
+
+    def probabilities(self, sequences: Sequences) -> NDArray[np.float32]:
+        logits = self.logits(sequences)
+        return np.exp(-np.logaddexp(0, -logits)) if self.independent_labels else softmax(logits)
+
+
+def write_tokenizer(tokenizer: Tokenizer, folder: Path) -> None:
+    (folder / _TOKENIZER_FILE).write_text(json.dumps(asdict(tokenizer)), encoding="utf-8")
+
+
+def read_tokenizer(folder: str) -> Tokenizer:
+    with opening(folder):
+        stored = json.loads(Path(folder, _TOKENIZER_FILE).read_bytes())
+        return Tokenizer(**stored | {"special_ids": tuple(stored["special_ids"])})
