@@ -18,10 +18,10 @@ from common import lengthwise, row_slice, run_experiments
 ONE_EPOCH = ["--epochs", 1, "--batch-size", 16]
 ROBERTA = ["--model", "FacebookAI/roberta-base", "--learning-rate", 2e-5, *ONE_EPOCH]
 DISTILROBERTA = ["--model", "distilbert/distilroberta-base", "--learning-rate", 3e-5, *ONE_EPOCH]
-MINILM = ["--model", "sentence-transformers/all-MiniLM-L6-v2"]
+MINILM = ["--model", "sentence-transformers/all-MiniLM-L6-v2", "--learning-rate", 1e-4, *ONE_EPOCH]
 
 BUDGETS = [0.1, 0.3, 0.6, 1]
-MOST_TRAINING_ROWS = 10_000  # where a transformer also learns from whole texts. Only Amazon has more.
+MOST_ROWS = 5000  # of training rows and of test rows, where a transformer also reads whole texts
 CORPORA = ("imdb", "amazon", "arxiv", "ohsumed", "fever", "sms_spam")
 _SCORES = ("rows", "accuracy", "accuracy_interval", "macro_f1", "majority_accuracy", "share_of_tokens_read")
 
@@ -39,7 +39,7 @@ def once(note: Path, *words: object) -> dict[str, Any]:
 def trained(work: Path, name: str, train: Path, test: Path, *options: object) -> dict[str, Any]:
     """The test rows are judged by a command of their own, so that they add nothing to the training time."""
     found = once(work / f"{name}.json", "train", train, "-o", work / name, "--overwrite", *options)
-    judged = once(work / f"{name}-test.json", "evaluate", work / name, test, "--half")
+    judged = once(work / f"{name}-test.json", "evaluate", work / name, test)
     kept = (
         "kind",
         "rows",
@@ -117,7 +117,7 @@ def rare_class_transformer(data: Path, work: Path) -> dict[str, Any]:
 def imdb_files(data: Path, work: Path) -> tuple[Path, Path, Path]:
     """Training, validation and test rows. The validation rows are a file, so that the curve can use them."""
     train, test = files_of(data, "imdb")
-    return row_slice(train, 0, 22_500, work), row_slice(train, 22_500, 2500, work), test
+    return row_slice(train, 0, 22_500, work), row_slice(train, 22_500, 2500, work), row_slice(test, 0, 10_000, work)
 
 
 def imdb(data: Path, work: Path) -> dict[str, Any]:
@@ -180,10 +180,10 @@ def against_whole_text(
     corpus: str, model: list[object], budgets: list[float], data: Path, work: Path
 ) -> dict[str, Any]:
     """Budgets are tried upwards, until one is within a point of the whole text on the validation rows."""
-    train, test = files_of(data, corpus)
-    files = row_slice(train, 0, MOST_TRAINING_ROWS, work), test
+    files = [row_slice(path, 0, MOST_ROWS, work) for path in files_of(data, corpus)]
+    alone = trained(work, f"{corpus}-alone", *files, "--linear")
     whole = trained(work, f"{corpus}-whole", *files, *model)
-    found: dict[str, Any] = {"whole": whole, "cascades": {}, "budget_within_a_point": None}
+    found: dict[str, Any] = {"linear": alone, "whole": whole, "cascades": {}, "budget_within_a_point": None}
     for budget in budgets:
         own = trained(work, f"{corpus}-{budget:g}", *files, "--cascade", "--budget", budget, *model)
         found["cascades"][budget] = own
@@ -235,8 +235,8 @@ if __name__ == "__main__":
             "cascade_imdb_curve": imdb_curve,
             "cascade_speed": predict_speed,
             "cascade_amazon": partial(against_whole_text, "amazon", DISTILROBERTA, [0.3]),
-            "cascade_arxiv": partial(against_whole_text, "arxiv", [*MINILM, *ONE_EPOCH], BUDGETS),
-            "cascade_ohsumed": partial(against_whole_text, "ohsumed", [*MINILM, "--batch-size", 8], BUDGETS),
+            "cascade_arxiv": partial(against_whole_text, "arxiv", MINILM, BUDGETS),
+            "cascade_ohsumed": partial(against_whole_text, "ohsumed", MINILM, BUDGETS),
             "cascade_fever": partial(against_whole_text, "fever", MINILM, BUDGETS),
         },
     )
