@@ -1,10 +1,8 @@
-"""Exported models answer as their sources do, without torch. Cascades are in test_cascade.py."""
+"""Exported models answer as their sources do. Cascades, and running without torch, are in test_cascade.py."""
 
 import json
 import pickle
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -76,14 +74,6 @@ def test_a_rows_scores_are_the_same_alone_in_a_batch_and_in_a_copy(exported):
     pickle.loads(pickle.dumps(model)).save("copy")
     assert (Classifier.load("copy").predict_proba(texts, whole_text=True) == together).all()
     assert model.explain(["the storm and the rain on monday"], whole_text=True)[0].spans
-
-
-def test_whole_texts_need_neither_torch_nor_ray(exported):
-    code = f"""import sys, lengthwise
-model = lengthwise.Classifier.load({exported["output"]!r})
-assert model.predict(["the storm and the rain"], whole_text=True) == ["weather"]
-assert not {{"torch", "transformers", "ray", "numba"}} & set(sys.modules)"""
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_ray_gives_the_same_rows(cluster, exported):
