@@ -1,6 +1,7 @@
 """`lengthwise serve` under a bounded load on loopback: latency, throughput, errors and memory."""
 
 import asyncio
+import os
 import socket
 import statistics
 import subprocess
@@ -9,13 +10,16 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import cycle, islice
+from pathlib import Path
 
 import aiohttp
+import psutil
 from common import arguments, command, one_core_rate, proportional_bytes, save, texts_of
 
-WARM_UP = (32, 64, 300)
+WARM_UP = (32, 64, 100)
 # Texts a request, clients, requests.
-LOADS = [(1, 1, 1000), (1, 8, 3000), (1, 64, 6000), (32, 1, 300), (32, 8, 400), (32, 64, 400)]
+BUSIEST = (1, 64, 4000)
+LOADS = [BUSIEST, (1, 1, 500), (1, 8, 1500), (32, 1, 200), (32, 8, 300), (32, 64, 300)]
 
 
 async def load(
@@ -46,7 +50,7 @@ async def load(
     }
 
 
-async def loads(port: int, server: subprocess.Popen, texts: Iterator[str]) -> list[dict]:
+async def loads(port: int, server: subprocess.Popen, texts: Iterator[str], shapes: list) -> list[dict]:
     async with aiohttp.ClientSession(f"http://127.0.0.1:{port}") as session:
         while server.poll() is None:
             with suppress(aiohttp.ClientError):
@@ -54,26 +58,43 @@ async def loads(port: int, server: subprocess.Popen, texts: Iterator[str]) -> li
                     break
             await asyncio.sleep(1)
         found = []
-        for shape in [WARM_UP, *LOADS]:
-            found.append(
-                await load(session, texts, *shape) | {"pss_gb": proportional_bytes(server.pid) / 1e9}
-            )
+        for shape in [WARM_UP, *shapes]:
+            before, own = processor_seconds(server.pid), await load(session, texts, *shape)
+            spent = processor_seconds(server.pid) - before
+            each = {name: 1000 * seconds / shape[2] for name, seconds in spent.most_common(5)}
+            found.append(own | {"pss_gb": proportional_bytes(server.pid) / 1e9, "cpu_ms_a_request": each})
             print(found[-1], flush=True)
-        return found
+        return found[1:]
+
+
+def processor_seconds(pid: int) -> Counter:
+    """By the name of each of the server's processes, and of this one, which plays the clients."""
+    found = Counter({"clients": time.process_time()})
+    for process in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.Error):
+            found[Path(process.cmdline()[0]).name.strip()] += sum(process.cpu_times()[:2])
+    return found
+
+
+def served(checkout: Path, texts: list[str], shapes: list) -> list[dict]:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    words, environment = command("serve", "--port", port), os.environ | {"PYTHONPATH": str(checkout)}
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, cwd=checkout, env=environment) as server:
+        try:
+            return asyncio.run(loads(port, server, cycle(texts), shapes))
+        finally:
+            server.terminate()
 
 
 def main() -> None:
-    path = arguments(__doc__).parse_args().data / "amazon/train.parquet"
-    before = one_core_rate(path, 15_000)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-    with subprocess.Popen(command("serve", "--port", port), stdout=subprocess.DEVNULL) as server:
-        try:
-            warm_up, *found = asyncio.run(loads(port, server, cycle(texts_of(path))))
-        finally:
-            server.terminate()
-    one_core = statistics.mean([before, one_core_rate(path, 15_000)])  # the machine's speed drifts
-    save("serve_load", {"one_core_tokens_per_second": one_core, "warm_up": warm_up, "loads": found})
+    parser = arguments(__doc__)
+    parser.add_argument("--released", type=Path, help="a checkout of an earlier release, to run in turn")
+    given = parser.parse_args()
+    texts = texts_of(path := given.data / "amazon/train.parquet")
+    found = {"released": served(given.released.resolve(), texts, [BUSIEST])[0]} if given.released else {}
+    found["loads"] = served(Path(__file__).resolve().parents[1], texts, LOADS)
+    save("serve_load", found | {"one_core_tokens_per_second": one_core_rate(path, 15_000)})
 
 
 if __name__ == "__main__":

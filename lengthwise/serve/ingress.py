@@ -12,6 +12,7 @@ from starlette.responses import JSONResponse, Response
 
 from lengthwise.serve.errors import error_response
 from lengthwise.serve.gate import Access, Traffic
+from lengthwise.serve.gathering import Gatherer
 from lengthwise.serve.routes import build_api
 from lengthwise.serve.schemas import Info
 
@@ -24,6 +25,7 @@ _STATUS_SECONDS = 0.5
 class Ingress:
     def __init__(self, handles: dict[str, Any], info: Info, access: Access) -> None:
         self.handles, self.info, self.access, self.traffic = handles, info, access, Traffic()
+        self.gatherers = {name: Gatherer(handle.answer.remote) for name, handle in handles.items()}
         self.application = serve.get_replica_context().app_name
         self.checked, self.waiting = 0.0, list(handles)
 
@@ -39,10 +41,12 @@ class Ingress:
             )
         if not body.inputs:
             return JSONResponse({"results": []})
-        for _ in range(_TRIES):
+        for tried in range(_TRIES):
             try:
                 with suppress(RayActorError):
-                    status, content = await self.handles[name].answer.remote(body)
+                    # A second try goes alone, in case a neighbour killed the replica.
+                    alone = bool(tried) or name == "generate"
+                    status, content = await self.gatherers[name].ask(body, alone)
                     self.traffic.inputs.labels(f"/v1/{name}").inc(len(body.inputs) * (status == 200))
                     return Response(content, status, media_type="application/json")
             except BackPressureError:

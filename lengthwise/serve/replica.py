@@ -8,7 +8,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import ray
@@ -38,10 +38,13 @@ class Replica:
         self.answer.set_batch_wait_timeout_s(config.get("batch_wait_timeout_s", 0))
 
     # No wait: a lone request goes at once, and batches form from those that arrive during the last one.
-    # Counted in requests, since with `batch_size_fn` Serve sends one that doesn't fit to the queue's back.
+    # Counted in calls, since with `batch_size_fn` Serve sends one that doesn't fit to the queue's back.
     @serve.batch(max_batch_size=BATCH_REQUESTS, batch_wait_timeout_s=0)
-    async def answer(self, bodies: list[Any]) -> list[Answer]:
-        return await asyncio.get_running_loop().run_in_executor(self.thread, answers, self.model, bodies)
+    async def answer(self, calls: list[list[Any]]) -> list[list[Answer]]:
+        """A call is one request, or a few small ones that the ingress has gathered."""
+        bodies, loop = list(chain(*calls)), asyncio.get_running_loop()
+        found = iter(await loop.run_in_executor(self.thread, answers, self.model, bodies))
+        return [list(islice(found, len(call))) for call in calls]
 
 
 def answers(model: Model, bodies: Sequence[Any]) -> list[Answer]:

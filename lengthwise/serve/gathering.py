@@ -1,0 +1,36 @@
+"""Sending small requests to a replica together, since Serve's hand-over costs more than a short text does."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+_BUSY_REQUESTS = 8  # in flight. With fewer, nobody waits.
+_WAIT_SECONDS, _MOST_REQUESTS, _SMALL_INPUTS = 0.03, 16, 4
+
+
+class Gatherer:
+    """It waits by the clock and not for the replica, so Serve still sees a queue grow, and scales or refuses."""
+
+    def __init__(self, send: Callable[[list[Any]], Awaitable[list[Any]]]) -> None:
+        self.send, self.in_flight = send, 0
+        self.open: tuple[list[Any], asyncio.Task[list[Any]]] | None = None
+
+    async def ask(self, body: Any, alone: bool) -> Any:
+        self.in_flight += 1
+        try:
+            if alone or self.in_flight <= _BUSY_REQUESTS or len(body.inputs) > _SMALL_INPUTS:
+                return (await self.send([body]))[0]
+            if self.open is None or len(self.open[0]) == _MOST_REQUESTS:
+                self.open = (fresh := list[Any]()), asyncio.create_task(self._send_soon(fresh))
+            bodies, answers = self.open
+            bodies.append(body)
+            place = len(bodies) - 1
+            return (await asyncio.shield(answers))[place]  # a client that hangs up ends no other's request
+        finally:
+            self.in_flight -= 1
+
+    async def _send_soon(self, bodies: list[Any]) -> list[Any]:
+        await asyncio.sleep(_WAIT_SECONDS)
+        if self.open and self.open[0] is bodies:
+            self.open = None
+        return await self.send(bodies)
