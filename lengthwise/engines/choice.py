@@ -10,7 +10,7 @@ from lengthwise.corpus.reader import Corpus
 from lengthwise.engines.base import Engine
 from lengthwise.engines.local import LocalEngine
 from lengthwise.engines.machine import in_submitted_job, usable_cores
-from lengthwise.engines.ray.start import connect, has_joined_cluster
+from lengthwise.engines.ray.start import connect_core, has_joined_cluster
 
 LARGE_BYTES = 2**25  # about a minute of shortening on one core, of which two cores win back Ray's start
 
@@ -41,7 +41,7 @@ def start_engine(name: str, asked: Running, progress: Progress) -> Engine:
     if name == "local":
         return LocalEngine(asked)
     progress.step("Starting Ray")
-    connect(asked.address, verbose=asked.verbose)
+    connect_core(asked.address, None, asked.verbose)
     from lengthwise.engines.ray.engine import RayEngine  # not before: Ray reads its guards when imported
 
     return RayEngine(asked)

@@ -23,8 +23,7 @@ from lengthwise.corpus.memory import open_table
 from lengthwise.corpus.writer import Parts
 from lengthwise.engines import choice
 from lengthwise.engines.local import LocalEngine
-from lengthwise.engines.ray import rows as ray_rows
-from lengthwise.engines.ray.pools import Cluster, size_pools
+from lengthwise.engines.ray.pools import Cluster, place, size_pools
 from lengthwise.engines.ray.workers import OnChunk, pack
 from lengthwise.jobs.shorten import scoring_steps
 
@@ -262,7 +261,7 @@ def test_only_the_model_gets_a_gpu_pool_and_chunks_pass_between_pools_whole(tiny
     texts, pairs = [text for text, _ in reviews[:20]], [None, *(text[:50] for text, _ in reviews[1:20])]
     shortener, columns, committed = Shortener(model=tiny_model()), Columns("a", "b"), {}
     rebuild = Step.ready(Rebuild(shortener._recipe, columns, AddedColumns(True, False, False)))
-    placed = ray_rows.place([*scoring_steps(shortener._recipe, columns), rebuild], Running(), None)
+    placed = place([*scoring_steps(shortener._recipe, columns), rebuild], Running(), None)
     assert [(len(steps), pool.gpus) for steps, pool in placed] == [(1, 0), (1, 1), (1, 0)]
 
     packed = pack(7, pa.table({"a": texts, "b": pairs}))

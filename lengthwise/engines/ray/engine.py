@@ -1,40 +1,49 @@
 """Running a job's steps on Ray."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-import ray.data
-from ray.data.block import BlockMetadata
+import ray
 from ray.util import ActorPool
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from lengthwise.actors import Step
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import is_uri
-from lengthwise.corpus.reader import Corpus
+from lengthwise.corpus.reader import Corpus, Reading
 from lengthwise.engines.base import Engine, Value
 from lengthwise.engines.machine import training_threads
-from lengthwise.engines.ray.pools import Cluster, size_pools
-from lengthwise.engines.ray.rows import RayRows, on_pool, place, plain_errors
-from lengthwise.engines.ray.workers import Caller, OnChunk, packed_chunks
+from lengthwise.engines.ray.errors import RETRIES, plain_errors
+from lengthwise.engines.ray.pools import Cluster, Pool, place, size_pools
+from lengthwise.engines.ray.start import load_ray_data
+from lengthwise.engines.ray.workers import Caller, MapWorker, OnChunk, packed_chunks
 
 if TYPE_CHECKING:
     from lengthwise.actors.training import TrainingJob
+    from lengthwise.engines.ray.rows import RayRows
 
 _WAIT_SECONDS = 60
 
 
 class RayEngine(Engine):
-    def rows_of(self, dataset: ray.data.Dataset) -> RayRows:
+    """Ray Data is imported where it is needed. It and its helpers would double a small job's time."""
+
+    def rows_of(self, dataset: "ray.data.Dataset") -> "RayRows":
+        from lengthwise.engines.ray.rows import RayRows
+
+        load_ray_data()
         return RayRows(dataset, self.resources)
 
-    def read(self, corpus: Corpus) -> RayRows:
+    def read(self, corpus: Corpus) -> "RayRows":
+        from lengthwise.engines.ray.rows import dataset_of
+
         if not corpus.readings:
             return self.rows_of(ray.data.from_arrow(corpus.schema.empty_table()))
-        return self.rows_of(_dataset([reading.tables for reading in corpus.readings], corpus.schema))
+        return self.rows_of(dataset_of([reading.tables for reading in corpus.readings], corpus.schema))
 
     def map_chunks(
         self,
@@ -44,15 +53,20 @@ class RayEngine(Engine):
         first_rows: Sequence[int] | None,
         commit: Callable[[int, pa.Table], None],
     ) -> tuple[int, Iterator[int]]:
-        wanted = [(own, {number for number in own.numbers if number in numbers}) for own in corpus.readings]
-        chunks = _dataset([partial(packed_chunks, reading, own) for reading, own in wanted if own], None)
-        chunks.context.target_max_block_size = 1  # a block for each chunk
+        found = ((own, {number for number in own.numbers if number in numbers}) for own in corpus.readings)
+        wanted = [(reading, own) for reading, own in found if own]
         placed = place(steps, self.resources, most=len(numbers))
+        workers = sum(pool.actors for _, pool in placed)
+        if len(placed) == 1 and Cluster.current().is_one_machine:
+            return workers, _on_actors(wanted, partial(OnChunk, steps, first_rows, commit), placed[0][1])
+        from lengthwise.engines.ray.rows import dataset_of, on_pool
+
+        chunks = dataset_of([partial(packed_chunks, *own) for own in wanted], None)
+        chunks.context.target_max_block_size = 1  # a block for each chunk
         for number, (own, pool) in enumerate(placed, start=1):
             ends = (first_rows if number == 1 else None, commit if number == len(placed) else None)
             chunks = on_pool(chunks, [Step(partial(OnChunk, own, *ends), has_model=True)], pool, batch_rows=1)
-        done = (number for table in self.rows_of(chunks).tables() for number in table["chunk"].to_pylist())
-        return sum(pool.actors for _, pool in placed), done
+        return workers, (n for table in self.rows_of(chunks).tables() for n in table["chunk"].to_pylist())
 
     def train(self, job: "TrainingJob", rows: dict[str, Any], tell: Callable[[int, str], None]) -> None:
         from lengthwise.engines.ray.training import fit  # not before: it loads torch and Ray Train
@@ -63,18 +77,8 @@ class RayEngine(Engine):
 
     def run_all(self, build: Callable[..., Callable[..., Value]], calls: Sequence[tuple]) -> Iterator[Value]:
         pool = size_pools(Cluster.current(), self.resources, wants_gpu=True, most=len(calls)).model
-        remote = ray.remote(num_cpus=pool.cpus, num_gpus=pool.gpus, max_restarts=1, max_task_retries=1)(
-            Caller
-        )
-        actors = [remote.remote(build, training_threads(pool.threads)) for _ in range(pool.actors)]
-        try:
-            with plain_errors():
-                yield from ActorPool(actors).map_unordered(
-                    lambda actor, call: actor.call.remote(*call), calls
-                )
-        finally:
-            for actor in actors:
-                ray.kill(actor)
+        with _actors(Caller, pool, 1, build, training_threads(pool.threads)) as actors:
+            yield from ActorPool(actors).map_unordered(lambda actor, call: actor.call.remote(*call), calls)
 
     def shared(self, value: Value) -> Callable[[], Value]:
         return partial(ray.get, ray.put(value))
@@ -100,20 +104,29 @@ class RayEngine(Engine):
                 )
 
 
-class _Reads(ray.data.Datasource):
-    def __init__(self, reads: Sequence[Callable[[], Iterable[pa.Table]]], schema: pa.Schema | None) -> None:
-        super().__init__()
-        self.reads, self.schema = reads, schema
+@contextmanager
+def _actors(kind: type, pool: Pool, retries: int, *arguments: Any) -> Iterator[list[Any]]:
+    resources = {"num_cpus": pool.cpus, "num_gpus": pool.gpus}
+    remote = ray.remote(**resources, max_restarts=retries, max_task_retries=retries)(kind)
+    actors = [remote.remote(*arguments) for _ in range(pool.actors)]
+    try:
+        with plain_errors():
+            yield actors
+    finally:
+        for actor in actors:
+            ray.kill(actor)
 
-    def estimate_inmemory_data_size(self) -> None:
-        return None
 
-    def get_read_tasks(self, parallelism: int, *_: Any, **__: Any) -> list[ray.data.ReadTask]:
-        unknown = BlockMetadata(num_rows=None, size_bytes=None, input_files=None, exec_stats=None)
-        return [ray.data.ReadTask(read, unknown, schema=self.schema) for read in self.reads]
-
-
-def _dataset(reads: Sequence[Callable[[], Iterable[pa.Table]]], schema: pa.Schema | None) -> ray.data.Dataset:
-    dataset = ray.data.read_datasource(_Reads(reads, schema), override_num_blocks=len(reads))
-    dataset.context.execution_options.preserve_order = schema is not None  # chunks carry their numbers
-    return dataset
+def _on_actors(
+    wanted: Iterable[tuple[Reading, Set[int]]], build: Callable[..., OnChunk], pool: Pool
+) -> Iterator[int]:
+    """An actor reads its chunk itself. Only a piece of several, such as a row group, streams from here."""
+    with _actors(MapWorker, pool, RETRIES, build, pool.threads) as actors:
+        turns = ActorPool(actors * 2)  # each has its next chunk waiting
+        for reading, numbers in wanted:
+            for chunk in [reading] if len(reading.numbers) == 1 else packed_chunks(reading, numbers):
+                if not turns.has_free():
+                    yield turns.get_next_unordered()
+                turns.submit(lambda actor, own: actor.commit.remote(own), chunk)
+        while turns.has_next():
+            yield turns.get_next_unordered()

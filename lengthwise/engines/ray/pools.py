@@ -1,9 +1,11 @@
 """Sizing actor pools from the cluster."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from lengthwise.actors import Step
 from lengthwise.core.errors import UsageError
 from lengthwise.core.options import Running
 from lengthwise.engines.ray.start import has_detected_its_gpus
@@ -41,6 +43,10 @@ class Cluster:
     @property
     def most_gpus(self) -> float:
         return max(self.gpus, self.reachable.get("GPU", 0))
+
+    @property
+    def is_one_machine(self) -> bool:
+        return self.nodes == 1 and (self.most_cpus, self.most_gpus) == (self.cpus, self.gpus)
 
     def cpu_claim(self, actors: int) -> float:
         """The logical CPUs that each of a job's actors may reserve.
@@ -100,3 +106,18 @@ def size_pools(
     return Pools(
         Pool(int(actors), claim, gpus, threads), Pool(int(helpers), claim, 0, 1) if helpers else None
     )
+
+
+def place(steps: Sequence[Step], resources: Running, most: int | None) -> list[tuple[Sequence[Step], Pool]]:
+    """One pool for all steps on CPUs. With GPUs, the steps before and after the models get CPU pools."""
+    with_model = [number for number, step in enumerate(steps) if step.has_model]
+    first, last = (with_model[0], with_model[-1] + 1) if with_model else (0, len(steps))
+    before, middle, after = steps[:first], steps[first:last], steps[last:]
+    helpers = bool(before) + bool(after)
+    pools = size_pools(
+        Cluster.current(), resources, wants_gpu=bool(with_model), most=most, helper_pools=helpers
+    )
+    if pools.helpers is None:
+        return [(steps, pools.model)]
+    groups = [(before, pools.helpers), (middle, pools.model), (after, pools.helpers)]
+    return [(group, pool) for group, pool in groups if group]

@@ -1,8 +1,7 @@
 """Rows as a Ray dataset, and laying steps over actor pools."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -10,17 +9,18 @@ from typing import Any
 
 import pyarrow as pa
 import ray.data
+from ray.data.block import BlockMetadata
 
 from lengthwise.actors import Stage, Step
 from lengthwise.actors.arrow import with_row_numbers
-from lengthwise.core.errors import LengthwiseError, UsageError
+from lengthwise.core.errors import UsageError
 from lengthwise.core.options import Running
 from lengthwise.core.progress import SILENT, Progress
-from lengthwise.engines.base import GPU_BATCH_ROWS, MODEL_BATCH_ROWS, PLAIN_BATCH_ROWS, Rows, WorkerLost
-from lengthwise.engines.ray.pools import Cluster, Pool, size_pools
+from lengthwise.engines.base import GPU_BATCH_ROWS, MODEL_BATCH_ROWS, PLAIN_BATCH_ROWS, Rows
+from lengthwise.engines.ray.errors import RETRIES, plain_errors
+from lengthwise.engines.ray.pools import Pool, place
+from lengthwise.engines.ray.start import load_ray_data
 from lengthwise.engines.ray.workers import StepActor, run_task
-
-_RETRIES = 3  # Ray's own default retries a row that kills its worker for ever
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class RayRows(Rows):
     ) -> "RayRows":
         if not any(step.has_model for step in steps):  # tasks reuse idle workers, where actors start afresh
             dataset, task = self._in_blocks(PLAIN_BATCH_ROWS), partial(run_task, steps)
-            return self._of(_mapped(dataset, task, batch_size=PLAIN_BATCH_ROWS, max_retries=_RETRIES))
+            return self._of(_mapped(dataset, task, batch_size=PLAIN_BATCH_ROWS, max_retries=RETRIES))
         placed = place(steps, self.resources, most=None if rows is None else -(-rows // batch_rows))
         batch_rows = GPU_BATCH_ROWS if any(pool.gpus for _, pool in placed) else batch_rows
         dataset = self._in_blocks(batch_rows)
@@ -103,21 +103,6 @@ class RayRows(Rows):
         return RayRows(dataset, self.resources)
 
 
-def place(steps: Sequence[Step], resources: Running, most: int | None) -> list[tuple[Sequence[Step], Pool]]:
-    """One pool for all steps on CPUs. With GPUs, the steps before and after the models get CPU pools."""
-    with_model = [number for number, step in enumerate(steps) if step.has_model]
-    first, last = (with_model[0], with_model[-1] + 1) if with_model else (0, len(steps))
-    before, middle, after = steps[:first], steps[first:last], steps[last:]
-    helpers = bool(before) + bool(after)
-    pools = size_pools(
-        Cluster.current(), resources, wants_gpu=bool(with_model), most=most, helper_pools=helpers
-    )
-    if pools.helpers is None:
-        return [(steps, pools.model)]
-    groups = [(before, pools.helpers), (middle, pools.model), (after, pools.helpers)]
-    return [(group, pool) for group, pool in groups if group]
-
-
 def on_pool(
     dataset: ray.data.Dataset, steps: Sequence[Step], pool: Pool, batch_rows: int
 ) -> ray.data.Dataset:
@@ -130,7 +115,7 @@ def on_pool(
         batch_size=batch_rows,
         num_cpus=pool.cpus,
         num_gpus=pool.gpus or None,
-        max_task_retries=_RETRIES,
+        max_task_retries=RETRIES,
     )
 
 
@@ -142,27 +127,23 @@ def _mapped(dataset: ray.data.Dataset, work: Callable[..., object], **options: A
     return dataset
 
 
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    """Raise a worker's own error, without the layers that Ray wraps around it."""
-    try:
-        yield
-    except Exception as error:
-        if (cause := _known_cause(error)) is None:
-            raise
-        raise cause from None
+class _Reads(ray.data.Datasource):
+    def __init__(self, reads: Sequence[Callable[[], Iterable[pa.Table]]], schema: pa.Schema | None) -> None:
+        super().__init__()
+        self.reads, self.schema = reads, schema
 
-
-def _known_cause(error: BaseException | None) -> Exception | None:
-    if error is None:
+    def estimate_inmemory_data_size(self) -> None:
         return None
-    if isinstance(error, LengthwiseError | OSError) and not isinstance(error, ray.exceptions.RayError):
-        return error
-    lost = ray.exceptions.RayActorError, ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError
-    if isinstance(error, lost):
-        return WorkerLost(
-            f"A worker died {_RETRIES + 1} times on the same rows, or its node is gone. The usual cause is "
-            "too little memory: try fewer --workers, or look for a very long text."
-        )
-    inner = [getattr(error, "cause", None), *getattr(error, "worker_failures", {}).values(), error.__cause__]
-    return next(filter(None, map(_known_cause, inner)), None)
+
+    def get_read_tasks(self, parallelism: int, *_: Any, **__: Any) -> list[ray.data.ReadTask]:
+        unknown = BlockMetadata(num_rows=None, size_bytes=None, input_files=None, exec_stats=None)
+        return [ray.data.ReadTask(read, unknown, schema=self.schema) for read in self.reads]
+
+
+def dataset_of(
+    reads: Sequence[Callable[[], Iterable[pa.Table]]], schema: pa.Schema | None
+) -> ray.data.Dataset:
+    load_ray_data()
+    dataset = ray.data.read_datasource(_Reads(reads, schema), override_num_blocks=len(reads))
+    dataset.context.execution_options.preserve_order = schema is not None  # chunks carry their numbers
+    return dataset

@@ -13,7 +13,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
+import psutil
+
+from lengthwise.core.errors import LengthwiseError
 from lengthwise.engines.machine import usable_cores
 from lengthwise.engines.ray.attach import attach
 
@@ -24,11 +28,19 @@ _GUARDS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or else `uv run` uploads the working directory
 }
 
+_USUAL = {
+    "RAY_worker_niceness": "0",  # at Ray's own 15, any other work on the machine starves the workers
+    # Workers that Ray starts ahead lack the job's environment, and are never used.
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_enable_worker_prestart": "0",
+}
+
 _HOME_VARIABLES = ("HOME", "USERPROFILE")  # Windows reads the second
 
 _embedded_nodes: set[str] = set()
 _nodes_with_given_gpus: set[str] = set()
 _session_folders: list[Path] = []
+_to_silence: set[str] = set()
 
 
 def connect(address: str | None = None, *, cpus: int | None = None, verbose: bool = False) -> None:
@@ -44,6 +56,12 @@ def connect(address: str | None = None, *, cpus: int | None = None, verbose: boo
     Example:
         >>> lengthwise.connect("10.0.0.5:6379")
     """
+    connect_core(address, cpus, verbose)
+    load_ray_data()
+
+
+def connect_core(address: str | None, cpus: int | None, verbose: bool) -> None:
+    """Without Ray Data, whose import a job may be spared."""
     # Otherwise any use of a Dataset starts a Ray of its own, without the guards.
     os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")
     if is_running():
@@ -59,7 +77,10 @@ def connect(address: str | None = None, *, cpus: int | None = None, verbose: boo
             narrowed = usable_cores() if usable_cores() != os.cpu_count() else None
             start_embedded(keep_logs=verbose, num_cpus=cpus or narrowed, **logs)
     if not verbose:
-        _silence_libraries()
+        # Ray prints each worker's death, even one that it recovers from or that Ctrl-C caused.
+        sys.modules["ray._private.worker"]._worker_logs_enabled = False  # type: ignore[attr-defined]
+        logging.getLogger("ray").setLevel(logging.CRITICAL)
+        _to_silence.update(("ray", "ray.data", "ray.train"))
     if callable(on_termination) and signal.getsignal(signal.SIGTERM) is not on_termination:
         signal.signal(signal.SIGTERM, on_termination)  # Ray puts its own there, which aborts
 
@@ -90,7 +111,7 @@ def disconnect() -> None:
 
 
 def start_embedded(keep_logs: bool = False, **options: Any) -> None:
-    os.environ.update(_GUARDS)
+    os.environ.update(_USUAL | dict(os.environ) | _GUARDS)
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     import ray
     from ray._private import ray_constants
@@ -99,7 +120,7 @@ def start_embedded(keep_logs: bool = False, **options: Any) -> None:
     ray_constants.ENABLE_RAY_CLUSTER = False
     ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
     real_home = {"env_vars": dict.fromkeys(_HOME_VARIABLES, str(Path.home()))}
-    with _home_with_bootstrap_file():
+    with _home_with_bootstrap_file(), _without_idle_services(keep_logs), _slow_start_explained():
         started = ray.init("local", include_dashboard=False, runtime_env=real_home, **options)
     _embedded_nodes.add(node := ray.get_runtime_context().get_node_id())
     if "num_gpus" in options:
@@ -107,6 +128,32 @@ def start_embedded(keep_logs: bool = False, **options: Any) -> None:
     if not keep_logs:
         _session_folders.append(Path(started.address_info["session_dir"]))
         atexit.register(disconnect)
+
+
+@contextmanager
+def _without_idle_services(keep_logs: bool) -> Iterator[None]:
+    """Even with no dashboard, Ray starts its server, an autoscaler and metrics, each in its own Python."""
+    idle = ["start_api_server", "start_monitor", *["start_log_monitor"] * (not keep_logs)]
+    with (
+        patch.multiple("ray._private.node.Node", **dict.fromkeys(idle, lambda *_, **__: None)),
+        # As in an installation without the dashboard's packages.
+        patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
+    ):
+        yield
+
+
+@contextmanager
+def _slow_start_explained() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Ray raises no narrower kind
+        if not any(words in str(error).lower() for words in ("timed out", "failed to start gcs")):
+            raise
+        raise LengthwiseError(
+            f"Ray did not start in the time that it allows itself. The usual cause is a busy machine: this "
+            f"one has a load of {psutil.getloadavg()[0]:.0f} on {usable_cores()} cores. Run the command "
+            "again when it is quieter, or with --engine local. --verbose keeps Ray's logs."
+        ) from error
 
 
 @contextmanager
@@ -144,14 +191,14 @@ def _native_logs_off() -> Iterator[None]:
         os.close(saved)
 
 
-def _silence_libraries() -> None:
+def load_ray_data() -> None:
+    """Silenced once after a quiet start, so that a caller's own later settings stay."""
     import ray.data
 
-    # Ray prints each worker's death, even one that it recovers from or that Ctrl-C caused.
-    sys.modules["ray._private.worker"]._worker_logs_enabled = False  # type: ignore[attr-defined]
-    context = ray.data.DataContext.get_current()
-    context.enable_progress_bars = False
-    context.enable_operator_progress_bars = False
-    context.print_on_execution_start = False
-    for name in ("ray", "ray.data", "ray.train"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
+    if _to_silence:
+        context = ray.data.DataContext.get_current()
+        context.enable_progress_bars = False
+        context.enable_operator_progress_bars = False
+        context.print_on_execution_start = False
+    while _to_silence:
+        logging.getLogger(_to_silence.pop()).setLevel(logging.CRITICAL)

@@ -19,8 +19,8 @@ from ray.util.queue import Empty, Queue
 from lengthwise.actors.training import TrainingJob, TrainingWorker
 from lengthwise.core.locations import filesystem, is_uri
 from lengthwise.engines.machine import training_threads
+from lengthwise.engines.ray.errors import plain_errors
 from lengthwise.engines.ray.pools import Pool
-from lengthwise.engines.ray.rows import plain_errors
 from lengthwise.engines.ray.workers import limit_threads, loading_for_good
 
 _LEAST_CPUS = 0.01  # a placement group refuses an empty request

@@ -70,6 +70,14 @@ class StepActor(Caller):
         return self.call(table)
 
 
+class MapWorker(Caller):
+    """Its function is an `OnChunk` that commits."""
+
+    def commit(self, chunk: "Reading | pa.Table") -> int:
+        (packed,) = [chunk] if isinstance(chunk, pa.Table) else packed_chunks(chunk, {*chunk.numbers})
+        return self.call(packed)["chunk"][0].as_py()
+
+
 def run_task(steps: Sequence[Step], table: pa.Table) -> pa.Table:
     limit_threads(1)
     return chained(steps, "cpu")(table)
