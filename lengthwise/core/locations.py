@@ -2,15 +2,15 @@
 
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, BinaryIO, cast
 
+from lengthwise.core.ahead import in_threads
 from lengthwise.core.errors import UsageError, first_line
 
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "az", "abfs"}
-_REQUESTS_AT_ONCE = 16
+_REQUEST_BYTES = 2**21  # s3fs would fetch 50 MB for the least read
 
 
 def is_uri(name: object) -> bool:
@@ -58,12 +58,26 @@ def remove_folder(folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         return
     store, name = filesystem(folder)
-    with suppress(FileNotFoundError), ThreadPoolExecutor(_REQUESTS_AT_ONCE) as requests:
-        list(requests.map(store.rm_file, store.find(name + "/")))
+    with suppress(FileNotFoundError):
+        list(in_threads(store.rm_file, store.find(name + "/")))
 
 
 def children(folder: Path) -> list[Path]:
     return sorted(folder.iterdir(), key=lambda path: path.name) if folder.is_dir() else []
+
+
+def open_to_read(file: Path) -> BinaryIO:
+    """For a reader that may want only a stretch of it."""
+    return cast(Any, file).open("rb", block_size=_REQUEST_BYTES) if _in_store(file) else file.open("rb")
+
+
+def read_range(file: Path, start: int, stop: int) -> bytes:
+    if is_uri(file):
+        store, name = filesystem(file)
+        return store.cat_file(name, start=start, end=stop)
+    with file.open("rb") as opened:
+        opened.seek(start)
+        return opened.read(stop - start)
 
 
 def copy_file(source: Path, target: Path) -> None:
@@ -77,8 +91,11 @@ def copy_file(source: Path, target: Path) -> None:
 
 def copy_folder(source: Path, target: Path) -> None:
     make_folder(target)
-    for path in children(source):
-        (copy_folder if path.is_dir() else copy_file)(path, target / path.name)
+    copy_into(target, children(source))
+
+
+def copy_into(folder: Path, paths: list[Path]) -> None:
+    list(in_threads(lambda own: (copy_folder if own.is_dir() else copy_file)(own, folder / own.name), paths))
 
 
 def stamp(file: Path) -> tuple[int, object]:

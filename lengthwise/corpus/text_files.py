@@ -16,6 +16,7 @@ import chardet
 import pyarrow as pa
 
 from lengthwise.core.errors import UsageError, first_line
+from lengthwise.core.locations import open_to_read
 from lengthwise.core.reading_settings import MOST_CHARACTERS
 from lengthwise.corpus.table_file import BadRow, RecordFile
 
@@ -54,7 +55,7 @@ class TextSource:
 
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.path, self.encoding, self.settled = path, encoding or UTF8, encoding is not None
-        with path.open("rb") as file:
+        with open_to_read(path) as file:
             start = file.read(8)
         self.compression = next((name for name, mark in _COMPRESSIONS.items() if re.match(mark, start)), None)
         with self.binary() as file:
@@ -84,7 +85,7 @@ class TextSource:
 
     @contextmanager
     def binary(self) -> Iterator[BinaryIO]:
-        with self.path.open("rb") as file:
+        with open_to_read(self.path) as file:
             if self.compression is None:
                 yield file
                 return

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lengthwise.core.errors import UsageError, first_line
+from lengthwise.core.locations import open_to_read
 from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
 from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, BadRow, Piece, Survey, Surveyed, TableFile
 
@@ -134,7 +135,7 @@ class ParquetFile(TypedFile):
 
     @contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:
-        with self.path.open("rb") as opened:
+        with open_to_read(self.path) as opened:
             try:
                 file = pq.ParquetFile(opened, buffer_size=2**20, pre_buffer=False)
             except pa.ArrowInvalid as error:

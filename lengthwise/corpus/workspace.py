@@ -13,7 +13,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import (
     children,
     copy_file,
-    copy_folder,
+    copy_into,
     is_uri,
     location,
     make_folder,
@@ -128,6 +128,6 @@ def _publish(draft: Path, target: Path) -> None:
         remove_file(target / name)
     remove_folder(target)
     make_folder(target)
-    files = sorted(children(draft), key=lambda file: (file.name != MANIFEST) + (file.name in last))
-    for file in files:
-        (copy_folder if file.is_dir() else copy_file)(file, target / file.name)
+    files = children(draft)
+    for turn in range(3):
+        copy_into(target, [file for file in files if (file.name != MANIFEST) + (file.name in last) == turn])

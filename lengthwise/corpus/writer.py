@@ -4,18 +4,20 @@ import json
 import re
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lengthwise.core.ahead import in_threads
 from lengthwise.core.errors import LengthwiseError, UsageError
 from lengthwise.core.hashing import stable_hash
-from lengthwise.core.locations import children, is_uri, remove_file, write_whole
+from lengthwise.core.locations import children, is_uri, open_to_read, remove_file, write_whole
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.stored import read_record, write_record
 from lengthwise.corpus.formats import BY_ENDING, COMPRESSED_ENDINGS, WRITERS, WRITTEN_ENDINGS
@@ -43,6 +45,7 @@ class Parts:
 
     folder: Path
     job: bytes = b""  # a digest
+    totals_by_part: dict[int, dict[str, float]] = field(default_factory=dict)  # of those that were read
 
     def path(self, number: int) -> Path:
         return self.folder / f"part-{number:08d}.parquet"
@@ -64,24 +67,32 @@ class Parts:
     def committed(self) -> set[int]:
         return {int(match[1]) for path in children(self.folder) if (match := _PART.fullmatch(path.name))}
 
-    def totals(self) -> Counter[str]:
-        totals: Counter[str] = Counter()
-        for number in self.committed():
-            with self.path(number).open("rb") as file:
-                notes = pq.read_metadata(file).metadata
-            if notes.get(_JOB_KEY) != self.job:
-                remove_file(self.path(number))
-                raise LengthwiseError(
-                    f"Another run, with other settings, wrote to {self.folder}. End it, and repeat this one."
-                )
-            totals.update(json.loads(notes[_TOTALS_KEY]))
-        return totals
-
     def tables(self, progress: Progress) -> Iterator[pa.Table]:
-        for number in sorted(self.committed()):
-            with self.path(number).open("rb") as file:
-                yield (table := pq.ParquetFile(file).read(use_threads=False))
-            progress.advance(len(table))
+        for table in in_threads(self._read, sorted(self.committed())):
+            yield table
+            progress.advance(1)
+
+    def read_totals(self) -> None:
+        """For parts whose rows are not read."""
+        list(in_threads(partial(self._read, with_rows=False), self.committed()))
+
+    def _read(self, number: int, with_rows: bool = True) -> pa.Table | None:
+        with open_to_read(self.path(number)) as opened:
+            notes = (file := pq.ParquetFile(opened)).metadata.metadata
+            if notes.get(_JOB_KEY) == self.job:
+                self.totals_by_part[number] = json.loads(notes[_TOTALS_KEY])
+                return file.read(use_threads=False) if with_rows else None
+        remove_file(self.path(number))
+        raise LengthwiseError(
+            f"Another run, with other settings, wrote to {self.folder}. End it, and repeat this one."
+        )
+
+    def totals(self, without: Set[int] = frozenset()) -> Counter[str]:
+        """Once the output is finished."""
+        totals: Counter[str] = Counter()
+        for number in sorted(self.totals_by_part.keys() - without):
+            totals.update(self.totals_by_part[number])
+        return totals
 
 
 class Output:
@@ -113,21 +124,22 @@ class Output:
             if missing := set(range(chunk_count)) - parts.committed():
                 raise LengthwiseError(f"{len(missing)} parts are missing. Run the command again to finish.")
             self._check()
-            self._finish(parts, {"job": job, "totals": dict(parts.totals())}, schema, progress)
+            self._finish(parts, job, schema, progress)
 
-    def _finish(self, parts: Parts, record: dict[str, Any], schema: pa.Schema, progress: Progress) -> None:
+    def _finish(self, parts: Parts, job: dict[str, Any], schema: pa.Schema, progress: Progress) -> None:
         for leftover in children(parts.folder):
             if leftover.name.endswith(".draft"):
                 remove_file(leftover)
         if self.ending not in WRITERS:
+            parts.read_totals()
             if not parts.committed():
                 parts.write(0, schema.empty_table(), {})
             (parts.folder / MARKER).write_bytes(b"")
             # The manifest keeps its job, so a crash from here on is continued too.
-            write_record(parts.folder / MANIFEST, "output", record)
+            write_record(parts.folder / MANIFEST, "output", {"job": job, "totals": dict(parts.totals())})
             commit(parts.folder, self.target)
             return
-        progress.step("Writing", record["totals"].get("rows"))
+        progress.step("Writing", len(parts.committed()), "parts")
         draft = parts.folder / f".{uuid.uuid4().hex}.draft"
         try:
             remark = WRITERS[self.ending](
@@ -136,7 +148,7 @@ class Output:
             commit(draft, self.target)
         finally:
             remove_file(draft)  # on a full disk, this is the room for the next try
-        write_record(_sidecar(self.target), "output", record)
+        write_record(_sidecar(self.target), "output", {"job": job, "totals": dict(parts.totals())})
         if remark:
             progress.notice(remark)
 

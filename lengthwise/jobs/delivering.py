@@ -98,15 +98,14 @@ def _to_files(run: Run, corpus: Corpus, job: RowJob, output: Output) -> Delivere
         "input": {"path": str(corpus.path), "fingerprint": corpus.fingerprint},
     }
     with output.writing(manifest | job.identity, len(corpus.chunk_rows), job.schema, run.progress) as parts:
-        before = parts.totals()
-        if done := sum(corpus.chunk_rows[number] for number in parts.committed()):
+        before = parts.committed()
+        if done := sum(corpus.chunk_rows[number] for number in before):
             run.progress.notice(f"Continuing an interrupted run: {done:,} of {corpus.rows:,} rows are done.")
         run.engine.require_visible([parts.folder])
         workers = _commit_the_rest(run, corpus, job, parts)
         corpus.check_unchanged()
-        totals = parts.totals()
     return Delivered(
-        totals, totals - before, workers=workers, reopen=partial(Corpus.open, str(output.target))
+        parts.totals(), parts.totals(before), workers=workers, reopen=partial(Corpus.open, str(output.target))
     )
 
 

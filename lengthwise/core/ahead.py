@@ -1,0 +1,28 @@
+"""Work that is begun a little before its result is needed."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+REQUESTS_AT_ONCE = 16
+
+
+def drawn_ahead(items: Iterable[Item], count: int) -> Iterator[Item]:
+    """The items, with `count` more drawn than given."""
+    waiting: deque[Item] = deque()
+    for item in items:
+        waiting.append(item)
+        if len(waiting) > count:
+            yield waiting.popleft()
+    yield from waiting
+
+
+def in_threads(function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
+    """As `map`, for work that mostly waits on a disk or a store."""
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+        for begun in drawn_ahead((threads.submit(function, item) for item in items), REQUESTS_AT_ONCE):
+            yield begun.result()
