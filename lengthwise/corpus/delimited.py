@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from statistics import mean, mode
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -140,6 +140,11 @@ class DelimitedFile(CellFile, TextFile):
         self.format = "tsv" if dialect.delimiter == "\t" else "csv"
         self.lines_before = skipped + [0, *rows][self.layout.rows_before]
         return super().survey(survey)
+
+    def absorb(self, other: Self) -> None:
+        super().absorb(other)
+        self.layout.unnamed &= other.layout.unnamed
+        self.looks_unquoted |= other.looks_unquoted
 
     def records(self, lines: Lines) -> Iterator[Cells | BadRow]:
         if not lines.offset:

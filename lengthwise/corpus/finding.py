@@ -4,6 +4,7 @@ import glob
 from collections import defaultdict
 from pathlib import Path
 
+from lengthwise.core.ahead import in_threads
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import children, filesystem, is_uri, location
@@ -122,7 +123,7 @@ def _opened(where: Path, files: list[Path], settings: ReadSettings) -> list[Tabl
         root = where if where.is_dir() else next(up for up in where.parents if up.is_dir())
         named = {str(file).removeprefix(str(root)).lstrip("/"): file for file in files}
         return [DocumentFolder(root, settings.encoding, named, labelled=False)]
-    opened = [open_file(file, settings) for file in files]
+    opened = list(in_threads(lambda file: open_file(file, settings), files))
     # Spark writes empty parts. A table's would lack the columns of the others.
     if not all(isinstance(file, JsonFile) or type(file) is LinesFile for file in opened):
         opened = [file for file in opened if not _is_empty(file)] or opened

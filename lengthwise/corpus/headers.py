@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,7 +20,7 @@ _BARE_NAME = re.compile(r"\w{1,30}( \w{1,30})?")
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,:/-]*")
 
 
-def filled(cells: Cells) -> int:
+def filled(cells: Sequence[str]) -> int:
     return sum(map(bool, map(str.strip, cells)))
 
 
@@ -103,8 +104,8 @@ class CellFile(RecordFile):
         self.schema = pa.schema((name, pa.string()) for name in kept)
         return found
 
-    def learn(self, records: list[Cells]) -> None:
-        self.layout.unnamed = {at for at in self.layout.unnamed if not any(r[at].strip() for r in records)}
+    def learn(self, columns: Mapping[str, Sequence[str]]) -> None:
+        self.layout.unnamed = {at for at in self.layout.unnamed if not filled(columns[self.names[at]])}
 
 
 def _title_rows(rows: list[Cells]) -> int:

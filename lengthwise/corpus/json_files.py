@@ -4,13 +4,13 @@ import base64
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, time
 from functools import reduce
 from itertools import chain
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, Self, TextIO
 
 import pyarrow as pa
 
@@ -43,27 +43,42 @@ class JsonFile(TextFile):
         self.types: dict[str, pa.DataType] = {}
         self.strings: Counter[str] = Counter()  # how many more of a column's values are strings than not
 
-    def learn(self, records: list[dict[str, Any]]) -> None:
+    def columns(self, records: list[dict[str, Any]]) -> dict[str, list[Any]]:
         columns = defaultdict(list)
         for name, value in chain.from_iterable(map(dict.items, records)):
             columns[name].append(value)
+        return columns
+
+    def learn(self, columns: Mapping[str, Sequence[Any]]) -> None:
+        types = {}
         for name, values in columns.items():
             kinds = Counter(map(type, values))
             self.strings[name] += 2 * kinds[str] - len(values) + kinds[type(None)]
             if kinds.keys() <= _SCALARS.keys():  # one of each kind tells all
                 values = list({type(value): value for value in values}.values())
-            self.types[name] = reduce(common_type, map(_type_of, values), self.types.get(name, pa.null()))
+            elif kinds.keys() == {int}:
+                values = [min(values), max(values)]
+            types[name] = reduce(common_type, map(_type_of, values))
+        self._widen(types)
+
+    def absorb(self, other: Self) -> None:
+        super().absorb(other)
+        self.strings.update(other.strings)
+        self._widen(other.types)
+
+    def _widen(self, types: dict[str, pa.DataType]) -> None:
+        self.types |= {name: common_type(self.types.get(name, kind), kind) for name, kind in types.items()}
         check_columns(len(self.types), self.path)
         self.schema = pa.schema(self.types)
 
+    def array(self, values: list[Any], kind: pa.DataType) -> pa.Array:
+        if kind in (MIXED, pa.string()):
+            kept = (type(None),) if kind == MIXED else (type(None), str)
+            values = [v if type(v) in kept else json.dumps(v, ensure_ascii=False) for v in values]
+        return pa.array(values, kind)
+
     def table(self, records: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
-        columns = []
-        for field in schema:
-            values = [record.get(field.name) for record in records]
-            if field.type in (MIXED, pa.string()):
-                kept = (type(None),) if field.type == MIXED else (type(None), str)
-                values = [v if type(v) in kept else json.dumps(v, ensure_ascii=False) for v in values]
-            columns.append(pa.array(values, field.type))
+        columns = [self.array([record.get(own.name) for record in records], own.type) for own in schema]
         return pa.table(columns, schema=schema)
 
 

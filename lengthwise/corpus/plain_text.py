@@ -74,6 +74,9 @@ class DocumentFolder(RecordFile):
             cursor.offset += len(text)
             yield name
 
+    def columns(self, records: list[str]) -> dict[str, list[str]]:
+        return {}
+
     def piece(self, start: int, records: list[str]) -> Piece:
         return Piece(tuple(records), (len(records),))
 

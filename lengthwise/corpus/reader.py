@@ -1,7 +1,7 @@
 """The one reader: it cuts an input into numbered chunks that depend on the input alone."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,22 +10,37 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lengthwise.core.ahead import in_threads
 from lengthwise.core.columns import check_columns, listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import MOST_CLASSES
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.reading_settings import ReadSettings
+from lengthwise.corpus import stretches
+from lengthwise.corpus.counting import ValueCounts
 from lengthwise.corpus.edits import Edits
 from lengthwise.corpus.finding import find_files
 from lengthwise.corpus.json_files import JsonFile, common_json_schema, json_values
-from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, BadRow, Piece, Survey, TableFile
+from lengthwise.corpus.table_file import (
+    MOST_CHUNK_ROWS,
+    BadRow,
+    Piece,
+    RecordFile,
+    Spread,
+    Survey,
+    Surveyed,
+    TableFile,
+)
+from lengthwise.corpus.text_files import TextFile
 
 # A small input still makes enough chunks for every core; a huge one makes no more parts than are handy.
 _FEWEST_CHUNKS, _MOST_CHUNKS = 32, 8192
 _SMALLEST_BYTES, _USUAL_BYTES, _LARGEST_BYTES = 2**14, 2**20, 2**23
 _SLOW_BYTES = 2**25  # a survey of more shows its progress
 _AS_FOUND = ReadSettings()
+
+Workers = Callable[[int], Spread | None]  # for a survey of so many bytes of text, if they are worth it
 
 
 @dataclass(frozen=True)
@@ -43,8 +58,7 @@ class Reading:
         return range(self.first_chunk, self.first_chunk + len(self.piece.chunk_rows))
 
     def chunks(self) -> Iterator[tuple[int, pa.Table]]:
-        if not self.file.is_visible():
-            raise UsageError(f"A worker can't see {self.file.path}. Put it on a disk that every node shares.")
+        self.file.require_visible()
         tables = self.file.read(self.piece, self.schema)
         for number, rows, table in zip(self.numbers, self.piece.chunk_rows, tables, strict=True):
             if len(table) != rows:
@@ -63,6 +77,7 @@ class Corpus:
     schema: pa.Schema
     readings: list[Reading]
     bad_rows: list[BadRow]
+    values: ValueCounts
 
     @classmethod
     def open(
@@ -72,8 +87,9 @@ class Corpus:
         settings: ReadSettings = _AS_FOUND,
         progress: Progress = SILENT,
         most_rows: int = MOST_CHUNK_ROWS,
+        workers: Workers | None = None,
     ) -> Self:
-        return cls.of(*find_files(source, settings), limit, settings, progress, most_rows)
+        return cls.of(*find_files(source, settings), limit, settings, progress, most_rows, workers)
 
     @classmethod
     def of(
@@ -84,24 +100,26 @@ class Corpus:
         settings: ReadSettings,
         progress: Progress,
         most_rows: int,
+        workers: Workers | None = None,
     ) -> Self:
         """Look over the input once. A malformed row is found here, before any work is spent."""
-        stamps = [file.stamp() for file in files]
-        size = sum(size for size, _ in stamps)
+        stamps = list(in_threads(lambda file: file.stamp(), files))
+        size = sum(sizes := [size for size, _ in stamps])
+        is_text = all(isinstance(file, TextFile) for file in files)
+        spread = workers(size) if workers and is_text and limit is None else None
         if slow := size > _SLOW_BYTES and limit is None:
             progress.step(f"Looking over {path.name}")
         skips = settings.on_bad_row == "skip"
         survey = Survey(*_chunk_size(size, limit, most_rows), limit, skips, progress if slow else SILENT)
-        pieces, bad_rows = [], []
-        for file in files:
-            found = file.survey(survey)
+        surveys = _on_workers(files, sizes, survey, spread) if spread else _in_turn(files, survey)
+        files, pieces, bad_rows, values = [], [], [], ValueCounts()
+        for file, found in surveys:
             if found.bad_rows and not skips:
                 raise found.bad_rows[0].error()
+            files.append(file)
             pieces.append(found.pieces)
             bad_rows += found.bad_rows
-            if survey.limit and not (survey := replace(survey, limit=survey.limit - found.rows)).limit:
-                break
-        files = files[: len(pieces)]
+            values.update(found.values)
         _tell(files, settings, progress)
         schema = _common_schema(files, settings)
         check_columns(len(schema), path)
@@ -112,7 +130,7 @@ class Corpus:
                 readings.append(
                     Reading(file, piece, readings[-1].numbers.stop if readings else 0, schema, edits)
                 )
-        return cls(path, files, stamps[: len(files)], edits.schema(schema), readings, bad_rows)
+        return cls(path, files, stamps[: len(files)], edits.schema(schema), readings, bad_rows, values)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -141,7 +159,7 @@ class Corpus:
         return found[:rows]
 
     def value_counts(self, column: str) -> Counter[Any]:
-        """One more pass, over that column. It ends early if there are more values than any label has."""
+        """It ends early if there are more values than any label has."""
         counts: Counter[Any] = Counter()
         field = self.schema.field(column)
         if pa.types.is_nested(field.type) or any(r.edits.joined == column for r in self.readings[:1]):
@@ -149,16 +167,27 @@ class Corpus:
                 f"Column {column!r} holds no single labels. Several labels a row are not supported: give "
                 "each row one, or name another column with --label-column."
             )
+        for value, count in self._surveyed_counts(field) or self._read_counts(field):
+            counts[_hashable(value)] += count
+            if len(counts) > MOST_CLASSES:
+                break
+        return counts
+
+    def _surveyed_counts(self, field: pa.Field) -> list[tuple[Any, int]]:
+        parsed = [file for file in self.files if isinstance(file, RecordFile)]
+        if len(parsed) < len(self.files) or not (counts := self.values.by_column.get(field.name)):
+            return []
+        values = json_values(parsed[0].array([value for _, value in counts], field.type))
+        lacking = self.rows - counts.total()
+        return [*zip(values, counts.values(), strict=True), *[(None, lacking)] * (lacking > 0)]
+
+    def _read_counts(self, field: pa.Field) -> Iterator[tuple[Any, int]]:
         for reading in self.readings:
             for table in reading.file.read(reading.piece, pa.schema([field])):
-                values = table[column]
                 if field.type == pa.json_():
-                    counts.update(map(_hashable, json_values(values)))
+                    yield from ((value, 1) for value in json_values(table[0]))
                 else:
-                    counts.update({c["values"]: c["counts"] for c in pc.value_counts(values).to_pylist()})
-                if len(counts) > MOST_CLASSES:
-                    return counts
-        return counts
+                    yield from ((c["values"], c["counts"]) for c in pc.value_counts(table[0]).to_pylist())
 
     def respelled(self, column: str, spellings: dict[str, str]) -> Self:
         readings = [
@@ -172,6 +201,37 @@ class Corpus:
                 raise UsageError(
                     f"{file.path} changed while it was being read. Run it again with --overwrite."
                 )
+
+
+def _in_turn(files: list[TableFile], survey: Survey) -> Iterator[tuple[TableFile, Surveyed]]:
+    for file in files:
+        yield file, (found := file.survey(survey))
+        if survey.limit and not (survey := replace(survey, limit=survey.limit - found.rows)).limit:
+            break
+
+
+def _on_workers(
+    files: list[TableFile], sizes: list[int], survey: Survey, spread: Spread
+) -> Iterator[tuple[TableFile, Surveyed]]:
+    """A large file goes in stretches, if it can be entered in the middle. Any other goes whole."""
+    large = max(sum(sizes) // stretches.STRETCHES, stretches.SMALLEST_BYTES)
+    cut = [
+        isinstance(f, TextFile) and f.seekable and size > large for f, size in zip(files, sizes, strict=True)
+    ]
+    silent = replace(survey, progress=SILENT)
+    whole = spread(_surveyed, ((file, silent) for file, is_cut in zip(files, cut, strict=True) if not is_cut))
+    for file, is_cut in zip(files, cut, strict=True):
+        if is_cut:
+            yield file, file.survey(replace(survey, spread=spread))
+        else:
+            file, found = next(whole)
+            survey.progress.advance(found.rows)
+            yield file, found
+
+
+def _surveyed(file: TableFile, survey: Survey) -> tuple[TableFile, Surveyed]:
+    file.require_visible()
+    return file, file.survey(survey)
 
 
 def _hashable(value: object) -> object:

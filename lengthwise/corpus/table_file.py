@@ -1,11 +1,11 @@
 """What a file format tells the reader: its columns, and the pieces that can be read on their own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -13,8 +13,11 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import stamp
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
+from lengthwise.corpus.counting import ValueCounts
 
 MOST_CHUNK_ROWS = 8192
+
+Spread = Callable[[Callable[..., Any], Iterable[tuple]], Iterator[Any]]  # `starmap`, on workers
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Survey:
     limit: int | None
     skips_bad_rows: bool
     progress: Progress = SILENT
+    spread: Spread | None = None
 
     def even_chunks(self, rows: int, row_bytes: float) -> tuple[int, ...]:
         step = max(1, min(self.chunk_rows, int(self.chunk_bytes / max(1, row_bytes))))
@@ -59,6 +63,7 @@ class Surveyed:
 
     pieces: list[Piece] = field(default_factory=list)
     bad_rows: list[BadRow] = field(default_factory=list)
+    values: ValueCounts = field(default_factory=ValueCounts)
 
     @property
     def rows(self) -> int:
@@ -83,6 +88,10 @@ class TableFile(ABC):
 
     def is_visible(self) -> bool:
         return self.path.exists()
+
+    def require_visible(self) -> None:
+        if not self.is_visible():
+            raise UsageError(f"A worker can't see {self.path}. Put it on a disk that every node shares.")
 
     @abstractmethod
     def survey(self, survey: Survey) -> Surveyed: ...
@@ -119,8 +128,22 @@ class RecordFile(TableFile):
         columns = [[record[place] for record in records] for place in map(places.get, schema.names)]
         return pa.table(columns, schema=schema)
 
-    def learn(self, records: list[Any]) -> None:
-        """The survey shows each chunk's records here."""
+    def columns(self, records: list[Any]) -> Mapping[str, Sequence[Any]]:
+        return dict(zip(self.names, zip(*records, strict=True), strict=False))
+
+    def array(self, values: list[Any], kind: pa.DataType) -> pa.Array:
+        return pa.array(values, kind)
+
+    def learn(self, columns: Mapping[str, Sequence[Any]]) -> None:
+        """The survey shows each chunk's values here."""
+
+    def absorb(self, other: Self) -> None:
+        """Learn what a copy has learnt of a later stretch."""
+
+    def take_in(self, records: list[Any], found: Surveyed) -> None:
+        if records:
+            self.learn(columns := self.columns(records))
+            found.values.add(columns)
 
     def survey(self, survey: Survey) -> Surveyed:
         found, cursor = Surveyed(), self.cursor(0)
@@ -128,7 +151,7 @@ class RecordFile(TableFile):
         chunk: list[Any] = []
 
         def end_chunk() -> None:
-            self.learn(chunk)
+            self.take_in(chunk, found)
             found.pieces.append(self.piece(start, chunk))
             survey.progress.advance(len(chunk))
 

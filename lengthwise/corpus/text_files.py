@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO, Self, TextIO
 
 import chardet
 import pyarrow as pa
@@ -18,7 +18,8 @@ import pyarrow as pa
 from lengthwise.core.errors import UsageError, first_line
 from lengthwise.core.locations import open_to_read
 from lengthwise.core.reading_settings import MOST_CHARACTERS
-from lengthwise.corpus.table_file import BadRow, RecordFile
+from lengthwise.corpus.stretches import survey_in_stretches
+from lengthwise.corpus.table_file import BadRow, RecordFile, Survey, Surveyed
 
 UTF8 = "utf-8"
 LONGEST_RECORD = 32 * MOST_CHARACTERS
@@ -181,6 +182,13 @@ class TextFile(RecordFile):
 
     def cursor(self, start: int) -> Any:
         return Lines(self.source, start)
+
+    def survey(self, survey: Survey) -> Surveyed:
+        return survey_in_stretches(self, survey) if survey.spread else super().survey(survey)
+
+    def absorb(self, other: Self) -> None:
+        if other.source.settled:
+            self.source.encoding, self.source.settled = other.source.encoding, True
 
     def decisions(self) -> dict[str, Any]:
         source = self.source

@@ -1,7 +1,7 @@
 """The little that a job asks of an engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -98,6 +98,10 @@ class Engine(ABC):
     @abstractmethod
     def run_all(self, build: Callable[..., Callable[..., Value]], calls: Sequence[tuple]) -> Iterator[Value]:
         """Each worker builds a function for its device, and takes calls as it gets free."""
+
+    @abstractmethod
+    def spread(self, function: Callable[..., Value], calls: Iterable[tuple]) -> Iterator[Value]:
+        """As `starmap`, for a function without a model."""
 
     @abstractmethod
     def shared(self, value: Value) -> Callable[[], Value]:

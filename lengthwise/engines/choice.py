@@ -17,7 +17,10 @@ LARGE_BYTES = 2**25  # about a minute of shortening on one core, of which two co
 _SAMPLE_ROWS = 256
 
 
-def choose_engine(asked: Running, corpora: Sequence[Corpus], has_ray_dataset: bool, uses_gpus: bool) -> str:
+def choose_engine(
+    asked: Running, corpora: Sequence[Corpus], has_ray_dataset: bool, uses_gpus: bool, unread_bytes: int = 0
+) -> str:
+    """`unread_bytes` are those of files that are yet to be surveyed."""
     only_on_ray = {
         "a Ray dataset": has_ray_dataset,
         "--address": asked.address is not None,
@@ -33,7 +36,7 @@ def choose_engine(asked: Running, corpora: Sequence[Corpus], has_ray_dataset: bo
         return "ray"
     if asked.workers == 1:
         return "local"
-    is_large = usable_cores() > 1 and sum(map(_estimated_bytes, corpora)) >= LARGE_BYTES
+    is_large = usable_cores() > 1 and sum(map(_estimated_bytes, corpora), unread_bytes) >= LARGE_BYTES
     return "ray" if is_large or (uses_gpus and asked.gpus_per_worker != 0 and _gpus() > 1) else "local"
 
 

@@ -138,6 +138,9 @@ class LocalEngine(Engine):
         with _borrowed_torch():
             yield from starmap(build(self.device), calls)
 
+    def spread(self, function: Callable[..., Value], calls: Iterable[tuple]) -> Iterator[Value]:
+        return starmap(function, calls)
+
     def shared(self, value: Value) -> Callable[[], Value]:
         return lambda: value
 

@@ -18,13 +18,15 @@ from lengthwise.core.settings import usage_of
 from lengthwise.corpus.memory import one_split, open_table
 from lengthwise.corpus.naming import Named, respelled
 from lengthwise.corpus.reader import Corpus
-from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, BadRow
+from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, BadRow, Spread
 from lengthwise.corpus.writer import bad_rows_file, write_bad_rows
 from lengthwise.engines.base import Engine, Rows, is_ray_dataset
 from lengthwise.engines.choice import choose_engine, start_engine
 from lengthwise.jobs.guard import Guard
 
 USUAL_SPLITS = {"validation": "validation", "test": "test", "fit_on": "train", "train": "train"}
+
+SPREAD_BYTES = 2**26  # less text is surveyed here within a second
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,22 @@ class Run:
 
     @cached_property
     def engine_name(self) -> str:
+        return self._choice(self.uses_gpus)
+
+    def _choice(self, uses_gpus: bool, unread_bytes: int = 0) -> str:
         fields = type(self.options).offered().items()
         inputs = [getattr(self.options, name) for name, field in fields if usage_of(field).reads == "data"]
-        return choose_engine(self.resources, self._corpora, any(map(is_ray_dataset, inputs)), self.uses_gpus)
+        return choose_engine(
+            self.resources, self._corpora, any(map(is_ray_dataset, inputs)), uses_gpus, unread_bytes
+        )
+
+    def _surveyors(self, text_bytes: int) -> Spread | None:
+        """A job that is bound for Ray anyway starts it now."""
+        if text_bytes < SPREAD_BYTES or not isinstance(self.options, Running):
+            return None
+        if self._choice(False, text_bytes) == "ray":
+            vars(self).setdefault("engine_name", "ray")
+        return self.engine.spread if vars(self).get("engine_name") == "ray" else None
 
     @cached_property
     def engine(self) -> Engine:
@@ -157,7 +172,7 @@ class Run:
         )
         settings = ReadSettings.of(**self.options.given(ReadSettings) | own)
         if isinstance(given, str):
-            corpus = Corpus.open(given, limit, settings, self.progress, most_rows)
+            corpus = Corpus.open(given, limit, settings, self.progress, most_rows, self._surveyors)
             self.guard.protect(corpus.paths)  # a folder's files may be links to anywhere
         else:
             given = one_split(given, settings)

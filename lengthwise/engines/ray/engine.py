@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from ray.util import ActorPool
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from lengthwise.actors import Step
+from lengthwise.core.ahead import drawn_ahead
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import is_uri
 from lengthwise.corpus.reader import Corpus, Reading
@@ -79,6 +81,11 @@ class RayEngine(Engine):
         pool = size_pools(Cluster.current(), self.resources, wants_gpu=True, most=len(calls)).model
         with _actors(Caller, pool, 1, build, training_threads(pool.threads)) as actors:
             yield from ActorPool(actors).map_unordered(lambda actor, call: actor.call.remote(*call), calls)
+
+    def spread(self, function: Callable[..., Value], calls: Iterable[tuple]) -> Iterator[Value]:
+        task, cores = ray.remote(max_retries=RETRIES)(function), int(Cluster.current().cpus)
+        with plain_errors():
+            yield from map(ray.get, drawn_ahead(starmap(task.remote, calls), 2 * max(1, cores)))
 
     def shared(self, value: Value) -> Callable[[], Value]:
         return partial(ray.get, ray.put(value))
