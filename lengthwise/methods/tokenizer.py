@@ -19,7 +19,7 @@ from lengthwise.core.locations import is_uri, write_whole
 from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
 from lengthwise.methods.model_files import find_file, from_pretrained
 from lengthwise.methods.tokens import Ints, Mask, Tokens, bounds_of, interleave
-from lengthwise.methods.word_pieces_cache import PLAIN_ASCII, WordPiecesCache
+from lengthwise.methods.word_pieces_cache import WordPiecesCache, is_mostly_ascii
 
 _USUAL_LIMIT = 512
 _NO_LIMIT = 10**9  # a tokenizer that states none claims more than this
@@ -178,7 +178,7 @@ class Tokenizer:
         texts = [source or "" for source in sources]
         if (longest := max(map(len, texts), default=0)) > MOST_CHARACTERS:
             raise UsageError(too_long(longest).replace("a", "A", 1))
-        plain = np.array([self.is_bert_like and bool(PLAIN_ASCII.fullmatch(text)) for text in texts], bool)
+        plain = np.array([self.is_bert_like and is_mostly_ascii(text) for text in texts], bool)
         lengths = np.zeros(len(texts), np.int64)
         lengths[~plain], others = self._by_backend(list(compress(texts, ~plain)), with_offsets)
         if not plain.any():

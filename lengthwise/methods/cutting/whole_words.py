@@ -24,23 +24,11 @@ def cut_words(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokeniz
     words = find_words(tokens, tokenizer, [re.compile(pattern) for pattern in settings.protect])
     row_words = words.bounds[:: tokens.sides]
     word_scores = _pooled(scores, words, POOLING.get(settings.method, "first"))
-    # Views and not lists, since the choice ends long before it has seen every word.
-    order = ranked(word_scores, row_words, settings.lowest).data
+    order = ranked(word_scores, row_words, settings.lowest)
     limits = budgets(settings, np.diff(tokens.row_bounds))
-    protected = np.flatnonzero(words.protected)
-    row_protected = np.searchsorted(protected, row_words).tolist()
-    protected_words, edges = protected.tolist(), row_words.tolist()
-
-    truncating = settings.method in ("head", "head-tail")
-    choice = WordChoice(words.token_counts.data, words.negators.data, skip_misfits=not truncating)
-    spare = [
-        choice.choose(
-            order[edges[row] : edges[row + 1]],
-            protected_words[row_protected[row] : row_protected[row + 1]],
-            limit,
-        )
-        for row, limit in enumerate(limits.tolist())
-    ]
+    skip_misfits = settings.method not in ("head", "head-tail")
+    choice = WordChoice(words.token_counts, words.negators, words.protected, order, row_words, skip_misfits)
+    choice.choose(limits)
 
     # A word can take more tokens in its new place, as under byte-level BPE when it comes first.
     cut = Cut(
@@ -49,18 +37,18 @@ def cut_words(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokeniz
     rows = list(range(tokens.rows))
     for attempt in count():
         texts = (np.array(rows)[:, None] * tokens.sides + np.arange(tokens.sides)).reshape(-1)
-        kept = np.flatnonzero(np.frombuffer(choice.kept, bool))
+        kept = np.flatnonzero(choice.kept)
         _rebuild(cut, words, kept, texts)
         counts, certain = _summed_counts(words, kept, tokens, tokenizer)
         cut.token_counts[texts] = counts[texts]
         doubtful = texts[~certain[texts]]
         cut.token_counts[doubtful] = tokenizer.count([cut.texts[text] for text in doubtful])
         excess = (cut.token_counts.reshape(-1, tokens.sides).sum(axis=1) - limits).tolist()
-        rows = [row for row in rows if excess[row] > 0 and spare[row]]
+        rows = [
+            row for row in rows if excess[row] > 0 and choice.give_back(row, hastened(excess[row], attempt))
+        ]
         if not rows:
             break
-        for row in rows:
-            choice.give_back(spare[row], hastened(excess[row], attempt))
     return cut
 
 
