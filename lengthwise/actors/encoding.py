@@ -96,10 +96,6 @@ def tokens_read(table: pa.Table) -> Ints:
     return arrow.list_lengths(table[_INPUTS])
 
 
-def count_cut(table: pa.Table) -> pa.Table:
-    return pa.table({"rows": [int(table[CUT].to_numpy().sum())]})
-
-
 def stored_weights(table: pa.Table) -> np.ndarray | None:
     """None if all rows count alike."""
     weights = table["weight"].to_numpy().astype(np.float32) if "weight" in table.column_names else np.ones(0)
@@ -113,6 +109,11 @@ def class_numbers(table: pa.Table, labels: list[str]) -> Ints:
 
 def stored_examples(table: pa.Table, labels: list[str]) -> Examples:
     return Examples(stored_sequences(table), class_numbers(table, labels), stored_weights(table))
+
+
+def for_learning(table: pa.Table) -> pa.Table:
+    """The columns of `stored_examples`, and those that order the rows."""
+    return table.select(["part", "key", "label", "weight", _INPUTS, _TYPES])
 
 
 def without_texts(table: pa.Table) -> pa.Table:

@@ -1,7 +1,7 @@
-"""The stages that measure generated text. Each gives sums or hashes, which add up on the driver."""
+"""The stages that measure generated text. Only sums reach the driver, and hashes stay with the workers."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,7 @@ from lengthwise.methods.generating.keywords import read_keywords
 SIDES = ("generated", "original")
 SHUFFLED_ROWS = 32  # a shuffled pair's original comes from its group of this many, to be embedded only once
 
+_KINDS = [f"{side} {kind}" for side in SIDES for kind in (1, 2, "texts")]
 _PAIRS = pa.schema(
     {
         **dict.fromkeys((*SIDES, "generated_label", "original_label"), pa.string()),
@@ -55,35 +56,19 @@ class ToPairs:
         return pa.table([generated, originals, asked, own, keywords, keys], schema=_PAIRS)
 
 
-def _summary(sums: Counter[str], hashes: dict[str, list[wording.Hashes]]) -> pa.Table:
-    """A row for each name, with its sum or its different hashes."""
-    empty = np.zeros(0, np.uint64)
-    different = [np.unique(np.concatenate([empty, *parts])) for parts in hashes.values()]
-    return pa.table(
-        {
-            "name": pa.array([*sums, *hashes], pa.string()),
-            "sum": pa.array([*sums.values(), *[None] * len(hashes)], pa.float64()),
-            "hashes": pa.array([*[None] * len(sums), *different], pa.list_(pa.uint64())),
-        }
-    )
+def _summary(sums: Mapping[str, float]) -> pa.Table:
+    return pa.table({"name": pa.array(sums, pa.string()), "sum": pa.array(sums.values(), pa.float64())})
 
 
 def measure_wording(table: pa.Table) -> pa.Table:
     sums: Counter[str] = Counter(rows=len(table))
-    hashes: dict[str, list[wording.Hashes]] = {"runs": []}
     for row in table.to_pylist():
         words = {side: wording.words_of(row[side]) for side in SIDES}
         for side, own in words.items():
             sums[f"{side} words"] += len(own)
-            for length in (1, 2):
-                found = wording.runs(own, length)
-                hashes.setdefault(f"{side} {length}", []).append(found)
-                sums[f"{side} {length}"] += len(found)
+            sums.update({f"{side} {length}": max(0, len(own) - length + 1) for length in (1, 2, 3)})
             triples = wording.runs(own, 3)
-            sums.update(
-                {f"{side} 3": len(triples), f"{side} repeats": len(triples) - len(set(triples.tolist()))}
-            )
-            hashes.setdefault(f"{side} texts", []).append(np.array([stable_hash(*own)], np.uint64))
+            sums[f"{side} repeats"] += len(triples) - len(set(triples.tolist()))
             if label := row[f"{side}_label"]:
                 sums[f"label {label}"] += 1
         used, keywords = wording.keywords_used(row["keywords"], words["generated"])
@@ -92,21 +77,47 @@ def measure_wording(table: pa.Table) -> pa.Table:
         )
         sums.update(used=used, keywords=keywords, copied=copied, copying=int(copied > 0))
         sums["blank"] += not row["generated"].strip()
-        hashes["runs"].append(wording.runs(words["generated"], wording.COPY_WORDS))
-    return _summary(sums, hashes)
+    return _summary(sums)
 
 
-def find_runs(column: str, wanted: Callable[[], wording.Hashes], table: pa.Table) -> pa.Table:
-    """Which of the wanted runs of words these training texts hold."""
-    known = wanted()
-    own = (wording.runs(wording.words_of(text), wording.COPY_WORDS) for text in table[column].to_pylist())
-    return _summary(Counter(rows=len(table)), {"runs": [runs[wording.among(runs, known)] for runs in own]})
+def _different(hashes: Iterable[wording.Hashes]) -> wording.Hashes:
+    return np.unique(np.concatenate([np.zeros(0, np.uint64), *hashes]))
+
+
+def hash_wording(table: pa.Table) -> pa.Table:
+    """Its different words, pairs of words and texts, with their place in `_KINDS`."""
+    found = []
+    for side in SIDES:
+        texts = list(map(wording.words_of, table[side].to_pylist()))
+        found += [_different(wording.runs(words, length) for words in texts) for length in (1, 2)]
+        found.append(_different([np.array([stable_hash(*words) for words in texts], np.uint64)]))
+    kinds = np.repeat(np.arange(len(_KINDS), dtype=np.int8), list(map(len, found)))
+    return pa.table({"hash": np.concatenate(found).view(np.int64), "kind": kinds})
+
+
+def count_different(table: pa.Table) -> pa.Table:
+    """Of sorted hashes, of which equal ones lie in one table."""
+    hashes, kinds = table["hash"].to_numpy(), table["kind"].to_numpy()
+    return _summary({name: len(np.unique(hashes[kinds == kind])) for kind, name in enumerate(_KINDS)})
+
+
+def long_runs(column: str, wanted: Callable[[], wording.Hashes] | None, table: pa.Table) -> pa.Table:
+    """For each text, the runs of words that would count as copied: all, or the wanted ones."""
+    runs = [wording.runs(wording.words_of(text), wording.COPY_WORDS) for text in table[column].to_pylist()]
+    if wanted:
+        known = wanted()
+        runs = [own[wording.among(own, known)] for own in runs]
+    return pa.table({"runs": pa.array(runs, pa.list_(pa.uint64()))})
+
+
+def all_runs(*tables: pa.Table) -> wording.Hashes:
+    return _different(arrow.flat(table["runs"]) for table in tables)
 
 
 def count_copies(found: Callable[[], wording.Hashes], table: pa.Table) -> pa.Table:
     known = found()
     copied = [wording.copied_words(wording.words_of(text), known) for text in table["generated"].to_pylist()]
-    return _summary(Counter(rows=len(table), copied=sum(copied), copying=sum(map(bool, copied))), {})
+    return _summary({"rows": len(table), "copied": sum(copied), "copying": sum(map(bool, copied))})
 
 
 class ScorePairs:
@@ -132,7 +143,7 @@ class ScorePairs:
             sums |= {
                 start + name: total for name, total in zip(("precision", "recall", "f1"), totals, strict=True)
             }
-        return _summary(Counter(sums), {})
+        return _summary(sums)
 
 
 def _another(originals: list[str], row: int) -> str | None:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import torch
 
 from lengthwise.actors.checkpoints import (
@@ -20,11 +19,13 @@ from lengthwise.actors.checkpoints import (
     new_checkpoint,
 )
 from lengthwise.actors.encoding import stored_examples
+from lengthwise.actors.shuffled_rows import Window
 from lengthwise.core.errors import LengthwiseError
 from lengthwise.core.training_settings import TrainSettings
 from lengthwise.methods.classifying.calibration import Calibration, Goal, calibrate
 from lengthwise.methods.classifying.metrics import softmax, tally_answers
-from lengthwise.methods.learning.examples import Examples, window_rows
+from lengthwise.methods.learning.dealing import dealt
+from lengthwise.methods.learning.examples import Examples
 from lengthwise.methods.learning.learner import Learner
 from lengthwise.methods.learning.loop import Training
 from lengthwise.methods.model_files import quietly
@@ -38,6 +39,7 @@ class TrainingJob:
     load: Callable[[torch.device], Learner]
     labels: list[str]
     rows: dict[str, int]  # by part
+    windows: dict[str, list[Window]]
     workspace: Path
     checkpoint_steps: int
     goal: Goal | None  # with one, a classifier keeps its best epoch
@@ -45,16 +47,10 @@ class TrainingJob:
 
 
 class TrainingWorker:
-    """`batches` gives one pass over a part's rows, so many at a time. The first worker calls `tell`."""
+    """The first worker calls `tell`: at its start without words."""
 
-    def __init__(
-        self,
-        job: TrainingJob,
-        device: torch.device,
-        batches: Callable[[str, int], Iterator[pa.Table]],
-        tell: Callable[[int, str], None],
-    ) -> None:
-        self.job, self.batches, self.tell = job, batches, tell
+    def __init__(self, job: TrainingJob, device: torch.device, tell: Callable[[int, str], None]) -> None:
+        self.job, self.tell = job, tell
         self.network = job.load(device)
         self.training = Training(self.network, job.settings, job.rows["training"])
         self.history: dict[str, Any] = {"training_seconds": 0.0, "epochs": []}
@@ -97,31 +93,35 @@ class TrainingWorker:
         }
         self._save(final=True)
 
-    def _windows(self, name: str) -> Iterator[Examples]:
-        for table in self.batches(name, window_rows(self.job.settings.batch_size)):
-            yield stored_examples(table, self.job.labels)
+    def _windows(self, name: str, most: int | None = None) -> Iterator[Examples]:
+        """Those that it is this worker's turn to read."""
+        for window in self.job.windows[name][self.training.rank : most : self.training.workers]:
+            yield stored_examples(window.read(), self.job.labels)
+
+    def _shares(self, name: str, most: int | None = None) -> Iterator[Examples]:
+        """Of each window, every nth row from this worker's rank on."""
+        workers = self.training.workers
+        deals = (
+            [window.take(np.arange(rank, len(window), workers)) for rank in range(workers)]
+            for window in self._windows(name, most)
+        )
+        return dealt(deals, self.training.rank, workers)
 
     def _judge(self, name: str) -> dict[str, Any]:
         self._tell(f"judging the {name} rows")
-        training = self.training
-        tally = sum(
-            self.network.tally(window.take(np.arange(training.rank, len(window), training.workers)))
-            for window in self._windows(name)
-        )
+        training, tally = self.training, sum(map(self.network.tally, self._shares(name)))
         return self.network.scores(training.summed(torch.as_tensor(tally)).numpy())
 
     def _calibrate(self, goal: Goal, network: Any) -> None:
         """On the first window of validation rows, which are in random order."""
         self._tell("calibrating")
-        training, windows = self.training, self._windows("validation")
-        window, others = next(windows), sum(1 for _ in windows)  # Ray's workers must all finish a pass
-        own, logits = (
-            np.arange(training.rank, len(window), training.workers),
-            torch.zeros(len(window), len(self.job.labels)),
-        )
-        logits[own] = torch.from_numpy(network.logits(window.sequences.take(own)))
-        found = training.summed(logits).numpy()
-        fitted = calibrate([found], window.classes, goal)
+        training, (share,) = self.training, self._shares("validation", most=1)
+        rows = len(self.job.windows["validation"][0])
+        own = slice(training.rank, None, training.workers)
+        logits, truths = torch.zeros(rows, len(self.job.labels)), torch.zeros(rows, dtype=torch.int64)
+        logits[own], truths[own] = map(torch.from_numpy, (network.logits(share.sequences), share.classes))
+        found, classes = training.summed(logits).numpy(), training.summed(truths).numpy()
+        fitted = calibrate([found], classes, goal)
         # The first worker's figures for all, since processors differ in their last digits.
         scale, *offsets = training.summed(
             torch.tensor(fitted.scales + fitted.offsets) * (not training.rank)
@@ -129,8 +129,8 @@ class TrainingWorker:
         absorbed = network.absorb(Calibration([scale], offsets))
         scores = (
             self._judge("validation")
-            if others
-            else network.scores(tally_answers(softmax(absorbed([found])), window.classes))
+            if rows < self.job.rows["validation"]
+            else network.scores(tally_answers(softmax(absorbed([found])), classes))
         )
         self.history["validation"] = self.history["validation"] | scores
         self.history["calibration"] = asdict(absorbed)

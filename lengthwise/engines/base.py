@@ -34,8 +34,8 @@ class Rows(ABC):
         """`rows` spares few rows idle workers. `batch_rows` is for steps with a model, on CPUs."""
 
     @abstractmethod
-    def each(self, stage: Stage) -> Self:
-        """For a quick stage, to which the size of a batch means nothing."""
+    def each(self, stage: Stage, batch_rows: int | None = None) -> Self:
+        """For a stage whose result doesn't depend on its batches. They have at most `batch_rows`."""
 
     @abstractmethod
     def then(self, others: Sequence[Self]) -> Self: ...
@@ -57,8 +57,8 @@ class Rows(ABC):
         """Held, too."""
 
     @abstractmethod
-    def split(self, sizes: Sequence[int]) -> Sequence[Self]:
-        """Held rows, as consecutive stretches."""
+    def gathered(self, function: Callable[..., Value]) -> Callable[[], Value]:
+        """As `Engine.shared`, for what one worker makes of all the tables."""
 
     def apply(self, stage: Stage) -> Self:
         return self.map([Step.ready(stage)])
@@ -92,8 +92,12 @@ class Engine(ABC):
         """
 
     @abstractmethod
-    def train(self, job: "TrainingJob", rows: dict[str, Rows], tell: Callable[[int, str], None]) -> None:
-        """`tell` hears of the step that is reached, with a few words."""
+    def training_workers(self) -> int:
+        """How many were asked for, or else how many there is room for."""
+
+    @abstractmethod
+    def train(self, job: "TrainingJob", workers: int, tell: Callable[[int, str], None]) -> None:
+        """`tell` hears of the step that is reached, with a few words. It hears none at each start."""
 
     @abstractmethod
     def run_all(self, build: Callable[..., Callable[..., Value]], calls: Sequence[tuple]) -> Iterator[Value]:
@@ -110,6 +114,11 @@ class Engine(ABC):
     @abstractmethod
     def require_visible(self, paths: Sequence[Path]) -> None:
         """Refuse paths that a worker can't see, before any model is loaded there."""
+
+
+def shuffle_batch_rows(rows: int) -> int:
+    """Each batch of a shuffle meets every part of its result. So there are few, yet enough to share."""
+    return min(max(rows // 256, 1024), 2**17)
 
 
 def is_ray_dataset(value: object) -> bool:

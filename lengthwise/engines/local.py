@@ -5,10 +5,9 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from itertools import accumulate, chain, starmap
+from itertools import chain, starmap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -40,8 +39,8 @@ class LocalRows(Rows):
         size = batch_rows if any(step.has_model for step in steps) else PLAIN_BATCH_ROWS
         return self._of(lambda: map(chained(steps, self.device), self.batches(size)))
 
-    def each(self, stage: Stage) -> "LocalRows":
-        return self._of(lambda: map(stage, self.tables()))
+    def each(self, stage: Stage, batch_rows: int | None = None) -> "LocalRows":
+        return self._of(lambda: map(stage, self.batches(batch_rows) if batch_rows else self.tables()))
 
     def then(self, others: Sequence["LocalRows"]) -> "LocalRows":
         return self._of(lambda: chain.from_iterable(rows.tables() for rows in (self, *others)))
@@ -87,9 +86,9 @@ class LocalRows(Rows):
         whole = pa.concat_tables(self.tables()).sort_by([(name, "ascending") for name in columns])
         return self._of(lambda: [whole]).held()
 
-    def split(self, sizes: Sequence[int]) -> list["LocalRows"]:
-        whole, starts = pa.concat_tables(self.tables()), accumulate(sizes, initial=0)
-        return [self._of(partial(list, [whole.slice(*own)])) for own in zip(starts, sizes, strict=False)]
+    def gathered(self, function: Callable[..., Value]) -> Callable[[], Value]:
+        value = function(*self.tables())
+        return lambda: value
 
     def _of(self, source: Callable[[], Iterable[pa.Table]]) -> "LocalRows":
         return LocalRows(source, self.device)
@@ -125,14 +124,15 @@ class LocalEngine(Engine):
 
         return 1, committed()
 
-    def train(self, job: "TrainingJob", rows: dict[str, Any], tell: Callable[[int, str], None]) -> None:
+    def training_workers(self) -> int:
+        return 1
+
+    def train(self, job: "TrainingJob", workers: int, tell: Callable[[int, str], None]) -> None:
         from lengthwise.actors.training import TrainingWorker
         from lengthwise.methods.devices import pick_device
 
         with _borrowed_torch():
-            TrainingWorker(
-                job, pick_device(self.device), lambda name, size: rows[name].batches(size), tell
-            ).run()
+            TrainingWorker(job, pick_device(self.device), tell).run()
 
     def run_all(self, build: Callable[..., Callable[..., Value]], calls: Sequence[tuple]) -> Iterator[Value]:
         with _borrowed_torch():

@@ -1,11 +1,10 @@
 """`evaluate-generated`: measuring what `generate` wrote, and blind ratings of it."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from functools import partial
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors import Step, judging
@@ -17,13 +16,13 @@ from lengthwise.core.progress import SILENT, Progress
 from lengthwise.corpus.naming import Named, text_columns
 from lengthwise.corpus.ratings import key_of, read_ratings, write_rating_sheet
 from lengthwise.corpus.workspace import target_path
-from lengthwise.engines.base import Rows
+from lengthwise.engines.base import PLAIN_BATCH_ROWS, Rows, shuffle_batch_rows
 from lengthwise.jobs.predict import classifying_steps
 from lengthwise.jobs.run import Run
 from lengthwise.methods.classifying.description import Description
 from lengthwise.methods.classifying.metrics import wilson_interval
 from lengthwise.methods.generating.bertscore import BertScoreModel
-from lengthwise.methods.generating.wording import COPY_WORDS, Hashes
+from lengthwise.methods.generating.wording import COPY_WORDS
 from lengthwise.reports.generation import generation_lines, generation_table, ratings_table
 from lengthwise.reports.result import Result
 
@@ -56,15 +55,18 @@ def run(options: EvaluateGenerated, run: Run) -> Result:
 
     pairs, sides = source.rows().apply(columns).held(), SIDES if columns.original else SIDES[:1]
     progress.step("Measuring the wording", source.count)
-    sums, hashes = _added_up(pairs.apply(judging.measure_wording), progress)
+    sums = _added_up(pairs.apply(judging.measure_wording), progress)
     if not (rows := int(sums["rows"])):
         raise UsageError("The input has no rows.")
+    progress.step("Counting the different words")
+    hashes = pairs.each(judging.hash_wording, max(shuffle_batch_rows(rows), PLAIN_BATCH_ROWS))
+    different = _added_up(hashes.sorted_by(["hash"]).each(judging.count_different), SILENT)
     pairs = pairs.sorted_by(["key"])
     result: dict[str, Any] = {
         "rows": rows,
         "blank_texts": int(sums["blank"]),
         "keyword_coverage": _share(sums["used"], sums["keywords"]),
-        "diversity": {side: _diversity(side, sums, hashes) for side in sides},
+        "diversity": {side: _diversity(side, sums, different) for side in sides},
         "copy_run_words": COPY_WORDS,
         "copied_from_source": _copied(sums, sums) if columns.original else None,
         **dict.fromkeys(("copied_from_training", "label_agreement", "original_accuracy", *_SCORES)),
@@ -74,9 +76,10 @@ def run(options: EvaluateGenerated, run: Run) -> Result:
         result |= _agreement(pairs, sides, classifier, found, rows, progress)
     if training:
         progress.step("Searching the training rows", training.count)
-        search = partial(judging.find_runs, training_text, run.engine.shared(hashes["runs"]))
-        shared = _added_up(training.rows().apply(search), progress)[1].get("runs", np.zeros(0, np.uint64))
-        copies, _ = _added_up(pairs.apply(partial(judging.count_copies, run.engine.shared(shared))), SILENT)
+        written = pairs.apply(partial(judging.long_runs, "generated", None)).gathered(judging.all_runs)
+        search = partial(judging.long_runs, training_text, written)
+        shared = training.rows().apply(search).held(progress).gathered(judging.all_runs)
+        copies = _added_up(pairs.apply(partial(judging.count_copies, shared)), SILENT)
         result["copied_from_training"] = _copied(copies, sums)
     if scorer is not None:
         result |= _bertscore(pairs, scorer, rows, progress)
@@ -124,29 +127,25 @@ def _pair_columns(
     return ToPairs(generated, original, asked, label, keywords, seed)
 
 
-def _added_up(summaries: Rows, progress: Progress) -> tuple[Counter[str], dict[str, Hashes]]:
+def _added_up(summaries: Rows, progress: Progress) -> Counter[str]:
     sums: Counter[str] = Counter()
-    parts = defaultdict(list)
     for table in summaries.tables():
         before = sums["rows"]
-        for name, total, hashes in zip(table["name"].to_pylist(), table["sum"], table["hashes"], strict=True):
-            if hashes.is_valid:
-                parts[name].append(hashes.values.to_numpy())
-            else:
-                sums[name] += total.as_py()
+        for entry in table.to_pylist():
+            sums[entry["name"]] += entry["sum"]
         progress.advance(int(sums["rows"] - before))
-    return sums, {name: np.unique(np.concatenate(arrays)) for name, arrays in parts.items()}
+    return sums
 
 
 def _share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-def _diversity(side: str, sums: Counter[str], hashes: dict[str, Hashes]) -> dict[str, float | None]:
+def _diversity(side: str, sums: Counter[str], different: Counter[str]) -> dict[str, float | None]:
     return {
         "mean_words": sums[f"{side} words"] / sums["rows"],
-        **{f"distinct_{n}": _share(len(hashes[f"{side} {n}"]), sums[f"{side} {n}"]) for n in (1, 2)},
-        "distinct_texts": len(hashes[f"{side} texts"]) / sums["rows"],
+        **{f"distinct_{n}": _share(different[f"{side} {n}"], sums[f"{side} {n}"]) for n in (1, 2)},
+        "distinct_texts": different[f"{side} texts"] / sums["rows"],
         "repeated_trigrams": _share(sums[f"{side} repeats"], sums[f"{side} 3"]),
     }
 
@@ -189,7 +188,7 @@ def _agreement(
 def _bertscore(pairs: Rows, chosen: BertScoreModel, rows: int, progress: Progress) -> dict[str, Any]:
     progress.step("Computing BERTScore", rows)
     step = Step(partial(judging.ScorePairs, chosen), has_model=True)
-    sums, _ = _added_up(pairs.map([step], rows, judging.SHUFFLED_ROWS), progress)
+    sums = _added_up(pairs.map([step], rows, judging.SHUFFLED_ROWS), progress)
     return {
         **{name: sums[name] / sums["rows"] for name in _SCORES},
         "shuffled": {name: _share(sums[f"shuffled {name}"], sums["shuffled rows"]) for name in _SCORES},

@@ -15,19 +15,21 @@ from lengthwise.actors import Step
 from lengthwise.actors.checkpoints import HISTORY_FILE, MODEL_FOLDER, last_checkpoint
 from lengthwise.actors.encoding import without_texts
 from lengthwise.actors.labelled_rows import TRAIN
-from lengthwise.core.locations import is_uri, remove_folder
+from lengthwise.actors.shuffled_rows import Shuffle, Shuffled
+from lengthwise.core.locations import is_uri, make_folder, remove_folder
 from lengthwise.core.progress import Progress
 from lengthwise.core.settings import Written
 from lengthwise.core.stored import RECORD_FILE, write_record
 from lengthwise.core.training_settings import CHECKPOINT_STEPS, TrainSettings
 from lengthwise.corpus.workspace import commit, locked, workspace_for
-from lengthwise.engines.base import Rows
+from lengthwise.engines.base import Rows, shuffle_batch_rows
 from lengthwise.jobs.guard import check_output
 from lengthwise.jobs.labelled import LabelledRows
 from lengthwise.jobs.run import LabelledInput, Run
 from lengthwise.jobs.shorten import fit_guide
 from lengthwise.methods.classifying.calibration import Goal
 from lengthwise.methods.classifying.encoder import Encoder
+from lengthwise.methods.learning.examples import window_rows
 from lengthwise.methods.model_files import from_pretrained, weights_fingerprint
 from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.tokenizer import Tokenizer
@@ -85,13 +87,11 @@ def model_draft(
 def encoded_rows(
     run: Run, rows: LabelledRows, recipe: Recipe | None, encoding: Callable[..., list[Step]]
 ) -> tuple[Rows, Recipe | None]:
-    """`encoding` gives the steps for the recipe, once that is fitted."""
+    """`encoding` gives the steps for the recipe, once that is fitted. They run when the rows are read."""
     if recipe is not None and recipe.needs_fitting:
         recipe = fit_guide(recipe, rows.part(TRAIN), rows.columns, run.progress, rows.rows["training"])
     run.progress.step("Tokenising" if recipe is None else "Shortening", rows.total)
-    return rows.held.map([*encoding(recipe), Step.ready(without_texts)], rows.total).held(
-        run.progress
-    ), recipe
+    return rows.held.map([*encoding(recipe), Step.ready(without_texts)], rows.total), recipe
 
 
 def train_network(
@@ -111,18 +111,41 @@ def train_network(
     from lengthwise.methods.learning.loop import steps_per_epoch
 
     run.engine.require_visible([workspace, *filter(Path.is_absolute, [Path(settings.model)])])
-    filled = {name: size for name, size in sizes.items() if size}
-    # Sorting by a hash shuffles across the whole input, and the same way every time.
-    parts = encoded.sorted_by(["part", "key"]).split(list(filled.values()))
-
-    run.progress.step("Starting the workers")
     every = getattr(run.options, "checkpoint_steps", CHECKPOINT_STEPS)
-    job = TrainingJob(settings, load, labels, sizes, workspace, every, goal, calibrates)
     total_steps = steps_per_epoch(sizes["training"], settings) * settings.epochs
-    run.engine.train(job, dict(zip(filled, parts, strict=True)), _StepBar(run.progress, total_steps))
+    if (workers := run.engine.training_workers()) > settings.batch_size:
+        run.progress.warn(
+            f"Only {settings.batch_size:,} of {workers:,} workers will train, since they share each batch of "
+            f"{settings.batch_size:,} rows. To use all, raise --batch-size to a multiple of {workers:,}."
+        )
+    with _shuffled(encoded, Shuffle(workspace / "rows", [*sizes.values()]), settings, run.progress) as rows:
+        run.progress.step("Starting the workers")
+        windows = dict(zip(sizes, rows.windows, strict=True))
+        job = TrainingJob(settings, load, labels, sizes, windows, workspace, every, goal, calibrates)
+        run.engine.train(job, min(workers, settings.batch_size), _StepBar(run.progress, total_steps))
     checkpoint = last_checkpoint(workspace)
     assert checkpoint is not None
-    return checkpoint / MODEL_FOLDER, json.loads((checkpoint / HISTORY_FILE).read_text(encoding="utf-8"))
+    history = json.loads((checkpoint / HISTORY_FILE).read_text(encoding="utf-8"))
+    return checkpoint / MODEL_FOLDER, history | {"rows_cut": rows.cut}
+
+
+@contextmanager
+def _shuffled(
+    rows: Rows, shuffle: Shuffle, settings: TrainSettings, progress: Progress
+) -> Iterator[Shuffled]:
+    """In the workspace, where they outlive any node."""
+
+    def reports() -> Iterator[pa.Table]:
+        for report in rows.each(shuffle, shuffle_batch_rows(sum(shuffle.sizes))).tables():
+            yield report
+            progress.advance(sum(report["rows"].to_pylist()))
+
+    remove_folder(shuffle.folder)  # a killed run's
+    make_folder(shuffle.folder)
+    try:
+        yield Shuffled.of(shuffle, reports(), window_rows(settings.batch_size))
+    finally:
+        remove_folder(shuffle.folder)
 
 
 def finish_model_folder(
@@ -159,10 +182,12 @@ class _StepBar:
     reached: int | None = None
 
     def __call__(self, step: int, words: str) -> None:
-        if self.reached is not None:
+        if self.reached is not None and words:
             self.progress.advance(step - self.reached, words)
         else:
-            if step:
+            if self.reached is not None:
+                self.progress.notice(f"A worker was lost or added. Training goes on from step {step:,}.")
+            elif step:
                 self.progress.notice(f"Continuing an interrupted run from step {step:,} of {self.total:,}.")
             self.progress.step("Training", self.total, "steps", done=step)
         self.reached = step

@@ -88,6 +88,7 @@ class CascadeTraining:
         hard_rows = [max(self.hard_counts[TRAIN][label], 1) for label in labels]
         own_goal = Goal.of(hard_rows, self.choices.class_weight, goal.metric)
         load = self.pretrained.loader(labels, own_goal)
+        run.progress.step("Shuffling the hard rows", sum(self.sizes.values()))
         weights, history = train_network(
             run, workspace, self.hard, self.sizes, labels, self.pretrained.settings, load, own_goal
         )

@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from lengthwise.actors.checkpoints import last_checkpoint
-from lengthwise.actors.encoding import count_cut
 from lengthwise.actors.labelled_rows import PART_NAMES, TEST, TRAIN, VALIDATION
 from lengthwise.core.commands import Train
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import copy_folder, location
 from lengthwise.core.options import ShorteningFirst
-from lengthwise.core.progress import SILENT
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.core.stored import read_record
 from lengthwise.core.training_settings import ClassifierSettings, TrainSettings
@@ -135,8 +133,7 @@ def train_rows(
                 run, workspace, encoded, rows.rows, rows.labels, settings, load, goal, calibrates=True
             )
             copy_folder(weights, draft)
-            cut = sum(entry["rows"] for entry in encoded.each(count_cut).tallies(SILENT))
-            own = {"kind": "transformer", "rows_cut": cut}
+            own = {"kind": "transformer", "rows_cut": history["rows_cut"]}
         else:
             own, history = _with_linear_model(run, rows, pretrained, choices, workspace, draft)
         own |= {"class_weights": bool(goal and goal.weighted), "metric": goal.metric if goal else "accuracy"}

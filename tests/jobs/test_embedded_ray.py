@@ -49,7 +49,8 @@ def answers_with_token(address, environment):
 def test_it_stays_on_loopback_behind_a_token_and_ctrl_c_leaves_nothing(proxy, tiny_model):
     requests, through_proxy = proxy
     write_jsonl("in.jsonl", [{"text": text} for text, _ in real_reviews(20_000)] * 4)
-    with job("shorten", "in.jsonl", "-o", "out.csv", "--model", tiny_model(), **through_proxy) as running:
+    words = ["shorten", "in.jsonl", "-o", "out.csv", "--model", tiny_model(), "--engine", "ray"]
+    with job(*words, **through_proxy) as running:
         addresses = set()
 
         def two_parts_are_done():

@@ -2,8 +2,11 @@
 
 import json
 import os
+import random
 import subprocess
 import sys
+from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import datasets
@@ -18,13 +21,19 @@ import lengthwise
 from lengthwise import Shortener, UsageError, pipelines
 from lengthwise.actors import Step
 from lengthwise.actors.training import TrainingWorker
+from lengthwise.core.commands import Audit
 from lengthwise.core.options import Running
+from lengthwise.core.progress import SILENT
+from lengthwise.corpus import stretches
 from lengthwise.corpus.memory import open_table
+from lengthwise.corpus.table_file import RecordFile
 from lengthwise.corpus.writer import Parts
 from lengthwise.engines import choice
 from lengthwise.engines.local import LocalEngine
 from lengthwise.engines.ray.pools import Cluster, place, size_pools
+from lengthwise.engines.ray.rows import RayRows
 from lengthwise.engines.ray.workers import OnChunk, pack
+from lengthwise.jobs import run
 from lengthwise.jobs.shorten import scoring_steps
 
 QUICK = {"model": BERT_TINY, "learning_rate": 1e-3, "batch_size": 16, "epochs": 1}
@@ -138,6 +147,30 @@ def test_generate_and_evaluate_generated(cluster, random_generator):
     local = lengthwise.evaluate_generated(written, train=rows, bertscore=False)
     assert local["copied_from_training"]["texts"] == 1 / 12
     assert pipelines.evaluate_generated(written, train=rows, bertscore=False) == local | {"engine": "ray"}
+
+
+@pytest.mark.slow
+def test_different_words_are_counted_across_blocks_and_only_sums_reach_the_driver(cluster, monkeypatch):
+    draw, received, real = random.Random(0), [], RayRows.tables
+    texts = [[f"w{draw.randrange(300)}" for _ in range(9)] for _ in range(13_000)]
+    rows = [{"generated_text": " ".join(words)} for words in texts]
+    monkeypatch.setattr(RayRows, "tables", lambda own: (received.append(t.nbytes) or t for t in real(own)))
+    found = pipelines.evaluate_generated(rows, train=[{"text": " ".join(texts[7])}], bertscore=False)
+    pairs = {pair for words in texts for pair in pairwise(words)}
+    assert found["diversity"]["generated"]["distinct_1"] == 300 / (9 * 13_000)
+    assert found["diversity"]["generated"]["distinct_2"] == len(pairs) / (8 * 13_000)
+    assert found["copied_from_training"]["texts"] == 1 / 13_000
+    assert sum(received) < 10_000
+
+
+def test_a_large_text_file_is_surveyed_by_rays_workers(cluster, monkeypatch):
+    rows, surveyed_here = write_jsonl("in.jsonl", biased_rows(300)), []
+    monkeypatch.setattr(run, "SPREAD_BYTES", 1)
+    monkeypatch.setattr(stretches, "SMALLEST_BYTES", 2**14)
+    monkeypatch.setattr(RecordFile, "take_in", lambda *given: surveyed_here.append(given))
+    corpus = run.Run(Audit(data=rows, engine="ray"), SILENT, False).open().corpus
+    assert (corpus.rows, surveyed_here) == (300, [])
+    assert corpus.value_counts("label") == Counter(row["label"] for row in biased_rows(300))
 
 
 def test_compare_remedies(cluster):

@@ -23,7 +23,9 @@ from transformers import pipeline
 import lengthwise
 from lengthwise import Shortener
 from lengthwise.core.training_settings import TrainSettings
+from lengthwise.engines.local import LocalEngine
 from lengthwise.jobs import fine_tuning
+from lengthwise.methods.learning import examples
 
 
 def test_it_learns_from_sorted_rows_and_judges_every_test_row(topic_model):
@@ -76,22 +78,25 @@ def test_a_classifier_from_elsewhere_with_pairs_and_a_label_map(tiny_model, revi
 
 
 @pytest.mark.slow
-def test_two_workers_train_the_model_that_one_does_and_a_rerun_starts_afresh(cluster, reviews):
+def test_two_workers_train_the_model_that_one_does_and_a_rerun_starts_afresh(cluster, reviews, monkeypatch):
     """The rows are long, so batches go in slices. The last batch leaves one worker without a row."""
+    monkeypatch.setattr(examples, "_WINDOW_ROWS", 32)  # three for training, and two for validation
     model = save_random_model(BERT_TINY, "start", hidden_dropout_prob=0, attention_probs_dropout_prob=0)
-    rows = [{"text": text * 3, "text_pair": text[:40], "label": 10 * label} for text, label in reviews[:33]]
+    rows = [{"text": text * 3, "text_pair": text[:40], "label": 10 * label} for text, label in reviews[:65]]
     options = {
         "model": model,
         "batch_size": 32,
         "learning_rate": 1e-3,
-        "validation_share": 0,
+        "validation": [row | {"text": row["text"][-80:]} for row in rows[:41]],
         "overwrite": True,
     }
-    weights = []
+    weights, judged = [], []
     for workers in (1, 2):
         result = lengthwise.train(rows, "model", workers=workers, **options)
-        assert (result["workers"], result["steps"], result["resumed_from_step"]) == (workers, 4, 0)
+        assert (result["workers"], result["steps"], result["resumed_from_step"]) == (workers, 6, 0)
+        judged.append([result["tokens"], result["validation"]["rows"], result["validation"]["loss"]])
         weights.append(load_file("model/model.safetensors"))
+    assert judged[1] == pytest.approx(judged[0], abs=1e-3)
     moved = (
         weights[0]["bert.pooler.dense.weight"] - load_file("start/model.safetensors")["pooler.dense.weight"]
     ).abs()
@@ -117,6 +122,18 @@ def test_a_stopped_run_is_continued_by_the_same_job_alone(monkeypatch):
     assert "the input changed" in refusal("train", "other.jsonl", *words[2:])
     result = cli_json(*words)
     assert result["resumed_from_step"] == result["steps"] > 0
+
+
+def test_it_says_when_a_batch_has_too_few_rows_for_the_workers(monkeypatch):
+    def train(engine, job, workers, tell):
+        raise lengthwise.LengthwiseError(f"Started {workers}.")
+
+    monkeypatch.setattr(LocalEngine, "training_workers", lambda engine: 64)
+    monkeypatch.setattr(LocalEngine, "train", train)
+    words = ["train", write_jsonl("in.jsonl", topic_rows(60)), "-o", "model", "--model", BERT_TINY, "--quiet"]
+    few, enough = (cli(*words, "--batch-size", size, status=1).stderr for size in (32, 128))
+    assert "Only 32 of 64 workers" in few and "Started 32." in few
+    assert "Only" not in enough and "Started 64." in enough
 
 
 def test_guided_on_shuffled_labels_stays_at_chance():

@@ -66,9 +66,9 @@ def test_a_killed_actor_and_a_full_disk_lose_and_double_nothing(tiny_model):
     assert [row["short_text"] for row in read_jsonl("out.jsonl")] == [result.text for result in expected]
 
 
-def _is_actor(process):
+def _is_actor(process, kind="MapWorker"):
     with suppress(psutil.Error):
-        return "MapWorker" in " ".join(process.cmdline())
+        return kind in " ".join(process.cmdline())
 
 
 DEADLY_ROW = """
@@ -93,6 +93,25 @@ def test_a_row_that_always_kills_its_worker_ends_the_job():
     with job(*words, program=(sys.executable, "-c", DEADLY_ROW)) as running:
         status, _, errors = running.finish()
     assert status == 1 and "died 4 times" in errors and "are 33 to 48" in errors, errors
+
+
+def test_training_outlives_a_killed_worker_and_ends_with_the_same_weights(tiny_model):
+    words = ["train", write_jsonl("in.jsonl", topic_rows(900)), "--model", tiny_model(), "--batch-size", 8]
+    with job(*words, "-o", "model", "--checkpoint-steps", 20, *ON_RAY, "--json") as running:
+        running.wait_until(Path(".model.unfinished/run/latest").exists)
+        next(child for child in running.children() if _is_actor(child, "RayTrainWorker")).kill()
+        status, output, errors = running.finish()
+    assert status == 0 and "A worker was lost" in errors, errors
+    assert 0 < json.loads(output)["resumed_from_step"] < json.loads(output)["steps"]
+    finished(*words, "-o", "undisturbed")
+    assert Path("model/model.safetensors").read_bytes() == Path("undisturbed/model.safetensors").read_bytes()
+
+
+def test_a_training_that_diverges_is_not_tried_again(tiny_model):
+    words = ["train", write_jsonl("in.jsonl", topic_rows(200)), "-o", "model", "--model", tiny_model()]
+    with job(*words, "--learning-rate", 1e30, *ON_RAY) as running:
+        status, _, errors = running.finish()
+    assert status == 1 and "Lower --learning-rate" in errors and "was lost" not in errors, errors
 
 
 @pytest.mark.parametrize(

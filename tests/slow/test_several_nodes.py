@@ -1,4 +1,4 @@
-"""Jobs, GPUs, S3 and a lost node, on a real Ray of three nodes. The last test ends one of them."""
+"""Jobs, GPUs, S3 and a lost node, on a real Ray of three nodes. The last two tests each end one of them."""
 
 import json
 import os
@@ -71,14 +71,20 @@ def reviews_file(count):
     return texts, Path(write_jsonl("in.jsonl", [{"text": text} for text in texts])).resolve()
 
 
-def actors_by_node(nodes):
+def actors_by_node(nodes, kind="MapWorker"):
     def hosted(raylet):
         with suppress(psutil.Error):
-            return sum(
-                "MapWorker" in " ".join(child.cmdline()) for child in psutil.Process(raylet).children()
-            )
+            return sum(kind in " ".join(child.cmdline()) for child in psutil.Process(raylet).children())
 
     return [hosted(raylet) for raylet in nodes.raylets]
+
+
+def end_a_node_with(nodes, kind):
+    busy = [count or 0 for count in actors_by_node(nodes, kind)]
+    assert max(busy) > 0
+    raylet = psutil.Process(nodes.raylets[busy.index(max(busy))])
+    for process in [*raylet.children(recursive=True), raylet]:
+        process.kill()
 
 
 def test_a_submitted_job_gets_its_arguments_unchanged_and_gives_its_status(nodes, tiny_model):
@@ -251,12 +257,32 @@ def test_a_node_that_dies_mid_job_loses_and_doubles_no_row(nodes, tiny_model):
     words = ["shorten", path, "-o", "out.jsonl", "--model", tiny_model(), "--address", nodes.address]
     with job(*words, "--gpus-per-worker", 0.5, "--workers", 2, **nodes.environment) as running:
         running.wait_until(lambda: len(list(Path().glob(".out.jsonl.unfinished/part-*"))) >= 3)
-        busy = actors_by_node(nodes)
-        raylet = psutil.Process(nodes.raylets[busy.index(max(busy))])
-        assert max(busy) > 0 and not Path("out.jsonl").exists()
-        for process in [*raylet.children(recursive=True), raylet]:
-            process.kill()
+        assert not Path("out.jsonl").exists()
+        end_a_node_with(nodes, "MapWorker")
         status, _, errors = running.finish()
     assert status == 0, errors
     expected = Shortener(model=tiny_model()).shorten(texts)
     assert [row["short_text"] for row in read_jsonl("out.jsonl")] == [result.text for result in expected]
+
+
+def test_training_goes_on_when_a_node_dies(nodes, tiny_model):
+    path = Path(write_jsonl("in.jsonl", topic_rows(600))).resolve()
+    words = [
+        "train",
+        path,
+        "-o",
+        "model",
+        "--model",
+        tiny_model(),
+        "--batch-size",
+        8,
+        "--checkpoint-steps",
+        10,
+    ]
+    on_cluster = ["--address", nodes.address, "--gpus-per-worker", 0, "--workers", 2, "--json"]
+    with job(*words, *on_cluster, **nodes.environment) as running:
+        running.wait_until(Path(".model.unfinished/run/latest").exists)
+        end_a_node_with(nodes, "RayTrainWorker")
+        status, output, errors = running.finish()
+    assert status == 0 and "A worker was lost" in errors, errors
+    assert 0 < json.loads(output)["resumed_from_step"] < json.loads(output)["steps"]

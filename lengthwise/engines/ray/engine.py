@@ -70,12 +70,16 @@ class RayEngine(Engine):
             chunks = on_pool(chunks, [Step(partial(OnChunk, own, *ends), has_model=True)], pool, batch_rows=1)
         return workers, (n for table in self.rows_of(chunks).tables() for n in table["chunk"].to_pylist())
 
-    def train(self, job: "TrainingJob", rows: dict[str, Any], tell: Callable[[int, str], None]) -> None:
+    def training_workers(self) -> int:
+        return self._training_pool(None).actors
+
+    def train(self, job: "TrainingJob", workers: int, tell: Callable[[int, str], None]) -> None:
         from lengthwise.engines.ray.training import fit  # not before: it loads torch and Ray Train
 
-        most = job.settings.batch_size
-        pool = size_pools(Cluster.current(), self.resources, wants_gpu=True, most=most, one_a_node=True).model
-        fit(job, {name: own.dataset for name, own in rows.items()}, pool, tell)
+        fit(job, self._training_pool(workers), tell)
+
+    def _training_pool(self, most: int | None) -> Pool:
+        return size_pools(Cluster.current(), self.resources, wants_gpu=True, most=most, one_a_node=True).model
 
     def run_all(self, build: Callable[..., Callable[..., Value]], calls: Sequence[tuple]) -> Iterator[Value]:
         pool = size_pools(Cluster.current(), self.resources, wants_gpu=True, most=len(calls)).model

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +15,7 @@ from lengthwise.actors.arrow import with_row_numbers
 from lengthwise.core.errors import UsageError
 from lengthwise.core.options import Running
 from lengthwise.core.progress import SILENT, Progress
-from lengthwise.engines.base import GPU_BATCH_ROWS, MODEL_BATCH_ROWS, PLAIN_BATCH_ROWS, Rows
+from lengthwise.engines.base import GPU_BATCH_ROWS, MODEL_BATCH_ROWS, PLAIN_BATCH_ROWS, Rows, Value
 from lengthwise.engines.ray.errors import RETRIES, plain_errors
 from lengthwise.engines.ray.pools import Pool, place
 from lengthwise.engines.ray.start import load_ray_data
@@ -43,8 +42,8 @@ class RayRows(Rows):
             dataset = on_pool(dataset, own, pool, batch_rows)
         return self._of(dataset)
 
-    def each(self, stage: Stage) -> "RayRows":
-        return self._of(_mapped(self.dataset, stage, batch_size=None))
+    def each(self, stage: Stage, batch_rows: int | None = None) -> "RayRows":
+        return self._of(_mapped(self.dataset, stage, batch_size=batch_rows))
 
     def then(self, others: Sequence["RayRows"]) -> "RayRows":
         return self._of(self.dataset.union(*(rows.dataset for rows in others))) if others else self
@@ -74,9 +73,10 @@ class RayRows(Rows):
         with plain_errors():
             return self._of(self.dataset.sort(columns).materialize())
 
-    def split(self, sizes: Sequence[int]) -> list["RayRows"]:
-        edges = list(accumulate(sizes))[:-1]
-        return list(map(self._of, self.dataset.split_at_indices(edges))) if edges else [self]
+    def gathered(self, function: Callable[..., Value]) -> Callable[[], Value]:
+        made = ray.remote(max_retries=RETRIES)(function).remote(*(block for block, _ in self._blocks()))
+        ray.wait([made], fetch_local=False)
+        return partial(ray.get, made)
 
     def schema(self) -> pa.Schema:
         with plain_errors():

@@ -8,60 +8,67 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import ray.data
 import ray.train
 import torch
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Empty, Queue
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from lengthwise.actors.training import TrainingJob, TrainingWorker
+from lengthwise.core.errors import LengthwiseError
 from lengthwise.core.locations import filesystem, is_uri
 from lengthwise.engines.machine import training_threads
-from lengthwise.engines.ray.errors import plain_errors
-from lengthwise.engines.ray.pools import Pool
+from lengthwise.engines.ray.errors import RETRIES, plain_errors
+from lengthwise.engines.ray.pools import Cluster, Pool
 from lengthwise.engines.ray.workers import limit_threads, loading_for_good
 
 _LEAST_CPUS = 0.01  # a placement group refuses an empty request
 
 
-def fit(
-    job: TrainingJob, datasets: dict[str, ray.data.Dataset], pool: Pool, tell: Callable[[int, str], None]
-) -> None:
-    in_order, on_gpu = ray.data.ExecutionOptions(preserve_order=True), pool.gpus > 0
-    resources = {"CPU": max(pool.cpus, _LEAST_CPUS)} | ({"GPU": pool.gpus} if on_gpu else {})
-    with _relayed(tell) as news, _interruptible(), plain_errors():
+def fit(job: TrainingJob, pool: Pool, tell: Callable[[int, str], None]) -> None:
+    on_gpu, threads = pool.gpus > 0, training_threads(pool.threads)
+    # A lost node may never be replaced, and any number of workers goes on from a checkpoint.
+    is_elastic = pool.actors > 1 and not Cluster.current().is_one_machine
+    with _queue() as news, _queue() as errors, _relayed(news, tell), _interruptible(), plain_errors():
         TorchTrainer(
             _work,
-            train_loop_config={
-                "job": job,
-                "threads": training_threads(pool.threads),
-                "gpu": on_gpu,
-                "news": news,
-            },
-            datasets=datasets,
-            # Split datasets lose rows to make equal shards. Each worker takes its share of a batch itself.
-            dataset_config=ray.train.DataConfig(datasets_to_split=[], execution_options=in_order),
+            train_loop_config={"job": job, "threads": threads, "gpu": on_gpu, "news": news, "errors": errors},
             # NCCL refuses two workers on one GPU.
             torch_config=TorchConfig(backend="nccl" if pool.gpus == 1 else "gloo"),
             scaling_config=ray.train.ScalingConfig(
-                num_workers=pool.actors, use_gpu=on_gpu, resources_per_worker=resources
+                num_workers=(1, pool.actors) if is_elastic else pool.actors,
+                use_gpu=on_gpu,
+                resources_per_worker={"CPU": max(pool.cpus, _LEAST_CPUS)}
+                | ({"GPU": pool.gpus} if on_gpu else {}),
+                # A worker on CPUs reserves one, and uses all of its node's.
+                placement_strategy="PACK" if on_gpu else "SPREAD",
             ),
-            # Under a new name, since the job keeps its own checkpoints, which either engine continues.
-            run_config=ray.train.RunConfig(name=f"ray-{uuid.uuid4().hex}", **_storage(job.workspace)),
+            run_config=ray.train.RunConfig(
+                # Under a new name, since the job keeps its own checkpoints, which either engine continues.
+                name=f"ray-{uuid.uuid4().hex}",
+                # A node that dies unannounced counts here, and more nodes die more often.
+                failure_config=ray.train.FailureConfig(max_failures=RETRIES + pool.actors // 2),
+                **_storage(job.workspace),
+            ),
         ).fit()
+        if not errors.empty():
+            raise errors.get()
 
 
 def _work(config: dict[str, Any]) -> None:
-    def batches(name: str, rows: int) -> Iterator[pa.Table]:
-        return ray.train.get_dataset_shard(name).iter_batches(batch_size=rows, batch_format="pyarrow")
-
+    """Ray Train starts again after any error. After one of ours, which would recur, that start is empty."""
+    if not config["errors"].empty():
+        return
     limit_threads(config["threads"])
     device = get_device() if config["gpu"] else torch.device("cpu")
-    with loading_for_good():
-        worker = TrainingWorker(config["job"], device, batches, lambda *news: config["news"].put_nowait(news))
-    worker.run()
+    try:
+        with loading_for_good():
+            worker = TrainingWorker(config["job"], device, lambda *news: config["news"].put_nowait(news))
+        worker.run()
+    except LengthwiseError as error:
+        config["errors"].put(error)
+        raise
 
 
 def _storage(workspace: Path) -> dict[str, Any]:
@@ -86,9 +93,20 @@ def _interruptible() -> Iterator[None]:
 
 
 @contextmanager
-def _relayed(tell: Callable[[int, str], None]) -> Iterator[Queue]:
-    """A queue for the first worker's news, which a thread passes on while `fit` blocks."""
-    news, over = Queue(actor_options={"num_cpus": 0}), threading.Event()
+def _queue() -> Iterator[Queue]:
+    """On this node, where it outlives any worker's."""
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    queue = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
+    try:
+        yield queue
+    finally:
+        queue.shutdown(force=True)
+
+
+@contextmanager
+def _relayed(news: Queue, tell: Callable[[int, str], None]) -> Iterator[None]:
+    """A thread passes on the first worker's news, while `fit` blocks."""
+    over = threading.Event()
 
     def relay() -> None:
         while not over.is_set():
@@ -98,8 +116,7 @@ def _relayed(tell: Callable[[int, str], None]) -> Iterator[Queue]:
     thread = threading.Thread(target=relay, daemon=True)
     thread.start()
     try:
-        yield news
+        yield
     finally:
         over.set()
         thread.join(timeout=5)
-        news.shutdown(force=True)

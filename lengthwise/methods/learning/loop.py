@@ -1,6 +1,6 @@
 """The training loop, for one worker or many.
 
-All workers see the same rows and form the same batches, and each takes its share of every batch. So no
+Batches are formed alike for any number of workers, and each worker takes its share of every batch. So no
 row is dropped to even out shards, no worker waits on another's longer texts, and a step's batch depends
 on the seed alone: a run resumes exactly, with any number of workers.
 """
@@ -18,9 +18,9 @@ from torch import distributed
 from lengthwise.core.errors import LengthwiseError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.training_settings import TrainSettings
+from lengthwise.methods.learning.dealing import Batch, Share, dealt, shares_of
 from lengthwise.methods.learning.examples import Examples, length_grouped
 from lengthwise.methods.learning.learner import Learner
-from lengthwise.methods.tokens import Ints
 
 _CURVE_POINTS = 200
 _MAX_GRADIENT_NORM = 1.0
@@ -60,26 +60,33 @@ class Training:
         self.best: dict[str, Any] | None = None  # the merit, step and weights of the best model so far
 
     def run(self, windows: Callable[[], Iterable[Examples]]) -> Iterator[int]:
-        """Train on from `self.step`, yielding after each step. `windows` gives one pass over the rows."""
+        """Train on from `self.step`, yielding after each step.
+
+        `windows` gives one pass over those that this worker reads: of n workers, every nth from its rank on.
+        """
         for epoch in range(self.step // self.epoch_steps, self.settings.epochs):
             reached = epoch * self.epoch_steps
-            for number, window in enumerate(windows()):
-                random = np.random.default_rng([self.settings.seed, epoch, number])
-                lengths = window.sequences.lengths
-                for batch in length_grouped(lengths, self.settings.batch_size, random):
+            for share in dealt(self._deals(windows(), epoch), self.rank, self.workers):
+                for batch in share.batches():
                     reached += 1
                     if reached > self.step:
-                        self._learn(window, batch)
-                        self.tokens += int(lengths[batch].sum())
+                        self._learn(share.examples, batch)
+                        self.tokens += batch.tokens
                         yield self.step
 
-    def _learn(self, window: Examples, batch: Ints) -> None:
-        network, own = self.network, batch[self.rank :: self.workers]
+    def _deals(self, windows: Iterable[Examples], epoch: int) -> Iterator[list[Share]]:
+        for turn, window in enumerate(windows):
+            random = np.random.default_rng([self.settings.seed, epoch, turn * self.workers + self.rank])
+            batches = length_grouped(window.sequences.lengths, self.settings.batch_size, random)
+            yield shares_of(window, batches, self.network.targets, self.workers)
+
+    def _learn(self, examples: Examples, batch: Batch) -> None:
+        network = self.network
         if not network.model.training:
             self.module.train()
         for group in self.optimizer.param_groups:
             group["lr"] = self._rate()
-        while (loss := self._backward(window, batch, own)) is None:
+        while (loss := self._backward(examples, batch)) is None:
             self.optimizer.zero_grad()
         self.recent_loss[0] += loss
         self.scaler.unscale_(self.optimizer)
@@ -88,25 +95,22 @@ class Training:
         self.scaler.update()
         self.optimizer.zero_grad()
         self.step += 1
-        self.recent_loss[1] += network.targets(window, own)
+        self.recent_loss[1] += 0 if batch.is_idle else network.targets(examples, batch.rows)
         if self.step % max(5, self.total_steps // _CURVE_POINTS) == 0 or self.step % self.epoch_steps == 0:
             self._record_loss()
 
-    def _backward(self, window: Examples, batch: Ints, own: Ints) -> torch.Tensor | None:
+    def _backward(self, examples: Examples, batch: Batch) -> torch.Tensor | None:
         """Gives the summed loss, or None if memory ran out and the step is to be tried in smaller slices."""
-        network = self.network
-        # A worker without a row must still take part in the averaging of gradients.
-        rows, weight = (own, 1.0) if len(own) else (batch[:1], 0.0)
+        network, rows, longest, weight = self.network, batch.rows, batch.longest, float(not batch.is_idle)
         self._seed_dropout()
         # In slices under the token budget, which bounds memory and keeps a CPU's work in its cache.
-        longest = int(window.sequences.lengths[batch].max())
         slices = np.array_split(rows, min(len(rows), -(-len(rows) * longest // network.budget.tokens)))
-        share = self.workers / network.targets(window, batch)
+        share = self.workers / batch.targets
         total, sharing = torch.zeros((), device=network.device), False
         try:
             for part in slices:
                 with nullcontext() if part is slices[-1] or self.workers == 1 else self.module.no_sync():
-                    loss = network.summed_loss(self.module, window, part) * weight
+                    loss = network.summed_loss(self.module, examples, part) * weight
                     sharing = self.workers > 1 and part is slices[-1]  # what was sent can't be taken back
                     self.scaler.scale(loss * share).backward()
                 total += loss.detach()
