@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binom
 from sklearn.metrics import balanced_accuracy_score, f1_score
 from support import BERT_TINY, real_reviews
 from transformers import AutoTokenizer
 
 from lengthwise.core.errors import UsageError
-from lengthwise.methods.lengths.audit import FLAGGED, audit
+from lengthwise.methods.lengths.audit import FLAGGED, audit, bias_of
 from lengthwise.methods.lengths.classifier import LengthClassifier
 from lengthwise.methods.lengths.histogram import Histogram
 from lengthwise.methods.lengths.measuring import row_lengths
@@ -115,6 +116,51 @@ def test_on_200_real_rows_false_alarms_are_rare_and_a_skew_is_found(imdb):
             audit_rows(random.permutation(labels[rows]), lengths[rows], seed)["verdict"] in FLAGGED
         )
     assert false_alarms <= 5 and found >= 90
+
+
+def drawn_classes(random, sizes, stretched=()):
+    """All from one law of lengths, but the first classes' are stretched by these factors."""
+    factors = np.r_[stretched, np.ones(len(sizes) - len(stretched))]
+    classes = np.repeat(np.arange(len(sizes)), sizes)
+    lengths, places = np.unique(
+        (random.lognormal(4, 0.5, len(classes)) * factors[classes]).astype(int), return_inverse=True
+    )
+    counts = np.zeros((len(sizes), len(lengths)), np.int64)
+    np.add.at(counts, (classes, places), 1)
+    return Histogram([str(number) for number in range(len(sizes))], lengths, counts)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "corpora"),
+    [
+        ([40] * 2, 300),
+        ([40] * 1000, 10),
+        *(
+            pytest.param(sizes, corpora, marks=pytest.mark.slow)
+            for sizes, corpora in [
+                ([40] * 2, 3000),
+                ([40] * 5, 500),
+                ([40] * 23, 100),
+                ([40] * 46, 500),
+                ([30, 60, 2000] * 70, 300),
+                ([40] * 1000, 300),
+            ]
+        ),
+    ],
+    ids=lambda value: f"{len(value)} classes" if isinstance(value, list) else None,
+)
+def test_lengths_drawn_alike_are_flagged_once_in_a_hundred_at_most(sizes, corpora):
+    random = np.random.default_rng(0)
+    verdicts = [bias_of(drawn_classes(random, sizes))["verdict"] for _ in range(corpora)]
+    # What a true rate of 1% stays under, 19 times in 20.
+    assert sum(verdict in FLAGGED for verdict in verdicts) <= binom.ppf(0.95, corpora, 0.01)
+
+
+@pytest.mark.parametrize(("classes", "stretched"), [(46, [2.2]), (1000, [2.2]), (1000, [1.8] * 500)])
+def test_a_bias_planted_among_many_small_classes_is_found(classes, stretched):
+    for seed in range(3):
+        found = bias_of(drawn_classes(np.random.default_rng(seed), [40] * classes, stretched))
+        assert found["verdict"] == "biased" and int(found["long_class"]) < len(stretched)
 
 
 @given(LENGTHS, LENGTHS, LENGTHS)

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from lengthwise.methods.lengths.histogram import FEWEST_ROWS, Histogram
-from lengthwise.methods.lengths.overlap import SIGNIFICANT, macro_f1_by_split, overlap, p_value
+from lengthwise.methods.lengths.overlap import SIGNIFICANT, macro_f1_by_split, overlap, p_bound, p_value
+from lengthwise.methods.tokens import Ints
 
 BIASED_UP_TO, WARN_UNDER = 0.80, 0.88
 FLAGGED = ("warn", "biased")
 
 _EXTREME_CLASSES = 10  # of very many classes, pairs are formed from this many at either end
-_MOST_CORRECTION = 1000
+_MOST_PERMUTED_PAIRS = 1000  # a p-value small enough for more would take millions of permutations
 
 
 def audit(histogram: Histogram, room: int, seed: int = 0) -> dict[str, Any]:
@@ -63,13 +64,15 @@ def bias_of(histogram: Histogram) -> dict[str, Any]:
 
 def _worst_pair(histogram: Histogram, classes: list[int], seed: int) -> tuple[int, int, float, float]:
     """The least overlap that chance doesn't explain, or else the least of all."""
-    counts = histogram.counts
-    tried = min(len(classes) * (len(classes) - 1) // 2, _MOST_CORRECTION)
+    counts, tried = histogram.counts, len(classes) * (len(classes) - 1) // 2
+    candidates = classes
     if len(classes) > 2 * _EXTREME_CLASSES:
-        classes = classes[:_EXTREME_CLASSES] + classes[-_EXTREME_CLASSES:]
+        candidates = classes[:_EXTREME_CLASSES] + classes[-_EXTREME_CLASSES:]
+    if tried > _MOST_PERMUTED_PAIRS:
+        return _worst_of_many(counts, classes, candidates)
     tested: list[tuple[int, int, float, float]] = []
     for shared, short, long in sorted(
-        (overlap(counts[a], counts[b]), a, b) for a, b in combinations(classes, 2)
+        (overlap(counts[a], counts[b]), a, b) for a, b in combinations(candidates, 2)
     ):
         if tested and shared >= WARN_UNDER:
             break
@@ -77,6 +80,22 @@ def _worst_pair(histogram: Histogram, classes: list[int], seed: int) -> tuple[in
         if tested[-1][-1] < SIGNIFICANT:
             return tested[-1]
     return tested[0]
+
+
+def _worst_of_many(counts: Ints, classes: list[int], extremes: list[int]) -> tuple[int, int, float, float]:
+    """Among so many pairs some lie far apart by chance, so one of the two must also differ from all the rest.
+
+    That is one test a class and not one a pair, against far more rows, so it finds a bias much sooner.
+    """
+    own = counts[classes]
+    against_rest = dict(zip(classes, p_bound(own, own.sum(axis=0) - own).tolist(), strict=True))
+    candidates = {*extremes, *sorted(classes, key=against_rest.__getitem__)[:_EXTREME_CLASSES]}
+    tested = []
+    for short, long in combinations([number for number in classes if number in candidates], 2):
+        pair = float(p_bound(counts[short], counts[long]))
+        chance = min(1.0, len(classes) * max(pair, min(against_rest[short], against_rest[long])))
+        tested.append((short, long, overlap(counts[short], counts[long]), chance))
+    return min(tested, key=lambda entry: (entry[3] >= SIGNIFICANT or entry[2] >= WARN_UNDER, entry[2]))
 
 
 def _split(histogram: Histogram, short: int, long: int, place: int) -> int:

@@ -58,3 +58,10 @@ def p_value(first: Ints, second: Ints, pairs_tried: int, seed: int) -> float:
         as_low += int((_overlaps(shuffled, pooled - shuffled) <= observed).sum())
         drawn += size
     return min(1.0, pairs_tried * (as_low + 1) / (drawn + 1))
+
+
+def p_bound(first: Ints, second: Ints) -> Shares:
+    """Kolmogorov and Smirnov's test, by the bound on its tail, which reaches where permutations can't."""
+    firsts, seconds = first.cumsum(axis=-1), second.cumsum(axis=-1)
+    apart = np.abs(firsts / firsts[..., -1:] - seconds / seconds[..., -1:]).max(axis=-1)
+    return 2 * np.exp(-2 * apart**2 / (1 / firsts[..., -1] + 1 / seconds[..., -1]))
