@@ -117,7 +117,11 @@ def rare_class_transformer(data: Path, work: Path) -> dict[str, Any]:
 def imdb_files(data: Path, work: Path) -> tuple[Path, Path, Path]:
     """Training, validation and test rows. The validation rows are a file, so that the curve can use them."""
     train, test = files_of(data, "imdb")
-    return row_slice(train, 0, 22_500, work), row_slice(train, 22_500, 2500, work), row_slice(test, 0, 10_000, work)
+    return (
+        row_slice(train, 0, 22_500, work),
+        row_slice(train, 22_500, 2500, work),
+        row_slice(test, 0, 10_000, work),
+    )
 
 
 def imdb(data: Path, work: Path) -> dict[str, Any]:

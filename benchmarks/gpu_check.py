@@ -52,7 +52,11 @@ class Trial:
     def __init__(self, folder: Path, width: int, layers: int, words: int, texts: int, longest: int) -> None:
         letters = islice(product(string.ascii_lowercase, repeat=4), words)
         vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *LABELS, *map("".join, letters)]
-        shape = {"hidden_size": width, "num_hidden_layers": layers, "num_attention_heads": max(2, width // 64)}
+        shape = {
+            "hidden_size": width,
+            "num_hidden_layers": layers,
+            "num_attention_heads": max(2, width // 64),
+        }
         shape["vocab_size"] = len(vocabulary)
         encoder = transformers.BertConfig(
             intermediate_size=4 * width, hidden_dropout_prob=0, attention_probs_dropout_prob=0, **shape
@@ -79,7 +83,11 @@ class Trial:
     def scoring(self, device: torch.device | None, half: bool) -> Work:
         """The CPU has a kernel of its own, so here `--device cpu` compares two different programs."""
         layer = FirstLayer.read(self.encoder, read_config(self.encoder))
-        sums = PaddedFirstLayer(layer, device, inference_dtype(device, half)) if device else FusedFirstLayer(layer)
+        sums = (
+            PaddedFirstLayer(layer, device, inference_dtype(device, half))
+            if device
+            else FusedFirstLayer(layer)
+        )
         return lambda: sums(self.sequences)
 
     def scoring_layer_2(self, device: torch.device | None, half: bool) -> Work:
@@ -116,7 +124,9 @@ class Trial:
             self.decoder, "", LABELS, integer_labels=False, knows_blank_label=True, prompter=prompter
         )
         generator = Generator(description, device or CPU, half)
-        requests = [Request.of(LABELS[n % 2], text.split()[: 1 + n % 8], n) for n, text in enumerate(self.texts)]
+        requests = [
+            Request.of(LABELS[n % 2], text.split()[: 1 + n % 8], n) for n, text in enumerate(self.texts)
+        ]
         sampling = Sampling.of(max_new_tokens=16, top_k=2)  # few choices, as random weights rank all alike
         return lambda: [written.text for written in generator.write(requests, sampling)]
 

@@ -76,7 +76,9 @@ def main() -> None:
     def judged(short: list[str], peer: Any = None) -> tuple[Any, dict[str, Any]]:
         right = (classifier.predict(short) == labels).astype(float)
         found = {"kept": int(count(short).sum()) / tokens, "accuracy": mean_with_interval(right)}
-        return right, found if peer is None else found | {"less_llmlingua_2": mean_with_interval(right - peer)}
+        return right, found if peer is None else found | {
+            "less_llmlingua_2": mean_with_interval(right - peer)
+        }
 
     results = {"whole": judged(texts)[1]}
     for rate, short in zip(RATES, Lingua(tuned=True).shorten(texts, RATES), strict=True):
