@@ -22,6 +22,7 @@ MINILM = ["--model", "sentence-transformers/all-MiniLM-L6-v2", "--learning-rate"
 
 BUDGETS = [0.1, 0.3, 0.6, 1]
 MOST_ROWS = 5000  # of training rows and of test rows, where a transformer also reads whole texts
+CURVE_ROWS = 4000
 CORPORA = ("imdb", "amazon", "arxiv", "ohsumed", "fever", "sms_spam")
 _SCORES = ("rows", "accuracy", "accuracy_interval", "macro_f1", "majority_accuracy", "share_of_tokens_read")
 
@@ -165,16 +166,21 @@ def with_budget(folder: Path, validation: Path, budget: float, target: Path) -> 
     draft.rename(target)
 
 
-def imdb_curve(data: Path, work: Path) -> dict[str, Any]:
-    """Every point uses the transformer that was trained for 10%, and the first 10,000 test rows."""
+def imdb_exported(data: Path, work: Path) -> Path:
     imdb(data, work)
-    _, validation, test = imdb_files(data, work)
-    found = {}
-    for budget in (0.05, 0.25):
-        if not (folder := work / f"imdb-at-{budget}").exists():
-            with_budget(work / "imdb-cascade", validation, budget, folder)
-        words = ["evaluate", folder, row_slice(test, 0, 10_000, work), "--half"]
-        judged = once(work / f"{folder.name}-test.json", *words)
+    once(work / "imdb-export.json", "export", work / "imdb-cascade", "-o", work / "imdb-int8", "--overwrite")
+    return work / "imdb-int8"
+
+
+def imdb_curve(data: Path, work: Path) -> dict[str, Any]:
+    """Every point uses the transformer that was trained for 10%, exported to int8 to save time."""
+    source, (_, validation, test), found = imdb_exported(data, work), imdb_files(data, work), {}
+    for budget in (0.05, 0.1, 0.25):
+        if not (folder := source if budget == 0.1 else work / f"imdb-at-{budget}").exists():
+            with_budget(source, validation, budget, folder)
+        judged = once(
+            work / f"{folder.name}-test.json", "evaluate", folder, row_slice(test, 0, CURVE_ROWS, work)
+        )
         cascade = json.loads((folder / "lengthwise.json").read_text())["cascade"]
         found[budget] = {"cascade": cascade, "test": {key: judged[key] for key in (*_SCORES, "answered_by")}}
     return found
@@ -203,10 +209,10 @@ def transformer_alone(folder: Path) -> Path:
     return alone
 
 
-def rows_a_second(model: Path, rows: int, data: Path, work: Path, *options: object) -> dict[str, float]:
+def rows_a_second(model: Path, rows: int, data: Path, work: Path) -> dict[str, float]:
     """From file to file in one process. The rate leaves out Python's start, and counts loading the model."""
-    words = [row_slice(data / "imdb/test.parquet", 0, rows, work), "-o", work / "predicted.parquet", *options]
-    note = work / f"{model.name}-speed{''.join(map(str, options))}.json"
+    words = [row_slice(data / "imdb/test.parquet", 0, rows, work), "-o", work / "predicted.parquet"]
+    note = work / f"{model.name}-speed.json"
     run = once(note, "predict", model, *words, "--overwrite", "--engine", "local")
     return {"rows": rows, "rows_a_second": rows / run["seconds"]} | {
         key: run[key] for key in ("seconds", "command_seconds")
@@ -215,13 +221,10 @@ def rows_a_second(model: Path, rows: int, data: Path, work: Path, *options: obje
 
 def predict_speed(data: Path, work: Path) -> dict[str, Any]:
     """Against the cascade's own transformer on whole texts, which gets fewer rows for being slow."""
-    imdb(data, work)
-    exported, folder = work / "imdb-exported", work / "imdb-cascade"
-    once(work / "imdb-export.json", "export", folder, "-o", exported, "--overwrite")
+    exported, folder = imdb_exported(data, work), work / "imdb-cascade"
     found = {
         "whole": rows_a_second(transformer_alone(folder), 300, data, work),
         "cascade": rows_a_second(folder, 2000, data, work),
-        "cascade_half": rows_a_second(folder, 2000, data, work, "--half"),
         "cascade_exported": rows_a_second(exported, 5000, data, work),
     }
     slowest = found["whole"]["rows_a_second"]

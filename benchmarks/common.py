@@ -1,11 +1,13 @@
 """What the benchmarks share: their data, the command line, and how a result is saved."""
 
 import argparse
+import io
 import json
 import os
 import platform
 import subprocess
 import sys
+import tarfile
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
@@ -14,6 +16,7 @@ from typing import Any
 
 import psutil
 
+CHECKOUT, RELEASE = Path(__file__).resolve().parents[1], "5515b55"
 RESULTS = Path(__file__).parent / "results"
 BERT_BASE = "google-bert/bert-base-uncased"
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
@@ -62,7 +65,21 @@ def proportional_bytes(pid: int) -> int:
     return total
 
 
-def one_core_rate(path: Path, rows: int) -> float:
+def released(work: Path) -> Path:
+    """The first release's package, from this repository's history."""
+    if not (folder := work / RELEASE).exists():
+        archive = subprocess.check_output(["git", "archive", RELEASE, "lengthwise"], cwd=CHECKOUT)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
+    return folder
+
+
+def environment_for(checkout: Path) -> dict[str, str]:
+    """In which Python imports that checkout's package, wherever it starts."""
+    return os.environ | {"PYTHONPATH": f"{checkout}{os.pathsep}{RESULTS.parent}", "PYTHONSAFEPATH": "1"}
+
+
+def one_core_rate(path: Path, rows: int, checkout: Path = CHECKOUT) -> float:
     """Tokens a second of `Shortener.shorten` on these texts, in a process of its own."""
     script = f"""
 import time, common
@@ -73,7 +90,7 @@ shortener.shorten(texts[-200:])
 started = time.perf_counter()
 print(sum(result.tokens_in for result in shortener.shorten(texts)) / (time.perf_counter() - started))
 """
-    return float(subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent))
+    return float(subprocess.check_output([sys.executable, "-c", script], env=environment_for(checkout)))
 
 
 def save(name: str, result: dict[str, Any]) -> None:
@@ -84,6 +101,7 @@ def save(name: str, result: dict[str, Any]) -> None:
     machine = {
         "cpu": models[0].partition(":")[2].strip() if models else platform.processor(),
         "instructions": torch.backends.cpu.get_cpu_capability(),
+        **{name: bool(torch.cpu.get_capabilities().get(name)) for name in ("avx512_bf16", "avx512_vnni")},
         "cores": os.cpu_count(),
         **{package: version(package) for package in ("torch", "transformers", "ray")},
     }

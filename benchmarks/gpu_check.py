@@ -10,8 +10,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from itertools import islice, product
-from os.path import commonprefix
+from itertools import islice, product, takewhile
+from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -143,11 +143,11 @@ CHECKS = {
 
 
 def difference(found: Any, expected: Any) -> float:
-    """Of numbers, relative to the largest. Of texts, the share of words that differ after equal beginnings."""
+    """Of numbers, relative to the largest. Of texts, the share of words at which they part."""
     if isinstance(expected, np.ndarray):
         return float(np.abs(found - expected).max() / np.abs(expected).max())
     pairs = list(zip(found, expected, strict=True))
-    agreed = sum(len(commonprefix([first.split(), second.split()])) for first, second in pairs)
+    agreed = sum(sum(takewhile(bool, map(eq, first.split(), second.split()))) for first, second in pairs)
     parted = sum(first != second for first, second in pairs)
     return parted / (agreed + parted)
 

@@ -1,7 +1,6 @@
 """`shorten` and `audit` over 3.6M reviews in one JSON Lines file, beside a tenth of them: time and memory."""
 
 import json
-import os
 import subprocess
 import time
 import uuid
@@ -9,7 +8,7 @@ from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
-from common import command, one_core_rate, proportional_bytes, run_experiments
+from common import CHECKOUT, command, environment_for, one_core_rate, proportional_bytes, run_experiments
 
 ROWS = {"start_up": 200, "tenth": 360_000, "whole": 3_600_000}
 OBJECT_STORE_BYTES = 256 * 2**20
@@ -36,12 +35,13 @@ def tiled(data: Path, rows: int, work: Path) -> Path:
     return path
 
 
-def watched(name: str, path: Path, *options: object) -> dict:
-    environment = os.environ | {"RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(OBJECT_STORE_BYTES)}
+def watched(name: str, path: Path, *options: object, checkout: Path = CHECKOUT) -> dict:
+    store = {"RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(OBJECT_STORE_BYTES)}
+    words = command(
+        name, path, *options, *["--engine", "ray"] * (checkout == CHECKOUT)
+    )  # the release lacks it
     started, peak = time.perf_counter(), 0
-    with subprocess.Popen(
-        command(name, path, *options, "--engine", "ray"), stdout=subprocess.PIPE, env=environment
-    ) as job:
+    with subprocess.Popen(words, stdout=subprocess.PIPE, env=environment_for(checkout) | store) as job:
         while True:
             try:
                 result = json.loads(job.communicate(timeout=SAMPLE_SECONDS)[0])

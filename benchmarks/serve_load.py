@@ -1,10 +1,10 @@
 """`lengthwise serve` under a bounded load on loopback: latency, throughput, errors and memory."""
 
 import asyncio
-import os
 import socket
 import statistics
 import subprocess
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -14,7 +14,17 @@ from pathlib import Path
 
 import aiohttp
 import psutil
-from common import arguments, command, one_core_rate, proportional_bytes, save, texts_of
+from common import (
+    CHECKOUT,
+    arguments,
+    command,
+    environment_for,
+    one_core_rate,
+    proportional_bytes,
+    released,
+    save,
+    texts_of,
+)
 
 WARM_UP = (32, 64, 100)
 # Texts a request, clients, requests.
@@ -79,8 +89,8 @@ def processor_seconds(pid: int) -> Counter:
 def served(checkout: Path, texts: list[str], shapes: list) -> list[dict]:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-    words, environment = command("serve", "--port", port), os.environ | {"PYTHONPATH": str(checkout)}
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, cwd=checkout, env=environment) as server:
+    words = command("serve", "--port", port)
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, env=environment_for(checkout)) as server:
         try:
             return asyncio.run(loads(port, server, cycle(texts), shapes))
         finally:
@@ -88,12 +98,10 @@ def served(checkout: Path, texts: list[str], shapes: list) -> list[dict]:
 
 
 def main() -> None:
-    parser = arguments(__doc__)
-    parser.add_argument("--released", type=Path, help="a checkout of an earlier release, to run in turn")
-    given = parser.parse_args()
-    texts = texts_of(path := given.data / "amazon/train.parquet")
-    found = {"released": served(given.released.resolve(), texts, [BUSIEST])[0]} if given.released else {}
-    found["loads"] = served(Path(__file__).resolve().parents[1], texts, LOADS)
+    texts = texts_of(path := arguments(__doc__).parse_args().data / "amazon/train.parquet")
+    with tempfile.TemporaryDirectory() as folder:
+        found = {"released": served(released(Path(folder)), texts, [BUSIEST])[0]}
+    found["loads"] = served(CHECKOUT, texts, LOADS)
     save("serve_load", found | {"one_core_tokens_per_second": one_core_rate(path, 15_000)})
 
 

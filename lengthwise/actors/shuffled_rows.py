@@ -70,10 +70,12 @@ class Window:
         return self.rows.stop - self.rows.start
 
     def read(self) -> pa.Table:
-        wanted = [(file, *own) for file, own in zip(self.files, self.extents.tolist(), strict=True)]
+        wanted = [
+            (file, a, b) for file, (a, b) in zip(self.files, self.extents.tolist(), strict=True) if a < b
+        ]
         batches = [
             pa.ipc.read_record_batch(message, self.schema)
-            for data in in_threads(lambda own: read_range(*own), (own for own in wanted if own[1] < own[2]))
+            for data in in_threads(lambda own: read_range(*own), wanted)
             for message in pa.ipc.MessageReader.open_stream(data)
         ]
         return pa.Table.from_batches(batches).sort_by("key")[self.rows]

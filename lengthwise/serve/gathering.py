@@ -9,7 +9,7 @@ _WAIT_SECONDS, _MOST_REQUESTS, _SMALL_INPUTS = 0.03, 16, 4
 
 
 class Gatherer:
-    """It waits by the clock and not for the replica, so Serve still sees a queue grow, and scales or refuses."""
+    """It waits by the clock and not for the replica, so that Serve still sees a queue grow."""
 
     def __init__(self, send: Callable[[list[Any]], Awaitable[list[Any]]]) -> None:
         self.send, self.in_flight = send, 0

@@ -134,8 +134,9 @@ def start_embedded(keep_logs: bool = False, **options: Any) -> None:
 def _without_idle_services(keep_logs: bool) -> Iterator[None]:
     """Even with no dashboard, Ray starts its server, an autoscaler and metrics, each in its own Python."""
     idle = ["start_api_server", "start_monitor", *["start_log_monitor"] * (not keep_logs)]
+    skipped: dict[str, Any] = dict.fromkeys(idle, lambda *_, **__: None)
     with (
-        patch.multiple("ray._private.node.Node", **dict.fromkeys(idle, lambda *_, **__: None)),
+        patch.multiple("ray._private.node.Node", **skipped),
         # As in an installation without the dashboard's packages.
         patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
     ):

@@ -91,7 +91,7 @@ def _quantise(model: onnx.ModelProto) -> None:
         for own in graph.initializer
         if len(own.dims) == 2 and own.data_type == TensorProto.FLOAT
     }
-    nodes, added = [], dict[str, np.ndarray | np.generic](_CONSTANTS)
+    nodes, added = [], dict[str, Any](_CONSTANTS)
     for node in graph.node:
         if node.op_type == "MatMul" and (name := node.input[1]) in matrices:
             added |= _in_steps(matrices[name], f"{name}.columns", 0, _WEIGHT_STEPS)

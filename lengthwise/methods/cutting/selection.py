@@ -48,10 +48,11 @@ class WordChoice:
         return had_any
 
     def _turns(self) -> tuple[Ints, Mask]:
-        """Where in the order each word is taken, for itself or as a negator. And which chains are too long."""
+        """When each word is taken, for itself or as a negator. And which chains are too long."""
         turns = np.empty_like(self.order)
         turns[self.order] = np.arange(len(turns))
-        words = links = np.flatnonzero(self.negators >= 0)
+        links: Ints = np.flatnonzero(self.negators >= 0)
+        words = links
         for _ in range(_LONGEST_CHAIN - 1):
             links = self.negators[links]
             np.minimum.at(turns, links, turns[words])

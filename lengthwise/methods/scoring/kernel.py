@@ -29,7 +29,7 @@ from lengthwise.methods.scoring.vectors import (
 from lengthwise.methods.tokens import Ints, Scores
 
 ROWS = 6  # of a tile. Their sums fill 12 of AVX2's 16 registers.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _inlined = njit(inline="always", **_OPTIONS)
 
 

@@ -14,7 +14,8 @@ from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_ASKED = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = get_host_cpu_features() if _ASKED is None else _ASKED
 LANES = 32 if "+avx512f" in _FEATURES else 16  # two registers of x86, or four of ARM
 SQUARE = LANES // 2  # the side of what `transpose` turns
 
