@@ -51,7 +51,7 @@ class Trial:
 
     def __init__(self, folder: Path, width: int, layers: int, words: int, texts: int, longest: int) -> None:
         letters = islice(product(string.ascii_lowercase, repeat=4), words)
-        vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *LABELS, *map("".join, letters)]
+        vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "##s", *LABELS, *map("".join, letters)]
         shape = {
             "hidden_size": width,
             "num_hidden_layers": layers,
@@ -75,7 +75,7 @@ class Trial:
         numbered = {word: number for number, word in enumerate(vocabulary)}
         transformers.BertTokenizer(vocab=numbered).save_pretrained(self.encoder)
         self.tokenizer = Tokenizer.load(self.encoder)
-        random, ordinary = np.random.default_rng(0), np.array(vocabulary[5:])
+        random, ordinary = np.random.default_rng(0), np.array(vocabulary[6:])
         self.texts = [" ".join(random.choice(ordinary, size)) for size in random.integers(4, longest, texts)]
         self.bounds, self.ids = self.tokenizer.encode(self.texts)
         self.sequences = frame(self.ids, *windows(self.bounds, 1, longest), self.tokenizer.template(1))[0]

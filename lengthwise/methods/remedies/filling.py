@@ -52,11 +52,11 @@ class Filler:
         network, loading = from_pretrained(
             "AutoModelForMaskedLM", model, dtype=dtype, output_loading_info=True
         )
-        if loading["missing_keys"] or tokenizer.mask_id is None:
+        self.words = whole_words(tokenizer)
+        if loading["missing_keys"] or tokenizer.mask_id is None or not self.words:
             raise UsageError(f"{model!r} can't fill masks. Name a masked language model with --fill-model.")
         self.network, self.tokenizer, self.device = network.to(device).eval(), tokenizer, device
         self.mask_id, self.budget = tokenizer.mask_id, TokenBudget.for_device(device)
-        self.words = whole_words(tokenizer)
         self.barred = torch.ones(network.config.vocab_size, dtype=torch.bool, device=device)
         self.barred[list(self.words)] = False
 
