@@ -13,12 +13,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
-from common import lengthwise, row_slice, run_experiments
+from common import SMALL_TRAINING, lengthwise, row_slice, run_experiments
 
 ONE_EPOCH = ["--epochs", 1, "--batch-size", 16]
 ROBERTA = ["--model", "FacebookAI/roberta-base", "--learning-rate", 2e-5, *ONE_EPOCH]
 DISTILROBERTA = ["--model", "distilbert/distilroberta-base", "--learning-rate", 3e-5, *ONE_EPOCH]
-MINILM = ["--model", "sentence-transformers/all-MiniLM-L6-v2", "--learning-rate", 1e-4, *ONE_EPOCH]
 
 BUDGETS = [0.1, 0.3, 0.6, 1]
 MOST_ROWS = 5000  # of training rows and of test rows, where a transformer also reads whole texts
@@ -112,7 +111,8 @@ def rare_class(data: Path, work: Path) -> dict[str, Any]:
 
 
 def rare_class_transformer(data: Path, work: Path) -> dict[str, Any]:
-    return trained(work, "rare-minilm", *(thinned(path, work) for path in files_of(data, "amazon")), *MINILM)
+    files = [thinned(path, work) for path in files_of(data, "amazon")]
+    return trained(work, "rare-tiny", *files, *SMALL_TRAINING)
 
 
 def imdb_files(data: Path, work: Path) -> tuple[Path, Path, Path]:
@@ -242,8 +242,8 @@ if __name__ == "__main__":
             "cascade_imdb_curve": imdb_curve,
             "cascade_speed": predict_speed,
             "cascade_amazon": partial(against_whole_text, "amazon", DISTILROBERTA, [0.3]),
-            "cascade_arxiv": partial(against_whole_text, "arxiv", MINILM, BUDGETS),
-            "cascade_ohsumed": partial(against_whole_text, "ohsumed", MINILM, BUDGETS),
-            "cascade_fever": partial(against_whole_text, "fever", MINILM, BUDGETS),
+            "cascade_arxiv": partial(against_whole_text, "arxiv", SMALL_TRAINING, BUDGETS),
+            "cascade_ohsumed": partial(against_whole_text, "ohsumed", SMALL_TRAINING, BUDGETS),
+            "cascade_fever": partial(against_whole_text, "fever", SMALL_TRAINING, BUDGETS),
         },
     )

@@ -15,13 +15,14 @@ METHODS = ("attention", "guided", "head-tail", "random")
 
 
 class Lingua:
-    """As shipped, it runs in float32 and pads every text to 512 tokens. `tuned` is bfloat16, unpadded."""
+    """As shipped, it runs in float32 and pads every text to 512 tokens. `tuned` pads little."""
 
     def __init__(self, tuned: bool) -> None:
         import torch
         from llmlingua import PromptCompressor
 
-        options = {"trust_remote_code": False, "torch_dtype": torch.bfloat16 if tuned else torch.float32}
+        half = tuned and torch.cpu.get_capabilities().get("avx512_bf16")
+        options = {"trust_remote_code": False, "torch_dtype": torch.bfloat16 if half else torch.float32}
         # It would download an OpenAI tokenizer, only to count its budget in. Its own counts instead.
         counter = SimpleNamespace(encode=lambda text: self.compressor.tokenizer.tokenize(text))
         with mock.patch("tiktoken.encoding_for_model", return_value=counter):
@@ -56,7 +57,7 @@ class Lingua:
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--rows", type=int, default=3000, help="Amazon test reviews to shorten")
+    parser.add_argument("--rows", type=int, default=1500, help="Amazon test reviews to shorten")
     given = parser.parse_args()
     pin_to_one_core()
     import numpy as np

@@ -1,17 +1,22 @@
-"""Tokens a second of Shortener.shorten on one core, against reading the same attention from the model."""
+"""Tokens a second of Shortener.shorten on one core, against reading the same attention from the model.
+
+LLMLingua-2 is timed too if it is installed: see lingua.py.
+"""
 
 import statistics
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 from common import BERT_BASE, arguments, pin_to_one_core, save, texts_of
+from lingua import Lingua
 
 BATCH_SIZES = (1, 4, 16)
-ROUNDS = 5
+ROUNDS = 3
 # Texts for one round of ours, of the one-layer model and of the whole model. No round of ours repeats a text.
-SAMPLES = {"amazon": (1900, 256, 64), "imdb": (1000, 96, 32)}
+SAMPLES = {"amazon": (1900, 96, 16), "imdb": (1000, 32, 8)}
 
 
 def rate(work: Callable[[], int]) -> float:
@@ -49,6 +54,14 @@ def main() -> None:
     def shorten(texts: list[str]) -> int:
         return sum(result.tokens_in for result in shortener.shorten(texts))
 
+    peers = (
+        {"llmlingua_2": Lingua(False), "llmlingua_2_tuned": Lingua(True)} if find_spec("llmlingua") else {}
+    )
+
+    def compress(peer: Lingua, texts: list[str]) -> int:
+        peer.shorten(texts, (0.5,))
+        return sum(len(tokenizer.tokenize(text)) for text in texts)
+
     results = {}
     for corpus, (own_texts, *rival_texts) in SAMPLES.items():
         texts = list(dict.fromkeys(texts_of(data / corpus / "test.parquet")))
@@ -60,12 +73,14 @@ def main() -> None:
             sized = {size: partial(forward, model, tokenizer, texts[:count], size) for size in BATCH_SIZES}
             found[f"{name}_by_batch_size"] = by_size = {size: rate(work) for size, work in sized.items()}
             ways[name] = sized[max(by_size, key=by_size.__getitem__)]
+        ways |= {name: partial(compress, peer, texts[: rival_texts[-1]]) for name, peer in peers.items()}
         rounds = []
         for n in range(ROUNDS):  # taking turns, so that a drift in the machine's speed meets all alike
             ways["lengthwise"] = partial(shorten, texts[n * own_texts : (n + 1) * own_texts])
             rounds.append({name: rate(work) for name, work in ways.items()})
         found |= {name: statistics.median(one[name] for one in rounds) for name in ways}
-        found |= {f"times_{name}": found["lengthwise"] / found[name] for name in rivals} | {"rounds": rounds}
+        found |= {f"times_{name}": found["lengthwise"] / found[name] for name in rivals | peers}
+        found["rounds"] = rounds
         results[corpus] = found
         print(corpus, found)
     save("scorer_speed", {"model": BERT_BASE, "keep": 0.5, "tokens_per_second": results})

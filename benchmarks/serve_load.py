@@ -7,8 +7,8 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -26,10 +26,10 @@ from common import (
     texts_of,
 )
 
-WARM_UP = (32, 64, 100)
 # Texts a request, clients, requests.
-BUSIEST = (1, 64, 4000)
-LOADS = [BUSIEST, (1, 1, 500), (1, 8, 1500), (32, 1, 200), (32, 8, 300), (32, 64, 300)]
+WARM_UP, BUSIEST = (1, 64, 300), (1, 64, 800)
+LOADS = [(1, 1, 300), (1, 8, 800), (32, 1, 150), (32, 8, 200), (32, 64, 300)]
+ROUNDS = 5
 
 
 async def load(
@@ -60,21 +60,18 @@ async def load(
     }
 
 
-async def loads(port: int, server: subprocess.Popen, texts: Iterator[str], shapes: list) -> list[dict]:
+async def measured(port: int, server: subprocess.Popen, texts: Iterator[str], shape: tuple) -> dict:
     async with aiohttp.ClientSession(f"http://127.0.0.1:{port}") as session:
         while server.poll() is None:
             with suppress(aiohttp.ClientError):
                 if (await session.get("/health")).status == 200:
                     break
             await asyncio.sleep(1)
-        found = []
-        for shape in [WARM_UP, *shapes]:
-            before, own = processor_seconds(server.pid), await load(session, texts, *shape)
-            spent = processor_seconds(server.pid) - before
-            each = {name: 1000 * seconds / shape[2] for name, seconds in spent.most_common(5)}
-            found.append(own | {"pss_gb": proportional_bytes(server.pid) / 1e9, "cpu_ms_a_request": each})
-            print(found[-1], flush=True)
-        return found[1:]
+        before, found = processor_seconds(server.pid), await load(session, texts, *shape)
+    spent = processor_seconds(server.pid) - before
+    each = {name: 1000 * seconds / shape[2] for name, seconds in spent.most_common(5)}
+    print(found := found | {"pss_gb": proportional_bytes(server.pid) / 1e9, "cpu_ms_a_request": each})
+    return found
 
 
 def processor_seconds(pid: int) -> Counter:
@@ -82,26 +79,31 @@ def processor_seconds(pid: int) -> Counter:
     found = Counter({"clients": time.process_time()})
     for process in psutil.Process(pid).children(recursive=True):
         with suppress(psutil.Error):
-            found[Path(process.cmdline()[0]).name.strip()] += sum(process.cpu_times()[:2])
+            found[Path(process.cmdline()[0]).stem.strip()] += sum(process.cpu_times()[:2])
     return found
 
 
-def served(checkout: Path, texts: list[str], shapes: list) -> list[dict]:
+@contextmanager
+def served(checkout: Path, texts: list[str]) -> Iterator[Callable[[tuple], dict]]:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-    words = command("serve", "--port", port)
+    words, endless = command("serve", "--port", port), cycle(texts)
     with subprocess.Popen(words, stdout=subprocess.DEVNULL, env=environment_for(checkout)) as server:
         try:
-            return asyncio.run(loads(port, server, cycle(texts), shapes))
+            asyncio.run(measured(port, server, endless, WARM_UP))
+            yield lambda shape: asyncio.run(measured(port, server, endless, shape))
         finally:
             server.terminate()
 
 
 def main() -> None:
     texts = texts_of(path := arguments(__doc__).parse_args().data / "amazon/train.parquet")
-    with tempfile.TemporaryDirectory() as folder:
-        found = {"released": served(released(Path(folder)), texts, [BUSIEST])[0]}
-    found["loads"] = served(CHECKOUT, texts, LOADS)
+    with tempfile.TemporaryDirectory() as folder, served(CHECKOUT, texts) as now:
+        with served(released(Path(folder)), texts) as before:  # short turns, as the machine's speed drifts
+            rounds = [{"released": before(BUSIEST), "now": now(BUSIEST)} for _ in range(ROUNDS)]
+        found = {"rounds": rounds, "loads": [now(shape) for shape in LOADS]}
+    ratios = [own["now"]["requests_per_second"] / own["released"]["requests_per_second"] for own in rounds]
+    found |= {"times_released": statistics.median(ratios)}
     save("serve_load", found | {"one_core_tokens_per_second": one_core_rate(path, 15_000)})
 
 

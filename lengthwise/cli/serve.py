@@ -53,6 +53,8 @@ def serve(as_json: Json = False, **given: Any) -> None:
         embedded = (options.address or os.environ.get("RAY_ADDRESS") or "local") == "local"
         if embedded:
             layout.check_port()
+            # For Serve's proxy, which takes no environment of its own. This process has read it already.
+            os.environ.setdefault("RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP", "0")
         progress.step("Fetching the models")
         offer = Offer.prepare(settings)
         progress.step("Starting Ray")

@@ -123,7 +123,7 @@ def deploy(offer: Offer, layout: Layout, verbose: bool) -> tuple[Any, str]:
     """Returns once every model is loaded, with the ingress and its URL."""
     layout.check_fits(list(offer.loaders), Cluster.current())
     logging.getLogger("ray.serve").disabled = not verbose
-    serve.start(http_options=layout.http)
+    serve.start(http_options=layout.http, logging_config={"enable_access_log": False})  # the proxy's
     try:
         ingress = serve.run(application(offer, layout.deployments), name=layout.name)
     except RuntimeError as error:

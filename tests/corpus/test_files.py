@@ -4,6 +4,7 @@ import csv
 import datetime
 import json
 from pathlib import Path
+from threading import Barrier
 
 import openpyxl
 import pyarrow as pa
@@ -14,8 +15,10 @@ from hypothesis import strategies as st
 from support import read_jsonl, write_jsonl
 
 from lengthwise import LengthwiseError, UsageError
+from lengthwise.core import locations
 from lengthwise.core.columns import Columns, find_label, find_texts
 from lengthwise.core.progress import SILENT, Progress
+from lengthwise.corpus import writer
 from lengthwise.corpus.reader import Corpus
 from lengthwise.corpus.writer import Output, Parts
 
@@ -152,6 +155,26 @@ def test_an_interrupted_output_is_absent_and_then_continues(rows, name):
         Corpus.open(f".{name}.unfinished")
     assert copy("in.jsonl", name) == 5
     assert read(name) == rows
+
+
+@pytest.mark.parametrize("name", ["out.csv", "parts"])
+def test_a_continued_output_opens_each_part_once(rows, name, monkeypatch):
+    opened, real = [], writer.open_to_read
+    monkeypatch.setattr(writer, "open_to_read", lambda path: opened.append(path.name) or real(path))
+    with pytest.raises(KeyboardInterrupt):
+        copy("in.jsonl", name, stop_after=5)
+    copy("in.jsonl", name)
+    assert len(opened) == len(set(opened)) == len(Corpus.open("in.jsonl").chunk_rows)
+
+
+def test_parts_are_copied_side_by_side(monkeypatch):
+    together, real = Barrier(8), locations.copy_file
+    monkeypatch.setattr(locations, "copy_file", lambda *paths: (together.wait(10), real(*paths)))
+    Path("from").mkdir()
+    for number in range(16):
+        Path(f"from/{number}").write_text(str(number))
+    locations.copy_folder(Path("from"), Path("to"))
+    assert [Path(f"to/{number}").read_text() for number in range(16)] == list(map(str, range(16)))
 
 
 def test_other_settings_are_never_mixed_in(rows):
