@@ -20,7 +20,7 @@ from lengthwise.reports.evaluation import cut_warning
 from lengthwise.reports.result import Result
 
 _WORTH_EXPORTING_SECONDS = 30
-_EXPORT_HINT = "On a CPU an int8 copy is several times as fast: lengthwise export {model} -o DIR"
+_EXPORT_HINT = "On a CPU an int8 copy is about 2 to 4 times as fast: lengthwise export {model} -o DIR"
 
 
 def run(options: Predict, run: Run) -> Result:
