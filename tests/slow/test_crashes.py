@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 from contextlib import suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 from processes import job
+from safetensors.numpy import load_file, save_file
 from support import QUICK_TRAINING, read_jsonl, real_reviews, topic_rows, write_jsonl
 
 from lengthwise import Shortener
@@ -108,8 +110,10 @@ def test_training_outlives_a_killed_worker_and_ends_with_the_same_weights(tiny_m
 
 
 def test_a_training_that_diverges_is_not_tried_again(tiny_model):
-    words = ["train", write_jsonl("in.jsonl", topic_rows(200)), "-o", "model", "--model", tiny_model()]
-    with job(*words, "--learning-rate", 1e30, *ON_RAY) as running:
+    weights = load_file(file := Path(shutil.copytree(tiny_model(), "broken"), "model.safetensors"))
+    save_file({name: own + float("nan") for name, own in weights.items()}, file, {"format": "pt"})
+    words = ["train", write_jsonl("in.jsonl", topic_rows(200)), "-o", "model", "--model", "broken"]
+    with job(*words, *ON_RAY) as running:
         status, _, errors = running.finish()
     assert status == 1 and "Lower --learning-rate" in errors and "was lost" not in errors, errors
 
