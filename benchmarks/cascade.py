@@ -127,7 +127,7 @@ def imdb_files(data: Path, work: Path) -> tuple[Path, Path, Path]:
 
 def imdb(data: Path, work: Path) -> dict[str, Any]:
     train, validation, test = imdb_files(data, work)
-    options = ["--validation", validation, "--cascade", "--budget", 0.1, *ROBERTA]
+    options = ["--validation", validation, "--cascade", "--budget", 0.1, "--checkpoint-steps", 50, *ROBERTA]
     return trained(work, "imdb-cascade", train, test, *options)
 
 
