@@ -4,6 +4,7 @@ import json
 import pickle
 import random
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -117,7 +118,7 @@ def test_exported_models_run_on_the_packages_that_the_docs_list(cascade, linear,
     (listed,) = re.findall(r"^pip install (\w.*)", (checkout / "docs/exporting.md").read_text(), re.MULTILINE)
     shutil.copytree(checkout, "copy", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
     venv.create("own", with_pip=True)
-    for wanted in (listed.split(), ["--no-deps", "./copy"]):
+    for wanted in (shlex.split(listed), ["--no-deps", "./copy"]):
         subprocess.run(["own/bin/python", "-Im", "pip", "install", "--no-compile", *wanted], check=True)
     code = """import importlib.util, sys, lengthwise
 assert not any(map(importlib.util.find_spec, ["torch", "transformers", "ray"]))

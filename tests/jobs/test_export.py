@@ -38,14 +38,18 @@ def exported(tmp_path_factory, topic_model):
         *(pytest.param(own, marks=slow) for own in ("bert", "distilbert", "modernbert", "xlm-roberta")),
     ],
 )
-def test_the_graph_follows_transformers_on_pairs_of_any_length(family, tiny_model):
+def test_the_graph_follows_transformers_on_pairs_of_any_length(family, tiny_model, monkeypatch):
     lengthwise.export(source := tiny_model(family, HEAD), "out")
     model, tokenizer = (getattr(transformers, own).from_pretrained(source) for own in (HEAD, "AutoTokenizer"))
     with torch.no_grad():
         inputs = [tokenizer(text, "A claim.", truncation=True, return_tensors="pt") for text in TEXTS]
         expected = np.vstack([model(**own).logits.softmax(-1) for own in inputs])
-    found = Classifier.load("out").predict_proba(TEXTS, ["A claim."] * 3)
-    assert found == pytest.approx(expected, abs=0.02)
+    monkeypatch.setattr(exporting, "_quantise", lambda graph: None)
+    lengthwise.export(source, "float32")
+    exact, found = (Classifier.load(own).predict_proba(TEXTS, ["A claim."] * 3) for own in ("float32", "out"))
+    assert exact == pytest.approx(expected, abs=1e-4)
+    # What is left is rounding, which the random ModernBERT magnifies most.
+    assert found == pytest.approx(expected, abs=0.1 if family == "modernbert" else 0.02)
     assert Path("out/model.onnx").stat().st_size < 0.4 * Path(source, "model.safetensors").stat().st_size
 
 
