@@ -4,6 +4,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from inspect import cleandoc
 from pathlib import Path
@@ -88,8 +89,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """
         table = _table(texts, pairs)
         values = checked_labels(labels, len(table))
-        if len({isinstance(value, str) for value in values}) > 1:
-            raise UsageError("Some labels are strings and others are not. Give them one type.")
+        label_column = _label_column(values)
         folder = self._own_folder()
         columns = {"text_column": "text", "pair_column": "pair" if table.num_columns == 2 else None}
         for name, given in {"weight": sample_weight, "group": groups}.items():
@@ -100,7 +100,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
                     )
                 table, columns[f"{name}_column"] = table.append_column(name, pa.array(own)), name
         options = self.get_params(deep=False) | columns | {"label_column": "label"}
-        result = functions.train(table.append_column("label", pa.array(values)), folder, **options)
+        result = functions.train(table.append_column("label", label_column), folder, **options)
         self._open(str(folder), {label_name(value): value for value in values})
         result.summary, self.result_ = result.summary[:-1], result  # type: ignore[attr-defined]
         del result["output"]
@@ -307,6 +307,15 @@ def _table(texts: Texts, pairs: Texts | None) -> pa.Table:
     return pa.table(
         {name: pa.array(own, pa.large_string()) for name, own in sides.items() if own is not None}
     )
+
+
+def _label_column(values: list[Any]) -> pa.Array:
+    # Arrow would silently make a float of True beside 1.5.
+    if len({(isinstance(value, str), isinstance(value, bool | np.bool_)) for value in values}) < 2:
+        with suppress(pa.ArrowException, OverflowError):
+            return pa.array(values)
+    kinds = " and ".join(sorted({type(value).__name__ for value in values}))
+    raise UsageError(f"No column can hold these labels, of type {kinds}. Give them one type, such as str.")
 
 
 # scikit-learn learns an estimator's parameters from this signature.

@@ -116,6 +116,9 @@ def test_mistakes_get_a_message(fitted):
         Classifier(epoch=1)
     with pytest.raises(UsageError, match="one label for each of the 240"):
         Classifier(BERT_TINY).fit(FRAME["text"], [0, 1])
+    for labels in ([True, 2], [1.5, True], ["a", 1], ["a", b"b"], [1, 10**30], [object(), object()]):
+        with pytest.raises(UsageError, match="Give them one type"):
+            Classifier(BERT_TINY).fit(["Good.", "Bad."], labels)
     with pytest.raises(UsageError, match="its column of texts alone"):
         Classifier(BERT_TINY).fit(FRAME, FRAME["label"])  # or else the label would be each text's pair
     with pytest.raises(UsageError, match="not one string"):
