@@ -17,19 +17,6 @@ def imdb_files(data: Path, work: Path, training: int, validation: int, test: int
     ]
 
 
-def imdb_tenth(data: Path, work: Path) -> dict[str, Any]:
-    files = imdb_files(data, work, 8000, 1000, 10_000)
-    variants = ["--method", "attention,guided", "--control", "random", "--keep", 0.1, "--seeds", 3]
-    return lengthwise(*COMPARE, *files, "-o", work / "imdb-tenth", *SMALL_TRAINING, *variants)
-
-
-def imdb_tenth_timing(data: Path, work: Path) -> dict[str, Any]:
-    """One variant at a time, so that no run competes with another."""
-    variants = ["--method", "guided", "--control", "none", "--keep", 0.1, "--workers", 1, "--overwrite"]
-    files = imdb_files(data, work, 8000, 100, 100)
-    return lengthwise(*COMPARE, *files, "-o", work / "imdb-timing", *SMALL_TRAINING, *variants)
-
-
 def on_fewer_rows(data: Path, work: Path, methods: str, keeps: str) -> dict[str, Any]:
     """One folder for all, so that the whole text is trained on once."""
     files = imdb_files(data, work, 4000, 200, 1500)
@@ -85,8 +72,6 @@ if __name__ == "__main__":
     run_experiments(
         __doc__,
         {
-            "imdb_tenth": imdb_tenth,
-            "imdb_tenth_timing": imdb_tenth_timing,
             "imdb_curves": imdb_curves,
             "imdb_halves": imdb_halves,
             "imdb_bert_base_guided": imdb_bert_base_guided,
