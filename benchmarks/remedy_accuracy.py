@@ -7,6 +7,7 @@ from typing import Any
 from common import BERT_TINY, SMALL_TRAINING, lengthwise, row_slice, run_experiments
 
 TRAINING_ROWS, VALIDATION_ROWS = 6000, 2000
+MULTILINGUAL = "FacebookAI/xlm-roberta-base"
 WITH_MLM = ["--method", "overlap,windows,mlm,auto", "--fill-model", "distilbert/distilroberta-base"]
 THREE_SEEDS = ["--method", "overlap,windows,auto", "--seeds", 3]
 
@@ -47,6 +48,23 @@ def sms(data: Path, work: Path) -> dict[str, Any]:
     return lengthwise("compare", "remedies", *files, "-o", work / "remedies-sms", *SMALL_TRAINING, *WITH_MLM)
 
 
+def fakebr_linear(data: Path, work: Path) -> dict[str, Any]:
+    """Gap and reverse are by the length split of the rows as they were."""
+    source, found, counted = data / "fakebr", {}, ["--model", MULTILINGUAL, "--overwrite"]
+    work.mkdir(parents=True, exist_ok=True)
+    for method in ("none", "reweight", "auto"):
+        rows, model, made = source / "train.parquet", work / f"fakebr-{method}", None
+        if method != "none":
+            made = lengthwise("rebalance", rows, "-o", f"{model}.parquet", "--method", method, *counted)
+            rows = made["output"]
+        weights = ["--weight-column", "weight"] * (method == "reweight")
+        lengthwise("train", rows, "-o", model, "--linear", *weights, *counted)
+        tests = ("test", "test_equal_length")
+        found[method] = {name: lengthwise("evaluate", model, source / f"{name}.parquet") for name in tests}
+        found[method]["rebalanced"] = made
+    return found
+
+
 def audits(data: Path, work: Path) -> dict[str, Any]:
     corpora = ("amazon", "imdb", "arxiv", "fever", "sms_spam")
     found = {corpus: lengthwise("audit", data / corpus / "train.parquet") for corpus in corpora}
@@ -62,5 +80,6 @@ if __name__ == "__main__":
             **{f"amazon_{n}_three_seeds": partial(amazon, n, THREE_SEEDS) for n in (0, 50)},
             **{f"amazon_{n}": partial(amazon, n, WITH_MLM) for n in (0, 25, 50, 80)},
             "sms_remedies": sms,
+            "fakebr_linear": fakebr_linear,
         },
     )

@@ -14,12 +14,16 @@ class RemedyKind:
     remedy: str  # MODULE:CLASS in `methods.remedies`, a `Remedy`
     does: str
     has_model: bool = False
+    adds_weights: bool = False
 
 
 REMEDIES = {
     "overlap": RemedyKind("matching:KeepSharedLengths", "keeps the lengths that the classes share"),
     "windows": RemedyKind("windows:CutWindows", "cuts like lengths from every class"),
     "mlm": RemedyKind("filling:FillMasks", "lengthens and shortens by filling masks", has_model=True),
+    "reweight": RemedyKind(
+        "weighting:Reweight", "adds a weight for train --weight-column", adds_weights=True
+    ),
 }
 
 if TYPE_CHECKING:

@@ -18,6 +18,7 @@ from lengthwise.jobs.comparison import ComparisonFolder, comparison_folder
 from lengthwise.jobs.fine_tuning import Pretrained
 from lengthwise.jobs.labelled import LabelledRows
 from lengthwise.jobs.length_split import SplitChoice
+from lengthwise.jobs.misfit import check_filler, check_training
 from lengthwise.jobs.rebalance import remedy_step
 from lengthwise.jobs.remedy_scores import NONE, Groups, TrainingRows, recommend, scores
 from lengthwise.jobs.run import Run
@@ -36,6 +37,10 @@ def run(options: CompareRemedies, run: Run) -> Result:
     run.progress.step("Loading the models")
     pretrained = Pretrained.prepare(options.train_settings())
     filling = filling_tokenizer(remedies["mlm"]) if "mlm" in remedies else None
+    if (source := sources[TRAIN]) and not (
+        filling and check_filler(run, source, remedies["mlm"].filling_model, filling)
+    ):
+        check_training(run, source, None, (pretrained.settings.model, pretrained.encoder.tokenizer))
     rows = pretrained.gather(sources, run.progress)
     check_comparable(rows)
     histogram = rows.histogram(TRAIN)

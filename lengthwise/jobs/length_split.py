@@ -82,9 +82,10 @@ def split_before_remedy(source: LabelledInput) -> SavedSplit | None:
     return None if record is None else SavedSplit.restore(record["job"].get("length_classifier"))
 
 
-def warn_of_bias(training: Histogram, progress: Progress) -> dict[str, Any]:
-    bias = bias_of(training)
-    if bias["verdict"] in FLAGGED:
+def warn_of_bias(rows: LabelledRows, progress: Progress) -> dict[str, Any]:
+    bias = bias_of(rows.histogram(TRAIN))
+    reweighted = rows.rebalanced and rows.class_weights is not None  # `rebalance` has judged those
+    if bias["verdict"] in FLAGGED and not reweighted:
         progress.warn(
             f"The training rows have a length bias: {bias['short_class']!r} runs shorter than "
             f"{bias['long_class']!r}, and their lengths overlap by {bias['overlap']:.0%}. The model may "

@@ -18,6 +18,14 @@ def check_counter(run: Run, source: LabelledInput, model: str, tokenizer: Tokeni
     _warn(run, misfit(model, tokenizer, _sample(source.input, source.columns), counts_only=True))
 
 
+def check_filler(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer) -> bool:
+    """For the model that `mlm` takes its words from. Tells whether it warned."""
+    _warn(
+        run, warning := misfit(model, tokenizer, _sample(source.input, source.columns), option="--fill-model")
+    )
+    return warning is not None
+
+
 def check_training(
     run: Run, source: LabelledInput | None, recipe: Recipe | None, trained: tuple[str, Tokenizer] | None
 ) -> None:

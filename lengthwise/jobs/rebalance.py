@@ -1,5 +1,6 @@
 """`rebalance`: applying a remedy for length bias, and measuring the result."""
 
+import shlex
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -8,11 +9,11 @@ from lengthwise.actors import Step
 from lengthwise.actors.rebalancing import Rebalance, rebalanced_schema
 from lengthwise.core import commands
 from lengthwise.core.columns import Columns, refuse_clashes
-from lengthwise.core.remedy_settings import RebalanceSettings
+from lengthwise.core.remedy_settings import REMEDIES, RebalanceSettings
 from lengthwise.jobs.audit import measure, measure_labelled
 from lengthwise.jobs.delivering import RowJob, deliver
 from lengthwise.jobs.length_split import split_before_remedy
-from lengthwise.jobs.misfit import check_counter
+from lengthwise.jobs.misfit import check_counter, check_filler
 from lengthwise.jobs.run import Run
 from lengthwise.methods.lengths.audit import FLAGGED, bias_of
 from lengthwise.methods.lengths.classifier import LengthClassifier
@@ -20,19 +21,28 @@ from lengthwise.methods.lengths.histogram import Histogram
 from lengthwise.methods.lengths.measuring import SavedSplit
 from lengthwise.methods.remedies.matching import ENOUGH_ROWS
 from lengthwise.methods.remedies.plan import Plan, filling_tokenizer
+from lengthwise.methods.remedies.weighting import as_weighted
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.reports.lengths import before_and_after
 from lengthwise.reports.result import Result
+
+_CURES = {
+    "mlm": "Try more --rounds with --replace, or --method windows.",
+    "reweight": "Weights need lengths that the classes share. Try --method windows.",
+}
 
 
 def run(options: commands.Rebalance, run: Run) -> Result:
     settings, prefix = RebalanceSettings.of(**options.given(RebalanceSettings)), options.column_prefix
     source, progress = run.one_labelled(), run.progress
-    refuse_clashes(source.input.schema.names, [prefix + "source_row", prefix + "edit"])
+    weighs = settings.method in REMEDIES and REMEDIES[settings.method].adds_weights
+    schema = rebalanced_schema(source.input.schema, source.columns, prefix, weighs)
+    refuse_clashes(source.input.schema.names, schema.names[len(source.input.schema) :])
     progress.step("Loading the model")
     tokenizer, filling = Tokenizer.load(settings.measuring_model), filling_tokenizer(settings)
     run.uses_gpus = filling is not None
-    check_counter(run, source, settings.measuring_model, tokenizer)
+    if filling is None or not check_filler(run, source, settings.filling_model, filling):
+        check_counter(run, source, settings.measuring_model, tokenizer)
     if source.input.corpus is None:  # held, since a dataset may give other rows at each pass
         source = replace(source, input=replace(source.input, content=source.input.rows().numbered()))
     plan = Plan.of(settings, measure_labelled(source, tokenizer, progress), tokenizer, filling)
@@ -53,21 +63,22 @@ def run(options: commands.Rebalance, run: Run) -> Result:
             "length_classifier": split.stored(),
         },
         steps=[remedy_step(plan, source.columns, prefix)],
-        schema=rebalanced_schema(source.input.schema, source.columns, prefix),
+        schema=schema,
         numbered=True,
     )
     delivered = deliver(run, source.input, job)
 
     before = after = _stage(plan.histogram)
-    if plan.remedy != "none" and delivered.reopen:
+    if weighs:
+        after = _stage(as_weighted(plan.histogram))
+    elif plan.remedy != "none" and delivered.reopen:
         written = replace(source, input=run.input_of(None, delivered.reopen()))
         after = _stage(measure(written, tokenizer, progress, "Measuring the result")[0])
-        if after["verdict"] in FLAGGED:
-            more = "Try more --rounds with --replace, or --method windows."
-            cure = more if plan.remedy == "mlm" else "See `lengthwise audit`."
-            progress.warn(
-                f"Length still tells the classes apart: their overlap is {after['overlap']:.0%}. {cure}"
-            )
+    if after is not before and after["verdict"] in FLAGGED:
+        cure = _CURES.get(plan.remedy, "See `lengthwise audit`.")
+        progress.warn(
+            f"Length still tells the classes apart: their overlap is {after['overlap']:.0%}. {cure}"
+        )
     rows = delivered.totals["rows"]
     figures: dict[str, Any] = {
         "output": options.output,
@@ -81,6 +92,7 @@ def run(options: commands.Rebalance, run: Run) -> Result:
     if summary and options.output is None and delivered.reopen:  # this caller gets the rows alone
         progress.notice(summary[0])
     summary.append(f"Wrote {rows:,} rows to {options.output}")
+    summary += [f"Train on them with --weight-column {shlex.quote(prefix + 'weight')}"] * weighs
     return Result(figures, table=before_and_after(figures), summary=summary, rows=delivered.rows)
 
 

@@ -10,11 +10,13 @@ import pyarrow as pa
 
 from lengthwise.actors.cached_rows import SECONDS, stored_part
 from lengthwise.actors.labelled_rows import TRAIN
+from lengthwise.core.remedy_settings import REMEDIES
 from lengthwise.jobs.variant_runs import Runs, accuracy_of
 from lengthwise.methods.classifying.metrics import mean_with_interval
 from lengthwise.methods.lengths.audit import bias_of
 from lengthwise.methods.lengths.classifier import LengthClassifier
 from lengthwise.methods.lengths.histogram import Histogram, Tally
+from lengthwise.methods.remedies.weighting import as_weighted
 from lengthwise.methods.tokens import Mask
 
 NONE = "none"
@@ -37,7 +39,8 @@ class TrainingRows:
         for table in stored_part(folder, TRAIN, ["label", "length", *[SECONDS] * timed]):
             tally.update(zip(table["label"].to_pylist(), table["length"].to_pylist(), strict=True))
             seconds += float(table[SECONDS].to_numpy().sum()) if timed else 0
-        return cls(folder, remedy, reason, Histogram.of(tally), seconds)
+        histogram, weighs = Histogram.of(tally), timed and REMEDIES[remedy].adds_weights
+        return cls(folder, remedy, reason, as_weighted(histogram) if weighs else histogram, seconds)
 
 
 @dataclass(frozen=True)

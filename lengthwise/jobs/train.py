@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lengthwise.actors.checkpoints import last_checkpoint
-from lengthwise.actors.labelled_rows import PART_NAMES, TEST, TRAIN, VALIDATION
+from lengthwise.actors.labelled_rows import PART_NAMES, TEST, VALIDATION
 from lengthwise.core.commands import Train
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import copy_folder, location
@@ -114,7 +114,7 @@ def train_rows(
     rows.check_trainable()
     if choices.cascade:
         require_validation(rows)
-    bias = warn_of_bias(rows.histogram(TRAIN), run.progress)
+    bias = warn_of_bias(rows, run.progress)
     split = choice.for_training(rows, settings.model, encoder.tokenizer, run.progress)
     identity = {
         "settings": pretrained.identity(),

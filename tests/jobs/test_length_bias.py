@@ -14,6 +14,7 @@ from support import BERT_TINY, QUICK_TRAINING, biased_rows, cli, cli_json, read_
 import lengthwise
 from lengthwise.actors.labelled_rows import VALIDATION, ToRows
 from lengthwise.core.columns import Columns
+from lengthwise.methods.learning.loop import Training
 
 TINY = ("--model", BERT_TINY)
 
@@ -107,6 +108,47 @@ def test_the_command_and_the_function_rebalance_alike(tiny_model, method):
     dataset = rows
     with pytest.warns(UserWarning, match="Only about") if method == "overlap" else nullcontext():
         assert lengthwise.rebalance(dataset, method=method, model=model, workers=1) == written
+
+
+def test_reweighted_rows_stay_whole_and_train_without_a_warning():
+    rows = biased_rows(1200, cooking=(6, 30), sport=(14, 40))
+    ran = cli("rebalance", write_jsonl("in.jsonl", rows), "-o", "out.jsonl", "--method", "reweight", *TINY)
+    assert "--weight-column weight" in ran.stdout and "Length still" not in ran.stderr
+    assert [{"text": row["text"], "label": row["label"]} for row in read_jsonl("out.jsonl")] == rows
+    ran = cli("train", "out.jsonl", "-o", "model", "--linear", "--weight-column", "weight", *TINY)
+    assert "length bias" not in ran.stderr
+    assert "length bias" in cli("train", "out.jsonl", "-o", "plain", "--linear", *TINY).stderr
+
+
+def test_weights_say_when_they_cannot_help():
+    words = ["rebalance", write_jsonl("in.jsonl", biased_rows(200)), "--method", "reweight", *TINY]
+    assert "Weights need lengths that the classes share" in cli(*words, "-o", "out.jsonl").stderr
+    write_jsonl("in.jsonl", [row | {"weight": 2} for row in biased_rows(200)])
+    assert "--column-prefix" in refusal(*words, "-o", "again.jsonl")
+
+
+def test_compare_remedies_trains_with_the_weights(monkeypatch):
+    seen, run = [], Training.run
+    monkeypatch.setattr(Training, "run", lambda self, windows: seen.extend(windows()) or run(self, windows))
+    rows = biased_rows(600, cooking=(6, 30), sport=(16, 40))
+    options = {"model": BERT_TINY, "epochs": 1, "methods": ["reweight"], "test": unbiased_rows(40)}
+    none, weighted = lengthwise.compare_remedies(rows, "out", **options)["variants"]
+    assert weighted["rows"] == none["rows"] and weighted["overlap"] > 0.85 > none["overlap"]
+
+    def lengths_apart(examples):
+        weights = np.ones(len(examples)) if examples.weights is None else examples.weights
+        lengths = examples.sequences.lengths
+        return np.ptp([np.average(lengths, weights=weights * (examples.classes == own)) for own in (0, 1)])
+
+    assert lengths_apart(seen[0]) > 8 and lengths_apart(seen[-1]) < 2
+
+
+def test_mlm_names_a_model_for_another_language(tiny_model):
+    text = "Das Gerät ist leider sehr laut, und ich bin mit dem Kauf nicht zufrieden. "
+    rows = write_jsonl("in.jsonl", [{"text": text * (1 + at % 2), "label": at % 2} for at in range(8)])
+    model = tiny_model("roberta", "AutoModelForMaskedLM")
+    ran = cli("rebalance", rows, "-o", "out.jsonl", "--method", "mlm", "--fill-model", model)
+    assert " ".join(ran.stderr.split()).count("--fill-model FacebookAI/xlm-roberta-base") == 1
 
 
 def test_auto_leaves_unbiased_rows_alone():

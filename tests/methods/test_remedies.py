@@ -9,6 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import wasserstein_distance
 from support import BERT_TINY, biased_rows, families, real_reviews
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
@@ -24,6 +25,7 @@ from lengthwise.methods.lengths.skew import Skew
 from lengthwise.methods.remedies.filling import Filler, whole_words
 from lengthwise.methods.remedies.masks import draw_edits
 from lengthwise.methods.remedies.plan import Plan, filling_tokenizer
+from lengthwise.methods.remedies.weighting import as_weighted, length_weights
 from lengthwise.methods.tokenizer import Tokenizer
 
 SINGLE, PAIRED = Columns("text", None, "label"), Columns("text", "pair", "label")
@@ -125,6 +127,36 @@ def test_the_seed_alone_decides_and_odd_texts_pass(tokenizer, tiny_model, method
     assert whole != rebalanced(table, tokenizer, seed=1, **options)
 
 
+def test_weights_follow_a_worked_example():
+    """Shares of 3/4 and 1/4 against 1/2 and 1/2 have harmonic means of 3/5 and 1/3, or 9 to 5."""
+    tally = {("a", 10): 45, ("a", 90): 15, ("b", 10): 60, ("b", 90): 60, ("stray", 10): 2}
+    expected = [[9 / 14 / 0.75, 5 / 14 / 0.25], [9 / 14 / 0.5, 5 / 14 / 0.5], [1, 1]]
+    assert length_weights(Histogram.of(Counter(tally))) == pytest.approx(np.array(expected))
+
+
+@given(
+    st.dictionaries(st.tuples(st.sampled_from("abc"), st.integers(0, 12)), st.integers(1, 3000), min_size=1)
+)
+def test_weights_are_bounded_whatever_the_lengths(tally):
+    weights = length_weights(histogram := Histogram.of(Counter(tally)))
+    assert ((weights >= 0.01) & (weights <= 20)).all()
+    assert (as_weighted(histogram).rows == histogram.rows).all()
+
+
+def test_reweight_keeps_every_row_and_evens_the_lengths_out(skewed, tokenizer):
+    table = skewed(0.5)
+    result = rebalanced(table, tokenizer, method="reweight", batch=300)
+    assert result.select(["text", "label"]) == table
+    labels, lengths = measured(table, SINGLE, tokenizer)
+    weights, first = result["weight"].to_numpy(), np.array(labels) == labels[0]
+
+    def distance(weights):
+        return wasserstein_distance(lengths[first], lengths[~first], weights[first], weights[~first])
+
+    assert distance(weights) < 0.1 * distance(np.ones(len(table)))
+    assert [weights[first].mean(), weights[~first].mean()] == pytest.approx([1, 1], abs=0.02)
+
+
 def test_auto_follows_the_audit(tokenizer):
     def chosen(rows, **ranges):
         histogram = histogram_of(pa.Table.from_pylist(biased_rows(rows, **ranges)), tokenizer)
@@ -187,6 +219,21 @@ def test_a_long_text_is_edited_throughout_at_the_papers_rate(filler, lengthen, s
         [" 7 ".join([fifth] * 5).replace(" 7 ", "\n")], np.array([lengthen]), generators(1)
     )
     assert [len(part.split()) for part in result.split("\n")] == pytest.approx([600 + sign * 90] * 5, abs=30)
+
+
+@pytest.mark.parametrize("lengthen", [True, False])
+@pytest.mark.parametrize(
+    ("text", "negated"),
+    [
+        ("After all that I would not recommend this hotel to anyone at all.", "not recommend this hotel"),
+        ("We came back twice and it wasn't a good idea for us.", "wasn't a good idea"),
+        ("Leider ist es so, das Gerät funktioniert nicht und ich bin sehr sauer.", "funktioniert nicht"),
+    ],
+)
+def test_mlm_leaves_a_negation_and_its_reach_alone(filler, text, negated, lengthen):
+    results = filler.edit([text] * 50, np.full(50, lengthen), generators(50))
+    assert len(set(results)) > 10 and all(negated in result for result in results)
+    assert not {"not", "no", "never", "nothing", "without"} & {own.lower() for own in filler.words.values()}
 
 
 def test_mlm_keeps_originals_unless_replacing_and_rounds_go_further(tokenizer, tiny_model):

@@ -32,7 +32,10 @@ def draw_edits(
     after_space = codes[words.starts - 1] == ord(" ")
     apart = words.starts - np.r_[0, words.ends][:-1]
     glued = (apart == 0) & unspaced[words.starts] & unspaced[words.starts - 1]
-    mergeable = (glued | (after_space & (apart == 1))) & ~words.negates & ~np.roll(words.negates, 1)
+    # An edit within a negation's reach can undo it, as in "not only recommend" or "not hesitate".
+    free = ~words.negates & (words.negators < 0)
+    mergeable = (glued | (after_space & (apart == 1))) & free & np.roll(free, 1)
+    open_before = (after_space | glued) & free
 
     edits = []
     for text, random in enumerate(generators):
@@ -40,7 +43,7 @@ def draw_edits(
         later = np.arange(words.bounds[text] + 1, words.bounds[text + 1])
         base = int(words.characters.bases[text])
         if lengthen[text]:
-            chosen = np.sort(random.permutation(later[after_space[later] | glued[later]])[:wanted])
+            chosen = np.sort(random.permutation(later[open_before[later]])[:wanted])
             edits.append([_insertion(words, base, word, "" if glued[word] else " ") for word in chosen])
         else:
             seconds = _spread_out(random.permutation(later[mergeable[later]]).tolist(), wanted)

@@ -69,6 +69,10 @@ class Plan:
     def has_model(self) -> bool:
         return self.remedy in REMEDIES and REMEDIES[self.remedy].has_model
 
+    @property
+    def adds_weights(self) -> bool:
+        return self.remedy in REMEDIES and REMEDIES[self.remedy].adds_weights
+
     def load(self, device: str | None) -> Remedy:
         kind = REMEDIES.get(self.remedy)
         return (resolve_name(f"lengthwise.methods.remedies.{kind.remedy}") if kind else Remedy)(self, device)

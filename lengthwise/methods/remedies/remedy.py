@@ -35,6 +35,7 @@ class NewRow:
     source: int  # in the batch
     sides: Sides
     edit: str = UNEDITED
+    weight: float = 1
 
 
 class Remedy:
