@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from common import SMALL_TRAINING, lengthwise, row_slice, run_experiments
 
 ONE_EPOCH = ["--epochs", 1, "--batch-size", 16]
-ROBERTA = ["--model", "FacebookAI/roberta-base", "--learning-rate", 2e-5, *ONE_EPOCH]
+ROBERTA = ["--model", "FacebookAI/roberta-base", "--learning-rate", 2e-5, "--dropout", 0, *ONE_EPOCH]
 DISTILROBERTA = ["--model", "distilbert/distilroberta-base", "--learning-rate", 3e-5, *ONE_EPOCH]
 
 BUDGETS = [0.1, 0.3, 0.6, 1]

@@ -50,6 +50,9 @@ class TrainSettings(Settings):
     )
     batch_size: int = setting(32, "Rows a step, over all workers.", ge=1)
     weight_decay: float = setting(0.01, "AdamW's.", ge=0)
+    dropout: float | None = setting(
+        None, "Share of values dropped. 0 is quicker on a CPU.", shown="the model's own", ge=0, lt=1
+    )
     warmup: float = setting(0.1, "Below 1 a share of the steps, or else a number of steps.", ge=0)
     max_length: int = setting(512, "Tokens that the classifier reads.", ge=8)
     validation_share: float = setting(0.1, "Share of IN to hold out.", ge=0, lt=1)

@@ -36,6 +36,9 @@ class Training:
         shared = distributed.is_available() and distributed.is_initialized()
         self.rank, self.workers = (distributed.get_rank(), distributed.get_world_size()) if shared else (0, 1)
         self.module = network.model
+        for layer in network.model.modules():
+            if settings.dropout is not None and isinstance(layer, torch.nn.Dropout):
+                layer.p = settings.dropout
         if self.workers > 1:
             # Buffers never change, and a worker that repeats a slice must not wait on the others for them.
             self.module = torch.nn.parallel.DistributedDataParallel(
