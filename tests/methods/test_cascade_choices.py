@@ -158,6 +158,14 @@ def test_the_loss_is_weighted_by_class_and_row_and_a_calibration_enters_the_weig
     assert network.logits(examples.sequences) == pytest.approx(calibration([logits]), abs=1e-5)
 
 
+@pytest.mark.parametrize(("dropout", "steady"), [(0, True), (None, False)])
+def test_a_model_that_trains_without_dropout_gives_the_same_loss_twice(network_and_examples, dropout, steady):
+    network, examples = network_and_examples
+    next(Training(network, TrainSettings(batch_size=4, dropout=dropout), 4).run(lambda: [examples]))
+    first, second = (network.summed_loss(network.model, examples, np.arange(4)).item() for _ in range(2))
+    assert (first == second) == steady
+
+
 def test_the_best_epoch_is_kept_across_a_checkpoint(network_and_examples, tmp_path):
     network, examples = network_and_examples
     settings, seen = TrainSettings(epochs=3, batch_size=4, learning_rate=0.01), []

@@ -49,7 +49,7 @@ def test_an_example_is_label_keywords_and_text_with_the_loss_on_the_text(
 
     ids, types, mask, _ = map(torch.from_numpy, sequences.padded(np.arange(2), 0))
     expected = reference(ids, attention_mask=mask, labels=ids.masked_fill(types == 0, -100)).loss.item()
-    model = LanguageModel.pretrained(random_generator, prompter.tokenizer, CPU, None)
+    model = LanguageModel.pretrained(random_generator, prompter.tokenizer, CPU, False)
     assert model.scores(model.tally(Examples(sequences, np.zeros(2))))["loss"] == pytest.approx(
         expected, rel=1e-5
     )
