@@ -75,7 +75,7 @@ def main() -> None:
     tokens = int(count(texts).sum())
 
     def judged(short: list[str], peer: Any = None) -> tuple[Any, dict[str, Any]]:
-        right = (classifier.predict(short) == labels).astype(float)
+        right = (classifier.predict(short) == labels).astype(float)[None]  # one seed
         found = {"kept": int(count(short).sum()) / tokens, "accuracy": mean_with_interval(right)}
         return right, found if peer is None else found | {
             "less_llmlingua_2": mean_with_interval(right - peer)
