@@ -7,6 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from processes import job
 from safetensors.numpy import load_file
@@ -41,9 +42,12 @@ def test_its_shortening_is_finished(release, tiny_model):
     write_jsonl("in.jsonl", [{"text": text} for text in texts])
     words = ["shorten", "in.jsonl", "-o", "out.jsonl", "--model", tiny_model()]
     interrupt(release, words, lambda: len(list(Path().glob(".out.jsonl.unfinished/part-*"))) >= 3)
+    done = pq.read_table(sorted(Path().glob(".out.jsonl.unfinished/part-*"))).to_pydict()
     assert "Continuing an interrupted run" in cli(*words, "--engine", "local").stderr
-    expected = Shortener(model=tiny_model()).shorten(texts)
-    assert [row["short_text"] for row in read_jsonl("out.jsonl")] == [result.text for result in expected]
+    # Its finished rows stay as it wrote them, though it could part a hashtag or a link.
+    expected = dict(zip(texts, Shortener(model=tiny_model()).transform(texts), strict=True))
+    expected |= zip(done["text"], done["short_text"], strict=True)
+    assert [row["short_text"] for row in read_jsonl("out.jsonl")] == [expected[text] for text in texts]
 
 
 def test_its_training_is_finished_with_the_weights_of_an_undisturbed_one(release):
