@@ -52,7 +52,7 @@ def fakebr_linear(data: Path, work: Path) -> dict[str, Any]:
     """Gap and reverse are by the length split of the rows as they were."""
     source, found, counted = data / "fakebr", {}, ["--model", MULTILINGUAL, "--overwrite"]
     work.mkdir(parents=True, exist_ok=True)
-    for method in ("none", "reweight", "auto"):
+    for method in ("none", "reweight", "auto", "evidence"):
         rows, model, made = source / "train.parquet", work / f"fakebr-{method}", None
         if method != "none":
             made = lengthwise("rebalance", rows, "-o", f"{model}.parquet", "--method", method, *counted)

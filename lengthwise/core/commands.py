@@ -140,6 +140,7 @@ class Rebalance(Command, RebalanceSettings, o.AddingColumns, o.Labelled, o.Runni
     examples = (
         "train.csv -o balanced.csv",
         "train.csv -o balanced.csv --method windows --seed 1",
+        "complaints.csv -o balanced.csv --method evidence",
         "train.csv -o weighted.csv --method reweight",
         "train.csv -o balanced.csv --method mlm --rounds 2 --replace",
     )

@@ -15,11 +15,13 @@ class RemedyKind:
     does: str
     has_model: bool = False
     adds_weights: bool = False
+    learns: bool = False  # the linear model, from the rows
 
 
 REMEDIES = {
     "overlap": RemedyKind("matching:KeepSharedLengths", "keeps the lengths that the classes share"),
     "windows": RemedyKind("windows:CutWindows", "cuts like lengths from every class"),
+    "evidence": RemedyKind("evidence:CutEvidence", "cuts them where the label finds support", learns=True),
     "mlm": RemedyKind("filling:FillMasks", "lengthens and shortens by filling masks", has_model=True),
     "reweight": RemedyKind(
         "weighting:Reweight", "adds a weight for train --weight-column", adds_weights=True

@@ -14,12 +14,13 @@ from lengthwise.core.hashing import stable_hash
 from lengthwise.core.remedy_settings import RebalanceSettings
 from lengthwise.core.settings import ROBERTA_BASE
 from lengthwise.core.training_settings import TrainSettings
+from lengthwise.engines.base import Rows
 from lengthwise.jobs.comparison import ComparisonFolder, comparison_folder
 from lengthwise.jobs.fine_tuning import Pretrained
 from lengthwise.jobs.labelled import LabelledRows
 from lengthwise.jobs.length_split import SplitChoice
 from lengthwise.jobs.misfit import check_filler, check_training
-from lengthwise.jobs.rebalance import remedy_step
+from lengthwise.jobs.rebalance import remedy_step, with_what_it_learns
 from lengthwise.jobs.remedy_scores import NONE, Groups, TrainingRows, recommend, scores
 from lengthwise.jobs.run import Run
 from lengthwise.jobs.train import PARTS
@@ -110,12 +111,17 @@ def _remedies(options: CompareRemedies, training: TrainSettings) -> dict[str, Re
 
 def _remedied(folder: ComparisonFolder, rows: LabelledRows, plan: Plan) -> Path:
     """Only training rows are rebalanced, and only after the validation rows have been set aside."""
-    steps = [
-        Step.ready(numbered_by_key),
-        Timed.step(remedy_step(plan, rows.columns, "")),
-        Step.ready(partial(as_training_rows, rows.columns, plan.tokenizer)),
-    ]
+
+    def remedied(last: Step) -> Rows:
+        ready = with_what_it_learns(plan, partial(rows.part, TRAIN), rows.columns, folder.run.progress)
+        if plan.learns:
+            folder.run.progress.step(doing)
+        steps = [
+            Step.ready(numbered_by_key),
+            Timed.step(remedy_step(ready, rows.columns, "")),
+            Step.ready(partial(as_training_rows, rows.columns, plan.tokenizer)),
+        ]
+        return rows.part(TRAIN).map([*steps, last], rows.rows["training"])
+
     name, doing = f"{plan.remedy}-{stable_hash(plan.identity()):016x}", f"Rebalancing by {plan.remedy}"
-    return folder.cached(
-        name, doing, None, lambda last: rows.part(TRAIN).map([*steps, last], rows.rows["training"])
-    )
+    return folder.cached(name, doing, None, remedied)

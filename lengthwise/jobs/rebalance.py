@@ -1,6 +1,7 @@
 """`rebalance`: applying a remedy for length bias, and measuring the result."""
 
 import shlex
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -9,12 +10,15 @@ from lengthwise.actors import Step
 from lengthwise.actors.rebalancing import Rebalance, rebalanced_schema
 from lengthwise.core import commands
 from lengthwise.core.columns import Columns, refuse_clashes
+from lengthwise.core.progress import Progress
 from lengthwise.core.remedy_settings import REMEDIES, RebalanceSettings
+from lengthwise.engines.base import Rows
 from lengthwise.jobs.audit import measure, measure_labelled
 from lengthwise.jobs.delivering import RowJob, deliver
 from lengthwise.jobs.length_split import split_before_remedy
 from lengthwise.jobs.misfit import check_counter, check_filler
 from lengthwise.jobs.run import Run
+from lengthwise.jobs.shorten import fit_on_features
 from lengthwise.methods.lengths.audit import FLAGGED, bias_of
 from lengthwise.methods.lengths.classifier import LengthClassifier
 from lengthwise.methods.lengths.histogram import Histogram
@@ -51,6 +55,7 @@ def run(options: commands.Rebalance, run: Run) -> Result:
             f"Only about {plan.matching.expected_rows:,} rows have shared lengths, and fine-tuning needs "
             f"some {ENOUGH_ROWS:,}. Consider --method windows."
         )
+    plan = with_what_it_learns(plan, source.input.rows, source.columns, progress)
     split = split_before_remedy(source) or SavedSplit.of(
         LengthClassifier.fit(plan.histogram), settings.measuring_model, tokenizer
     )
@@ -94,6 +99,13 @@ def run(options: commands.Rebalance, run: Run) -> Result:
     summary.append(f"Wrote {rows:,} rows to {options.output}")
     summary += [f"Train on them with --weight-column {shlex.quote(prefix + 'weight')}"] * weighs
     return Result(figures, table=before_and_after(figures), summary=summary, rows=delivered.rows)
+
+
+def with_what_it_learns(plan: Plan, rows: Callable[[], Rows], columns: Columns, progress: Progress) -> Plan:
+    if not plan.learns:
+        return plan
+    fitted = fit_on_features(rows(), columns, progress, int(plan.histogram.rows.sum()), plan.histogram.labels)
+    return replace(plan, fold_models=fitted.fold_models)
 
 
 def remedy_step(plan: Plan, columns: Columns, prefix: str) -> Step:

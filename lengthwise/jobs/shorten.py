@@ -126,10 +126,10 @@ def fit_on_features(
     labels: list[str] | None = None,
     goal: Goal | None = None,
 ) -> Fitted:
-    """The linear model. `labels` and a `goal` come with labelled rows, and without them any rows will do."""
+    """The linear model. A `goal` comes with labelled rows, and without one any rows will do."""
 
     def tables() -> Iterator[pa.Table]:
-        for table in rows.apply(partial(to_features, columns, labels is not None)).tables():
+        for table in rows.apply(partial(to_features, columns, goal is not None)).tables():
             yield table
             progress.advance(len(table))
 

@@ -1,15 +1,27 @@
 """Finding, injecting and removing length bias. Every word of these rows is one token."""
 
 import json
+import random
 import shlex
 from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
+from statistics import mean
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from support import BERT_TINY, QUICK_TRAINING, biased_rows, cli, cli_json, read_jsonl, refusal, write_jsonl
+from support import (
+    BERT_TINY,
+    QUICK_TRAINING,
+    biased_rows,
+    cli,
+    cli_json,
+    read_jsonl,
+    real_reviews,
+    refusal,
+    write_jsonl,
+)
 
 import lengthwise
 from lengthwise.actors.labelled_rows import VALIDATION, ToRows
@@ -283,3 +295,23 @@ def test_mistakes_get_a_message(words, message):
     write_jsonl("in.jsonl", [row | {"other": at % 2} for at, row in enumerate(biased_rows(80))])
     assert message in refusal(*words)
     assert not Path("out.csv").exists()
+
+
+def test_evidence_keeps_the_words_that_decide_in_every_class_where_windows_lose_them():
+    draw, rows = random.Random(0), []
+    marks = {"refund": "they kept my money", "abuse": "you are a fool", "other": "see you next week"}
+    for number, (text, _) in enumerate(real_reviews(450)):
+        label = list(marks)[number % 3]  # in another order than the sorted one
+        words = (text.split() * 9)[: draw.randint(30, 40) if label == "other" else draw.randint(100, 140)]
+        words.insert(draw.randrange(len(words)), marks[label])
+        rows.append({"text": " ".join(words), "label": label})
+
+    def kept(method):
+        options = ["-o", f"{method}.jsonl", "--method", method, *TINY]
+        assert cli_json("rebalance", write_jsonl("in.jsonl", rows), *options)["overlap"] > 0.8
+        made = read_jsonl(f"{method}.jsonl")
+        return [
+            mean(mark in row["text"] for row in made if row["label"] == own) for own, mark in marks.items()
+        ]
+
+    assert min(kept("evidence")) > 0.85 and max(kept("windows")[:2]) < 0.3

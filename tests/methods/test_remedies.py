@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from scipy.stats import wasserstein_distance
 from support import BERT_TINY, biased_rows, families, real_reviews
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-from lengthwise.actors.arrow import ROW_NUMBER
+from lengthwise.actors.arrow import ROW_NUMBER, read_texts
 from lengthwise.actors.lengths import measured
 from lengthwise.actors.rebalancing import Rebalance
 from lengthwise.core.columns import Columns
@@ -22,6 +23,9 @@ from lengthwise.core.remedy_settings import RebalanceSettings
 from lengthwise.methods.lengths.audit import bias_of
 from lengthwise.methods.lengths.histogram import Histogram
 from lengthwise.methods.lengths.skew import Skew
+from lengthwise.methods.linear.fitting import FeatureRows, fit_linear
+from lengthwise.methods.linear.model import text_folds
+from lengthwise.methods.linear.terms import features_of
 from lengthwise.methods.remedies.filling import Filler, whole_words
 from lengthwise.methods.remedies.masks import draw_edits
 from lengthwise.methods.remedies.plan import Plan, filling_tokenizer
@@ -66,9 +70,18 @@ def histogram_of(table, tokenizer, columns=SINGLE):
     return Histogram.of(Counter(zip(labels, lengths.tolist(), strict=True)))
 
 
+def fold_models_of(texts, pairs, classes):
+    weights = np.ones(len(texts), np.float32)
+    rows = FeatureRows(*features_of(texts, pairs), classes, text_folds(texts, pairs), weights)
+    return fit_linear([rows], None).fold_models
+
+
 def rebalanced(table, tokenizer, columns=SINGLE, batch=10**6, **options):
     settings = RebalanceSettings.of(**options)
     plan = Plan.of(settings, histogram_of(table, tokenizer, columns), tokenizer, filling_tokenizer(settings))
+    if plan.learns:
+        sides, labels = read_texts(table, columns), measured(table, columns, tokenizer)[0]
+        plan = replace(plan, fold_models=fold_models_of(*sides, plan.histogram.class_numbers(labels)))
     stage, numbered = (
         Rebalance(plan, columns, ""),
         table.append_column(ROW_NUMBER, pa.array(range(len(table)))),
@@ -103,18 +116,19 @@ def test_windows_are_whole_words_of_every_class_and_even_the_lengths_out(skewed,
     assert min(cut.values()) > 0.4 * len(result)
 
 
-def test_windows_of_a_pair_cut_the_longer_side(tokenizer):
+@pytest.mark.parametrize("method", ["windows", "evidence"])
+def test_windows_of_a_pair_cut_the_longer_side(tokenizer, method):
     rows = biased_rows(400, cooking=(20, 30), sport=(50, 90))
     for number, row in enumerate(rows):
         row["text"], row["pair"] = ("is it so", row["text"]) if number % 4 < 2 else (row["text"], "is it so")
-    result = rebalanced(pa.Table.from_pylist(rows), tokenizer, PAIRED, method="windows")
+    result = rebalanced(pa.Table.from_pylist(rows), tokenizer, PAIRED, method=method)
     for row in result.to_pylist():
         short, long = ("text", "pair") if row["source_row"] % 4 < 2 else ("pair", "text")
         assert row[short] == "is it so" and row[long] in rows[row["source_row"]][long]
     assert bias_of(histogram_of(result, tokenizer, PAIRED))["overlap"] >= 0.9
 
 
-@pytest.mark.parametrize("method", ["overlap", "windows", "mlm"])
+@pytest.mark.parametrize("method", ["overlap", "windows", "evidence", "mlm"])
 def test_the_seed_alone_decides_and_odd_texts_pass(tokenizer, tiny_model, method):
     odd = [{"text": text, "label": label} for text in ODD_TEXTS for label in ("cooking", "sport")]
     table = pa.Table.from_pylist(biased_rows(120, cooking=(5, 30)) + odd)

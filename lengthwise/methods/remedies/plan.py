@@ -9,6 +9,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.remedy_settings import REMEDIES, RebalanceSettings
 from lengthwise.methods.lengths.audit import FLAGGED, audit
 from lengthwise.methods.lengths.histogram import FEWEST_ROWS, Histogram
+from lengthwise.methods.linear.model import LinearModel
 from lengthwise.methods.model_files import weights_fingerprint
 from lengthwise.methods.remedies.matching import ENOUGH_ROWS, Matching
 from lengthwise.methods.remedies.remedy import Remedy
@@ -44,6 +45,7 @@ class Plan:
     histogram: Histogram
     tokenizer: Tokenizer
     filling_tokenizer: Tokenizer | None
+    fold_models: LinearModel | None = None  # once fitted, for a remedy that `learns`
 
     @classmethod
     def of(
@@ -72,6 +74,10 @@ class Plan:
     @property
     def adds_weights(self) -> bool:
         return self.remedy in REMEDIES and REMEDIES[self.remedy].adds_weights
+
+    @property
+    def learns(self) -> bool:
+        return self.remedy in REMEDIES and REMEDIES[self.remedy].learns
 
     def load(self, device: str | None) -> Remedy:
         kind = REMEDIES.get(self.remedy)

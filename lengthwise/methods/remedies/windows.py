@@ -12,11 +12,12 @@ from lengthwise.methods.cutting.words import Words, find_words
 from lengthwise.methods.lengths.histogram import FEWEST_ROWS, Histogram
 from lengthwise.methods.remedies.remedy import UNEDITED, Batch, NewRow, Remedy, uniform
 from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.tokens import Ints, Tokens
+from lengthwise.methods.tokens import Ints, Scores, Tokens
 
 WINDOWS_A_ROW = 3
 
 _LEAST_SHARE = 1 / 3
+_SLACK = 0.2  # of the way from the best window down to the mean one
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,15 @@ class Window:
 
 
 class CutWindows(Remedy):
+    def support(self, batch: Batch, tokens: Tokens) -> Scores | None:
+        """A score for each token, to place the windows by. Without one they lie anywhere."""
+        return None
+
     def __call__(self, batch: Batch) -> list[NewRow]:
         tokenizer, made = self.plan.tokenizer, []
         tokens = tokenizer.tokenize(batch.texts, batch.pairs)
-        for window in draw_windows(
-            tokens, tokenizer, self.plan.histogram, batch.classes, batch.numbers, self.seed
-        ):
+        support = self.support(batch, tokens)
+        for window in draw_windows(tokens, tokenizer, self.plan.histogram, batch, self.seed, support):
             source = batch.rows[window.row]
             sides = tuple(
                 text and window.text if at == window.side else text for at, text in enumerate(source)
@@ -42,9 +46,15 @@ class CutWindows(Remedy):
 
 
 def draw_windows(
-    tokens: Tokens, tokenizer: Tokenizer, histogram: Histogram, classes: Ints, rows: Ints, seed: int
+    tokens: Tokens,
+    tokenizer: Tokenizer,
+    histogram: Histogram,
+    batch: Batch,
+    seed: int,
+    support: Scores | None,
 ) -> list[Window]:
-    """`rows` are the rows' numbers in the whole input. Of a pair, the longer side is cut."""
+    """Of a pair, the longer side is cut."""
+    classes, rows = batch.classes, batch.numbers
     by_side = np.diff(tokens.bounds).reshape(-1, tokens.sides)
     lengths, sides = by_side.sum(axis=1), by_side.argmax(axis=1)
     room = _matched_lengths(histogram, classes, lengths, uniform(seed, rows, "rank"))
@@ -63,7 +73,7 @@ def draw_windows(
         edges = np.r_[characters.bases[text], later_words, characters.bases[text + 1] - 1]
         reached = np.asarray(characters.token_ends.searchsorted(edges, "right"))
         for size, offset in zip(sizes[row], offsets[row], strict=True):
-            first, last = _span(reached, size, offset)
+            first, last = _span(reached, size, offset, support)
             windows.append(Window(row, side, characters.joined[edges[first] : edges[last]].strip()))
     return windows
 
@@ -88,8 +98,17 @@ def _cuts_before(words: Words) -> Ints:
     return np.where(after_space > np.r_[0, words.ends][:-1], after_space, words.starts)
 
 
-def _span(reached: Ints, size: float, offset: float) -> tuple[int, int]:
+def _span(reached: Ints, size: float, offset: float, support: Scores | None) -> tuple[int, int]:
     """Two edges, at least a word apart, with as near to `size` tokens between them as there can be."""
-    starts = max(1, int((reached[:-1] + size <= reached[-1]).sum()))
-    first = int(offset * starts)
+    starts = np.arange(max(1, int((reached[:-1] + size <= reached[-1]).sum())))
+    if support is not None:
+        starts = _well_supported(support[reached[0] : reached[-1]], reached[starts] - reached[0], size)
+    first = int(starts[int(offset * len(starts))])
     return first, first + 1 + int(np.abs(reached[first + 1 :] - reached[first] - size).argmin())
+
+
+def _well_supported(support: Scores, firsts: Ints, size: float) -> Ints:
+    """Not the best window alone, so that the evidence lies now early in a window and now late."""
+    running = np.append(0, support.cumsum(dtype=np.float64))
+    sums = running[np.minimum(firsts + max(1, round(size)), len(support))] - running[firsts]
+    return np.flatnonzero(sums >= sums.max() - _SLACK * max(sums.max() - sums.mean(), 0))
