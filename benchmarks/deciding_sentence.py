@@ -1,6 +1,6 @@
 """Remedies for length bias where one sentence decides the label: a planted one, and FEVER's evidence.
 
-The planted sentences are model-written. Each complaint has one, and half of the other rows have a harmless one.
+The planted sentences are model-written. Each complaint has one, and half the other rows have a harmless one.
 """
 
 import re
