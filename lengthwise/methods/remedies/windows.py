@@ -100,7 +100,7 @@ def _cuts_before(words: Words) -> Ints:
 
 def _span(reached: Ints, size: float, offset: float, support: Scores | None) -> tuple[int, int]:
     """Two edges, at least a word apart, with as near to `size` tokens between them as there can be."""
-    starts = np.arange(max(1, int((reached[:-1] + size <= reached[-1]).sum())))
+    starts: Ints = np.arange(max(1, int((reached[:-1] + size <= reached[-1]).sum())))
     if support is not None:
         starts = _well_supported(support[reached[0] : reached[-1]], reached[starts] - reached[0], size)
     first = int(starts[int(offset * len(starts))])
