@@ -171,5 +171,6 @@ def test_a_new_training_option_leaves_stored_runs_to_be_continued():
     class Later(TrainSettings):
         clip: float = 1.0
 
-    assert Later(epochs=3).identity() == TrainSettings(epochs=3).stored()
+    released = {name: own for name, own in TrainSettings(epochs=3).stored().items() if name != "dropout"}
+    assert Later(epochs=3).identity() == released
     assert Later(clip=2).identity()["clip"] == 2
