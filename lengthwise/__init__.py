@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from lengthwise.engines.ray.start import connect
     from lengthwise.functions import (
         audit,
+        augment,
+        compare_augmentation,
         compare_layers,
         compare_remedies,
         compare_shortening,
@@ -39,6 +41,8 @@ __all__ = [
     "TokenScores",
     "UsageError",
     "audit",
+    "augment",
+    "compare_augmentation",
     "compare_layers",
     "compare_remedies",
     "compare_shortening",

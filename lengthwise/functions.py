@@ -137,6 +137,12 @@ def generate(data: Data = None, model: Path | None = None, output: Path | None =
 
 
 @documented
+def augment(data: Data, output: Path | None = None, **options: Any) -> Any:
+    """>>> more = lengthwise.augment(frame, generator="distilbert/distilgpt2")"""
+    return _call("augment", data=data, output=output, **options)
+
+
+@documented
 def evaluate_generated(data: Data = None, **options: Any) -> dict[str, Any]:
     """>>> lengthwise.evaluate_generated(generated, classifier="model")["label_agreement"]"""
     return _call("evaluate_generated", data=data, **options)
@@ -158,3 +164,9 @@ def compare_layers(data: Data, output: Path, **options: Any) -> dict[str, Any]:
 def compare_remedies(data: Data, output: Path, **options: Any) -> dict[str, Any]:
     """>>> lengthwise.compare_remedies(frame, "remedies", test=test)["recommended"]"""
     return _call("compare_remedies", data=data, output=output, **options)
+
+
+@documented
+def compare_augmentation(data: Data, output: Path, **options: Any) -> dict[str, Any]:
+    """>>> lengthwise.compare_augmentation(frame, "augmentation", test=test, linear=True)["verdict"]"""
+    return _call("compare_augmentation", data=data, output=output, **options)

@@ -87,8 +87,9 @@ def take_keywords(recipe: Recipe, columns: Columns, table: pa.Table) -> pa.Table
     return arrow.with_fields(arrow.without_internal(table), [KEYWORDS], [found])
 
 
-def read_keyword_column(column: str, table: pa.Table) -> pa.Table:
-    return arrow.with_fields(table, [KEYWORDS], [list(map(read_keywords, table[column].to_pylist()))])
+def read_keyword_column(column: str, clauses: bool, table: pa.Table) -> pa.Table:
+    found = [read_keywords(given, clauses) for given in table[column].to_pylist()]
+    return arrow.with_fields(table, [KEYWORDS], [found])
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ class Variant:
     recipe: Recipe | None = None
     linear: bool = False
     budget: float | None = None  # of a cascade
+    goal: Goal | None = None  # in place of the trial's
+    seed: int | None = None  # if each seed has rows of its own
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,9 @@ class VariantTrainer:
         sizes = Counter(
             label for own in stored_part(variant.rows, TRAIN, ["label"]) for label in own["label"].to_pylist()
         )
-        goal = Goal.of([sizes[label] for label in trial.labels], trial.goal.class_weight, trial.goal.metric)
+        goal = variant.goal or Goal.of(
+            [sizes[label] for label in trial.labels], trial.goal.class_weight, trial.goal.metric
+        )
         network = Network.untrained(
             settings.model, trial.labels, seed, trial.encoder.tokenizer, device, settings.half, goal
         )

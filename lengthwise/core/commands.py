@@ -8,12 +8,13 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 
 from lengthwise.core import options as o
-from lengthwise.core.generator_settings import GeneratorSettings, Sampling
+from lengthwise.core.augment_settings import AugmentSettings, SamplingName
+from lengthwise.core.generator_settings import GeneratorSettings, Prompts, Sampling
 from lengthwise.core.remedy_settings import AuditSettings, RebalanceSettings, SkewSettings
 from lengthwise.core.serve_settings import ServeSettings
 from lengthwise.core.settings import ModelName, Settings, Several, same_as, setting
 from lengthwise.core.shortening_settings import ShortenChoices
-from lengthwise.core.training_settings import DEFAULT_BUDGET
+from lengthwise.core.training_settings import DEFAULT_BUDGET, TrainSettings
 
 _CLASSIFIER = "A folder from `train` or `export`, or any Hugging Face text classifier."
 _KEYWORD_SHARE = "Share of each text's tokens that become keywords."
@@ -161,7 +162,8 @@ class TrainGenerator(
         "imdb.parquet -o generator --paper",
     )
     output: str = o.output("generator", "MODEL", "The model's folder.")
-    keep: float | None = same_as(ShortenChoices, "keep", help=_KEYWORD_SHARE, shown="0.1")
+    keep: float | None = same_as(ShortenChoices, "keep", help=_KEYWORD_SHARE, shown="0.1; 0.2 for evidence")
+    prompts: Prompts = same_as(AugmentSettings, "prompts", "keywords")
     paper: bool = setting(False, "gpt2-medium, word pieces as keywords, and the paper's settings.")
 
 
@@ -183,6 +185,24 @@ class Generate(Command, Sampling, o.AddingColumns, o.KeywordsColumn, _SingleText
     keep: float | None = same_as(ShortenChoices, "keep", help=_KEYWORD_SHARE, shown="as trained")
     paper: bool = setting(False, "Sample with the paper's settings.")
     half: bool = same_as(ShortenChoices, "half", False)
+
+
+class Augment(Command, AugmentSettings, o.AddingColumns, o.GroupColumn, _SingleTexts):
+    """Fill out rare classes with generated rows. Adds source_row and edit. Continues when repeated.
+
+    Set test rows aside first. `compare augmentation` says whether the new rows help.
+    """
+
+    examples = (
+        "train.csv -o more.csv --generator distilbert/distilgpt2",
+        "train.csv -o more.csv --generator generator --label complaint --fill-to 500",
+    )
+    sampling: SamplingName = setting("guided", "guided keeps to the label; plain and varied stray further.")
+    validation_share: float = same_as(
+        TrainSettings, "validation_share", 0.1, help="What `train` will hold out. Nothing is written from it."
+    )
+    seed: int = same_as(TrainSettings, "seed", 0)
+    half: bool | None = same_as(TrainSettings, "half")
 
 
 class _Rating(o.Writing):
@@ -274,6 +294,22 @@ class CompareRemedies(Command, o.LengthSplit, o.ComparingVariants):
     replace: bool = same_as(RebalanceSettings, "replace", False)
 
 
+class CompareAugmentation(Command, AugmentSettings, o.ComparingSeeds):
+    """Does generated text help my classifier? Sets it against class weights and oversampling.
+
+    Repeated on the same folder, it writes and trains only what is missing.
+    """
+
+    examples = (
+        "train.csv --test test.csv -o augmentation --linear --generator distilbert/distilgpt2",
+        "train.csv --test test.csv -o augmentation --sampling guided,plain,varied --seeds 3",
+    )
+    linear: bool = setting(False, "Judge by the linear model, and not by a transformer.")
+    samplings: Several[SamplingName] = setting(
+        ("guided",), "Of guided, plain and varied, those to try.", flags=("--sampling",), min_length=1
+    )
+
+
 # By the name of the function, and of the module in `jobs`.
 COMMANDS: dict[str, type[Command]] = {
     "shorten": Shorten,
@@ -287,8 +323,10 @@ COMMANDS: dict[str, type[Command]] = {
     "rebalance": Rebalance,
     "train_generator": TrainGenerator,
     "generate": Generate,
+    "augment": Augment,
     "evaluate_generated": EvaluateGenerated,
     "compare_shortening": CompareShortening,
     "compare_layers": CompareLayers,
     "compare_remedies": CompareRemedies,
+    "compare_augmentation": CompareAugmentation,
 }

@@ -1,12 +1,14 @@
 """How a generator is trained and sampled, and the attention paper's own settings."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.settings import ModelName, Settings, same_as, setting
 from lengthwise.core.training_settings import TrainSettings
 
-KEYWORD_SHARE = 0.1
+Prompts = Literal["keywords", "evidence"]
+
+PROMPT_SHARES = {"keywords": 0.1, "evidence": 0.2}  # of a text's tokens; a clause needs more room than a word
 
 _PAPER_TRAINING = {
     "model": "openai-community/gpt2-medium",

@@ -211,10 +211,14 @@ class Comparing(Writing, Testing, Training, Labelled, Running):
     output: str = output("comparison", "DIR", "A folder for results.json, plot.png and report.html.")
 
 
-class ComparingVariants(Comparing, GoalSettings, GroupColumn):
+class ComparingSeeds(Comparing, GroupColumn):
     test: Data = same_as(Testing, "test", ...)
     seeds: int = setting(1, "How many times to train each variant.", ge=1)
 
     @property
     def seed_range(self) -> range:
         return range(self.seed, self.seed + self.seeds)
+
+
+class ComparingVariants(ComparingSeeds, GoalSettings):
+    """A comparison that leaves class weights and the metric to the user."""

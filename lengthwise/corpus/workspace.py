@@ -72,13 +72,18 @@ def locked(target: Path) -> Iterator[None]:
 
 @contextmanager
 def workspace_for(
-    target: Path, kind: str, job: dict[str, Any], overwrite: bool, has_work: Callable[[Path], bool]
+    target: Path,
+    kind: str,
+    job: dict[str, Any],
+    overwrite: bool,
+    has_work: Callable[[Path], bool],
+    purpose: str = "unfinished",
 ) -> Iterator[Path]:
     """The folder that an interrupted run of this same job left, or else a new one.
 
     It outlives a failure only if it holds work to continue from.
     """
-    folder = beside(target, "unfinished")
+    folder = beside(target, purpose)
     resumable = (folder / MANIFEST).exists() and has_work(folder)
     changes = differences(read_record(folder / MANIFEST, kind)["job"], job) if resumable else []
     if changes and not overwrite:

@@ -22,6 +22,7 @@ from lengthwise.reports.result import Result
 
 _REPORTS = ("results.json", "plot.png", "report.html")
 _RUN, _CACHED = re.compile(r".+-[0-9a-f]{8}-seed\d+\.json"), re.compile(r"[0-9a-f]{16}\.parquet")
+_GENERATED = re.compile(r"[0-9a-f]{16}\.json|generator-[0-9a-f]{16}|\.generator-[0-9a-f]{16}\.unfinished")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class ComparisonFolder:
     @property
     def classifier(self) -> Path:
         return self.path / "classifier"
+
+    @property
+    def generated(self) -> Path:
+        """Generators, and the batches of texts that they wrote."""
+        return self.path / "generated"
 
     def cached(self, name: str, doing: str, rows: int | None, mapped: Callable[[Step], Rows]) -> Path:
         """A folder of rows, made unless it is there. `mapped` puts the given step last."""
@@ -59,15 +65,20 @@ class ComparisonFolder:
         trained = _trains_a_classifier(earlier) and any(self.classifier.glob("*"))
         if trained and not holds_only_a_model("classifier", self.classifier):
             strangers.append(self.classifier / "its other files")
+        generated = [path for path in self.generated.glob("*") if _GENERATED.fullmatch(path.name)]
+        for generator in filter(lambda path: path.name.startswith("generator"), generated):
+            strangers += [generator / "its other files"] * (not holds_only_a_model("generator", generator))
         if strangers:
             raise UsageError(
                 f"{strangers[0].parent} holds files that this comparison did not write. Move them, or choose "
                 "another output."
             )
         runs = [file for file in self.path.glob("runs/*") if _RUN.fullmatch(file.name)]
-        for file in (*runs, *(self.path / name for name in _REPORTS)):
+        for file in (*runs, *filter(Path.is_file, generated), *(self.path / name for name in _REPORTS)):
             file.unlink(missing_ok=True)
-        for folder in {file.parent for file in cached} | ({self.classifier} if trained else set()):
+        for folder in {*(file.parent for file in cached), *filter(Path.is_dir, generated)} | (
+            {self.classifier} if trained else set()
+        ):
             remove_folder(folder)
 
 

@@ -48,7 +48,7 @@ def _from_keywords(options: commands.Generate, model: GeneratorDescription, samp
     from lengthwise.methods.devices import pick_device
     from lengthwise.methods.generating.generator import Generator
 
-    words, label = read_keywords(options.keywords), model.known_label(options.label)
+    words, label = read_keywords(options.keywords, model.reads_clauses), model.known_label(options.label)
     requests = [Request.of(label, words, sampling.seed, sample) for sample in range(options.samples)]
     device = pick_device("cpu" if options.gpus_per_worker == 0 else None)
     written = Generator(model, device, options.half).write(requests, sampling)
@@ -67,7 +67,8 @@ def _from_rows(
     run.progress.step("Loading the model")
     model.prompt_room(sampling)
     if column := _keywords_column(source.schema, options.keywords_column, named):
-        recipe, texts, steps = None, Columns(column), [Step.ready(partial(read_keyword_column, column))]
+        recipe, texts = None, Columns(column)
+        steps = [Step.ready(partial(read_keyword_column, column, model.reads_clauses))]
     else:
         recipe, texts = model.recipe(options.keep), named.texts_in(source.schema)
         steps = keyword_steps(recipe, texts)

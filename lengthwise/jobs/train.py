@@ -1,6 +1,7 @@
 """`train`: a transformer, the linear model, or a cascade of the two."""
 
 import time
+from collections.abc import Set
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -80,9 +81,15 @@ def _refuse_idle_options(options: Train, choices: ClassifierSettings) -> None:
             "The linear model reads whole texts, and a cascade chooses its own way to shorten. "
             f"Leave out --{choices.kind} or --{'shorten' if options.shorten else 'shortener'}."
         )
+    refuse_idle_settings(options, choices)
+
+
+def refuse_idle_settings(
+    options: TrainSettings, choices: ClassifierSettings, also_used: Set[str] = frozenset()
+) -> None:
     usual = TrainSettings()
     idle = [name for name, own in options.given(TrainSettings).items() if own != getattr(usual, name)]
-    if choices.linear and (idle := sorted(set(idle) - _FOR_ANY_MODEL)):
+    if choices.linear and (idle := sorted(set(idle) - _FOR_ANY_MODEL - also_used)):
         raise UsageError(f"--{idle[0].replace('_', '-')} is for a transformer. Leave it out, or --linear.")
 
 

@@ -66,11 +66,19 @@ class Runs:
             "has_learnt": all(map(has_learnt, found["validation"])),
         }
 
+    def answers(self, name: str) -> Ints:
+        """Seed by row: the predicted class."""
+        return np.array([self._answers(name, record) for record in self.records])
+
     def _scores(self, name: str, record: dict[str, Any]) -> dict[str, Any]:
+        counts = confusion(self.truths[name], self._answers(name, record), len(self.labels))
+        return summarise(counts, self.labels)
+
+    def _answers(self, name: str, record: dict[str, Any]) -> Ints:
         truths, classes = self.truths[name], len(self.labels)
         answers, wrong = truths.copy(), ~unpack_outcomes(record["outcomes"][name], len(truths))
         answers[wrong] = record["mistakes"][name] if "mistakes" in record else (truths[wrong] + 1) % classes
-        return summarise(confusion(truths, answers, classes), self.labels)
+        return answers
 
     def cost(self, name: str) -> float:
         return float(np.mean([record["costs"].get(name, 0) for record in self.records]))
@@ -119,19 +127,15 @@ class Schedule:
 
     def __init__(self, folder: ComparisonFolder, variants: Sequence[Variant], seeds: range) -> None:
         self.paths: dict[str, dict[int, Path]] = {}
+        self.waiting: list[tuple[Variant, int]] = []
         for variant in variants:
             name = re.sub(r"[^\w.+-]+", "-", variant.name)
             identity = stable_hash(variant.rows.name, variant.recipe and variant.recipe.identity()) % 16**8
             own_seeds = seeds[:1] if variant.linear else seeds  # it has no randomness
-            self.paths[variant.name] = {
-                seed: folder.path / "runs" / f"{name}-{identity:08x}-seed{seed}.json" for seed in own_seeds
-            }
-        self.waiting = [
-            (variant, seed)
-            for variant in variants
-            for seed, path in self.paths[variant.name].items()
-            if not path.exists()
-        ]
+            for seed in own_seeds if variant.seed is None else [variant.seed]:
+                path = folder.path / "runs" / f"{name}-{identity:08x}-seed{seed}.json"
+                self.paths.setdefault(variant.name, {})[seed] = path
+                self.waiting += [(variant, seed)] * (not path.exists())
 
     def run(
         self, trial: Trial, rows: dict[str, int], run: Run, with_linear: Callable[..., Any] | None = None

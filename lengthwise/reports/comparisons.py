@@ -9,8 +9,11 @@ from lengthwise.reports.plots import Line, Panel
 
 def trial_note(results: dict[str, Any]) -> str:
     rows, settings, seeds = results["rows"], results["settings"], len(results["seeds"])
+    model = (
+        f"{settings['model']}, epochs: {settings['epochs']}" if "epochs" in settings else "The linear model"
+    )
     return (
-        f"{settings['model']}, epochs: {settings['epochs']}, {rows['training']:,} training, "
+        f"{model}, {rows['training']:,} training, "
         f"{rows['validation']:,} validation and {rows['test']:,} test rows; "
         f"{'one seed' if seeds == 1 else f'mean of {seeds} seeds'}."
     )

@@ -159,10 +159,13 @@ class Generating:
         labels = [self.description.known_label(prompt.label) for prompt in body.inputs]
         shortener = _budgeted(self.shortener, body.keep, None)
         tokens = shortener._recipe.tokenizer.tokenize([prompt.text for prompt in body.inputs])
+        clauses = self.description.reads_clauses
         taken = keywords_of(shortener._recipe, tokens, shortener._score(tokens))
         return [
             Request.of(
-                label, own if prompt.keywords is None else read_keywords(prompt.keywords), body.seed or 0
+                label,
+                own if prompt.keywords is None else read_keywords(prompt.keywords, clauses),
+                body.seed or 0,
             )
             for prompt, label, own in zip(body.inputs, labels, taken, strict=True)
         ]

@@ -21,6 +21,7 @@ NO_PATHS = {
     *("format", "delimiter", "quote", "encoding", "sheet", "split", "subset", "on_bad_row", "column_prefix"),
     *("method", "methods", "controls", "shorten", "preset", "protect", "keep", "engine", "address"),
     *("text", "keywords", "label", "label_map", "length_split", "short_class"),
+    *("prompts", "sampling", "samplings"),
 }
 ALSO_NEEDED = {"skew": {"overlap": 0.5}, "rebalance": {"method": "mlm"}}
 HEAD = ("--method", "head", "--model", BERT_TINY)

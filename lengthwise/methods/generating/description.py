@@ -39,6 +39,7 @@ class GeneratorDescription:
     integer_labels: bool
     knows_blank_label: bool
     prompter: Prompter
+    reads_clauses: bool = False
 
     @classmethod
     def load(cls, model: str) -> Self:
@@ -56,6 +57,7 @@ class GeneratorDescription:
             integer_labels=record["integer_labels"],
             knows_blank_label=record["settings"]["blank_labels"] > 0,
             prompter=Prompter(Tokenizer.load(model), PromptFormat(**record["prompt"])),
+            reads_clauses=record.get("shortener", {}).get("method") == "evidence",
         )
 
     def recipe(self, keep: float | None = None) -> Recipe:
@@ -72,10 +74,4 @@ class GeneratorDescription:
         raise UsageError(f"The generator has no label {name[:100]!r}. Its labels are {listed(self.labels)}.")
 
     def prompt_room(self, sampling: Sampling) -> int:
-        limit = self.prompter.tokenizer.limit
-        most = limit - self.prompter.frame_length(self.labels) - 1
-        if sampling.max_new_tokens > most:
-            raise UsageError(
-                f"This model reads {limit:,} tokens with its prompt. Lower max_new_tokens to {most:,}."
-            )
-        return limit - sampling.max_new_tokens
+        return self.prompter.room(self.labels, sampling)

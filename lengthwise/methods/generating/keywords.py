@@ -12,20 +12,28 @@ _BETWEEN_WORDS = re.compile(r"[\s;]+|(?<!\d),|,(?!\d)")  # 1,000 is one word
 
 
 def keywords_of(recipe: Recipe, tokens: Tokens, scores: Scores) -> list[list[str]]:
-    """Each row's kept words, in the text's order. Only the paper's way keeps a word twice."""
-    found = []
+    """Each row's kept words or evidence clauses, in the text's order. Only the paper's way repeats one."""
+    found, whole = [], recipe.settings.method == "evidence"
     for text, result in zip(tokens.texts, recipe.cut(tokens, scores), strict=True):
-        words = [word for start, end in result.spans for word in text[start:end].split()]
+        words = [word for start, end in result.spans for word in _parted(text[start:end], whole)]
         firsts = {word.casefold(): place for place, word in reversed(list(enumerate(words)))}
         found.append(words if recipe.settings.paper else [words[place] for place in sorted(firsts.values())])
     return found
 
 
-def read_keywords(given: str | Sequence[object] | None) -> list[str]:
-    """From a list, from a list as a CSV file holds it, or from words between commas or spaces."""
+def read_keywords(given: str | Sequence[object] | None, clauses: bool = False) -> list[str]:
+    """From a list, from a list as a CSV file holds it, or from words between commas or spaces.
+
+    Clauses stay whole, and stand between semicolons.
+    """
     if isinstance(given, str) and given.startswith("["):
         with suppress(ValueError, RecursionError):
             given = json.loads(given)
     if isinstance(given, str):
-        return list(filter(None, _BETWEEN_WORDS.split(given)))
-    return [word for entry in given or [] if entry is not None for word in str(entry).split()]
+        given = given.split(";") if clauses else _BETWEEN_WORDS.split(given)
+    return [word for entry in given or [] if entry is not None for word in _parted(str(entry), clauses)]
+
+
+def _parted(text: str, whole: bool) -> list[str]:
+    words = text.split()
+    return [" ".join(words)] if whole and words else words

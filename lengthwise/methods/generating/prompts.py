@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from lengthwise.core.errors import UsageError
+from lengthwise.core.generator_settings import Sampling
 from lengthwise.core.hashing import stable_hash
 from lengthwise.methods.model_inputs import Sequences
 from lengthwise.methods.tokenizer import Tokenizer
@@ -54,6 +56,15 @@ class Prompter:
     def frame_length(self, labels: Sequence[str]) -> int:
         """The longest prompt without keywords."""
         return max(len(self.prompt(label, [], 0, 0).ids) for label in [*labels, None])
+
+    def room(self, labels: Sequence[str], sampling: Sampling) -> int:
+        """The tokens that the longest text leaves for a prompt."""
+        limit = self.tokenizer.limit
+        if sampling.max_new_tokens > (most := limit - self.frame_length(labels) - 1):
+            raise UsageError(
+                f"This model reads {limit:,} tokens with its prompt. Lower max_new_tokens to {most:,}."
+            )
+        return limit - sampling.max_new_tokens
 
     def examples(
         self,
