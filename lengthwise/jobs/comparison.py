@@ -65,7 +65,9 @@ class ComparisonFolder:
         trained = _trains_a_classifier(earlier) and any(self.classifier.glob("*"))
         if trained and not holds_only_a_model("classifier", self.classifier):
             strangers.append(self.classifier / "its other files")
+        # These are slow to make and named by all that decides them, so they go only when that is asked for.
         generated = [path for path in self.generated.glob("*") if _GENERATED.fullmatch(path.name)]
+        generated = generated if self.run.options.overwrite else []
         for generator in filter(lambda path: path.name.startswith("generator"), generated):
             strangers += [generator / "its other files"] * (not holds_only_a_model("generator", generator))
         if strangers:

@@ -1,0 +1,87 @@
+"""Does generated text beat class weights and oversampling? Three attempts, on two corpora with rare classes.
+
+A corpus's experiments share one comparison folder, so each trains and writes only what the others haven't.
+"""
+
+import shutil
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from cascade import thinned
+from common import SMALL_TRAINING, lengthwise, run_experiments
+
+SEEDS = 3
+AMAZON_TRAINING_ROWS, AMAZON_VALIDATION_ROWS = 4000, 3000
+SMALL = ["--generator", "distilbert/distilgpt2"]
+ATTEMPTS = {
+    "keywords": SMALL,
+    "evidence": [*SMALL, "--prompts", "evidence"],
+    "sampling": [*SMALL, "--sampling", "guided,plain,varied"],
+    "gpt2": ["--generator", "openai-community/gpt2"],
+    "gpt2_medium": ["--generator", "openai-community/gpt2-medium"],
+}
+CLASSIFIERS = {"linear": ["--linear"], "tiny": SMALL_TRAINING}
+
+# A generator reads a label as text. These are short for MeSH's disease categories C01 to C23.
+DISEASES = [
+    *("bacterial infections", "virus diseases", "parasitic diseases", "neoplasms", "musculoskeletal"),
+    *("digestive system", "mouth and jaw", "respiratory tract", "ear, nose and throat", "nervous system"),
+    *("eye diseases", "urologic", "female genital and pregnancy", "cardiovascular", "blood and lymph"),
+    *("neonatal", "skin and connective tissue", "nutritional and metabolic", "endocrine", "immunologic"),
+    *("environmental", "animal diseases", "signs and symptoms"),
+]
+
+
+def with_names(table: pa.Table, names: dict[Any, str], path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    labels = [names[label] for label in table["label"].to_pylist()]
+    pq.write_table(pa.table({"text": table["text"], "label": labels}), path)
+    return path
+
+
+def amazon(data: Path, work: Path) -> list[object]:
+    """Positive reviews are 5% of each part."""
+    train, test = (
+        pq.read_table(thinned(data / "amazon" / f"{part}.parquet", work)) for part in ("train", "test")
+    )
+    parts = [train[:AMAZON_TRAINING_ROWS], train[AMAZON_TRAINING_ROWS:][:AMAZON_VALIDATION_ROWS], test]
+    files = [
+        with_names(table, {0: "negative", 1: "positive"}, work / f"amazon-{name}.parquet")
+        for name, table in zip(("train", "validation", "test"), parts, strict=True)
+    ]
+    return [files[0], "--validation", files[1], "--test", files[2], "--max-new-tokens", 120]
+
+
+def ohsumed(data: Path, work: Path) -> list[object]:
+    """Its nine rarest classes are filled out."""
+    names = {f"C{number:02d}": name for number, name in enumerate(DISEASES, start=1)}
+    train, test = (
+        with_names(
+            pq.read_table(data / "ohsumed" / f"{part}.parquet"), names, work / f"ohsumed-{part}.parquet"
+        )
+        for part in ("train", "test")
+    )
+    return [train, "--test", test, "--fill-to", 60]
+
+
+def compared(corpus: Any, attempt: str, classifier: str, data: Path, work: Path) -> dict[str, Any]:
+    folder, by_linear = (work / f"{corpus.__name__}-{name}" for name in (classifier, "linear"))
+    if folder != by_linear and by_linear.is_dir():  # the texts don't depend on the classifier
+        shutil.copytree(by_linear / "generated", folder / "generated", dirs_exist_ok=True)
+        if not (folder / "_lengthwise.json").exists():  # without runs, another's manifest is just replaced
+            shutil.copy(by_linear / "_lengthwise.json", folder)
+    options = [*corpus(data, work), *ATTEMPTS[attempt], *CLASSIFIERS[classifier], "--seeds", SEEDS]
+    return lengthwise("compare", "augmentation", *options, "-o", folder)
+
+
+if __name__ == "__main__":
+    experiments: dict[str, Any] = {
+        f"augment_{corpus.__name__}_{attempt}_{classifier}": partial(compared, corpus, attempt, classifier)
+        for classifier in CLASSIFIERS
+        for attempt in ATTEMPTS
+        for corpus in (amazon, ohsumed)
+    }
+    run_experiments(__doc__, experiments)
