@@ -80,7 +80,7 @@ class AddGenerated:
         table = arrow.without_internal(table)
         kept = [written if own == name else table[own].take(sources) for own in table.column_names]
         edits = np.where(turns, GENERATED, UNEDITED).tolist()
-        schema = rebalanced_schema(table.schema, self.columns, self.prefix)
+        schema = rebalanced_schema(table.schema, self.columns, self.prefix, weights=False)
         return pa.table([*kept, numbers[sources], edits], schema=schema)
 
 

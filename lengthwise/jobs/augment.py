@@ -52,7 +52,7 @@ def run(options: Augment, run: Run) -> Result:
             identity=identity
             | {"columns": asdict(source.columns) | {"prefix": prefix}, "texts": new.digest()},
             steps=[Step.ready(AddGenerated(run.engine.shared(new.texts), source.columns, prefix))],
-            schema=rebalanced_schema(source.input.schema, source.columns, prefix),
+            schema=rebalanced_schema(source.input.schema, source.columns, prefix, weights=False),
             numbered=True,
         )
         delivered = deliver(run, source.input if source.input.corpus else numbered, job)

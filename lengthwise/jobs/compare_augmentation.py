@@ -43,8 +43,9 @@ LINEAR = "linear"  # with class weights, as a yardstick for a transformer
 def run(options: CompareAugmentation, run: Run) -> Result:
     refuse_idle_settings(options, ClassifierSettings.of(linear=options.linear), also_used={"half"})
     sources = run.labelled(*PARTS, split="train")
-    assert sources[TRAIN] is not None
-    generator = chosen_generator(run, sources[TRAIN])
+    training = sources[TRAIN]
+    assert training is not None
+    generator = chosen_generator(run, training)
     settings = options.train_settings()
     # The linear model needs no tokenizer, so the generator's stands in for one that would be fetched.
     pretrained = Pretrained.prepare(

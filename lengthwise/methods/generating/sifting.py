@@ -19,7 +19,7 @@ def passages(words: Sequence[str]) -> Hashes:
 
 def is_mostly_among(words: Sequence[str], known: set[int]) -> bool:
     *starts, whole = (passage in known for passage in passages(words).tolist())
-    shared = np.count_nonzero(np.convolve(starts, np.ones(COPY_WORDS))) if starts else 0
+    shared = int(np.count_nonzero(np.convolve(starts, np.ones(COPY_WORDS)))) if starts else 0
     return whole or shared > _MOST_SHARED * len(words)
 
 
