@@ -60,13 +60,13 @@ def serve(as_json: Json = False, **given: Any) -> None:
         progress.step("Starting Ray")
         connect(options.address, verbose=options.verbose)
         progress.step("Loading the models")
-        ingress, url = deploy(offer, layout, options.verbose)
+        ingress, url, interrupted = deploy(offer, layout, options.verbose)
         result = Result({"url": url, "application": layout.name, "deployments": list(offer.loaders)})
         if embedded:
-            progress.end()
-            progress.notice(f"Ready at {url} (playground) and {url}/docs. Ctrl-C ends it.")
             with suppress(KeyboardInterrupt):
-                while True:
+                progress.end()
+                progress.notice(f"Ready at {url} (playground) and {url}/docs. Ctrl-C ends it.")
+                while not interrupted:
                     time.sleep(3600)
             progress.notice("Finishing the requests in flight.")
             drain(ingress)

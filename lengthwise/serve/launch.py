@@ -119,13 +119,20 @@ def _first_replicas(options: dict[str, Any]) -> int:
     )
 
 
-def deploy(offer: Offer, layout: Layout, verbose: bool) -> tuple[Any, str]:
-    """Returns once every model is loaded, with the ingress and its URL."""
+def deploy(offer: Offer, layout: Layout, verbose: bool) -> tuple[Any, str, bool]:
+    """Returns once every model is loaded: the ingress, its URL, and whether a signal came just then."""
     layout.check_fits(list(offer.loaders), Cluster.current())
     logging.getLogger("ray.serve").disabled = not verbose
     serve.start(http_options=layout.http, logging_config={"enable_access_log": False})  # the proxy's
+    interrupted = False
     try:
         ingress = serve.run(application(offer, layout.deployments), name=layout.name)
+    except KeyboardInterrupt:
+        # Requests come in before `run` notices that all is up, and those must be finished too.
+        found = serve.status().applications.get(layout.name)
+        if found is None or found.status != "RUNNING":
+            raise
+        ingress, interrupted = serve.get_app_handle(layout.name), True
     except RuntimeError as error:
         serve.delete(layout.name)
         cause = str(error).strip().splitlines()[-1] if "Traceback" in str(error) else first_line(error)
@@ -134,7 +141,7 @@ def deploy(offer: Offer, layout: Layout, verbose: bool) -> tuple[Any, str]:
         ) from error
     # A Serve that was running already keeps its own address.
     http = serve.context._get_global_client().http_config
-    return ingress, f"http://{f'[{http.host}]' if ':' in http.host else http.host}:{http.port}"
+    return ingress, f"http://{f'[{http.host}]' if ':' in http.host else http.host}:{http.port}", interrupted
 
 
 def drain(ingress: Any) -> None:
