@@ -43,23 +43,19 @@ def planted(texts: list[str], path: Path) -> Path:
     return path
 
 
+def parts_of(train: Any, test: Any) -> dict[str, Any]:
+    return {"train": train[VALIDATION_ROWS:], "validation": train[:VALIDATION_ROWS], "test": test[:TEST_ROWS]}
+
+
 def planted_files(data: Path, work: Path) -> list[Path]:
     train, test = (texts_of(data / "amazon" / f"{part}.parquet") for part in ("train", "test"))
-    parts = {
-        "train": train[VALIDATION_ROWS:],
-        "validation": train[:VALIDATION_ROWS],
-        "test": test[:TEST_ROWS],
-    }
+    parts = parts_of(train, test)
     return [planted(texts, work / f"planted-{name}.parquet") for name, texts in parts.items()]
 
 
 def fever_files(data: Path, work: Path) -> list[Path]:
     train, test = (pq.read_table(data / "fever" / f"{part}.parquet") for part in ("train", "test"))
-    parts = {
-        "train": train[VALIDATION_ROWS:],
-        "validation": train[:VALIDATION_ROWS],
-        "test": test[:TEST_ROWS],
-    }
+    parts = parts_of(train, test)
     for name, table in parts.items():
         pq.write_table(table, work / f"fever-{name}.parquet")
     return [work / f"fever-{name}.parquet" for name in parts]

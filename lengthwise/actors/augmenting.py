@@ -62,6 +62,14 @@ def _with_followers(counts: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     return sources, np.arange(len(sources)) - np.searchsorted(sources, sources)
 
 
+def _interleaved(real: pa.ChunkedArray, numbers: list[int], texts: NewTexts) -> tuple[list[str], list[int]]:
+    """Each real text and then those written from it, and how many follow each."""
+    by_number = texts()
+    new = [by_number.get(number, []) for number in numbers]
+    written = [text for own, more in zip(real.to_pylist(), new, strict=True) for text in (own, *more)]
+    return written, list(map(len, new))
+
+
 @dataclass(frozen=True)
 class AddGenerated:
     """After each of the user's rows go those that were written from it, with its other columns."""
@@ -71,12 +79,9 @@ class AddGenerated:
     prefix: str
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        numbers, texts, name = table[arrow.ROW_NUMBER].to_numpy(), self.texts(), self.columns.text
-        new = [texts.get(number, []) for number in numbers.tolist()]
-        sources, turns = _with_followers(list(map(len, new)))
-        written = [
-            text for own, more in zip(table[name].to_pylist(), new, strict=True) for text in (own, *more)
-        ]
+        numbers, name = table[arrow.ROW_NUMBER].to_numpy(), self.columns.text
+        written, counts = _interleaved(table[name], numbers.tolist(), self.texts)
+        sources, turns = _with_followers(counts)
         table = arrow.without_internal(table)
         kept = [written if own == name else table[own].take(sources) for own in table.column_names]
         edits = np.where(turns, GENERATED, UNEDITED).tolist()
@@ -86,12 +91,8 @@ class AddGenerated:
 
 def with_generated(texts: NewTexts, table: pa.Table) -> pa.Table:
     """For labelled rows, whose number is their key."""
-    by_key = texts()
-    new = [by_key.get(key, []) for key in table["key"].to_pylist()]
-    written = [
-        text for own, more in zip(table["text"].to_pylist(), new, strict=True) for text in (own, *more)
-    ]
-    return _followed(table, list(map(len, new)), text=written)
+    written, counts = _interleaved(table["text"], table["key"].to_pylist(), texts)
+    return _followed(table, counts, text=written)
 
 
 def with_copies(rates: Mapping[str, float], table: pa.Table) -> pa.Table:

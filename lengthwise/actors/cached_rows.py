@@ -1,6 +1,7 @@
 """Rows kept on disk for a comparison, so that every variant reads them and none computes them again."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -50,3 +51,14 @@ def stored_part(folder: Path, part: int, columns: list[str] | None = None) -> It
             table := pq.read_table(path, columns=columns, filters=[("part", "=", part)], use_threads=False)
         ):
             yield table
+
+
+def stored_by_key(folder: Path, part: int, columns: list[str]) -> pa.Table:
+    """A part's rows in the order that every run's outcomes have."""
+    return pa.concat_tables(stored_part(folder, part, ["key", *columns])).sort_by("key")
+
+
+def stored_class_sizes(folder: Path, part: int) -> Counter[str]:
+    return Counter(
+        label for own in stored_part(folder, part, ["label"]) for label in own["label"].to_pylist()
+    )

@@ -101,6 +101,10 @@ def _generated(table: pa.Table) -> np.ndarray:
     return np.any([np.zeros(len(table), bool), *marks], axis=0)
 
 
+def count_labels(table: pa.Table) -> pa.Table:
+    return arrow.tallied(table.select(["part", "label"]))
+
+
 def count_added(table: pa.Table) -> pa.Table:
     return arrow.tallied(table.filter(table[ADDED]).select(["label"]))
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lengthwise.actors import arrow
-from lengthwise.actors.cached_rows import SECONDS, stored_part
+from lengthwise.actors.cached_rows import SECONDS, stored_class_sizes, stored_part
 from lengthwise.actors.encoding import class_numbers, stored_weights
 from lengthwise.actors.labelled_rows import TEST, TRAIN, VALIDATION
 from lengthwise.actors.linear import feature_rows, to_features
@@ -85,9 +85,7 @@ class VariantTrainer:
 
         trial, settings = self.trial, self.trial.settings.changed(seed=seed)
         device = pick_device(self.device)
-        sizes = Counter(
-            label for own in stored_part(variant.rows, TRAIN, ["label"]) for label in own["label"].to_pylist()
-        )
+        sizes = stored_class_sizes(variant.rows, TRAIN)
         goal = variant.goal or Goal.of(
             [sizes[label] for label in trial.labels], trial.goal.class_weight, trial.goal.metric
         )

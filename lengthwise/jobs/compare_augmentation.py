@@ -1,7 +1,6 @@
 """`compare augmentation`: do generated rows beat class weights and copies, on the same untouched rows?"""
 
 import time
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from lengthwise.actors import Stage, Step
 from lengthwise.actors.augmenting import with_copies, with_generated
-from lengthwise.actors.cached_rows import stored_part
+from lengthwise.actors.cached_rows import stored_by_key, stored_class_sizes, stored_part
 from lengthwise.actors.encoding import class_numbers
 from lengthwise.actors.labelled_rows import TEST, TRAIN, VALIDATION
 from lengthwise.actors.linear import feature_rows, to_features
@@ -128,9 +126,7 @@ def _extended(folder: ComparisonFolder, rows: LabelledRows, name: str, add: Stag
 
 def _goal(rows: LabelledRows, stored: Path, class_weight: ClassWeight) -> Goal:
     """Every variant gets its thresholds for macro-F1, or else added rows would win by merely moving them."""
-    sizes = Counter(
-        label for own in stored_part(stored, TRAIN, ["label"]) for label in own["label"].to_pylist()
-    )
+    sizes = stored_class_sizes(stored, TRAIN)
     with_added = replace(rows, counts=[sizes], generated=sizes - rows.counts[TRAIN])
     return with_added.goal(GoalSettings.of(class_weight=class_weight, metric="macro-f1"))
 
@@ -145,7 +141,7 @@ def _linear_run(trial: Trial, run: Run, variant: Variant, seed: int) -> dict[str
         {},
     )
     for name, part in {"validation": VALIDATION, "test": TEST}.items():
-        own = pa.concat_tables(stored_part(trial.rows, part, ["key", "text", "label"])).sort_by("key")
+        own = stored_by_key(trial.rows, part, ["text", "label"])
         logits = model.logits_of(own["text"].to_pylist(), None)
         answers[name] = class_numbers(own, trial.labels), logits.argmax(axis=1)
     return run_record(variant, seed, costs, answers)

@@ -12,6 +12,7 @@ from lengthwise.actors import Step
 from lengthwise.actors.cached_rows import store
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import remove_folder
+from lengthwise.core.settings import Written
 from lengthwise.core.stored import RECORD_FILE, differences, read_record, write_record
 from lengthwise.corpus.workspace import MANIFEST, beside, locked, target_path
 from lengthwise.engines.base import Rows
@@ -62,14 +63,16 @@ class ComparisonFolder:
         """Remove what the `earlier` job wrote, and nothing else."""
         cached = list(self.path.glob("cache/*/*"))
         strangers = [file for file in cached if not _CACHED.fullmatch(file.name)]
-        trained = _trains_a_classifier(earlier) and any(self.classifier.glob("*"))
-        if trained and not holds_only_a_model("classifier", self.classifier):
-            strangers.append(self.classifier / "its other files")
+        models: dict[Path, Written] = {}
+        if _trains_a_classifier(earlier) and any(self.classifier.glob("*")):
+            models[self.classifier] = "classifier"
         # These are slow to make and named by all that decides them, so they go only when that is asked for.
         generated = [path for path in self.generated.glob("*") if _GENERATED.fullmatch(path.name)]
         generated = generated if self.run.options.overwrite else []
-        for generator in filter(lambda path: path.name.startswith("generator"), generated):
-            strangers += [generator / "its other files"] * (not holds_only_a_model("generator", generator))
+        models |= {path: "generator" for path in generated if path.name.startswith("generator")}
+        for model, kind in models.items():
+            if not holds_only_a_model(kind, model):
+                strangers.append(model / "its other files")
         if strangers:
             raise UsageError(
                 f"{strangers[0].parent} holds files that this comparison did not write. Move them, or choose "
@@ -78,9 +81,7 @@ class ComparisonFolder:
         runs = [file for file in self.path.glob("runs/*") if _RUN.fullmatch(file.name)]
         for file in (*runs, *filter(Path.is_file, generated), *(self.path / name for name in _REPORTS)):
             file.unlink(missing_ok=True)
-        for folder in {*(file.parent for file in cached), *filter(Path.is_dir, generated)} | (
-            {self.classifier} if trained else set()
-        ):
+        for folder in {*(file.parent for file in cached), *models, *filter(Path.is_dir, generated)}:
             remove_folder(folder)
 
 

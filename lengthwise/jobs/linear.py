@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from lengthwise.actors import Step, arrow
 from lengthwise.actors.encoding import class_numbers
-from lengthwise.actors.labelled_rows import PART_NAMES, TRAIN, VALIDATION, only_part
+from lengthwise.actors.labelled_rows import PART_NAMES, TRAIN, VALIDATION, count_labels, only_part
 from lengthwise.actors.linear import LINEAR_LOGITS, READING, CrossScore, EncodeHardRows, TryReadings
 from lengthwise.core.errors import UsageError
 from lengthwise.core.training_settings import ClassifierSettings
@@ -72,7 +72,7 @@ class CascadeTraining:
         run.progress.step("Shortening the hard rows")
         hard = scored.apply(EncodeHardRows(curriculum, encoder, shared, rows.columns)).held(run.progress)
         counts: list[Counter[str]] = [Counter() for _ in PART_NAMES]
-        for table in hard.each(_counted).tables():
+        for table in hard.each(count_labels).tables():
             for entry in table.to_pylist():
                 counts[entry["part"]][entry["label"]] += entry["rows"]
         validation = _sample(scored, VALIDATION, sizes["validation"])
@@ -146,10 +146,6 @@ def _gathered(rows: Rows) -> pa.Table:
 
 def _without_texts(table: pa.Table) -> pa.Table:
     return table.select(["key", "label", "length", LINEAR_LOGITS])
-
-
-def _counted(table: pa.Table) -> pa.Table:
-    return arrow.tallied(table.select(["part", "label"]))
 
 
 def _whole_lengths(table: pa.Table, pretrained: Pretrained, rows: LabelledRows) -> np.ndarray:

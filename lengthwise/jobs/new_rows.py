@@ -11,12 +11,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
-from lengthwise.actors import arrow
 from lengthwise.actors.augmenting import BatchWriter, find_passages, sampled
 from lengthwise.actors.generating import KEYWORDS
-from lengthwise.actors.labelled_rows import TRAIN
+from lengthwise.actors.labelled_rows import TRAIN, count_labels
 from lengthwise.core.augment_settings import AugmentSettings
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
@@ -240,12 +238,8 @@ def _trained(
         if (recipe := untrained.recipe).needs_fitting:
             recipe = fit_guide(recipe, rows.part(TRAIN), rows.columns, run.progress, sizes.total())
         held, counts = rows.held.each(partial(sampled, shares)).held(), Counter[str]()
-        for entry in held.each(_by_label).tallies(SILENT):
+        for entry in held.each(count_labels).tallies(SILENT):
             counts[entry["label"]] += entry["rows"]
         few = replace(rows, held=held, counts=[counts, Counter(), Counter()])
         replace(untrained, recipe=recipe).train(run, few, target)
     return GeneratorDescription.load(str(target))
-
-
-def _by_label(table: pa.Table) -> pa.Table:
-    return arrow.tallied(table.select(["label"]))

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
-from lengthwise.actors.cached_rows import SECONDS, stored_part
+from lengthwise.actors.cached_rows import SECONDS, stored_by_key, stored_part
 from lengthwise.actors.labelled_rows import TRAIN
 from lengthwise.core.remedy_settings import REMEDIES
 from lengthwise.jobs.variant_runs import Runs, accuracy_of
@@ -52,7 +51,7 @@ class Groups:
 
     @classmethod
     def read(cls, folder: Path, part: int, labels: Sequence[str], by_length: LengthClassifier) -> Self:
-        table = pa.concat_tables(stored_part(folder, part, ["key", "label", "length"])).sort_by("key")
+        table = stored_by_key(folder, part, ["label", "length"])
         own = np.array(table["label"].to_pylist(), object)
         gap = by_length.is_right(own.tolist(), table["length"].to_numpy())
         sides = {"gap": gap, "reverse": ~gap}

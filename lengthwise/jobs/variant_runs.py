@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from lengthwise.actors.cached_rows import stored_part
+from lengthwise.actors.cached_rows import stored_by_key
 from lengthwise.actors.encoding import class_numbers
 from lengthwise.actors.labelled_rows import TEST, VALIDATION
 from lengthwise.actors.variants import Trial, Variant, VariantTrainer, unpack_outcomes
@@ -135,7 +134,8 @@ class Schedule:
             for seed in own_seeds if variant.seed is None else [variant.seed]:
                 path = folder.path / "runs" / f"{name}-{identity:08x}-seed{seed}.json"
                 self.paths.setdefault(variant.name, {})[seed] = path
-                self.waiting += [(variant, seed)] * (not path.exists())
+                if not path.exists():
+                    self.waiting.append((variant, seed))
 
     def run(
         self, trial: Trial, rows: dict[str, int], run: Run, with_linear: Callable[..., Any] | None = None
@@ -153,9 +153,7 @@ class Schedule:
         for record in starmap(with_linear, whole_jobs) if with_linear else ():
             self._keep(record)
         truths = {
-            name: class_numbers(
-                pa.concat_tables(stored_part(trial.rows, part, ["key", "label"])).sort_by("key"), trial.labels
-            )
+            name: class_numbers(stored_by_key(trial.rows, part, ["label"]), trial.labels)
             for name, part in {"validation": VALIDATION, "test": TEST}.items()
         }
         return {
