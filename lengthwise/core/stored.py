@@ -13,7 +13,7 @@ FORMAT_VERSIONS = {
     "output": 1,
     "shortener": 1,
     "classifier": 2,  # version 1 is a transformer that reads the head of a long text
-    "generator": 1,
+    "generator": 2,  # version 1 writes from single words, never from clauses
     "training-run": 2,  # version 1 names its checkpoint in Ray Train's own file
     "comparison": 1,
     "rating-key": 1,

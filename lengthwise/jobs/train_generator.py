@@ -107,7 +107,9 @@ class Untrained:
             weights, history = train_network(run, workspace, encoded, rows.rows, rows.labels, settings, load)
             run.progress.step("Saving the model")
             copy_folder(weights, draft)
-            record = {"prompt": prompter.format.stored(), "history": history}
+            record: dict[str, Any] = {"prompt": prompter.format.stored(), "history": history}
+            if self.recipe.settings.method != "evidence":
+                record["format_version"] = 1  # a release that knows no other reads this one rightly
             finish_model_folder(draft, "generator", rows, settings, prompter.tokenizer.limit, fitted, record)
         return history
 

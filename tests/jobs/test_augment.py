@@ -159,6 +159,7 @@ def test_a_generator_that_knows_more_than_the_rows_is_found_to_help(language_mod
     assert "--sampling guided --generator" in again.stdout and "--prompts evidence" in again.stdout
 
     (generator,) = Path("folder/generated").glob("generator-*")
+    assert json.loads((generator / "lengthwise.json").read_text())["format_version"] == 2
     asking = ["--keywords", "the storm came; we saw it", "--label", "weather"]
     assert cli_json("generate", generator, *asking)["keywords"] == ["the storm came", "we saw it"]
     text = "We saw that the people there had some time for it, " * 3 + "the storm and the rain came."
