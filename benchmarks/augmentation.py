@@ -1,4 +1,4 @@
-"""Does generated text beat class weights and oversampling? Three attempts, on two corpora with rare classes.
+"""Does generated text beat class weights and oversampling? On two corpora with rare classes.
 
 A corpus's experiments share one comparison folder, so each trains and writes only what the others haven't.
 """
@@ -15,14 +15,15 @@ from common import SMALL_TRAINING, lengthwise, run_experiments
 
 SEEDS = 3
 AMAZON_TRAINING_ROWS, AMAZON_VALIDATION_ROWS = 4000, 3000
-SMALL = ["--generator", "distilbert/distilgpt2"]
-ATTEMPTS = {
-    "keywords": SMALL,
-    "evidence": [*SMALL, "--prompts", "evidence"],
-    "sampling": [*SMALL, "--sampling", "guided,plain,varied"],
-    "gpt2": ["--generator", "openai-community/gpt2"],
-    "gpt2_medium": ["--generator", "openai-community/gpt2-medium"],
+SMALL, LARGER = (["--generator", name] for name in ("distilbert/distilgpt2", "openai-community/gpt2"))
+BRIEF = ["--generator-epochs", 1, "--max-new-tokens", 80]
+AMAZON_ATTEMPTS = {
+    "keywords": [*SMALL, "--max-new-tokens", 120],
+    "evidence": [*SMALL, *BRIEF, "--prompts", "evidence", "--sampling", "guided,plain,varied"],
+    "gpt2": [*LARGER, *BRIEF, "--sampling", "varied"],
 }
+OHSUMED_ATTEMPTS = {"keywords": [*SMALL, *BRIEF, "--sampling", "varied"]}
+OHSUMED_WORDS = 60  # a generator takes over half an hour a pass on whole abstracts, on one core
 CLASSIFIERS = {"linear": ["--linear"], "tiny": SMALL_TRAINING}
 
 # A generator reads a label as text. These are short for MeSH's disease categories C01 to C23.
@@ -52,36 +53,40 @@ def amazon(data: Path, work: Path) -> list[object]:
         with_names(table, {0: "negative", 1: "positive"}, work / f"amazon-{name}.parquet")
         for name, table in zip(("train", "validation", "test"), parts, strict=True)
     ]
-    return [files[0], "--validation", files[1], "--test", files[2], "--max-new-tokens", 120]
+    return [files[0], "--validation", files[1], "--test", files[2]]
+
+
+def openings(path: Path) -> pa.Table:
+    table = pq.read_table(path)
+    texts = [" ".join(text.split()[:OHSUMED_WORDS]) for text in table["text"].to_pylist()]
+    return pa.table({"text": texts, "label": table["label"]})
 
 
 def ohsumed(data: Path, work: Path) -> list[object]:
     """Its nine rarest classes are filled out."""
     names = {f"C{number:02d}": name for number, name in enumerate(DISEASES, start=1)}
     train, test = (
-        with_names(
-            pq.read_table(data / "ohsumed" / f"{part}.parquet"), names, work / f"ohsumed-{part}.parquet"
-        )
+        with_names(openings(data / "ohsumed" / f"{part}.parquet"), names, work / f"ohsumed-{part}.parquet")
         for part in ("train", "test")
     )
     return [train, "--test", test, "--fill-to", 60]
 
 
-def compared(corpus: Any, attempt: str, classifier: str, data: Path, work: Path) -> dict[str, Any]:
+def compared(corpus: Any, attempt: list[object], classifier: str, data: Path, work: Path) -> dict[str, Any]:
     folder, by_linear = (work / f"{corpus.__name__}-{name}" for name in (classifier, "linear"))
     if folder != by_linear and by_linear.is_dir():  # the texts don't depend on the classifier
         shutil.copytree(by_linear / "generated", folder / "generated", dirs_exist_ok=True)
         if not (folder / "_lengthwise.json").exists():  # without runs, another's manifest is just replaced
             shutil.copy(by_linear / "_lengthwise.json", folder)
-    options = [*corpus(data, work), *ATTEMPTS[attempt], *CLASSIFIERS[classifier], "--seeds", SEEDS]
+    options = [*corpus(data, work), *attempt, *CLASSIFIERS[classifier], "--seeds", SEEDS]
     return lengthwise("compare", "augmentation", *options, "-o", folder)
 
 
 if __name__ == "__main__":
     experiments: dict[str, Any] = {
-        f"augment_{corpus.__name__}_{attempt}_{classifier}": partial(compared, corpus, attempt, classifier)
+        f"augment_{corpus.__name__}_{name}_{classifier}": partial(compared, corpus, attempt, classifier)
         for classifier in CLASSIFIERS
-        for attempt in ATTEMPTS
-        for corpus in (amazon, ohsumed)
+        for corpus, attempts in {amazon: AMAZON_ATTEMPTS, ohsumed: OHSUMED_ATTEMPTS}.items()
+        for name, attempt in attempts.items()
     }
     run_experiments(__doc__, experiments)
