@@ -21,6 +21,7 @@ class RemedyKind:
 REMEDIES = {
     "overlap": RemedyKind("matching:KeepSharedLengths", "keeps the lengths that the classes share"),
     "windows": RemedyKind("windows:CutWindows", "cuts like lengths from every class"),
+    "openings": RemedyKind("windows:CutOpenings", "cuts them from each text's opening"),
     "evidence": RemedyKind("evidence:CutEvidence", "cuts them where the label finds support", learns=True),
     "mlm": RemedyKind("filling:FillMasks", "lengthens and shortens by filling masks", has_model=True),
     "reweight": RemedyKind(

@@ -103,10 +103,10 @@ def test_overlap_keeps_untouched_rows_whose_lengths_match(skewed, tokenizer):
         rebalanced(skewed(0), tokenizer, method="overlap")
 
 
-@pytest.mark.parametrize("overlap", [0, 0.5])
-def test_windows_are_whole_words_of_every_class_and_even_the_lengths_out(skewed, tokenizer, overlap):
+@pytest.mark.parametrize(("method", "overlap"), [("windows", 0), ("windows", 0.5), ("openings", 0)])
+def test_windows_are_whole_words_of_every_class_and_even_the_lengths_out(skewed, tokenizer, method, overlap):
     table = skewed(overlap)
-    result, texts = rebalanced(table, tokenizer, method="windows"), table["text"].to_pylist()
+    result, texts = rebalanced(table, tokenizer, method=method), table["text"].to_pylist()
     assert bias_of(histogram_of(result, tokenizer))["overlap"] >= 0.9
     assert result["source_row"].to_pylist() == np.repeat(range(len(table)), 3).tolist()
     assert result["label"] == table["label"].take(result["source_row"])
@@ -116,7 +116,21 @@ def test_windows_are_whole_words_of_every_class_and_even_the_lengths_out(skewed,
     assert min(cut.values()) > 0.4 * len(result)
 
 
-@pytest.mark.parametrize("method", ["windows", "evidence"])
+def test_openings_begin_at_like_places_in_every_class_where_windows_tell_the_class(tokenizer):
+    """Each word is its own place in the text."""
+    sizes = np.random.default_rng(0).integers([20, 100], [40, 200], (300, 2)).ravel()
+    rows = [{"text": " ".join(map(str, range(size))), "label": bool(size > 50)} for size in sizes]
+
+    def firsts(method):
+        result = rebalanced(pa.Table.from_pylist(rows), tokenizer, method=method).to_pylist()
+        return [[int(row["text"].split()[0]) for row in result if row["label"] == own] for own in (0, 1)]
+
+    assert wasserstein_distance(*firsts("windows")) > 40
+    short, long = firsts("openings")
+    assert wasserstein_distance(short, long) < 0.5 and 0.5 < long.count(0) / len(long) < 0.7
+
+
+@pytest.mark.parametrize("method", ["windows", "openings", "evidence"])
 def test_windows_of_a_pair_cut_the_longer_side(tokenizer, method):
     rows = biased_rows(400, cooking=(20, 30), sport=(50, 90))
     for number, row in enumerate(rows):
@@ -128,7 +142,7 @@ def test_windows_of_a_pair_cut_the_longer_side(tokenizer, method):
     assert bias_of(histogram_of(result, tokenizer, PAIRED))["overlap"] >= 0.9
 
 
-@pytest.mark.parametrize("method", ["overlap", "windows", "evidence", "mlm"])
+@pytest.mark.parametrize("method", ["overlap", "windows", "openings", "evidence", "mlm"])
 def test_the_seed_alone_decides_and_odd_texts_pass(tokenizer, tiny_model, method):
     odd = [{"text": text, "label": label} for text in ODD_TEXTS for label in ("cooking", "sport")]
     table = pa.Table.from_pylist(biased_rows(120, cooking=(5, 30)) + odd)

@@ -1,4 +1,4 @@
-"""The `windows` remedy: contiguous windows from every row, whose lengths follow one law in all classes.
+"""`windows` and `openings`: contiguous windows from every row, with one law of lengths in all classes.
 
 Every class is cut, since an edit made to one class alone would be the model's next shortcut.
 """
@@ -17,6 +17,7 @@ from lengthwise.methods.tokens import Ints, Scores, Tokens
 WINDOWS_A_ROW = 3
 
 _LEAST_SHARE = 1 / 3
+_FROM_THE_START = 0.5  # of the windows of `openings`, since every text to be classified has a start
 _SLACK = 0.2  # of the way from the best window down to the mean one
 
 
@@ -28,6 +29,8 @@ class Window:
 
 
 class CutWindows(Remedy):
+    opening = False  # whether windows stay within a row's matched length of its beginning
+
     def support(self, batch: Batch, tokens: Tokens) -> Scores | None:
         """A score for each token, to place the windows by. Without one they lie anywhere."""
         return None
@@ -35,14 +38,23 @@ class CutWindows(Remedy):
     def __call__(self, batch: Batch) -> list[NewRow]:
         tokenizer, made = self.plan.tokenizer, []
         tokens = tokenizer.tokenize(batch.texts, batch.pairs)
-        support = self.support(batch, tokens)
-        for window in draw_windows(tokens, tokenizer, self.plan.histogram, batch, self.seed, support):
+        histogram, support = self.plan.histogram, self.support(batch, tokens)
+        for window in draw_windows(tokens, tokenizer, histogram, batch, self.seed, support, self.opening):
             source = batch.rows[window.row]
             sides = tuple(
                 text and window.text if at == window.side else text for at, text in enumerate(source)
             )
             made.append(NewRow(window.row, sides, UNEDITED if sides == source else "window"))
         return made
+
+
+class CutOpenings(CutWindows):
+    """A short row's windows often hold its first words, and a long row's seldom do.
+
+    A model learns from `windows` that an opening means the short class. Here all classes show it as often.
+    """
+
+    opening = True
 
 
 def draw_windows(
@@ -52,6 +64,7 @@ def draw_windows(
     batch: Batch,
     seed: int,
     support: Scores | None,
+    opening: bool,
 ) -> list[Window]:
     """Of a pair, the longer side is cut."""
     classes, rows = batch.classes, batch.numbers
@@ -63,6 +76,8 @@ def draw_windows(
     strata = np.arange(WINDOWS_A_ROW) + uniform(seed, rows, "size")[:, None]
     sizes = room[:, None] * (_LEAST_SHARE + (1 - _LEAST_SHARE) * strata / WINDOWS_A_ROW)
     offsets = np.column_stack([uniform(seed, rows, f"offset {n}") for n in range(WINDOWS_A_ROW)])
+    if opening:
+        offsets = np.maximum(0, offsets - _FROM_THE_START) / (1 - _FROM_THE_START)
 
     words = find_words(tokens, tokenizer, ())
     characters, cuts = words.characters, _cuts_before(words)
@@ -72,8 +87,9 @@ def draw_windows(
         later_words = cuts[words.bounds[text] : words.bounds[text + 1]][1:]
         edges = np.r_[characters.bases[text], later_words, characters.bases[text + 1] - 1]
         reached = np.asarray(characters.token_ends.searchsorted(edges, "right"))
+        end = min(reached[-1], reached[0] + room[row]) if opening else reached[-1]
         for size, offset in zip(sizes[row], offsets[row], strict=True):
-            first, last = _span(reached, size, offset, support)
+            first, last = _span(reached, end, size, offset, support)
             windows.append(Window(row, side, characters.joined[edges[first] : edges[last]].strip()))
     return windows
 
@@ -98,9 +114,9 @@ def _cuts_before(words: Words) -> Ints:
     return np.where(after_space > np.r_[0, words.ends][:-1], after_space, words.starts)
 
 
-def _span(reached: Ints, size: float, offset: float, support: Scores | None) -> tuple[int, int]:
+def _span(reached: Ints, end: int, size: float, offset: float, support: Scores | None) -> tuple[int, int]:
     """Two edges, at least a word apart, with as near to `size` tokens between them as there can be."""
-    starts: Ints = np.arange(max(1, int((reached[:-1] + size <= reached[-1]).sum())))
+    starts: Ints = np.arange(max(1, int((reached[:-1] + size <= end).sum())))
     if support is not None:
         starts = _well_supported(support[reached[0] : reached[-1]], reached[starts] - reached[0], size)
     first = int(starts[int(offset * len(starts))])
