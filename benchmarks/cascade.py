@@ -5,7 +5,6 @@ Each command's result is kept in the work folder, so a rerun does only what is m
 
 import json
 import shutil
-import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
-from common import SMALL_TRAINING, lengthwise, row_slice, run_experiments
+from common import SMALL_TRAINING, once, row_slice, run_experiments
 
 ONE_EPOCH = ["--epochs", 1, "--batch-size", 16]
 ROBERTA = ["--model", "FacebookAI/roberta-base", "--learning-rate", 2e-5, "--dropout", 0, *ONE_EPOCH]
@@ -24,16 +23,6 @@ MOST_ROWS = 5000  # of training rows and of test rows, where a transformer also 
 CURVE_ROWS = 4000
 CORPORA = ("imdb", "amazon", "arxiv", "ohsumed", "fever", "sms_spam")
 _SCORES = ("rows", "accuracy", "accuracy_interval", "macro_f1", "majority_accuracy", "share_of_tokens_read")
-
-
-def once(note: Path, *words: object) -> dict[str, Any]:
-    """A command's result, with the seconds from its start to its end."""
-    if not note.exists():
-        note.parent.mkdir(parents=True, exist_ok=True)
-        started = time.perf_counter()
-        result = lengthwise(*words)
-        note.write_text(json.dumps(result | {"command_seconds": time.perf_counter() - started}))
-    return json.loads(note.read_text())
 
 
 def trained(work: Path, name: str, train: Path, test: Path, *options: object) -> dict[str, Any]:

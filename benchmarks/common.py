@@ -8,6 +8,7 @@ import platform
 import subprocess
 import sys
 import tarfile
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
@@ -48,6 +49,16 @@ def command(*words: object) -> list[str]:
 def lengthwise(*words: object) -> dict[str, Any]:
     """Run a command as a user would."""
     return json.loads(subprocess.run(command(*words), check=True, stdout=subprocess.PIPE).stdout)
+
+
+def once(note: Path, *words: object) -> dict[str, Any]:
+    """A command's result, with the seconds from its start to its end."""
+    if not note.exists():
+        note.parent.mkdir(parents=True, exist_ok=True)
+        started = time.perf_counter()
+        result = lengthwise(*words)
+        note.write_text(json.dumps(result | {"command_seconds": time.perf_counter() - started}))
+    return json.loads(note.read_text())
 
 
 def peak_resident_bytes(pid: int) -> int:

@@ -27,15 +27,15 @@ TRIED = [
 ]
 
 
-def reviews(data: Path, part: str, start: int, rows: int, work: Path) -> Path:
+def reviews(data: Path, part: str, start: int, rows: int, work: Path, corpus: str = "amazon") -> Path:
     """With words for labels, as in the paper's prompts."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    path = work / f"reviews-{part}-{start}-{rows}.parquet"
+    path = work / f"{corpus}-{part}-{start}-{rows}.parquet"
     if not path.exists():
         work.mkdir(parents=True, exist_ok=True)
-        table = pq.read_table(data / "amazon" / f"{part}.parquet").slice(start, rows)
+        table = pq.read_table(data / corpus / f"{part}.parquet").slice(start, rows)
         labels = pa.array(["negative", "positive"]).take(table["label"])
         pq.write_table(pa.table({"text": table["text"], "label": labels}), path)
     return path
