@@ -8,21 +8,27 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pyarrow.parquet as pq
 from common import once, row_slice, run_experiments
 
 KEPT_FOR_TRIALS = 5000  # the first rows of the training file, on which window_trials.py judges
-TRAINING_ROWS, VALIDATION_ROWS, TEST_ROWS = 2000, 3000, 3000
+TRAINING_ROWS, VALIDATION_ROWS, TEST_ROWS = 2000, 3000, 2000
 FAKEBR_ROWS, FAKEBR_TEST_ROWS = 800, 1000
-ONE_EPOCH = ["--epochs", 1, "--batch-size", 16, "--dropout", 0, "--validation-share", 0.03]
+ONE_EPOCH = ["--epochs", 1, "--dropout", 0, "--validation-share", 0.03]
 DISTILROBERTA = ["--model", "distilbert/distilroberta-base", "--learning-rate", 3e-5, *ONE_EPOCH]
 ROBERTA = ["--model", "FacebookAI/roberta-base", "--learning-rate", 2e-5, *ONE_EPOCH]
 MULTILINGUAL = ["--model", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"]
+BATCH_ROWS, WINDOWS_A_ROW = 16, 3
 _MEANS = ("accuracy", "gap_accuracy", "reverse_accuracy")
 _KEPT = (*_MEANS, "accuracy_interval", "rows", "gap_rows", "majority_accuracy", "share_of_tokens_read")
 
 
 def judged(model: Path, rows: Path, options: list[object], tests: list[Path]) -> list[dict[str, Any]]:
-    once(model.with_suffix(".json"), "train", rows, "-o", model, *options, "--overwrite")
+    """A batch of windows is three times as large, so that every variant takes as many steps."""
+    batch = BATCH_ROWS * (WINDOWS_A_ROW if "edit" in pq.read_schema(rows).names else 1)
+    once(
+        model.with_suffix(".json"), "train", rows, "-o", model, *options, "--batch-size", batch, "--overwrite"
+    )
     found = [once(Path(f"{model}-{test.stem}.json"), "evaluate", model, test, "--half") for test in tests]
     return [{name: own[name] for name in _KEPT} for own in found]
 
@@ -34,7 +40,8 @@ def amazon_rows(rows: int, method: str, data: Path, work: Path) -> tuple[dict[st
     once(work / "skew.json", "skew", rest, "-o", skewed, "--overlap", 0, *counted)
     biased, cured = row_slice(skewed, 0, rows, work), work / f"{method}-{rows}.parquet"
     made = once(cured.with_suffix(".json"), "rebalance", biased, "-o", cured, "--method", method, *counted)
-    split = ["--length-split", made["before"]["length_split"], "--short-class", made["before"]["short_class"]]
+    audit = once(work / f"audit-{rows}.json", "audit", biased, *DISTILROBERTA[:2])
+    split = ["--length-split", audit["length_split"], "--short-class", audit["short_class"]]
     return {
         made["method"]: cured,
         "unbiased": row_slice(source, KEPT_FOR_TRIALS, rows, work),
