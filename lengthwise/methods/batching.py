@@ -13,6 +13,7 @@ Result = TypeVar("Result")
 
 # A CPU is fastest on what fits its cache; a GPU needs far more to be busy.
 _CPU_TOKENS, _GPU_TOKENS = 2048, 65536
+_BASE_MODEL_SIZE = 12 * 768  # layers times width
 
 
 class TokenBudget:
@@ -22,6 +23,14 @@ class TokenBudget:
     @classmethod
     def for_device(cls, device: torch.device) -> "TokenBudget":
         return cls(_CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS)
+
+    @classmethod
+    def for_training(cls, device: torch.device, layers: int, width: int) -> "TokenBudget":
+        """Training keeps every layer's values, and a process that outgrows a CPU's memory is just killed."""
+        budget = cls.for_device(device)
+        if device.type == "cpu":
+            budget.tokens = min(budget.tokens, budget.tokens * _BASE_MODEL_SIZE // (layers * width))
+        return budget
 
     def run(self, lengths: Ints, work: Callable[[Ints], Result]) -> Iterator[tuple[Ints, Result]]:
         """Give `work` the numbers of each batch's sequences. Padding counts against the budget."""

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from lengthwise import UsageError
 from lengthwise.core.generator_settings import GeneratorSettings, Sampling
+from lengthwise.methods.batching import TokenBudget
 from lengthwise.methods.generating.description import GeneratorDescription, Request
 from lengthwise.methods.generating.generator import Generator
 from lengthwise.methods.generating.keywords import read_keywords
@@ -145,3 +146,11 @@ def test_the_papers_settings_yield_to_given_ones():
     assert (training.model, training.epochs, training.blank_labels) == ("openai-community/gpt2-medium", 1, 0)
     sampling = Sampling.chosen(paper=True, max_new_tokens=50)
     assert (sampling.min_new_tokens, sampling.repetition_penalty, sampling.keyword_boost) == (50, 3, 0)
+
+
+@pytest.mark.parametrize(
+    ("device", "layers", "width", "tokens"),
+    [("cpu", 2, 128, 2048), ("cpu", 12, 768, 2048), ("cpu", 24, 1024, 768), ("cuda", 24, 1024, 65536)],
+)
+def test_a_cpu_trains_a_large_model_in_smaller_slices(device, layers, width, tokens):
+    assert TokenBudget.for_training(torch.device(device), layers, width).tokens == tokens

@@ -27,7 +27,8 @@ class Learner(ABC):
     def __init__(self, model: Any, tokenizer: Tokenizer, device: torch.device, half: bool | None) -> None:
         self.model, self.tokenizer, self.device = model.to(device), tokenizer, device
         self.half = half_is_faster(device) if half is None else half
-        self.budget = TokenBudget.for_device(device)
+        config = model.config
+        self.budget = TokenBudget.for_training(device, config.num_hidden_layers, config.hidden_size)
         old_gpu = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
         self.half_dtype = torch.float16 if old_gpu else torch.bfloat16
 
