@@ -61,13 +61,14 @@ def fever_files(data: Path, work: Path) -> list[Path]:
     return [work / f"fever-{name}.parquet" for name in parts]
 
 
-def remedies(files: Any, data: Path, work: Path) -> dict[str, Any]:
+def remedies(files: Any, seeds: int, data: Path, work: Path) -> dict[str, Any]:
     """Only the training rows are skewed, to no overlap. The unbiased run gets as many."""
     work.mkdir(parents=True, exist_ok=True)
     train, validation, test = files(data, work)
     skewed = train.with_name(f"{train.stem}-skewed.parquet")
     made = lengthwise("skew", train, "-o", skewed, "--overlap", 0, "--model", BERT_TINY, "--overwrite")
     options = ["--validation", validation, "--test", test, "--limit", min(made["rows"], TRAINING_ROWS)]
+    options += ["--seeds", seeds]
 
     def compared(rows: Path, methods: str) -> dict[str, Any]:
         output = rows.with_suffix(".remedies")
@@ -82,7 +83,7 @@ if __name__ == "__main__":
     run_experiments(
         __doc__,
         {
-            "remedies_planted": partial(remedies, planted_files),
-            "remedies_fever": partial(remedies, fever_files),
+            "remedies_planted": partial(remedies, planted_files, 3),
+            "remedies_fever": partial(remedies, fever_files, 1),
         },
     )

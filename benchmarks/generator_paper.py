@@ -6,7 +6,7 @@ from typing import Any
 from common import once, run_experiments
 from generator_quality import JUDGE, reviews
 
-TRAINING_ROWS, TEST_ROWS = 480, 100
+TRAINING_ROWS, TEST_ROWS = 400, 100
 # The paper's five epochs would leave time for a fifth of the rows.
 TRAINING = ["--paper", "--epochs", 1, "--validation-share", 0.02]
 

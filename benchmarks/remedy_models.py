@@ -13,10 +13,10 @@ from common import once, row_slice, run_experiments
 
 KEPT_FOR_TRIALS = 5000  # the first rows of the training file, on which window_trials.py judges
 TRAINING_ROWS, VALIDATION_ROWS, TEST_ROWS = 2000, 3000, 2000
-FAKEBR_ROWS, FAKEBR_TEST_ROWS = 800, 1000
+ROBERTA_ROWS, LINEAR_ROWS, FAKEBR_ROWS, FAKEBR_TEST_ROWS = 1200, 6000, 600, 600
 ONE_EPOCH = ["--epochs", 1, "--dropout", 0, "--validation-share", 0.03]
 DISTILROBERTA = ["--model", "distilbert/distilroberta-base", "--learning-rate", 3e-5, *ONE_EPOCH]
-ROBERTA = ["--model", "FacebookAI/roberta-base", "--learning-rate", 2e-5, *ONE_EPOCH]
+ROBERTA = ["--model", "FacebookAI/roberta-base", "--learning-rate", 3e-5, *ONE_EPOCH]
 MULTILINGUAL = ["--model", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"]
 BATCH_ROWS, WINDOWS_A_ROW = 16, 3
 _MEANS = ("accuracy", "gap_accuracy", "reverse_accuracy")
@@ -79,7 +79,7 @@ def fakebr(data: Path, work: Path) -> dict[str, Any]:
     made = once(work / "fakebr.json", "rebalance", biased, "-o", cured, *MULTILINGUAL, "--overwrite")
     names = ("test", "test_equal_length")
     tests = [row_slice(data / "fakebr" / f"{name}.parquet", 0, FAKEBR_TEST_ROWS, work) for name in names]
-    options = [*MULTILINGUAL, *ONE_EPOCH]
+    options = [*MULTILINGUAL, "--max-length", 256, *ONE_EPOCH]
     return {"options": " ".join(map(str, options)), "auto_chose": made["method"]} | {
         variant: dict(zip(names, judged(work / f"fakebr-{variant}", rows, options, tests), strict=True))
         for variant, rows in (("none", biased), ("auto", cured))
@@ -92,8 +92,8 @@ if __name__ == "__main__":
         {
             "window_trials_distilroberta": on_validation,
             "cured_distilroberta": partial(amazon, "distilroberta", DISTILROBERTA, 3, TRAINING_ROWS),
-            "cured_roberta": partial(amazon, "roberta", ROBERTA, 1, TRAINING_ROWS),
-            "cured_linear": partial(amazon, "linear", ["--linear", *DISTILROBERTA[:2]], 1, 6000),
+            "cured_roberta": partial(amazon, "roberta", ROBERTA, 1, ROBERTA_ROWS),
+            "cured_linear": partial(amazon, "linear", ["--linear", *DISTILROBERTA[:2]], 1, LINEAR_ROWS),
             "cured_cascade": partial(amazon, "cascade", ["--cascade", *DISTILROBERTA], 1, TRAINING_ROWS),
             "fakebr_transformer": fakebr,
         },
