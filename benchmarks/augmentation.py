@@ -3,7 +3,6 @@
 A corpus's experiments share one comparison folder, so each trains and writes only what the others haven't.
 """
 
-import shutil
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 from cascade import thinned
-from common import SMALL_TRAINING, lengthwise, run_experiments
+from common import lengthwise, run_experiments
 
 SEEDS = 3
 AMAZON_TRAINING_ROWS, AMAZON_VALIDATION_ROWS = 4000, 3000
@@ -24,7 +23,6 @@ AMAZON_ATTEMPTS = {
 }
 OHSUMED_ATTEMPTS = {"keywords": [*SMALL, *BRIEF, "--sampling", "varied"]}
 OHSUMED_WORDS = 60  # a generator takes over half an hour a pass on whole abstracts, on one core
-CLASSIFIERS = {"linear": ["--linear"], "tiny": SMALL_TRAINING}
 
 # A generator reads a label as text. These are short for MeSH's disease categories C01 to C23.
 DISEASES = [
@@ -72,20 +70,14 @@ def ohsumed(data: Path, work: Path) -> list[object]:
     return [train, "--test", test, "--fill-to", 60]
 
 
-def compared(corpus: Any, attempt: list[object], classifier: str, data: Path, work: Path) -> dict[str, Any]:
-    folder, by_linear = (work / f"{corpus.__name__}-{name}" for name in (classifier, "linear"))
-    if folder != by_linear and by_linear.is_dir():  # the texts don't depend on the classifier
-        shutil.copytree(by_linear / "generated", folder / "generated", dirs_exist_ok=True)
-        if not (folder / "_lengthwise.json").exists():  # without runs, another's manifest is just replaced
-            shutil.copy(by_linear / "_lengthwise.json", folder)
-    options = [*corpus(data, work), *attempt, *CLASSIFIERS[classifier], "--seeds", SEEDS]
-    return lengthwise("compare", "augmentation", *options, "-o", folder)
+def compared(corpus: Any, attempt: list[object], data: Path, work: Path) -> dict[str, Any]:
+    options = [*corpus(data, work), *attempt, "--linear", "--seeds", SEEDS]
+    return lengthwise("compare", "augmentation", *options, "-o", work / f"{corpus.__name__}-linear")
 
 
 if __name__ == "__main__":
     experiments: dict[str, Any] = {
-        f"augment_{corpus.__name__}_{name}_{classifier}": partial(compared, corpus, attempt, classifier)
-        for classifier in CLASSIFIERS
+        f"augment_{corpus.__name__}_{name}_linear": partial(compared, corpus, attempt)
         for corpus, attempts in {amazon: AMAZON_ATTEMPTS, ohsumed: OHSUMED_ATTEMPTS}.items()
         for name, attempt in attempts.items()
     }

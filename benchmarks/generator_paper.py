@@ -6,9 +6,9 @@ from typing import Any
 from common import once, run_experiments
 from generator_quality import JUDGE, reviews
 
-TRAINING_ROWS, TEST_ROWS = 400, 100
-# The paper's five epochs would leave time for a fifth of the rows.
-TRAINING = ["--paper", "--epochs", 1, "--validation-share", 0.02]
+TRAINING_ROWS, TEST_ROWS = 104, 50
+# The paper's five epochs would leave time for a fifth of the rows, and its batch of 16 for seven steps.
+TRAINING = ["--paper", "--epochs", 1, "--batch-size", 2, "--validation-share", 0.04]
 
 
 def paper(data: Path, work: Path) -> dict[str, Any]:

@@ -12,20 +12,23 @@ import pyarrow.parquet as pq
 from common import once, row_slice, run_experiments
 
 KEPT_FOR_TRIALS = 5000  # the first rows of the training file, on which window_trials.py judges
-TRAINING_ROWS, VALIDATION_ROWS, TEST_ROWS = 2000, 3000, 2000
-ROBERTA_ROWS, LINEAR_ROWS, FAKEBR_ROWS, FAKEBR_TEST_ROWS = 1200, 6000, 600, 600
+TRIAL_ROWS, VALIDATION_ROWS = 2000, 3000
+# Few enough for two cores without bfloat16 to finish in an afternoon.
+TRAINING_ROWS, TEST_ROWS, FAKEBR_ROWS, FAKEBR_TEST_ROWS, LINEAR_ROWS = 600, 1000, 400, 400, 6000
 ONE_EPOCH = ["--epochs", 1, "--dropout", 0, "--validation-share", 0.03]
 DISTILROBERTA = ["--model", "distilbert/distilroberta-base", "--learning-rate", 3e-5, *ONE_EPOCH]
 ROBERTA = ["--model", "FacebookAI/roberta-base", "--learning-rate", 3e-5, *ONE_EPOCH]
 MULTILINGUAL = ["--model", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"]
-BATCH_ROWS, WINDOWS_A_ROW = 16, 3
+BATCH_ROWS, TRIAL_BATCH_ROWS, WINDOWS_A_ROW = 8, 16, 3
 _MEANS = ("accuracy", "gap_accuracy", "reverse_accuracy")
 _KEPT = (*_MEANS, "accuracy_interval", "rows", "gap_rows", "majority_accuracy", "share_of_tokens_read")
 
 
-def judged(model: Path, rows: Path, options: list[object], tests: list[Path]) -> list[dict[str, Any]]:
+def judged(
+    model: Path, rows: Path, options: list[object], tests: list[Path], batch: int = BATCH_ROWS
+) -> list[dict[str, Any]]:
     """A batch of windows is three times as large, so that every variant takes as many steps."""
-    batch = BATCH_ROWS * (WINDOWS_A_ROW if "edit" in pq.read_schema(rows).names else 1)
+    batch *= WINDOWS_A_ROW if "edit" in pq.read_schema(rows).names else 1
     once(
         model.with_suffix(".json"), "train", rows, "-o", model, *options, "--batch-size", batch, "--overwrite"
     )
@@ -52,9 +55,9 @@ def amazon_rows(rows: int, method: str, data: Path, work: Path) -> tuple[dict[st
 def on_validation(data: Path, work: Path) -> dict[str, Any]:
     validation, found = row_slice(data / "amazon/train.parquet", 0, VALIDATION_ROWS, work), {}
     for method in ("windows", "openings"):
-        files, split = amazon_rows(TRAINING_ROWS, method, data, work)
-        model, options = work / f"distilroberta-{method}-0", [*DISTILROBERTA, *split, "--seed", 0]
-        (found[method],) = judged(model, files[method], options, [validation])
+        files, split = amazon_rows(TRIAL_ROWS, method, data, work)
+        model, options = work / f"trial-{method}", [*DISTILROBERTA, *split, "--seed", 0]
+        (found[method],) = judged(model, files[method], options, [validation], TRIAL_BATCH_ROWS)
     return found
 
 
@@ -64,7 +67,7 @@ def amazon(name: str, options: list[object], seeds: int, rows: int, data: Path, 
     for variant, path in files.items():
         runs = [
             judged(work / f"{name}-{variant}-{seed}", path, [*options, *split, "--seed", seed], [test])[0]
-            for seed in range(1 if variant == "none" else seeds)  # it reads length alone, whatever the seed
+            for seed in range(1 if variant in ("unbiased", "none") else seeds)
         ]
         found[variant] = {each: statistics.mean(run[each] for run in runs) for each in _MEANS} | {
             "runs": runs
@@ -92,7 +95,7 @@ if __name__ == "__main__":
         {
             "window_trials_distilroberta": on_validation,
             "cured_distilroberta": partial(amazon, "distilroberta", DISTILROBERTA, 3, TRAINING_ROWS),
-            "cured_roberta": partial(amazon, "roberta", ROBERTA, 1, ROBERTA_ROWS),
+            "cured_roberta": partial(amazon, "roberta", ROBERTA, 1, TRAINING_ROWS),
             "cured_linear": partial(amazon, "linear", ["--linear", *DISTILROBERTA[:2]], 1, LINEAR_ROWS),
             "cured_cascade": partial(amazon, "cascade", ["--cascade", *DISTILROBERTA], 1, TRAINING_ROWS),
             "fakebr_transformer": fakebr,
