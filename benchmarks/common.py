@@ -36,6 +36,13 @@ def pin_to_one_core() -> None:
     os.environ.update(OMP_NUM_THREADS="1", RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
 
 
+def half_if_faster() -> list[str]:
+    """A CPU without instructions for bfloat16 imitates it slowly."""
+    import torch
+
+    return ["--half"] if torch.cpu.get_capabilities().get("avx512_bf16") else []
+
+
 def texts_of(path: Path) -> list[str]:
     import pyarrow.parquet as pq
 

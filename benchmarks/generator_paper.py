@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from common import once, run_experiments
+from common import half_if_faster, once, run_experiments
 from generator_quality import JUDGE, reviews
 
 TRAINING_ROWS, TEST_ROWS = 104, 50
@@ -21,7 +21,7 @@ def paper(data: Path, work: Path) -> dict[str, Any]:
     ):
         path = work / f"{name}.parquet"
         written = once(
-            work / f"{name}.json", "generate", model, test, "-o", path, "--paper", "--half", *options
+            work / f"{name}.json", "generate", model, test, "-o", path, "--paper", *half_if_faster(), *options
         )
         judged = once(
             work / f"{name}-judged.json", "evaluate-generated", path, "--classifier", JUDGE, *measures

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
-from common import once, row_slice, run_experiments
+from common import half_if_faster, once, row_slice, run_experiments
 
 KEPT_FOR_TRIALS = 5000  # the first rows of the training file, on which window_trials.py judges
 TRIAL_ROWS, VALIDATION_ROWS = 2000, 3000
@@ -32,7 +32,9 @@ def judged(
     once(
         model.with_suffix(".json"), "train", rows, "-o", model, *options, "--batch-size", batch, "--overwrite"
     )
-    found = [once(Path(f"{model}-{test.stem}.json"), "evaluate", model, test, "--half") for test in tests]
+    found = [
+        once(Path(f"{model}-{test.stem}.json"), "evaluate", model, test, *half_if_faster()) for test in tests
+    ]
     return [{name: own[name] for name in _KEPT} for own in found]
 
 
