@@ -6,9 +6,9 @@ from typing import Any
 from common import half_if_faster, once, run_experiments
 from generator_quality import JUDGE, reviews
 
-TRAINING_ROWS, TEST_ROWS = 250, 50
-# The paper's five epochs would leave time for a fifth of the rows, and its batch of 16 for 16 steps.
-TRAINING = ["--paper", "--epochs", 1, "--batch-size", 4, "--validation-share", 0.03]
+TRAINING_ROWS, TEST_ROWS = 120, 50
+# The paper's five epochs would leave time for a fifth of the rows, and its batch of 16 for 8 steps.
+TRAINING = ["--paper", "--epochs", 1, "--batch-size", 2, "--validation-share", 0.03]
 
 
 def paper(data: Path, work: Path) -> dict[str, Any]:
