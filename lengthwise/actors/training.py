@@ -67,8 +67,8 @@ class TrainingWorker:
         for step in training.run(lambda: self._windows("training")):
             now = time.perf_counter()
             self.history["training_seconds"] += now - started
-            if now - told > _NEWS_SECONDS and training.losses:
-                self._tell(f"loss {training.losses[-1][1]:.3f}")
+            if now - told > _NEWS_SECONDS:
+                self._tell(f"loss {training.losses[-1][1]:.3f}" if training.losses else "loss pending")
                 told = now
             epoch_ended = step % training.epoch_steps == 0
             if epoch_ended and self.job.rows["validation"]:

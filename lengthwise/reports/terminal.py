@@ -60,7 +60,7 @@ class TerminalProgress(Progress):
             console=self.console,
             transient=True,
             refresh_per_second=4,
-            speed_estimate_period=120,
+            speed_estimate_period=3600,  # a large model on a CPU takes minutes a step
             disable=not self.console.is_terminal,
         )
         self.unit, self.logged = "", 0.0
