@@ -14,10 +14,14 @@ from common import half_if_faster, once, row_slice, run_experiments
 KEPT_FOR_TRIALS = 5000  # the first rows of the training file, on which window_trials.py judges
 TRIAL_ROWS, VALIDATION_ROWS = 2000, 3000
 # Few enough for two cores without bfloat16 to finish in an afternoon.
-TRAINING_ROWS, TEST_ROWS, FAKEBR_ROWS, FAKEBR_TEST_ROWS, LINEAR_ROWS = 600, 1000, 400, 400, 6000
+TRAINING_ROWS, CASCADE_ROWS, TEST_ROWS, FAKEBR_ROWS, FAKEBR_TEST_ROWS = 600, 1200, 1000, 400, 400
+LINEAR_ROWS, LINEAR_TEST_ROWS = 6000, 10_000
 ONE_EPOCH = ["--epochs", 1, "--dropout", 0, "--validation-share", 0.03]
 DISTILROBERTA = ["--model", "distilbert/distilroberta-base", "--learning-rate", 3e-5, *ONE_EPOCH]
 ROBERTA = ["--model", "FacebookAI/roberta-base", "--learning-rate", 3e-5, *ONE_EPOCH]
+LINEAR = ["--linear", *DISTILROBERTA[:2]]
+# Its validation rows must be enough to show that the transformer adds something.
+CASCADE = ["--cascade", "--budget", 0.3, *DISTILROBERTA[:-1], 0.25]
 MULTILINGUAL = ["--model", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"]
 BATCH_ROWS, TRIAL_BATCH_ROWS, WINDOWS_A_ROW = 8, 16, 3
 _MEANS = ("accuracy", "gap_accuracy", "reverse_accuracy")
@@ -63,9 +67,17 @@ def on_validation(data: Path, work: Path) -> dict[str, Any]:
     return found
 
 
-def amazon(name: str, options: list[object], seeds: int, rows: int, data: Path, work: Path) -> dict[str, Any]:
+def amazon(
+    name: str,
+    options: list[object],
+    seeds: int,
+    rows: int,
+    data: Path,
+    work: Path,
+    test_rows: int = TEST_ROWS,
+) -> dict[str, Any]:
     files, split = amazon_rows(rows, "auto", data, work)
-    test, found = row_slice(data / "amazon/test.parquet", 0, TEST_ROWS, work), {}
+    test, found = row_slice(data / "amazon/test.parquet", 0, test_rows, work), {}
     for variant, path in files.items():
         runs = [
             judged(work / f"{name}-{variant}-{seed}", path, [*options, *split, "--seed", seed], [test])[0]
@@ -98,8 +110,8 @@ if __name__ == "__main__":
             "window_trials_distilroberta": on_validation,
             "cured_distilroberta": partial(amazon, "distilroberta", DISTILROBERTA, 3, TRAINING_ROWS),
             "cured_roberta": partial(amazon, "roberta", ROBERTA, 1, TRAINING_ROWS),
-            "cured_linear": partial(amazon, "linear", ["--linear", *DISTILROBERTA[:2]], 1, LINEAR_ROWS),
-            "cured_cascade": partial(amazon, "cascade", ["--cascade", *DISTILROBERTA], 1, TRAINING_ROWS),
+            "cured_linear": partial(amazon, "linear", LINEAR, 1, LINEAR_ROWS, test_rows=LINEAR_TEST_ROWS),
+            "cured_cascade": partial(amazon, "cascade", CASCADE, 1, CASCADE_ROWS),
             "fakebr_transformer": fakebr,
         },
     )
