@@ -33,9 +33,8 @@ def judged(
 ) -> list[dict[str, Any]]:
     """A batch of windows is three times as large, so that every variant takes as many steps."""
     batch *= WINDOWS_A_ROW if "edit" in pq.read_schema(rows).names else 1
-    once(
-        model.with_suffix(".json"), "train", rows, "-o", model, *options, "--batch-size", batch, "--overwrite"
-    )
+    steps = [] if "--linear" in options else ["--batch-size", batch]
+    once(model.with_suffix(".json"), "train", rows, "-o", model, *options, *steps, "--overwrite")
     found = [
         once(Path(f"{model}-{test.stem}.json"), "evaluate", model, test, *half_if_faster()) for test in tests
     ]
