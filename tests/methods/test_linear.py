@@ -155,3 +155,17 @@ def test_clauses_end_at_punctuation_and_have_4_to_24_words():
     assert find_clauses(find_terms(["word " * 60])).words.tolist() == [20, 20, 20]
     chinese = "这部电影的情节非常无聊，但是演员的表演真的很好。"
     assert pieces(chinese, find_clauses(find_terms([chinese]))) == [chinese[:12], chinese[12:]]
+
+
+@pytest.mark.parametrize("labels", ["ab", "abc"])
+def test_a_class_of_repeated_rows_gets_its_share_of_new_texts(labels):
+    random = np.random.default_rng(0)
+
+    def text(label):
+        hints = [f"{random.choice([label, *labels])}{random.integers(30)}" for _ in range(4)]
+        return " ".join(random.permutation(hints + [f"w{n}" for n in random.integers(0, 20_000, 12)]))
+
+    rows = [(text("a"), "a") for _ in range(400)] * 3
+    rows += [(text(label), label) for label in labels[1:] for _ in range(1200)]
+    found = answers(fit(*map(list, zip(*rows, strict=True))), [text(label) for label in labels * 500])
+    assert found.count(0) == pytest.approx(500, abs=100)

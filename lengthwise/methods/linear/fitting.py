@@ -18,7 +18,7 @@ from scipy.special import expit
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import SILENT, Progress
-from lengthwise.methods.classifying.calibration import Goal, calibrate
+from lengthwise.methods.classifying.calibration import Goal, calibrate, untilting
 from lengthwise.methods.linear.model import (
     FOLDS,
     Floats,
@@ -85,10 +85,13 @@ def fit_linear(batches: Iterable[FeatureRows], goal: Goal | None, progress: Prog
             weights[:, :, group] = found.reshape(size, FOLDS + 1, -1).swapaxes(0, 1)
             own = problem.scores[sample].reshape(len(sample), FOLDS + 1, -1)
             scores[:, group] = own[np.arange(len(sample)), rows.folds[sample]]
-        fitted = calibrate([class_logits(scores)], rows.classes[sample], goal, rows.weights[sample])
+        logits, judged = class_logits(scores), (rows.classes[sample], goal, rows.weights[sample])
+        tilt = untilting(logits, *judged)
+        fitted = calibrate([logits + tilt], *judged)
 
     weights *= fitted.scales[0]
-    offsets = np.diff(fitted.offsets) if classes == 2 else np.array(fitted.offsets)
+    offsets = fitted.scales[0] * tilt + fitted.offsets
+    offsets = np.diff(offsets) if classes == 2 else offsets
     intercepts = (weights[:, 0] + offsets).astype(np.float32)
     weights[:, 0] = 0
     return Fitted(
