@@ -17,6 +17,7 @@ from lengthwise.methods.classifying.calibration import Goal
 from lengthwise.methods.linear import fitting
 from lengthwise.methods.linear.clauses import find_clauses
 from lengthwise.methods.linear.fitting import FeatureRows, fit_linear
+from lengthwise.methods.linear.levelling import levelling
 from lengthwise.methods.linear.model import LinearModel, text_folds
 from lengthwise.methods.linear.terms import find_terms
 
@@ -169,3 +170,30 @@ def test_a_class_of_repeated_rows_gets_its_share_of_new_texts(labels):
     rows += [(text(label), label) for label in labels[1:] for _ in range(1200)]
     found = answers(fit(*map(list, zip(*rows, strict=True))), [text(label) for label in labels * 500])
     assert found.count(0) == pytest.approx(500, abs=100)
+
+
+def test_repeated_rows_do_not_make_length_speak_for_a_class():
+    random = np.random.default_rng(0)
+
+    def text(label, words):
+        hints = [f"{random.choice([label, 'a', 'b'])}{random.integers(30)}" for _ in range(4)]
+        return " ".join(random.permutation(hints + [f"w{n}" for n in random.zipf(1.2, words)]))
+
+    rows = [(text("a", random.integers(5, 40)), "a") for _ in range(800)] * 3
+    rows += [(text("b", random.integers(5, 40)), "b") for _ in range(2400)]
+    fitted = fit(*map(list, zip(*rows, strict=True)))
+    short, long = (answers(fitted, [text(label, words) for label in "ab" * 1000]) for words in (5, 60))
+    assert np.mean(long) == pytest.approx(np.mean(short), abs=0.12)
+
+
+@pytest.mark.parametrize(
+    ("offset", "slope", "longer", "expected"),
+    [(0, 0, 0, [0, 0]), (1, 0, 0, [-1, 0]), (-1, 0.3, 0, [1, -0.3]), (0, 0, 3, [0, 0]), (1, 0, 3, [-1, 0])],
+)
+def test_levelling_undoes_a_known_tilt_and_learns_no_length_bias(offset, slope, longer, expected):
+    random, truths = np.random.default_rng(0), np.arange(20_000) % 2
+    sizes = random.uniform(3, 12, len(truths)) + longer * truths
+    odds = random.normal(2 * (2 * truths - 1), 2)  # such a score is its own log odds
+    logits = np.column_stack([0 * odds, odds + offset + slope * sizes])
+    level = levelling(logits, sizes, truths, Goal((10_000, 10_000)), np.ones(len(truths)))
+    assert np.diff(level).ravel() == pytest.approx(expected, rel=0.15)

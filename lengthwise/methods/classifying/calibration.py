@@ -12,7 +12,6 @@ from lengthwise.methods.classifying.metrics import confusion, metric_of, softmax
 from lengthwise.methods.tokens import Ints
 
 UNEVEN = 3  # times the smallest class's rows, past which `auto` weighs the classes
-_LEAST_TILT = 0.01  # the log loss of a row that offsets must save
 
 Logits = NDArray[np.floating]
 
@@ -96,35 +95,6 @@ def calibrate(
     return Calibration(
         (sharpness * np.array(scales)).tolist(), (sharpness * (undoing + lean) * rarity).tolist()
     )
-
-
-def untilting(logits: Logits, truths: Ints, goal: Goal, weights: NDArray[np.floating]) -> Logits:
-    """Offsets for held-out logits that plainly favour some classes, and else zeros.
-
-    A model learns by heart a class whose rows overlap, such as the windows of short texts, and then gives
-    new texts to the others. Uneven classes are left to `calibrate`, which fits an offset by their rarity.
-    """
-    from scipy.optimize import minimize
-    from scipy.special import log_softmax
-
-    sizes, rows = goal.real_rows or goal.class_rows, np.arange(len(truths))
-    if max(sizes) > UNEVEN * min(sizes):
-        return np.zeros(len(sizes))
-    weights = weights / max(weights.mean(), 1e-9)
-
-    def loss(values: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        logs = log_softmax(values[0] * logits.astype(float) + values[1:], axis=1)
-        errors = np.exp(logs)
-        errors[rows, truths] -= 1
-        errors *= weights[:, None]
-        return -weights @ logs[rows, truths], np.r_[(errors * logits).sum(), errors.sum(axis=0)]
-
-    plain = _likeliest([logits], truths, weights)
-    start, bounds = np.r_[plain.x, np.zeros(len(sizes))], [(0.05, None)] + [(None, None)] * len(sizes)
-    found = minimize(loss, start, jac=True, bounds=bounds)
-    by_chance = 10 + 3 * len(sizes)
-    is_tilted = loss(start)[0] - found.fun > max(_LEAST_TILT * len(truths), by_chance)
-    return found.x[1:] / found.x[0] if is_tilted else np.zeros(len(sizes))
 
 
 def least_loss(logits: Sequence[Logits], truths: Ints, goal: Goal) -> float:

@@ -18,7 +18,8 @@ from scipy.special import expit
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import SILENT, Progress
-from lengthwise.methods.classifying.calibration import Goal, calibrate, untilting
+from lengthwise.methods.classifying.calibration import Goal, calibrate
+from lengthwise.methods.linear.levelling import levelling
 from lengthwise.methods.linear.model import (
     FOLDS,
     Floats,
@@ -86,14 +87,16 @@ def fit_linear(batches: Iterable[FeatureRows], goal: Goal | None, progress: Prog
             own = problem.scores[sample].reshape(len(sample), FOLDS + 1, -1)
             scores[:, group] = own[np.arange(len(sample)), rows.folds[sample]]
         logits, judged = class_logits(scores), (rows.classes[sample], goal, rows.weights[sample])
-        tilt = untilting(logits, *judged)
-        fitted = calibrate([logits + tilt], *judged)
+        sizes = np.sqrt(rows.counts[sample])  # what a weight of 1 on every feature would score
+        level = levelling(logits, sizes, *judged)
+        fitted = calibrate([logits + level[0] + np.outer(sizes, level[1])], *judged)
 
     weights *= fitted.scales[0]
-    offsets = fitted.scales[0] * tilt + fitted.offsets
-    offsets = np.diff(offsets) if classes == 2 else offsets
+    level = fitted.scales[0] * level + [fitted.offsets, np.zeros(classes)]
+    offsets, each_feature = np.diff(level) if classes == 2 else level
     intercepts = (weights[:, 0] + offsets).astype(np.float32)
     weights[:, 0] = 0
+    weights += each_feature
     return Fitted(
         LinearModel(rows.features, weights[FOLDS:], intercepts[FOLDS:]),
         LinearModel(rows.features, weights[:FOLDS], intercepts[:FOLDS]),
@@ -127,7 +130,7 @@ class _Rows:
                 per_row.append((np.diff(batch.bounds), batch.classes, batch.folds, batch.weights, added))
             if not per_row:
                 raise UsageError("There are no rows to fit on.")
-            counts, self.classes, self.folds, self.weights, self.added = map(
+            self.counts, self.classes, self.folds, self.weights, self.added = map(
                 np.concatenate, zip(*per_row, strict=True)
             )
             if not 2 <= (classes := int(self.classes.max()) + 1) <= MOST_CLASSES:
@@ -136,21 +139,25 @@ class _Rows:
                     "Check which column is the label."
                 )
             most_features = min(_MOST_FEATURES, _MOST_WEIGHTS // classes)
-            common = np.flatnonzero(holding >= 2 + (len(counts) >= _MANY_ROWS))
+            common = np.flatnonzero(holding >= 2 + (len(self.counts) >= _MANY_ROWS))
             # The commonest first, where they stay in the processor's cache.
             self.features = common[np.argsort(-holding[common], kind="stable")[:most_features]].astype(
                 np.int32
             )
             places, bounds = (
                 places_of(self.features),
-                bounds_of(counts + 32),
+                bounds_of(self.counts + 32),
             )  # a row has arrays of its own too
-            edges = np.unique([*np.searchsorted(bounds, range(0, bounds[-1], _BLOCK_FEATURES)), len(counts)])
+            edges = np.unique(
+                [*np.searchsorted(bounds, range(0, bounds[-1], _BLOCK_FEATURES)), len(self.counts)]
+            )
             self.stretches = [slice(*edge) for edge in pairwise(edges.tolist())]
             self.squares = np.zeros(len(self.features) + 1, np.float32)  # of each column, summed
             spool.seek(0)
             for number, own in enumerate(self.stretches):
-                self._write(number, counts[own], places[np.fromfile(spool, np.int32, counts[own].sum())])
+                self._write(
+                    number, self.counts[own], places[np.fromfile(spool, np.int32, self.counts[own].sum())]
+                )
         (scratch / "features").unlink()
 
     def _write(self, number: int, counts: Ints, places: Ints) -> None:

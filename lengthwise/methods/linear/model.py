@@ -55,7 +55,7 @@ class LinearModel:
     """One model, or one for each fold, which was fitted without that fold's rows."""
 
     features: Ints  # the commonest first
-    weights: Floats  # model by place by score; place 0, of unknown features, weighs nothing
+    weights: Floats  # model by place by score; place 0 is that of all unknown features
     intercepts: Floats  # model by score
 
     def __reduce__(self) -> tuple[Any, ...]:
