@@ -90,6 +90,16 @@ def amazon(
     return scale | found | {"won_back": (auto - none) / (best - none)}
 
 
+def cascade(data: Path, work: Path) -> dict[str, Any]:
+    files, split = amazon_rows(CASCADE_ROWS, "auto", data, work)
+    (method, rows), test = (
+        next(iter(files.items())),
+        row_slice(data / "amazon/test.parquet", 0, TEST_ROWS, work),
+    )
+    scale = {"options": " ".join(map(str, CASCADE)), "training_rows": CASCADE_ROWS}
+    return scale | {method: judged(work / "cascade", rows, [*CASCADE, *split], [test])[0]}
+
+
 def fakebr(data: Path, work: Path) -> dict[str, Any]:
     biased, cured = row_slice(data / "fakebr/train.parquet", 0, FAKEBR_ROWS, work), work / "fakebr.parquet"
     made = once(work / "fakebr.json", "rebalance", biased, "-o", cured, *MULTILINGUAL, "--overwrite")
@@ -110,7 +120,7 @@ if __name__ == "__main__":
             "cured_distilroberta": partial(amazon, "distilroberta", DISTILROBERTA, 3, TRAINING_ROWS),
             "cured_roberta": partial(amazon, "roberta", ROBERTA, 1, TRAINING_ROWS),
             "cured_linear": partial(amazon, "linear", LINEAR, 1, LINEAR_ROWS, test_rows=LINEAR_TEST_ROWS),
-            "cured_cascade": partial(amazon, "cascade", CASCADE, 1, CASCADE_ROWS),
+            "cured_cascade": cascade,
             "fakebr_transformer": fakebr,
         },
     )
