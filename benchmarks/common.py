@@ -40,7 +40,9 @@ def half_if_faster() -> list[str]:
     """A CPU without instructions for bfloat16 imitates it slowly."""
     import torch
 
-    return ["--half"] if torch.cpu.get_capabilities().get("avx512_bf16") else []
+    from lengthwise.methods.learning.learner import half_is_faster
+
+    return ["--half"] if half_is_faster(torch.device("cpu")) else []
 
 
 def texts_of(path: Path) -> list[str]:

@@ -16,6 +16,10 @@ UNEVEN = 3  # times the smallest class's rows, past which `auto` weighs the clas
 Logits = NDArray[np.floating]
 
 
+def are_uneven(class_rows: Sequence[float]) -> bool:
+    return max(class_rows) > UNEVEN * min(class_rows)
+
+
 @dataclass(frozen=True)
 class Goal:
     class_rows: tuple[float, ...]  # of the training rows
@@ -32,8 +36,7 @@ class Goal:
         added_shares: Sequence[float] = (),
     ) -> Self:
         real = tuple(np.multiply(class_rows, 1 - np.array(added_shares))) if any(added_shares) else ()
-        uneven = max(real or class_rows) > UNEVEN * min(real or class_rows)
-        weighted = class_weight == "balanced" or (class_weight == "auto" and uneven)
+        weighted = class_weight == "balanced" or (class_weight == "auto" and are_uneven(real or class_rows))
         return cls(tuple(class_rows), weighted, metric or ("macro-f1" if weighted else "accuracy"), real)
 
     @property

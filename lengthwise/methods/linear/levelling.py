@@ -8,7 +8,7 @@ held-out rows show both.
 import numpy as np
 from scipy.special import log_softmax
 
-from lengthwise.methods.classifying.calibration import UNEVEN, Goal
+from lengthwise.methods.classifying.calibration import Goal, are_uneven
 from lengthwise.methods.linear.model import Floats
 from lengthwise.methods.tokens import Ints
 
@@ -21,9 +21,9 @@ def levelling(logits: Floats, sizes: Floats, truths: Ints, goal: Goal, weights: 
 
     Both are zero unless the tilt is plain. Uneven classes are left to `calibrate`, which has its own offset.
     """
-    classes, rows = len(goal.class_rows), goal.real_rows or goal.class_rows
+    classes = len(goal.class_rows)
     found, ones = np.zeros((2, classes)), np.ones((len(truths), 1))
-    if max(rows) > UNEVEN * min(rows):
+    if are_uneven(goal.real_rows or goal.class_rows):
         return found
     weights = weights / max(weights.mean(), 1e-9)
     plain_loss, _ = _likeliest(logits, ones[:, :0], truths, weights)
