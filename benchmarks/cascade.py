@@ -122,7 +122,7 @@ def imdb(data: Path, work: Path) -> dict[str, Any]:
 
 def with_budget(folder: Path, validation: Path, budget: float, target: Path) -> None:
     """A copy of a cascade, with the length, the threshold and the mix chosen anew for another budget."""
-    from lengthwise.methods.classifying.calibration import Goal
+    from lengthwise.methods.classifying.calibration import TrainingObjective
     from lengthwise.methods.classifying.cascade import (
         Curriculum,
         affordable_threshold,
@@ -148,7 +148,7 @@ def with_budget(folder: Path, validation: Path, budget: float, target: Path) -> 
                 threshold,
                 network.logits(reading.encode(model.encoder, model.linear, hard, None)[0]),
             )
-    chosen = choose_cascade(linear, truths, trials, Goal(tuple(np.bincount(truths))))
+    chosen = choose_cascade(linear, truths, trials, TrainingObjective(tuple(np.bincount(truths))))
     shutil.copytree(folder, draft := target.with_name("draft"), dirs_exist_ok=True)
     record = json.loads((draft / "lengthwise.json").read_text()) | {"cascade": chosen.stored()}
     (draft / "lengthwise.json").write_text(json.dumps(record))

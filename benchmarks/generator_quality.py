@@ -52,11 +52,11 @@ def in_process(rows: Path, folder: Path) -> tuple:
     import torch
 
     from lengthwise import Shortener
-    from lengthwise.methods.generating.description import GeneratorDescription, Request
+    from lengthwise.methods.generating.description import GeneratorSpec, Request
     from lengthwise.methods.generating.generator import Generator
     from lengthwise.methods.generating.keywords import keywords_of
 
-    description, table = GeneratorDescription.load(str(folder)), pq.read_table(rows).to_pydict()
+    description, table = GeneratorSpec.load(str(folder)), pq.read_table(rows).to_pydict()
     recipe = description.recipe()
     tokens = recipe.tokenizer.tokenize(table["text"])
     keywords = keywords_of(recipe, tokens, Shortener._from_recipe(recipe)._score(tokens))

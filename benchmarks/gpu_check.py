@@ -24,7 +24,7 @@ from lengthwise.core.generator_settings import Sampling
 from lengthwise.core.training_settings import TrainSettings
 from lengthwise.methods.classifying.network import Network
 from lengthwise.methods.devices import inference_dtype, pick_device
-from lengthwise.methods.generating.description import GeneratorDescription, Request
+from lengthwise.methods.generating.description import GeneratorSpec, Request
 from lengthwise.methods.generating.generator import Generator
 from lengthwise.methods.generating.prompts import Prompter, PromptFormat
 from lengthwise.methods.learning.examples import Examples
@@ -120,7 +120,7 @@ class Trial:
 
     def generating(self, device: torch.device | None, half: bool) -> Work:
         prompter = Prompter(self.tokenizer, PromptFormat(end_id=3))
-        description = GeneratorDescription(
+        description = GeneratorSpec(
             self.decoder, "", LABELS, integer_labels=False, knows_blank_label=True, prompter=prompter
         )
         generator = Generator(description, device or CPU, half)

@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from lengthwise import functions
-from lengthwise.actors import Stage
+from lengthwise.actors import Transform
 from lengthwise.actors.classifying import EVIDENCE, answered_by, stored_probabilities
 from lengthwise.actors.encoding import CUT, READ
 from lengthwise.actors.labelled_rows import row_columns
@@ -29,8 +29,8 @@ from lengthwise.core.stored import RECORD_FILE
 from lengthwise.core.training_settings import LongText
 from lengthwise.corpus.workspace import beside, commit, locked, target_path
 from lengthwise.engines.base import MODEL_BATCH_ROWS
-from lengthwise.jobs.guard import check_output
-from lengthwise.jobs.predict import classifying_steps
+from lengthwise.jobs.classifying.predict import classifying_steps
+from lengthwise.jobs.common.guard import check_output
 from lengthwise.methods.classifying.description import Description, model_record
 from lengthwise.methods.classifying.explaining import Explanation
 from lengthwise.methods.cutting.cut import joined
@@ -266,7 +266,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self._order = np.argsort(np.array(labels), kind="stable")
         self.classes_ = np.array(labels, object if isinstance(labels[0], str) else None)[self._order]
         self._half, self._device = half, "cpu" if vars(self).get("gpus_per_worker") == 0 else device
-        self._built: dict[tuple[int, bool, bool], list[Stage]] = {}
+        self._built: dict[tuple[int, bool, bool], list[Transform]] = {}
 
     def _answers(
         self, texts: Texts, pairs: Texts | None, whole_text: bool, explain: bool

@@ -6,24 +6,24 @@ from functools import partial, reduce
 
 import pyarrow as pa
 
-Stage = Callable[[pa.Table], pa.Table]
+Transform = Callable[[pa.Table], pa.Table]
 
 
 @dataclass(frozen=True)
 class Step:
     """A stage to be built wherever an engine runs it. One with a model is built for a `device`."""
 
-    build: Callable[..., Stage]
+    build: Callable[..., Transform]
     has_model: bool = False
 
     @classmethod
-    def ready(cls, stage: Stage) -> "Step":
+    def ready(cls, stage: Transform) -> "Step":
         """For a stage that has nothing to load."""
         return cls(partial(partial, stage))
 
-    def built(self, device: str | None = None) -> Stage:
+    def built(self, device: str | None = None) -> Transform:
         return self.build(device=device) if self.has_model else self.build()
 
 
-def chained(steps: Sequence[Step], device: str | None) -> Stage:
+def chained(steps: Sequence[Step], device: str | None) -> Transform:
     return partial(reduce, lambda table, stage: stage(table), [step.built(device) for step in steps])

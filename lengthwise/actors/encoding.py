@@ -14,9 +14,9 @@ from lengthwise.methods.classifying.encoder import Encoder
 from lengthwise.methods.classifying.explaining import Texts, spans_read
 from lengthwise.methods.learning.examples import Examples
 from lengthwise.methods.model_inputs import Sequences
-from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.results import Shortened, Span
 from lengthwise.methods.scoring.scorers import Scorer
+from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokens import Ints, bounds_of, interleave
 
 _INPUTS, _TYPES = arrow.INTERNAL + "inputs", arrow.INTERNAL + "types"
@@ -32,7 +32,12 @@ class Encode:
     """
 
     def __init__(
-        self, encoder: Encoder, columns: Columns, recipe: Recipe | None, for_long: str | None, explain: bool
+        self,
+        encoder: Encoder,
+        columns: Columns,
+        recipe: ShortenerSpec | None,
+        for_long: str | None,
+        explain: bool,
     ) -> None:
         self.encoder, self.columns, self.recipe = encoder, columns, recipe
         self.for_long, self.explain = for_long, explain
@@ -62,8 +67,8 @@ class Encode:
         return with_read(table, *sides, dict(enumerate(spans_read(self.encoder, *sides, shortened))))
 
     @cached_property
-    def _to_fit(self) -> tuple[Recipe, Scorer]:
-        recipe = self.recipe or Recipe.prepare(ShortenSettings.of(model=self.for_long))
+    def _to_fit(self) -> tuple[ShortenerSpec, Scorer]:
+        recipe = self.recipe or ShortenerSpec.prepare(ShortenSettings.of(model=self.for_long))
         room = self.encoder.room(len(self.columns.sides))
         recipe = replace(recipe, settings=recipe.settings.changed(keep=None, max_tokens=room))
         return recipe, recipe.scorer("cpu")

@@ -7,9 +7,9 @@ import pyarrow as pa
 from lengthwise.actors import arrow
 from lengthwise.actors.labelled_rows import read_every_label
 from lengthwise.core.columns import Columns
-from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.results import Shortened
 from lengthwise.methods.scoring.guide import count_rows
+from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
 
 SCORES = arrow.INTERNAL + "scores"
@@ -47,7 +47,7 @@ class AddedColumns:
 
 
 class Tokenize:
-    def __init__(self, recipe: Recipe, columns: Columns) -> None:
+    def __init__(self, recipe: ShortenerSpec, columns: Columns) -> None:
         self.tokenizer, self.columns = recipe.tokenizer, columns
 
     def __call__(self, table: pa.Table) -> pa.Table:
@@ -55,7 +55,7 @@ class Tokenize:
 
 
 class Score:
-    def __init__(self, recipe: Recipe, columns: Columns, device: str | None = None) -> None:
+    def __init__(self, recipe: ShortenerSpec, columns: Columns, device: str | None = None) -> None:
         self.scorer = recipe.scorer(device)
         self.columns = columns
 
@@ -65,7 +65,7 @@ class Score:
 
 
 class Rebuild:
-    def __init__(self, recipe: Recipe, columns: Columns, added: AddedColumns) -> None:
+    def __init__(self, recipe: ShortenerSpec, columns: Columns, added: AddedColumns) -> None:
         self.recipe, self.columns, self.added = recipe, columns, added
 
     def __call__(self, table: pa.Table) -> pa.Table:

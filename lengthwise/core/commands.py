@@ -1,6 +1,6 @@
 """The batch commands and their options. Nothing here may be slow to import: `--help` waits for it.
 
-A class's docstring is its command's help. The job is the function `run` of the module named like the command.
+A class's docstring is its command's help, and its `job` names the module in `jobs` whose `run` does the work.
 """
 
 from typing import Annotated, Any, ClassVar
@@ -21,6 +21,7 @@ _KEYWORD_SHARE = "Share of each text's tokens that become keywords."
 
 
 class Command(Settings):
+    job: ClassVar[str]
     examples: ClassVar[tuple[str, ...]]
     arguments: ClassVar[tuple[str, ...]] = ("data",)  # given on the command line without a flag
 
@@ -28,12 +29,13 @@ class Command(Settings):
 class Shorten(Command, ShortenChoices, o.SavedShortener, o.AddingColumns, o.Labelled, o.Running):
     """Shorten texts to the words that matter. Adds short_text, tokens_in and tokens_out."""
 
+    job = "shorten"
     examples = (
         "reviews.csv -o short.csv --keep 0.3",
         "test.parquet -o short.parquet --method guided --fit-on train.parquet --keep 0.1",
         '--text "The plot was thin, but the acting was superb."',
     )
-    data: o.Data = same_as(o.Reading, "data", shown="")
+    data: o.Data = same_as(o.ReadOptions, "data", shown="")
     text: str | None = setting(None, "Shorten this one text.")
     fit_on: o.Data = setting(
         None, "Labelled training rows, for guided and evidence.", metavar="FILE", reads="data"
@@ -45,6 +47,7 @@ class Shorten(Command, ShortenChoices, o.SavedShortener, o.AddingColumns, o.Labe
 class Inspect(Command, o.Labelled):
     """Show how an input is read: its format, columns, rows and labels. No Ray, no model."""
 
+    job = "inspect"
     examples = (
         "reviews.csv",
         "export.txt --delimiter ';' --encoding cp1252 --no-header",
@@ -56,6 +59,7 @@ class Inspect(Command, o.Labelled):
 class Train(Command, o.Checkpoints, o.Testing, o.ClassifierOptions, o.GroupColumn, o.Labelled):
     """Train a transformer, a linear model or a cascade. An interrupted run continues when repeated."""
 
+    job = "classifying.train"
     examples = (
         "train.csv -o model --cascade --model FacebookAI/roberta-base --test test.csv",
         "train.csv -o model --linear",
@@ -66,9 +70,10 @@ class Train(Command, o.Checkpoints, o.Testing, o.ClassifierOptions, o.GroupColum
     weight_column: str | None = setting(None, "How much each training row counts.")
 
 
-class Predict(Command, o.Classifying, o.AddingColumns, o.TextColumns, o.Reading, o.Running):
+class Predict(Command, o.Classifying, o.AddingColumns, o.TextColumns, o.ReadOptions, o.Running):
     """Classify texts. Adds prediction and score, and for a cascade answered_by."""
 
+    job = "classifying.predict"
     examples = (
         "model new.csv -o predictions.csv",
         "model new.csv -o predictions.jsonl --explain --all-scores",
@@ -83,6 +88,7 @@ class Predict(Command, o.Classifying, o.AddingColumns, o.TextColumns, o.Reading,
 class Evaluate(Command, o.Classifying, o.LengthSplit, o.Labelled, o.Running):
     """Judge a classifier: accuracy with its 95% interval, macro-F1, and reliance on length."""
 
+    job = "classifying.evaluate"
     examples = (
         "model test.csv",
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english test.csv "
@@ -95,25 +101,27 @@ class Evaluate(Command, o.Classifying, o.LengthSplit, o.Labelled, o.Running):
     )
 
 
-class Export(Command, o.Writing, o.TextColumns, o.Reading):
+class Export(Command, o.Writing, o.TextColumns, o.ReadOptions):
     """Write a classifier as ONNX with int8 weights, which predicts faster on a CPU and needs no torch.
 
     Given rows, it checks its answers on them against the source model's.
     """
 
+    job = "classifying.export"
     examples = ("model -o exported", "model validation.csv -o exported")
     arguments = ("model", "data")
     model: ModelName = setting(
         ..., "A folder from `train`, or any Hugging Face text classifier.", metavar="MODEL", reads="model"
     )
     data: o.Data = setting(None, "Real rows to check it on.", metavar="IN", reads="data")
-    limit: int | None = same_as(o.Reading, "limit", 1000)
+    limit: int | None = same_as(o.ReadOptions, "limit", 1000)
     output: str = o.output("classifier", "DIR", "The exported model's folder.")
 
 
 class Audit(Command, AuditSettings, o.Writing, o.Labelled, o.Running):
     """Does length give the label away? One pass over the rows, with only a tokenizer."""
 
+    job = "length_bias.audit"
     examples = (
         "train.csv",
         "train.csv --model FacebookAI/roberta-base --report audit.html",
@@ -126,6 +134,7 @@ class Audit(Command, AuditSettings, o.Writing, o.Labelled, o.Running):
 class Skew(Command, SkewSettings, o.WritingRows, o.Labelled, o.Running):
     """Inject length bias by dropping rows, to test a model or a remedy."""
 
+    job = "length_bias.skew"
     examples = (
         "train.csv -o skewed.csv --overlap 0.5",
         "train.csv -o skewed.csv --lower 60 --upper 125 --model FacebookAI/roberta-base",
@@ -138,6 +147,7 @@ class Rebalance(Command, RebalanceSettings, o.AddingColumns, o.Labelled, o.Runni
     Set test rows aside first: they should stay as they are.
     """
 
+    job = "length_bias.rebalance"
     examples = (
         "train.csv -o balanced.csv",
         "train.csv -o balanced.csv --method windows --seed 1",
@@ -147,7 +157,7 @@ class Rebalance(Command, RebalanceSettings, o.AddingColumns, o.Labelled, o.Runni
     )
 
 
-class _SingleTexts(o.TextColumn, o.LabelColumn, o.Reading, o.Running):
+class _SingleTexts(o.TextColumn, o.LabelColumn, o.ReadOptions, o.Running):
     """A generator knows no pairs."""
 
 
@@ -156,6 +166,7 @@ class TrainGenerator(
 ):
     """Teach a language model to write a text from its label and its top words. Continues when repeated."""
 
+    job = "generating.train_generator"
     examples = (
         "train.csv -o generator",
         "train.csv -o generator --model distilbert/distilgpt2 --keep 0.2",
@@ -170,6 +181,7 @@ class TrainGenerator(
 class Generate(Command, Sampling, o.AddingColumns, o.KeywordsColumn, _SingleTexts):
     """Write new labelled texts from keywords. Adds keywords, generated_label and generated_text."""
 
+    job = "generating.generate"
     examples = (
         "generator reviews.csv -o generated.csv",
         "generator reviews.csv -o more.csv --label negative -n 3",
@@ -177,7 +189,7 @@ class Generate(Command, Sampling, o.AddingColumns, o.KeywordsColumn, _SingleText
     )
     arguments = ("model", "data")
     model: ModelName = setting(..., "A folder from `train-generator`.", metavar="MODEL", reads="model")
-    data: o.Data = same_as(o.Reading, "data", shown="")
+    data: o.Data = same_as(o.ReadOptions, "data", shown="")
     keywords: Any = setting(None, "Write from these words alone.")
     label: Any = setting(None, "Write this class, whatever a row's own label.")
     no_label: bool = setting(False, "Write from the keywords alone.")
@@ -193,6 +205,7 @@ class Augment(Command, AugmentSettings, o.AddingColumns, o.GroupColumn, _SingleT
     Set test rows aside first. `compare augmentation` says whether the new rows help.
     """
 
+    job = "generating.augment"
     examples = (
         "train.csv -o more.csv --generator distilbert/distilgpt2",
         "train.csv -o more.csv --generator generator --label complaint --fill-to 500",
@@ -219,6 +232,7 @@ class _Rating(o.Writing):
 class EvaluateGenerated(Command, o.Renaming, _Rating, o.KeywordsColumn, _SingleTexts):
     """Measure generated text: BERTScore, label agreement, keywords used, diversity and copying."""
 
+    job = "generating.evaluate_generated"
     examples = (
         "generated.csv --classifier model --train train.csv",
         "generated.csv --no-bertscore --rating-sheet sheet.xlsx",
@@ -242,6 +256,7 @@ class CompareShortening(Command, o.Scoring, o.ComparingVariants):
     Repeated on the same folder, it trains only the variants that are missing.
     """
 
+    job = "comparing.shortening"
     examples = (
         "train.csv --test test.csv -o comparison",
         "train.csv --test test.csv -o comparison --method guided --keep 0.2,0.1 --seeds 3",
@@ -266,6 +281,7 @@ class CompareShortening(Command, o.Scoring, o.ComparingVariants):
 class CompareLayers(Command, o.Renaming, o.Scoring, o.Comparing):
     """Judge one classifier on text filtered by each layer's attention. Each row takes a forward pass."""
 
+    job = "comparing.layers"
     examples = (
         "train.csv --test test.csv -o layers",
         "test.csv --classifier model --limit 300 --keep 0.5,0.1 -o layers",
@@ -282,6 +298,7 @@ class CompareRemedies(Command, o.LengthSplit, o.ComparingVariants):
     Repeated on the same folder, it trains only the variants that are missing.
     """
 
+    job = "comparing.remedies"
     examples = (
         "train.csv --test test.csv -o remedies",
         "train.csv --test test.csv --validation unbiased.csv -o remedies --seeds 3",
@@ -300,6 +317,7 @@ class CompareAugmentation(Command, AugmentSettings, o.ComparingSeeds):
     Repeated on the same folder, it writes and trains only what is missing.
     """
 
+    job = "comparing.augmentation"
     examples = (
         "train.csv --test test.csv -o augmentation --linear --generator distilbert/distilgpt2",
         "train.csv --test test.csv -o augmentation --sampling guided,plain,varied --seeds 3",
@@ -310,7 +328,7 @@ class CompareAugmentation(Command, AugmentSettings, o.ComparingSeeds):
     )
 
 
-# By the name of the function, and of the module in `jobs`.
+# By the name of the Python function.
 COMMANDS: dict[str, type[Command]] = {
     "shorten": Shorten,
     "inspect": Inspect,

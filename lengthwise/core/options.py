@@ -13,8 +13,8 @@ from lengthwise.core.training_settings import (
     CHECKPOINT_STEPS,
     PRESETS,
     ClassifierChoices,
-    GoalSettings,
     LongText,
+    ObjectiveSettings,
     TrainSettings,
 )
 
@@ -64,7 +64,7 @@ class Running(Showing):
     address: str | None = setting(None, "A running Ray cluster.", shown="RAY_ADDRESS")
 
 
-class Reading(ReadSettings, Showing):
+class ReadOptions(ReadSettings, Showing):
     """What every command has."""
 
     data: Data = setting(
@@ -105,7 +105,7 @@ class GroupColumn(Settings):
     group_column: str | None = setting(None, "Rows with one value here stay on one side of every split.")
 
 
-class Labelled(TextColumns, LabelColumn, Reading):
+class Labelled(TextColumns, LabelColumn, ReadOptions):
     """An input of labelled texts or pairs."""
 
 
@@ -220,5 +220,5 @@ class ComparingSeeds(Comparing, GroupColumn):
         return range(self.seed, self.seed + self.seeds)
 
 
-class ComparingVariants(ComparingSeeds, GoalSettings):
+class ComparingVariants(ComparingSeeds, ObjectiveSettings):
     """A comparison that leaves class weights and the metric to the user."""

@@ -78,7 +78,7 @@ class TrainSettings(Settings):
         return self.learning_rate or 4e-5 * 768 / width
 
 
-class GoalSettings(Settings):
+class ObjectiveSettings(Settings):
     panel = "Rare classes"
 
     class_weight: ClassWeight = setting(
@@ -91,7 +91,7 @@ class GoalSettings(Settings):
     )
 
 
-class ClassifierChoices(GoalSettings):
+class ClassifierChoices(ObjectiveSettings):
     """As the user gives them."""
 
     panel = "Kind of model"

@@ -44,7 +44,7 @@ Workers = Callable[[int], Spread | None]  # for a survey of so many bytes of tex
 
 
 @dataclass(frozen=True)
-class Reading:
+class ChunkReader:
     """The work of one read task."""
 
     file: TableFile
@@ -75,7 +75,7 @@ class Corpus:
     files: list[TableFile]
     stamps: list[tuple[int, object]]
     schema: pa.Schema
-    readings: list[Reading]
+    readings: list[ChunkReader]
     bad_rows: list[BadRow]
     values: ValueCounts
 
@@ -124,11 +124,11 @@ class Corpus:
         schema = _common_schema(files, settings)
         check_columns(len(schema), path)
         edits = Edits.joining(schema, settings.text_column)
-        readings: list[Reading] = []
+        readings: list[ChunkReader] = []
         for file, own in zip(files, pieces, strict=True):
             for piece in own:
                 readings.append(
-                    Reading(file, piece, readings[-1].numbers.stop if readings else 0, schema, edits)
+                    ChunkReader(file, piece, readings[-1].numbers.stop if readings else 0, schema, edits)
                 )
         return cls(path, files, stamps[: len(files)], edits.schema(schema), readings, bad_rows, values)
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import pyarrow as pa
 
-from lengthwise.actors import Stage, Step
+from lengthwise.actors import Step, Transform
 from lengthwise.core.errors import LengthwiseError
 from lengthwise.core.options import Running
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.corpus.reader import Corpus
 
 if TYPE_CHECKING:
-    from lengthwise.actors.training import TrainingJob
+    from lengthwise.actors.fine_tuning.worker import TrainingJob
 
 Value = TypeVar("Value")
 
@@ -34,18 +34,18 @@ class Rows(ABC):
         """`rows` spares few rows idle workers. `batch_rows` is for steps with a model, on CPUs."""
 
     @abstractmethod
-    def each(self, stage: Stage, batch_rows: int | None = None) -> Self:
+    def map_batches(self, stage: Transform, batch_rows: int | None = None) -> Self:
         """For a stage whose result doesn't depend on its batches. They have at most `batch_rows`."""
 
     @abstractmethod
-    def then(self, others: Sequence[Self]) -> Self: ...
+    def concat(self, others: Sequence[Self]) -> Self: ...
 
     @abstractmethod
     def tables(self) -> Iterator[pa.Table]:
         """They come to this process, and none is empty."""
 
     @abstractmethod
-    def held(self, progress: Progress = SILENT) -> Self:
+    def materialize(self, progress: Progress = SILENT) -> Self:
         """Computed now and kept, on disk if need be, for many passes."""
 
     @abstractmethod
@@ -60,7 +60,7 @@ class Rows(ABC):
     def gathered(self, function: Callable[..., Value]) -> Callable[[], Value]:
         """As `Engine.shared`, for what one worker makes of all the tables."""
 
-    def apply(self, stage: Stage) -> Self:
+    def apply(self, stage: Transform) -> Self:
         return self.map([Step.ready(stage)])
 
     def tallies(self, progress: Progress) -> Iterator[dict[str, Any]]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from lengthwise.actors import Stage, Step, chained
+from lengthwise.actors import Step, Transform, chained
 from lengthwise.actors.arrow import with_row_numbers
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.corpus.reader import Corpus
@@ -25,7 +25,7 @@ from lengthwise.engines.base import (
 from lengthwise.engines.machine import training_threads, usable_cores
 
 if TYPE_CHECKING:
-    from lengthwise.actors.training import TrainingJob
+    from lengthwise.actors.fine_tuning.worker import TrainingJob
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class LocalRows(Rows):
         size = batch_rows if any(step.has_model for step in steps) else PLAIN_BATCH_ROWS
         return self._of(lambda: map(chained(steps, self.device), self.batches(size)))
 
-    def each(self, stage: Stage, batch_rows: int | None = None) -> "LocalRows":
+    def map_batches(self, stage: Transform, batch_rows: int | None = None) -> "LocalRows":
         return self._of(lambda: map(stage, self.batches(batch_rows) if batch_rows else self.tables()))
 
-    def then(self, others: Sequence["LocalRows"]) -> "LocalRows":
+    def concat(self, others: Sequence["LocalRows"]) -> "LocalRows":
         return self._of(lambda: chain.from_iterable(rows.tables() for rows in (self, *others)))
 
     def tables(self) -> Iterator[pa.Table]:
@@ -59,7 +59,7 @@ class LocalRows(Rows):
         if sum(map(len, waiting)):
             yield pa.concat_tables(waiting)
 
-    def held(self, progress: Progress = SILENT) -> "LocalRows":
+    def materialize(self, progress: Progress = SILENT) -> "LocalRows":
         """In a file without a name, which even a killed process leaves nothing of."""
         file, sizes = tempfile.TemporaryFile(), []  # noqa: SIM115
         for table in self.tables():
@@ -84,7 +84,7 @@ class LocalRows(Rows):
 
     def sorted_by(self, columns: list[str]) -> "LocalRows":
         whole = pa.concat_tables(self.tables()).sort_by([(name, "ascending") for name in columns])
-        return self._of(lambda: [whole]).held()
+        return self._of(lambda: [whole]).materialize()
 
     def gathered(self, function: Callable[..., Value]) -> Callable[[], Value]:
         value = function(*self.tables())
@@ -128,7 +128,7 @@ class LocalEngine(Engine):
         return 1
 
     def train(self, job: "TrainingJob", workers: int, tell: Callable[[int, str], None]) -> None:
-        from lengthwise.actors.training import TrainingWorker
+        from lengthwise.actors.fine_tuning.worker import TrainingWorker
         from lengthwise.methods.devices import pick_device
 
         with _borrowed_torch():

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from lengthwise.core.commands import COMMANDS, Command
+from lengthwise.core.commands import Command
 from lengthwise.core.progress import Progress
 
 if TYPE_CHECKING:
@@ -12,10 +12,9 @@ if TYPE_CHECKING:
 
 def run_job(options: Command, progress: Progress, lazy: bool = False) -> "Result":
     """The way into every job. With `lazy`, rows that aren't written come back as a Ray dataset."""
-    from lengthwise.jobs.run import Run
+    from lengthwise.jobs.common.run import Run
 
-    name = next(name for name, command in COMMANDS.items() if type(options) is command)
     run = Run(options, progress, lazy)
-    result: Result = import_module(f"lengthwise.jobs.{name}").run(options, run)
+    result: Result = import_module(f"lengthwise.jobs.{options.job}").run(options, run)
     result.update(run.facts())
     return result

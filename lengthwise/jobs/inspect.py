@@ -14,7 +14,7 @@ from lengthwise.corpus.json_files import json_lines
 from lengthwise.corpus.naming import Named
 from lengthwise.corpus.reader import Corpus
 from lengthwise.engines.base import is_ray_dataset
-from lengthwise.jobs.run import Run
+from lengthwise.jobs.common.run import Run
 from lengthwise.reports.result import Result
 
 _CELL_CHARACTERS, _SHOWN_LABELS = 60, 20

@@ -18,14 +18,14 @@ from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.corpus.naming import Named
 from lengthwise.corpus.workspace import target_path
 from lengthwise.engines.base import Rows
-from lengthwise.jobs.delivering import Delivered, RowJob, column_sums, deliver
-from lengthwise.jobs.misfit import check_scorer
-from lengthwise.jobs.run import Input, Run
-from lengthwise.methods.classifying.calibration import Goal
+from lengthwise.jobs.common.delivering import Delivered, RowJob, column_sums, deliver
+from lengthwise.jobs.common.misfit import check_scorer
+from lengthwise.jobs.common.run import Input, Run
+from lengthwise.methods.classifying.calibration import TrainingObjective
 from lengthwise.methods.linear.clauses import EvidenceGuide
 from lengthwise.methods.linear.fitting import Fitted, fit_linear
-from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.scoring.guide import ClassCounts
+from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.reports.result import Result
 
 
@@ -58,18 +58,18 @@ def run(options: Shorten, run: Run) -> Result:
 
 def chosen_recipe(
     saved: Any, keep: float | None = None, max_tokens: int | None = None, **given: Any
-) -> Recipe:
+) -> ShortenerSpec:
     """A `Shortener`'s; a saved one, whose budget alone can be changed; or else a new one."""
     given = {name: value for name, value in given.items() if value not in (None, ()) and value is not False}
     if saved is None:
-        return Recipe.prepare(ShortenSettings.of(keep=keep, max_tokens=max_tokens, **given))
+        return ShortenerSpec.prepare(ShortenSettings.of(keep=keep, max_tokens=max_tokens, **given))
     if not isinstance(saved, str):
         if not hasattr(saved, "_recipe"):
             raise UsageError(f"shortener is a Shortener or its folder, not a {type(saved).__name__}.")
         if names := [*given, *["keep"] * bool(keep), *["max_tokens"] * bool(max_tokens)]:
             raise UsageError(f"Give a shortener or its settings ({', '.join(names)}), not both.")
         return saved._recipe
-    recipe = Recipe.load(saved, keep, max_tokens)
+    recipe = ShortenerSpec.load(saved, keep, max_tokens)
     asked = recipe.settings.changed(**given)
     if changed := [name for name in given if getattr(asked, name) != getattr(recipe.settings, name)]:
         raise UsageError(
@@ -79,14 +79,14 @@ def chosen_recipe(
     return recipe
 
 
-def scoring_steps(recipe: Recipe, columns: Columns) -> list[Step]:
+def scoring_steps(recipe: ShortenerSpec, columns: Columns) -> list[Step]:
     return [
         Step(partial(Tokenize, recipe, columns)),
         Step(partial(Score, recipe, columns), has_model=recipe.settings.needs_weights),
     ]
 
 
-def shorten_job(source: Input, recipe: Recipe, columns: Columns, options: Shorten) -> RowJob:
+def shorten_job(source: Input, recipe: ShortenerSpec, columns: Columns, options: Shorten) -> RowJob:
     recipe.require_fitted()
     prefix = options.column_prefix
     added = AddedColumns(columns.pair is not None, options.spans, recipe.settings.paper, prefix)
@@ -102,7 +102,9 @@ def shorten_job(source: Input, recipe: Recipe, columns: Columns, options: Shorte
     )
 
 
-def fit_guide(recipe: Recipe, rows: Rows, columns: Columns, progress: Progress, total: int | None) -> Recipe:
+def fit_guide(
+    recipe: ShortenerSpec, rows: Rows, columns: Columns, progress: Progress, total: int | None
+) -> ShortenerSpec:
     """One pass. Only counts or features leave the workers."""
     if recipe.settings.method == "evidence":
         return replace(
@@ -124,7 +126,7 @@ def fit_on_features(
     progress: Progress,
     total: int | None,
     labels: list[str] | None = None,
-    goal: Goal | None = None,
+    goal: TrainingObjective | None = None,
 ) -> Fitted:
     """The linear model. A `goal` comes with labelled rows, and without one any rows will do."""
 
@@ -137,7 +139,7 @@ def fit_on_features(
     return fit_linear(feature_rows(tables(), labels or []), goal, progress)
 
 
-def _fitted(recipe: Recipe, fitting: Input, shortened: Columns, run: Run) -> Recipe:
+def _fitted(recipe: ShortenerSpec, fitting: Input, shortened: Columns, run: Run) -> ShortenerSpec:
     if not recipe.settings.learns:
         raise UsageError(
             f"Method {recipe.settings.method} learns nothing. Only guided and evidence are fitted."
@@ -151,7 +153,7 @@ def _fitted(recipe: Recipe, fitting: Input, shortened: Columns, run: Run) -> Rec
     return fit_guide(recipe, fitting.rows(), columns, run.progress, fitting.count)
 
 
-def _one_text(recipe: Recipe, text: str | None, progress: Progress) -> Result:
+def _one_text(recipe: ShortenerSpec, text: str | None, progress: Progress) -> Result:
     from lengthwise.methods.shortener import Shortener  # not before: it loads scikit-learn
 
     shortener = Shortener._from_recipe(recipe)

@@ -14,10 +14,10 @@ from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.shortening_settings import Method, ShortenSettings
 from lengthwise.methods.linear.clauses import EvidenceGuide
 from lengthwise.methods.model_fit import scoring_misfit
-from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.results import Shortened, TokenScores
 from lengthwise.methods.scoring.guide import ClassCounts, count_rows, refuse_ids
 from lengthwise.methods.scoring.scorers import Scorer
+from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokens import Scores, Tokens
 from lengthwise.methods.user_texts import Texts, checked_labels, texts_and_pairs, with_text_input
 
@@ -54,24 +54,24 @@ class Shortener(TransformerMixin, BaseEstimator):
         device: str | None = None,
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
-        self._start(Recipe.prepare(self._settings()))
+        self._start(ShortenerSpec.prepare(self._settings()))
 
     def _settings(self) -> ShortenSettings:
         return ShortenSettings.of(**{name: getattr(self, name) for name in ShortenSettings.model_fields})
 
-    def _start(self, recipe: Recipe) -> None:
+    def _start(self, recipe: ShortenerSpec) -> None:
         self._recipe = recipe
         self._loaded_scorer: Scorer | None = None
         self._warned = False
 
     @classmethod
-    def _from_recipe(cls, recipe: Recipe, device: str | None = None) -> Self:
+    def _from_recipe(cls, recipe: ShortenerSpec, device: str | None = None) -> Self:
         shortener = cls.__new__(cls)
         shortener.__dict__.update(recipe.settings, device=device)
         shortener._start(recipe)
         return shortener
 
-    def _with(self, recipe: Recipe) -> Self:
+    def _with(self, recipe: ShortenerSpec) -> Self:
         """For a recipe that differs in budget, protections or seed. A loaded model is shared."""
         other = self._from_recipe(recipe, self.device)
         other._loaded_scorer = self._loaded_scorer if recipe.settings.needs_weights else None
@@ -96,7 +96,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         Example:
             >>> Shortener.load("model", keep=0.2)
         """
-        return cls._from_recipe(Recipe.load(folder, keep, max_tokens), device)
+        return cls._from_recipe(ShortenerSpec.load(folder, keep, max_tokens), device)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Save the settings and what `fit` learnt, for `load` and `--shortener`.
@@ -204,7 +204,9 @@ class Shortener(TransformerMixin, BaseEstimator):
         before, settings = self._recipe, super().set_params(**params)._settings()
         alike = (settings.method, settings.model) == (before.settings.method, before.settings.model)
         self._start(
-            Recipe.prepare(settings, before.guide, before.carried) if alike else Recipe.prepare(settings)
+            ShortenerSpec.prepare(settings, before.guide, before.carried)
+            if alike
+            else ShortenerSpec.prepare(settings)
         )
         return self
 

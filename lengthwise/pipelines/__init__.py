@@ -16,7 +16,7 @@ from lengthwise.corpus.memory import library_of
 from lengthwise.engines.ray.start import connect
 from lengthwise.functions import Path, documented, parameters_in_words, signature_with
 from lengthwise.jobs import run_job
-from lengthwise.jobs.run import USUAL_SPLITS, Run
+from lengthwise.jobs.common.run import USUAL_SPLITS, Run
 
 if TYPE_CHECKING:
     from lengthwise.methods.shortener import Shortener

@@ -13,8 +13,8 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.serve_settings import API_KEY_VARIABLE, ServeSettings
 from lengthwise.core.shortening_settings import METHODS, ShortenSettings
 from lengthwise.methods.classifying.description import Description
-from lengthwise.methods.generating.description import GeneratorDescription
-from lengthwise.methods.recipe import Recipe
+from lengthwise.methods.generating.description import GeneratorSpec
+from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.serve.errors import RETRY_SECONDS
 from lengthwise.serve.gate import Access
 from lengthwise.serve.ingress import Ingress
@@ -67,22 +67,22 @@ class Offer:
             loaders["classify"] = partial(Classifying, classifier, settings.half)
             info.classifier_labels = classifier.labels
         if settings.generator is not None:
-            generator = GeneratorDescription.load(settings.generator)
+            generator = GeneratorSpec.load(settings.generator)
             loaders["generate"] = partial(Generating, generator, generator.recipe(), settings.half)
             info.generator_labels = generator.labels
         return cls(loaders, info, Access.of(os.environ.get(API_KEY_VARIABLE), settings.no_auth))
 
 
-def _recipes(settings: ServeSettings) -> dict[str, Recipe]:
+def _recipes(settings: ServeSettings) -> dict[str, ShortenerSpec]:
     """A saved shortener stands for its own method."""
-    saved = None if settings.shortener is None else Recipe.load(settings.shortener)
-    recipes: dict[str, Recipe] = {}
+    saved = None if settings.shortener is None else ShortenerSpec.load(settings.shortener)
+    recipes: dict[str, ShortenerSpec] = {}
     for method in settings.methods:
         model = settings.sentence_model if method == "similarity" else settings.model
         if saved is not None and saved.settings.method == method:
             recipes[method] = saved
         elif not METHODS[method].learns:
-            recipes[method] = Recipe.prepare(
+            recipes[method] = ShortenerSpec.prepare(
                 ShortenSettings.of(method=method, model=model, half=settings.half)
             )
     if not recipes:

@@ -12,11 +12,11 @@ from lengthwise.classifier import Classifier
 from lengthwise.core.errors import UsageError
 from lengthwise.core.generator_settings import Sampling
 from lengthwise.methods.classifying.description import Description
-from lengthwise.methods.generating.description import GeneratorDescription, Request
+from lengthwise.methods.generating.description import GeneratorSpec, Request
 from lengthwise.methods.generating.keywords import keywords_of, read_keywords
 from lengthwise.methods.model_fit import scoring_misfit
-from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.shortener import Shortener
+from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.serve.schemas import ClassifyBody, GenerateBody, ShortenBody, TextsBody
 
 Results = list[dict[str, Any]]
@@ -47,7 +47,7 @@ def _blanks_as_missing(texts: list[str], pairs: list[str] | None) -> tuple[list[
     return side(texts), pairs and side(pairs)
 
 
-def _loaded(recipe: Recipe, device: str | None) -> Shortener:
+def _loaded(recipe: ShortenerSpec, device: str | None) -> Shortener:
     shortener = Shortener._from_recipe(recipe, device)
     shortener.shorten([_FIRST_TEXT])
     return shortener
@@ -62,7 +62,7 @@ def _budgeted(shortener: Shortener, keep: float | None, max_tokens: int | None, 
 
 
 class Shortening:
-    def __init__(self, recipes: dict[str, Recipe], device: str | None) -> None:
+    def __init__(self, recipes: dict[str, ShortenerSpec], device: str | None) -> None:
         self.shorteners = {method: _loaded(recipe, device) for method, recipe in recipes.items()}
 
     def group(self, body: ShortenBody) -> Hashable:
@@ -136,7 +136,7 @@ class Classifying:
 
 class Generating:
     def __init__(
-        self, description: GeneratorDescription, recipe: Recipe, half: bool, device: str | None
+        self, description: GeneratorSpec, recipe: ShortenerSpec, half: bool, device: str | None
     ) -> None:
         from lengthwise.methods.devices import pick_device
         from lengthwise.methods.generating.generator import Generator

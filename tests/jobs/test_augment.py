@@ -11,8 +11,8 @@ import pytest
 from support import BERT_TINY, FILLER, TOPICS, cli, cli_json, read_jsonl, refusal, topic_rows, write_jsonl
 
 import lengthwise
-from lengthwise.jobs import new_rows
-from lengthwise.jobs.compare_augmentation import conclusion
+from lengthwise.jobs.comparing.augmentation import conclusion
+from lengthwise.jobs.generating import new_rows
 from lengthwise.methods.generating.generator import Generator, Written
 from lengthwise.methods.generating.prompts import Prompter
 

@@ -20,7 +20,7 @@ from transformers import AutoTokenizer, pipeline
 
 import lengthwise
 from lengthwise import Classifier, Shortener, UsageError
-from lengthwise.actors import training
+from lengthwise.actors.fine_tuning import worker as training
 from lengthwise.methods.classifying.description import Description
 from lengthwise.serve.models import Classifying
 from lengthwise.serve.schemas import ClassifyBody, Prediction
@@ -293,7 +293,10 @@ def test_a_text_past_the_limit_is_counted_and_read_as_asked():
     assert (by_head["accuracy"], by_head["rows_cut"]) == (0.5, 1)
     long, short = Classifier.load("model", long_text="shorten").explain([text, "Goal, league!"])
     assert (
-        long.cut and len(long.read.split()) == 30 and "frost" in long.read and short.read == "Goal, league!"
+        long.cut
+        and len(long.read.split()) == 30
+        and "frost" in long.read
+        and short.read == "Goal, league!"
     )
 
 

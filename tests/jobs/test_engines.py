@@ -20,7 +20,7 @@ from support import BERT_TINY, QUICK_TRAINING, biased_rows, cli, cli_json, refus
 import lengthwise
 from lengthwise import Shortener, UsageError, pipelines
 from lengthwise.actors import Step
-from lengthwise.actors.training import TrainingWorker
+from lengthwise.actors.fine_tuning.worker import TrainingWorker
 from lengthwise.core.commands import Audit
 from lengthwise.core.options import Running
 from lengthwise.core.progress import SILENT
@@ -33,7 +33,7 @@ from lengthwise.engines.local import LocalEngine
 from lengthwise.engines.ray.pools import Cluster, place, size_pools
 from lengthwise.engines.ray.rows import RayRows
 from lengthwise.engines.ray.workers import OnChunk, pack
-from lengthwise.jobs import run
+from lengthwise.jobs.common import run
 from lengthwise.jobs.shorten import scoring_steps
 
 QUICK = {"model": BERT_TINY, "learning_rate": 1e-3, "batch_size": 16, "epochs": 1}
@@ -281,7 +281,7 @@ def test_local_rows_are_batched_alike_however_they_came(sizes):
     for size in sizes:
         numbers.append(pa.table({"n": pa.array(range(first, first + size), pa.int64())}))
         first += size
-    rows = LocalEngine(Running()).read(open_table(numbers[0]))._of(lambda: numbers).held()
+    rows = LocalEngine(Running()).read(open_table(numbers[0]))._of(lambda: numbers).materialize()
     batches = [table["n"].to_pylist() for table in rows.apply(lambda table: table).tables()]
     assert batches == [list(range(at, min(at + 4096, first))) for at in range(0, first, 4096)]
 

@@ -13,7 +13,7 @@ from support import DISTILGPT2, TOKENIZERS, cli, refusal, save_random_model, top
 
 import lengthwise
 from lengthwise import Classifier, UsageError
-from lengthwise.jobs import predict
+from lengthwise.jobs.classifying import predict
 from lengthwise.methods.classifying import exporting
 
 HEAD = "AutoModelForSequenceClassification"

@@ -8,8 +8,8 @@ import lengthwise
 from lengthwise.actors.labelled_rows import TRAIN, VALIDATION
 from lengthwise.core.commands import Train
 from lengthwise.core.progress import SILENT
-from lengthwise.jobs.labelled import LabelledRows
-from lengthwise.jobs.run import Run
+from lengthwise.jobs.common.labelled import LabelledRows
+from lengthwise.jobs.common.run import Run
 
 
 def marked(rows, prefix=""):

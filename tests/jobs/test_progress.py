@@ -2,7 +2,7 @@
 
 from support import QUICK_TRAINING, cli, topic_rows, write_jsonl
 
-from lengthwise.actors import training
+from lengthwise.actors.fine_tuning import worker as training
 from lengthwise.reports import terminal
 
 

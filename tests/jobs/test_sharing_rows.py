@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from lengthwise.actors import shuffled_rows
 from lengthwise.actors.encoding import with_sequences
-from lengthwise.actors.shuffled_rows import Shuffle, Shuffled
+from lengthwise.actors.fine_tuning import shuffled_rows
+from lengthwise.actors.fine_tuning.shuffled_rows import Shuffle, Shuffled
 from lengthwise.methods.learning import dealing
 from lengthwise.methods.learning.examples import Examples
 from lengthwise.methods.model_inputs import Sequences

@@ -24,7 +24,7 @@ import lengthwise
 from lengthwise import Shortener
 from lengthwise.core.training_settings import TrainSettings
 from lengthwise.engines.local import LocalEngine
-from lengthwise.jobs import fine_tuning
+from lengthwise.jobs.common import fine_tuning
 from lengthwise.methods.learning import examples
 
 

@@ -8,7 +8,7 @@ from sklearn import metrics
 from transformers import AutoTokenizer
 
 from lengthwise.core.training_settings import TrainSettings
-from lengthwise.methods.classifying.calibration import Calibration, Goal, calibrate
+from lengthwise.methods.classifying.calibration import Calibration, TrainingObjective, calibrate
 from lengthwise.methods.classifying.cascade import (
     Curriculum,
     Reading,
@@ -24,7 +24,7 @@ from lengthwise.methods.learning.learner import half_is_faster
 from lengthwise.methods.learning.loop import Training
 from lengthwise.methods.tokenizer import Tokenizer
 
-CPU, EVEN = torch.device("cpu"), Goal((1, 1))
+CPU, EVEN = torch.device("cpu"), TrainingObjective((1, 1))
 
 
 def true_logits(truths, strength, random, classes=2):
@@ -72,12 +72,12 @@ def test_calibration_finds_the_temperature_and_leans_to_a_rare_class_for_macro_f
     truths = (random.random(5000) < 0.05).astype(int)
     logits, f1 = true_logits(truths, 1, random), {}
     for metric in ("accuracy", "macro-f1"):
-        found = calibrate([logits], truths, Goal.of([95, 5], "auto", metric))
+        found = calibrate([logits], truths, TrainingObjective.of([95, 5], "auto", metric))
         f1[metric] = metrics.f1_score(truths, found([logits]).argmax(axis=1), average="macro")
     assert f1["macro-f1"] > 0.02 + max(
         f1["accuracy"], metrics.f1_score(truths, logits.argmax(1), average="macro")
     )
-    assert Goal.of([60, 40], "auto", None) == Goal((60, 40), False, "accuracy")
+    assert TrainingObjective.of([60, 40], "auto", None) == TrainingObjective((60, 40), False, "accuracy")
 
 
 @pytest.mark.parametrize("budget", [0.02, 0.1, 0.5, 1])
@@ -140,7 +140,9 @@ def test_a_long_text_keeps_its_head_or_both_ends_and_is_counted(tiny_model, fami
 @pytest.fixture
 def network_and_examples(tiny_model):
     tokenizer = Tokenizer.load(tiny_model())
-    network = Network.untrained(tiny_model(), ["a", "b"], 0, tokenizer, CPU, False, Goal((3, 1), True))
+    network = Network.untrained(
+        tiny_model(), ["a", "b"], 0, tokenizer, CPU, False, TrainingObjective((3, 1), True)
+    )
     sequences = Encoder(tokenizer, 16).texts(["one", "two words", "three more words", "four"], None)
     return network, Examples(sequences, np.array([0, 0, 0, 1]), np.float32([1, 2, 0, 1]))
 

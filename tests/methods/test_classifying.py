@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn import metrics
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from lengthwise.jobs.compare_shortening import recommend
+from lengthwise.jobs.comparing.shortening import recommend
 from lengthwise.methods.classifying.encoder import Encoder
 from lengthwise.methods.classifying.metrics import confusion, mean_with_interval, summarise
 from lengthwise.methods.classifying.network import Network

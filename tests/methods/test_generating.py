@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from lengthwise import UsageError
 from lengthwise.core.generator_settings import GeneratorSettings, Sampling
 from lengthwise.methods.batching import TokenBudget
-from lengthwise.methods.generating.description import GeneratorDescription, Request
+from lengthwise.methods.generating.description import GeneratorSpec, Request
 from lengthwise.methods.generating.generator import Generator
 from lengthwise.methods.generating.keywords import read_keywords
 from lengthwise.methods.generating.language_model import LanguageModel
@@ -25,7 +25,7 @@ PLAIN = {"repetition_penalty": 1, "label_guidance": 1, "keyword_boost": 0, "max_
 
 @pytest.fixture(scope="module")
 def generator(random_generator):
-    return Generator(GeneratorDescription.load(random_generator), CPU)
+    return Generator(GeneratorSpec.load(random_generator), CPU)
 
 
 @pytest.fixture(scope="module")

@@ -16,10 +16,10 @@ from lengthwise.methods.languages import LANGUAGES
 from lengthwise.methods.linear.clauses import find_clauses
 from lengthwise.methods.linear.terms import find_terms
 from lengthwise.methods.model_fit import MULTILINGUAL_ENCODER, MULTILINGUAL_SENTENCE_MODEL, scoring_misfit
-from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.remedies.filling import whole_words
 from lengthwise.methods.remedies.masks import draw_edits, edited
 from lengthwise.methods.sentences import sentence_spans
+from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
 
 
@@ -30,7 +30,9 @@ def tokenizer_of(family):
 
 def kept_with(word, text):
     """What stays of the text when the budget has room for nothing, and the word must stay."""
-    recipe = Recipe(ShortenSettings.of(method="head", max_tokens=1, protect=word), tokenizer_of("bert"))
+    recipe = ShortenerSpec(
+        ShortenSettings.of(method="head", max_tokens=1, protect=word), tokenizer_of("bert")
+    )
     tokens = recipe.tokenizer.tokenize([text])
     return recipe.cut(tokens, np.zeros(len(tokens.ids), np.float32))[0].text
 
@@ -151,7 +153,7 @@ def test_clauses(clauses):
 
 def test_clauses_without_spaces_gain_none():
     clauses = ["房间又大又干净而且很安静，", "早餐的种类实在是太少了，", "前台的服务态度非常热情。"]
-    recipe = Recipe(ShortenSettings.of(method="evidence", keep=0.7), tokenizer_of("bert"))
+    recipe = ShortenerSpec(ShortenSettings.of(method="evidence", keep=0.7), tokenizer_of("bert"))
     tokens = recipe.tokenizer.tokenize(["".join(clauses)])
     scores = np.repeat(np.float32([1, 0, 1]), list(map(len, clauses)))
     assert cut_rows(tokens, scores, recipe.settings, recipe.tokenizer)[0].text == "".join(clauses[::2])

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 from support import topic_rows
 
-from lengthwise.methods.classifying.calibration import Goal
+from lengthwise.methods.classifying.calibration import TrainingObjective
 from lengthwise.methods.linear import fitting
 from lengthwise.methods.linear.clauses import find_clauses
 from lengthwise.methods.linear.fitting import FeatureRows, fit_linear
@@ -31,7 +31,7 @@ def fit(texts, labels, pairs=None, batch=1000, weights=None):
         batches.append(
             FeatureRows(*find_terms(*sides).features(), classes[own], text_folds(*sides), weights[own])
         )
-    return fit_linear(batches, Goal.of(np.bincount(classes, weights), "none", None))
+    return fit_linear(batches, TrainingObjective.of(np.bincount(classes, weights), "none", None))
 
 
 def answers(fitted, texts, pairs=None):
@@ -195,5 +195,5 @@ def test_levelling_undoes_a_known_tilt_and_learns_no_length_bias(offset, slope, 
     sizes = random.uniform(3, 12, len(truths)) + longer * truths
     odds = random.normal(2 * (2 * truths - 1), 2)  # such a score is its own log odds
     logits = np.column_stack([0 * odds, odds + offset + slope * sizes])
-    level = levelling(logits, sizes, truths, Goal((10_000, 10_000)), np.ones(len(truths)))
+    level = levelling(logits, sizes, truths, TrainingObjective((10_000, 10_000)), np.ones(len(truths)))
     assert np.diff(level).ravel() == pytest.approx(expected, rel=0.15)

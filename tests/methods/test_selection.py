@@ -14,7 +14,7 @@ from transformers import AutoTokenizer
 
 from lengthwise import Shortener, UsageError
 from lengthwise.core.shortening_settings import ShortenSettings
-from lengthwise.methods.recipe import Recipe
+from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
 
 BITS = [
@@ -74,13 +74,13 @@ def their_encoding(folder, text):
 
 
 def cut_by(folder, text, scores, **settings):
-    recipe = Recipe(ShortenSettings.of(**settings), own_tokenizer(folder))
+    recipe = ShortenerSpec(ShortenSettings.of(**settings), own_tokenizer(folder))
     return recipe.cut(recipe.tokenizer.tokenize([text]), np.array(scores, np.float32))[0]
 
 
 def control(folder, method, **settings):
     return Shortener._from_recipe(
-        Recipe(ShortenSettings.of(method=method, **settings), own_tokenizer(folder))
+        ShortenerSpec(ShortenSettings.of(method=method, **settings), own_tokenizer(folder))
     )
 
 

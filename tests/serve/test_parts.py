@@ -12,7 +12,7 @@ from support import refusal
 from lengthwise import UsageError
 from lengthwise.engines.ray.pools import Cluster
 from lengthwise.methods.classifying.description import Description
-from lengthwise.methods.generating.description import GeneratorDescription
+from lengthwise.methods.generating.description import GeneratorSpec
 from lengthwise.serve.gate import Access
 from lengthwise.serve.launch import Layout
 from lengthwise.serve.models import Classifying, Generating
@@ -21,7 +21,7 @@ from lengthwise.serve.schemas import ClassifyBody, GenerateBody, Prediction, Pro
 
 
 def test_one_bad_request_does_not_fail_its_batch(random_generator):
-    description = GeneratorDescription.load(random_generator)
+    description = GeneratorSpec.load(random_generator)
     model = Generating(description, description.recipe(), False, "cpu")
     bodies = [
         GenerateBody(inputs=[{"keywords": "a b", "label": label}], max_new_tokens=5, seed=seed)

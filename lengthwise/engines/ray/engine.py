@@ -16,7 +16,7 @@ from lengthwise.actors import Step
 from lengthwise.core.ahead import drawn_ahead
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import is_uri
-from lengthwise.corpus.reader import Corpus, Reading
+from lengthwise.corpus.reader import ChunkReader, Corpus
 from lengthwise.engines.base import Engine, Value
 from lengthwise.engines.machine import training_threads
 from lengthwise.engines.ray.errors import RETRIES, plain_errors
@@ -25,7 +25,7 @@ from lengthwise.engines.ray.start import load_ray_data
 from lengthwise.engines.ray.workers import Caller, MapWorker, OnChunk, packed_chunks
 
 if TYPE_CHECKING:
-    from lengthwise.actors.training import TrainingJob
+    from lengthwise.actors.fine_tuning.worker import TrainingJob
     from lengthwise.engines.ray.rows import RayRows
 
 _WAIT_SECONDS = 60
@@ -129,7 +129,7 @@ def _actors(kind: type, pool: Pool, retries: int, *arguments: Any) -> Iterator[l
 
 
 def _on_actors(
-    wanted: Iterable[tuple[Reading, Set[int]]], build: Callable[..., OnChunk], pool: Pool
+    wanted: Iterable[tuple[ChunkReader, Set[int]]], build: Callable[..., OnChunk], pool: Pool
 ) -> Iterator[int]:
     """An actor reads its chunk itself. Only a piece of several, such as a row group, streams from here."""
     with _actors(MapWorker, pool, RETRIES, build, pool.threads) as actors:

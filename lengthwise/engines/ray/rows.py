@@ -10,7 +10,7 @@ import pyarrow as pa
 import ray.data
 from ray.data.block import BlockMetadata
 
-from lengthwise.actors import Stage, Step
+from lengthwise.actors import Step, Transform
 from lengthwise.actors.arrow import with_row_numbers
 from lengthwise.core.errors import UsageError
 from lengthwise.core.options import Running
@@ -42,10 +42,10 @@ class RayRows(Rows):
             dataset = on_pool(dataset, own, pool, batch_rows)
         return self._of(dataset)
 
-    def each(self, stage: Stage, batch_rows: int | None = None) -> "RayRows":
+    def map_batches(self, stage: Transform, batch_rows: int | None = None) -> "RayRows":
         return self._of(_mapped(self.dataset, stage, batch_size=batch_rows))
 
-    def then(self, others: Sequence["RayRows"]) -> "RayRows":
+    def concat(self, others: Sequence["RayRows"]) -> "RayRows":
         return self._of(self.dataset.union(*(rows.dataset for rows in others))) if others else self
 
     def tables(self) -> Iterator[pa.Table]:
@@ -53,7 +53,7 @@ class RayRows(Rows):
             blocks = self.dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
             yield from filter(len, blocks)
 
-    def held(self, progress: Progress = SILENT) -> "RayRows":
+    def materialize(self, progress: Progress = SILENT) -> "RayRows":
         blocks = []
         for block, rows in self._blocks():
             blocks.append(block)
@@ -62,7 +62,9 @@ class RayRows(Rows):
 
     def numbered(self) -> "RayRows":
         number, blocks, reached = ray.remote(with_row_numbers), [], 0
-        for block, rows in self.each(lambda table: table)._blocks():  # to Arrow, if it holds pandas blocks
+        for block, rows in self.map_batches(
+            lambda table: table
+        )._blocks():  # to Arrow, if it holds pandas blocks
             blocks.append(number.remote(block, reached))
             reached += rows
         if not blocks:

@@ -15,7 +15,7 @@ from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Empty, Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from lengthwise.actors.training import TrainingJob, TrainingWorker
+from lengthwise.actors.fine_tuning.worker import TrainingJob, TrainingWorker
 from lengthwise.core.errors import LengthwiseError
 from lengthwise.core.locations import filesystem, is_uri
 from lengthwise.engines.machine import training_threads

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import ray
 
-from lengthwise.actors import Stage, Step, chained
+from lengthwise.actors import Step, Transform, chained
 from lengthwise.actors.arrow import with_row_numbers
 
 if TYPE_CHECKING:
-    from lengthwise.corpus.reader import Reading
+    from lengthwise.corpus.reader import ChunkReader
 
 
 def limit_threads(threads: int) -> None:
@@ -73,7 +73,7 @@ class StepActor(Caller):
 class MapWorker(Caller):
     """Its function is an `OnChunk` that commits."""
 
-    def commit(self, chunk: "Reading | pa.Table") -> int:
+    def commit(self, chunk: "ChunkReader | pa.Table") -> int:
         (packed,) = [chunk] if isinstance(chunk, pa.Table) else packed_chunks(chunk, {*chunk.numbers})
         return self.call(packed)["chunk"][0].as_py()
 
@@ -93,7 +93,7 @@ class OnChunk:
         commit: Callable[[int, pa.Table], None] | None,
         device: str | None,
     ) -> None:
-        self.stage: Stage = chained(steps, device)
+        self.stage: Transform = chained(steps, device)
         self.first_rows, self.commit = first_rows, commit
 
     def __call__(self, packed: pa.Table) -> pa.Table:
@@ -108,7 +108,7 @@ class OnChunk:
         return pa.table({"chunk": [number]})
 
 
-def packed_chunks(reading: "Reading", numbers: Set[int]) -> Iterator[pa.Table]:
+def packed_chunks(reading: "ChunkReader", numbers: Set[int]) -> Iterator[pa.Table]:
     return (pack(number, table) for number, table in reading.chunks() if number in numbers)
 
 

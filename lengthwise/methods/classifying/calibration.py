@@ -21,7 +21,7 @@ def are_uneven(class_rows: Sequence[float]) -> bool:
 
 
 @dataclass(frozen=True)
-class Goal:
+class TrainingObjective:
     class_rows: tuple[float, ...]  # of the training rows
     weighted: bool = False
     metric: Metric = "accuracy"
@@ -71,7 +71,7 @@ class Calibration:
 def calibrate(
     logits: Sequence[Logits],
     truths: Ints,
-    goal: Goal,
+    goal: TrainingObjective,
     weights: NDArray[np.floating] | None = None,
     others: NDArray | None = None,
 ) -> Calibration:
@@ -100,7 +100,7 @@ def calibrate(
     )
 
 
-def least_loss(logits: Sequence[Logits], truths: Ints, goal: Goal) -> float:
+def least_loss(logits: Sequence[Logits], truths: Ints, goal: TrainingObjective) -> float:
     """The summed log loss of the best mix of these logits."""
     return _likeliest(
         logits, truths, np.ones(len(truths)), goal.rarity if goal.moves_thresholds else None

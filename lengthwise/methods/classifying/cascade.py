@@ -10,7 +10,13 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from lengthwise.core.shortening_settings import ShortenSettings
-from lengthwise.methods.classifying.calibration import Calibration, Goal, Logits, calibrate, least_loss
+from lengthwise.methods.classifying.calibration import (
+    Calibration,
+    Logits,
+    TrainingObjective,
+    calibrate,
+    least_loss,
+)
 from lengthwise.methods.classifying.encoder import Encoded, Encoder
 from lengthwise.methods.classifying.metrics import confusion, metric_of, softmax
 from lengthwise.methods.cutting.cutter import cut_rows
@@ -128,7 +134,7 @@ class Curriculum:
 
 
 def choose_cascade(
-    linear: Logits, truths: Ints, trials: Mapping[Reading, tuple[float, Logits]], goal: Goal
+    linear: Logits, truths: Ints, trials: Mapping[Reading, tuple[float, Logits]], goal: TrainingObjective
 ) -> Cascade | None:
     """None if the transformer adds nothing to the linear model on these validation rows.
 

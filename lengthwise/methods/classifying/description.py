@@ -21,7 +21,7 @@ from lengthwise.methods.classifying.exported import (
 )
 from lengthwise.methods.linear.model import LinearModel
 from lengthwise.methods.model_files import from_pretrained, on_disk, weights_fingerprint
-from lengthwise.methods.recipe import Recipe
+from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Description:
     labels: list[str]  # by class number, as the data names them; a label map can make two alike
     integer_labels: bool
     encoder: Encoder | None  # None for the linear model alone
-    recipe: Recipe | None
+    recipe: ShortenerSpec | None
     sides: int | None  # None for a model that was trained elsewhere
     label_type: str = "string"  # Arrow's name for the type of the labels that it learnt
     linear: LinearModel | None = None
@@ -87,7 +87,7 @@ class Description:
             integer_labels=all(map(is_integer, labels))
             and (bool(label_map) or record.get("integer_labels", False)),
             encoder=encoder,
-            recipe=Recipe.load(model) if record.get("shortener") and not whole_text else None,
+            recipe=ShortenerSpec.load(model) if record.get("shortener") and not whole_text else None,
             sides=record.get("sides"),
             label_type=record.get("label_type", "string"),
             linear=linear,

@@ -7,8 +7,8 @@ from itertools import chain
 import numpy as np
 
 from lengthwise.methods.model_inputs import Sequences, frame, truncated_lengths
-from lengthwise.methods.recipe import Recipe
 from lengthwise.methods.results import Shortened
+from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints, Mask, bounds_of, interleave, positions_within
 
@@ -33,7 +33,7 @@ class Encoder:
     def texts(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> Encoded:
         return self._framed(*self.tokenizer.encode(interleave(texts, pairs)), sides=1 if pairs is None else 2)
 
-    def shortened(self, results: Sequence[Shortened], recipe: Recipe, sides: int) -> Encoded:
+    def shortened(self, results: Sequence[Shortened], recipe: ShortenerSpec, sides: int) -> Encoded:
         """The paper feeds the kept pieces themselves, which a classifier of the same vocabulary can read."""
         if not (recipe.settings.paper and recipe.tokenizer.vocabulary_hash == self.tokenizer.vocabulary_hash):
             return self.texts(

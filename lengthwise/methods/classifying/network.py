@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from lengthwise.core.errors import UsageError
-from lengthwise.methods.classifying.calibration import Calibration, Goal
+from lengthwise.methods.classifying.calibration import Calibration, TrainingObjective
 from lengthwise.methods.classifying.metrics import scores_of, tally_answers
 from lengthwise.methods.last_layer import trim_last_layer
 from lengthwise.methods.learning.examples import Examples
@@ -39,7 +39,7 @@ class Network(Learner):
         tokenizer: Tokenizer,
         device: torch.device,
         half: bool | None,
-        goal: Goal | None = None,
+        goal: TrainingObjective | None = None,
     ) -> Self:
         """A pretrained encoder under a new head, which the seed decides."""
         torch.manual_seed(seed)

@@ -14,7 +14,7 @@ from lengthwise.core.settings import anchor_folder
 from lengthwise.core.stored import RECORD_FILE, read_record
 from lengthwise.methods.generating.prompts import Prompter, PromptFormat
 from lengthwise.methods.model_files import on_disk, weights_fingerprint
-from lengthwise.methods.recipe import Recipe
+from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
 
 
@@ -32,7 +32,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class GeneratorDescription:
+class GeneratorSpec:
     model: str
     weights: str
     labels: list[str]
@@ -60,9 +60,9 @@ class GeneratorDescription:
             reads_clauses=record.get("shortener", {}).get("method") == "evidence",
         )
 
-    def recipe(self, keep: float | None = None) -> Recipe:
+    def recipe(self, keep: float | None = None) -> ShortenerSpec:
         """The shortener that picked the keywords in training."""
-        return Recipe.load(self.model, keep)
+        return ShortenerSpec.load(self.model, keep)
 
     def known_label(self, given: object) -> str | None:
         name = label_name(given)

@@ -15,7 +15,7 @@ from lengthwise.core.generator_settings import Sampling
 from lengthwise.methods.batching import TokenBudget
 from lengthwise.methods.devices import inference_dtype
 from lengthwise.methods.generating.cache import roomy_cache
-from lengthwise.methods.generating.description import GeneratorDescription, Request
+from lengthwise.methods.generating.description import GeneratorSpec, Request
 from lengthwise.methods.generating.language_model import load_language_model
 from lengthwise.methods.generating.sampling import Draft, adjust, draw, guided_by_label
 from lengthwise.methods.tokens import Ints
@@ -32,7 +32,7 @@ class Written:
 
 
 class Generator:
-    def __init__(self, description: GeneratorDescription, device: torch.device, half: bool = False) -> None:
+    def __init__(self, description: GeneratorSpec, device: torch.device, half: bool = False) -> None:
         self.description, self.device = description, device
         self.model = load_language_model(description.model, inference_dtype(device, half)).to(device).eval()
         self.budget = TokenBudget(_CPU_CACHED_TOKENS if device.type == "cpu" else _GPU_CACHED_TOKENS)

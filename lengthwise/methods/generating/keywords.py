@@ -5,13 +5,13 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from lengthwise.methods.recipe import Recipe
+from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokens import Scores, Tokens
 
 _BETWEEN_WORDS = re.compile(r"[\s;]+|(?<!\d),|,(?!\d)")  # 1,000 is one word
 
 
-def keywords_of(recipe: Recipe, tokens: Tokens, scores: Scores) -> list[list[str]]:
+def keywords_of(recipe: ShortenerSpec, tokens: Tokens, scores: Scores) -> list[list[str]]:
     """Each row's kept words or evidence clauses, in the text's order. Only the paper's way repeats one."""
     found, whole = [], recipe.settings.method == "evidence"
     for text, result in zip(tokens.texts, recipe.cut(tokens, scores), strict=True):

@@ -18,7 +18,7 @@ from scipy.special import expit
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import SILENT, Progress
-from lengthwise.methods.classifying.calibration import Goal, calibrate
+from lengthwise.methods.classifying.calibration import TrainingObjective, calibrate
 from lengthwise.methods.linear.levelling import levelling
 from lengthwise.methods.linear.model import (
     FOLDS,
@@ -64,11 +64,13 @@ class Fitted:
     fold_models: LinearModel  # they score a training row as if it were new
 
 
-def fit_linear(batches: Iterable[FeatureRows], goal: Goal | None, progress: Progress = SILENT) -> Fitted:
+def fit_linear(
+    batches: Iterable[FeatureRows], goal: TrainingObjective | None, progress: Progress = SILENT
+) -> Fitted:
     """The models are calibrated. They depend on the rows and their order, not on the batching."""
     with tempfile.TemporaryDirectory(prefix="lengthwise-linear-") as scratch:
         rows = _Rows(batches, Path(scratch))
-        goal = goal or Goal.of(np.bincount(rows.classes).tolist(), "auto", None)
+        goal = goal or TrainingObjective.of(np.bincount(rows.classes).tolist(), "auto", None)
         classes = len(goal.class_rows)
         scored = np.array([1]) if classes == 2 else np.arange(classes)
         size = len(rows.features) + 1
@@ -183,7 +185,7 @@ class _Rows:
 class _Regressions:
     """Independent regressions, one a column: for each fold left out and then none, each of some classes."""
 
-    def __init__(self, rows: _Rows, classes: Ints, goal: Goal) -> None:
+    def __init__(self, rows: _Rows, classes: Ints, goal: TrainingObjective) -> None:
         self.rows, self.class_weights = rows, goal.class_weights.astype(np.float32)
         self.classes = np.tile(classes, FOLDS + 1)
         self.left_out = np.repeat(np.arange(FOLDS + 1), len(classes))

@@ -8,7 +8,7 @@ held-out rows show both.
 import numpy as np
 from scipy.special import log_softmax
 
-from lengthwise.methods.classifying.calibration import Goal, are_uneven
+from lengthwise.methods.classifying.calibration import TrainingObjective, are_uneven
 from lengthwise.methods.linear.model import Floats
 from lengthwise.methods.tokens import Ints
 
@@ -16,7 +16,9 @@ _LEAST_GAIN = 0.01  # in a row's log loss
 _ALIKE = 0.2  # standard deviations between the classes' mean sizes
 
 
-def levelling(logits: Floats, sizes: Floats, truths: Ints, goal: Goal, weights: Floats) -> Floats:
+def levelling(
+    logits: Floats, sizes: Floats, truths: Ints, goal: TrainingObjective, weights: Floats
+) -> Floats:
     """What each class's logit is to gain: in all, and for each unit of a row's size.
 
     Both are zero unless the tilt is plain. Uneven classes are left to `calibrate`, which has its own offset.

@@ -1,0 +1,1 @@
+"""A training worker, with its shuffled rows and its checkpoints."""

@@ -1,0 +1,1 @@
+"""The `compare` commands, and the folder of runs that they keep."""

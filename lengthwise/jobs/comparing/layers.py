@@ -1,0 +1,92 @@
+"""`compare layers`: a fixed classifier's accuracy on text filtered by each layer's attention."""
+
+from collections import Counter
+from functools import partial
+from typing import Any
+
+from lengthwise.actors import Step
+from lengthwise.actors.comparing.layer_trial import LayerTrial
+from lengthwise.actors.labelled_rows import TEST
+from lengthwise.core.commands import CompareLayers
+from lengthwise.core.errors import UsageError
+from lengthwise.core.shortening_settings import ShortenSettings
+from lengthwise.core.stored import RECORD_FILE
+from lengthwise.core.training_settings import ClassifierSettings
+from lengthwise.jobs.classifying.train import PARTS, train_rows
+from lengthwise.jobs.common.fine_tuning import Pretrained
+from lengthwise.jobs.common.labelled import LabelledRows
+from lengthwise.jobs.common.length_split import SplitChoice
+from lengthwise.jobs.common.misfit import check_training
+from lengthwise.jobs.common.run import Run
+from lengthwise.jobs.comparing.folder import comparison_folder
+from lengthwise.methods.classifying.description import Description
+from lengthwise.methods.classifying.metrics import wilson_interval
+from lengthwise.methods.model_files import from_pretrained
+from lengthwise.methods.shortener_spec import ShortenerSpec
+from lengthwise.reports.comparisons import layers_page
+from lengthwise.reports.result import Result
+
+_BATCH_ROWS = 32  # a row takes a whole forward pass and a dozen classifications
+
+
+def run(options: CompareLayers, run: Run) -> Result:
+    sources, progress, keeps = (
+        run.labelled(*PARTS, split="train"),
+        run.progress,
+        list(dict.fromkeys(options.keep)),
+    )
+    given = {
+        "model": options.scorer_model,
+        "paper": options.paper,
+        "half": options.half,
+        "seed": options.seed,
+    }
+    settings, *_ = [ShortenSettings.of(keep=keep, **given) for keep in keeps]
+    progress.step("Loading the models")
+    layers = from_pretrained("AutoConfig", settings.model).num_hidden_layers
+    recipe = ShortenerSpec.prepare(settings.changed(layer=layers))
+    check_training(run, sources[0], recipe, None)
+    fixed: Description | Pretrained
+    if options.classifier is not None:
+        fixed = Description.load(options.classifier, True, options.label_map)
+        if fixed.linear is not None:
+            raise UsageError("compare layers needs a transformer, not a linear model or a cascade.")
+        rows = LabelledRows.gather([None, None, sources[TEST] or sources[0]], 0, progress)
+    elif sources[TEST] is None:
+        raise UsageError("Give --test FILE to judge on, or a trained --classifier to judge on IN.")
+    else:
+        fixed = Pretrained.prepare(options.train_settings())
+        rows = fixed.gather(sources, progress)
+
+    job = {"comparison": "layers", "classifier": fixed.identity(), "fingerprint": rows.fingerprint}
+    with comparison_folder(run, job) as folder:
+        if isinstance(fixed, Pretrained):
+            if not (folder.classifier / RECORD_FILE).exists():
+                train_rows(run, rows, folder.classifier, fixed, None, SplitChoice(), ClassifierSettings())
+            fixed = Description.load(str(folder.classifier), True, None)
+        labels, total = fixed.labels_matching(set(rows.counts[TEST])), rows.rows["test"]
+        step = Step(partial(LayerTrial, recipe, keeps, fixed, labels, rows.columns), has_model=True)
+        progress.step("Filtering by each layer", total)
+        right: Counter[tuple[str, float]] = Counter()
+        for entry in rows.part(TEST).map([step], total, _BATCH_ROWS).tallies(progress):
+            right[entry["filter"], entry["keep"]] += entry["right"]
+
+        def judged(name: str, keep: float) -> dict[str, Any]:
+            count = right[name, keep]
+            return {
+                "keep": keep,
+                "accuracy": count / total,
+                "accuracy_interval": wilson_interval(count, total),
+            }
+
+        results = {
+            "comparison": "layers",
+            "classifier": fixed.model,
+            "scorer_model": settings.model,
+            "paper": settings.paper,
+            "rows": rows.rows,
+            "whole": judged("whole", 1.0),
+            "random": [judged("random", keep) for keep in keeps],
+            "layers": [{"layer": n} | judged(str(n), keep) for keep in keeps for n in range(1, layers + 1)],
+        }
+        return folder.publish(results, layers_page(results))

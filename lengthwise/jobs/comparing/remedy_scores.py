@@ -1,0 +1,109 @@
+"""Scoring the runs of `compare remedies` by class and length, and choosing among them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from lengthwise.actors.comparing.cached_rows import SECONDS, stored_by_key, stored_part
+from lengthwise.actors.labelled_rows import TRAIN
+from lengthwise.core.remedy_settings import REMEDIES
+from lengthwise.jobs.comparing.variant_runs import Runs, accuracy_of
+from lengthwise.methods.classifying.metrics import mean_with_interval
+from lengthwise.methods.lengths.audit import bias_of
+from lengthwise.methods.lengths.classifier import LengthClassifier
+from lengthwise.methods.lengths.histogram import Histogram, Tally
+from lengthwise.methods.remedies.weighting import as_weighted
+from lengthwise.methods.tokens import Mask
+
+NONE = "none"
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """What a remedy made."""
+
+    folder: Path
+    remedy: str
+    reason: str | None
+    histogram: Histogram
+    seconds: float
+
+    @classmethod
+    def read(cls, folder: Path, remedy: str, reason: str | None = None) -> Self:
+        tally, seconds = Tally(), 0.0
+        timed = remedy != NONE
+        for table in stored_part(folder, TRAIN, ["label", "length", *[SECONDS] * timed]):
+            tally.update(zip(table["label"].to_pylist(), table["length"].to_pylist(), strict=True))
+            seconds += float(table[SECONDS].to_numpy().sum()) if timed else 0
+        histogram, weighs = Histogram.of(tally), timed and REMEDIES[remedy].adds_weights
+        return cls(folder, remedy, reason, as_weighted(histogram) if weighs else histogram, seconds)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A part's rows in the order of a run's outcomes. Each class has a gap group and a reverse group."""
+
+    gap: Mask
+    members: dict[tuple[str, str], Mask]
+
+    @classmethod
+    def read(cls, folder: Path, part: int, labels: Sequence[str], by_length: LengthClassifier) -> Self:
+        table = stored_by_key(folder, part, ["label", "length"])
+        own = np.array(table["label"].to_pylist(), object)
+        gap = by_length.is_right(own.tolist(), table["length"].to_numpy())
+        sides = {"gap": gap, "reverse": ~gap}
+        return cls(gap, {(label, side): (own == label) & sides[side] for label in labels for side in sides})
+
+    def worst_accuracy(self, right: np.ndarray) -> float | None:
+        if not all(rows.any() for rows in self.members.values()):
+            return None
+        return min(float(right[:, rows].mean()) for rows in self.members.values())
+
+
+def scores(
+    name: str, made: TrainingRows, runs: dict[str, Runs], validation: Groups, test: Groups
+) -> dict[str, Any]:
+    own = runs[made.remedy]
+    right, held_out = own.outcomes("test"), own.outcomes("validation")
+    entry = {
+        "name": name,
+        "method": made.remedy,
+        "reason": made.reason,
+        "rows": int(made.histogram.rows.sum()),
+        "overlap": bias_of(made.histogram)["overlap"],
+        **accuracy_of(right),
+        **own.by_class(),
+        **accuracy_of(right[:, test.gap], "gap_"),
+        **accuracy_of(right[:, ~test.gap], "reverse_"),
+        "validation_accuracy": float(held_out.mean()),
+        "worst_group_accuracy": validation.worst_accuracy(held_out),
+        "tokens": round(own.cost("tokens")),
+        "rebalancing_seconds": made.seconds,
+        "training_seconds": own.cost("training_seconds"),
+        "seconds": made.seconds + own.cost("preparing_seconds") + own.cost("training_seconds"),
+        "hurts": False,
+    }
+    if made.remedy != NONE:
+        difference, interval = mean_with_interval(right - runs[NONE].outcomes("test"))
+        entry |= {"against_none": {"difference": difference, "interval": interval}, "hurts": interval[1] < 0}
+    return entry
+
+
+def recommend(
+    entries: Sequence[dict[str, Any]], validation: Groups, own_file: bool, metric: str | None = None
+) -> dict[str, Any]:
+    """Rows held out of biased data share its bias, so their plain accuracy would favour no fix."""
+    plain = "validation_macro_f1" if metric == "macro-f1" else "validation_accuracy"
+    measure = plain if own_file else "worst_group_accuracy"
+    judged = [entry for entry in entries if entry[measure] is not None and entry["has_learnt"]]
+    return {
+        "validation_groups": [
+            {"label": label, "partition": side, "rows": int(rows.sum())}
+            for (label, side), rows in validation.members.items()
+        ],
+        "chosen_by": measure,
+        "recommended": max(judged, key=lambda entry: entry[measure])["name"] if judged else None,
+    }

@@ -1,0 +1,1 @@
+"""The commands that train a generator, write texts and measure them."""

@@ -1,0 +1,1 @@
+"""The commands that find, inject and remove length bias."""

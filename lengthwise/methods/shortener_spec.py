@@ -1,0 +1,122 @@
+"""A shortener as plain data: what travels to workers, and what is saved in a folder."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from lengthwise.core.errors import UsageError
+from lengthwise.core.locations import location, make_folder
+from lengthwise.core.shortening_settings import ShortenSettings
+from lengthwise.core.stored import read_record, write_record
+from lengthwise.methods.cutting.cutter import cut_rows
+from lengthwise.methods.linear.clauses import EvidenceGuide
+from lengthwise.methods.linear.model import LinearModel
+from lengthwise.methods.model_files import on_disk, weights_fingerprint
+from lengthwise.methods.results import Shortened
+from lengthwise.methods.scoring.carrying import carry_scorer
+from lengthwise.methods.scoring.guide import Guide
+from lengthwise.methods.scoring.scorers import Scorer, check_model, load_scorer
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Scores, Tokens
+
+SETTINGS_FILE = "shortener.json"
+GUIDE_FILE = "guide.safetensors"
+_SCORER_FOLDER = "scorer"
+
+
+@dataclass(frozen=True)
+class ShortenerSpec:
+    settings: ShortenSettings
+    tokenizer: Tokenizer
+    guide: Guide | EvidenceGuide | None = None
+    carried: str | None = None  # a folder with all that is read of the settings' model
+
+    @classmethod
+    def prepare(
+        cls, settings: ShortenSettings, guide: Guide | EvidenceGuide | None = None, carried: str | None = None
+    ) -> Self:
+        """Fetch and check the model, so that a wrong one fails here and not in a worker."""
+        recipe = cls(settings, tokenizer := Tokenizer.load(carried or settings.model), guide, carried)
+        check_model(recipe._at_hand)
+        if isinstance(guide, Guide) and guide.weights.shape[1] != tokenizer.size:
+            raise UsageError(
+                f"This shortener was fitted with another vocabulary than {settings.model!r} has."
+            )
+        return recipe
+
+    @classmethod
+    def load(
+        cls, name: str | PathLike[str], keep: float | None = None, max_tokens: int | None = None
+    ) -> Self:
+        folder = location(name)
+        if not (folder / SETTINGS_FILE).is_file():
+            raise UsageError(
+                f"{folder} holds no shortener ({SETTINGS_FILE}). Give a folder from "
+                "`shorten --save-shortener` or a model from `train --shorten`."
+            )
+        record = read_record(folder / SETTINGS_FILE, "shortener")
+        settings = ShortenSettings.of(**record["settings"])
+        carried = str(Path(on_disk(str(folder)), _SCORER_FOLDER)) if record.get("carries_scorer") else None
+        if keep is not None or max_tokens is not None:
+            settings = settings.changed(keep=keep, max_tokens=max_tokens)
+        if settings.method == "evidence":
+            return cls.prepare(settings, EvidenceGuide(LinearModel.load(folder / GUIDE_FILE)), carried)
+        if not settings.learns:
+            return cls.prepare(settings, None, carried)
+        try:
+            guide = Guide(load((folder / GUIDE_FILE).read_bytes())["weights"])
+        except (OSError, SafetensorError) as error:
+            raise UsageError(
+                f"{folder / GUIDE_FILE} can't be read ({error}). Copy the whole folder."
+            ) from error
+        return cls.prepare(settings, guide, carried)
+
+    def save(self, folder: Path, with_scorer: bool = False) -> None:
+        self.require_fitted()
+        make_folder(folder)
+        if with_scorer:
+            carry_scorer(self._at_hand, folder / _SCORER_FOLDER)
+        if isinstance(self.guide, EvidenceGuide):
+            self.guide.model.save(folder / GUIDE_FILE)
+        elif self.guide is not None:
+            # Not `save_file`, whose files only their owner can read.
+            (folder / GUIDE_FILE).write_bytes(save({"weights": np.ascontiguousarray(self.guide.weights)}))
+        record = {"settings": self.settings.stored(), "carries_scorer": with_scorer}
+        write_record(folder / SETTINGS_FILE, "shortener", record)
+
+    @property
+    def _at_hand(self) -> ShortenSettings:
+        return self.settings.changed(model=self.carried) if self.carried else self.settings
+
+    def scorer(self, device: str | None) -> Scorer:
+        return load_scorer(self._at_hand, self.tokenizer, device)
+
+    @property
+    def needs_fitting(self) -> bool:
+        return self.settings.learns and self.guide is None
+
+    def require_fitted(self) -> None:
+        if self.needs_fitting:
+            raise UsageError(
+                f"{self.settings.method} learns its words from labelled rows. Give --fit-on FILE or a saved "
+                "--shortener DIR; in Python, call fit(texts, labels) or Shortener.load(folder)."
+            )
+
+    def identity(self) -> dict[str, object]:
+        """Equal for two recipes that shorten alike."""
+        return self.settings.stored() | {
+            "weights": weights_fingerprint(self._at_hand.model) if self.settings.needs_weights else None,
+            "guide": self.guide and self.guide.digest(),
+        }
+
+    def weigh(self, tokens: Tokens, scores: Scores) -> Scores:
+        self.require_fitted()
+        return scores if self.guide is None else self.guide.weigh(tokens, scores)
+
+    def cut(self, tokens: Tokens, scores: Scores) -> list[Shortened]:
+        return cut_rows(tokens, self.weigh(tokens, scores), self.settings, self.tokenizer)
