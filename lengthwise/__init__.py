@@ -1,5 +1,6 @@
 """Shorten texts to the words that matter, train classifiers on them and remove length bias, on Ray."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,10 @@ if TYPE_CHECKING:
     from lengthwise.methods.classifying.explaining import Explanation
     from lengthwise.methods.results import Shortened, TokenScores
     from lengthwise.methods.shortener import Shortener
+
+# ONNX Runtime reports to its maker unless this is set before it is imported. Every process that runs our
+# code, a Ray worker too, passes here first.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __all__ = [
     "Classifier",

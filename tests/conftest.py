@@ -3,6 +3,7 @@ import os
 # Before anything imports Ray: a Dataset made too early must fail, not start a Ray without our guards.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 os.environ.pop("RAY_ADDRESS", None)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import functools
 

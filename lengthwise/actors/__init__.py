@@ -1,29 +1,40 @@
 """The steps: each loads its model once and maps an Arrow table to an Arrow table, on any engine."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial, reduce
 
+import numpy as np
 import pyarrow as pa
 
+from lengthwise.methods.model_inputs import Sequences
+
 Transform = Callable[[pa.Table], pa.Table]
+Forward = Callable[[Sequences], np.ndarray]  # a network's output, with a row for each sequence
 
 
 @dataclass(frozen=True)
 class Step:
-    """A stage to be built wherever an engine runs it. One with a model is built for a `device`."""
+    """A transform to be built wherever an engine runs it. One with a model is built for a `device`.
+
+    A step may name its `networks` instead, each with a function that loads it on a device. It is then built
+    with a `Forward` for each, which an engine may serve from another process, such as a GPU's.
+    """
 
     build: Callable[..., Transform]
     has_model: bool = False
+    networks: Mapping[str, Callable[[str | None], Forward]] = field(default_factory=dict)
 
     @classmethod
-    def ready(cls, stage: Transform) -> "Step":
-        """For a stage that has nothing to load."""
-        return cls(partial(partial, stage))
+    def ready(cls, transform: Transform) -> "Step":
+        """For a transform that has nothing to load."""
+        return cls(partial(partial, transform))
 
     def built(self, device: str | None = None) -> Transform:
+        if self.networks:
+            return self.build(networks={name: load(device) for name, load in self.networks.items()})
         return self.build(device=device) if self.has_model else self.build()
 
 
 def chained(steps: Sequence[Step], device: str | None) -> Transform:
-    return partial(reduce, lambda table, stage: stage(table), [step.built(device) for step in steps])
+    return partial(reduce, lambda table, transform: transform(table), [step.built(device) for step in steps])

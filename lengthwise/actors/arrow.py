@@ -12,6 +12,7 @@ from lengthwise.core.columns import Columns
 from lengthwise.core.labels import label_name
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints, Tokens, bounds_of, interleave
+from lengthwise.methods.utf8 import Utf8Texts
 
 # Columns that pass between stages, and never reach an output.
 INTERNAL = "__lengthwise_"
@@ -22,6 +23,22 @@ _TOKEN_COLUMNS = [INTERNAL + name for name in ("ids", "starts", "ends")]
 
 def read_texts(table: pa.Table, columns: Columns) -> tuple[list[str | None], list[str | None] | None]:
     return table[columns.text].to_pylist(), None if columns.pair is None else table[columns.pair].to_pylist()
+
+
+def utf8_texts(column: pa.ChunkedArray | pa.Array) -> Utf8Texts:
+    """The column's own bytes, which are copied only if it has several chunks or a missing text."""
+    column = pc.fill_null(column.cast(pa.large_string()), "")
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    _, bounds, data = column.buffers()
+    return Utf8Texts(
+        np.frombuffer(data or b"", np.uint8),
+        np.frombuffer(bounds, np.int64, len(column) + 1, column.offset * 8),
+    )
+
+
+def read_utf8(table: pa.Table, columns: Columns) -> tuple[Utf8Texts, Utf8Texts | None]:
+    return utf8_texts(table[columns.text]), None if columns.pair is None else utf8_texts(table[columns.pair])
 
 
 def read_labels(table: pa.Table, column: str) -> list[str | None]:

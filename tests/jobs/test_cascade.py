@@ -293,10 +293,7 @@ def test_a_text_past_the_limit_is_counted_and_read_as_asked():
     assert (by_head["accuracy"], by_head["rows_cut"]) == (0.5, 1)
     long, short = Classifier.load("model", long_text="shorten").explain([text, "Goal, league!"])
     assert (
-        long.cut
-        and len(long.read.split()) == 30
-        and "frost" in long.read
-        and short.read == "Goal, league!"
+        long.cut and len(long.read.split()) == 30 and "frost" in long.read and short.read == "Goal, league!"
     )
 
 

@@ -24,6 +24,7 @@ class ExportedNetwork:
     def __init__(self, path: Path, limit: int, independent_labels: bool) -> None:
         import onnxruntime
 
+        onnxruntime.disable_telemetry_events()  # in case the caller imported it before lengthwise
         options = onnxruntime.SessionOptions()
         threads = os.environ.get("OMP_NUM_THREADS", "")  # a worker's share of its node
         options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
