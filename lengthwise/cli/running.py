@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 import typer
 
 from lengthwise.core.errors import LengthwiseError, first_line
-from lengthwise.core.progress import Progress
+from lengthwise.core.progress import Progress, on_screen
 from lengthwise.engines.ray.start import disconnect, is_running
 from lengthwise.reports.result import Result
 from lengthwise.reports.terminal import TerminalProgress, WarningsOnly, console, print_table, printable
@@ -29,7 +29,8 @@ def running(quiet: bool, verbose: bool) -> Iterator[Progress]:
             if not verbose:
                 stack.enter_context(warnings.catch_warnings(action="ignore"))
                 os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-            yield WarningsOnly() if quiet else stack.enter_context(TerminalProgress())
+            progress = WarningsOnly() if quiet else stack.enter_context(TerminalProgress())
+            yield stack.enter_context(on_screen(progress))
     except KeyboardInterrupt:
         console(stderr=True).print("Interrupted. The same command continues from the work that is saved.")
         raise typer.Exit(_INTERRUPTED) from None

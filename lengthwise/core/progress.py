@@ -1,6 +1,8 @@
 """How a job tells of its progress, without knowing who listens."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class Progress:
@@ -29,3 +31,20 @@ class NoticesAsWarnings(Progress):
 
 
 SILENT = Progress()
+_on_screen: list[Progress] = []
+
+
+@contextmanager
+def on_screen(progress: Progress) -> Iterator[Progress]:
+    """While this lasts, `announce` tells that progress."""
+    _on_screen.append(progress)
+    try:
+        yield progress
+    finally:
+        _on_screen.remove(progress)
+
+
+def announce(message: str) -> None:
+    """A notice from code that is handed no `Progress`. A quiet run and a Ray worker show none."""
+    if _on_screen:
+        _on_screen[-1].notice(message)

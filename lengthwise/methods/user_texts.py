@@ -1,7 +1,8 @@
 """Texts and labels as callers hold them: in lists, arrays, series and frames."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -10,6 +11,22 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import is_missing, label_name
 
 Texts = Iterable[str | None]
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_SCIKIT_LEARN_NAMES = {"X": "texts", "y": "labels"}
+
+
+def taking_x_and_y(method: Method) -> Method:
+    """Let an estimator's method be given its `texts` as `X=`, and its `labels` as `y=`."""
+
+    @wraps(method)
+    def renaming(*arguments: Any, **keywords: Any) -> Any:
+        renamed = {_SCIKIT_LEARN_NAMES.get(name, name): value for name, value in keywords.items()}
+        if len(renamed) < len(keywords):
+            raise TypeError("X is another name for texts, and y for labels. Give each of them once.")
+        return method(*arguments, **renamed)
+
+    return cast(Method, renaming)
 
 
 def texts_and_pairs(texts: Any, pairs: Texts | None) -> tuple[list[str | None], list[str | None] | None]:
@@ -17,11 +34,15 @@ def texts_and_pairs(texts: Any, pairs: Texts | None) -> tuple[list[str | None], 
     shape: Any = getattr(texts, "shape", ())
     if len(shape) == 2:
         names = getattr(texts, "column_names", getattr(texts, "columns", ()))
-        if shape[1] not in ((1, 2) if pairs is None else (1,)) or any(names_label(str(own)) for own in names):
+        allowed_widths = (1, 2) if pairs is None else (1,)
+        if shape[1] not in allowed_widths or any(names_label(str(name)) for name in names):
             raise UsageError(f"texts is a table of {shape[1]} columns. Give its column of texts alone.")
         columns = texts.columns if hasattr(texts, "to_batches") else np.asarray(texts, object).T
-        texts, pairs = columns[0], columns[1] if shape[1] == 2 else pairs
-    firsts, seconds = _checked(texts, "texts"), None if pairs is None else _checked(pairs, "pairs")
+        texts = columns[0]
+        if shape[1] == 2:
+            pairs = columns[1]
+    firsts = _checked(texts, "texts")
+    seconds = None if pairs is None else _checked(pairs, "pairs")
     if seconds is not None and len(seconds) != len(firsts):
         raise UsageError(f"There are {len(firsts):,} texts but {len(seconds):,} pairs. Give one for each.")
     return firsts, seconds

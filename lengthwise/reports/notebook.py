@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from html import escape
 from typing import Any
 
-from lengthwise.core.progress import SILENT, Progress
+from lengthwise.core.progress import SILENT, Progress, on_screen
 from lengthwise.reports.terminal import TerminalProgress, printable
 
 _REDRAW_SECONDS = 0.25
@@ -52,10 +52,11 @@ def for_python(quiet: bool) -> Iterator[Progress]:
     if quiet:
         yield SILENT
     elif hasattr(shell, "kernel"):
-        try:
-            yield (bar := NotebookProgress())
-        finally:
-            bar.end()
+        with on_screen(NotebookProgress()) as bar:
+            try:
+                yield bar
+            finally:
+                bar.end()
     else:
-        with _ScriptProgress() as terminal:
+        with _ScriptProgress() as terminal, on_screen(terminal):
             yield terminal

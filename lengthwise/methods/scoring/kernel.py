@@ -4,15 +4,11 @@ The right side of a product is held in panels: `LANES` of its columns, for all i
 Every sum runs in one fixed order, so a row's result never depends on the rows beside it.
 """
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from lengthwise.core.hashing import stable_hash
-from lengthwise.methods.scoring import vectors
+from lengthwise.methods.compiling import compiled
 from lengthwise.methods.scoring.vectors import (
     LANES,
     SQUARE,
@@ -29,18 +25,8 @@ from lengthwise.methods.scoring.vectors import (
 from lengthwise.methods.tokens import Ints, Scores
 
 ROWS = 6  # of a tile. Their sums fill 12 of AVX2's 16 registers.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_inlined = njit(inline="always", **_OPTIONS)
-
-
-def _cached(function: Callable[..., None]) -> Any:
-    """numba keeps the machine code beside this file, or else in the user's cache folder."""
-    # It would notice a change to this file alone, so the name that it files the code under has the other's.
-    function.__qualname__ += f"_{stable_hash(Path(vectors.__file__).read_bytes()):x}"
-    try:
-        return njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # neither folder can be written
-        return njit(**_OPTIONS)(function)
+_compiled = compiled(error_model="numpy")
+_inlined = compiled(error_model="numpy", inline="always")
 
 
 def whole(count: int, unit: int) -> int:
@@ -83,7 +69,7 @@ def _tile(left: Scores, row: int, panels: Scores, panel: int, start: Any, out: S
     store(f, out, out_row + 5, panel * LANES)
 
 
-@_cached
+@_compiled
 def _multiply(left: Scores, panels: Scores, zeros: Scores, out: Scores) -> None:
     for panel in range(out.shape[1] // LANES):
         for row in range(0, left.shape[0], ROWS):
@@ -99,7 +85,7 @@ def multiply(left: Scores, panels: Scores, out: Scores) -> None:
 
 @_inlined
 def _add_softmaxes(logits: Scores, rows: int, columns: int, factors: Scores, sums: Scores) -> None:
-    """Each stage takes all rows in turn, so that the processor overlaps their waits."""
+    """Each pass takes all rows in turn, so that the processor overlaps their waits."""
     for row in range(ROWS):
         peaks = load(logits, row, 0)
         for column in range(LANES, columns, LANES):
@@ -120,7 +106,7 @@ def _add_softmaxes(logits: Scores, rows: int, columns: int, factors: Scores, sum
         store(load(sums, column) + received, sums, column)
 
 
-@_cached
+@_compiled
 def _column_sums(
     table: Scores,
     query_bias: Scores,
