@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import cache, partial, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -30,10 +30,24 @@ class Step:
         """For a transform that has nothing to load."""
         return cls(partial(partial, transform))
 
+    @property
+    def runs_model(self) -> bool:
+        return self.has_model or bool(self.networks)
+
+    def with_networks(self, forwards: Mapping[str, Forward]) -> "Step":
+        """Give the step that is left for a CPU, once its networks are served by these functions."""
+        return Step(partial(self.build, networks=forwards))
+
     def built(self, device: str | None = None) -> Transform:
         if self.networks:
-            return self.build(networks={name: load(device) for name, load in self.networks.items()})
+            return self.build(networks={name: lazily(load, device) for name, load in self.networks.items()})
         return self.build(device=device) if self.has_model else self.build()
+
+
+def lazily(load: Callable[[str | None], Forward], device: str | None) -> Forward:
+    """Load a network at its first call, since a cascade may never reach it."""
+    loaded = cache(partial(load, device))
+    return lambda sequences: loaded()(sequences)
 
 
 def chained(steps: Sequence[Step], device: str | None) -> Transform:

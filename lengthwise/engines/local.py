@@ -36,7 +36,7 @@ class LocalRows(Rows):
     def map(
         self, steps: Sequence[Step], rows: int | None = None, batch_rows: int = MODEL_BATCH_ROWS
     ) -> "LocalRows":
-        size = batch_rows if any(step.has_model for step in steps) else PLAIN_BATCH_ROWS
+        size = batch_rows if any(step.runs_model for step in steps) else PLAIN_BATCH_ROWS
         return self._of(lambda: map(chained(steps, self.device), self.batches(size)))
 
     def map_batches(self, stage: Transform, batch_rows: int | None = None) -> "LocalRows":

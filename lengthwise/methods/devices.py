@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def usable_gpus() -> int:
     """The CUDA devices, from the first on, that this build of torch has kernels for."""
     if "torch" not in sys.modules and all(
-        own.version.endswith("+cpu") for own in distributions(name="torch")
+        found.version.endswith("+cpu") for found in distributions(name="torch")
     ):
         return 0
     import torch
@@ -59,7 +59,10 @@ def half_dtype(device: "torch.device") -> "torch.dtype":
     return torch.bfloat16 if device.type == "cpu" else torch.float16
 
 
-def inference_dtype(device: "torch.device", half: bool) -> "torch.dtype":
+def inference_dtype(device: "torch.device", half: bool | None) -> "torch.dtype":
+    """A `half` of None means float16 on a GPU, and float32 elsewhere."""
     import torch
 
+    if half is None:
+        half = device.type == "cuda"
     return half_dtype(device) if half else torch.float32

@@ -110,7 +110,7 @@ def size_pools(
 
 def place(steps: Sequence[Step], resources: Running, most: int | None) -> list[tuple[Sequence[Step], Pool]]:
     """One pool for all steps on CPUs. With GPUs, the steps before and after the models get CPU pools."""
-    with_model = [number for number, step in enumerate(steps) if step.has_model]
+    with_model = [number for number, step in enumerate(steps) if step.runs_model]
     first, last = (with_model[0], with_model[-1] + 1) if with_model else (0, len(steps))
     before, middle, after = steps[:first], steps[first:last], steps[last:]
     helpers = bool(before) + bool(after)

@@ -32,7 +32,7 @@ class RayRows(Rows):
     def map(
         self, steps: Sequence[Step], rows: int | None = None, batch_rows: int = MODEL_BATCH_ROWS
     ) -> "RayRows":
-        if not any(step.has_model for step in steps):  # tasks reuse idle workers, where actors start afresh
+        if not any(step.runs_model for step in steps):  # tasks reuse idle workers, where actors start afresh
             dataset, task = self._in_blocks(PLAIN_BATCH_ROWS), partial(run_task, steps)
             return self._of(_mapped(dataset, task, batch_size=PLAIN_BATCH_ROWS, max_retries=RETRIES))
         placed = place(steps, self.resources, most=None if rows is None else -(-rows // batch_rows))

@@ -6,11 +6,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from lengthwise.core.errors import UsageError
-from lengthwise.methods.classifying.calibration import Calibration, TrainingObjective
-from lengthwise.methods.classifying.metrics import scores_of, tally_answers
+from lengthwise.methods.inference import Inference, to_device
 from lengthwise.methods.last_layer import trim_last_layer
 from lengthwise.methods.learning.examples import Examples
 from lengthwise.methods.learning.learner import Learner
@@ -20,15 +19,14 @@ from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints
 
 _AUTO_CLASS = "AutoModelForSequenceClassification"
+_ONE_LABEL, _SEVERAL_LABELS = "single_label_classification", "multi_label_classification"
 
 
 class Network(Learner):
     def __init__(self, model: Any, tokenizer: Tokenizer, device: torch.device, half: bool | None) -> None:
-        super().__init__(model, tokenizer, device, half)
+        super().__init__(_adapted(model, tokenizer), tokenizer, device, half)
         self.class_weights: Tensor | None = None
-        trim_last_layer(model)
-        if model.config.pad_token_id is None:
-            model.config.pad_token_id = tokenizer.pad_id
+        self.inference = Inference(self.model, self.budget)
 
     @classmethod
     def untrained(
@@ -39,30 +37,47 @@ class Network(Learner):
         tokenizer: Tokenizer,
         device: torch.device,
         half: bool | None,
-        goal: TrainingObjective | None = None,
+        class_weights: np.ndarray | None = None,
+        multi_label: bool = False,
+        goal: Any = None,
     ) -> Self:
-        """A pretrained encoder under a new head, which the seed decides."""
+        """Load a pretrained encoder under a new head, which the seed decides.
+
+        With `multi_label`, a label's class weight counts for the rows that have that label.
+        """
+        if hasattr(goal := goal if goal is not None else class_weights, "weighted"):
+            class_weights = goal.class_weights if goal.weighted else None
         torch.manual_seed(seed)
         model = from_pretrained(
             _AUTO_CLASS,
             name,
             id2label=dict(enumerate(labels)),
             label2id={label: number for number, label in enumerate(labels)},
-            problem_type="single_label_classification",
+            problem_type=_SEVERAL_LABELS if multi_label else _ONE_LABEL,
             ignore_mismatched_sizes=True,
             dtype=torch.float32,
         )
         network = cls(model, tokenizer, device, half)
-        if goal is not None and goal.weighted:
-            network.class_weights = torch.tensor(goal.class_weights, dtype=torch.float32, device=device)
+        if class_weights is not None:
+            network.class_weights = torch.tensor(class_weights, dtype=torch.float32, device=device)
         return network
 
     @classmethod
     def trained(cls, name: str, tokenizer: Tokenizer, device: torch.device, half: bool | None) -> Self:
-        model, loading = from_pretrained(_AUTO_CLASS, name, dtype=torch.float32, output_loading_info=True)
-        if loading["missing_keys"]:
-            raise UsageError(f"{name!r} has no trained classifier on top. Make one with `lengthwise train`.")
-        return cls(model, tokenizer, device, half)
+        """Load a classifier for inference. A `half` of None means float16 on a GPU, and float32 on a CPU."""
+
+        def load(dtype: torch.dtype) -> Any:
+            model, loading = from_pretrained(_AUTO_CLASS, name, dtype=dtype, output_loading_info=True)
+            if loading["missing_keys"]:
+                raise UsageError(
+                    f"{name!r} has no trained classifier on top. Make one with `lengthwise train`."
+                )
+            return _adapted(model, tokenizer)
+
+        inference = Inference.load(load, device, half)
+        network = cls(inference.model, tokenizer, device, half=False)  # its weights need no autocast
+        network.inference = inference
+        return network
 
     def inputs(self, sequences: Sequences, rows: Ints) -> dict[str, Tensor]:
         """Padded to the longest of these rows, and no further."""
@@ -73,60 +88,76 @@ class Network(Learner):
         if getattr(self.model.config, "summary_type", None) == "last":  # XLNet's head reads the last column
             padding_first = np.argsort(mask, axis=1, kind="stable")
             arrays = {name: np.take_along_axis(array, padding_first, 1) for name, array in arrays.items()}
-        return {
-            name: torch.from_numpy(array).to(self.device, non_blocking=True) for name, array in arrays.items()
-        }
+        return {name: to_device(array, self.device) for name, array in arrays.items()}
 
     def targets(self, window: Examples, rows: Ints) -> int:
         return len(rows)
 
     def summed_loss(self, module: torch.nn.Module, window: Examples, rows: Ints) -> Tensor:
-        classes = torch.from_numpy(window.classes[rows].astype(np.int64)).to(self.device)
+        classes = to_device(window.classes[rows].astype(np.int64), self.device)
         with self.precision():
-            logits = module(**self.inputs(window.sequences, rows)).logits
-        if window.weights is None and self.class_weights is None:
-            return cross_entropy(logits.float(), classes, reduction="sum")
-        losses = cross_entropy(logits.float(), classes, self.class_weights, reduction="none")
-        return losses.sum() if window.weights is None else losses @ losses.new_tensor(window.weights[rows])
+            logits = module(**self.inputs(window.sequences, rows)).logits.float()
+        if self.independent_labels:
+            losses = binary_cross_entropy_with_logits(
+                logits, classes.float(), pos_weight=self.class_weights, reduction="none"
+            ).sum(dim=1)
+        else:
+            losses = cross_entropy(logits, classes, self.class_weights, reduction="none")
+        if window.weights is None:
+            return losses.sum()
+        return losses @ to_device(window.weights[rows].astype(np.float32), self.device)
 
     def tally(self, examples: Examples) -> NDArray[np.float64]:
+        from lengthwise.methods.classifying.metrics import tally_answers
+
         return tally_answers(self.probabilities(examples.sequences), examples.classes)
 
     def scores(self, tally: NDArray[np.float64]) -> dict[str, Any]:
+        from lengthwise.methods.classifying.metrics import scores_of
+
         return scores_of(tally, list(self.model.config.id2label.values()))
 
     @property
     def independent_labels(self) -> bool:
-        return self.model.config.problem_type == "multi_label_classification"
+        return self.model.config.problem_type == _SEVERAL_LABELS
 
     def probabilities(self, sequences: Sequences) -> NDArray[np.float32]:
         logits = torch.from_numpy(self.logits(sequences))
         return (logits.sigmoid() if self.independent_labels else logits.softmax(-1)).numpy()
 
-    @torch.no_grad()
     def logits(self, sequences: Sequences) -> NDArray[np.float32]:
-        """A row for each sequence, in their order."""
-        self.model.eval()
+        """Give a row for each sequence, in their order."""
+        if self.model.training:
+            self.model.eval()
 
-        def work(rows: Ints) -> NDArray[np.float32]:
-            return self.model(**self.inputs(sequences, rows)).logits.float().cpu().numpy()
+        def work(model: Any, rows: Ints) -> Tensor:
+            return model(**self.inputs(sequences, rows)).logits
 
-        found = np.empty((len(sequences.lengths), self.model.config.num_labels), np.float32)
         with self.precision():
-            for rows, batch in self.budget.run(sequences.lengths, work):
-                found[rows] = batch
-        return found
+            return self.inference.rows(sequences.lengths, work, self.model.config.num_labels)
 
     @torch.no_grad()
-    def absorb(self, calibration: Calibration) -> Calibration:
-        """Into the last layer's weights, so that whatever loads the model gets calibrated logits.
+    def absorb_calibration(self, scale: float, offsets: np.ndarray) -> bool:
+        """Change the head, so that whatever loads the model gets calibrated logits.
 
-        A decoder's last layer has no bias, and takes the temperature alone. Gives what was taken.
+        Tell whether it took the offsets. A decoder's head has no bias, and takes the scale alone.
         """
         layers = [module for module in self.model.modules() if isinstance(module, torch.nn.Linear)]
-        head = next(layer for layer in reversed(layers) if layer.out_features == len(calibration.offsets))
-        head.weight *= calibration.scales[0]
+        head = next(layer for layer in reversed(layers) if layer.out_features == len(offsets))
+        head.weight *= scale
         if head.bias is None:
-            return Calibration(calibration.scales, [0.0] * head.out_features)
-        head.bias.mul_(calibration.scales[0]).add_(head.bias.new_tensor(calibration.offsets))
-        return calibration
+            return False
+        head.bias.mul_(scale).add_(head.bias.new_tensor(offsets))
+        return True
+
+    def absorb(self, calibration: Any) -> Any:
+        if self.absorb_calibration(calibration.scales[0], np.array(calibration.offsets)):
+            return calibration
+        return type(calibration)(calibration.scales, [0.0] * len(calibration.offsets))
+
+
+def _adapted(model: Any, tokenizer: Tokenizer) -> Any:
+    trim_last_layer(model)
+    if model.config.pad_token_id is None:
+        model.config.pad_token_id = tokenizer.pad_id
+    return model

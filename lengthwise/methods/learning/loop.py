@@ -61,12 +61,23 @@ class Training:
         self.losses: list[tuple[int, float]] = []  # a step, and the mean loss since the point before
         self.recent_loss = torch.zeros(2, device=network.device)  # its sum, and its targets
         self.best: dict[str, Any] | None = None  # the merit, step and weights of the best model so far
+        self.stopped = False
+
+    @property
+    def has_ended(self) -> bool:
+        return self.stopped or self.step == self.total_steps
+
+    @property
+    def epochs_since_best(self) -> int:
+        return 0 if self.best is None else (self.step - self.best["step"]) // self.epoch_steps
 
     def run(self, windows: Callable[[], Iterable[Examples]]) -> Iterator[int]:
         """Train on from `self.step`, yielding after each step.
 
         `windows` gives one pass over those that this worker reads: of n workers, every nth from its rank on.
         """
+        if self.stopped:
+            return
         for epoch in range(self.step // self.epoch_steps, self.settings.epochs):
             reached = epoch * self.epoch_steps
             for share in dealt(self._deals(windows(), epoch), self.rank, self.workers):
@@ -76,6 +87,8 @@ class Training:
                         self._learn(share.examples, batch)
                         self.tokens += batch.tokens
                         yield self.step
+                    if self.stopped:
+                        return
 
     def _deals(self, windows: Iterable[Examples], epoch: int) -> Iterator[list[Share]]:
         for turn, window in enumerate(windows):
@@ -159,21 +172,24 @@ class Training:
 
     def keep_if_best(self, merit: float) -> None:
         """Call after each epoch. After the last, the model is the best one, or of equals the latest."""
-        ended, model = self.step == self.total_steps, self.network.model
         if self.best is None or merit >= self.best["merit"]:
-            copy = (
-                None
-                if ended
-                else {name: own.to("cpu", copy=True) for name, own in model.state_dict().items()}
-            )
-            self.best = {"merit": merit, "step": self.step, "weights": copy}
-        elif ended:
-            model.load_state_dict(self.best.pop("weights"))
+            self.best = {"merit": merit, "step": self.step}
+            if not self.has_ended:
+                weights = self.network.model.state_dict()
+                self.best["weights"] = {name: value.to("cpu", copy=True) for name, value in weights.items()}
+        if self.has_ended:
+            self.stop()
+
+    def stop(self) -> None:
+        """End the run at this step, with the best weights so far. Every worker must call it."""
+        self.stopped = True
+        if self.best and (weights := self.best.pop("weights", None)):
+            self.network.model.load_state_dict(weights)
 
     def save(self, path: Path) -> None:
         parts = {name: part.state_dict() for name, part in self._stateful().items()}
         figures = {"step": self.step, "tokens": self.tokens, "losses": self.losses, "best": self.best}
-        torch.save(parts | figures | {"half": self.network.half}, path)
+        torch.save(parts | figures | {"stopped": self.stopped}, path)
 
     def restore(self, file: BinaryIO) -> None:
         state = torch.load(file, "cpu", weights_only=True)
@@ -182,8 +198,7 @@ class Training:
                 part.load_state_dict(state[name])
         self.step, self.tokens, self.losses = state["step"], state["tokens"], state["losses"]
         self.best = state.get("best")
-        if self.settings.half is None and self.network.device.type == "cpu":
-            self.network.half &= state.get("half", False)  # a run that began in float32 stays in it
+        self.stopped = state.get("stopped", False)
 
     def _stateful(self) -> dict[str, torch.nn.Module | torch.optim.Optimizer | torch.amp.GradScaler]:
         return {"model": self.network.model, "optimizer": self.optimizer, "scaler": self.scaler}
