@@ -21,7 +21,8 @@ _ENOUGH_SHARE = 0.9
 
 def classes_table(classes: dict[str, dict[str, int]]) -> list[list[str]]:
     header = ["class", "rows", "wanted", "generated", *_REASONS.values()]
-    return [header, *([label, *(f"{count:,}" for count in own.values())] for label, own in classes.items())]
+    rows = [[label, *(f"{count:,}" for count in counts.values())] for label, counts in classes.items()]
+    return [header, *rows]
 
 
 def sifting_line(texts: dict[str, Any]) -> str:
@@ -30,7 +31,7 @@ def sifting_line(texts: dict[str, Any]) -> str:
 
 
 def shortfall(classes: dict[str, dict[str, int]]) -> str | None:
-    short = [label for label, own in classes.items() if own["generated"] < _ENOUGH_SHARE * own["wanted"]]
+    short = [label for label, rows in classes.items() if rows["generated"] < _ENOUGH_SHARE * rows["wanted"]]
     if not short:
         return None
     return (
@@ -40,7 +41,8 @@ def shortfall(classes: dict[str, dict[str, int]]) -> str | None:
 
 
 def augmentation_page(results: dict[str, Any]) -> Page:
-    entries, rival = results["variants"], results["best_cheap_way"]
+    entries = results["variants"]
+    rival = results["best_cheap_way"]
     chosen = next(entry for entry in entries if entry.get("sampling") == results["sampling"])
     header = ["variant", "rows", "validation macro-F1", "test macro-F1 (95%)", f"vs {rival} (95%)"]
     rows = [
@@ -61,12 +63,18 @@ def augmentation_page(results: dict[str, Any]) -> Page:
         for name, measure in {"all classes": "macro_f1", "filled classes": "filled_classes_f1"}.items()
     ]
     headline, tone = _VERDICTS[results["verdict"]]
-    gain = f"{headline}: {points(**results['gain'])} points of macro-F1 on test rows, against {_WAYS[rival]}."
+    gain = f"On test rows it gets {points(**results['gain'])} points of macro-F1 against {_WAYS[rival]}."
     return Page(
         title="Whether generated rows help",
-        verdict=[gain, *_recommendation(results), *doubted(results), *_cautions(results, chosen)],
+        verdict=[
+            f"{headline}.",
+            gain,
+            *_recommendation(results),
+            *doubted(results),
+            *_cautions(results, chosen),
+        ],
         panels=[
-            Panel("Test rows", "variant", "mean F1, %", bars, bar_groups=[own["name"] for own in entries])
+            Panel("Test rows", "variant", "mean F1, %", bars, bar_groups=[entry["name"] for entry in entries])
         ],
         table=[[*header, "filled classes' F1", "accuracy", "total s"], *rows],
         notes=[
@@ -98,7 +106,7 @@ def _recommendation(results: dict[str, Any]) -> list[str]:
 
 
 def _cautions(results: dict[str, Any], chosen: dict[str, Any]) -> list[str]:
-    kept, wanted = (sum(own[name] for own in chosen["texts_by_seed"]) for name in ("generated", "wanted"))
+    kept, wanted = (sum(texts[name] for texts in chosen["texts_by_seed"]) for name in ("generated", "wanted"))
     cautions = {
         "The generator was trained elsewhere. If it saw validation or test rows, these figures flatter it.": (
             not results["generator_trained_here"]

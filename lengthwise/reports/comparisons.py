@@ -6,9 +6,13 @@ from lengthwise.reports.figures import in_cell, percent, points
 from lengthwise.reports.page import Page
 from lengthwise.reports.plots import Line, Panel
 
+_BASELINES = {"whole": "whole text", "linear": "linear"}  # each variant's name, and its name in a plot
+
 
 def trial_note(results: dict[str, Any]) -> str:
-    rows, settings, seeds = results["rows"], results["settings"], len(results["seeds"])
+    rows = results["rows"]
+    settings = results["settings"]
+    seeds = len(results["seeds"])
     model = (
         f"{settings['model']}, epochs: {settings['epochs']}" if "epochs" in settings else "The linear model"
     )
@@ -20,23 +24,9 @@ def trial_note(results: dict[str, Any]) -> str:
 
 
 def shortening_page(results: dict[str, Any]) -> Page:
-    entries, by_f1 = results["variants"], results["metric"] == "macro-f1"
-    named = {entry["name"]: entry for entry in entries}
-    curves = [entry for entry in entries if entry["name"] not in ("whole", "linear", "tf-idf")]
-
-    def lines(own: list[dict[str, Any]], cost: str, scale: float, measure: str) -> list[Line]:
-        methods = {entry["method"]: [e for e in own if e["method"] == entry["method"]] for entry in own}
-        return [
-            Line(method, [scale * entry[cost] for entry in its], [100 * entry[measure] for entry in its])
-            for method, its in methods.items()
-        ]
-
-    def panel(title: str, x_label: str, measure: str, found: list[Line]) -> Panel:
-        levels = {"whole text": 100 * named["whole"][measure], "linear": 100 * named["linear"][measure]}
-        return Panel(title, x_label, "macro-F1, %" if measure == "macro_f1" else "accuracy, %", found, levels)
-
+    entries = results["variants"]
+    by_f1 = results["metric"] == "macro-f1"
     measure = "macro_f1" if by_f1 else "accuracy"
-    tested_whole = lines([e for e in curves if e["method"] != "cascade"], "kept", 100, "whole_text_accuracy")
     header = [
         "variant",
         "kept",
@@ -67,21 +57,7 @@ def shortening_page(results: dict[str, Any]) -> Page:
     return Page(
         title="What shortening costs",
         verdict=_shortening_verdict(results),
-        panels=[
-            panel(
-                "By what the transformer reads",
-                "tokens kept, %",
-                measure,
-                lines(curves, "kept", 100, measure),
-            ),
-            panel(
-                "By training time",
-                "seconds",
-                measure,
-                lines([*curves, named["whole"], named["linear"]], "seconds", 1, measure),
-            ),
-            panel("Tested on whole text", "tokens kept, %", "whole_text_accuracy", tested_whole),
-        ],
+        panels=_shortening_panels(entries, measure),
         table=[header, *rows],
         notes=[
             trial_note(results),
@@ -95,29 +71,60 @@ def shortening_page(results: dict[str, Any]) -> Page:
     )
 
 
+def _shortening_panels(entries: list[dict[str, Any]], measure: str) -> list[Panel]:
+    baselines = {_BASELINES[entry["name"]]: entry for entry in entries if entry["name"] in _BASELINES}
+    methods: dict[str, list[dict[str, Any]]] = {}
+    for entry in entries:
+        if entry["name"] not in _BASELINES:
+            methods.setdefault(entry["method"], []).append(entry)
+
+    def panel(title: str, cost: str, figure: str, names: list[str]) -> Panel:
+        by_time = cost == "seconds"
+        lines = [
+            Line(
+                name,
+                [entry[cost] if by_time else 100 * entry[cost] for entry in methods[name]],
+                [100 * entry[figure] for entry in methods[name]],
+            )
+            for name in names
+        ]
+        return Panel(
+            title,
+            "seconds" if by_time else "tokens kept, %",
+            "macro-F1, %" if figure == "macro_f1" else "accuracy, %",
+            lines,
+            levels={name: 100 * entry[figure] for name, entry in baselines.items()},
+            level_xs={name: entry[cost] for name, entry in baselines.items() if by_time},
+        )
+
+    shorteners = [name for name in methods if name != "cascade"]
+    return [
+        panel("By what the transformer reads", "kept", measure, list(methods)),
+        panel("By training time", "seconds", measure, list(methods)),
+        panel("Tested on whole text", "kept", "whole_text_accuracy", shorteners),
+    ]
+
+
 def _shortening_verdict(results: dict[str, Any]) -> list[str]:
     named = {entry["name"]: entry for entry in results["variants"]}
-    whole, best, lines = named["whole"], named.get(results["recommended"]), doubted(results)
-    if best is None:
-        return lines
-    within = f"within {results['tolerance']:.1%} of the best validation {results['metric']} of the whole text"
-    within += ", a cascade and the linear model"
-    method, *modifiers = best["method"].split("+")
-    flags = "".join(
-        f" --{name}"
-        for name in dict.fromkeys(modifiers + ["paper"] * (results["paper"] and method != "evidence"))
+    if results["recommended"] is None:
+        return doubted(results)
+    whole, best = named["whole"], named[results["recommended"]]
+    within = (
+        f"within {results['tolerance']:.1%} of the best validation {results['metric']} of the whole text, "
+        "a cascade and the linear model"
     )
-    usage = {"linear": "--linear", "cascade": f"--cascade --budget {best['keep']:g}"}
     if best is whole:
-        lines.insert(0, f"Recommended: the whole text. No other variant is both quicker and {within}.")
+        lines = ["Recommended: the whole text.", f"No other variant is both quicker and {within}."]
     else:
-        lines[:0] = [
-            f"Recommended: {best['name']}, the quickest variant {within}. On test rows it gets "
+        lines = [
+            f"Recommended: {best['name']}.",
+            f"It is the quickest variant {within}. On test rows it gets "
             f"{best['accuracy']:.1%} against the whole text's {whole['accuracy']:.1%}, "
             f"{whole['seconds'] / best['seconds']:.1f} times as fast with the scoring counted.",
-            "To use it, add to `lengthwise train`: "
-            + usage.get(method, f"--shorten {method} --keep {best['keep']:g}{flags}"),
+            f"To use it, add to `lengthwise train`: {_training_options(best, results['paper'])}",
         ]
+    lines += doubted(results)
     if (rows := results["rows"]["validation"]) * (results["tolerance"] or 0.01) < 1:
         lines.append(
             f"Treat this as a guess: one of the {rows} validation rows moves accuracy by {1 / rows:.1%}. "
@@ -126,16 +133,35 @@ def _shortening_verdict(results: dict[str, Any]) -> list[str]:
     return lines
 
 
+def _training_options(entry: dict[str, Any], paper: bool) -> str:
+    method, *modifiers = entry["method"].split("+")
+    if method == "linear":
+        return "--linear"
+    if method == "cascade":
+        return f"--cascade --budget {entry['keep']:g}"
+    if paper and method != "evidence":
+        modifiers.append("paper")
+    flags = [f"--{name}" for name in dict.fromkeys(modifiers)]
+    return " ".join([f"--shorten {method} --keep {entry['keep']:g}", *flags])
+
+
 def doubted(results: dict[str, Any]) -> list[str]:
     """The majority rate, and the variants that no recommendation may rest on."""
     entries = results["variants"]
-    lines = [f"Always answering the commonest class gets {entries[0]['majority_accuracy']:.1%} on test rows."]
+    majority = (
+        f"Always answering the commonest class gets {entries[0]['majority_accuracy']:.1%} on test rows."
+    )
     poor = [entry["name"] for entry in entries if not entry["has_learnt"]]
     fault = "clearly beat that answer on the validation rows, or never predict some class"
-    if len(poor) == len(entries):
-        cure = "Try more rows, more --epochs or another --model."
-        return [*lines, f"No recommendation: all of the variants fail to {fault}. {cure}"]
-    return lines + [f"These fail to {fault}, so they are not considered: {', '.join(poor)}."] * bool(poor)
+    if not poor:
+        return [majority]
+    if len(poor) < len(entries):
+        return [majority, f"These fail to {fault}, so they are not considered: {', '.join(poor)}."]
+    return [
+        "No recommendation: no variant has learnt.",
+        majority,
+        f"All of the variants fail to {fault}. Try more rows, more --epochs or another --model.",
+    ]
 
 
 def layers_page(results: dict[str, Any]) -> Page:
@@ -149,25 +175,30 @@ def layers_page(results: dict[str, Any]) -> Page:
             f"Keeping {keep:.0%} of the tokens",
             "layer",
             "accuracy, %",
-            [Line("attention", numbers, [100 * entry["accuracy"] for entry in own])],
+            [Line("attention", numbers, [100 * entry["accuracy"] for entry in layers])],
             {"whole text": 100 * results["whole"]["accuracy"], "random": 100 * control["accuracy"]},
             x_ticks=numbers,
         )
-        for (keep, own), control in zip(by_keep.items(), results["random"], strict=True)
+        for (keep, layers), control in zip(by_keep.items(), results["random"], strict=True)
     ]
-    columns = [[*own, control] for own, control in zip(by_keep.values(), results["random"], strict=True)]
+    columns = [
+        [*layers, control] for layers, control in zip(by_keep.values(), results["random"], strict=True)
+    ]
     rows = [
         [str(name), *(in_cell(entry["accuracy"], entry["accuracy_interval"]) for entry in entries)]
         for name, *entries in zip([*numbers, "random"], *columns, strict=True)
     ]
-    best = {keep: max(own, key=lambda entry: entry["accuracy"]) for keep, own in by_keep.items()}
+    best = {keep: max(layers, key=lambda entry: entry["accuracy"]) for keep, layers in by_keep.items()}
+    verdict = []
+    for keep, entry in best.items():
+        verdict += [
+            f"At keep {keep:g}, layer {entry['layer']} does best with {entry['accuracy']:.1%}.",
+            f"There layer 1 gets {by_keep[keep][0]['accuracy']:.1%}, "
+            f"and the whole text {results['whole']['accuracy']:.1%}.",
+        ]
     return Page(
         title="Which layer's attention filters best",
-        verdict=[
-            f"At keep {keep:g}, layer {entry['layer']} does best with {entry['accuracy']:.1%}; layer 1 gets "
-            f"{by_keep[keep][0]['accuracy']:.1%}, and the whole text {results['whole']['accuracy']:.1%}."
-            for keep, entry in best.items()
-        ],
+        verdict=verdict,
         panels=panels,
         table=[["layer", *(f"keep {keep:g} (95% interval)" for keep in by_keep)], *rows],
         notes=[

@@ -17,7 +17,10 @@ def generation_table(result: dict[str, Any]) -> list[list[str]]:
     rows = [["", *sides]]
     if result["label_agreement"] is not None:
         names = ["label_agreement", "original_accuracy"][: len(sides)]
-        cells = ["" if result[n] is None else in_cell(result[n], result[f"{n}_interval"]) for n in names]
+        cells = [
+            "" if result[name] is None else in_cell(result[name], result[f"{name}_interval"])
+            for name in names
+        ]
         rows.append(["the classifier agrees with the label", *cells])
     rows.append(["words a text", *(f"{side['mean_words']:.0f}" for side in sides.values())])
     return rows + [

@@ -9,7 +9,8 @@ from lengthwise.methods.lengths.histogram import FEWEST_ROWS, Histogram
 from lengthwise.reports.page import Page, Tone
 from lengthwise.reports.plots import COLOURS, Line, Panel
 
-_PLOT_BINS, _PLOTTED_SHARE = 40, 0.99
+_PLOT_BINS = 40
+_PLOTTED_SHARE = 0.99
 _TONES: dict[str, Tone] = {"biased": "bad", "warn": "caution", "too-few-rows": "neutral", "ok": "good"}
 
 
@@ -18,14 +19,18 @@ def audit_page(found: dict[str, Any], histogram: Histogram, model: str) -> Page:
     rows = [
         [
             label,
-            f"{own['rows']:,}",
-            f"{own['mean']:,.1f}",
-            f"{own['median']:,.10g}",
-            f"{own['past_limit']:.1%}",
-            f"{own['overlap_with_rest']:.1%}",
+            f"{lengths['rows']:,}",
+            f"{lengths['mean']:,.1f}",
+            f"{lengths['median']:,.10g}",
+            f"{lengths['past_limit']:.1%}",
+            f"{lengths['overlap_with_rest']:.1%}",
         ]
-        for label, own in found["classes"].items()
+        for label, lengths in found["classes"].items()
     ]
+    caption = (
+        f"The plots show {len(COLOURS)} of the {len(rows):,} classes: {found['short_class']!r}, "
+        f"{found['long_class']!r} and the largest of the others. The table has them all."
+    )
     return Page(
         title="Length audit",
         verdict=_verdict(found),
@@ -36,23 +41,29 @@ def audit_page(found: dict[str, Any], histogram: Histogram, model: str) -> Page:
             "classes' length distributions that coincides: at 100%, length says nothing of the label."
         ],
         tone=_TONES[found["verdict"]],
+        caption=caption if len(rows) > len(COLOURS) else "",
     )
 
 
 def _verdict(found: dict[str, Any]) -> list[str]:
-    short, long, classes = found["short_class"], found["long_class"], found["classes"]
-    apart = f"{short!r} runs shorter than {long!r}, and their lengths overlap by {found['overlap']:.1%}"
+    short, long = found["short_class"], found["long_class"]
+    classes = found["classes"]
+    apart = f"{short!r} runs shorter than {long!r}, and their lengths overlap by {found['overlap']:.1%}."
     alike = f"The lengths of {short!r} and {long!r} overlap by {found['overlap']:.1%}"
     by_chance = ", which chance can explain" if found["overlap"] < WARN_UNDER else ""
     rare = min(classes, key=lambda label: classes[label]["rows"])
+    verdicts = {
+        "biased": ["Biased: a model is likely to learn length instead of meaning.", apart],
+        "warn": ["Warn: a model may lean on length.", apart],
+        "ok": ["OK: no length bias.", f"{alike}{by_chance}."],
+        "too-few-rows": [
+            "Too few rows for a verdict.",
+            f"{rare!r} has {classes[rare]['rows']}, and a verdict needs {FEWEST_ROWS} of each class. "
+            "Add rows, or merge or drop the rare classes.",
+        ],
+    }
     lines = [
-        {
-            "biased": f"Biased: {apart}. A model is likely to learn length instead of meaning.",
-            "warn": f"Warn: {apart}. A model may lean on length.",
-            "ok": f"OK: no length bias. {alike}{by_chance}.",
-            "too-few-rows": f"Too few rows: {rare!r} has {classes[rare]['rows']}, and a verdict needs "
-            f"{FEWEST_ROWS} of each class. Add rows, or merge or drop the rare classes.",
-        }[found["verdict"]],
+        *verdicts[found["verdict"]],
         f"Length alone, split at {found['length_split']:,} tokens, tells {short!r} from {long!r} with a "
         f"macro-F1 of {found['length_split_macro_f1']:.1%}.",
     ]
@@ -60,7 +71,9 @@ def _verdict(found: dict[str, Any]) -> list[str]:
         lines.append("Most of their rows are past the model's limit, where it can't see their length.")
     if found["unlabelled_rows"]:
         lines.append(f"{found['unlabelled_rows']:,} rows without a label were left out.")
-    return lines + ([f"Next: {found['next_command']}"] if found["next_command"] else [])
+    if found["next_command"]:
+        lines.append(f"Next: {found['next_command']}")
+    return lines
 
 
 def _panels(found: dict[str, Any], histogram: Histogram) -> list[Panel]:
@@ -72,14 +85,14 @@ def _panels(found: dict[str, Any], histogram: Histogram) -> list[Panel]:
     last = histogram.lengths[(shares.cumsum(axis=1) >= _PLOTTED_SHARE).argmax(axis=1).max()]
     width = last // _PLOT_BINS + 1
     edges = np.arange(0, last + 2 * width, width)
-    binned = [100 * np.histogram(histogram.lengths, edges - 0.5, weights=own)[0] for own in shares]
-    names, marks = [histogram.labels[number] for number in drawn], {"best split": found["length_split"]}
+    binned = [100 * np.histogram(histogram.lengths, edges - 0.5, weights=share)[0] for share in shares]
+    names = [histogram.labels[number] for number in drawn]
 
     def panel(title: str, y_label: str, xs: np.ndarray, heights: list[np.ndarray]) -> Panel:
         lines = [
             Line(name, xs.tolist(), ys.tolist(), dots=False) for name, ys in zip(names, heights, strict=True)
         ]
-        return Panel(title, "tokens", y_label, lines, marks=marks)
+        return Panel(title, "tokens", y_label, lines, marks={"best split": found["length_split"]})
 
     return [
         panel(
@@ -88,7 +101,7 @@ def _panels(found: dict[str, Any], histogram: Histogram) -> list[Panel]:
             edges[:-1] + (width - 1) / 2,
             binned,
         ),
-        panel("Rows up to each length", "% of the class", edges[1:] - 1, [own.cumsum() for own in binned]),
+        panel("Rows up to each length", "% of the class", edges[1:] - 1, [bins.cumsum() for bins in binned]),
     ]
 
 

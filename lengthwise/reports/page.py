@@ -1,6 +1,7 @@
 """A report: one verdict, one plot and one table, for the terminal and as a page that needs no other file."""
 
 import base64
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,15 +11,19 @@ from lengthwise.reports.plots import Panel, draw, draw_apart, keys
 
 Tone = Literal["neutral", "good", "caution", "bad"]
 
+# What a reader types: a command's name in backticks, a command or options that end a line, or one option.
+_TYPED = re.compile(r"`(lengthwise [a-z -]+)`|(?<=: )((?:lengthwise |--[a-z]).*)$|(?<!\S)(--[a-z][a-z-]*)")
+
 
 @dataclass(frozen=True)
 class Page:
     title: str
-    verdict: list[str]
+    verdict: list[str]  # its first line is the headline, and is short
     panels: Sequence[Panel]
     table: list[list[str]]  # its first row is the header
     notes: list[str]
-    tone: Tone = "neutral"  # of the verdict's first line
+    tone: Tone = "neutral"  # of the headline
+    caption: str = ""  # of the plots
 
     @cached_property
     def plot(self) -> bytes:
@@ -35,4 +40,11 @@ class Page:
             plots=zip(self.panels, images, strict=True),
             lines=lines.values(),
             guides=guides.values(),
+            prose_and_code=_prose_and_code,
         )
+
+
+def _prose_and_code(line: str) -> list[tuple[str, bool]]:
+    """The parts of a line, and whether each is code."""
+    parts = enumerate(_TYPED.split(line))
+    return [(part, number % (_TYPED.groups + 1) > 0) for number, part in parts if part]

@@ -5,13 +5,16 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import cycle, product
 from typing import Any
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, with a wine red for their yellow.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#882255", "#000000")
 _GREY = "#555555"
 _DASHES = ("dashed", "dotted", "solid")  # as both matplotlib and CSS name them
+# Each is the character that a page's legend shows, and matplotlib's name for that shape.
+_LINE_MARKERS = {"●": "o", "■": "s", "▲": "^", "▼": "v"}
+_GUIDE_MARKERS = {"★": "*", "◆": "D"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Panel:
     x_ticks: Sequence[float] | None = None
     marks: dict[str, float] = field(default_factory=dict)  # upright lines, by name
     bar_groups: Sequence[str] = ()  # with these, each line is drawn as bars, and its xs number the groups
+    level_xs: dict[str, float] = field(default_factory=dict)  # where a level has a point, by its name
 
 
 @dataclass(frozen=True)
@@ -41,28 +45,36 @@ class Key:
     name: str
     colour: str
     dashes: str = "solid"
+    marker: str = ""
 
 
 def keys(panels: Sequence[Panel]) -> tuple[dict[str, Key], dict[str, Key]]:
-    """Those of the lines, and those of the levels and marks. A name looks the same in every panel."""
-    lines = dict.fromkeys(line.name for panel in panels for line in panel.lines)
-    guides = dict.fromkeys(name for panel in panels for name in (*panel.levels, *panel.marks))
-    return (
-        {name: Key(name, colour) for name, colour in zip(lines, cycle(COLOURS))},
-        {name: Key(name, _GREY, dashes) for name, dashes in zip(guides, cycle(_DASHES))},
-    )
+    """The keys of the lines, and those of the levels and marks. A name looks the same in every panel.
+
+    When the colours run out, they begin again with another marker.
+    """
+    has_dots = {line.name: line.dots and not panel.bar_groups for panel in panels for line in panel.lines}
+    lines = {
+        name: Key(name, colour, marker=marker if has_dots[name] else "")
+        for name, (marker, colour) in zip(has_dots, cycle(product(_LINE_MARKERS, COLOURS)))
+    }
+    markers = dict(zip((name for panel in panels for name in panel.level_xs), cycle(_GUIDE_MARKERS)))
+    names = dict.fromkeys(name for panel in panels for name in (*panel.levels, *panel.marks))
+    guides = {
+        name: Key(name, _GREY, dashes, markers.get(name, "")) for name, dashes in zip(names, cycle(_DASHES))
+    }
+    return lines, guides
 
 
 def draw(panels: Sequence[Panel]) -> bytes:
-    """One image of the panels side by side, with their legends."""
+    """One image of the panels side by side, with one legend beside them."""
     from matplotlib.figure import Figure
 
     with _plain_text():
-        figure = Figure(figsize=(1.5 + 4.5 * len(panels), 4), dpi=130, layout="constrained")
-        every = figure.subplots(1, len(panels), squeeze=False)[0]
-        for axes, panel, drawn in zip(every, panels, _fill(every, panels), strict=True):
-            names = [*(line.name for line in panel.lines), *panel.levels, *panel.marks]
-            axes.legend(drawn, names, fontsize="small", ncols=len(names) if panel.bar_groups else 1)
+        figure = Figure(figsize=(2 + 4.5 * len(panels), 4), dpi=130, layout="constrained")
+        drawn = _fill(figure.subplots(1, len(panels), squeeze=False)[0], panels)
+        names = [name for group in keys(panels) for name in group]
+        figure.legend([drawn[name] for name in names], names, fontsize="small", loc="outside right center")
         return _png(figure)
 
 
@@ -91,44 +103,51 @@ def _png(figure: Any) -> bytes:
     return image.getvalue()
 
 
-def _fill(every: Sequence[Any], panels: Sequence[Panel]) -> list[list[Any]]:
-    """What was drawn in each panel. Panels that measure the same thing share a vertical scale."""
-    (lines, guides), found = keys(panels), []
-    for axes, panel in zip(every, panels, strict=True):
-        if axes is not every[0] and len({each.y_label for each in panels}) == 1:
-            axes.sharey(every[0])
-        drawn = _bars(axes, panel, lines) if panel.bar_groups else _lines(axes, panel, lines)
+def _fill(all_axes: Sequence[Any], panels: Sequence[Panel]) -> dict[str, Any]:
+    """Draws the panels, and returns what stands for each name in a legend.
+
+    Panels that measure the same thing share a vertical scale.
+    """
+    lines, guides = keys(panels)
+    drawn: dict[str, Any] = {}
+    for axes, panel in zip(all_axes, panels, strict=True):
+        if axes is not all_axes[0] and len({each.y_label for each in panels}) == 1:
+            axes.sharey(all_axes[0])
+        drawn |= _bars(axes, panel, lines) if panel.bar_groups else _lines(axes, panel, lines)
         for rule, places in ((axes.axhline, panel.levels), (axes.axvline, panel.marks)):
-            drawn += [
-                rule(at, color=_GREY, linestyle=guides[name].dashes, linewidth=1)
-                for name, at in places.items()
-            ]
+            for name, at in places.items():
+                drawn.setdefault(name, rule(at, color=_GREY, linestyle=guides[name].dashes, linewidth=1))
+        for name, x in panel.level_xs.items():
+            look = {"marker": _GUIDE_MARKERS[guides[name].marker], "linestyle": guides[name].dashes}
+            (drawn[name],) = axes.plot(x, panel.levels[name], color=_GREY, linewidth=1, markersize=8, **look)
         axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label)
         if panel.x_ticks is not None:
             axes.set_xticks(panel.x_ticks)
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
-        found.append(drawn)
-    return found
+    return drawn
 
 
-def _lines(axes: Any, panel: Panel, by_name: dict[str, Key]) -> list[Any]:
-    return [
-        axes.plot(line.xs, line.ys, marker="o" if line.dots else None, color=by_name[line.name].colour)[0]
-        for line in panel.lines
-    ]
+def _lines(axes: Any, panel: Panel, by_name: dict[str, Key]) -> dict[str, Any]:
+    drawn = {}
+    for line in panel.lines:
+        key = by_name[line.name]
+        (drawn[line.name],) = axes.plot(
+            line.xs, line.ys, marker=_LINE_MARKERS.get(key.marker), color=key.colour
+        )
+    return drawn
 
 
-def _bars(axes: Any, panel: Panel, by_name: dict[str, Key]) -> list[Any]:
-    width, middle = 0.8 / len(panel.lines), (len(panel.lines) - 1) / 2
+def _bars(axes: Any, panel: Panel, by_name: dict[str, Key]) -> dict[str, Any]:
+    width = 0.8 / len(panel.lines)
+    middle = (len(panel.lines) - 1) / 2
     axes.set_xticks(
         range(len(panel.bar_groups)), panel.bar_groups, rotation=30, ha="right", rotation_mode="anchor"
     )
     axes.set_axisbelow(True)
-    axes.margins(y=0.15)  # room for the legend
-    return [
-        axes.bar(
+    return {
+        line.name: axes.bar(
             [x + (at - middle) * width for x in line.xs], line.ys, width, color=by_name[line.name].colour
         )
         for at, line in enumerate(panel.lines)
-    ]
+    }

@@ -75,28 +75,36 @@ def _recommendation(results: dict[str, Any]) -> list[str]:
         return []
     if results["recommended"] is None:
         return [
-            f"No recommendation: no validation row of {smallest['label']!r} is in the "
+            "No recommendation.",
+            f"No validation row of {smallest['label']!r} is in the "
             f"{smallest['partition']} partition, so these rows can't tell length from meaning. "
-            "Give unbiased rows as --validation FILE."
+            "Give unbiased rows as --validation FILE.",
         ]
     none = results["variants"][0]
     best = next(entry for entry in results["variants"] if entry["name"] == results["recommended"])
     by_group = results["chosen_by"] == "worst_group_accuracy"
     where = "its worst class-by-length group of validation rows" if by_group else "the validation rows"
     if best is none:
-        lines = [f"Recommended: no fix. No remedy does better on {where}."]
+        lines = ["Recommended: no fix.", f"No remedy does better on {where}."]
     else:
         settings = results["remedies"][best["name"]]
-        flags = (
-            f" --rounds {settings['rounds']}" * (settings["rounds"] > 1) + " --replace" * settings["replace"]
-        )
+        options = f"--method {best['method']}"
+        if settings["rounds"] > 1:
+            options += f" --rounds {settings['rounds']}"
+        if settings["replace"]:
+            options += " --replace"
         lines = [
-            f"Recommended: {_name(best)}, which does best on {where}. On test rows it gets "
+            f"Recommended: {_name(best)}.",
+            f"It does best on {where}. On test rows it gets "
             f"{best['accuracy']:.1%} against {none['accuracy']:.1%} with no fix.",
-            f"To use it, give `lengthwise rebalance`: --method {best['method']}{flags}",
+            f"To use it, give `lengthwise rebalance`: {options}",
         ]
     if by_group and smallest["rows"] < FEWEST_ROWS:
-        lines.append(f"That choice is uncertain: the smallest group has {smallest['rows']} rows.")
+        lines.append(
+            f"That choice is uncertain: the smallest group has {smallest['rows']} rows, and needs "
+            f"{FEWEST_ROWS}. Hold out more rows with --validation-share, or give unbiased rows as "
+            "--validation FILE."
+        )
     return lines
 
 
@@ -107,7 +115,7 @@ def _cautions(results: dict[str, Any]) -> list[str]:
         if entry["hurts"]
     ]
     lines += [f"{method} was not trained: {reason}." for method, reason in results["skipped"].items()]
-    parts = ["test", *["validation"] * (results["chosen_by"] != "worst_group_accuracy")]
+    parts = ["test"] if results["chosen_by"] == "worst_group_accuracy" else ["test", "validation"]
     return lines + [
         f"The {part} rows are length-biased themselves (overlap {bias['overlap']:.0%}), so their accuracy "
         "favours no fix. Compare gap with reverse."
