@@ -1,4 +1,4 @@
-"""The stages of shortening, which a GPU pool may lie between, and the counting that fits `guided`."""
+"""The steps of shortening, which a GPU pool may lie between, and the counting that fits `guided`."""
 
 from dataclasses import dataclass
 
@@ -47,16 +47,16 @@ class AddedColumns:
 
 
 class Tokenize:
-    def __init__(self, recipe: ShortenerSpec, columns: Columns) -> None:
-        self.tokenizer, self.columns = recipe.tokenizer, columns
+    def __init__(self, shortener: ShortenerSpec, columns: Columns) -> None:
+        self.tokenizer, self.columns = shortener.tokenizer, columns
 
     def __call__(self, table: pa.Table) -> pa.Table:
         return arrow.with_tokens(table, arrow.tokenize(table, self.columns, self.tokenizer))
 
 
 class Score:
-    def __init__(self, recipe: ShortenerSpec, columns: Columns, device: str | None = None) -> None:
-        self.scorer = recipe.scorer(device)
+    def __init__(self, shortener: ShortenerSpec, columns: Columns, device: str | None = None) -> None:
+        self.scorer = shortener.scorer(device)
         self.columns = columns
 
     def __call__(self, table: pa.Table) -> pa.Table:
@@ -65,11 +65,11 @@ class Score:
 
 
 class Rebuild:
-    def __init__(self, recipe: ShortenerSpec, columns: Columns, added: AddedColumns) -> None:
-        self.recipe, self.columns, self.added = recipe, columns, added
+    def __init__(self, shortener: ShortenerSpec, columns: Columns, added: AddedColumns) -> None:
+        self.shortener, self.columns, self.added = shortener, columns, added
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        results = self.recipe.cut(arrow.stored_tokens(table, self.columns), arrow.flat(table[SCORES]))
+        results = self.shortener.cut(arrow.stored_tokens(table, self.columns), arrow.flat(table[SCORES]))
         return self.added.append(arrow.without_internal(table), results)
 
 

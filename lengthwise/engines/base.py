@@ -34,8 +34,8 @@ class Rows(ABC):
         """`rows` spares few rows idle workers. `batch_rows` is for steps with a model, on CPUs."""
 
     @abstractmethod
-    def map_batches(self, stage: Transform, batch_rows: int | None = None) -> Self:
-        """For a stage whose result doesn't depend on its batches. They have at most `batch_rows`."""
+    def map_batches(self, transform: Transform, batch_rows: int | None = None) -> Self:
+        """For a transform whose result doesn't depend on its batches. They have at most `batch_rows`."""
 
     @abstractmethod
     def concat(self, others: Sequence[Self]) -> Self: ...
@@ -60,8 +60,8 @@ class Rows(ABC):
     def gathered(self, function: Callable[..., Value]) -> Callable[[], Value]:
         """As `Engine.shared`, for what one worker makes of all the tables."""
 
-    def apply(self, stage: Transform) -> Self:
-        return self.map([Step.ready(stage)])
+    def apply(self, transform: Transform) -> Self:
+        return self.map([Step.ready(transform)])
 
     def tallies(self, progress: Progress) -> Iterator[dict[str, Any]]:
         """The entries of a step that counts, each of which stands for its `rows`."""
@@ -109,7 +109,7 @@ class Engine(ABC):
 
     @abstractmethod
     def shared(self, value: Value) -> Callable[[], Value]:
-        """A way for stages to fetch something large, without each carrying a copy."""
+        """A way for transforms to fetch something large, without each carrying a copy."""
 
     @abstractmethod
     def require_visible(self, paths: Sequence[Path]) -> None:

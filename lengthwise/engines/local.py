@@ -16,6 +16,7 @@ from lengthwise.actors.arrow import with_row_numbers
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.corpus.reader import Corpus
 from lengthwise.engines.base import (
+    GPU_BATCH_ROWS,
     MODEL_BATCH_ROWS,
     PLAIN_BATCH_ROWS,
     Engine,
@@ -23,6 +24,8 @@ from lengthwise.engines.base import (
     Value,
 )
 from lengthwise.engines.machine import training_threads, usable_cores
+from lengthwise.engines.sharing import map_in_threads
+from lengthwise.methods.devices import means_cpu, pick_device
 
 if TYPE_CHECKING:
     from lengthwise.actors.fine_tuning.worker import TrainingJob
@@ -36,11 +39,18 @@ class LocalRows(Rows):
     def map(
         self, steps: Sequence[Step], rows: int | None = None, batch_rows: int = MODEL_BATCH_ROWS
     ) -> "LocalRows":
-        size = batch_rows if any(step.runs_model for step in steps) else PLAIN_BATCH_ROWS
-        return self._of(lambda: map(chained(steps, self.device), self.batches(size)))
+        if _uses_gpu(steps, self.device):
+            batch_rows = GPU_BATCH_ROWS
+        elif not any(step.runs_model for step in steps):
+            batch_rows = PLAIN_BATCH_ROWS
 
-    def map_batches(self, stage: Transform, batch_rows: int | None = None) -> "LocalRows":
-        return self._of(lambda: map(stage, self.batches(batch_rows) if batch_rows else self.tables()))
+        def results() -> Iterator[pa.Table]:
+            return (table for _, table in _mapped(steps, self.device, enumerate(self.batches(batch_rows))))
+
+        return self._of(results)
+
+    def map_batches(self, transform: Transform, batch_rows: int | None = None) -> "LocalRows":
+        return self._of(lambda: map(transform, self.batches(batch_rows) if batch_rows else self.tables()))
 
     def concat(self, others: Sequence["LocalRows"]) -> "LocalRows":
         return self._of(lambda: chain.from_iterable(rows.tables() for rows in (self, *others)))
@@ -101,7 +111,8 @@ class LocalEngine(Engine):
         return "cpu" if self.resources.gpus_per_worker == 0 else None
 
     def read(self, corpus: Corpus) -> LocalRows:
-        return LocalRows(lambda: (table for own in corpus.readings for table in own.tables()), self.device)
+        readers = corpus.readings
+        return LocalRows(lambda: (table for reader in readers for table in reader.tables()), self.device)
 
     def map_chunks(
         self,
@@ -111,16 +122,18 @@ class LocalEngine(Engine):
         first_rows: Sequence[int] | None,
         commit: Callable[[int, pa.Table], None],
     ) -> tuple[int, Iterator[int]]:
-        def committed() -> Iterator[int]:
-            stage = chained(steps, self.device)
-            for reading in corpus.readings:
-                for number, table in reading.chunks() if not numbers.isdisjoint(reading.numbers) else ():
+        def chunks() -> Iterator[tuple[int, pa.Table]]:
+            for reader in corpus.readings:
+                if numbers.isdisjoint(reader.numbers):
+                    continue
+                for number, table in reader.chunks():
                     if number in numbers:
-                        commit(
-                            number,
-                            stage(with_row_numbers(table, first_rows[number]) if first_rows else table),
-                        )
-                        yield number
+                        yield number, with_row_numbers(table, first_rows[number]) if first_rows else table
+
+        def committed() -> Iterator[int]:
+            for number, table in _mapped(steps, self.device, chunks()):
+                commit(number, table)
+                yield number
 
         return 1, committed()
 
@@ -129,7 +142,6 @@ class LocalEngine(Engine):
 
     def train(self, job: "TrainingJob", workers: int, tell: Callable[[int, str], None]) -> None:
         from lengthwise.actors.fine_tuning.worker import TrainingWorker
-        from lengthwise.methods.devices import pick_device
 
         with _borrowed_torch():
             TrainingWorker(job, pick_device(self.device), tell).run()
@@ -146,6 +158,20 @@ class LocalEngine(Engine):
 
     def require_visible(self, paths: Sequence[Path]) -> None:
         """This process is the only worker."""
+
+
+def _uses_gpu(steps: Sequence[Step], device: str | None) -> bool:
+    return any(step.runs_model for step in steps) and not means_cpu(device)
+
+
+def _mapped(
+    steps: Sequence[Step], device: str | None, tables: Iterable[tuple[int, pa.Table]]
+) -> Iterator[tuple[int, pa.Table]]:
+    """Give each numbered table's result, in order."""
+    if _uses_gpu(steps, device):
+        return map_in_threads(steps, device, tables)
+    transform = chained(steps, device)
+    return ((number, transform(table)) for number, table in tables)
 
 
 @contextmanager

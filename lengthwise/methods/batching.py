@@ -7,12 +7,11 @@ import numpy as np
 import torch
 
 from lengthwise.core.errors import LengthwiseError
+from lengthwise.methods.model_inputs import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS
 from lengthwise.methods.tokens import Ints
 
 Result = TypeVar("Result")
 
-# A CPU is fastest on what fits its cache; a GPU needs far more to be busy.
-_CPU_TOKENS, _GPU_TOKENS = 2048, 65536
 _BASE_MODEL_SIZE = 12 * 768  # layers times width
 
 
@@ -22,7 +21,7 @@ class TokenBudget:
 
     @classmethod
     def for_device(cls, device: torch.device) -> "TokenBudget":
-        return cls(_CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS)
+        return cls(CPU_BATCH_TOKENS if device.type == "cpu" else GPU_BATCH_TOKENS)
 
     @classmethod
     def for_training(cls, device: torch.device, layers: int, width: int) -> "TokenBudget":

@@ -8,6 +8,9 @@ import numpy as np
 from lengthwise.methods.tokenizer import Template
 from lengthwise.methods.tokens import Ints, bounds_of, positions_within
 
+# A CPU is fastest on a batch that fits its cache; a GPU needs far more tokens to be busy.
+CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 2048, 65536
+
 
 @dataclass(frozen=True)
 class Sequences:

@@ -309,22 +309,23 @@ def test_only_the_model_gets_a_gpu_pool_and_chunks_pass_between_pools_whole(tiny
     ("cpus", "nodes", "gpus", "workers", "expected"),
     [
         # Actors, each one's logical CPUs and threads, and the actors of each CPU pool beside a GPU pool.
-        (1, 1, 0, None, (1, 0, 1, None)),
-        (2, 1, 0, None, (2, 0.5, 1, None)),
-        (2, 1, 0, 1, (1, 1, 2, None)),
-        (3, 3, 0, None, (3, 0, 1, None)),
-        (4, 2, 0, None, (4, 0.5, 1, None)),
-        (96, 1, 0, None, (96, 0.98, 1, None)),
-        (2, 1, 1, None, (1, 0.33, 1, 1)),
-        (96, 1, 1, None, (1, 1, 5, 8)),
-        (96, 1, 8, None, (8, 0.98, 1, 44)),
+        (1, 1, 0, None, (1, 0, 1, [])),
+        (2, 1, 0, None, (2, 0.5, 1, [])),
+        (2, 1, 0, 1, (1, 1, 2, [])),
+        (3, 3, 0, None, (3, 0, 1, [])),
+        (4, 2, 0, None, (4, 0.5, 1, [])),
+        (96, 1, 0, None, (96, 0.98, 1, [])),
+        (2, 1, 1, None, (1, 0.33, 1, [1, 1])),
+        (16, 1, 1, None, (1, 0.93, 1, [4, 11])),
+        (96, 1, 1, None, (1, 1, 5, [5, 11])),
+        (96, 1, 8, None, (8, 0.98, 1, [25, 63])),
     ],
 )
 def test_pools_use_the_cluster_and_leave_each_node_a_cpu(cpus, nodes, gpus, workers, expected):
     cluster = Cluster(cpus, gpus, nodes, memory=2**42)
-    pools = size_pools(cluster, Running(workers=workers), wants_gpu=True, helper_pools=2)
+    pools = size_pools(cluster, Running(workers=workers), wants_gpu=True, helper_work=[2, 5])
     model = pools.model
-    assert (model.actors, model.cpus, model.threads, pools.helpers and pools.helpers.actors) == expected
+    assert (model.actors, model.cpus, model.threads, [pool.actors for pool in pools.helpers]) == expected
 
 
 def test_gpu_shares_and_too_many_gpus():

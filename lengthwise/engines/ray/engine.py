@@ -55,19 +55,21 @@ class RayEngine(Engine):
         first_rows: Sequence[int] | None,
         commit: Callable[[int, pa.Table], None],
     ) -> tuple[int, Iterator[int]]:
-        found = ((own, {number for number in own.numbers if number in numbers}) for own in corpus.readings)
-        wanted = [(reading, own) for reading, own in found if own]
+        found = ((reader, {n for n in reader.numbers if n in numbers}) for reader in corpus.readings)
+        wanted = [(reader, chunks) for reader, chunks in found if chunks]
         placed = place(steps, self.resources, most=len(numbers))
         workers = sum(pool.actors for _, pool in placed)
         if len(placed) == 1 and Cluster.current().is_one_machine:
-            return workers, _on_actors(wanted, partial(OnChunk, steps, first_rows, commit), placed[0][1])
+            group, pool = placed[0]
+            return workers, _on_actors(wanted, partial(OnChunk, group, first_rows, commit), pool)
         from lengthwise.engines.ray.rows import dataset_of, on_pool
 
-        chunks = dataset_of([partial(packed_chunks, *own) for own in wanted], None)
+        chunks = dataset_of([partial(packed_chunks, *part) for part in wanted], None)
         chunks.context.target_max_block_size = 1  # a block for each chunk
-        for number, (own, pool) in enumerate(placed, start=1):
+        for number, (group, pool) in enumerate(placed, start=1):
             ends = (first_rows if number == 1 else None, commit if number == len(placed) else None)
-            chunks = on_pool(chunks, [Step(partial(OnChunk, own, *ends), has_model=True)], pool, batch_rows=1)
+            step = Step(partial(OnChunk, group, *ends), has_model=True)
+            chunks = on_pool(chunks, [step], pool, batch_rows=1)
         return workers, (n for table in self.rows_of(chunks).tables() for n in table["chunk"].to_pylist())
 
     def training_workers(self) -> int:
@@ -95,11 +97,9 @@ class RayEngine(Engine):
         return partial(ray.get, ray.put(value))
 
     def require_visible(self, paths: Sequence[Path]) -> None:
-        names, own = (
-            [str(path) for path in paths if not is_uri(path)],
-            ray.get_runtime_context().get_node_id(),
-        )
-        others = [n for n in ray.nodes() if n["Alive"] and n["NodeID"] != own and n["Resources"].get("CPU")]
+        names = [str(path) for path in paths if not is_uri(path)]
+        here = ray.get_runtime_context().get_node_id()
+        others = [n for n in ray.nodes() if n["Alive"] and n["NodeID"] != here and n["Resources"].get("CPU")]
         if not names or not others:
             return
         missing = ray.remote(num_cpus=0)(lambda: [name for name in names if not Path(name).exists()])
@@ -138,6 +138,6 @@ def _on_actors(
             for chunk in [reading] if len(reading.numbers) == 1 else packed_chunks(reading, numbers):
                 if not turns.has_free():
                     yield turns.get_next_unordered()
-                turns.submit(lambda actor, own: actor.commit.remote(own), chunk)
+                turns.submit(lambda actor, work: actor.commit.remote(work), chunk)
         while turns.has_next():
             yield turns.get_next_unordered()

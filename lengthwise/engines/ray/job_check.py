@@ -15,8 +15,8 @@ def lacking(requirements: list[str]) -> dict[str, str | None]:
     for written in requirements:
         requirement = Requirement(written)
         try:
-            if not requirement.specifier.contains(own := version(requirement.name), prereleases=True):
-                found[written] = own
+            if not requirement.specifier.contains(installed := version(requirement.name), prereleases=True):
+                found[written] = installed
         except PackageNotFoundError:
             found[written] = None
     return found

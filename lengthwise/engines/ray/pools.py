@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from lengthwise.actors import Step
@@ -11,7 +11,9 @@ from lengthwise.core.options import Running
 from lengthwise.engines.ray.start import has_detected_its_gpus
 
 _ACTOR_BYTES = 1.2 * 2**30
-_HELPERS_PER_GPU = 8  # tokenising actors that keep one GPU fed
+_MOST_HELPERS_PER_GPU = 16
+# A core tokenises about 5 million tokens a second and cuts 2 million, so the work after a GPU needs more.
+_WORK_BEFORE, _WORK_AFTER = 1 / 5, 1 / 2
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,13 @@ class Pool:
 @dataclass(frozen=True)
 class Pools:
     model: Pool
-    helpers: Pool | None = None  # the size of each CPU pool before and after a GPU pool
+    helpers: tuple[Pool, ...] = ()  # the CPU pools that work beside a GPU pool
+
+
+def gpus_per_worker(cluster: Cluster, resources: Running) -> float:
+    if resources.gpus_per_worker is not None:
+        return resources.gpus_per_worker
+    return 1.0 if cluster.most_gpus else 0.0
 
 
 def size_pools(
@@ -77,15 +85,16 @@ def size_pools(
     *,
     wants_gpu: bool,
     most: int | None = None,
-    helper_pools: int = 0,
+    helper_work: Sequence[float] = (),
     one_a_node: bool = False,
 ) -> Pools:
-    """`most` is how many actors there is work for. `one_a_node` gives a CPU node's cores to one actor."""
-    gpus = resources.gpus_per_worker
-    if gpus is None:
-        gpus = 1.0 if cluster.most_gpus else 0.0
-    gpus = gpus if wants_gpu else 0.0
+    """`most` is how many actors there is work for. `one_a_node` gives a CPU node's cores to one actor.
+
+    The cores beside a GPU pool are shared among CPU pools in proportion to their `helper_work`.
+    """
+    gpus = gpus_per_worker(cluster, resources) if wants_gpu else 0.0
     cores = max(1, int(cluster.cpus))
+    room = min(cores, int(cluster.memory // _ACTOR_BYTES))
     if gpus:
         sharing = math.floor(1 / gpus + 1e-9)
         if (resources.workers or 1) > int(cluster.most_gpus) * sharing:
@@ -95,29 +104,47 @@ def size_pools(
             )
         fitting = max(1, int(cluster.gpus)) * sharing  # an autoscaler adds nodes for what is asked beyond
     else:
-        fitting = max(
-            1, min(cores, int(cluster.memory // _ACTOR_BYTES), cluster.nodes if one_a_node else cores)
-        )
-    actors = max(1, min(resources.workers or fitting, math.inf if most is None else most))
-    helpers = min(max(1, (cores - actors) // 2), _HELPERS_PER_GPU * actors) if gpus and helper_pools else 0
-    total = int(actors + helper_pools * helpers)
+        fitting = min(room, cluster.nodes) if one_a_node else room
+
+    def needed(actors: int) -> int:
+        return max(1, actors if most is None else min(actors, most))
+
+    actors = needed(resources.workers or fitting)
+    spare = min(room - actors, _MOST_HELPERS_PER_GPU * actors)
+    helpers = [needed(round(spare * work / sum(helper_work))) for work in helper_work] if gpus else []
+    total = actors + sum(helpers)
     claim = cluster.cpu_claim(total)
     threads = max(1, cores // max(total, cluster.nodes))
-    return Pools(
-        Pool(int(actors), claim, gpus, threads), Pool(int(helpers), claim, 0, 1) if helpers else None
-    )
+    return Pools(Pool(actors, claim, gpus, threads), tuple(Pool(count, claim, 0, 1) for count in helpers))
 
 
 def place(steps: Sequence[Step], resources: Running, most: int | None) -> list[tuple[Sequence[Step], Pool]]:
-    """One pool for all steps on CPUs. With GPUs, the steps before and after the models get CPU pools."""
-    with_model = [number for number, step in enumerate(steps) if step.runs_model]
-    first, last = (with_model[0], with_model[-1] + 1) if with_model else (0, len(steps))
+    """Give each pool with its steps. On CPUs one pool runs them all.
+
+    With GPUs, the steps before and after those with a model get CPU pools. A step with networks runs in a
+    CPU pool too, and calls GPU actors of its own.
+    """
+    cluster = Cluster.current()
+    if not (gpus_per_worker(cluster, resources) and any(step.runs_model for step in steps)):
+        return [(steps, size_pools(cluster, resources, wants_gpu=False, most=most).model)]
+    from lengthwise.engines.ray.networks import served_by_gpus  # not before: it imports Ray
+
+    with_model = [number for number, step in enumerate(steps) if step.has_model]
+    first, last = (with_model[0], with_model[-1] + 1) if with_model else (len(steps), len(steps))
     before, middle, after = steps[:first], steps[first:last], steps[last:]
-    helpers = bool(before) + bool(after)
-    pools = size_pools(
-        Cluster.current(), resources, wants_gpu=bool(with_model), most=most, helper_pools=helpers
-    )
-    if pools.helpers is None:
-        return [(steps, pools.model)]
-    groups = [(before, pools.helpers), (middle, pools.model), (after, pools.helpers)]
-    return [(group, pool) for group, pool in groups if group]
+    helper_work = [work for group, work in ((before, _WORK_BEFORE), (after, _WORK_AFTER)) if group]
+    pools = size_pools(cluster, resources, wants_gpu=True, most=most, helper_work=helper_work)
+    # Pools that run at once share each GPU, or else one would wait for ever for the other's.
+    gpu_pools = bool(middle) + sum(bool(step.networks) for step in (*before, *after))
+    on_gpus = replace(pools.model, gpus=pools.model.gpus / gpu_pools)
+
+    def on_cpus(group: Sequence[Step], pool: Pool) -> tuple[Sequence[Step], Pool]:
+        sizes = on_gpus.actors, on_gpus.gpus, pool.actors
+        return [served_by_gpus(step, *sizes) if step.networks else step for step in group], pool
+
+    placed = [on_cpus(before, pools.helpers[0])] if before else []
+    if middle:
+        placed.append((middle, on_gpus))
+    if after:
+        placed.append(on_cpus(after, pools.helpers[-1]))
+    return placed

@@ -17,7 +17,7 @@ from lengthwise.core.options import Running
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.engines.base import GPU_BATCH_ROWS, MODEL_BATCH_ROWS, PLAIN_BATCH_ROWS, Rows, Value
 from lengthwise.engines.ray.errors import RETRIES, plain_errors
-from lengthwise.engines.ray.pools import Pool, place
+from lengthwise.engines.ray.pools import Cluster, Pool, gpus_per_worker, place
 from lengthwise.engines.ray.start import load_ray_data
 from lengthwise.engines.ray.workers import StepActor, run_task
 
@@ -35,15 +35,16 @@ class RayRows(Rows):
         if not any(step.runs_model for step in steps):  # tasks reuse idle workers, where actors start afresh
             dataset, task = self._in_blocks(PLAIN_BATCH_ROWS), partial(run_task, steps)
             return self._of(_mapped(dataset, task, batch_size=PLAIN_BATCH_ROWS, max_retries=RETRIES))
+        if gpus_per_worker(Cluster.current(), self.resources):
+            batch_rows = GPU_BATCH_ROWS
         placed = place(steps, self.resources, most=None if rows is None else -(-rows // batch_rows))
-        batch_rows = GPU_BATCH_ROWS if any(pool.gpus for _, pool in placed) else batch_rows
         dataset = self._in_blocks(batch_rows)
-        for own, pool in placed:
-            dataset = on_pool(dataset, own, pool, batch_rows)
+        for group, pool in placed:
+            dataset = on_pool(dataset, group, pool, batch_rows)
         return self._of(dataset)
 
-    def map_batches(self, stage: Transform, batch_rows: int | None = None) -> "RayRows":
-        return self._of(_mapped(self.dataset, stage, batch_size=batch_rows))
+    def map_batches(self, transform: Transform, batch_rows: int | None = None) -> "RayRows":
+        return self._of(_mapped(self.dataset, transform, batch_size=batch_rows))
 
     def concat(self, others: Sequence["RayRows"]) -> "RayRows":
         return self._of(self.dataset.union(*(rows.dataset for rows in others))) if others else self
@@ -61,10 +62,10 @@ class RayRows(Rows):
         return self._of(ray.data.from_arrow_refs(blocks) if blocks else ray.data.from_items([]))
 
     def numbered(self) -> "RayRows":
-        number, blocks, reached = ray.remote(with_row_numbers), [], 0
-        for block, rows in self.map_batches(
-            lambda table: table
-        )._blocks():  # to Arrow, if it holds pandas blocks
+        number = ray.remote(with_row_numbers)
+        blocks, reached = [], 0
+        as_arrow = self.map_batches(lambda table: table)  # it may hold pandas blocks
+        for block, rows in as_arrow._blocks():
             blocks.append(number.remote(block, reached))
             reached += rows
         if not blocks:
@@ -98,7 +99,9 @@ class RayRows(Rows):
         with plain_errors():
             for bundle in self.dataset.iter_internal_ref_bundles():
                 sizes = (metadata.num_rows for metadata in bundle.metadata)
-                yield from (own for own in zip(bundle.block_refs, sizes, strict=True) if own[1])
+                yield from (
+                    (block, rows) for block, rows in zip(bundle.block_refs, sizes, strict=True) if rows
+                )
 
     def _of(self, dataset: ray.data.Dataset) -> "RayRows":
         dataset.context.execution_options.preserve_order = True

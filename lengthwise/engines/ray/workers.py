@@ -93,7 +93,7 @@ class OnChunk:
         commit: Callable[[int, pa.Table], None] | None,
         device: str | None,
     ) -> None:
-        self.stage: Transform = chained(steps, device)
+        self.transform: Transform = chained(steps, device)
         self.first_rows, self.commit = first_rows, commit
 
     def __call__(self, packed: pa.Table) -> pa.Table:
@@ -101,7 +101,7 @@ class OnChunk:
             packed["chunk"][0].as_py(),
             pa.ipc.open_stream(packed["rows"][0].as_buffer()).read_all(),
         )
-        table = self.stage(with_row_numbers(table, self.first_rows[number]) if self.first_rows else table)
+        table = self.transform(with_row_numbers(table, self.first_rows[number]) if self.first_rows else table)
         if self.commit is None:
             return pack(number, table)
         self.commit(number, table)
