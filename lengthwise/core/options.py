@@ -91,6 +91,9 @@ class LabelColumn(Settings):
     panel = "Columns"
 
     label_column: str | None = setting(None, "The label. Found when obvious.")
+    label_separator: str | None = setting(
+        None, "What stands between a row's several labels, such as a comma.", metavar="MARK", min_length=1
+    )
 
 
 class KeywordsColumn(Settings):

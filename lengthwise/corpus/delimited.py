@@ -16,8 +16,8 @@ import pyarrow as pa
 from lengthwise.core.columns import MOST_COLUMNS, is_usual_name
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import NO_MARK, ReadSettings
+from lengthwise.corpus.arrow_types import json_values, to_json
 from lengthwise.corpus.headers import CellFile, Cells, Layout, filled, named_header
-from lengthwise.corpus.json_files import json_values, to_json
 from lengthwise.corpus.table_file import BadRow, Survey, Surveyed
 from lengthwise.corpus.text_files import LONGEST_RECORD, Lines, TextFile, TextSource
 

@@ -1,13 +1,10 @@
 """JSON Lines and JSON arrays. Values keep their type: "007" stays a string, and a date stays as written."""
 
-import base64
 import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import date, time
-from functools import reduce
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TextIO
@@ -17,18 +14,15 @@ import pyarrow as pa
 from lengthwise.core.columns import check_columns, find_column, find_texts, is_usual_name, names_label
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import MOST_CHARACTERS
+from lengthwise.corpus.arrow_types import MIXED, common_type, json_lines, type_of_values
 from lengthwise.corpus.table_file import BadRow, overlong
 from lengthwise.corpus.text_files import LONGEST_RECORD, LineFile, TextFile, TextSource
-
-# For values that no one Arrow type holds, such as numbers mixed with strings. They travel as JSON text.
-MIXED = pa.json_()
 
 _MOST_LEVELS = 32  # Arrow and Parquet have limits of their own
 _LONGEST_TABLE = 8 * LONGEST_RECORD  # one that is a single object can't stream
 _TOO_DEEP = f"a value is nested more than {_MOST_LEVELS} levels deep. Flatten or remove it."
 # People leave tabs in strings, and pandas has NaN for whatever is missing.
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda name: None if name == "NaN" else float(name))
-_SCALARS = {str: pa.string(), bool: pa.bool_(), float: pa.float64(), type(None): pa.null()}
 _NUMBERED_ROWS = re.compile(r'\{\s*"[^"]*"\s*:\s*\{\s*"\d+"\s*:')
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
 # {"data": [{...}, ...]}, perhaps after fields that hold no array
@@ -54,11 +48,7 @@ class JsonFile(TextFile):
         for name, values in columns.items():
             kinds = Counter(map(type, values))
             self.strings[name] += 2 * kinds[str] - len(values) + kinds[type(None)]
-            if kinds.keys() <= _SCALARS.keys():  # one of each kind tells all
-                values = list({type(value): value for value in values}.values())
-            elif kinds.keys() == {int}:
-                values = [min(values), max(values)]
-            types[name] = reduce(common_type, map(_type_of, values))
+            types[name] = type_of_values(values)
         self._widen(types)
 
     def absorb(self, other: Self) -> None:
@@ -251,7 +241,20 @@ def as_record(value: object, written: str) -> dict[str, Any] | str:
             json.dumps(value, ensure_ascii=False).encode()
         except UnicodeEncodeError:
             return "a string holds half of a surrogate pair. Remove that \\u escape."
+    if isinstance(value.get("data"), dict) and isinstance(value.get("annotations"), list):
+        value = value["data"] | _choices(value["annotations"]) | value
     return (len(written) > MOST_CHARACTERS and overlong(value.values())) or value
+
+
+def _choices(annotations: list[Any]) -> dict[str, list[str]]:
+    """For each question of a Label Studio task, the answer that most annotators gave, or else the latest."""
+    answers: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
+    for annotation in reversed(annotations):
+        with suppress(AttributeError, KeyError, TypeError):  # it is some other tool's
+            for result in [] if annotation.get("was_cancelled") else annotation["result"]:
+                if "choices" in result.get("value", ()):
+                    answers[result["from_name"]][tuple(sorted(result["value"]["choices"]))] += 1
+    return {name: list(votes.most_common(1)[0][0]) for name, votes in answers.items() if votes}
 
 
 def _is_deeper(value: object, levels: int) -> bool:
@@ -259,35 +262,6 @@ def _is_deeper(value: object, levels: int) -> bool:
         return False
     members = value.values() if isinstance(value, dict) else value
     return not levels or any(_is_deeper(member, levels - 1) for member in members)
-
-
-def _type_of(value: object) -> pa.DataType:
-    if isinstance(value, list):
-        item = pa.null()
-        for member in value:
-            item = common_type(item, _type_of(member))
-        return MIXED if item == MIXED else pa.list_(item)
-    if isinstance(value, dict):
-        fields = {name: _type_of(member) for name, member in value.items()}
-        return pa.struct(fields) if fields and MIXED not in fields.values() else MIXED
-    if type(value) is int:
-        return pa.int64() if -(2**63) <= value < 2**63 else MIXED
-    return _SCALARS[type(value)]
-
-
-def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
-    """The type that holds both kinds of JSON value unchanged."""
-    if a == b or pa.types.is_null(b):
-        return a
-    if pa.types.is_null(a):
-        return b
-    if pa.types.is_list(a) and pa.types.is_list(b):
-        item = common_type(a.value_type, b.value_type)
-        return MIXED if item == MIXED else pa.list_(item)
-    if pa.types.is_struct(a) and pa.types.is_struct(b) and set(a.names) == set(b.names):
-        fields = {name: common_type(a[name].type, b[name].type) for name in a.names}
-        return MIXED if MIXED in fields.values() else pa.struct(fields)
-    return MIXED
 
 
 def common_json_schema(files: Sequence[JsonFile], text_column: str | None) -> pa.Schema:
@@ -303,30 +277,6 @@ def common_json_schema(files: Sequence[JsonFile], text_column: str | None) -> pa
     with suppress(UsageError):  # while it is unclear, any of them may be the text
         texts = find_texts(list(types), texts, text_column, None).sides
     return pa.schema(types | {name: pa.string() for name in texts if not names_label(name)})
-
-
-def json_values(column: pa.ChunkedArray) -> list[Any]:
-    values = column.to_pylist()
-    return [value and json.loads(value) for value in values] if column.type == MIXED else values
-
-
-def to_json(value: object) -> str:
-    """Text for the values of a Parquet file that JSON has no type for."""
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    return value.isoformat() if isinstance(value, date | time) else str(value)
-
-
-def json_lines(table: pa.Table) -> Iterator[str]:
-    encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=to_json).encode
-    names = table.column_names
-    for values in zip(*map(json_values, table.columns), strict=True):
-        record = dict(zip(names, values, strict=True))
-        try:
-            line = encode(record)
-        except ValueError:  # JSON has no NaN
-            line = encode(json.loads(json.dumps(record, default=to_json), parse_constant=lambda _: None))
-        yield line + "\n"
 
 
 def write_json_lines(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:

@@ -14,6 +14,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import is_missing
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.reading_settings import ReadSettings
+from lengthwise.corpus.arrow_types import holds_text
 from lengthwise.corpus.hub import chosen_split
 from lengthwise.corpus.reader import Corpus
 from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, TableFile
@@ -142,6 +143,7 @@ def like(data: Any, corpus: Corpus, after: pa.Table) -> Any:
         for name, column in zip(changed.column_names, changed.columns, strict=True):
             label, series = labels.get(name, name), _series(column).set_axis(frame.index)
             is_typed = name in labels and frame[label].dtype.name != "category"
+            is_typed = is_typed and _is_same_kind(taken[name].type, column.type)
             frame[label] = series.astype(frame[label].dtype) if is_typed else series
         return frame
     if library == "polars":
@@ -164,9 +166,16 @@ def like(data: Any, corpus: Corpus, after: pa.Table) -> Any:
 def _same(first: pa.Table, second: pa.Table, name: str) -> bool:
     if name not in first.column_names:
         return False
+    if not _is_same_kind(first[name].type, second[name].type):
+        return False
     # Steps rewrite text alone, and NaN equals nothing.
     is_text = pa.types.is_string(second[name].type) or pa.types.is_large_string(second[name].type)
     return not is_text or first[name].cast(second[name].type).equals(second[name])
+
+
+def _is_same_kind(first: pa.DataType, second: pa.DataType) -> bool:
+    """A label column may have changed from lists to single labels, or from text to numbers."""
+    return first == second or (holds_text(first) and holds_text(second))
 
 
 def _series(column: pa.ChunkedArray) -> Any:

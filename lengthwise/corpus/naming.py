@@ -1,7 +1,6 @@
 """The columns that a user named, and finding the rest by their names or else their content."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import mean
@@ -12,19 +11,15 @@ import pyarrow as pa
 from lengthwise.core.columns import Columns, UnclearColumn, find_label, find_texts, listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
-from lengthwise.corpus.edits import one_spelling
+from lengthwise.corpus.arrow_types import MIXED, holds_text
 from lengthwise.corpus.reader import Corpus
 
 _SAMPLE_ROWS = 1000
+_TOOLS_LABELS = ("cats", "accept")  # the columns in which spaCy and Prodigy keep the chosen labels
 _MEANINGLESS = re.compile(r"(column|col|field|var|v|x|unnamed)?[_ :]*\d+", re.IGNORECASE)
 
 
 def text_columns(schema: pa.Schema) -> list[str]:
-    def holds_text(kind: pa.DataType) -> bool:
-        if pa.types.is_dictionary(kind):
-            return holds_text(kind.value_type)
-        return kind in (pa.string(), pa.large_string(), pa.string_view())
-
     found = [field.name for field in schema if holds_text(field.type)]
     return found or [field.name for field in schema if pa.types.is_null(field.type)]
 
@@ -85,14 +80,6 @@ class Named:
         return pa.schema(field for field in schema if field.name != self.prediction)
 
 
-def respelled(labelled: Sequence[tuple[Corpus, str]], progress: Progress) -> list[Corpus]:
-    """The corpora, with each label spelled one way in all of them. Each comes with its label column."""
-    spellings, notices = one_spelling([corpus.value_counts(column) for corpus, column in labelled])
-    for notice in notices:
-        progress.notice(notice)
-    return [corpus.respelled(column, spellings) for corpus, column in labelled]
-
-
 def _guess_text(sample: pa.Table, strings: list[str]) -> str | None:
     """The only column that is mostly filled with different runs of words."""
 
@@ -107,7 +94,10 @@ def _guess_text(sample: pa.Table, strings: list[str]) -> str | None:
 
 
 def _guess_label(sample: pa.Table, texts: list[str]) -> str | None:
-    """The only other column, or the only one without a real name that has a few short values."""
+    """A labelling tool's column, the only other one, or the only nameless one with a few short values."""
+    nested = [field.name for field in sample.schema if pa.types.is_nested(field.type) or field.type == MIXED]
+    if of_tools := [name for name in _TOOLS_LABELS if name in nested]:
+        return of_tools[0]
     others = [f.name for f in sample.schema if f.name not in texts and not pa.types.is_nested(f.type)]
     found = [name for name in others if _looks_like_classes(sample[name].to_pylist())]
     return found[0] if len(found) == 1 and (len(others) == 1 or _MEANINGLESS.fullmatch(found[0])) else None

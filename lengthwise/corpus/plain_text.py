@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -15,6 +15,8 @@ from lengthwise.corpus.text_files import UTF8, LineFile, TextSource, encoding_of
 FASTTEXT_LABEL = "__label__"
 
 _LABELS = re.compile(rf"(?:^|[ \t]){FASTTEXT_LABEL}(\S*)")
+_NEXT_LABEL = re.compile(f"[,;]?{FASTTEXT_LABEL}")
+_SEVERAL_LABELS = pa.schema({"text": pa.string(), "label": pa.list_(pa.string())})
 
 
 class LinesFile(LineFile):
@@ -30,16 +32,33 @@ class LinesFile(LineFile):
 
 
 class FastTextFile(LinesFile):
+    """Its labels are lists if any line has several."""
+
     format = "fasttext"
     names = ("text", "label")
 
     def parse(self, line: str) -> Any:
-        labels = _LABELS.findall(line)
-        if len(labels) > 1 or FASTTEXT_LABEL in "".join(labels):
-            return "the row has several labels, and lengthwise trains on one label a row. Keep one."
+        labels = [label for found in _LABELS.findall(line) for label in _NEXT_LABEL.split(found)]
         if not labels:
             return f"the row has no label, as in: {FASTTEXT_LABEL}good A fine book."
-        return overlong([line]) or (_LABELS.sub("", line).strip(" \t\r\n"), labels[0])
+        if len(labels) > 1:
+            self.schema = _SEVERAL_LABELS
+        label = labels if len(labels) > 1 else labels[0]
+        return overlong([line]) or (_LABELS.sub("", line).strip(" \t\r\n"), label)
+
+    @property
+    def has_several_labels(self) -> bool:
+        return self.schema == _SEVERAL_LABELS
+
+    def absorb(self, other: Self) -> None:
+        super().absorb(other)
+        if other.has_several_labels:
+            self.schema = other.schema
+
+    def table(self, records: list[Any], schema: pa.Schema) -> pa.Table:
+        if _SEVERAL_LABELS.field("label") in schema:
+            records = [(text, label if isinstance(label, list) else [label]) for text, label in records]
+        return super().table(records, schema)
 
 
 class DocumentFolder(RecordFile):

@@ -1,27 +1,28 @@
 """The one reader: it cuts an input into numbered chunks that depend on the input alone."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lengthwise.core.ahead import in_threads
 from lengthwise.core.columns import check_columns, listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
-from lengthwise.core.labels import MOST_CLASSES
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.corpus import stretches
+from lengthwise.corpus.arrow_types import json_values
 from lengthwise.corpus.counting import ValueCounts
 from lengthwise.corpus.edits import Edits
 from lengthwise.corpus.finding import find_files
-from lengthwise.corpus.json_files import JsonFile, common_json_schema, json_values
+from lengthwise.corpus.json_files import JsonFile, common_json_schema
+from lengthwise.corpus.label_columns import ANSWER, FoundLabels, LabelColumn, cell_counts
+from lengthwise.corpus.plain_text import FastTextFile
 from lengthwise.corpus.table_file import (
     MOST_CHUNK_ROWS,
     BadRow,
@@ -78,6 +79,7 @@ class Corpus:
     readings: list[ChunkReader]
     bad_rows: list[BadRow]
     values: ValueCounts
+    label_separator: str | None = None
 
     @classmethod
     def open(
@@ -135,7 +137,10 @@ class Corpus:
     @cached_property
     def fingerprint(self) -> str:
         names = [(file.path.name, file.decisions()) for file in self.files]
-        return f"{stable_hash(names, self.stamps, [reading.piece for reading in self.readings]):016x}"
+        facts: list[Any] = [names, self.stamps, [reading.piece for reading in self.readings]]
+        if self.label_separator:
+            facts.append(self.label_separator)
+        return f"{stable_hash(*facts):016x}"
 
     @cached_property
     def chunk_rows(self) -> list[int]:
@@ -150,50 +155,48 @@ class Corpus:
         return [self.path, *(file.path for file in self.files)]
 
     def head(self, rows: int) -> pa.Table:
-        found = self.schema.empty_table()
+        found = pa.Table.from_batches([], self.schema)
         for table in (table for reading in self.readings for table in reading.tables()):
             # Arrow spoils a list of nulls even when it casts it to its own type.
-            own = table if table.schema == self.schema else table.cast(self.schema)
-            if len(found := pa.concat_tables([found, own])) >= rows:
+            found = pa.concat_tables(
+                [found, table if table.schema == self.schema else table.cast(self.schema)]
+            )
+            if len(found) >= rows:
                 break
         return found[:rows]
 
     def value_counts(self, column: str) -> Counter[Any]:
-        """It ends early if there are more values than any label has."""
-        counts: Counter[Any] = Counter()
-        field = self.schema.field(column)
-        if pa.types.is_nested(field.type) or any(r.edits.joined == column for r in self.readings[:1]):
+        """For a column of single labels. It ends early if there are more values than any label has."""
+        found = FoundLabels.of(self.schema, column, self.cell_counts)
+        if found.has_lists:
             raise UsageError(
-                f"Column {column!r} holds no single labels. Several labels a row are not supported: give "
-                "each row one, or name another column with --label-column."
+                f"Column {column!r} holds lists, and this command takes one label a row. Give each row one, "
+                "or name another column with --label-column."
             )
-        for value, count in self._surveyed_counts(field) or self._read_counts(field):
-            counts[_hashable(value)] += count
-            if len(counts) > MOST_CLASSES:
-                break
-        return counts
+        return found.counts
 
-    def _surveyed_counts(self, field: pa.Field) -> list[tuple[Any, int]]:
-        parsed = [file for file in self.files if isinstance(file, RecordFile)]
-        if len(parsed) < len(self.files) or not (counts := self.values.by_column.get(field.name)):
-            return []
-        values = json_values(parsed[0].array([value for _, value in counts], field.type))
-        lacking = self.rows - counts.total()
-        return [*zip(values, counts.values(), strict=True), *[(None, lacking)] * (lacking > 0)]
+    def cell_counts(self, column: str, accepted_only: bool) -> Iterable[tuple[Any, int]]:
+        """The cells as they are stored, from the survey's counts where it has them."""
+        if any(reading.edits.joined == column for reading in self.readings[:1]):
+            raise UsageError(f"Column {column!r} can't be both the text and the label.")
+        counts, first = self.values.by_column.get(column), self.files[0]
+        if counts and not accepted_only and all(isinstance(file, RecordFile) for file in self.files):
+            cells = [cell for _, cell in counts]
+            if isinstance(first, JsonFile):
+                cells = json_values(first.array(cells, self.schema.field(column).type))
+            lacking = self.rows - counts.total()
+            return [*zip(cells, counts.values(), strict=True), *([(None, lacking)] if lacking else [])]
+        schema = pa.schema(map(self.schema.field, [column, ANSWER] if accepted_only else [column]))
+        tables = (table for reading in self.readings for table in reading.file.read(reading.piece, schema))
+        return cell_counts(tables, column, accepted_only)
 
-    def _read_counts(self, field: pa.Field) -> Iterator[tuple[Any, int]]:
-        for reading in self.readings:
-            for table in reading.file.read(reading.piece, pa.schema([field])):
-                if field.type == pa.json_():
-                    yield from ((value, 1) for value in json_values(table[0]))
-                else:
-                    yield from ((c["values"], c["counts"]) for c in pc.value_counts(table[0]).to_pylist())
-
-    def respelled(self, column: str, spellings: dict[str, str]) -> Self:
+    def with_labels(self, column: LabelColumn) -> Self:
         readings = [
-            replace(r, edits=replace(r.edits, label=column, spellings=spellings)) for r in self.readings
+            replace(reading, edits=replace(reading.edits, labels=(*reading.edits.labels, column)))
+            for reading in self.readings
         ]
-        return replace(self, readings=readings)
+        schema = Edits(labels=(column,)).schema(self.schema)
+        return replace(self, schema=schema, readings=readings, label_separator=column.separator)
 
     def check_unchanged(self) -> None:
         for file, before in zip(self.files, self.stamps, strict=True):
@@ -234,10 +237,6 @@ def _surveyed(file: TableFile, survey: Survey) -> tuple[TableFile, Surveyed]:
     return file, file.survey(survey)
 
 
-def _hashable(value: object) -> object:
-    return str(value) if isinstance(value, list | dict) else value
-
-
 def _chunk_size(total_bytes: int, limit: int | None, most_rows: int) -> tuple[int, int]:
     usual = min(max(total_bytes // _MOST_CHUNKS, _USUAL_BYTES), _LARGEST_BYTES)
     size = max(min(total_bytes // _FEWEST_CHUNKS, usual), _SMALLEST_BYTES)
@@ -264,6 +263,8 @@ def _common_schema(files: list[TableFile], settings: ReadSettings) -> pa.Schema:
     first = files[0]
     if len(as_json := [file for file in files if isinstance(file, JsonFile)]) == len(files):
         return common_json_schema(as_json, settings.text_column)
+    if len(as_fasttext := [file for file in files if isinstance(file, FastTextFile)]) == len(files):
+        return max(as_fasttext, key=lambda file: file.has_several_labels).schema
     for file in files:
         if {(f.name, f.type) for f in file.schema} != {(f.name, f.type) for f in first.schema}:
             raise UsageError(

@@ -20,9 +20,9 @@ from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError, first_line
 from lengthwise.core.locations import copy_file
 from lengthwise.core.reading_settings import ReadSettings
+from lengthwise.corpus.arrow_types import json_values, to_json
 from lengthwise.corpus.delimited import as_cell
 from lengthwise.corpus.headers import CellFile, Cells, Layout, filled, named_header
-from lengthwise.corpus.json_files import json_values, to_json
 from lengthwise.corpus.table_file import BadRow, Cursor, Survey, Surveyed
 
 MOST_CELL_CHARACTERS, _MOST_ROWS, _MOST_COLUMNS = 32_767, 1_048_575, 16_384

@@ -262,8 +262,6 @@ def test_labels_that_differ_only_in_form_are_one():
             "a.csv",
             "--header",
         ),
-        ({"a.txt": "__label__a,__label__b some words\n"}, "a.txt", "several labels"),
-        ({"a.txt": "__label__a __label__b some words\n"}, "a.txt", "several labels"),
     ],
 )
 def test_an_unclear_input_names_what_settles_it(files, source, option):

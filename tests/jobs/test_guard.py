@@ -20,7 +20,7 @@ NO_PATHS = {
     *("class_weight", "metric", "long_text", "budgets"),
     *("format", "delimiter", "quote", "encoding", "sheet", "split", "subset", "on_bad_row", "column_prefix"),
     *("method", "methods", "controls", "shorten", "preset", "protect", "keep", "engine", "address"),
-    *("text", "keywords", "label", "label_map", "length_split", "short_class"),
+    *("text", "keywords", "label", "label_map", "label_separator", "length_split", "short_class"),
     *("prompts", "sampling", "samplings"),
 }
 ALSO_NEEDED = {"skew": {"overlap": 0.5}, "rebalance": {"method": "mlm"}}

@@ -1,22 +1,35 @@
 """One call of a job: its guard, its inputs and its engine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from lengthwise.core.columns import Columns, UnclearColumn, find_label, origin_column, require
+from lengthwise.core.columns import (
+    Columns,
+    UnclearColumn,
+    find_column,
+    find_label,
+    listed,
+    origin_column,
+    require,
+)
+from lengthwise.core.commands import COMMANDS
 from lengthwise.core.errors import UsageError
 from lengthwise.core.options import Running
 from lengthwise.core.progress import Progress
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.core.settings import usage_of
+from lengthwise.corpus.arrow_types import MIXED, holds_text
+from lengthwise.corpus.edits import Edits
+from lengthwise.corpus.label_columns import ANSWER, FoundLabels, cell_counts, spelled_alike
 from lengthwise.corpus.memory import one_split, open_table
-from lengthwise.corpus.naming import Named, respelled
+from lengthwise.corpus.naming import Named
 from lengthwise.corpus.reader import Corpus
 from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, BadRow, Spread
 from lengthwise.corpus.writer import bad_rows_file, write_bad_rows
@@ -52,6 +65,28 @@ class Input:
     def completed(self, named: Named, progress: Progress, with_label: bool = False) -> Named:
         return named.completed(self.corpus, progress, with_label) if self.corpus else named
 
+    def has_plain_labels(self, column: str) -> bool:
+        """Whether the schema alone says that each cell is a row's label."""
+        kind = self.schema.field(column).type
+        return not (pa.types.is_nested(kind) or kind == MIXED or ANSWER in self.schema.names)
+
+    def labels(self, column: str, separator: str | None) -> FoundLabels:
+        return FoundLabels.of(self.schema, column, self._cell_counts, separator)
+
+    def with_labels(self, found: FoundLabels) -> "Input":
+        if found.changes_nothing:
+            return self
+        schema = Edits(labels=(found.column,)).schema(self.schema)
+        if isinstance(self.content, Corpus):
+            return replace(self, schema=schema, content=self.content.with_labels(found.column))
+        return replace(self, schema=schema, content=self.content.map_batches(found.column.applied))
+
+    def _cell_counts(self, column: str, accepted_only: bool) -> Iterable[tuple[Any, int]]:
+        if isinstance(self.content, Corpus):
+            return self.content.cell_counts(column, accepted_only)
+        select = methodcaller("select", [column, ANSWER] if accepted_only else [column])
+        return cell_counts(self.content.map_batches(select).tables(), column, accepted_only)
+
 
 @dataclass(frozen=True)
 class LabelledInput:
@@ -81,6 +116,7 @@ class Run:
         self.named = Named(
             *(getattr(options, f"{name}_column", None) for name in ("text", "pair", "label", "prediction"))
         )
+        self.label_separator: str | None = getattr(options, "label_separator", None)
         self._corpora: list[Corpus] = []
         self._bad_rows: list[BadRow] = []
         self._bad_rows_file: Path | None = None
@@ -119,43 +155,84 @@ class Run:
     def open(self, option: str = "data", split: str | None = None, most_rows: int = MOST_CHUNK_ROWS) -> Input:
         """The input that an option names. `split` is the usual one of IN."""
         opened = self._open(option, split, most_rows)
-        if self.lazy:  # a dataset has its labels spelled one way, since anything may follow it
+        if self.lazy and opened.corpus:  # its labels are spelled one way, since anything may follow it
             with suppress(UnclearColumn):
-                label = find_label(opened.schema.names, Columns(""), self.named.label).label
-                (opened,) = self.respelled([(opened, str(label))])
+                label = str(find_label(opened.schema.names, Columns(""), self.named.label).label)
+                if opened.has_plain_labels(label):
+                    (opened,) = self.respelled([(opened, label)], several_labels=True)
         return opened
 
-    def labelled(self, *options: str, split: str | None = None) -> list[LabelledInput | None]:
-        """IN, and any other inputs that options name. Their columns are checked at once."""
+    def labelled(
+        self, *options: str, split: str | None = None, several_labels: bool = False
+    ) -> list[LabelledInput | None]:
+        """IN, and any other inputs that options name. Their columns are checked at once.
+
+        A label column is scalar if each labelled row has exactly one label. Otherwise it holds lists, which
+        are refused without `several_labels`. An empty list says that no label applies, and null that the row
+        is unlabelled.
+        """
         opened, columns = {}, {}
         for option in options:
             if (given := getattr(self.options, option)) is None:
                 continue
-            opened[option] = own = self._open(option, split, MOST_CHUNK_ROWS)
+            opened[option] = source = self._with_listed_predictions(
+                self._open(option, split, MOST_CHUNK_ROWS)
+            )
             try:
-                columns[option] = own.completed(self.named, self.progress, True).labelled_in(own.schema)
+                columns[option] = source.completed(self.named, self.progress, True).labelled_in(source.schema)
             except UsageError as error:
                 raise UsageError(f"{given if isinstance(given, str) else option}: {error}") from None
-        alike = self.respelled([(own, str(columns[option].label)) for option, own in opened.items()])
+        labels = [(source, str(columns[option].label)) for option, source in opened.items()]
+        alike = self.respelled(labels, several_labels)
         found = dict(zip(opened, map(LabelledInput, alike, columns.values()), strict=True))
         if data := found.get("data"):
-            group, weights = (
-                given and require(data.input.schema.names, given, f"--{name}-column")
-                for name in ("group", "weight")
-                for given in [getattr(self.options, f"{name}_column", None)]
-            )
-            found["data"] = replace(data, group=group or None, weights=weights or None)
+            group, weights = (self._named_column(data.input, name) for name in ("group", "weight"))
+            found["data"] = replace(data, group=group, weights=weights)
         return [found.get(option) for option in options]
 
-    def one_labelled(self, split: str | None = None) -> LabelledInput:
-        (found,) = self.labelled("data", split=split)
+    def one_labelled(self, split: str | None = None, several_labels: bool = False) -> LabelledInput:
+        (found,) = self.labelled("data", split=split, several_labels=several_labels)
         assert found is not None
         return found
 
-    def respelled(self, labelled: Sequence[tuple[Input, str]]) -> list[Input]:
-        """Each label is then spelled one way in all of them. A Ray dataset is left as it is."""
-        alike = iter(respelled([(own.corpus, label) for own, label in labelled if own.corpus], self.progress))
-        return [replace(own, content=next(alike)) if own.corpus else own for own, _ in labelled]
+    def respelled(self, labelled: Sequence[tuple[Input, str]], several_labels: bool = False) -> list[Input]:
+        """The inputs, with labels as `labelled` gives them, each spelled one way in all of them.
+
+        A Ray dataset of plain labels is left as it is, since a look at them would compute all of it.
+        """
+        inputs = [source for source, _ in labelled]
+        found = {
+            at: source.labels(column, self.label_separator)
+            for at, (source, column) in enumerate(labelled)
+            if source.corpus or self.label_separator or not source.has_plain_labels(column)
+        }
+        for at, labels in zip(found, spelled_alike(list(found.values()), self.progress), strict=True):
+            if labels.column.has_several and not several_labels:
+                raise self._one_label_only(labels)
+            inputs[at] = inputs[at].with_labels(labels)
+        return inputs
+
+    def _one_label_only(self, labels: FoundLabels) -> UsageError:
+        names = (name for name, command in COMMANDS.items() if isinstance(self.options, command))
+        command = next(names, "This command").replace("compare_", "compare ").replace("_", "-")
+        lists = labels.without_one_label()
+        return UsageError(
+            f"{command} takes one label a row, but {sum(rows for _, rows in lists):,} rows of column "
+            f"{labels.column.name!r} have several labels or none. One has {listed(lists[0][0], 6)}. Give "
+            "each row one label, or name another column with --label-column."
+        )
+
+    def _with_listed_predictions(self, source: Input) -> Input:
+        """A CSV file or a sheet holds each list of predictions as text."""
+        column = self.named.prediction and find_column(source.schema.names, self.named.prediction)
+        if not (column and source.corpus and holds_text(source.schema.field(column).type)):
+            return source
+        found = source.labels(column, self.label_separator)
+        return source.with_labels(found.typed({}, as_lists=True)) if found.has_lists else source
+
+    def _named_column(self, source: Input, role: str) -> str | None:
+        given = getattr(self.options, f"{role}_column", None)
+        return require(source.schema.names, given, f"--{role}-column") if given else None
 
     def input_of(self, given: Any, corpus: Corpus) -> Input:
         return Input(given, corpus.schema, corpus, lambda: self.engine)
@@ -165,12 +242,12 @@ class Run:
         if is_ray_dataset(given):
             rows = self.engine.rows_of(given if limit is None else given.limit(limit))  # type: ignore[attr-defined]
             return Input(given, rows.schema(), rows, lambda: self.engine)
-        own = (
+        splits = (
             {"usual_split": split}
             if option == "data"
             else {"usual_split": USUAL_SPLITS[option], "split": None}
         )
-        settings = ReadSettings.of(**self.options.given(ReadSettings) | own)
+        settings = ReadSettings.of(**self.options.given(ReadSettings) | splits)
         if isinstance(given, str):
             corpus = Corpus.open(given, limit, settings, self.progress, most_rows, self._surveyors)
             self.guard.protect(corpus.paths)  # a folder's files may be links to anywhere

@@ -1,0 +1,105 @@
+"""Arrow's types: the plain ones that steps work on, those of JSON values, and the way back to JSON."""
+
+import base64
+import json
+from collections.abc import Iterator, Sequence
+from datetime import date, time
+from functools import reduce
+from typing import Any
+
+import pyarrow as pa
+
+# For values that no one Arrow type holds, such as numbers mixed with strings. They travel as JSON text.
+MIXED = pa.json_()
+
+_SCALARS = {str: pa.string(), bool: pa.bool_(), float: pa.float64(), type(None): pa.null()}
+_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+
+
+def holds_text(kind: pa.DataType) -> bool:
+    if pa.types.is_dictionary(kind):
+        return holds_text(kind.value_type)
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """The type without views or runs at any depth, since Arrow can't take or filter rows of those."""
+    if pa.types.is_run_end_encoded(kind):
+        return plain_type(kind.value_type)
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, plain_type(kind.value_type), kind.ordered)
+    members = [kind.field(at) for at in range(kind.num_fields)]
+    plain = [member.with_type(plain_type(member.type)) for member in members]
+    if plain == members and not isinstance(kind, pa.ListViewType | pa.LargeListViewType):
+        return _VIEWS.get(kind, kind)
+    if pa.types.is_map(kind):
+        return pa.map_(*plain[0].type)
+    return pa.struct(plain) if pa.types.is_struct(kind) else pa.large_list(plain[0])
+
+
+def plain_table(table: pa.Table) -> pa.Table:
+    for at, field in enumerate(table.schema):
+        if (kind := plain_type(field.type)) != field.type:
+            # Arrow's own cast of a list view gives broken offsets.
+            column = table[at].cast(kind) if field.type in _VIEWS else pa.array(table[at].to_pylist(), kind)
+            table = table.set_column(at, field.with_type(kind), column)
+    return table
+
+
+def type_of_values(values: Sequence[Any]) -> pa.DataType:
+    """The type that holds all of these JSON values unchanged."""
+    kinds = set(map(type, values))
+    if kinds <= _SCALARS.keys():
+        return reduce(common_type, (_SCALARS[kind] for kind in kinds), pa.null())
+    return reduce(common_type, map(_type_of, [min(values), max(values)] if kinds == {int} else values))
+
+
+def _type_of(value: object) -> pa.DataType:
+    if isinstance(value, list):
+        item = type_of_values(value)
+        return MIXED if item == MIXED else pa.list_(item)
+    if isinstance(value, dict):
+        fields = {name: _type_of(member) for name, member in value.items()}
+        return pa.struct(fields) if fields and MIXED not in fields.values() else MIXED
+    if type(value) is int:
+        return pa.int64() if -(2**63) <= value < 2**63 else MIXED
+    return _SCALARS[type(value)]
+
+
+def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
+    """The type that holds both kinds of JSON value unchanged."""
+    if a == b or pa.types.is_null(b):
+        return a
+    if pa.types.is_null(a):
+        return b
+    if pa.types.is_list(a) and pa.types.is_list(b):
+        item = common_type(a.value_type, b.value_type)
+        return MIXED if item == MIXED else pa.list_(item)
+    if pa.types.is_struct(a) and pa.types.is_struct(b) and set(a.names) == set(b.names):
+        fields = {name: common_type(a[name].type, b[name].type) for name in a.names}
+        return MIXED if MIXED in fields.values() else pa.struct(fields)
+    return MIXED
+
+
+def json_values(column: pa.ChunkedArray) -> list[Any]:
+    values = column.to_pylist()
+    return [value and json.loads(value) for value in values] if column.type == MIXED else values
+
+
+def to_json(value: object) -> str:
+    """Text for the values of a Parquet file that JSON has no type for."""
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return value.isoformat() if isinstance(value, date | time) else str(value)
+
+
+def json_lines(table: pa.Table) -> Iterator[str]:
+    encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=to_json).encode
+    names = table.column_names
+    for values in zip(*map(json_values, table.columns), strict=True):
+        record = dict(zip(names, values, strict=True))
+        try:
+            line = encode(record)
+        except ValueError:  # JSON has no NaN
+            line = encode(json.loads(json.dumps(record, default=to_json), parse_constant=lambda _: None))
+        yield line + "\n"
