@@ -8,7 +8,6 @@ Repeated with the same scratch folder, it continues. The models have random weig
 import json
 import os
 import shlex
-import shutil
 import sys
 import time
 from dataclasses import asdict, replace
@@ -27,12 +26,12 @@ from lengthwise import Shortener
 TRAIN = biased_rows(64, cooking=(4, 16), sport=(4, 16))
 
 
-def save_models():
+def save_models(hidden_size=8, more_words=()):
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", ",", "##s", *FILLER]
-    words += TOPICS["cooking"] + TOPICS["sport"]
+    words += TOPICS["cooking"] + TOPICS["sport"] + list(more_words)
     pieces = transformers.BertTokenizer(vocab={word: number for number, word in enumerate(words)})
     pairs = transformers.GPT2Tokenizer().train_new_from_iterator([row["text"] for row in TRAIN], 320)
-    sizes = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes = {"hidden_size": hidden_size, "num_hidden_layers": 2, "num_attention_heads": 2}
     sizes["max_position_embeddings"] = 96
     ends = {"bos_token_id": pairs.eos_token_id, "eos_token_id": pairs.eos_token_id}
     torch.manual_seed(0)
@@ -75,8 +74,10 @@ def failing_shortening():
             raise RuntimeError("stopped")
         return table
 
-    def job(*given, own=shortening.shorten_job):
-        return replace(made := own(*given), steps=[stages.Step.ready(fail_at_third_chunk), *made.steps])
+    def job(*given, shorten_job=shortening.shorten_job):
+        return replace(
+            made := shorten_job(*given), steps=[stages.Step.ready(fail_at_third_chunk), *made.steps]
+        )
 
     return patch.object(shortening, "shorten_job", job)
 
@@ -139,14 +140,6 @@ def make(answers):
         answers["shortened"][name] = asdict(Shortener.load(name).shorten(stored.TEXTS)[0])
 
 
-def keep(answers):
-    shutil.rmtree(stored.SAMPLES, ignore_errors=True)
-    shutil.copytree(".", stored.SAMPLES, ignore=shutil.ignore_patterns("report.html", "plot.png"))
-    stored.ANSWERS.write_text(json.dumps(answers, indent=1) + "\n")
-    for path in (stored.ANSWERS, *stored.texts_in(stored.SAMPLES)):
-        path.write_text(path.read_text().replace(str(Path.cwd()), stored.FOLDER))
-
-
 if __name__ == "__main__":
     scratch = Path(sys.argv[1]).resolve()
     (scratch / "samples").mkdir(parents=True, exist_ok=True)
@@ -163,4 +156,4 @@ if __name__ == "__main__":
         make(answers)
     finally:
         so_far.write_text(json.dumps(answers))
-    keep(answers)
+    stored.keep_samples(answers)

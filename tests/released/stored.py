@@ -1,4 +1,4 @@
-"""What the release stored and answered, and how a copy of it is made at home in another folder."""
+"""What release 5515b55 stored and answered, and how any release's samples are moved to another folder."""
 
 import hashlib
 import json
@@ -9,7 +9,6 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 HERE = Path(__file__).parent
-SAMPLES, ANSWERS = HERE / "samples", HERE / "answers.json"
 FOLDER = "{folder}"  # stands for the absolute path of the samples
 JOB_KEY = b"lengthwise.job"
 
@@ -84,10 +83,19 @@ def released_hash(parts):
     return int.from_bytes(digest.digest(), "little") >> 1
 
 
-def copy_samples(folder):
+def keep_samples(answers, home=HERE):
+    """The working directory holds them."""
+    shutil.rmtree(home / "samples", ignore_errors=True)
+    shutil.copytree(".", home / "samples", ignore=shutil.ignore_patterns("report.html", "plot.png"))
+    (home / "answers.json").write_text(json.dumps(answers, indent=1) + "\n")
+    for path in (home / "answers.json", *texts_in(home / "samples")):
+        path.write_text(path.read_text().replace(str(Path.cwd()), FOLDER))
+
+
+def copy_samples(folder, home=HERE):
     """As if the release had made them in this folder. Gives its answers."""
-    shutil.copytree(SAMPLES, folder, dirs_exist_ok=True)
-    answers = json.loads(ANSWERS.read_text())
+    shutil.copytree(home / "samples", folder, dirs_exist_ok=True)
+    answers = json.loads((home / "answers.json").read_text())
     changes, jobs = {FOLDER: str(folder.resolve())}, {}
 
     def moved(text):
@@ -119,5 +127,5 @@ def key_paths(value, path=""):
         return {found for each in value for found in key_paths(each, f"{path}[]")}
     if not isinstance(value, dict):
         return set()
-    own = {f"{path}.{key}".lstrip("."): each for key, each in value.items()}
-    return {*own, *(found for name, each in own.items() for found in key_paths(each, name))}
+    below = {f"{path}.{key}".lstrip("."): each for key, each in value.items()}
+    return {*below, *(found for name, each in below.items() for found in key_paths(each, name))}

@@ -1,7 +1,4 @@
-"""What lengthwise offers to other programs, as plain data. Run on the release, it writes `surface.json`.
-
-PYTHONPATH=RELEASE:tests python tests/released/surface.py
-"""
+"""What lengthwise offers to other programs, as plain data. `surface.json` holds that of release 9db24a5."""
 
 import inspect
 import json
@@ -22,13 +19,16 @@ def commands(command=None, name="lengthwise"):
 
     command = command or get_command(app)
     arguments, flags = [], {}
-    for own in command.params:
-        traits = ["required"] * own.required + ["repeatable"] * (own.multiple or own.nargs == -1)
-        if own.param_type_name == "argument":
+    for parameter in command.params:
+        has = {"required": parameter.required, "repeatable": parameter.multiple or parameter.nargs == -1}
+        traits = [trait for trait in has if has[trait]]
+        if parameter.param_type_name == "argument":
             arguments.append(traits)
         else:
-            traits += ["switch" if own.is_flag else "value"] + [f"${own.envvar}"] * bool(own.envvar)
-            flags |= dict.fromkeys(own.opts + own.secondary_opts, traits)
+            traits.append("switch" if parameter.is_flag else "value")
+            if parameter.envvar:
+                traits.append(f"${parameter.envvar}")
+            flags |= dict.fromkeys(parameter.opts + parameter.secondary_opts, traits)
     found = {name: {"arguments": arguments, "flags": flags}}
     for word, below in getattr(command, "commands", {}).items():
         found |= commands(below, f"{name} {word}")
@@ -46,12 +46,22 @@ def named(name):
 def signature(function):
     """The names that can be given by position, and every keyword's default."""
     positional, keywords = [], {}
-    for name, own in inspect.signature(function).parameters.items():
-        if own.kind is own.VAR_KEYWORD and typing.get_origin(own.annotation) is typing.Unpack:
-            keywords |= dict.fromkeys(typing.get_type_hints(typing.get_args(own.annotation)[0]), UNSTATED)
-        elif own.kind in (own.POSITIONAL_OR_KEYWORD, own.KEYWORD_ONLY) and name != "self":
-            positional += [name] * (own.kind is own.POSITIONAL_OR_KEYWORD)
-            keywords[name] = REQUIRED if own.default is own.empty else json.dumps(own.default, default=repr)
+    for name, parameter in inspect.signature(function).parameters.items():
+        if (
+            parameter.kind is parameter.VAR_KEYWORD
+            and typing.get_origin(parameter.annotation) is typing.Unpack
+        ):
+            keywords |= dict.fromkeys(
+                typing.get_type_hints(typing.get_args(parameter.annotation)[0]), UNSTATED
+            )
+        elif parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY) and name != "self":
+            if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+                positional.append(name)
+            keywords[name] = (
+                REQUIRED
+                if parameter.default is parameter.empty
+                else json.dumps(parameter.default, default=repr)
+            )
     return {"positional": positional, "keywords": keywords}
 
 
@@ -65,9 +75,9 @@ def routes(openapi):
             yield from fields(choice, path)
         if "items" in schema:
             yield from fields(schema["items"], f"{path}[]")
-        for name, own in schema.get("properties", {}).items():
-            yield f"{path}.{name}".lstrip(".") + "!" * (name in schema.get("required", []))
-            yield from fields(own, f"{path}.{name}")
+        for name, field in schema.get("properties", {}).items():
+            yield f"{path}.{name}".lstrip(".") + ("!" if name in schema.get("required", []) else "")
+            yield from fields(field, f"{path}.{name}")
 
     def body(part):
         return list(fields(part["content"]["application/json"]["schema"], "")) if part else []
@@ -82,22 +92,23 @@ def routes(openapi):
     }
 
 
-def released():
+def offered(results):
+    """`results` are what the samples' commands printed."""
     from unittest.mock import Mock
 
-    from released.stored import ANSWERS, key_paths
+    from released.stored import key_paths
 
     from lengthwise.core.serve_settings import ServeSettings
     from lengthwise.serve.gate import Access
     from lengthwise.serve.routes import build_api
 
     names = {module: import_module(module).__all__ for module in MODULES}
-    called = [f"{module}:{name}" for module, own in names.items() for name in own]
-    called += [
-        f"lengthwise:Shortener.{name}" for name in vars(named("lengthwise:Shortener")) if name[0] != "_"
-    ]
+    called = [f"{module}:{name}" for module, public in names.items() for name in public]
+    for estimator in ("lengthwise:Shortener", "lengthwise:Classifier"):
+        called += [
+            f"{estimator}.{name}" for name in vars(named(estimator)) if not name.startswith(("_", "set_"))
+        ]
     called = [name for name in called if callable(named(name)) and not name.endswith("Error")]
-    results = json.loads(ANSWERS.read_text())["results"]
     return {
         "commands": commands(),
         "names": names,
@@ -110,11 +121,11 @@ def released():
     }
 
 
-if __name__ == "__main__":
+def write_listing(results):
     sections = [
         f' "{title}": {{\n' + ",\n".join(f'  "{k}": {json.dumps(v)}' for k, v in part.items()) + "\n }"
         if isinstance(part, dict)
         else f' "{title}": {json.dumps(part)}'
-        for title, part in released().items()
+        for title, part in offered(results).items()
     ]
     LISTING.write_text("{\n" + ",\n".join(sections) + "\n}\n")

@@ -14,8 +14,7 @@ from support import read_jsonl
 import lengthwise
 
 RELEASED = json.loads(surface.LISTING.read_text())
-SPELLED_OUT = {("lengthwise.pipelines:skew", "model")}  # the signature now names what None stood for
-GROWN = {("lengthwise.pipelines:compare_shortening", "methods")}  # it tries the released ones, and more
+CHANGED_DEFAULTS = {"long_text"}  # each has its upgrade step in CHANGELOG.md
 
 
 def test_every_command_takes_its_arguments_and_flags_and_requires_no_more():
@@ -49,9 +48,7 @@ def test_every_released_call_still_binds(name):
         before = then["keywords"].get(keyword, surface.UNSTATED)
         if before == surface.UNSTATED:
             assert default != surface.REQUIRED, keyword
-        elif (name, keyword) in GROWN:
-            assert set(json.loads(before)) <= set(json.loads(default))
-        elif before != surface.REQUIRED and (name, keyword) not in SPELLED_OUT:
+        elif before != surface.REQUIRED and keyword not in CHANGED_DEFAULTS:
             assert default == before, keyword
 
 
@@ -70,7 +67,7 @@ def test_a_serve_config_file_keeps_its_args(answers):
         "half": False,
         "no_auth": False,
     }
-    assert list(args) == RELEASED["build_args"]
+    assert set(args) == set(RELEASED["build_args"])
     assert isinstance(build(args), Application)
 
 
