@@ -46,8 +46,9 @@ ENGLISH = LANGUAGES[0]
 def _languages_by_word() -> dict[str, list[Language]]:
     by_word: dict[str, list[Language]] = {}
     for language in LANGUAGES:
-        for word in language.common | language.negations | language.harmless if language.spaces else ():
-            by_word.setdefault(word, []).append(language)
+        if language.spaces:
+            for word in language.common | language.negations | language.harmless:
+                by_word.setdefault(word, []).append(language)
     return by_word
 
 
@@ -75,8 +76,10 @@ def votes(text: str) -> Counter[Language]:
     if not beginning.isascii():
         characters = set(beginning.lower())
         for language in LANGUAGES:
-            counted[language] += not characters.isdisjoint(language.letters)
-            counted[language] += 0 if language.spaces else len(characters & language.common)
+            if not characters.isdisjoint(language.letters):
+                counted[language] += 1
+            if not language.spaces:
+                counted[language] += len(characters & language.common)
     return counted
 
 

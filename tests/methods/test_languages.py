@@ -15,7 +15,13 @@ from lengthwise.methods.cutting.words import find_words
 from lengthwise.methods.languages import LANGUAGES
 from lengthwise.methods.linear.clauses import find_clauses
 from lengthwise.methods.linear.terms import find_terms
-from lengthwise.methods.model_fit import MULTILINGUAL_ENCODER, MULTILINGUAL_SENTENCE_MODEL, scoring_misfit
+from lengthwise.methods.model_fit import (
+    MULTILINGUAL_ENCODER,
+    MULTILINGUAL_SENTENCE_MODEL,
+    language_warning,
+    main_language,
+    scoring_misfit,
+)
 from lengthwise.methods.remedies.filling import whole_words
 from lengthwise.methods.remedies.masks import draw_edits, edited
 from lengthwise.methods.sentences import sentence_spans
@@ -209,3 +215,38 @@ def test_english_is_no_misfit(reviews):
     ]
     assert [text for text in [*odd, *(text for text, _ in reviews)] if warning([text])] == []
     assert warning([ENGLISH] * 9 + [THAI]) is None
+
+
+RUSSIAN = "Чайник быстро кипятит воду, но крышка закрывается плохо."
+JAPANESE = "電気ケトルはすぐに沸きますが、蓋が緩いです。"
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (GERMAN, "German"),
+        (TURKISH, "a language other than English"),
+        (THAI, "Thai script"),
+        (RUSSIAN, "Cyrillic script"),
+        (JAPANESE, "Japanese"),
+        ("水壶烧水很快，但是盖子不太紧。", "Chinese"),
+    ],
+)
+def test_texts_in_another_language_than_the_training_rows_get_a_warning(text, name):
+    assert main_language([text] * 9 + [ENGLISH, None, "5/5"]) == name
+    assert f"in English, and these are in {name}" in language_warning("English", [text, None, ENGLISH])
+    assert f"in {name}, and these are in English" in language_warning(name, [ENGLISH])
+    assert language_warning(name, [text, "ok", "HX-20417"]) is None
+    assert language_warning("English", [ENGLISH] * 9 + [text]) is None
+    assert language_warning(main_language([text, ENGLISH]), [text]) is None
+
+
+def test_short_english_texts_get_no_warning_of_their_language(reviews):
+    assert main_language([text for text, _ in reviews]) == "English"
+    assert main_language([None, "", "12"]) is None
+    words = [text.split() for text, _ in reviews]
+    snippets = [
+        " ".join(each[start : start + size]) for each in words for start, size in ((0, 3), (9, 6), (20, 9))
+    ]
+    snippets += ["Die Hard was a blast", "la la land", "déjà vu", "battery charger cable case", "¯\\_(ツ)_/¯"]
+    assert [text for text in snippets if language_warning("English", [text])] == []
