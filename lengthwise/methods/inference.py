@@ -11,10 +11,13 @@ from torch import Tensor
 
 from lengthwise.methods.batching import TokenBudget
 from lengthwise.methods.devices import inference_dtype
-from lengthwise.methods.tokens import Ints, bounds_of
+from lengthwise.methods.model_inputs import Sequences
+from lengthwise.methods.tokens import Ints, Mask, bounds_of
 
 Floats = NDArray[np.float32]
 Work = Callable[[Any, Ints], Tensor]  # a model and the numbers of a batch's sequences, to its output
+
+_PLAIN_ENCODERS = {"bert", "roberta", "xlm-roberta", "camembert", "distilbert"}
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
@@ -23,6 +26,19 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     if device.type == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
+
+
+def attention_mask(model: Any, mask: Mask, device: torch.device) -> Tensor | None:
+    """Give a padded batch's mask for a transformers model.
+
+    transformers would wait for the device, to see whether anything is masked. The usual encoders are
+    spared that by a mask in its final form.
+    """
+    config = model.config
+    is_plain = config.model_type in _PLAIN_ENCODERS and not getattr(config, "is_decoder", False)
+    if not is_plain or config._attn_implementation != "sdpa":
+        return to_device(mask.astype(np.int64), device)
+    return None if mask.all() else to_device(mask[:, None, None, :], device)
 
 
 def to_host(tensors: list[Tensor]) -> list[Floats]:
@@ -62,6 +78,14 @@ class Inference:
         outputs = np.empty((len(lengths), width), np.float32)
         for rows, output in self.batches(lengths, work):
             outputs[rows] = output
+        return outputs
+
+    def tokens(self, sequences: Sequences, work: Work, *leading: int) -> Floats:
+        """Give a number for each token. A batch's output has any `leading` axes, and then its padded rows."""
+        outputs = np.empty((*leading, len(sequences.ids)), np.float32)
+        for rows, output in self.batches(sequences.lengths, work):
+            mask, places = sequences.layout(rows)
+            outputs[..., places] = output[..., mask]
         return outputs
 
     def batches(self, lengths: Ints, work: Work) -> list[tuple[Ints, Floats]]:

@@ -44,12 +44,13 @@ def _last_attention(model: Any) -> Any:
 def _attend_from_first_token(
     attention: Any, hidden: Tensor, attention_mask: Tensor | None = None, **_: Any
 ) -> tuple[Tensor, None]:
-    own, first = attention.self, hidden[:, :1]
+    heads = attention.self
+    first = hidden[:, :1]
     query, key, value = (
-        projected.unflatten(-1, (own.num_attention_heads, -1)).transpose(1, 2)
-        for projected in (own.query(first), own.key(hidden), own.value(hidden))
+        projected.unflatten(-1, (heads.num_attention_heads, -1)).transpose(1, 2)
+        for projected in (heads.query(first), heads.key(hidden), heads.value(hidden))
     )
     mask = None if attention_mask is None else attention_mask[:, :, :1]
-    dropout = own.dropout.p if own.training else 0.0
+    dropout = heads.dropout.p if heads.training else 0.0
     attended = torch.nn.functional.scaled_dot_product_attention(query, key, value, mask, dropout)
     return attention.output(attended.transpose(1, 2).flatten(2), first), None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lengthwise.methods.tokenizer import Template
-from lengthwise.methods.tokens import Ints, bounds_of, positions_within
+from lengthwise.methods.tokens import Ints, Mask, bounds_of, positions_within
 
 # A CPU is fastest on a batch that fits its cache; a GPU needs far more tokens to be busy.
 CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 2048, 65536
@@ -35,12 +35,16 @@ class Sequences:
         places = np.repeat(self.bounds[chosen], lengths) + positions_within(bounds)
         return Sequences(bounds, self.ids[places], self.types[places])
 
-    def padded(self, chosen: Ints, pad_id: int, width: int = 0) -> tuple[Ints, Ints, np.ndarray, Ints]:
-        """Ids, types and mask of the chosen sequences, and the flat place of each unmasked token."""
+    def layout(self, chosen: Ints, width: int = 0) -> tuple[Mask, Ints]:
+        """The mask of the chosen sequences once padded, and the flat place of each unmasked token."""
         lengths = self.bounds[chosen + 1] - self.bounds[chosen]
         columns = np.arange(width or lengths.max())
         mask = columns < lengths[:, None]
-        places = (self.bounds[chosen, None] + columns)[mask]
+        return mask, (self.bounds[chosen, None] + columns)[mask]
+
+    def padded(self, chosen: Ints, pad_id: int, width: int = 0) -> tuple[Ints, Ints, Mask, Ints]:
+        """The ids and types of the chosen sequences, and their `layout`."""
+        mask, places = self.layout(chosen, width)
         ids, types = np.full(mask.shape, pad_id, np.int64), np.zeros(mask.shape, np.int64)
         ids[mask], types[mask] = self.ids[places], self.types[places]
         return ids, types, mask, places

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from lengthwise.core.errors import UsageError
-from lengthwise.methods.inference import Inference, to_device
+from lengthwise.methods.inference import Inference, attention_mask, to_device
 from lengthwise.methods.last_layer import trim_last_layer
 from lengthwise.methods.learning.examples import Examples
 from lengthwise.methods.learning.learner import Learner
@@ -80,7 +80,10 @@ class Network(Learner):
         return network
 
     def inputs(self, sequences: Sequences, rows: Ints) -> dict[str, Tensor]:
-        """Padded to the longest of these rows, and no further."""
+        """Pad these rows to the longest of them, as transformers' tokenizer would."""
+        return {name: to_device(array, self.device) for name, array in self._padded(sequences, rows).items()}
+
+    def _padded(self, sequences: Sequences, rows: Ints) -> dict[str, np.ndarray]:
         ids, types, mask, _ = sequences.padded(rows, self.model.config.pad_token_id)
         arrays = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
         if self.tokenizer.uses_types:
@@ -88,7 +91,13 @@ class Network(Learner):
         if getattr(self.model.config, "summary_type", None) == "last":  # XLNet's head reads the last column
             padding_first = np.argsort(mask, axis=1, kind="stable")
             arrays = {name: np.take_along_axis(array, padding_first, 1) for name, array in arrays.items()}
-        return {name: to_device(array, self.device) for name, array in arrays.items()}
+        return arrays
+
+    def _forward(self, module: Any, sequences: Sequences, rows: Ints) -> Tensor:
+        arrays = self._padded(sequences, rows)
+        mask = attention_mask(self.model, arrays.pop("attention_mask") > 0, self.device)
+        inputs = {name: to_device(array, self.device) for name, array in arrays.items()}
+        return module(**inputs, attention_mask=mask).logits
 
     def targets(self, window: Examples, rows: Ints) -> int:
         return len(rows)
@@ -96,7 +105,7 @@ class Network(Learner):
     def summed_loss(self, module: torch.nn.Module, window: Examples, rows: Ints) -> Tensor:
         classes = to_device(window.classes[rows].astype(np.int64), self.device)
         with self.precision():
-            logits = module(**self.inputs(window.sequences, rows)).logits.float()
+            logits = self._forward(module, window.sequences, rows).float()
         if self.independent_labels:
             losses = binary_cross_entropy_with_logits(
                 logits, classes.float(), pos_weight=self.class_weights, reduction="none"
@@ -131,7 +140,7 @@ class Network(Learner):
             self.model.eval()
 
         def work(model: Any, rows: Ints) -> Tensor:
-            return model(**self.inputs(sequences, rows)).logits
+            return self._forward(model, sequences, rows)
 
         with self.precision():
             return self.inference.rows(sequences.lengths, work, self.model.config.num_labels)

@@ -127,8 +127,9 @@ def _spaced(characters: Characters, starts: Ints, ends: Ints) -> Iterator[_Negat
             spoken[text] = spoken.get(text) or likeliest(characters.texts[text])
             language = _language_of(listed, languages, spoken[text])
         if language:
-            back, ahead = listed not in language.before, listed not in language.after
-            yield word, back * _WORDS_REACHED, ahead * _WORDS_REACHED, language.conjunctions
+            back = 0 if listed in language.before else _WORDS_REACHED
+            ahead = 0 if listed in language.after else _WORDS_REACHED
+            yield word, back, ahead, language.conjunctions
 
 
 def _unspaced(entries: list[Entry], starts: Sequence[int], ends: Sequence[int]) -> Iterator[_Negation]:

@@ -43,15 +43,15 @@ def cut_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings, token
     cut = Cut([""] * len(sources), [[] for _ in sources], np.zeros(len(sources), np.int64))
     rows = list(range(tokens.rows))
     while rows:  # again only for rows whose clauses take more tokens once joined
-        own = [row * sides + side for row in rows for side in range(sides)]
-        for text in own:
+        row_texts = [row * sides + side for row in rows for side in range(sides)]
+        for text in row_texts:
             chosen = clauses.bounds[text] + np.flatnonzero(kept[slice(*clauses.bounds[text : text + 2])])
             spans = zip(clauses.starts[chosen].tolist(), clauses.ends[chosen].tolist(), strict=True)
             cut.spans[text] = [
                 at for span in spans for at in markup.stretches_between_tags(sources[text], *span)
             ]
             cut.texts[text] = joined_as_written(sources[text], cut.spans[text])
-        cut.token_counts[own] = tokenizer.count([cut.texts[text] for text in own])
+        cut.token_counts[row_texts] = tokenizer.count([cut.texts[text] for text in row_texts])
         over = cut.token_counts.reshape(-1, sides).sum(axis=1) > limits
         cramped |= {row for row in rows if over[row] and not spare[row]}
         rows = [row for row in rows if over[row] and spare[row]]

@@ -36,19 +36,21 @@ def cut_sentences(tokens: Tokens, scores: Scores, settings: ShortenSettings, tok
     limits = budgets(settings, np.diff(tokens.row_bounds)).tolist()
     cut = Cut([""] * len(texts), [[] for _ in texts], np.zeros(len(texts), np.int64))
     for number, sentences in enumerate(row_sentences(tokens, keep_tags=settings.paper)):
-        own = slice(number * sides, (number + 1) * sides)
-        protected = {text: _protected(texts[text], settings.protect) for text in range(own.start, own.stop)}
+        row_texts = slice(number * sides, (number + 1) * sides)
+        protected = {
+            text: _protected(texts[text], settings.protect) for text in range(row_texts.start, row_texts.stop)
+        }
         droppable = [each for each in sentences if not any(protected[each.text][each.start : each.end])]
         droppable.sort(key=lambda sentence: scores[sentence.tokens[0]], reverse=not settings.lowest)
         row = _Row(set(sentences), droppable)
         excess = sum(len(sentence.tokens) for sentence in sentences) - limits[number]
         for attempt in count():  # again only if the kept sentences take more tokens once joined
             row.drop(hastened(int(excess), attempt))
-            for text in range(own.start, own.stop):
+            for text in range(row_texts.start, row_texts.stop):
                 kept = [sentence for sentence in sentences if sentence.text == text and sentence in row.kept]
                 cut.texts[text], cut.spans[text] = _rebuilt(texts[text], kept, keep_tags=settings.paper)
-            cut.token_counts[own] = tokenizer.count(cut.texts[own])
-            excess = cut.token_counts[own].sum() - limits[number]
+            cut.token_counts[row_texts] = tokenizer.count(cut.texts[row_texts])
+            excess = cut.token_counts[row_texts].sum() - limits[number]
             if excess <= 0 or not row.can_drop:
                 break
     if settings.paper:

@@ -17,6 +17,8 @@ def cut_pieces(tokens: Tokens, scores: Scores, settings: ShortenSettings) -> Cut
     bounds = np.searchsorted(kept, tokens.bounds)
     offsets = list(zip(tokens.starts[kept].tolist(), tokens.ends[kept].tolist(), strict=True))
     ids = tokens.ids[kept].tolist()
-    own = [slice(start, end) for start, end in zip(bounds.tolist(), bounds[1:].tolist(), strict=False)]
-    spans = [offsets[text] for text in own]
-    return Cut(list(map(joined, tokens.texts, spans)), spans, np.diff(bounds), [ids[text] for text in own])
+    stretches = [slice(start, end) for start, end in zip(bounds.tolist(), bounds[1:].tolist(), strict=False)]
+    spans = [offsets[text] for text in stretches]
+    return Cut(
+        list(map(joined, tokens.texts, spans)), spans, np.diff(bounds), [ids[text] for text in stretches]
+    )

@@ -129,10 +129,9 @@ def _belong_to_their_word(read: Characters, marks: Ints) -> Mask:
     after = read.flags[marks + 1]
     belongs = after & MARK != 0
     # Most marks are commas, full stops, quotes and inner hyphens, which this spares the pattern.
-    own = read.flags[marks]
-    odd = ((own & SIGN != 0) | ((own & DASH != 0) & (after & LETTER == 0)) | (after & DIGIT != 0)).nonzero()[
-        0
-    ]
+    flags = read.flags[marks]
+    is_loose_dash = (flags & DASH != 0) & (after & LETTER == 0)
+    odd = np.flatnonzero((flags & SIGN != 0) | is_loose_dash | (after & DIGIT != 0))
     belongs[odd] |= np.array([bool(_SIGN.match(read.joined, at)) for at in marks[odd].tolist()], bool)
     return belongs
 

@@ -6,18 +6,19 @@ row that has ended until the longest one does.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from inspect import signature
+from typing import Any
 
 import numpy as np
 import torch
 
 from lengthwise.core.generator_settings import Sampling
-from lengthwise.methods.batching import TokenBudget
-from lengthwise.methods.devices import inference_dtype
 from lengthwise.methods.generating.cache import roomy_cache
 from lengthwise.methods.generating.description import GeneratorSpec, Request
 from lengthwise.methods.generating.language_model import load_language_model
 from lengthwise.methods.generating.sampling import Draft, adjust, draw, guided_by_label
+from lengthwise.methods.inference import Inference, to_device
 from lengthwise.methods.tokens import Ints
 
 _CPU_CACHED_TOKENS, _GPU_CACHED_TOKENS = 2**14, 2**18
@@ -32,17 +33,19 @@ class Written:
 
 
 class Generator:
-    def __init__(self, description: GeneratorSpec, device: torch.device, half: bool = False) -> None:
+    def __init__(self, description: GeneratorSpec, device: torch.device, half: bool | None = None) -> None:
         self.description, self.device = description, device
-        self.model = load_language_model(description.model, inference_dtype(device, half)).to(device).eval()
-        self.budget = TokenBudget(_CPU_CACHED_TOKENS if device.type == "cpu" else _GPU_CACHED_TOKENS)
+        self.inference = Inference.load(partial(load_language_model, description.model), device, half)
+        self.inference.budget.tokens = _CPU_CACHED_TOKENS if device.type == "cpu" else _GPU_CACHED_TOKENS
+        self.model = self.inference.model
         # transformers is renaming it, model by model.
         self.cache_argument = (
             "cache" if "cache" in signature(self.model.forward).parameters else "past_key_values"
         )
         prompter = description.prompter
         self.end_id, self.vocabulary = prompter.format.end_id, prompter.tokenizer.size
-        self.banned = [token for token in prompter.tokenizer.special_ids if token != self.end_id]
+        banned = [token for token in prompter.tokenizer.special_ids if token != self.end_id]
+        self.banned = torch.tensor(banned, dtype=torch.int64, device=device)
 
     def write(self, requests: Sequence[Request], sampling: Sampling) -> list[Written]:
         """One text for each request, in order."""
@@ -51,30 +54,34 @@ class Generator:
         labelled = any(each.label is not None for each in requests)
         guided = sampling.label_guidance != 1 and labelled and self.description.knows_blank_label
 
-        def work(rows: Ints) -> list[Draft]:
-            drafts = [Draft(prompts[row], requests[row].seed) for row in rows]
-            self._complete(drafts, sampling, guided)
-            return drafts
+        drafts: dict[int, Draft] = {}
 
-        cached = np.array([(len(prompt.ids) + sampling.max_new_tokens) * (1 + guided) for prompt in prompts])
-        written = {
-            row: Written(prompter.text(draft.ids), len(draft.ids), draft.prompt.was_cut)
-            for rows, drafts in self.budget.run(cached, work)
-            for row, draft in zip(rows.tolist(), drafts, strict=True)
-        }
-        return [written[row] for row in range(len(requests))]
+        def work(model: Any, rows: Ints) -> torch.Tensor:
+            batch = {row: Draft(prompts[row], requests[row].seed) for row in rows.tolist()}
+            drafts.update(batch)  # afresh, if the batch is repeated
+            return self._complete(model, list(batch.values()), sampling, guided)
+
+        longest = np.array([len(prompt.ids) + sampling.max_new_tokens for prompt in prompts])
+        self.inference.batches(2 * longest if guided else longest, work)
+        in_order = (drafts[row] for row in range(len(requests)))
+        return [Written(prompter.text(draft.ids), len(draft.ids), draft.prompt.was_cut) for draft in in_order]
 
     @torch.inference_mode()
-    def _complete(self, drafts: list[Draft], sampling: Sampling, guided: bool) -> None:
-        """Under guidance the batch has a second half: the same rows without their labels."""
-        copies, cache = 1 + guided, roomy_cache(self.model.config)
+    def _complete(self, model: Any, drafts: list[Draft], sampling: Sampling, guided: bool) -> torch.Tensor:
+        """Write the drafts to their ends, and give the sum of all logits, which shows any overflow.
+
+        Under guidance the batch has a second half: the same rows without their labels.
+        """
+        copies = 2 if guided else 1
+        cache = roomy_cache(model.config)
         ids, mask = self._left_padded(
             [draft.prompt.ids for draft in drafts]
             + [draft.prompt.unlabelled_ids for draft in drafts if guided]
         )
+        total = torch.zeros((), device=self.device)
         for step in range(sampling.max_new_tokens):
             positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-            output = self.model(
+            output = model(
                 input_ids=ids,
                 attention_mask=mask,
                 position_ids=positions,
@@ -83,6 +90,7 @@ class Generator:
                 **{self.cache_argument: cache},
             )
             logits = output.logits[:, -1, : self.vocabulary].float()
+            total += logits.sum()
             if guided:
                 logits = guided_by_label(
                     logits[: len(drafts)], logits[len(drafts) :], sampling.label_guidance
@@ -92,18 +100,22 @@ class Generator:
 
             going = [row for row, draft in enumerate(drafts) if not draft.done]
             if not going:
-                return
+                break
             if len(going) <= (1 - _ENDED_SHARE) * len(drafts):
                 kept = ids.new_tensor([row + copy * len(drafts) for copy in range(copies) for row in going])
                 cache.batch_select_indices(kept)
                 ids, mask, drafts = ids[kept], mask[kept], [drafts[row] for row in going]
+        return total
 
     def _extend(
         self, drafts: list[Draft], logits: torch.Tensor, sampling: Sampling, step: int
     ) -> torch.Tensor:
         adjust(logits, drafts, sampling)
-        logits[:, self.banned + [self.end_id] * (step < sampling.min_new_tokens)] = -torch.inf
-        tokens = draw(logits, logits.new_tensor([draft.random.random() for draft in drafts]), sampling)
+        logits.index_fill_(1, self.banned, -torch.inf)
+        if step < sampling.min_new_tokens:
+            logits[:, self.end_id] = -torch.inf
+        uniforms = np.array([draft.random.random() for draft in drafts], np.float32)
+        tokens = draw(logits, to_device(uniforms, self.device), sampling)
         for draft, token in zip(drafts, tokens.tolist(), strict=True):
             draft.done |= token == self.end_id
             if not draft.done:

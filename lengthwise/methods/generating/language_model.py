@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from lengthwise.methods.inference import Inference, to_device
 from lengthwise.methods.learning.examples import Examples
 from lengthwise.methods.learning.learner import Learner
 from lengthwise.methods.model_files import from_pretrained, read_config
@@ -17,7 +18,7 @@ from lengthwise.methods.tokens import Ints
 
 def load_language_model(name: str, dtype: torch.dtype = torch.float32) -> Any:
     # The same function in one kernel, not eight.
-    fused = {setting: "gelu_pytorch_tanh" for setting, own in read_config(name).items() if own == "gelu_new"}
+    fused = {key: "gelu_pytorch_tanh" for key, value in read_config(name).items() if value == "gelu_new"}
     return from_pretrained("AutoModelForCausalLM", name, dtype=dtype, **fused)
 
 
@@ -31,25 +32,21 @@ class LanguageModel(Learner):
 
     def summed_loss(self, module: torch.nn.Module, window: Examples, rows: Ints) -> Tensor:
         ids, types, _, _ = window.sequences.padded(rows, self.tokenizer.pad_id)
-        inputs, learnt = (
-            torch.from_numpy(ids).to(self.device),
-            torch.from_numpy(types[:, 1:] > 0).to(self.device),
-        )
+        learnt = types[:, 1:] > 0
+        inputs, kept, targets = (to_device(a, self.device) for a in (ids[:, :-1], learnt, ids[:, 1:][learnt]))
         # The vocabulary head is up to half of the work, and prompts and padding don't need it.
         # Padding comes last, where causal attention never looks, so there is no mask.
         with self.precision():
-            logits = module(input_ids=inputs[:, :-1], use_cache=False, logits_to_keep=learnt).logits
-        return torch.nn.functional.cross_entropy(logits.float(), inputs[:, 1:][learnt], reduction="sum")
+            logits = module(input_ids=inputs, use_cache=False, logits_to_keep=kept).logits
+        return torch.nn.functional.cross_entropy(logits.float(), targets, reduction="sum")
 
-    @torch.no_grad()
     def tally(self, examples: Examples) -> NDArray[np.float64]:
         self.model.eval()
-        losses = self.budget.run(
-            examples.sequences.lengths, lambda rows: self.summed_loss(self.model, examples, rows).item()
+        losses = Inference(self.model, self.budget).batches(
+            examples.sequences.lengths, lambda model, rows: self.summed_loss(model, examples, rows)
         )
-        return np.array(
-            [sum(loss for _, loss in losses), examples.sequences.types.sum(), len(examples)], float
-        )
+        loss = sum(float(loss) for _, loss in losses)
+        return np.array([loss, examples.sequences.types.sum(), len(examples)], float)
 
     def scores(self, tally: NDArray[np.float64]) -> dict[str, Any]:
         loss, tokens, rows = tally.tolist()

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lengthwise.core.generator_settings import Sampling
 from lengthwise.methods.generating.prompts import Prompt
+from lengthwise.methods.inference import to_device
 
 
 class Draft:
@@ -58,5 +59,5 @@ def draw(logits: Tensor, uniforms: Tensor, sampling: Sampling) -> Tensor:
 
 
 def _cells(tokens: Sequence[set[int]], logits: Tensor) -> tuple[Tensor, ...]:
-    cells = np.array([(row, token) for row, own in enumerate(tokens) for token in own], np.int64)
-    return tuple(torch.from_numpy(cells.reshape(-1, 2)).to(logits.device).T)
+    cells = np.array([(row, token) for row, chosen in enumerate(tokens) for token in chosen], np.int64)
+    return tuple(to_device(cells.reshape(-1, 2), logits.device).T)

@@ -45,8 +45,8 @@ def shares_of(
     figures = np.array([(len(b), lengths[b].max(), lengths[b].sum(), targets(window, b)) for b in batches])
 
     def share(rank: int) -> Share:
-        own = [batch[rank::workers] if rank < len(batch) else batch[:1] for batch in batches]
-        return Share(window.take(np.concatenate(own)), bounds_of(np.array([*map(len, own)])), figures, rank)
+        parts = [batch[rank::workers] if rank < len(batch) else batch[:1] for batch in batches]
+        return Share(window.take(np.concatenate(parts)), bounds_of([*map(len, parts)]), figures, rank)
 
     return list(map(share, range(workers)))
 
@@ -56,9 +56,9 @@ def dealt(deals: Iterable[list[Hand]], rank: int, workers: int) -> Iterator[Hand
     if workers == 1:
         yield from (hands[0] for hands in deals)
         return
-    own = iter(deals)
+    to_deal = iter(deals)
     while True:
-        hands: list[Any] = next(own, [None] * workers)  # all prepare theirs at the same time
+        hands: list[Any] = next(to_deal, [None] * workers)  # all prepare theirs at the same time
         for dealer in range(workers):
             received: list[Any] = [None]
             distributed.scatter_object_list(received, hands if dealer == rank else None, src=dealer)

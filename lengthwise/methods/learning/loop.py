@@ -117,12 +117,15 @@ class Training:
 
     def _backward(self, examples: Examples, batch: Batch) -> torch.Tensor | None:
         """Gives the summed loss, or None if memory ran out and the step is to be tried in smaller slices."""
-        network, rows, longest, weight = self.network, batch.rows, batch.longest, float(not batch.is_idle)
+        network = self.network
+        rows, longest = batch.rows, batch.longest
+        weight = 0.0 if batch.is_idle else 1.0
         self._seed_dropout()
         # In slices under the token budget, which bounds memory and keeps a CPU's work in its cache.
         slices = np.array_split(rows, min(len(rows), -(-len(rows) * longest // network.budget.tokens)))
         share = self.workers / batch.targets
-        total, sharing = torch.zeros((), device=network.device), False
+        total = torch.zeros((), device=network.device)
+        sharing = False
         try:
             for part in slices:
                 with nullcontext() if part is slices[-1] or self.workers == 1 else self.module.no_sync():

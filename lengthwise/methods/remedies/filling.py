@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import regex
 import torch
 
 from lengthwise.core.errors import UsageError
-from lengthwise.methods.batching import TokenBudget
 from lengthwise.methods.cutting.negation import may_negate
-from lengthwise.methods.devices import inference_dtype, pick_device
+from lengthwise.methods.devices import pick_device
+from lengthwise.methods.inference import Inference, attention_mask, to_device
 from lengthwise.methods.last_layer import only_at
 from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.model_inputs import Sequences, frame, windows
@@ -47,17 +48,23 @@ def whole_words(tokenizer: Tokenizer) -> dict[int, str]:
 
 
 class Filler:
-    def __init__(self, model: str, tokenizer: Tokenizer, device: torch.device, half: bool) -> None:
-        dtype = inference_dtype(device, half)
-        network, loading = from_pretrained(
-            "AutoModelForMaskedLM", model, dtype=dtype, output_loading_info=True
-        )
+    def __init__(self, model: str, tokenizer: Tokenizer, device: torch.device, half: bool | None) -> None:
+        refusal = UsageError(f"{model!r} can't fill masks. Name a masked language model with --fill-model.")
+
+        def load(dtype: torch.dtype) -> Any:
+            network, loading = from_pretrained(
+                "AutoModelForMaskedLM", model, dtype=dtype, output_loading_info=True
+            )
+            if loading["missing_keys"]:
+                raise refusal
+            return network
+
+        self.inference = Inference.load(load, device, half)
         self.words = whole_words(tokenizer)
-        if loading["missing_keys"] or tokenizer.mask_id is None or not self.words:
-            raise UsageError(f"{model!r} can't fill masks. Name a masked language model with --fill-model.")
-        self.network, self.tokenizer, self.device = network.to(device).eval(), tokenizer, device
-        self.mask_id, self.budget = tokenizer.mask_id, TokenBudget.for_device(device)
-        self.barred = torch.ones(network.config.vocab_size, dtype=torch.bool, device=device)
+        if tokenizer.mask_id is None or not self.words:
+            raise refusal
+        self.tokenizer, self.device, self.mask_id = tokenizer, device, tokenizer.mask_id
+        self.barred = torch.ones(self.inference.model.config.vocab_size, dtype=torch.bool, device=device)
         self.barred[list(self.words)] = False
 
     def edit(
@@ -68,32 +75,33 @@ class Filler:
         edits = draw_edits(tokens, self.tokenizer, lengthen, generators)
         fills = iter(self.fill(*masked(tokens, edits, self.mask_id)))
         return [
-            text and edited(text, own, [next(fills) for _ in own])
-            for text, own in zip(texts, edits, strict=True)
+            text and edited(text, changes, [next(fills) for _ in changes])
+            for text, changes in zip(texts, edits, strict=True)
         ]
 
     def fill(self, bounds: Ints, ids: Ints) -> list[str]:
         """The likeliest word for each mask, in order. A long text is read in windows."""
         template = self.tokenizer.template(1)
         sequences = frame(ids, *windows(bounds, 1, self.tokenizer.limit - template.size), template)[0]
-        filled = sequences.ids.copy()
-        for _, (places, best) in self.budget.run(sequences.lengths, lambda at: self._batch(sequences, at)):
-            filled[places] = best
-        return [self.words[token] for token in filled[sequences.ids == self.mask_id].tolist()]
+        filled = self.inference.tokens(sequences, lambda network, rows: self._batch(network, sequences, rows))
+        best = filled[sequences.ids == self.mask_id]
+        if np.isnan(best).any():
+            raise UsageError("The model's output is not a number. Name another with --fill-model.")
+        return [self.words[token] for token in best.astype(np.int64).tolist()]
 
-    @torch.inference_mode()
-    def _batch(self, sequences: Sequences, chosen: Ints) -> tuple[Ints, Ints]:
-        padded, _, attended, places = sequences.padded(chosen, self.tokenizer.pad_id)
-        ids, mask = (torch.from_numpy(array).to(self.device) for array in (padded, attended))
-        rows, columns = torch.nonzero(ids == self.mask_id, as_tuple=True)
+    def _batch(self, network: Any, sequences: Sequences, chosen: Ints) -> torch.Tensor:
+        """Give the padded ids with each mask filled. They are floats, so that NaN can tell of an overflow."""
+        padded, _, mask, _ = sequences.padded(chosen, self.tokenizer.pad_id)
+        ids = to_device(padded, self.device)
+        rows, columns = to_device(np.stack(np.nonzero(padded == self.mask_id)), self.device)
         # The vocabulary head costs a third of the model, and only the masks need it.
-        with only_at(self.network, rows, columns):
-            logits = self.network(input_ids=ids, attention_mask=mask.long()).logits[0]
-        logits.masked_fill_(self.barred, -torch.inf)
+        with only_at(network, rows, columns):
+            output = network(input_ids=ids, attention_mask=attention_mask(network, mask, self.device))
+        logits = output.logits[0].masked_fill_(self.barred, -torch.inf)
         # Where no word is missing, a model likes to repeat a neighbour.
         neighbours = torch.stack([ids[rows, columns - 1], ids[rows, (columns + 1) % ids.shape[1]]], dim=1)
-        best = logits.scatter_(1, neighbours, -torch.inf).argmax(dim=1)
-        return places[sequences.ids[places] == self.mask_id], best.cpu().numpy()
+        highest, best = logits.scatter_(1, neighbours, -torch.inf).max(dim=1)
+        return ids.float().index_put_((rows, columns), torch.where(highest.isfinite(), best, torch.nan))
 
 
 class FillMasks(Remedy):
@@ -105,7 +113,8 @@ class FillMasks(Remedy):
 
     def __call__(self, batch: Batch) -> list[NewRow]:
         """Each round edits the last one's text. A round that changes nothing adds no row."""
-        settings, sides = self.plan.settings, 1 if batch.pairs is None else 2
+        settings = self.plan.settings
+        sides = 1 if batch.pairs is None else 2
         lengthen = self.plan.short_classes[batch.classes]
         versions = [[NewRow(at, row)] for at, row in enumerate(batch.rows)]
         for turn in range(1, settings.rounds + 1):
@@ -114,10 +123,10 @@ class FillMasks(Remedy):
                 for n in batch.numbers.tolist()
                 for side in range(sides)
             ]
-            latest = [text for own in versions for text in own[-1].sides]
+            latest = [text for history in versions for text in history[-1].sides]
             texts = self.filler.edit(latest, np.repeat(lengthen, sides), draws)
-            for at, own in enumerate(versions):
-                if (new := tuple(texts[at * sides : (at + 1) * sides])) != own[-1].sides:
+            for at, history in enumerate(versions):
+                if (new := tuple(texts[at * sides : (at + 1) * sides])) != history[-1].sides:
                     edit = "lengthened" if lengthen[at] else "shortened"
-                    own.append(NewRow(at, new, edit if len(own) == 1 else f"{edit} x{len(own)}"))
-        return [row for own in versions for row in (own[-1:] if settings.replace else own)]
+                    history.append(NewRow(at, new, edit if len(history) == 1 else f"{edit} x{len(history)}"))
+        return [row for history in versions for row in (history[-1:] if settings.replace else history)]

@@ -1,10 +1,10 @@
 """Attention sums of any encoder's layers, by a forward pass that stops at the last one needed."""
 
-import numpy as np
 import torch
 
 from lengthwise.core.errors import UsageError
 from lengthwise.methods.batching import TokenBudget
+from lengthwise.methods.inference import Inference, to_device
 from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.model_inputs import Sequences
 from lengthwise.methods.tokenizer import Tokenizer
@@ -34,22 +34,18 @@ class Layers:
             raise UsageError(f"The checkpoint of {model!r} lacks {missing[0]}. Is it complete?")
         self.encoder = encoder.to(device).eval()
         self.tokenizer, self.last, self.device = tokenizer, last, device
-        self.budget = TokenBudget.for_device(device)
+        self.inference = Inference(self.encoder, TokenBudget.for_device(device))
 
     def __call__(self, sequences: Sequences) -> Scores:
         return self.each(sequences)[-1]
 
-    @torch.inference_mode()
     def each(self, sequences: Sequences) -> Scores:
         """One row of scores for each layer up to the last."""
-        scores = np.empty((self.last, len(sequences.ids)), np.float32)
-        for _, (places, sums) in self.budget.run(sequences.lengths, lambda at: self._batch(sequences, at)):
-            scores[:, places] = sums
-        return scores
+        return self.inference.tokens(sequences, lambda _, rows: self._batch(sequences, rows), self.last)
 
-    def _batch(self, sequences: Sequences, chosen: Ints) -> tuple[Ints, Scores]:
-        *arrays, places = sequences.padded(chosen, self.tokenizer.pad_id)
-        ids, types, mask = (torch.from_numpy(array).to(self.device) for array in arrays)
+    def _batch(self, sequences: Sequences, rows: Ints) -> torch.Tensor:
+        arrays = sequences.padded(rows, self.tokenizer.pad_id)[:3]
+        ids, types, mask = (to_device(array, self.device) for array in arrays)
         segments = {"token_type_ids": types} if self.tokenizer.uses_types else {}
         output = self.encoder(input_ids=ids, attention_mask=mask.long(), output_attentions=True, **segments)
         found = getattr(output, "attentions", None) or ()
@@ -58,7 +54,4 @@ class Layers:
                 f"A {self.encoder.config.model_type} model has no attention from every token to every other. "
                 "Score with one such as BERT or RoBERTa."
             )
-        sums = [
-            (attention.sum(1, dtype=torch.float32) * mask[:, :, None]).sum(1)[mask] for attention in found
-        ]
-        return places, torch.stack(sums).cpu().numpy()
+        return torch.stack([(layer.sum(1, dtype=torch.float32) * mask[:, :, None]).sum(1) for layer in found])

@@ -59,15 +59,19 @@ class ClassCounts:
 
     vocabulary: int
     rows: dict[str, NDArray[np.int64]] = field(default_factory=dict)
-    holding: dict[str, Any] = field(default_factory=dict)  # sparse, so that a small class takes little memory
+    document_frequency: dict[str, Any] = field(
+        default_factory=dict
+    )  # sparse, so that a small class takes little memory
 
     def add(self, label: str, rows: NDArray[np.int64], cells: NDArray, counts: NDArray) -> None:
         """Add one entry of `count_rows`."""
         from scipy.sparse import csr_array
 
-        holding = csr_array((counts, np.divmod(cells, self.vocabulary)), (FOLDS, self.vocabulary), np.int32)
+        document_frequency = csr_array(
+            (counts, np.divmod(cells, self.vocabulary)), (FOLDS, self.vocabulary), np.int32
+        )
         self.rows[label] = self.rows.get(label, 0) + rows.astype(np.int64)
-        self.holding[label] = self.holding.get(label, 0) + holding
+        self.document_frequency[label] = self.document_frequency.get(label, 0) + document_frequency
         refuse_ids(len(self.rows))
 
     def guide(self) -> Guide:
@@ -80,9 +84,9 @@ class ClassCounts:
             np.full((FOLDS, self.vocabulary), -np.inf),
             np.full((FOLDS, self.vocabulary), np.inf),
         )
-        for label, sparse in self.holding.items():
-            holding = sparse.toarray()
-            share = (holding.sum(axis=0) - holding) / other_rows[label]
+        for label, sparse in self.document_frequency.items():
+            document_frequency = sparse.toarray()
+            share = (document_frequency.sum(axis=0) - document_frequency) / other_rows[label]
             # Smoothing the share, not the count, keeps a token neutral when classes differ in size.
             log_share = np.log(share + _SMOOTHING_ROWS / mean_rows)
             highest, lowest = np.maximum(highest, log_share), np.minimum(lowest, log_share)
@@ -102,6 +106,6 @@ def count_rows(
     owners, cells = np.divmod(keys, FOLDS * vocabulary)
     edges = pairwise(np.searchsorted(owners, np.arange(len(names) + 1)).tolist())
     return [
-        (name, own, cells[start:end], counts[start:end])
-        for name, own, (start, end) in zip(names, class_rows, edges, strict=True)
+        (name, fold_rows, cells[start:end], counts[start:end])
+        for name, fold_rows, (start, end) in zip(names, class_rows, edges, strict=True)
     ]

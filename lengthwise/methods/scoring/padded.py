@@ -2,16 +2,32 @@
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
 
 from lengthwise.methods.batching import TokenBudget
+from lengthwise.methods.inference import Inference, to_device
 from lengthwise.methods.model_inputs import Sequences
 from lengthwise.methods.scoring.tables import MAX_TABLE_BYTES, FirstLayer, centred
 from lengthwise.methods.tokens import Ints, Scores
 
 _BUILD_ROWS = 2048  # tables are built in slices, to hold no second copy of the embeddings
+_VALUE_WIDTH = 8  # the narrowest that a GPU's fused kernels take
+
+
+def column_sums(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
+    """Give the attention that each token gets from all heads and real queries. Logits are in base 2.
+
+    Attention's output is the softmax times the values. So its gradient with respect to the values, given
+    ones for the real queries, holds the softmax's column sums, and a fused kernel never stores that matrix.
+    """
+    values = keys.new_zeros(*keys.shape[:-1], _VALUE_WIDTH, requires_grad=True)
+    with torch.enable_grad():
+        output = scaled_dot_product_attention(queries, keys, values, mask[:, None, None], scale=math.log(2))
+    is_real = mask[:, None, :, None].to(output.dtype).expand_as(output).contiguous()
+    (gradient,) = torch.autograd.grad(output, values, is_real)
+    return gradient[..., 0].sum(1, dtype=torch.float32)
 
 
 class PaddedFirstLayer:
@@ -20,7 +36,8 @@ class PaddedFirstLayer:
             return torch.from_numpy(array).to(device)
 
         self.heads, self.positions, self.segments = layer.heads, layer.positions, layer.segments
-        self.device, self.budget = device, TokenBudget.for_device(device)
+        self.device = device
+        self.inference = Inference(None, TokenBudget.for_device(device))
         projection, partners, places = moved(layer.projection), moved(layer.partners), moved(layer.places)
         self.place_rows, self.place_variance = (places @ projection).to(dtype), moved(layer.place_variance)
         self.query_bias = moved(layer.query_bias).to(dtype).view(self.heads, 1, -1)
@@ -40,26 +57,18 @@ class PaddedFirstLayer:
             if not direct:
                 self.covariance[rows] = words @ partners
 
-    @torch.inference_mode()
+    @torch.inference_mode(False)  # a caller's mode would forbid the gradient
     def __call__(self, sequences: Sequences) -> Scores:
-        scores = np.empty(len(sequences.ids), np.float32)
-        for _, (places, sums) in self.budget.run(sequences.lengths, lambda at: self._batch(sequences, at)):
-            scores[places] = sums
-        return scores
+        return self.inference.tokens(sequences, lambda _, rows: self._batch(sequences, rows))
 
-    def _batch(self, sequences: Sequences, chosen: Ints) -> tuple[Ints, Scores]:
-        *arrays, flat_places = sequences.padded(chosen, pad_id=0)
-        ids, types, mask = (torch.from_numpy(array).to(self.device) for array in arrays)
+    def _batch(self, sequences: Sequences, rows: Ints) -> Tensor:
+        ids, types, mask = (to_device(array, self.device) for array in sequences.padded(rows, pad_id=0)[:3])
         size, length = ids.shape
-        places = types.clamp(max=self.segments - 1) * self.positions + torch.arange(
-            length, device=self.device
-        )
+        positions = torch.arange(length, device=self.device)
+        places = types.clamp(max=self.segments - 1) * self.positions + positions
         both = self._normalised(ids.flatten(), places.flatten())
         queries, keys = both.view(size, length, 2, self.heads, -1).permute(2, 0, 3, 1, 4)
-        queries = (queries + self.query_bias) * math.log(2)
-        logits = (queries @ keys.mT).masked_fill_(~mask[:, None, None, :], -math.inf)
-        by_query = logits.softmax(-1).sum(1, dtype=torch.float32)
-        return flat_places, (by_query * mask[:, :, None]).sum(1)[mask].cpu().numpy()
+        return column_sums(queries + self.query_bias, keys, mask)
 
     def _normalised(self, ids: Tensor, places: Tensor) -> Tensor:
         """`(A[ids] + B[places]) / sigma`."""

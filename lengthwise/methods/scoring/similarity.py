@@ -3,6 +3,8 @@
 The longer sentence of the most similar pair is dropped, again and again.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -10,6 +12,7 @@ from numpy.typing import NDArray
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods.batching import TokenBudget
 from lengthwise.methods.devices import inference_dtype, pick_device
+from lengthwise.methods.inference import Inference
 from lengthwise.methods.model_files import on_disk, opening, quietly
 from lengthwise.methods.sentences import row_sentences
 from lengthwise.methods.tokens import Ints, Scores, Tokens
@@ -48,9 +51,9 @@ def windowed_drop_order(embeddings: NDArray[np.floating], lengths: Ints) -> list
     """Sentences are compared within even windows, which keeps a book linear. All windows shrink alike."""
     windows = np.array_split(np.arange(len(lengths)), -(-len(lengths) // _WINDOW_SENTENCES))
     places = [
-        (rank / len(own), int(own[number]))
-        for own in windows
-        for rank, number in enumerate(drop_order(embeddings[own], lengths[own]), start=1)
+        (rank / len(window), int(window[number]))
+        for window in windows
+        for rank, number in enumerate(drop_order(embeddings[window], lengths[window]), start=1)
     ]
     return [number for _, number in sorted(places)]
 
@@ -68,7 +71,7 @@ class SimilarityScorer:
                 model_kwargs={"dtype": inference_dtype(device, settings.half)},
             )
         self.keep_tags = settings.paper
-        self.budget = TokenBudget.for_device(device)
+        self.inference = Inference(self.encoder, TokenBudget.for_device(device))
 
     def __call__(self, tokens: Tokens) -> Scores:
         rows = row_sentences(tokens, self.keep_tags)
@@ -91,17 +94,17 @@ class SimilarityScorer:
             np.array(list(lengths.values()), np.int64) + 2, self.encoder.max_seq_length or 512
         )
 
-        def embed(batch: Ints) -> NDArray[np.float32]:
-            found = self.encoder.encode(
+        def embed(encoder: Any, batch: Ints) -> torch.Tensor:
+            found = encoder.encode(
                 [sentences[at] for at in batch],
                 batch_size=len(batch),
                 convert_to_tensor=True,
                 show_progress_bar=False,
             )
-            return torch.nn.functional.normalize(found.float()).cpu().numpy()
+            return torch.nn.functional.normalize(found.float())
 
         return {
             sentences[at]: embedding
-            for batch, embeddings in self.budget.run(framed, embed)
+            for batch, embeddings in self.inference.batches(framed, embed)
             for at, embedding in zip(batch, embeddings, strict=True)
         }
