@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from importlib.metadata import version
-from itertools import chain, compress
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +19,14 @@ from lengthwise.core.locations import is_uri, write_whole
 from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
 from lengthwise.methods.model_files import find_file, from_pretrained
 from lengthwise.methods.tokens import Ints, Mask, Tokens, bounds_of, interleave
-from lengthwise.methods.word_pieces_cache import WordPiecesCache, is_mostly_ascii
+from lengthwise.methods.word_pieces_cache import (
+    BertCache,
+    ByteLevelCache,
+    WordPiecesCache,
+    flat_tokens,
+    is_mostly_ascii,
+    is_plain_byte_level,
+)
 
 _USUAL_LIMIT = 512
 _NO_LIMIT = 10**9  # a tokenizer that states none claims more than this
@@ -121,8 +128,16 @@ class Tokenizer:
         return backend
 
     @cached_property
-    def _word_cache(self) -> WordPiecesCache:
-        return WordPiecesCache(self.backend)
+    def _word_cache(self) -> WordPiecesCache | None:
+        if self.is_bert_like:
+            return BertCache(self.backend)
+        if is_plain_byte_level(self.backend) and self._adds_no_words:
+            return ByteLevelCache(self.backend)
+        return None
+
+    @property
+    def _adds_no_words(self) -> bool:
+        return all(token.special for token in self.backend.get_added_tokens_decoder().values())
 
     @cached_property
     def is_bert_like(self) -> bool:
@@ -131,7 +146,7 @@ class Tokenizer:
         return (
             isinstance(backend.normalizer, tokenizers.normalizers.BertNormalizer)
             and isinstance(backend.pre_tokenizer, tokenizers.pre_tokenizers.BertPreTokenizer)
-            and all(token.special for token in backend.get_added_tokens_decoder().values())
+            and self._adds_no_words
         )
 
     @cached_property
@@ -178,28 +193,25 @@ class Tokenizer:
         texts = [source or "" for source in sources]
         if (longest := max(map(len, texts), default=0)) > MOST_CHARACTERS:
             raise UsageError(too_long(longest).replace("a", "A", 1))
-        plain = np.array([self.is_bert_like and is_mostly_ascii(text) for text in texts], bool)
+        cache = self._word_cache
+        plain = np.array([cache is not None and is_mostly_ascii(text) for text in texts], bool)
         lengths = np.zeros(len(texts), np.int64)
         lengths[~plain], others = self._by_backend(list(compress(texts, ~plain)), with_offsets)
-        if not plain.any():
+        if cache is None or not plain.any():
             return bounds_of(lengths), others
-        lengths[plain], cached = self._word_cache.tokenize(list(compress(texts, plain)))
+        lengths[plain], cached = cache.tokenize(list(compress(texts, plain)))
         if plain.all():
             return bounds_of(lengths), cached
         tokens, is_plain = np.empty((3, lengths.sum()), np.int32), np.repeat(plain, lengths)
-        for row, own, other in zip(tokens, cached, others, strict=True):
-            row[is_plain], row[~is_plain] = own, other
+        for row, from_cache, from_backend in zip(tokens, cached, others, strict=True):
+            row[is_plain], row[~is_plain] = from_cache, from_backend
         return bounds_of(lengths), tokens
 
     def _by_backend(self, texts: list[str], with_offsets: bool) -> tuple[list[int], np.ndarray]:
         call = self.backend.encode_batch if with_offsets else self.backend.encode_batch_fast
         encodings = call(texts, add_special_tokens=False)
         lengths = [len(encoding) for encoding in encodings]
-        tokens = np.zeros((3, sum(lengths)), np.int32)
-        tokens[0] = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int32)
-        if with_offsets:
-            edges = chain.from_iterable(chain.from_iterable(encoding.offsets for encoding in encodings))
-            tokens[1:] = np.fromiter(edges, np.int32).reshape(-1, 2).T
+        tokens = flat_tokens(encodings, with_offsets)
         if isinstance(self.backend.model, tokenizers.models.Unigram) and self.unknown_id is not None:
             # A unigram vocabulary holds its special tokens as ordinary pieces, and would match them.
             tokens[0, np.isin(tokens[0], self.special_ids)] = self.unknown_id

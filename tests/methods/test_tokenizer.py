@@ -3,11 +3,12 @@
 import pickle
 import string
 from functools import cache
+from unittest.mock import patch
 
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support import BERT_TINY, TOKENIZERS
+from support import BERT_TINY, DISTILGPT2, TOKENIZERS
 from transformers import AutoTokenizer
 
 from lengthwise import UsageError
@@ -22,7 +23,8 @@ texts = st.lists(
 
 @cache
 def both(family):
-    return Tokenizer.load(TOKENIZERS[family]), AutoTokenizer.from_pretrained(TOKENIZERS[family])
+    name = DISTILGPT2 if family == "gpt2" else TOKENIZERS[family]
+    return Tokenizer.load(name), AutoTokenizer.from_pretrained(name)
 
 
 def assert_alike(family, texts):
@@ -35,7 +37,7 @@ def assert_alike(family, texts):
         == [n for ids in expected["input_ids"] for n in ids]
     )
     assert list(zip(found.starts, found.ends, strict=True)) == [
-        at for own in expected["offset_mapping"] for at in own
+        at for offsets in expected["offset_mapping"] for at in offsets
     ]
     assert ours.count(texts).tolist() == list(map(len, expected["input_ids"]))
 
@@ -46,10 +48,31 @@ def test_any_text_has_the_tokenizers_ids_and_offsets(family, texts):
     assert_alike(family, texts)
 
 
-def test_real_reviews_do_too_while_the_table_starts_afresh(reviews, monkeypatch):
+parts = [*"aB1é字.!' \n\t\r\x0b\x1f\x00\xa0\u2028\u0301", "  ", "'s", "'ll", " the", "<s>", "<mask>", "😀"]
+odd_texts = st.lists(st.lists(st.sampled_from(parts), max_size=25).map("".join), min_size=1, max_size=5)
+
+
+@given(family=st.sampled_from(["roberta", "gpt2"]), texts=texts | odd_texts)
+@example(family="roberta", texts=["", " a", "a ", " ", "", "it's  !'s 'tis\n\n x", "'", "s"])
+@settings(max_examples=300)
+def test_byte_level_tokenizers_are_matched_too_in_every_script(family, texts):
+    with patch.object(word_pieces_cache, "_BYTES_A_CHARACTER", 4):
+        assert_alike(family, texts)
+    assert isinstance(both(family)[0]._word_cache, word_pieces_cache.ByteLevelCache)
+
+
+def test_a_tokenizer_that_treats_the_first_word_apart_is_asked_itself(tmp_path):
+    theirs = AutoTokenizer.from_pretrained(TOKENIZERS["roberta"], add_prefix_space=True)
+    theirs.save_pretrained(tmp_path)
+    found = Tokenizer.load(str(tmp_path)).encode(["one, two.three"])[1]
+    assert found.tolist() == theirs("one, two.three", add_special_tokens=False)["input_ids"]
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+def test_real_reviews_do_too_while_the_table_starts_afresh(family, reviews, monkeypatch):
     monkeypatch.setattr(word_pieces_cache, "_MOST_WORDS", 2000)
     for start in range(0, 300, 50):
-        assert_alike("bert", [text for text, _ in reviews[start : start + 50]])
+        assert_alike(family, [text for text, _ in reviews[start : start + 50]])
 
 
 def test_a_text_past_the_limit_is_refused():

@@ -37,7 +37,8 @@ def cut_words(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokeniz
     rows = list(range(tokens.rows))
     for attempt in count():
         texts = (np.array(rows)[:, None] * tokens.sides + np.arange(tokens.sides)).reshape(-1)
-        kept = np.flatnonzero(choice.kept)
+        is_redone = np.bincount(rows, minlength=tokens.rows) > 0
+        kept = np.flatnonzero(choice.kept & np.repeat(is_redone, np.diff(row_words)))
         _rebuild(cut, words, kept, texts)
         counts, certain = _summed_counts(words, kept, tokens, tokenizer)
         cut.token_counts[texts] = counts[texts]
