@@ -97,7 +97,7 @@ def find_column(names: Sequence[str], given: str) -> str | None:
 
 def require(names: Sequence[str], name: str, option: str) -> str:
     if (found := find_column(names, name)) is None:
-        numbers = " Their numbers start at 1." * name.isdecimal()
+        numbers = " Their numbers start at 1." if name.isdecimal() else ""
         raise UsageError(f"There is no column {name!r} ({option}). Columns: {listed(names)}.{numbers}")
     return found
 

@@ -1,13 +1,15 @@
-"""Paths and URIs alike. A URI becomes a `UPath`, which has the methods of a `Path`."""
+"""Paths and URIs alike. Each becomes a strict path, which has the methods of a `Path`."""
 
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from lengthwise.core.ahead import in_threads
 from lengthwise.core.errors import UsageError, first_line
+from lengthwise.core.strict_paths import LocalPath, naming_errors, unreadable
 
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "az", "abfs"}
 _REQUEST_BYTES = 2**21  # s3fs would fetch 50 MB for the least read
@@ -19,13 +21,16 @@ def is_uri(name: object) -> bool:
 
 def location(name: str | os.PathLike[str]) -> Path:
     if not is_uri(name):
-        return Path(str(name).removeprefix("file://")).expanduser().absolute()
-    from upath import UPath
+        return LocalPath(str(name).removeprefix("file://")).expanduser().absolute()
+    from lengthwise.core.remote_paths import RemotePath
 
     # Other processes write where we list.
     options: dict[str, Any] = {"use_listings_cache": False} if _in_store(name) else {}
+    uri = str(name).rstrip("/")
+    if uri.count("/") == 2:  # a whole bucket
+        uri += "/"
     try:
-        path = UPath(str(name).rstrip("/") + "/" * (str(name).rstrip("/").count("/") == 2), **options)
+        path = RemotePath(uri, **options)
         _ = path.fs
     except (ImportError, ValueError) as error:
         raise UsageError(f"{name} can't be opened: {first_line(error)}") from None
@@ -66,15 +71,22 @@ def children(folder: Path) -> list[Path]:
     return sorted(folder.iterdir(), key=lambda path: path.name) if folder.is_dir() else []
 
 
-def open_to_read(file: Path) -> BinaryIO:
+@contextmanager
+def open_to_read(file: Path) -> Iterator[BinaryIO]:
     """For a reader that may want only a stretch of it."""
-    return cast(Any, file).open("rb", block_size=_REQUEST_BYTES) if _in_store(file) else file.open("rb")
+    options: dict[str, Any] = {"block_size": _REQUEST_BYTES} if _in_store(file) else {}
+    try:
+        with file.open("rb", **options) as opened:
+            yield opened
+    except OSError as error:
+        raise unreadable(file, error) from error
 
 
 def read_range(file: Path, start: int, stop: int) -> bytes:
     if is_uri(file):
         store, name = filesystem(file)
-        return store.cat_file(name, start=start, end=stop)
+        with naming_errors(file):
+            return store.cat_file(name, start=start, end=stop)
     with file.open("rb") as opened:
         opened.seek(start)
         return opened.read(stop - start)
@@ -95,7 +107,10 @@ def copy_folder(source: Path, target: Path) -> None:
 
 
 def copy_into(folder: Path, paths: list[Path]) -> None:
-    list(in_threads(lambda own: (copy_folder if own.is_dir() else copy_file)(own, folder / own.name), paths))
+    def copy(path: Path) -> None:
+        (copy_folder if path.is_dir() else copy_file)(path, folder / path.name)
+
+    list(in_threads(copy, paths))
 
 
 def stamp(file: Path) -> tuple[int, object]:
@@ -104,7 +119,8 @@ def stamp(file: Path) -> tuple[int, object]:
         status = file.stat()
         return status.st_size, status.st_mtime_ns
     store, name = filesystem(file)
-    facts = store.info(name)
+    with naming_errors(file):
+        facts = store.info(name)
     marks = [str(facts[key]) for key in ("ETag", "etag", "blob_id", "mtime") if key in facts]
     return facts["size"] or 0, marks
 

@@ -29,9 +29,9 @@ def _label_map(given: Any) -> dict[str, str]:
     if isinstance(given, Mapping):
         return renaming(given)
     pairs = [str(pair).partition("=") for pair in several(given)]
-    if not all(own.strip() and new.strip() for own, _, new in pairs):
+    if not all(old.strip() and new.strip() for old, _, new in pairs):
         raise ValueError("--label-map takes the model's label, =, and the data's: NEGATIVE=0,POSITIVE=1")
-    return {own.strip(): new.strip() for own, _, new in pairs}
+    return {old.strip(): new.strip() for old, _, new in pairs}
 
 
 def _lengths(given: Any) -> list[Any]:
@@ -124,6 +124,7 @@ class WritingRows(Writing):
     output: str | None = output(
         "rows", "OUT", "A .parquet, .csv, .tsv, .jsonl or .xlsx file, or a folder.", None
     )
+    exact_cells: bool = setting(False, "Don't guard CSV and TSV cells that a spreadsheet would run.")
 
 
 class AddingColumns(WritingRows):

@@ -123,5 +123,5 @@ class Settings(BaseModel):
 
 
 def _plain(value: object) -> object:
-    is_path = isinstance(value, os.PathLike) or type(value).__module__.startswith("upath")
+    is_path = isinstance(value, os.PathLike) or hasattr(value, "__vfspath__")  # a UPath
     return str(value) if is_path else value

@@ -93,6 +93,13 @@ def to_json(value: object) -> str:
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
+def as_cell(value: object) -> object:
+    """A list or an object becomes JSON text."""
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=to_json)
+    return to_json(value) if isinstance(value, bytes) else value
+
+
 def json_lines(table: pa.Table) -> Iterator[str]:
     encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=to_json).encode
     names = table.column_names

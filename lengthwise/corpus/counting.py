@@ -1,35 +1,57 @@
 """Counting the values of every column that could be a label, so that no second pass is needed for it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from lengthwise.core.labels import MOST_CLASSES
 
-_MOST_COLUMNS, _LONGEST_VALUE = 100, 200  # they bound the memory. Any other column is counted by reading it.
+# These bound the memory. Any other column is counted by reading it.
+_MOST_COLUMNS = 100
+_LONGEST_VALUE = 200
+
+Counts = Counter[tuple[type, Any]]  # each value with its type, since 1, 1.0 and true are equal
 
 
 class ValueCounts:
     def __init__(self) -> None:
-        # Each value with its type, since 1, 1.0 and true are equal. None for a column that was given up.
-        self.by_column: dict[str, Counter[tuple[type, Any]] | None] = {}
+        self.by_column: dict[str, Counts | None] = {}  # None for a column that was given up
 
-    def add(self, columns: Mapping[str, Sequence[Any]]) -> None:
+    def add(self, columns: Mapping[str, Any]) -> None:
         for name, values in columns.items():
-            counts = None
-            if len(columns) <= _MOST_COLUMNS and self.by_column.get(name, ()) is not None:
-                with suppress(TypeError):  # a list or an object
-                    counts = Counter(zip(map(type, values), values, strict=True))
-            is_long = any(kind is str and len(value) > _LONGEST_VALUE for kind, value in counts or ())
-            self._add(name, None if is_long else counts)
+            self._add(name, _counted(values) if len(columns) <= _MOST_COLUMNS else None)
 
     def update(self, other: Self) -> None:
         for name, counts in other.by_column.items():
             self._add(name, counts)
 
-    def _add(self, name: str, counts: Counter[tuple[type, Any]] | None) -> None:
-        if (own := self.by_column.setdefault(name, Counter())) is not None:
-            own.update(counts)
-            if counts is None or len(own) > MOST_CLASSES:
+    def _add(self, name: str, counts: Counts | None) -> None:
+        if (so_far := self.by_column.setdefault(name, Counter())) is not None:
+            so_far.update(counts)
+            if counts is None or len(so_far) > MOST_CLASSES:
                 self.by_column[name] = None
+
+
+def _counted(values: Any) -> Counts | None:
+    """From Arrow's strings or from Python's values. None if they are too long, too many or nested."""
+    if isinstance(values, pa.ChunkedArray):
+        if has_longer(values, _LONGEST_VALUE) or len(found := pc.value_counts(values)) > MOST_CLASSES:
+            return None
+        cells, rows = (column.to_pylist() for column in found.flatten())
+        return Counter({(str, cell): count for cell, count in zip(cells, rows, strict=True)})
+    try:
+        counts = Counter(zip(map(type, values), values, strict=True))
+    except TypeError:
+        return None
+    return None if any(kind is str and len(value) > _LONGEST_VALUE for kind, value in counts) else counts
+
+
+def has_longer(texts: pa.ChunkedArray, characters: int) -> bool:
+    """Bytes are quicker to count than characters, and nearly always tell."""
+    most_bytes = pc.max(pc.binary_length(texts)).as_py() or 0
+    if most_bytes <= characters or most_bytes > 4 * characters:
+        return most_bytes > characters
+    return pc.max(pc.utf8_length(texts)).as_py() > characters

@@ -1,13 +1,12 @@
 """CSV and TSV. Every cell is text, exactly as typed."""
 
 import csv
-import json
 import re
+from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from statistics import mean, mode
 from typing import Any, Self
 
@@ -16,16 +15,17 @@ import pyarrow as pa
 from lengthwise.core.columns import MOST_COLUMNS, is_usual_name
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import NO_MARK, ReadSettings
-from lengthwise.corpus.arrow_types import json_values, to_json
+from lengthwise.corpus import clean_csv
+from lengthwise.corpus.formulas import is_marked_header, unguarded
 from lengthwise.corpus.headers import CellFile, Cells, Layout, filled, named_header
-from lengthwise.corpus.table_file import BadRow, Survey, Surveyed
-from lengthwise.corpus.text_files import LONGEST_RECORD, Lines, TextFile, TextSource
+from lengthwise.corpus.table_file import BadRow, Batch, Survey, Surveyed
+from lengthwise.corpus.text_files import LONGEST_RECORD, UTF8, Lines, TextFile, TextSource
 
 _DELIMITERS = ",\t;|"
 _NEVER, _ESCAPE = "\ud800", "\ud801"  # no decoded text holds them
 _RETURN, _RETURN_OR_ESCAPED = re.compile(r"\r(?!\n?$)"), re.compile(r"\\\W|\r(?!\n?$)")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
-_FORMULA = re.compile(r"[=@\t\r]|[-+](?![\d.,]+(e[-+]?\d+)?$).", re.DOTALL)
+_NO_DELIMITER = "\x1f"  # Arrow needs one even for a single column
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ class Dialect:
     quote: str = '"'
     escaped: bool = False  # \" for a quote mark, in place of ""
     padded: bool = False  # a space after each delimiter
+
+    @property
+    def may_be_unquoted(self) -> bool:
+        """Many files with tabs or bars quote nothing, and their quote marks are text."""
+        return self.delimiter not in ",;" and self.quote == '"'
 
     def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
         csv.field_size_limit(LONGEST_RECORD)
@@ -92,7 +97,8 @@ def _dialects(sample: list[str], usual: str, settings: ReadSettings) -> list[Dia
     padded = mark in ",;" and len(first) < 200 and 0 < first.count(mark) == first.count(f"{mark} ")
     padded = padded and mean(line.partition(mark)[2][:1] == " " for line in lines) > 0.6
     styles = [(quote, False), (quote, quote != NO_MARK)]
-    styles += [("'", False)] * (not settings.quote and any(f"{mark}'" in mark + line for line in lines))
+    if not settings.quote and any(f"{mark}'" in mark + line for line in lines):
+        styles.append(("'", False))
     if not (settings.quote or mark in ",;" or any(map(is_usual_name, re.findall(r'"(\w+)"', first)))):
         styles.insert(1, (NO_MARK, False))  # many tab-separated files quote nothing
     return [Dialect(mark, *style, padded) for style in dict.fromkeys(styles)]
@@ -102,6 +108,7 @@ class DelimitedFile(CellFile, TextFile):
     def __init__(self, source: TextSource, settings: ReadSettings, usual_delimiter: str) -> None:
         super().__init__(source)
         self.settings, self.usual_delimiter = settings, usual_delimiter
+        self.is_guarded = False  # against formulas, by lengthwise
         if re.match(r"[^\r\n]*\r[^\n]", source.start()):  # rows end in CR, though cells may hold LF
             source.newline = ""
 
@@ -112,31 +119,43 @@ class DelimitedFile(CellFile, TextFile):
 
     def survey(self, survey: Survey) -> Surveyed:
         """With the first dialect that fits the whole file, or else the one with the fewest bad rows."""
-        settings, skipped = self.settings, self.settings.skip_rows or 0
+        skipped = self.settings.skip_rows or 0
         sample = self.source.sample()[skipped:]
+        settings = self.settings
         if sample and (hint := _EXCEL_HINT.fullmatch(sample[0])):
-            settings, skipped, sample = settings.changed(delimiter=hint[1]), skipped + 1, sample[1:]
+            settings = settings.changed(delimiter=hint[1])
+            skipped += 1
+            del sample[0]
         tried: list[tuple[tuple[int, bool], Surveyed, dict[str, Any]]] = []
         for dialect in _dialects(sample, self.usual_delimiter, settings):
-            with suppress(*[UsageError] if tried else []):
+            try:
                 found = self._survey_as(dialect, sample, skipped, survey)
-                flaws = (len(found.bad_rows), self.looks_unquoted and not found.bad_rows)
-                tried.append((flaws, found, dict(vars(self))))
-                if not any(flaws):
-                    break
+            except UsageError:
+                if not tried:
+                    raise
+                continue
+            flaws = (len(found.bad_rows), self.looks_unquoted and not found.bad_rows)
+            tried.append((flaws, found, dict(vars(self))))
+            if not any(flaws):
+                break
         _, found, state = min(tried, key=lambda entry: entry[0])
         vars(self).update(state)
         if self.dialect.quote == NO_MARK and settings.quote is None:
             self.notices.append("Its quote marks are read as text, since they enclose no cells (--quote).")
         if self.dialect.escaped or (self.dialect.quote == "'" and settings.quote is None):
-            escaping = ", and a backslash escapes a mark" * self.dialect.escaped
+            escaping = ", and a backslash escapes a mark" if self.dialect.escaped else ""
             self.notices.append(f"Its cells are quoted with {self.dialect.quote}{escaping} (--quote).")
         return found
 
     def _survey_as(self, dialect: Dialect, sample: list[str], skipped: int, survey: Survey) -> Surveyed:
         rows = dialect.rows(sample)
         self.layout = Layout.find(list(rows.values()), self.settings, self.path)
-        self.dialect, self.looks_unquoted = dialect, False
+        delimiter = self.usual_delimiter if dialect.delimiter == NO_MARK else dialect.delimiter
+        self.is_guarded = self.layout.header is not None and is_marked_header(sample, delimiter)
+        if self.is_guarded:
+            self.layout.names = unguarded(pa.array(self.layout.names)).to_pylist()
+        self.dialect = dialect
+        self.looks_unquoted = False
         self.format = "tsv" if dialect.delimiter == "\t" else "csv"
         self.lines_before = skipped + [0, *rows][self.layout.rows_before]
         return super().survey(survey)
@@ -146,20 +165,57 @@ class DelimitedFile(CellFile, TextFile):
         self.layout.unnamed &= other.layout.unnamed
         self.looks_unquoted |= other.looks_unquoted
 
-    def records(self, lines: Lines) -> Iterator[Cells | BadRow]:
-        if not lines.offset:
+    def cursor(self, start: int) -> Lines:
+        lines = super().cursor(start)
+        if not start:
             list(islice(lines, self.lines_before))
-        watches_quotes = self.dialect.delimiter not in ",;" and self.dialect.quote == '"'
+        return lines
+
+    def columns(self, records: Any) -> dict[str, pa.ChunkedArray]:
+        columns = super().columns(records)
+        return {name: unguarded(cells) for name, cells in columns.items()} if self.is_guarded else columns
+
+    def whole_batch(self, lines: Lines, stop: int, most_rows: int) -> Batch | None:
+        dialect, source = self.dialect, self.source
+        is_plain = not (dialect.escaped or dialect.padded) and (dialect.delimiter + dialect.quote).isascii()
+        if not is_plain or source.is_wide or source.newline != "\n":
+            return None
+        block = lines.take_block(stop - lines.offset)
+        batch = None
+        if block.isascii() or source.settle() == UTF8:
+            batch = self._clean_batch(block, lines.offset, stop, most_rows)
+        lines.leave_block(block, batch.ends[-1] - lines.offset if batch else 0)
+        return batch
+
+    def _clean_batch(self, block: bytes, start: int, stop: int, most_rows: int) -> Batch | None:
+        delimiter = _NO_DELIMITER if self.dialect.delimiter == NO_MARK else self.dialect.delimiter
+        quote = None if self.dialect.quote == NO_MARK else self.dialect.quote
+        if (ends := clean_csv.row_ends(block, delimiter, quote)) is None:
+            return None
+        ends = ends[: min(most_rows, ends.searchsorted(stop - start) + 1)]
+        block = block[: ends[-1]]
+        if (
+            self.dialect.may_be_unquoted
+            and block.count(b"\n") > len(ends)
+            and block.count(delimiter.encode()) > len(ends) * (len(self.names) - 1)
+        ):
+            return None  # a cell may have swallowed whole rows, which `records` looks into
+        table = clean_csv.parsed(block, self.names, delimiter, quote)
+        if table is None or len(table) != len(ends) or clean_csv.has_row_to_drop(table, self.layout.header):
+            return None
+        return Batch(table, array("q", (ends + start).tobytes()))
+
+    def records(self, lines: Lines) -> Iterator[Cells | BadRow]:
         cure = f" Quote a cell with {self.dialect.delimiter!r} in it, or check --delimiter and --skip-rows."
         while True:  # again after each row that is out of shape
             lines.begin_record()
             try:
                 for cells in self.dialect.reader(lines):
                     fitted = lines.problem or self.layout.fit(cells)
-                    if watches_quotes and not self.looks_unquoted:
+                    if self.dialect.may_be_unquoted and not self.looks_unquoted:
                         self.looks_unquoted = self._quotes_are_text(lines.held)
                     if isinstance(fitted, str):
-                        yield lines.bad(fitted + cure * fitted[0].isdigit())
+                        yield lines.bad(fitted + cure if fitted[0].isdigit() else fitted)
                     elif fitted is not None:
                         yield fitted
                     lines.begin_record()
@@ -175,33 +231,8 @@ class DelimitedFile(CellFile, TextFile):
         """A writer that quotes leaves no quote mark in a bare cell, and no cell of it spans whole rows."""
         delimiter = self.dialect.delimiter
         if len(held) > 1:
-            return len(self.layout.names) > 1 and all(
-                line.count(delimiter) == len(self.layout.names) - 1 for line in held
-            )
+            end_alike = len({line.endswith("\r\n") for line in held if line.endswith("\n")}) == 1
+            widths = {line.count(delimiter) + 1 for line in held}
+            return end_alike and len(self.layout.names) > 1 and widths == {len(self.layout.names)}
         cells = held[0].split(delimiter) if '"' in held[0] else []
         return len(cells) == len(self.layout.names) and any(cell.find('"') > 0 for cell in cells)
-
-
-def write_delimited(path: Path, schema: pa.Schema, tables: Iterable[pa.Table], delimiter: str) -> str | None:
-    formulas = sum(bool(_FORMULA.match(name)) for name in schema.names)
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter=delimiter)
-        writer.writerow(schema.names)
-        for table in tables:
-            columns = [list(map(as_cell, json_values(column))) for column in table.columns]
-            formulas += sum(
-                1 for cells in columns for cell in cells if type(cell) is str and _FORMULA.match(cell)
-            )
-            writer.writerows(zip(*columns, strict=True))
-    if not formulas:
-        return None
-    return (
-        f"{formulas:,} cells begin like a formula, and a spreadsheet would run them. They are written as "
-        "they are. To open the result in a spreadsheet, write .xlsx, whose cells are always text."
-    )
-
-
-def as_cell(value: object) -> object:
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=to_json)
-    return to_json(value) if isinstance(value, bytes) else value

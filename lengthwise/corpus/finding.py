@@ -7,7 +7,7 @@ from pathlib import Path
 from lengthwise.core.ahead import in_threads
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.locations import children, filesystem, is_uri, location
+from lengthwise.core.locations import children, is_uri, location
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.corpus.formats import TEXT, format_by_name, open_file
 from lengthwise.corpus.hub import (
@@ -48,19 +48,20 @@ def find_files(source: str, settings: ReadSettings) -> tuple[Path, list[TableFil
             return path, [DocumentFolder(path.parent, settings.encoding, {path.name: path}, False)]
         return path, [open_file(path, settings)]
     if any(mark in source for mark in "*?["):
-        if files := [file for file in _matches(path) if is_data(file) and file.is_file()]:
+        if files := [file for file in _matches(path) if is_data(file) and not file.is_dir()]:
             return path, _opened(path, files, settings)
         raise UsageError(f"No file matches {source}. Check the pattern.")
     like_dataset = source.count("/") <= 1 and not Path(source).suffix and not source.startswith(("/", "."))
-    hint = f" For the Hugging Face dataset of that name, write hf:{with_owner(source)}" * like_dataset
+    hint = (
+        f" For the Hugging Face dataset of that name, write hf:{with_owner(source)}" if like_dataset else ""
+    )
     raise UsageError(f"{source} does not exist. Check the path.{hint}")
 
 
 def _matches(pattern: Path) -> list[Path]:
-    if not is_uri(pattern):
-        return list(map(Path, sorted(glob.glob(str(pattern), recursive=True))))  # noqa: PTH207
-    store, name = filesystem(pattern)
-    return [location(store.unstrip_protocol(found)) for found in sorted(store.glob(name))]
+    folder = next(parent for parent in pattern.parents if not glob.has_magic(str(parent)))
+    within = pattern.as_posix().removeprefix(folder.as_posix()).lstrip("/")
+    return sorted(folder.glob(within), key=str)
 
 
 def is_data(path: Path) -> bool:
@@ -90,7 +91,7 @@ def _in_folder(folder: Path, settings: ReadSettings) -> list[TableFile]:
         return [HubDataset(folder, settings)]
     entries = list(filter(is_data, children(folder)))
     files = [
-        entry for entry in entries if (settings.format or format_by_name(entry.name)) and entry.is_file()
+        entry for entry in entries if (settings.format or format_by_name(entry.name)) and not entry.is_dir()
     ]
     folders = [entry for entry in entries if not format_by_name(entry.name) and entry.is_dir()]
     tables = [file for file in files if format_by_name(file.name) not in (TEXT, None)]
@@ -139,22 +140,20 @@ def _is_empty(file: TableFile) -> bool:
     return file.source.is_blank if isinstance(file, TextFile) else not file.stamp()[0]
 
 
-def _class_folders(folder: Path, classes: list[Path], settings: ReadSettings) -> DocumentFolder:
-    files: dict[str, Path] = {}
-    for own in classes:
-        if own.name.lower() not in _UNLABELLED_FOLDERS:
-            files |= {f"{own.name}/{file.name}": file for file in children(own) if is_data(file)}
-    other = next(
-        (name for name, file in files.items() if format_by_name(name) not in (TEXT, None) or file.is_dir()),
-        None,
+def _class_folders(folder: Path, subfolders: list[Path], settings: ReadSettings) -> DocumentFolder:
+    unlabelled = [subfolder for subfolder in subfolders if subfolder.name.lower() in _UNLABELLED_FOLDERS]
+    classes = [subfolder for subfolder in subfolders if subfolder not in unlabelled]
+    files = {
+        f"{label.name}/{file.name}": file for label in classes for file in children(label) if is_data(file)
+    }
+    others = (
+        name for name, file in files.items() if format_by_name(name) not in (TEXT, None) or file.is_dir()
     )
-    if other or not files:
+    if (other := next(others, None)) or not files:
         raise UsageError(
-            f"The subfolders of {folder} are not classes of text files{f' (see {other})' * bool(other)}. "
+            f"The subfolders of {folder} are not classes of text files{f' (see {other})' if other else ''}. "
             f"Name a subfolder, or the files with a pattern such as '{folder.name}/**/*.parquet'."
         )
     documents = DocumentFolder(folder, settings.encoding, files, labelled=True)
-    for own in classes:
-        if own.name.lower() in _UNLABELLED_FOLDERS:
-            documents.notices.append(f"Its subfolder {own.name} is no class, and is not read.")
+    documents.notices += [f"Its subfolder {other.name} is no class, and is not read." for other in unlabelled]
     return documents

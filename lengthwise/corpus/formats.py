@@ -1,14 +1,13 @@
 """The file formats: which one an input has, and which ones can be written."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import pyarrow as pa
-
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import NO_MARK, ReadSettings
-from lengthwise.corpus.delimited import DelimitedFile, Dialect, write_delimited
+from lengthwise.corpus.delimited import DelimitedFile, Dialect
+from lengthwise.corpus.formulas import write_delimited
 from lengthwise.corpus.json_files import open_json, write_json_lines
 from lengthwise.corpus.plain_text import FASTTEXT_LABEL, FastTextFile, LinesFile
 from lengthwise.corpus.spreadsheet import SheetFile, write_workbook
@@ -16,8 +15,7 @@ from lengthwise.corpus.table_file import TableFile
 from lengthwise.corpus.text_files import TextSource
 from lengthwise.corpus.typed_tables import ParquetFile, write_parquet
 
-# A writer may give back something that the user should know.
-WRITERS: dict[str, Callable[[Path, pa.Schema, Iterable[pa.Table]], str | None]] = {
+WRITERS: dict[str, Callable[..., None]] = {
     ".parquet": write_parquet,
     ".csv": partial(write_delimited, delimiter=","),
     ".tsv": partial(write_delimited, delimiter="\t"),

@@ -4,18 +4,21 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lengthwise.core.columns import check_columns, is_usual_name, listed, names_texts
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import MOST_CHARACTERS, ReadSettings, too_long
+from lengthwise.corpus.clean_csv import is_blank
 from lengthwise.corpus.table_file import RecordFile, Survey, Surveyed
 
 Cells = list[str]
 
 _MOST_TITLE_ROWS = 20
+_QUESTION_MARKS = ("?", "？", "؟")
 _BARE_NAME = re.compile(r"\w{1,30}( \w{1,30})?")
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,:/-]*")
 
@@ -104,8 +107,14 @@ class CellFile(RecordFile):
         self.schema = pa.schema((name, pa.string()) for name in kept)
         return found
 
-    def learn(self, columns: Mapping[str, Sequence[str]]) -> None:
-        self.layout.unnamed = {at for at in self.layout.unnamed if not filled(columns[self.names[at]])}
+    def columns(self, records: Any) -> dict[str, pa.ChunkedArray]:
+        if not isinstance(records, pa.Table):
+            records = pa.table(super().columns(records))
+        return dict(zip(self.names, records.columns, strict=True))
+
+    def learn(self, columns: Mapping[str, pa.ChunkedArray]) -> None:
+        blank = (at for at in self.layout.unnamed if pc.all(is_blank(columns[self.names[at]])).as_py())
+        self.layout.unnamed = set(blank)
 
 
 def _title_rows(rows: list[Cells]) -> int:
@@ -131,6 +140,9 @@ def _is_header(rows: list[Cells]) -> bool | None:
     if len(numbered) > 1 and numbered == list(map(str, range(len(numbered)))):
         return True  # pandas numbers the columns that have no name
     votes = {_column_vote(cell.strip(), [row[at].strip() for row in rest]) for at, cell in enumerate(first)}
+    columns = [[row[at].strip() for row in rest if row[at].strip()] for at in range(len(first))]
+    if len(first) > 1 and False not in votes and any(map(_heads_answers, first, columns)):
+        return True
     above_prose = [cell for at, cell in enumerate(first) if _heads_prose(cell, [row[at] for row in rest])]
     if above_prose and not any(map(_NUMBER.fullmatch, first)):
         if any(map(names_texts, above_prose)):
@@ -153,6 +165,18 @@ def _heads_prose(top: str, below: list[str]) -> bool:
     """A bare word or two, above sentences."""
     sentences = {text for text in below if len(text) > 2 * len(top) and (" " in text or not text.isascii())}
     return _BARE_NAME.fullmatch(top.strip()) is not None and len(sentences) > 0.8 * len(below)
+
+
+def _heads_answers(top: str, answers: list[str]) -> bool:
+    """Whether it is a survey's question, above short answers that are numbers or that recur."""
+    are_choices = len(set(answers)) < len(answers) or all(map(_NUMBER.fullmatch, answers))
+    if not answers or not are_choices or top.strip() in answers:
+        return False
+    longest = max(map(len, answers))
+    if top.rstrip().endswith(_QUESTION_MARKS):
+        is_label = longest <= 40 and len(set(answers)) <= max(5, len(answers) / 2)
+        return is_label and not any(answer.endswith(_QUESTION_MARKS) for answer in answers)
+    return len(top.split()) > 2 and len(top) > 3 * longest
 
 
 def _column_vote(top: str, below: list[str]) -> bool | None:

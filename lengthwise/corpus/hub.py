@@ -13,6 +13,7 @@ from lengthwise.core.errors import UsageError, first_line
 from lengthwise.core.locations import is_uri
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.core.settings import anchor_folder
+from lengthwise.corpus.arrow_types import plain_table
 from lengthwise.corpus.edits import Edits
 from lengthwise.corpus.typed_tables import ClassNames, TypedFile
 
@@ -74,8 +75,10 @@ class HubDataset(TypedFile):
 
         datasets.disable_progress_bars()
         try:
-            load = datasets.load_from_disk if self.saved else datasets.load_dataset
-            loaded = load(self.name, *[] if self.saved else [self.settings.subset])
+            if self.saved:
+                loaded = datasets.load_from_disk(self.name)
+            else:
+                loaded = datasets.load_dataset(self.name, self.settings.subset)
         except Exception as error:  # it has dozens of kinds
             cure = "Check its name and --subset. A private one needs HF_TOKEN."
             if (whole := with_owner(self.name)) != self.name:
@@ -118,7 +121,7 @@ def tables_in_memory(dataset: Any, settings: ReadSettings, limit: int | None) ->
     stored = dataset.features and dataset.features.arrow_schema
     for table in dataset.with_format("arrow").iter(batch_size=4096):
         names = ClassNames.of(stored or table.schema)
-        table = names.named(table, names.schema(table.schema))
+        table = names.named(plain_table(table), names.schema(table.schema))
         yield Edits.joining(table.schema, settings.text_column).applied(table)
 
 

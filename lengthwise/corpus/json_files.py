@@ -68,7 +68,7 @@ class JsonFile(TextFile):
         return pa.array(values, kind)
 
     def table(self, records: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
-        columns = [self.array([record.get(own.name) for record in records], own.type) for own in schema]
+        columns = [self.array([record.get(field.name) for record in records], field.type) for field in schema]
         return pa.table(columns, schema=schema)
 
 

@@ -208,7 +208,7 @@ def cell_counts(tables: Iterable[pa.Table], column: str, accepted_only: bool) ->
 def _counts(column: LabelColumn, counter: CellCounter) -> Counter[Any]:
     """It ends early if there are more values than any label column has."""
     counts: Counter[Any] = Counter()
-    different_labels = set()
+    different_labels: set[Any] = set()
     for cell, rows in counter(column.name, column.accepted_only):
         labels = column.parsed(cell)
         counts[labels] += rows

@@ -14,7 +14,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import is_missing
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.reading_settings import ReadSettings
-from lengthwise.corpus.arrow_types import holds_text
+from lengthwise.corpus.arrow_types import holds_text, plain_table
 from lengthwise.corpus.hub import chosen_split
 from lengthwise.corpus.reader import Corpus
 from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, TableFile
@@ -74,14 +74,12 @@ def open_table(
     progress: Progress = SILENT,
     most_rows: int = MOST_CHUNK_ROWS,
 ) -> Corpus:
-    table = _as_arrow(data, limit)
+    table = plain_table(_as_arrow(data, limit))
     if len(set(table.column_names)) < table.num_columns:
         raise UsageError(f"Two columns have one name: {listed(table.column_names)}. Rename one.")
     for number, field in enumerate(table.schema):
-        kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-        kind = pa.large_string() if kind == pa.string_view() else kind  # Arrow can't take rows of a view
-        if kind != field.type:
-            table = table.set_column(number, field.name, table[number].cast(kind))
+        if pa.types.is_dictionary(field.type):
+            table = table.set_column(number, field.name, table[number].cast(field.type.value_type))
     files: list[TableFile] = [MemoryFile(table, at) for at in range(0, len(table) or 1, MOST_CHUNK_ROWS)]
     return Corpus.of(_NAME, files, limit, settings or ReadSettings(), progress, most_rows)
 
@@ -99,7 +97,7 @@ def _as_arrow(data: Any, limit: int | None) -> pa.Table:
         names = list(map(str, data.columns))
         return pa.table([_column(data.iloc[:limit, at], name) for at, name in enumerate(names)], names)
     if library == "polars" and hasattr(data, "to_arrow") and hasattr(data, "columns"):
-        return data.to_arrow()
+        return pa.table([_from_polars(series) for series in data.get_columns()], data.columns)
     if isinstance(data, pa.Table | pa.RecordBatch):
         return pa.table(data)
     if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
@@ -111,16 +109,19 @@ def _as_arrow(data: Any, limit: int | None) -> pa.Table:
     )
 
 
+def _from_polars(series: Any) -> pa.Array:
+    try:
+        return series.to_arrow()
+    except pa.ArrowInvalid:  # Arrow has no integers of 128 bits
+        return _column(series.to_list(), series.name)
+
+
 def _column(values: Any, name: str) -> pa.Array:
     try:
         column = pa.array(values, from_pandas=True)
     except UnicodeEncodeError:
         raise UsageError(f"Column {name!r} holds half of a surrogate pair. Decode it again.") from None
-    except (
-        pa.ArrowException,
-        TypeError,
-        OverflowError,
-    ):  # values of several kinds, or of one that Arrow lacks
+    except (pa.ArrowException, TypeError, OverflowError):  # it has several kinds, or one that Arrow lacks
         column = pa.array([None if is_missing(value) else str(value) for value in values], pa.string())
     return pa.nulls(len(column), pa.string()) if column.null_count == len(column) else column
 
@@ -133,19 +134,12 @@ def like(data: Any, corpus: Corpus, after: pa.Table) -> Any:
     files = [file for file in corpus.files if isinstance(file, MemoryFile)]
     whole, skipped = pa.concat_tables(file.table for file in files), [n - 1 for f in files for n in f.skipped]
     positions = np.delete(np.arange(len(whole)), skipped)[after[POSITION].to_numpy()]
-    own, after = whole.take(positions), after.drop_columns(POSITION)
-    taken = files[0].class_names.named(own, files[0].schema)
-    changed = after.select([name for name in after.column_names if not _same(taken, after, name)])
+    stored, after = whole.take(positions), after.drop_columns(POSITION)
+    before = files[0].class_names.named(stored, files[0].schema)
+    changed = after.select([name for name in after.column_names if not _same(before, after, name)])
     library = library_of(data)
     if library == "pandas":
-        frame, labels = data.iloc[positions].copy(), {str(label): label for label in data.columns}
-        frame = frame.reset_index(drop=True) if len(set(positions)) < len(positions) else frame
-        for name, column in zip(changed.column_names, changed.columns, strict=True):
-            label, series = labels.get(name, name), _series(column).set_axis(frame.index)
-            is_typed = name in labels and frame[label].dtype.name != "category"
-            is_typed = is_typed and _is_same_kind(taken[name].type, column.type)
-            frame[label] = series.astype(frame[label].dtype) if is_typed else series
-        return frame
+        return _like_pandas(data, positions, before, changed)
     if library == "polars":
         import polars
 
@@ -153,14 +147,35 @@ def like(data: Any, corpus: Corpus, after: pa.Table) -> Any:
     if library == "datasets":
         import datasets
 
-        columns = {
-            name: (changed if name in changed.column_names else own)[name] for name in after.column_names
-        }
-        return datasets.Dataset(pa.table(columns, metadata=own.schema.metadata))
+        columns = {name: changed[name] for name in changed.column_names}
+        columns = {name: stored[name] for name in stored.column_names} | columns
+        return datasets.Dataset(pa.table(columns, metadata=stored.schema.metadata).select(after.column_names))
     if library == "pyarrow":
         return after
     news = changed.to_pylist() if changed.num_columns else [{}] * len(positions)
     return [{**data[at], **new} for at, new in zip(positions.tolist(), news, strict=True)]
+
+
+def _like_pandas(data: Any, positions: np.ndarray, before: pa.Table, changed: pa.Table) -> Any:
+    """Each row keeps its index, unless rows are repeated."""
+    import pandas as pd
+
+    frame = data.copy(deep=False)
+    for at, dtype in enumerate(data.dtypes):
+        if isinstance(dtype, pd.ArrowDtype):  # pandas can't take rows of a view either
+            frame.isetitem(
+                at, pd.arrays.ArrowExtensionArray(plain_table(pa.table([data.iloc[:, at]], [""]))[0])
+            )
+    frame = frame.iloc[positions].copy()
+    if len(np.unique(positions)) < len(positions):
+        frame = frame.reset_index(drop=True)
+    labels = {str(label): label for label in data.columns}
+    for name, column in zip(changed.column_names, changed.columns, strict=True):
+        label, series = labels.get(name, name), _series(column).set_axis(frame.index)
+        is_typed = name in labels and frame[label].dtype.name != "category"
+        is_typed = is_typed and _is_same_kind(before[name].type, column.type)
+        frame[label] = series.astype(frame[label].dtype) if is_typed else series
+    return frame
 
 
 def _same(first: pa.Table, second: pa.Table, name: str) -> bool:

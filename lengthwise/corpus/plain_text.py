@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.locations import stamp
-from lengthwise.corpus.table_file import BadRow, Cursor, Piece, RecordFile, overlong
+from lengthwise.corpus.table_file import BadRow, Cursor, Piece, RecordFile, Survey, Surveyed, overlong
 from lengthwise.corpus.text_files import UTF8, LineFile, TextSource, encoding_of
 
 FASTTEXT_LABEL = "__label__"
@@ -64,12 +65,14 @@ class FastTextFile(LinesFile):
 class DocumentFolder(RecordFile):
     """Each file is a row. With a subfolder for each class, its name is the label."""
 
-    format, names, seekable = "documents", ("text", "label", "file"), True
+    format = "documents"
+    seekable = True
 
     def __init__(self, folder: Path, encoding: str | None, files: dict[str, Path], labelled: bool) -> None:
         super().__init__(folder)
         self.encoding, self.files, self.labelled = encoding, files, labelled
-        self.schema = pa.schema((name, pa.string()) for name in ("text", *["label"] * labelled, "file"))
+        names = ("text", "label", "file") if labelled else ("text", "file")
+        self.schema = pa.schema((name, pa.string()) for name in names)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"files": {}}  # each piece names its own
@@ -89,20 +92,27 @@ class DocumentFolder(RecordFile):
                 yield BadRow(str(file), None, problem, text)
                 continue
             notice = f"Some files are read as {encoding} (--encoding)."
-            self.notices += [notice] * (encoding != (self.encoding or UTF8) and notice not in self.notices)
+            if encoding != (self.encoding or UTF8) and notice not in self.notices:
+                self.notices.append(notice)
             cursor.offset += len(text)
             yield name
 
     def columns(self, records: list[str]) -> dict[str, list[str]]:
         return {}
 
-    def piece(self, start: int, records: list[str]) -> Piece:
-        return Piece(tuple(records), (len(records),))
+    def survey(self, survey: Survey) -> Surveyed:
+        found = super().survey(survey)
+        bad = {row.file for row in found.bad_rows}
+        names = (name for name, file in self.files.items() if str(file) not in bad)
+        found.pieces = [
+            Piece(tuple(islice(names, *piece.chunk_rows)), piece.chunk_rows) for piece in found.pieces
+        ]
+        return found
 
     def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
         texts = [self._decoded(self.path / name)[0] if "text" in schema.names else "" for name in piece.start]
         labels = [name.partition("/")[0] for name in piece.start]
-        yield self.table(list(zip(texts, labels, piece.start, strict=True)), schema)
+        yield pa.table({"text": texts, "label": labels, "file": piece.start}).select(schema.names)
 
     def _decoded(self, file: Path) -> tuple[str, str | None]:
         data = file.read_bytes()

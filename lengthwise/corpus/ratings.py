@@ -33,7 +33,7 @@ def key_of(sheet: Path) -> Path:
 
 def write_rating_sheet(sheet: Path, texts: Mapping[str, Sequence[str]], seed: int) -> int:
     """`texts` are by source. Neither the order nor the ids tell which is which. Gives their number."""
-    entries = [(source, text.strip()[:MOST_CELL_CHARACTERS]) for source, own in texts.items() for text in own]
+    entries = [(source, text.strip()[:MOST_CELL_CHARACTERS]) for source in texts for text in texts[source]]
     random.Random(seed).shuffle(entries)
     ids = [f"t{place}-{stable_hash(text) % 16**6:06x}" for place, (_, text) in enumerate(entries, start=1)]
     make_folder(sheet.parent)

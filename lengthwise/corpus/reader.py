@@ -127,8 +127,8 @@ class Corpus:
         check_columns(len(schema), path)
         edits = Edits.joining(schema, settings.text_column)
         readings: list[ChunkReader] = []
-        for file, own in zip(files, pieces, strict=True):
-            for piece in own:
+        for file, file_pieces in zip(files, pieces, strict=True):
+            for piece in file_pieces:
                 readings.append(
                     ChunkReader(file, piece, readings[-1].numbers.stop if readings else 0, schema, edits)
                 )

@@ -20,8 +20,7 @@ from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError, first_line
 from lengthwise.core.locations import copy_file
 from lengthwise.core.reading_settings import ReadSettings
-from lengthwise.corpus.arrow_types import json_values, to_json
-from lengthwise.corpus.delimited import as_cell
+from lengthwise.corpus.arrow_types import as_cell, json_values, to_json
 from lengthwise.corpus.headers import CellFile, Cells, Layout, filled, named_header
 from lengthwise.corpus.table_file import BadRow, Cursor, Survey, Surveyed
 

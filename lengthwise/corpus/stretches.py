@@ -4,19 +4,14 @@ A worker can't know where a row begins, since a quoted cell may hold line ends. 
 and takes the first row's end within its stretch. That guess counts only if the stretch before ended there.
 """
 
-from array import array
-from bisect import bisect_left
+from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import SILENT
-from lengthwise.corpus.table_file import BadRow, Piece, Survey, Surveyed
-
-if TYPE_CHECKING:
-    from lengthwise.corpus.text_files import TextFile
+from lengthwise.corpus.table_file import Batch, RecordFile, Survey
 
 STRETCHES = 256  # of an input, within the two sizes below
 SMALLEST_BYTES, _LARGEST_BYTES = 2**22, 2**26
@@ -25,40 +20,37 @@ _RUN_UP_BYTES = 2**16
 
 @dataclass
 class _Stretch:
-    file: "TextFile"  # a copy, with what it learnt there
+    file: RecordFile  # a copy, with what it learnt there
     start: int
-    stop: int = 0
-    lines: int = 0
-    row_ends: array = field(default_factory=lambda: array("q"))
-    found: Surveyed = field(default_factory=Surveyed)
+    stop: int
+    lines: int
+    batches: list[Batch]  # without their records
 
 
-def survey_in_stretches(file: "TextFile", survey: Survey) -> Surveyed:
+def batches_from_workers(file: RecordFile, fresh: RecordFile, survey: Survey) -> Iterator[Batch]:
+    """The file's `surveyed_batches`. Workers get the `fresh` copy of it, which learns nothing meanwhile."""
     assert survey.spread is not None
-    size, fresh, alone = file.stamp()[0], deepcopy(file), replace(survey, spread=None, progress=SILENT)
-    fresh.source = file.source  # an encoding that one worker has found spares later ones the search
+    size, alone = file.stamp()[0], replace(survey, spread=None, progress=SILENT)
     step = min(max(size // STRETCHES, SMALLEST_BYTES), _LARGEST_BYTES)
     edges = list(pairwise([*range(0, size, step), size]))
-    found, chunks, reached, lines = Surveyed(), _Chunks(survey), 0, 0
-    guessed = survey.spread(_guessed, ((fresh, alone, *own) for own in edges))
+    guessed = survey.spread(_guessed, ((fresh, alone, start, stop) for start, stop in edges))
+    reached = lines = 0
     for (_, stop), stretch in zip(edges, guessed, strict=True):
+        lines_unseen = lines  # a worker counts lines from the start of its stretch
         if stretch is None or stretch.start != reached:
-            stretch = _scanned(deepcopy(fresh), alone, reached, stop, lines)
-            found.bad_rows += stretch.found.bad_rows
-        else:
-            found.bad_rows += [replace(row, line=lines + (row.line or 0)) for row in stretch.found.bad_rows]
+            stretch = _surveyed(deepcopy(fresh), alone, reached, stop, lines)
+            lines_unseen = 0
         file.absorb(stretch.file)
-        found.values.update(stretch.found.values)
-        chunks.add(stretch.row_ends)
-        survey.progress.advance(len(stretch.row_ends))
-        reached, lines = stretch.stop, lines + stretch.lines
-        if found.bad_rows and not survey.skips_bad_rows:
-            break
-    found.pieces = chunks.pieces + [Piece(chunks.start, (chunks.rows,))] * (chunks.rows > 0)
-    return found
+        for batch in stretch.batches:
+            bad_rows = [replace(row, line=lines_unseen + (row.line or 0)) for row in batch.bad_rows]
+            yield replace(batch, bad_rows=bad_rows)
+            if bad_rows and not survey.skips_bad_rows:
+                return
+        reached = stretch.stop
+        lines += stretch.lines
 
 
-def _guessed(file: "TextFile", survey: Survey, start: int, stop: int) -> _Stretch | None:
+def _guessed(file: RecordFile, survey: Survey, start: int, stop: int) -> _Stretch | None:
     """None after an error, whose line only the driver can tell."""
     file.require_visible()
     try:
@@ -67,50 +59,13 @@ def _guessed(file: "TextFile", survey: Survey, start: int, stop: int) -> _Stretc
             cursor = trial.cursor(max(0, start - _RUN_UP_BYTES))
             next((None for _ in trial.records(cursor) if cursor.offset >= start), None)
             start = cursor.offset
-        return _scanned(file, survey, start, stop, 0)
+        return _surveyed(file, survey, start, stop, 0)
     except UsageError:
         return None
 
 
-def _scanned(file: "TextFile", survey: Survey, start: int, stop: int, lines_before: int) -> _Stretch:
-    """From a row's start to the first row's end that is at `stop` or beyond."""
-    stretch, cursor = _Stretch(file, start), file.cursor(start)
-    cursor.number = lines_before
-    waiting: list[Any] = []
-    for record in file.records(cursor) if start < stop else ():
-        if type(record) is BadRow:
-            stretch.found.bad_rows.append(record)
-            if not survey.skips_bad_rows:
-                break
-        else:
-            waiting.append(record)
-            stretch.row_ends.append(cursor.offset)
-        if cursor.offset >= stop:
-            break
-        if cursor.offset - start >= survey.chunk_bytes:
-            file.take_in(waiting, stretch.found)
-            start, waiting = cursor.offset, []
-    file.take_in(waiting, stretch.found)
-    stretch.stop, stretch.lines = cursor.offset, cursor.number - lines_before
-    return stretch
-
-
-@dataclass
-class _Chunks:
-    """Cuts where `RecordFile.survey` does, from the rows' ends alone."""
-
-    survey: Survey
-    pieces: list[Piece] = field(default_factory=list)
-    start: int = 0  # of the chunk that is open
-    rows: int = 0
-
-    def add(self, ends: array) -> None:
-        first = 0
-        while (last := self._last_row(ends, first)) < len(ends):
-            self.pieces.append(Piece(self.start, (self.rows + last + 1 - first,)))
-            self.start, self.rows, first = ends[last], 0, last + 1
-        self.rows += len(ends) - first
-
-    def _last_row(self, ends: array, first: int) -> int:
-        by_bytes = bisect_left(ends, self.start + self.survey.chunk_bytes, first)
-        return min(by_bytes, first + self.survey.chunk_rows - self.rows - 1)
+def _surveyed(file: RecordFile, survey: Survey, start: int, stop: int, lines_before: int) -> _Stretch:
+    cursor = file.cursor(start)
+    cursor.number += lines_before
+    batches = [replace(batch, records=[]) for batch in file.surveyed_batches(cursor, stop, survey)]
+    return _Stretch(file, start, cursor.offset, cursor.number - lines_before, batches)

@@ -1,9 +1,11 @@
 """What a file format tells the reader: its columns, and the pieces that can be read on their own."""
 
+import sys
 from abc import ABC, abstractmethod
+from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +18,8 @@ from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
 from lengthwise.corpus.counting import ValueCounts
 
 MOST_CHUNK_ROWS = 8192
+BATCH_BYTES = 2**20
+ALL = sys.maxsize
 
 Spread = Callable[[Callable[..., Any], Iterable[tuple]], Iterator[Any]]  # `starmap`, on workers
 
@@ -26,6 +30,7 @@ class Piece:
 
     start: Any  # a byte offset, a row group, a row, or the names of files
     chunk_rows: tuple[int, ...]
+    stop: int = field(default=0, repr=False)  # the offset at which its last row ends
 
 
 @dataclass(frozen=True)
@@ -106,77 +111,128 @@ class Cursor:
     offset: int = 0  # how far the records reach that were given so far
 
 
+@dataclass
+class Batch:
+    """Consecutive records of a file."""
+
+    records: Any = field(default_factory=list)  # a list, or an Arrow table with the file's `names`
+    ends: array = field(default_factory=lambda: array("q"))  # the offset at which each one ends
+    bad_rows: list[BadRow] = field(default_factory=list)
+    values: ValueCounts = field(default_factory=ValueCounts)
+
+
 class RecordFile(TableFile):
-    """A file that is parsed record by record. One that can't be entered in the middle is one piece."""
+    """A file that is parsed in order. One that can't be entered in the middle is one piece."""
 
     seekable = False
     names: Sequence[str]
 
-    def cursor(self, start: Any) -> Any:
+    def cursor(self, start: int) -> Any:
         return Cursor()
-
-    def piece(self, start: int, records: list[Any]) -> Piece:
-        return Piece(start, (len(records),))
 
     @abstractmethod
     def records(self, cursor: Any) -> Iterator[Any]:
         """Each record, or a `BadRow` in its place."""
 
-    def table(self, records: list[Any], schema: pa.Schema) -> pa.Table:
-        """From records that are sequences of strings, in the order of `names`."""
-        places = {name: place for place, name in enumerate(self.names)}
-        columns = [[record[place] for record in records] for place in map(places.get, schema.names)]
-        return pa.table(columns, schema=schema)
+    def whole_batch(self, cursor: Any, stop: int, most_rows: int) -> Batch | None:
+        """The next records at once, if the format has a faster way than `records` for them."""
+        return None
 
-    def columns(self, records: list[Any]) -> Mapping[str, Sequence[Any]]:
+    def columns(self, records: Any) -> Mapping[str, Any]:
+        """The values by column, from records that are sequences of strings in the order of `names`."""
         return dict(zip(self.names, zip(*records, strict=True), strict=False))
 
-    def array(self, values: list[Any], kind: pa.DataType) -> pa.Array:
-        return pa.array(values, kind)
+    def table(self, records: Any, schema: pa.Schema) -> pa.Table:
+        columns = self.columns(records)
+        return pa.table([columns[name] for name in schema.names], schema=schema)
 
-    def learn(self, columns: Mapping[str, Sequence[Any]]) -> None:
-        """The survey shows each chunk's values here."""
+    def learn(self, columns: Mapping[str, Any]) -> None:
+        """The survey shows each batch's values here."""
 
     def absorb(self, other: Self) -> None:
         """Learn what a copy has learnt of a later stretch."""
 
-    def take_in(self, records: list[Any], found: Surveyed) -> None:
-        if records:
-            self.learn(columns := self.columns(records))
-            found.values.add(columns)
+    def batches(self, cursor: Any, stop: int, most_rows: int, skips_bad_rows: bool) -> Iterator[Batch]:
+        """From the cursor to the first record that ends at `stop` or beyond."""
+        records = self.records(cursor)
+        while cursor.offset < stop and most_rows:
+            batch_stop = min(stop, cursor.offset + BATCH_BYTES)
+            batch = self.whole_batch(cursor, batch_stop, most_rows)
+            batch = batch or _one_by_one(records, cursor, batch_stop, most_rows, skips_bad_rows)
+            if not (batch.ends or batch.bad_rows):
+                return
+            yield batch
+            if batch.bad_rows and not skips_bad_rows:
+                return
+            most_rows -= len(batch.ends)
+
+    def surveyed_batches(self, cursor: Any, stop: int, survey: Survey) -> Iterator[Batch]:
+        for batch in self.batches(cursor, stop, survey.limit or ALL, survey.skips_bad_rows):
+            if batch.ends:
+                self.learn(columns := self.columns(batch.records))
+                batch.values.add(columns)
+            yield batch
 
     def survey(self, survey: Survey) -> Surveyed:
-        found, cursor = Surveyed(), self.cursor(0)
-        start = total = 0
-        chunk: list[Any] = []
-
-        def end_chunk() -> None:
-            self.take_in(chunk, found)
-            found.pieces.append(self.piece(start, chunk))
-            survey.progress.advance(len(chunk))
-
-        for record in self.records(cursor):
-            if type(record) is BadRow:
-                found.bad_rows.append(record)
-                if survey.skips_bad_rows:
-                    continue
-                break
-            chunk.append(record)
-            if (total := total + 1) == survey.limit:
-                break
-            if len(chunk) == survey.chunk_rows or cursor.offset - start >= survey.chunk_bytes:
-                end_chunk()
-                start, chunk = cursor.offset, []
-        if chunk:
-            end_chunk()
+        found = in_chunks(self.surveyed_batches(self.cursor(0), ALL, survey), survey)
         if found.pieces and not self.seekable:
-            found.pieces = [Piece(0, tuple(piece.chunk_rows[0] for piece in found.pieces))]
+            sizes = tuple(piece.chunk_rows[0] for piece in found.pieces)
+            found.pieces = [Piece(0, sizes, found.pieces[-1].stop)]
         return found
 
     def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
-        good = (record for record in self.records(self.cursor(piece.start)) if type(record) is not BadRow)
-        for rows in piece.chunk_rows:
-            yield self.table(list(islice(good, rows)), schema)
+        batches = self.batches(self.cursor(piece.start), piece.stop, sum(piece.chunk_rows), True)
+        tables = (self.table(batch.records, schema) for batch in batches if batch.ends)
+        return resized(tables, piece.chunk_rows, schema)
+
+
+def _one_by_one(
+    records: Iterator[Any], cursor: Any, stop: int, most_rows: int, skips_bad_rows: bool
+) -> Batch:
+    batch = Batch()
+    for record in records:
+        if type(record) is BadRow:
+            batch.bad_rows.append(record)
+            if not skips_bad_rows:
+                break
+        else:
+            batch.records.append(record)
+            batch.ends.append(cursor.offset)
+        if cursor.offset >= stop or len(batch.ends) == most_rows:
+            break
+    return batch
+
+
+def in_chunks(batches: Iterable[Batch], survey: Survey) -> Surveyed:
+    """Cuts a file's rows into chunks by their ends alone, so that it doesn't matter how they were batched."""
+    found = Surveyed()
+    start, ends = 0, array("q")  # of the chunk that is still open
+    for batch in batches:
+        found.bad_rows += batch.bad_rows
+        found.values.update(batch.values)
+        ends += batch.ends
+        first = 0
+        while True:
+            last = min(bisect_left(ends, start + survey.chunk_bytes, first), first + survey.chunk_rows - 1)
+            if last >= len(ends):
+                break
+            found.pieces.append(Piece(start, (last + 1 - first,), ends[last]))
+            start, first = ends[last], last + 1
+        del ends[:first]
+        survey.progress.advance(len(batch.ends))
+    if ends:
+        found.pieces.append(Piece(start, (len(ends),), ends[-1]))
+    return found
+
+
+def resized(tables: Iterator[pa.Table], sizes: Iterable[int], schema: pa.Schema) -> Iterator[pa.Table]:
+    """The rows of the tables, in tables of these sizes."""
+    waiting = pa.Table.from_batches([], schema)
+    for rows in sizes:
+        while len(waiting) < rows and (table := next(tables, None)) is not None:
+            waiting = pa.concat_tables([waiting, table]) if len(waiting) else table
+        yield waiting[:rows]
+        waiting = waiting[rows:]
 
 
 def overlong(values: Iterable[object]) -> str | None:

@@ -5,21 +5,21 @@ import io
 import re
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, Self, TextIO
 
-import chardet
 import pyarrow as pa
 
 from lengthwise.core.errors import UsageError, first_line
 from lengthwise.core.locations import open_to_read
 from lengthwise.core.reading_settings import MOST_CHARACTERS
-from lengthwise.corpus.stretches import survey_in_stretches
-from lengthwise.corpus.table_file import BadRow, RecordFile, Survey, Surveyed
+from lengthwise.corpus.stretches import batches_from_workers
+from lengthwise.corpus.table_file import BadRow, RecordFile, Survey, Surveyed, in_chunks
 
 UTF8 = "utf-8"
 LONGEST_RECORD = 32 * MOST_CHARACTERS
@@ -42,6 +42,8 @@ def encoding_of(data: bytes) -> str | None:
         if sum(line.decode(UTF8, "ignore").encode() == line for line in lines) >= 0.3 * len(lines):
             return UTF8
         data = b"\n".join(lines)
+    import chardet  # not before: it is slow to load, and UTF-8 needs none of it
+
     guesses = chardet.detect_all(data, ignore_threshold=True, include_encodings=_ENCODINGS)
     name = max(guesses, key=lambda g: g["confidence"] + _HEAD_START.get(g["encoding"] or "", 0))["encoding"]
     return name and codecs.lookup("cp1252" if name == "ISO-8859-1" else name).name
@@ -63,9 +65,8 @@ class TextSource:
             if not (head := file.read(_BLOCK_BYTES)).isascii() or _is_wide(head):
                 self.settle()
         self.is_blank = len(head) < _BLOCK_BYTES and not head.removeprefix(codecs.BOM_UTF8).strip()
-        self.newline = (
-            "\n" if b"\n" in head.rstrip(b"\r\n\0") else ""
-        )  # if lines end in LF, a lone CR is text
+        # If lines end in LF, a lone CR is text.
+        self.newline = "\n" if b"\n" in head.rstrip(b"\r\n\0") else ""
 
     def settle(self) -> str:
         """Its encoding, by the first block that is not ASCII."""
@@ -119,6 +120,16 @@ class TextSource:
             return file.read(2**16).decode(self.encoding, "replace").lstrip("\ufeff \t\r\n")
 
 
+def _raw_lines(source: TextSource, offset: int) -> Generator[str, int | None, None]:
+    """After an empty one at first, gives a line at a time, or as many as hold the size that it is sent."""
+    size = yield ""
+    # Latin-1 maps bytes to characters one to one, so lengths are offsets.
+    with source.text(source.encoding if source.is_wide else "latin-1", offset) as file:
+        while True:
+            start = file.read(size - 1) if size else ""
+            size = yield start + file.readline(LONGEST_RECORD)
+
+
 class Lines:
     """Lines from an offset on. It knows where it stands, for chunk edges and messages."""
 
@@ -127,11 +138,12 @@ class Lines:
         self.held: list[str] = []  # the lines of the record that is being parsed, not yet decoded
         self.problem: str | None = None  # with decoding them
         self._again: deque[str] = deque()
-        self._unread = self._raw_lines()
+        self._unread = _raw_lines(source, offset)
+        next(self._unread)
 
     def __iter__(self) -> Iterator[str]:
         again, unread = self._again, self._unread
-        while raw := again.popleft() if again else next(unread, ""):
+        while raw := again.popleft() if again else next(unread):
             self.offset += len(raw)
             self.number += 1
             if len(raw) == LONGEST_RECORD:
@@ -142,11 +154,18 @@ class Lines:
             self.held.append(raw)
             yield raw if raw.isascii() else self._decoded(raw)
 
-    def _raw_lines(self) -> Iterator[str]:
-        source = self.source
-        # Latin-1 maps bytes to characters one to one, so lengths are offsets.
-        with source.text(source.encoding if source.is_wide else "latin-1", self.offset) as file:
-            yield from iter(partial(file.readline, LONGEST_RECORD), "")
+    def take_block(self, size: int) -> bytes:
+        """The next `size` bytes and the rest of their last line. `leave_block` must follow."""
+        waiting = "".join(self._again)
+        self._again.clear()
+        return (waiting + self._unread.send(max(1, size - len(waiting)))).encode("latin-1")
+
+    def leave_block(self, block: bytes, used: int) -> None:
+        """Only its first `used` bytes were parsed. The other lines will be read again."""
+        self.offset += used
+        self.number += block.count(b"\n", 0, used)
+        rest = io.StringIO(block[used:].decode("latin-1"), newline="\n")
+        self._again.extend(iter(partial(rest.readline, LONGEST_RECORD), ""))
 
     def _decoded(self, raw: str) -> str:
         if not self.source.is_wide:
@@ -184,7 +203,11 @@ class TextFile(RecordFile):
         return Lines(self.source, start)
 
     def survey(self, survey: Survey) -> Surveyed:
-        return survey_in_stretches(self, survey) if survey.spread else super().survey(survey)
+        if survey.spread is None:
+            return super().survey(survey)
+        fresh = deepcopy(self)
+        fresh.source = self.source  # an encoding that one worker has found spares later ones the search
+        return in_chunks(batches_from_workers(self, fresh, survey), survey)
 
     def absorb(self, other: Self) -> None:
         if other.source.settled:

@@ -16,7 +16,9 @@ import pyarrow.parquet as pq
 from lengthwise.core.errors import UsageError, first_line
 from lengthwise.core.locations import open_to_read
 from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
-from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, BadRow, Piece, Survey, Surveyed, TableFile
+from lengthwise.corpus.arrow_types import plain_table, plain_type
+from lengthwise.corpus.counting import has_longer
+from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, BadRow, Piece, Survey, Surveyed, TableFile, resized
 
 _ROW_GROUP_BYTES = 32 * 2**20
 
@@ -31,29 +33,42 @@ class ClassNames:
     def of(cls, schema: pa.Schema) -> Self:
         stored = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
         features = stored.get("info", {}).get("features") or {}
-        labels = {name: kind for name, kind in features.items() if isinstance(kind, dict) and "names" in kind}
-        numbered = {field.name for field in schema if pa.types.is_integer(field.type)}
-        return cls({name: kind["names"] for name, kind in labels.items() if name in numbered})
+        names = {}
+        for field in schema:
+            feature, kind = features.get(field.name), field.type
+            if isinstance(feature, dict) and pa.types.is_list(kind):
+                feature, kind = feature.get("feature"), kind.value_type
+            if isinstance(feature, dict) and "names" in feature and pa.types.is_integer(kind):
+                names[field.name] = feature["names"]
+        return cls(names)
 
     def schema(self, stored: pa.Schema) -> pa.Schema:
-        fields = [field.with_type(pa.string()) if field.name in self.by_column else field for field in stored]
-        return pa.schema(
-            fields, {key: value for key, value in (stored.metadata or {}).items() if key != b"huggingface"}
-        )
+        metadata = {key: value for key, value in (stored.metadata or {}).items() if key != b"huggingface"}
+        return pa.schema([field.with_type(self._type(field)) for field in stored], metadata)
+
+    def _type(self, field: pa.Field) -> pa.DataType:
+        if field.name not in self.by_column:
+            return plain_type(field.type)
+        return pa.list_(pa.string()) if pa.types.is_list(field.type) else pa.string()
 
     def named(self, table: pa.Table, schema: pa.Schema) -> pa.Table:
-        """Unlabelled rows have -1."""
         for name in self.by_column.keys() & set(schema.names):
-            numbers = pc.if_else(pc.less(table[name], 0), None, table[name])
-            table = table.set_column(
-                table.column_names.index(name), name, pc.take(self.by_column[name], numbers)
-            )
+            column = table[name].combine_chunks()
+            is_list = pa.types.is_list(column.type)
+            numbers = column.flatten() if is_list else column
+            names = pc.take(
+                self.by_column[name], pc.if_else(pc.less(numbers, 0), None, numbers)
+            )  # -1 is none
+            if is_list:
+                offsets = pc.subtract(column.offsets, column.offsets[0])
+                names = pa.ListArray.from_arrays(offsets, names, mask=column.is_null())
+            table = table.set_column(table.column_names.index(name), name, names)
         return table.select(schema.names).cast(schema)
 
 
 def overlong_rows(table: pa.Table, file: object, first_row: int) -> Iterator[BadRow]:
     for column in table.columns:
-        if column.type in (pa.string(), pa.large_string()) and column.nbytes > MOST_CHARACTERS:
+        if column.type in (pa.string(), pa.large_string()) and has_longer(column, MOST_CHARACTERS):
             lengths = pc.utf8_length(column).fill_null(0).to_numpy()
             for row in np.flatnonzero(lengths > MOST_CHARACTERS).tolist():
                 content = json.dumps(table.slice(row, 1).to_pylist()[0], ensure_ascii=False, default=str)
@@ -93,26 +108,23 @@ class TypedFile(TableFile):
         self.schema = self.class_names.schema(stored)
 
     def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
+        return resized(self._good_rows(piece, schema), piece.chunk_rows, schema)
+
+    def _good_rows(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
         stretch, first = piece.start
-        batches = self._numbered(stretch, first, piece.chunk_rows[0], schema.names)
-        waiting = schema.empty_table()
-        for rows in piece.chunk_rows:
-            while len(waiting) < rows and (batch := next(batches, None)):
-                at, table = batch
-                for bad in overlong_rows(table, self.path, at):
-                    if bad.line not in self.skipped:
-                        raise bad.error()
-                if self.skipped:
-                    table = table.filter([at + row + 1 not in self.skipped for row in range(len(table))])
-                waiting = pa.concat_tables([waiting, self.class_names.named(table, schema)])
-            yield waiting[:rows]
-            waiting = waiting[rows:]
+        for at, table in self._numbered(stretch, first, piece.chunk_rows[0], schema.names):
+            for bad in overlong_rows(table, self.path, at):
+                if bad.line not in self.skipped:
+                    raise bad.error()
+            if skipped := [number - at - 1 for number in self.skipped if at < number <= at + len(table)]:
+                table = table.take(np.delete(np.arange(len(table)), skipped))
+            yield self.class_names.named(table, schema)
 
     def _numbered(
         self, stretch: int, first: int, rows: int, columns: list[str]
     ) -> Iterator[tuple[int, pa.Table]]:
         for table in self.batches(stretch, rows, columns):
-            yield first, table
+            yield first, plain_table(table)
             first += len(table)
 
 
@@ -140,6 +152,11 @@ class ParquetFile(TypedFile):
                 file = pq.ParquetFile(opened, buffer_size=2**20, pre_buffer=False)
             except pa.ArrowInvalid as error:
                 raise UsageError(f"{self.path} is not a whole Parquet file: {first_line(error)}") from None
+            except pa.ArrowNotImplementedError as error:
+                raise UsageError(
+                    f"{self.path} has a column of a type that Arrow can't read: {first_line(error)}. "
+                    "Cast it before you save the file, such as Polars' Int128 to Int64 or String."
+                ) from None
             yield file
 
 

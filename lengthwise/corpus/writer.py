@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +18,16 @@ import pyarrow.parquet as pq
 from lengthwise.core.ahead import in_threads
 from lengthwise.core.errors import LengthwiseError, UsageError
 from lengthwise.core.hashing import stable_hash
-from lengthwise.core.locations import children, is_uri, open_to_read, remove_file, write_whole
+from lengthwise.core.locations import children, is_uri, open_to_read, remove_file
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.stored import read_record, write_record
 from lengthwise.corpus.formats import BY_ENDING, COMPRESSED_ENDINGS, WRITERS, WRITTEN_ENDINGS
+from lengthwise.corpus.formulas import FormulaFound
 from lengthwise.corpus.table_file import BadRow
 from lengthwise.corpus.workspace import (
     MANIFEST,
     MARKER,
+    beside,
     check_target,
     commit,
     locked,
@@ -98,8 +101,10 @@ class Parts:
 class Output:
     """One file, or a folder of Parquet parts."""
 
-    def __init__(self, name: str, overwrite: bool) -> None:
-        self.target, self.overwrite = target_path(name), overwrite
+    def __init__(self, name: str, overwrite: bool, exact_cells: bool = False) -> None:
+        self.target = target_path(name)
+        self.overwrite = overwrite
+        self.exact_cells = exact_cells
         self.ending = Path(name).suffix.lower()
         if self.ending in _UNWRITTEN_ENDINGS:
             raise UsageError(f"{name} can't be written. End the name in {WRITTEN_ENDINGS}, or name a folder.")
@@ -139,30 +144,46 @@ class Output:
             write_record(parts.folder / MANIFEST, "output", {"job": job, "totals": dict(parts.totals())})
             commit(parts.folder, self.target)
             return
-        progress.step("Writing", len(parts.committed()), "parts")
         draft = parts.folder / f".{uuid.uuid4().hex}.draft"
         try:
-            remark = WRITERS[self.ending](
-                draft, schema, (table.cast(schema) for table in parts.tables(progress))
-            )
+            self._write(draft, parts, schema, progress)
             commit(draft, self.target)
         finally:
             remove_file(draft)  # on a full disk, this is the room for the next try
         write_record(_sidecar(self.target), "output", {"job": job, "totals": dict(parts.totals())})
-        if remark:
-            progress.notice(remark)
+
+    def _write(self, draft: Path, parts: Parts, schema: pa.Schema, progress: Progress) -> None:
+        def write(**options: str) -> None:
+            progress.step("Writing", len(parts.committed()), "parts")
+            tables = (table.cast(schema) for table in parts.tables(progress))
+            WRITERS[self.ending](draft, schema, tables, **options)
+
+        if self.exact_cells or self.ending not in (".csv", ".tsv"):
+            write()
+            return
+        try:
+            write(formulas="stop")  # a file that needs no guard gets no mark
+        except FormulaFound:
+            write(formulas="guard")
+            progress.notice(
+                "Cells that a spreadsheet would run as formulas have an apostrophe put before them, which "
+                "lengthwise drops when it reads the file. For other programs, add --exact-cells."
+            )
 
 
-def bad_rows_file(output: str | None, source: Path) -> Path:
-    """Beside the output, or else in the working directory: an input's folder may not be ours to write to."""
-    if output is None:
-        return Path(re.sub(r"[^\w.-]", "_", source.name) + BAD_ROWS_ENDING)
-    target = target_path(output)
-    return target.with_name(target.name + BAD_ROWS_ENDING)
+def bad_rows_text(rows: Sequence[BadRow]) -> str:
+    return "".join(json.dumps(asdict(row)) + "\n" for row in rows)
 
 
-def write_bad_rows(path: Path, rows: Sequence[BadRow]) -> None:
-    write_whole(path, "".join(json.dumps(asdict(row)) + "\n" for row in rows))
+def bad_rows_files(output: str | None, source: Path) -> Iterator[Path]:
+    """The names that a file of bad rows may take, in order.
+
+    It lies beside the output, or else in the working directory, since an input's folder may not be ours.
+    """
+    base = Path(re.sub(r"[^\w.-]", "_", source.name)) if output is None else target_path(output)
+    yield base.with_name(base.name + BAD_ROWS_ENDING)
+    if output is None or beside(base, "unfinished").exists():  # there is no other name to choose
+        yield from (base.with_name(f"{base.name}.{number}{BAD_ROWS_ENDING}") for number in count(2))
 
 
 def record_of(path: Path) -> dict[str, Any] | None:

@@ -39,10 +39,10 @@ def read(path, limit=None):
     return [row for _, table in chunks(Corpus.open(str(path), limit)) for row in table.to_pylist()]
 
 
-def copy(source, target, job=None, overwrite=True, stop_after=None, progress=SILENT):
+def copy(source, target, job=None, overwrite=True, stop_after=None, progress=SILENT, exact_cells=False):
     """Returns how many chunks were committed before. Chunks are written last first."""
     corpus = Corpus.open(source)
-    with Output(target, overwrite).writing(
+    with Output(target, overwrite, exact_cells).writing(
         job or {}, len(corpus.chunk_rows), corpus.schema, progress
     ) as parts:
         done = parts.committed()
@@ -86,7 +86,7 @@ def test_any_cells_come_back_as_typed(cells, ending):
     delimiter = "," if ending == "csv" else "\t"
     with Path(f"in.{ending}").open("w", newline="", encoding="utf-8-sig") as file:
         csv.writer(file, delimiter=delimiter).writerows([("id", "text"), *cells])
-    copy(f"in.{ending}", f"out.{ending}")
+    copy(f"in.{ending}", f"out.{ending}", exact_cells=True)
     with Path(f"out.{ending}").open(newline="", encoding="utf-8") as file:
         assert list(map(tuple, csv.reader(file, delimiter=delimiter))) == [("id", "text"), *cells]
 
@@ -211,7 +211,51 @@ def test_two_runs_cannot_share_an_output(rows):
                 copy("in.jsonl", "out.csv")
 
 
-def test_formulas_stay_exact_in_csv_with_one_notice_and_are_text_in_xlsx():
+def cells_of(name):
+    with Path(name).open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file, delimiter="\t" if name.endswith("tsv") else ","))
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv"])
+def test_formulas_are_guarded_and_numbers_are_not(name):
+    formulas = ["=1+1", "@SUM(A1)", "-2+3", "+cmd", " =1", "\t=1", "\r1", "＝1", "'=1", "''-a"]
+    harmless = ["-1", "+1.5", "-1e-05", "-3%", "-", "'tis", "'-1", "a=b"]
+    rows = [{"text": text, "=name": -0.5} for text in formulas + harmless]
+    copy(write_jsonl("in.jsonl", rows), name)
+    header, *written = cells_of(name)
+    assert header == ["text", "'=name"] and {number for _, number in written} == {"-0.5"}
+    assert [text for text, _ in written] == ["'" + text for text in formulas] + harmless
+    assert read(Path(name).rename(f"moved{name[3:]}")) == [row | {"=name": "-0.5"} for row in rows]
+    copy("in.jsonl", name, exact_cells=True)
+    assert (
+        [row[0] for row in cells_of(name)[1:]] == [row["text"] for row in read(name)] == formulas + harmless
+    )
+
+
+@in_one_folder
+@given(
+    texts=st.lists(st.text(st.sampled_from("'=-+@1a ,\"\t\r\n"), max_size=5), min_size=1, max_size=5),
+    names=st.sampled_from([("id", "text"), ("a,\tb", "text"), ("text", 'say "so"\nnow')]),
+    name=st.sampled_from(["out.csv", "out.tsv"]),
+    exact_cells=st.booleans(),
+)
+def test_any_output_is_read_back_exactly(texts, names, name, exact_cells):
+    rows = [dict(zip(names, ("x", text), strict=True)) for text in texts]
+    copy(write_jsonl("in.jsonl", rows), name, exact_cells=exact_cells)
+    assert read(name) == rows
+    assert exact_cells or not any(
+        cell.lstrip().startswith(("=", "@")) for row in cells_of(name) for cell in row
+    )
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_an_apostrophe_in_a_file_from_elsewhere_is_text(quoting):
+    with Path("in.csv").open("w", newline="") as file:
+        csv.writer(file, quoting=quoting).writerows([["id", "text"], ["1", "'=1+1"]])
+    assert read("in.csv") == [{"id": "1", "text": "'=1+1"}]
+
+
+def test_formulas_bring_one_notice_in_csv_and_are_text_in_xlsx():
     class Heard(Progress):
         def notice(self, message):
             notices.append(message)
@@ -221,7 +265,7 @@ def test_formulas_stay_exact_in_csv_with_one_notice_and_are_text_in_xlsx():
     for name in ("out.csv", "out.xlsx"):
         copy("in.jsonl", name, progress=Heard())
         assert [row["text"] for row in read(name)] == texts
-    assert len(notices) == 1 and notices[0].startswith("3 cells") and ".xlsx" in notices[0]
+    assert len(notices) == 1 and "--exact-cells" in notices[0]
     assert [(cell.value, cell.data_type) for cell in openpyxl.load_workbook("out.xlsx").active["A"][1:]] == [
         (text, "s") for text in texts
     ]

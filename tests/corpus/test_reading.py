@@ -351,6 +351,17 @@ def test_a_header_may_be_called_like_a_class(name):
     assert read(saved("a.csv", delimited([[name, "junk"], *rows]))) == [{name: a, "junk": b} for a, b in rows]
 
 
+@pytest.mark.parametrize("question", ["Would you come back?", "Your verdict on the hotel"])
+@pytest.mark.parametrize("answers", [["no", "yes", "no", "yes"], ["1", "5", "3", "4"]])
+def test_a_surveys_questions_are_a_header(question, answers):
+    rows = [[f"Room {number} was cold all week.", answer] for number, answer in enumerate(answers)]
+    header = ["How was your stay with us this time round?", question]
+    assert read(saved("a.csv", delimited([header, *rows]))) == [
+        dict(zip(header, row, strict=True)) for row in rows
+    ]
+    assert len(read(saved("b.csv", delimited([["Is room 7 always so cold?", answers[0]], *rows])))) == 5
+
+
 def test_a_backslash_before_a_letter_stays():
     content = 'text,label\n"A \\"fine\\" day.\\nIn C:\\\\temp\\tx",a\n'
     assert read(saved("a.csv", content))[0]["text"] == 'A "fine" day.\\nIn C:\\temp\\tx'

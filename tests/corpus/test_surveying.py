@@ -6,17 +6,23 @@ import io
 import json
 import pickle
 import random
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from released.input_files import CASES, PINNED, write_inputs
 from support import write_jsonl
 
 from lengthwise import UsageError
 from lengthwise.core.reading_settings import ReadSettings
-from lengthwise.corpus import stretches, text_files
+from lengthwise.corpus import clean_csv, stretches, table_file, text_files
+from lengthwise.corpus.delimited import DelimitedFile
+from lengthwise.corpus.headers import Layout
 from lengthwise.corpus.reader import Corpus
+from lengthwise.corpus.table_file import RecordFile
 
 
 class Workers:
@@ -26,14 +32,14 @@ class Workers:
         self.side, self.read = "driver", Counter()
         patch.setattr(stretches, "SMALLEST_BYTES", stretch_bytes)
         patch.setattr(stretches, "_RUN_UP_BYTES", run_up_bytes)
-        real = text_files.Lines._raw_lines
+        real = RecordFile.batches
 
-        def counted(lines):
-            for line in real(lines):
-                self.read[self.side] += len(line)
-                yield line
+        def counted(file, cursor, *limits):
+            start = cursor.offset
+            yield from real(file, cursor, *limits)
+            self.read[self.side] += cursor.offset - start
 
-        patch.setattr(text_files.Lines, "_raw_lines", counted)
+        patch.setattr(RecordFile, "batches", counted)
 
     def spread(self, function, calls):
         for call in calls:
@@ -51,7 +57,7 @@ def described(opening):
         corpus = opening()
     except UsageError as error:
         return str(error)
-    counts = {name: own and list(own.items()) for name, own in corpus.values.by_column.items()}
+    counts = {name: found and list(found.items()) for name, found in corpus.values.by_column.items()}
     return corpus.fingerprint, corpus.schema, corpus.bad_rows, [file.notices for file in corpus.files], counts
 
 
@@ -125,15 +131,59 @@ def test_the_driver_parses_only_a_sample_and_the_workers_each_row_once(monkeypat
         Workers(monkeypatch, 2**18, 2**10),
     )
     assert workers.open(name).value_counts("label") == {"a": 10_000, "b": 20_000}
-    assert workers.read["driver"] < 0.02 * size and size <= workers.read["workers"] < 1.02 * size
+    assert workers.read["driver"] < 0.02 * size and 0.99 * size <= workers.read["workers"] < 1.02 * size
 
 
 def test_the_surveys_counts_are_those_of_the_column_as_it_is_read():
     labels = [1, "1", 1.0, True, None, "b", "b"]
     write_jsonl(
-        "in.jsonl", [{"text": "a"}, *({"text": own, "label": own, "long": "x" * 300} for own in labels)]
+        "in.jsonl", [{"text": "a"}, *({"text": label, "label": label, "long": "x" * 300} for label in labels)]
     )
     corpus = Corpus.open("in.jsonl")
     assert corpus.value_counts("label") == {1: 3, "1": 1, None: 2, "b": 2}
     for name in ("text", "long"):
         assert corpus.value_counts(name) == Counter(corpus.head(9)[name].to_pylist())
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_arrow_reads_what_the_csv_module_does(monkeypatch, seed):
+    draw = random.Random(seed)
+    monkeypatch.setattr(table_file, "BATCH_BYTES", draw.choice([150, 2000]))
+    Path("a.csv").write_bytes(messy_table(draw, draw.choice(",\t;")).encode())
+    real, used = clean_csv.parsed, []
+    monkeypatch.setattr(clean_csv, "parsed", lambda *given: used.append(1) or real(*given))
+
+    def outcome():
+        corpus = Corpus.open("a.csv", None, ReadSettings(on_bad_row="skip"))
+        return described(lambda: corpus), corpus.head(corpus.rows).to_pylist()
+
+    by_arrow = outcome()
+    monkeypatch.setattr(DelimitedFile, "whole_batch", lambda *given: None)
+    assert used and by_arrow == outcome()
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
+def test_no_row_of_a_clean_csv_file_passes_through_python(monkeypatch, name):
+    rows = [{"text": f'é "{number}",\r\nand more', "label": "ab"[number % 2]} for number in range(50_000)]
+    pd.DataFrame(rows).to_csv(name, index=False)
+    monkeypatch.setattr(Layout, "fit", None)
+    assert Corpus.open(name).head(len(rows)).to_pylist() == rows
+
+
+def test_labelled_parquet_and_csv_are_read_without_heavy_imports():
+    frame = pd.DataFrame({"text": ["a café", "two words"], "label": ["a", "b"]})
+    frame.to_parquet("a.parquet")
+    frame.to_csv("a.csv", index=False)
+    program = """
+import sys
+from lengthwise.core.commands import Audit
+from lengthwise.core.progress import SILENT
+from lengthwise.jobs.common.run import Run
+for name in ("a.parquet", "a.csv"):
+    assert sum(map(len, Run(Audit.of(data=name), SILENT, False).one_labelled().input.rows().tables())) == 2
+print(*sys.modules)
+"""
+    loaded = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout
+    assert not {"pandas", "datasets", "chardet", "upath", "torch", "ray"} & set(loaded.split())

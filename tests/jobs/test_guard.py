@@ -151,6 +151,25 @@ def test_what_is_written_beside_an_output_is_no_input(name):
     assert everything() == before
 
 
+def test_bad_rows_of_an_earlier_run_are_never_replaced_unasked():
+    Path("in.jsonl").write_text('{"text": "a"}\n{broken\n')
+    words = ["shorten", "in.jsonl", "--on-bad-row", "skip", "-o", "out.csv", *HEAD]
+    (aside := Path("out.csv.bad-rows.jsonl")).write_text("mended by hand\n")
+    assert "--overwrite" in refusal(*words) and aside.read_text() == "mended by hand\n"
+    cli(*words, "--overwrite")
+    assert "{broken" in aside.read_text()
+    Path("out.csv").unlink()
+    cli(*words)  # the same bad rows again, as in a resumed run
+
+    Path("out.csv").unlink()
+    Path(".out.csv.unfinished").mkdir()
+    aside.write_text("mended by hand\n")
+    cli(*words)
+    assert (
+        aside.read_text() == "mended by hand\n" and "{broken" in Path("out.csv.2.bad-rows.jsonl").read_text()
+    )
+
+
 def test_a_link_in_a_folder_of_rows_protects_what_it_points_to():
     Path("data").mkdir()
     Path("data/in.jsonl").symlink_to(Path(write_jsonl("real.jsonl", topic_rows(3))).absolute())

@@ -30,7 +30,10 @@ def column_sums(columns: dict[str, str], table: pa.Table) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class RowJob:
-    """What a command does to rows, and all that decides the result."""
+    """What a command does to rows, and all that decides the result.
+
+    A step drops rows by filtering its table. Each row's place in the input travels in a column of that table.
+    """
 
     command: str
     doing: str
@@ -40,6 +43,7 @@ class RowJob:
     totals: Totals = partial(column_sums, {})  # noqa: RUF009
     numbered: bool = False  # whether the steps need each row's number in the input
     batch_rows: int = MODEL_BATCH_ROWS
+    drops_rows: bool = False  # then an input that is too long for a sheet may still fit in one
 
 
 @dataclass
@@ -59,7 +63,8 @@ def deliver(run: Run, source: Input, job: RowJob) -> Delivered:
     if run.options.output is not None:
         if source.corpus is None:
             raise UsageError("A Ray dataset gives a Ray dataset. Leave out output, and write the result.")
-        delivered = _to_files(run, source.corpus, job, Output(run.options.output, run.options.overwrite))
+        output = Output(run.options.output, run.options.overwrite, run.options.exact_cells)
+        delivered = _to_files(run, source.corpus, job, output)
     elif source.corpus is None or run.lazy:
         rows = source.rows().numbered() if job.numbered and source.corpus else source.rows()
         mapped: Any = rows.map([*job.steps, Step.ready(without_internal)], source.count, job.batch_rows)
@@ -74,12 +79,15 @@ def _to_table(run: Run, source: Input, corpus: Corpus, job: RowJob) -> Delivered
     run.progress.step(job.doing, corpus.rows)
     steps = [Step.ready(_with_positions), *job.steps]
     totals = Counter[str]()
-    schema, tables, reached = job.schema.append(pa.field(POSITION, pa.int64())), [], 0
+    schema = job.schema.append(pa.field(POSITION, pa.int64()))
+    tables = []
+    reached = 0
     for table in source.rows().numbered().map(steps, corpus.rows, job.batch_rows).tables():
         totals.update(job.totals(table))
         tables.append(table.select(schema.names).cast(schema))
         run.progress.advance((last := table[POSITION][-1].as_py() + 1) - reached)
         reached = last
+    run.progress.advance(corpus.rows - reached)
     after = pa.concat_tables([schema.empty_table(), *tables])
     plain = after.drop_columns(POSITION)
     rows = plain.to_pandas() if isinstance(source.given, str) else like(source.given, corpus, after)
@@ -91,7 +99,7 @@ def _with_positions(table: pa.Table) -> pa.Table:
 
 
 def _to_files(run: Run, corpus: Corpus, job: RowJob, output: Output) -> Delivered:
-    if output.ending == ".xlsx":
+    if output.ending == ".xlsx" and not job.drops_rows:
         check_sheet_rows(corpus.rows)
     manifest = {
         "command": job.command,
@@ -116,7 +124,9 @@ def _commit_the_rest(run: Run, corpus: Corpus, job: RowJob, parts: Parts) -> int
     pass over what is left, and only a chunk that holds up two passes is blamed.
     """
     sizes, firsts = corpus.chunk_rows, [0, *accumulate(corpus.chunk_rows)]
-    chunks, most_workers, held_up = set(range(len(sizes))), 0, None
+    chunks = set(range(len(sizes)))
+    most_workers = 0
+    held_up = None
     while left := chunks - parts.committed():
         run.progress.step(job.doing, corpus.rows, done=sum(sizes[number] for number in chunks - left))
         commit = partial(_commit, parts, job.totals)

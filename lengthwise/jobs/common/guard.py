@@ -42,7 +42,8 @@ class Guard:
             each = given if usage.repeats and isinstance(given, list | tuple) else [given]
             for path in filter(None, map(_named_path, each)) if usage.reads else ():
                 self.inputs += _model_files(path) if usage.reads == "model" else [path]
-                self.data += [path] * (usage.reads == "data")
+                if usage.reads == "data":
+                    self.data.append(path)
         targets = [(target_path(name), kind) for name, kind in written]
         for (first, _), (second, _) in combinations(targets, 2):
             if first == second:
@@ -100,8 +101,8 @@ def holds_only_a_model(kind: str, folder: Path) -> bool:
 def _names_in(folder: Path) -> set[str]:
     """Of the files at any depth."""
     nested = (
-        {f"{own.name}/{name}" for name in _names_in(own)} if own.is_dir() else {own.name}
-        for own in children(folder)
+        {f"{path.name}/{name}" for name in _names_in(path)} if path.is_dir() else {path.name}
+        for path in children(folder)
     )
     return set().union(*nested)
 
@@ -138,8 +139,8 @@ def _model_files(folder: Path, depth: int = 2) -> list[Path]:
 
 
 def _companions(target: Path, kind: Written) -> list[Path]:
-    own = {"rows": [target.with_name(target.name + SIDECAR_ENDING)], "rating-sheet": [key_of(target)]}
-    return own.get(kind, []) + [
+    records = {"rows": [target.with_name(target.name + SIDECAR_ENDING)], "rating-sheet": [key_of(target)]}
+    return records.get(kind, []) + [
         beside(target, purpose) for purpose in ("unfinished", "lock", "replaced", "draft")
     ]
 
@@ -158,7 +159,7 @@ def _keep_apart(outputs: list[Path], inputs: list[Path]) -> None:
 
 def _within(path: Path, folder: Path) -> list[str] | None:
     """The names that lead from the folder to the path."""
-    inner, outer = (str(own).replace(os.sep, "/").rstrip("/") + "/" for own in (path, folder))
+    inner, outer = (str(side).replace(os.sep, "/").rstrip("/") + "/" for side in (path, folder))
     return inner.removeprefix(outer).split("/")[:-1] if inner.startswith(outer) else None
 
 

@@ -21,6 +21,7 @@ from lengthwise.core.columns import (
 )
 from lengthwise.core.commands import COMMANDS
 from lengthwise.core.errors import UsageError
+from lengthwise.core.locations import write_whole
 from lengthwise.core.options import Running
 from lengthwise.core.progress import Progress
 from lengthwise.core.reading_settings import ReadSettings
@@ -32,7 +33,7 @@ from lengthwise.corpus.memory import one_split, open_table
 from lengthwise.corpus.naming import Named
 from lengthwise.corpus.reader import Corpus
 from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, BadRow, Spread
-from lengthwise.corpus.writer import bad_rows_file, write_bad_rows
+from lengthwise.corpus.writer import bad_rows_files, bad_rows_text
 from lengthwise.engines.base import Engine, Rows, is_ray_dataset
 from lengthwise.engines.choice import choose_engine, start_engine
 from lengthwise.jobs.common.guard import Guard
@@ -120,6 +121,7 @@ class Run:
         self._corpora: list[Corpus] = []
         self._bad_rows: list[BadRow] = []
         self._bad_rows_file: Path | None = None
+        self._first_with_bad_rows: Path | None = None
 
     @cached_property
     def engine_name(self) -> str:
@@ -263,9 +265,19 @@ class Run:
         return self.input_of(given, corpus)
 
     def _set_aside(self, corpus: Corpus, name: str) -> None:
+        """An earlier file of bad rows is used again if none of its rows is lost, as when a run is resumed."""
         self._bad_rows += corpus.bad_rows
-        file = self._bad_rows_file or bad_rows_file(getattr(self.options, "output", None), corpus.path)
-        self.guard.add_output(file)
-        write_bad_rows(file, self._bad_rows)
+        self._first_with_bad_rows = self._first_with_bad_rows or corpus.path
+        text = bad_rows_text(self._bad_rows)
+        for file in bad_rows_files(getattr(self.options, "output", None), self._first_with_bad_rows):
+            self.guard.add_output(file)
+            earlier = file.read_bytes().replace(b"\r\n", b"\n") if file.exists() else b""
+            if getattr(self.options, "overwrite", False) or text.encode().startswith(earlier):
+                write_whole(file, text)
+                break
+            if earlier.startswith(text.encode()):  # the rest are those of an input that is opened later
+                break
+        else:
+            raise UsageError(f"{file} exists already. Choose another output, or replace it with --overwrite.")
         self._bad_rows_file = file
         self.progress.warn(f"Skipped {len(corpus.bad_rows):,} bad rows of {name}. They are in {file}.")
