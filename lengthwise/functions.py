@@ -23,10 +23,10 @@ _GIVES_ROWS = (
 def signature_with(
     function: Callable[..., Any], settings: type[Settings], defaults: bool = True
 ) -> Signature:
-    """The function's own parameters, and a keyword for each other setting in place of `**options`."""
+    """The function's parameters, and a keyword for each other setting in place of `**options`."""
     signature = Signature.from_callable(function)
-    own = [each for each in signature.parameters.values() if each.kind is not Parameter.VAR_KEYWORD]
-    taken = {each.name for each in own} | {"data"}
+    declared = [each for each in signature.parameters.values() if each.kind is not Parameter.VAR_KEYWORD]
+    taken = {each.name for each in declared} | {"data"}
     added = [
         Parameter(
             name,
@@ -36,11 +36,11 @@ def signature_with(
         for name, field in settings.offered().items()
         if name not in taken
     ]
-    return signature.replace(parameters=own + added)
+    return signature.replace(parameters=declared + added)
 
 
-def parameters_in_words(signature: Signature, settings: type[Settings], **own: str) -> str:
-    helps = {name: str(field.description) for name, field in settings.offered().items()} | own
+def parameters_in_words(signature: Signature, settings: type[Settings], **other_helps: str) -> str:
+    helps = {name: str(field.description) for name, field in settings.offered().items()} | other_helps
     lines = [f"    {name}: {helps[name]}" for name in signature.parameters if name in helps]
     return "\n".join(["Parameters:", *lines])
 
@@ -56,7 +56,8 @@ def documented(function: Function, returns: str | None = None) -> Function:
         f"Returns:\n    {returns or (_GIVES_ROWS if maps_rows else _GIVES_FIGURES)}",
         "Example:\n    " + cleandoc(function.__doc__ or "").replace("\n", "\n    "),
     ]
-    function.__signature__, function.__doc__ = signature, "\n\n".join(sections)  # type: ignore[attr-defined]
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    function.__doc__ = "\n\n".join(sections)
     return function
 
 

@@ -54,12 +54,13 @@ def _batch_command(command: type[Command]) -> Callable[..., None]:
         as_json: Json = False,
         **given: Any,
     ) -> None:
-        models = data[:-1] + [given["model"]] * (given["model"] is not None)
+        models = data[:-1]
+        if given["model"] is not None:
+            models.append(given["model"])
         _run(command, given | {"data": data[-1], "models": models}, as_json)
 
-    function: Callable[..., None] = (
-        evaluate if command is Evaluate else call
-    )  # its first argument is optional
+    # The first argument of `evaluate` is optional.
+    function: Callable[..., None] = evaluate if command is Evaluate else call
     with_flags(function, command, command.arguments)
     return function
 

@@ -20,7 +20,7 @@ def examples(command: str, lines: Sequence[str]) -> str:
 
 def with_flags(command: Callable[..., None], settings: type[Settings], arguments: Sequence[str] = ()) -> None:
     """Give a function that takes `**given` a parameter for each setting that it doesn't take itself."""
-    own = {
+    declared = {
         name: each for name, each in Signature.from_callable(command).parameters.items() if name != "given"
     }
     fields = settings.offered()
@@ -32,9 +32,9 @@ def with_flags(command: Callable[..., None], settings: type[Settings], arguments
             annotation=_annotation(settings, name, name in arguments),
         )
         for name in dict.fromkeys([*arguments, *fields])
-        if name not in own
+        if name not in declared
     ]
-    every = [*(each.replace(kind=Parameter.KEYWORD_ONLY) for each in own.values()), *made]
+    every = [*(each.replace(kind=Parameter.KEYWORD_ONLY) for each in declared.values()), *made]
     command.__signature__ = Signature(every)  # type: ignore[attr-defined]
     command.__annotations__ = {each.name: each.annotation for each in every}
 
@@ -45,12 +45,12 @@ def _annotation(settings: type[Settings], name: str, is_argument: bool) -> Any:
     if is_argument:
         return Annotated[str | None, Argument(metavar=usage.metavar, help=field.description)]
     repeats = usage.repeats or not kinds.isdisjoint((tuple, dict))
-    kind: Any = list[str] if repeats else next((own for own in (bool, int, float) if own in kinds), str)
+    kind: Any = list[str] if repeats else next((each for each in (bool, int, float) if each in kinds), str)
     flag = "--" + name.replace("_", "-")
     flags = usage.flags or (
         f"{flag}/--no-{flag[2:]}" if kind is bool and field.default is not False else flag,
     )
-    declaring = next(own for own in settings.__mro__ if name in get_annotations(own))
+    declaring = next(base for base in settings.__mro__ if name in get_annotations(base))
     panel = vars(declaring).get("panel")
     shown = _default_in_words(field) or False
     option = Option(

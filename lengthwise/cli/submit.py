@@ -61,7 +61,9 @@ def submit(
         manage = f"Follow it with: ray job logs --follow --address {jobs.url} {name}"
         if wait:
             progress.end()
-            progress.notice(f"Submitted {name}{'. Packages are installed first' * bool(lacking)}.")
+            progress.notice(f"Submitted {name}.")
+            if lacking:
+                progress.notice("The packages that the cluster lacks are installed first.")
             try:
                 result.status = jobs.follow(name, lambda lines: print(lines, end="", file=logs, flush=True))
             except KeyboardInterrupt:

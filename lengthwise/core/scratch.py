@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from lengthwise.core.errors import LengthwiseError, UsageError
+from lengthwise.core.errors import LengthwiseError
 from lengthwise.core.hashing import stable_hash
 
 _LOCK, _FILES, _ADOPTED = "lock", "files", "adopted"
@@ -69,7 +69,7 @@ def explaining_full_disk() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not isinstance(error, UsageError) and _free_bytes() < _NEARLY_FULL_BYTES:
+        if not isinstance(error, LengthwiseError) and _free_bytes() < _NEARLY_FULL_BYTES:
             raise _full_disk("is full") from error
         raise
 

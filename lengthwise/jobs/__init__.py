@@ -13,9 +13,11 @@ if TYPE_CHECKING:
 def run_job(options: Command, progress: Progress, lazy: bool = False) -> "Result":
     """The way into every job. With `lazy`, rows that aren't written come back as a Ray dataset."""
     from lengthwise.core.scratch import explaining_full_disk
+    from lengthwise.jobs.common.multilingual import with_fitting_models
     from lengthwise.jobs.common.run import Run
 
     with explaining_full_disk():
+        options = with_fitting_models(options, progress)
         run = Run(options, progress, lazy)
         result: Result = import_module(f"lengthwise.jobs.{options.job}").run(options, run)
     result.update(run.facts())

@@ -33,16 +33,30 @@ def opening(model: str) -> Iterator[None]:
     except (LengthwiseError, MemoryError):
         raise
     except Exception as error:
-        raise UsageError(
-            f"Model {model!r} can't be loaded: {first_line(error)}\n"
-            "Give a Hugging Face model's name or folder. Offline, it must be in the cache already."
-        ) from error
+        raise UsageError(_why_not_loaded(model, error)) from error
     finally:
         for name, value in before.items():
             if value is None:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+def _why_not_loaded(model: str, error: BaseException) -> str:
+    from huggingface_hub.errors import GatedRepoError
+
+    cause: BaseException | None = error
+    while cause is not None:  # transformers wraps the Hub's error in another
+        if isinstance(cause, GatedRepoError):
+            return (
+                f"Model {model!r} is gated. Ask for access at https://huggingface.co/{model}, and set "
+                "HF_TOKEN to a token of that account, on every machine that loads it."
+            )
+        cause = cause.__cause__
+    return (
+        f"Model {model!r} can't be loaded: {first_line(error)}\nGive a Hugging Face model's name or folder. "
+        "A private one needs HF_TOKEN, and offline it must be in the cache already."
+    )
 
 
 @contextmanager
@@ -181,4 +195,5 @@ def read_arrays(model: str, wanted: Callable[[str], bool]) -> dict[str, np.ndarr
                 arrays |= {name: file.get_tensor(name) for name in names}
         else:
             return arrays
-    return {name: own.detach().float().numpy().copy() for name, own in read_tensors(model, wanted).items()}
+    tensors = read_tensors(model, wanted)
+    return {name: tensor.detach().float().numpy().copy() for name, tensor in tensors.items()}

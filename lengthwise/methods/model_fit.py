@@ -101,8 +101,8 @@ def _differs(first: str, second: str) -> bool:
     return first != second
 
 
-def multilingual_model(method: str) -> str:
-    """What takes the place of a shortening method's English default."""
+def multilingual_model(method: str | None) -> str:
+    """What takes the place of an English default. `method` is the shortening method that it scores for."""
     return MULTILINGUAL_SENTENCE_MODEL if method == "similarity" else MULTILINGUAL_ENCODER
 
 

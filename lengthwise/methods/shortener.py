@@ -11,21 +11,29 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from lengthwise.core.labels import label_name
 from lengthwise.core.locations import location
 from lengthwise.core.progress import SILENT, Progress
-from lengthwise.core.shortening_settings import Method, ShortenSettings
+from lengthwise.core.shortening_settings import METHODS, Method, ShortenSettings
 from lengthwise.methods.linear.clauses import EvidenceGuide
-from lengthwise.methods.model_fit import scoring_misfit
+from lengthwise.methods.model_fit import misfits, scoring_misfit
 from lengthwise.methods.results import Shortened, TokenScores
 from lengthwise.methods.scoring.guide import ClassCounts, count_rows, refuse_ids
 from lengthwise.methods.scoring.scorers import Scorer
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokens import Scores, Tokens
-from lengthwise.methods.user_texts import Texts, checked_labels, texts_and_pairs, with_text_input
+from lengthwise.methods.user_texts import (
+    Texts,
+    checked_labels,
+    taking_x_and_y,
+    texts_and_pairs,
+    with_text_input,
+)
 
 _BATCH_CHARACTERS = 250_000  # bounds the working memory, however many texts are given
 
 
 class Shortener(TransformerMixin, BaseEstimator):
     """Shortens texts to a budget of tokens. It is a scikit-learn transformer too.
+
+        Without a `model`, a text that the English default can't read comes back whole, with a warning.
 
         Parameters:
     {parameters}
@@ -36,7 +44,9 @@ class Shortener(TransformerMixin, BaseEstimator):
     """
 
     device: str | None
+    model: str | PathLike[str] | None
     _progress: Progress = SILENT  # which gives a Python warning
+    _was_fitted_on_pairs = False
 
     def __init__(
         self,
@@ -59,22 +69,24 @@ class Shortener(TransformerMixin, BaseEstimator):
     def _settings(self) -> ShortenSettings:
         return ShortenSettings.of(**{name: getattr(self, name) for name in ShortenSettings.model_fields})
 
-    def _start(self, recipe: ShortenerSpec) -> None:
-        self._recipe = recipe
+    def _start(self, spec: ShortenerSpec) -> None:
+        self._recipe = spec  # pickles hold it under this name
         self._loaded_scorer: Scorer | None = None
         self._warned = False
 
     @classmethod
-    def _from_recipe(cls, recipe: ShortenerSpec, device: str | None = None) -> Self:
+    def _from_recipe(cls, spec: ShortenerSpec, device: str | None = None) -> Self:
         shortener = cls.__new__(cls)
-        shortener.__dict__.update(recipe.settings, device=device)
-        shortener._start(recipe)
+        shortener.__dict__.update(spec.settings, device=device)
+        if spec.settings.model == METHODS[spec.settings.method].model:
+            shortener.model = None
+        shortener._start(spec)
         return shortener
 
-    def _with(self, recipe: ShortenerSpec) -> Self:
-        """For a recipe that differs in budget, protections or seed. A loaded model is shared."""
-        other = self._from_recipe(recipe, self.device)
-        other._loaded_scorer = self._loaded_scorer if recipe.settings.needs_weights else None
+    def _with(self, spec: ShortenerSpec) -> Self:
+        """For a spec that differs in budget, protections or seed. A loaded model is shared."""
+        other = self._from_recipe(spec, self.device)
+        other._loaded_scorer = self._loaded_scorer if spec.settings.needs_weights else None
         return other
 
     @classmethod
@@ -109,6 +121,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         """
         self._recipe.save(location(folder))
 
+    @taking_x_and_y
     def fit(self, texts: Texts, labels: Iterable[object] | None = None, pairs: Texts | None = None) -> Self:
         """Learn from training rows which words separate the classes. `guided` and `evidence` need this.
 
@@ -119,6 +132,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         Example:
             >>> Shortener("guided", keep=0.1).fit(frame["text"], frame["label"])
         """
+        self._was_fitted_on_pairs = getattr(texts, "shape", ())[1:] == (2,)
         if not self._recipe.settings.learns:
             return self
         rows, pairs = texts_and_pairs(texts, pairs)
@@ -149,11 +163,13 @@ class Shortener(TransformerMixin, BaseEstimator):
         Example:
             >>> shortener.shorten(["The plot was thin, but the acting was superb."])[0].spans
         """
-        return [
-            result
-            for tokens in self._batches(texts, pairs)
-            for result in self._recipe.cut(tokens, self._score(tokens))
-        ]
+        results: list[Shortened] = []
+        for tokens in self._batches(texts, pairs):
+            shortened = self._recipe.cut(tokens, self._score(tokens))
+            for row in self._unreadable_rows(tokens):
+                shortened[row] = _whole(tokens, row)
+            results += shortened
+        return results
 
     def transform(self, texts: Texts) -> Any:
         """The shortened strings, in a list. A missing text stays None.
@@ -164,10 +180,24 @@ class Shortener(TransformerMixin, BaseEstimator):
         Example:
             >>> make_pipeline(Shortener(keep=0.3), Classifier()).fit(texts, labels)
         """
-        results = self.shorten(*(sides := texts_and_pairs(texts, None)))
-        if sides[1] is None:
+        firsts, seconds = texts_and_pairs(texts, None)
+        results = self.shorten(firsts, seconds)
+        if seconds is None:
             return [result.text for result in results]
         return np.array([(result.text, result.pair) for result in results], object).reshape(-1, 2)
+
+    def get_feature_names_out(self, input_features: Iterable[str] | None = None) -> np.ndarray:
+        """The names of `transform`'s columns.
+
+        Parameters:
+            input_features: The names of the columns that it is given.
+
+        Example:
+            >>> make_pipeline(Shortener(), CountVectorizer()).fit(texts).get_feature_names_out()
+        """
+        if input_features is None:
+            input_features = ["text", "pair"] if self._was_fitted_on_pairs else ["text"]
+        return np.array([f"short_{name}" for name in input_features], object)
 
     def score(self, texts: Texts, pairs: Texts | None = None) -> list[TokenScores]:
         """Each token's place in its text, and its score.
@@ -183,9 +213,9 @@ class Shortener(TransformerMixin, BaseEstimator):
             scores = self._recipe.weigh(tokens, self._score(tokens))
             sides = []
             for start, end in zip(tokens.bounds, tokens.bounds[1:], strict=False):
-                own = start + np.flatnonzero(~np.isnan(scores[start:end]))
-                offsets = list(zip(tokens.starts[own].tolist(), tokens.ends[own].tolist(), strict=True))
-                sides.append((offsets, scores[own]))
+                scored = start + np.flatnonzero(~np.isnan(scores[start:end]))
+                offsets = list(zip(tokens.starts[scored].tolist(), tokens.ends[scored].tolist(), strict=True))
+                sides.append((offsets, scores[scored]))
             if tokens.sides == 1:
                 results += [TokenScores(*side) for side in sides]
             else:
@@ -201,7 +231,8 @@ class Shortener(TransformerMixin, BaseEstimator):
         Example:
             >>> shortener.set_params(keep=0.2)
         """
-        before, settings = self._recipe, super().set_params(**params)._settings()
+        before = self._recipe
+        settings = super().set_params(**params)._settings()
         alike = (settings.method, settings.model) == (before.settings.method, before.settings.model)
         self._start(
             ShortenerSpec.prepare(settings, before.guide, before.carried)
@@ -230,13 +261,31 @@ class Shortener(TransformerMixin, BaseEstimator):
             self._loaded_scorer = self._recipe.scorer(self.device)
         return self._loaded_scorer(tokens)
 
+    @property
+    def _leaves_unreadable_whole(self) -> bool:
+        """A model that the caller chose stands, as does the paper's procedure."""
+        return self.model is None and not self._recipe.settings.paper
+
+    def _unreadable_rows(self, tokens: Tokens) -> set[int]:
+        if not self._leaves_unreadable_whole:
+            return set()
+        counts_only = not self._recipe.settings.needs_weights
+        found = misfits(self._recipe.tokenizer, tokens.sources)
+        unreadable = [number for number, misfit in enumerate(found) if misfit.matters(counts_only)]
+        if unreadable:
+            self._warn_once([tokens.sources[unreadable[0]]], "Some texts are returned whole. ")
+        return {number // tokens.sides for number in unreadable}
+
+    def _warn_once(self, texts: Sequence[str | None], opening: str = "") -> None:
+        spec = self._recipe
+        if not self._warned and (warning := scoring_misfit(spec.settings, spec.tokenizer, texts)):
+            self._warned = True
+            self._progress.warn(opening + warning)
+
     def _batches(self, texts: Texts, pairs: Texts | None) -> Iterator[Tokens]:
         firsts, seconds = texts_and_pairs(texts, pairs)
-        if not self._warned and (
-            warning := scoring_misfit(self._recipe.settings, self._recipe.tokenizer, firsts)
-        ):
-            self._warned = True
-            self._progress.warn(warning)
+        if not self._leaves_unreadable_whole:
+            self._warn_once(firsts)
         start = size = 0
         for row, text in enumerate(firsts):
             size += len(text or "") + len((seconds and seconds[row]) or "")
@@ -246,8 +295,17 @@ class Shortener(TransformerMixin, BaseEstimator):
                 start, size = row + 1, 0
 
 
+def _whole(tokens: Tokens, row: int) -> Shortened:
+    count = int(tokens.bounds[(row + 1) * tokens.sides] - tokens.bounds[row * tokens.sides])
+    sides = tokens.sources[row * tokens.sides : (row + 1) * tokens.sides]
+    first, *second = [(text, [(0, len(text))] if text else []) for text in sides]
+    return Shortened(*first, count, count, *second[0]) if second else Shortened(*first, count, count)
+
+
+# Not as a decorator, since scikit-learn wraps `transform` when the class is made.
+Shortener.transform = taking_x_and_y(Shortener.transform)  # type: ignore[method-assign]
 Shortener.__doc__ = (Shortener.__doc__ or "").format(
     parameters="\n".join(
-        f"        {name}: {own.description}" for name, own in ShortenSettings.offered().items()
+        f"        {name}: {field.description}" for name, field in ShortenSettings.offered().items()
     )
 )

@@ -41,13 +41,14 @@ class ShortenerSpec:
         cls, settings: ShortenSettings, guide: Guide | EvidenceGuide | None = None, carried: str | None = None
     ) -> Self:
         """Fetch and check the model, so that a wrong one fails here and not in a worker."""
-        recipe = cls(settings, tokenizer := Tokenizer.load(carried or settings.model), guide, carried)
-        check_model(recipe._at_hand)
+        tokenizer = Tokenizer.load(carried or settings.model)
+        spec = cls(settings, tokenizer, guide, carried)
+        check_model(spec._local_settings)
         if isinstance(guide, Guide) and guide.weights.shape[1] != tokenizer.size:
             raise UsageError(
                 f"This shortener was fitted with another vocabulary than {settings.model!r} has."
             )
-        return recipe
+        return spec
 
     @classmethod
     def load(
@@ -80,7 +81,7 @@ class ShortenerSpec:
         self.require_fitted()
         make_folder(folder)
         if with_scorer:
-            carry_scorer(self._at_hand, folder / _SCORER_FOLDER)
+            carry_scorer(self._local_settings, folder / _SCORER_FOLDER)
         if isinstance(self.guide, EvidenceGuide):
             self.guide.model.save(folder / GUIDE_FILE)
         elif self.guide is not None:
@@ -90,11 +91,12 @@ class ShortenerSpec:
         write_record(folder / SETTINGS_FILE, "shortener", record)
 
     @property
-    def _at_hand(self) -> ShortenSettings:
+    def _local_settings(self) -> ShortenSettings:
+        """The settings, with the carried copy of the model if there is one."""
         return self.settings.changed(model=self.carried) if self.carried else self.settings
 
     def scorer(self, device: str | None) -> Scorer:
-        return load_scorer(self._at_hand, self.tokenizer, device)
+        return load_scorer(self._local_settings, self.tokenizer, device)
 
     @property
     def needs_fitting(self) -> bool:
@@ -108,9 +110,11 @@ class ShortenerSpec:
             )
 
     def identity(self) -> dict[str, object]:
-        """Equal for two recipes that shorten alike."""
+        """Equal for two shorteners that shorten alike."""
         return self.settings.stored() | {
-            "weights": weights_fingerprint(self._at_hand.model) if self.settings.needs_weights else None,
+            "weights": weights_fingerprint(self._local_settings.model)
+            if self.settings.needs_weights
+            else None,
             "guide": self.guide and self.guide.digest(),
         }
 

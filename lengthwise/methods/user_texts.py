@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
+from inspect import signature
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -24,7 +25,11 @@ def taking_x_and_y(method: Method) -> Method:
         renamed = {_SCIKIT_LEARN_NAMES.get(name, name): value for name, value in keywords.items()}
         if len(renamed) < len(keywords):
             raise TypeError("X is another name for texts, and y for labels. Give each of them once.")
-        return method(*arguments, **renamed)
+        if renamed.keys().isdisjoint(_SCIKIT_LEARN_NAMES.values()):
+            return method(*arguments, **renamed)
+        # By position, since scikit-learn's wrapper of `transform` knows its texts as X alone.
+        given = signature(method).bind(*arguments, **renamed)
+        return method(*given.args, **given.kwargs)
 
     return cast(Method, renaming)
 

@@ -1,11 +1,12 @@
 """Each command as a function over a `ray.data.Dataset`. Call `lengthwise.connect()` before making one."""
 
-from functools import partial
-from inspect import cleandoc
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from inspect import Parameter, Signature, cleandoc
+from typing import Any, Protocol, TypeVar
 
 import ray.data
 
+from lengthwise import functions
 from lengthwise.core.commands import COMMANDS
 from lengthwise.core.errors import UsageError
 from lengthwise.core.options import Data, Labelled, Running
@@ -14,32 +15,37 @@ from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.corpus.hub import tables_in_memory
 from lengthwise.corpus.memory import library_of
 from lengthwise.engines.ray.start import connect
-from lengthwise.functions import Path, documented, parameters_in_words, signature_with
+from lengthwise.functions import documented, parameters_in_words, signature_with
 from lengthwise.jobs import run_job
 from lengthwise.jobs.common.run import USUAL_SPLITS, Run
 
-if TYPE_CHECKING:
-    from lengthwise.methods.shortener import Shortener
+_IN_THIS_PROCESS = {"inspect", "export"}  # they read a few rows, and need no Ray
+_GIVES_ROWS = "A lazy Ray dataset, in the input's order."
+_GIVES_FIGURES = "What `--json` prints, as a dict."
 
-__all__ = [
-    "audit",
-    "compare_layers",
-    "compare_remedies",
-    "compare_shortening",
-    "evaluate",
-    "evaluate_generated",
-    "generate",
-    "predict",
-    "read",
-    "rebalance",
-    "shorten",
-    "skew",
-    "train",
-    "train_generator",
-]
+Returned_co = TypeVar("Returned_co", covariant=True)
 
-_gives_rows = partial(documented, returns="A lazy Ray dataset, in the input's order.")
-_gives_figures = partial(documented, returns="What `--json` prints, as a dict.")
+
+class _Pipeline(Protocol[Returned_co]):
+    def __call__(self, dataset: Data, *arguments: Any, **options: Any) -> Returned_co: ...
+
+
+# These are for editors. The functions themselves are made from the table of commands, below.
+augment: _Pipeline[ray.data.Dataset]
+generate: _Pipeline[ray.data.Dataset]
+predict: _Pipeline[ray.data.Dataset]
+rebalance: _Pipeline[ray.data.Dataset]
+shorten: _Pipeline[ray.data.Dataset]
+skew: _Pipeline[ray.data.Dataset]
+audit: _Pipeline[dict[str, Any]]
+compare_augmentation: _Pipeline[dict[str, Any]]
+compare_layers: _Pipeline[dict[str, Any]]
+compare_remedies: _Pipeline[dict[str, Any]]
+compare_shortening: _Pipeline[dict[str, Any]]
+evaluate: _Pipeline[dict[str, Any]]
+evaluate_generated: _Pipeline[dict[str, Any]]
+train: _Pipeline[dict[str, Any]]
+train_generator: _Pipeline[dict[str, Any]]
 
 
 class _Read(Labelled, Running):
@@ -89,79 +95,48 @@ def _call(name: str, dataset: Data, **given: Any) -> Any:
     return dict(result) if result.rows is None else result.rows
 
 
-@_gives_rows
-def shorten(dataset: Data, shortener: "Shortener | None" = None, **options: Any) -> ray.data.Dataset:
-    """>>> pipelines.shorten(dataset, keep=0.3).write_parquet("short")"""
-    return _call("shorten", dataset, shortener=shortener, **options)
+def _pipeline(name: str) -> Callable[..., Any]:
+    """The top-level function of that name, but with a dataset first, and a lazy dataset for its rows."""
+    command = COMMANDS[name]
+    output = command.model_fields.get("output")
+    gives_rows = output is not None and not output.is_required()
+    positional = [Parameter("dataset", Parameter.POSITIONAL_OR_KEYWORD, annotation=Data)]
+    for option in _positional_options(name):
+        default = Parameter.empty if command.model_fields[option].is_required() else None
+        positional.append(Parameter(option, Parameter.POSITIONAL_OR_KEYWORD, default=default))
+    signature = Signature(
+        [*positional, Parameter("options", Parameter.VAR_KEYWORD)],
+        return_annotation=ray.data.Dataset if gives_rows else dict[str, Any],
+    )
+
+    def pipeline(*arguments: Any, **keywords: Any) -> Any:
+        given = signature.bind(*arguments, **keywords).arguments
+        options = given.pop("options", {})
+        return _call(name, **given, **options)
+
+    pipeline.__name__ = pipeline.__qualname__ = name
+    pipeline.__signature__ = signature  # type: ignore[attr-defined]
+    pipeline.__doc__ = _example(name, gives_rows)
+    return documented(pipeline, _GIVES_ROWS if gives_rows else _GIVES_FIGURES)
 
 
-@_gives_figures
-def train(dataset: Data, output: Path, **options: Any) -> dict[str, Any]:
-    """>>> pipelines.train(dataset, "model", shortener=Shortener("guided", keep=0.1))["accuracy"]"""
-    return _call("train", dataset, output=output, **options)
+def _positional_options(name: str) -> list[str]:
+    if name == "shorten":
+        return ["shortener"]
+    fields = COMMANDS[name].model_fields
+    parameters = Signature.from_callable(getattr(functions, name)).parameters.values()
+    names = [parameter.name for parameter in parameters if parameter.kind is Parameter.POSITIONAL_OR_KEYWORD]
+    return [option for option in names[1:] if option != "output" or fields[option].is_required()]
 
 
-@_gives_rows
-def predict(dataset: Data, model: Path, **options: Any) -> ray.data.Dataset:
-    """>>> pipelines.predict(dataset, "model").take(3)"""
-    return _call("predict", dataset, model=model, **options)
+def _example(name: str, gives_rows: bool) -> str:
+    example = getattr(functions, name).__doc__.rpartition("lengthwise.")[2].replace("(frame", "(dataset")
+    if gives_rows:
+        example = example.rpartition(")")[0] + ").take(3)"
+    return f">>> pipelines.{example}"
 
 
-@_gives_figures
-def evaluate(dataset: Data, model: Path | None = None, **options: Any) -> dict[str, Any]:
-    """>>> pipelines.evaluate(dataset, "model")["macro_f1"]"""
-    return _call("evaluate", dataset, model=model, **options)
-
-
-@_gives_figures
-def audit(dataset: Data, **options: Any) -> dict[str, Any]:
-    """>>> pipelines.audit(dataset)["verdict"]"""
-    return _call("audit", dataset, **options)
-
-
-@_gives_rows
-def skew(dataset: Data, **options: Any) -> ray.data.Dataset:
-    """>>> pipelines.skew(dataset, overlap=0.5).count()"""
-    return _call("skew", dataset, **options)
-
-
-@_gives_rows
-def rebalance(dataset: Data, **options: Any) -> ray.data.Dataset:
-    """>>> pipelines.train(pipelines.rebalance(dataset), "model")"""
-    return _call("rebalance", dataset, **options)
-
-
-@_gives_figures
-def train_generator(dataset: Data, output: Path, **options: Any) -> dict[str, Any]:
-    """>>> pipelines.train_generator(dataset, "generator")["validation"]"""
-    return _call("train_generator", dataset, output=output, **options)
-
-
-@_gives_rows
-def generate(dataset: Data, model: Path, **options: Any) -> ray.data.Dataset:
-    """>>> pipelines.generate(dataset, "generator", label="negative").take(3)"""
-    return _call("generate", dataset, model=model, **options)
-
-
-@_gives_figures
-def evaluate_generated(dataset: Data, **options: Any) -> dict[str, Any]:
-    """>>> pipelines.evaluate_generated(generated, classifier="model")["label_agreement"]"""
-    return _call("evaluate_generated", dataset, **options)
-
-
-@_gives_figures
-def compare_shortening(dataset: Data, output: Path, **options: Any) -> dict[str, Any]:
-    """>>> pipelines.compare_shortening(dataset, "comparison", test=test)["recommended"]"""
-    return _call("compare_shortening", dataset, output=output, **options)
-
-
-@_gives_figures
-def compare_layers(dataset: Data, output: Path, **options: Any) -> dict[str, Any]:
-    """>>> pipelines.compare_layers(test, "layers", classifier="model")["layers"]"""
-    return _call("compare_layers", dataset, output=output, **options)
-
-
-@_gives_figures
-def compare_remedies(dataset: Data, output: Path, **options: Any) -> dict[str, Any]:
-    """>>> pipelines.compare_remedies(dataset, "remedies", test=test)["recommended"]"""
-    return _call("compare_remedies", dataset, output=output, **options)
+__all__ = ["read"]
+for _name in sorted(COMMANDS.keys() - _IN_THIS_PROCESS):
+    globals()[_name] = _pipeline(_name)
+    __all__.append(_name)

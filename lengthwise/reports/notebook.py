@@ -26,7 +26,11 @@ class NotebookProgress(Progress):
         self.output: Any = display({"text/plain": ""}, raw=True, display_id=True)
 
     def step(self, name: str, total: int | None = None, unit: str = "rows", done: int = 0) -> None:
-        self.name, self.total, self.unit, self.done, self.drawn = name, total, unit, done, -_REDRAW_SECONDS
+        self.name = name
+        self.total = total
+        self.unit = unit
+        self.done = done
+        self.drawn = -_REDRAW_SECONDS
         self.advance(0)
 
     def advance(self, amount: int, detail: str = "") -> None:

@@ -63,7 +63,8 @@ class TerminalProgress(Progress):
             speed_estimate_period=3600,  # a large model on a CPU takes minutes a step
             disable=not self.console.is_terminal,
         )
-        self.unit, self.logged = "", 0.0
+        self.unit = ""
+        self.logged_at = 0.0
 
     def __enter__(self) -> Self:
         if not self.bar.disable:
@@ -82,7 +83,8 @@ class TerminalProgress(Progress):
         for task in self.bar.task_ids:
             self.bar.remove_task(task)
         self.bar.add_task(name, total=total, completed=done, count="")
-        self.unit, self.logged = unit, time.monotonic()
+        self.unit = unit
+        self.logged_at = time.monotonic()
         if self.bar.disable:
             self.console.print(name if total is None else f"{name}: {total:,} {unit}")
 
@@ -91,8 +93,8 @@ class TerminalProgress(Progress):
         of_total = "" if task.total is None else f"/{task.total:,.0f}"
         count = printable(f"{task.completed + amount:,.0f}{of_total} {self.unit} {detail}".rstrip())
         self.bar.update(task.id, advance=amount, count=count)
-        if self.bar.disable and time.monotonic() - self.logged >= _LOG_SECONDS:
-            self.logged = time.monotonic()
+        if self.bar.disable and time.monotonic() - self.logged_at >= _LOG_SECONDS:
+            self.logged_at = time.monotonic()
             left = f", {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
             self.console.print(f"  {count}{left}")
 

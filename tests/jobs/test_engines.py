@@ -334,3 +334,25 @@ def test_gpu_shares_and_too_many_gpus():
     assert size_pools(cluster, Running(gpus_per_worker=0), wants_gpu=True).model.actors == 16
     with pytest.raises(UsageError, match="2 GPUs"):
         size_pools(cluster, Running(workers=3), wants_gpu=True)
+
+
+@pytest.mark.slow
+def test_augment_and_its_comparison(cluster, random_generator):
+    rows = topic_rows(96, labels=("cooking", "sport") * 3 + ("cooking", "weather"))
+    options = {"generator": random_generator, "max_new_tokens": 12}
+    dataset = ray.data.from_items(rows)
+    dataset.context.execution_options.preserve_order = True
+    assert pipelines.augment(dataset, **options).take_all() == lengthwise.augment(rows, **options)
+    options |= {"test": topic_rows(30, 1), "linear": True, "model": BERT_TINY}
+    found = pipelines.compare_augmentation(dataset, "ray", **options)
+    local = lengthwise.compare_augmentation(rows, "local", **options)
+    assert [variant["macro_f1"] for variant in found["variants"]] == [
+        variant["macro_f1"] for variant in local["variants"]
+    ]
+
+
+@pytest.mark.slow
+def test_a_dataset_in_another_script_is_counted_by_a_multilingual_model(cluster):
+    dataset = ray.data.from_items([{"text": "ของส่งช้ามาก" * (1 + n % 5), "label": n % 2} for n in range(40)])
+    with pytest.warns(UserWarning, match="runs with --model FacebookAI/xlm-roberta-base"):
+        assert pipelines.audit(dataset)["rows"] == 40

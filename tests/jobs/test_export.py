@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import torch
 import transformers
@@ -125,3 +126,36 @@ def test_a_slow_prediction_points_to_export(topic_model, exported, monkeypatch):
     assert not hints(topic_model["output"])
     monkeypatch.setattr(predict, "_WORTH_EXPORTING_SECONDS", 0)
     assert hints(topic_model["output"]) and not hints(exported["output"])
+
+
+def test_a_graph_that_is_wrong_for_long_texts_alone_is_refused(tiny_model):
+    """BigBird's attention turns sparse past 11 blocks, which a trace on a short example never sees."""
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.BigBirdConfig(vocab_size=30522, block_size=32, max_position_embeddings=512, **sizes)
+    torch.manual_seed(0)
+    model = transformers.BigBirdForSequenceClassification(config)
+    for parameter in model.parameters():
+        parameter.data.add_(0.7 * torch.randn_like(parameter))
+    model.save_pretrained("bird")
+    transformers.AutoTokenizer.from_pretrained(tiny_model()).save_pretrained("bird")
+    assert "other answers for texts of 512 tokens" in refusal("export", "bird", "-o", "out")
+    assert not Path("out").exists()
+
+
+def test_weights_too_large_for_one_file_go_beside_it_and_answer_alike(tiny_model, monkeypatch):
+    def export_as_if_large(model, example, path, export=torch.onnx.export, **options):
+        assert isinstance(path, str)  # or else torch refuses
+        export(model, example, path, **options)
+        onnx.save(onnx.load(path), path, save_as_external_data=True, all_tensors_to_one_file=False)
+
+    lengthwise.export(source := tiny_model("roberta", HEAD), "small")
+    monkeypatch.setattr(torch.onnx, "export", export_as_if_large)
+    monkeypatch.setattr(exporting, "_MOST_INLINE_BYTES", 1000)
+    lengthwise.export(source, "large")
+    graph, weights = (Path("large", name).stat() for name in ("model.onnx", "model.onnx.data"))
+    assert weights.st_size > 5 * graph.st_size and weights.st_mode == graph.st_mode
+    pickled = pickle.dumps(Classifier.load("large"))
+    shutil.rmtree("large")
+    assert np.array_equal(
+        pickle.loads(pickled).predict_proba(TEXTS), Classifier.load("small").predict_proba(TEXTS)
+    )

@@ -23,7 +23,7 @@ def test_a_generator_learns_to_follow_its_label(random_generator):
     assert result["validation"]["perplexity"] < 1.1
     record = json.loads(Path("made/lengthwise.json").read_text())
     assert (record["format_version"], record["labels"], record["shortener"]["keep"]) == (
-        1,
+        2,
         ["0", "1", "2"],
         0.1,
     )

@@ -8,7 +8,6 @@ import shutil
 import signal
 import site
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -18,6 +17,7 @@ from unittest.mock import patch
 import psutil
 
 from lengthwise.core.errors import LengthwiseError
+from lengthwise.core.scratch import ScratchFolder
 from lengthwise.engines.machine import usable_cores
 from lengthwise.engines.ray.attach import attach
 
@@ -40,6 +40,7 @@ _HOME_VARIABLES = ("HOME", "USERPROFILE")  # Windows reads the second
 _embedded_nodes: set[str] = set()
 _nodes_with_given_gpus: set[str] = set()
 _session_folders: list[Path] = []
+_homes: list[ScratchFolder] = []
 _to_silence: set[str] = set()
 
 
@@ -108,6 +109,8 @@ def disconnect() -> None:
         shutil.rmtree(folder := _session_folders.pop(), ignore_errors=True)
         if (latest := folder.with_name("session_latest")).is_symlink() and not latest.exists():
             latest.unlink(missing_ok=True)
+    while _homes:
+        _homes.pop().remove()
 
 
 def start_embedded(keep_logs: bool = False, **options: Any) -> None:
@@ -120,20 +123,26 @@ def start_embedded(keep_logs: bool = False, **options: Any) -> None:
     ray_constants.ENABLE_RAY_CLUSTER = False
     ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
     real_home = {"env_vars": dict.fromkeys(_HOME_VARIABLES, str(Path.home()))}
-    with _home_with_bootstrap_file(), _without_idle_services(keep_logs), _slow_start_explained():
+    # It outlives the start, since the head may look for its file a little later.
+    home = ScratchFolder()
+    _homes.append(home)
+    with _home_with_bootstrap_file(home.path), _without_idle_services(keep_logs), _slow_start_explained():
         started = ray.init("local", include_dashboard=False, runtime_env=real_home, **options)
     _embedded_nodes.add(node := ray.get_runtime_context().get_node_id())
     if "num_gpus" in options:
         _nodes_with_given_gpus.add(node)
     if not keep_logs:
         _session_folders.append(Path(started.address_info["session_dir"]))
+        home.adopt(_session_folders[-1])  # for a later run to remove, if this one is killed
         atexit.register(disconnect)
 
 
 @contextmanager
 def _without_idle_services(keep_logs: bool) -> Iterator[None]:
     """Even with no dashboard, Ray starts its server, an autoscaler and metrics, each in its own Python."""
-    idle = ["start_api_server", "start_monitor", *["start_log_monitor"] * (not keep_logs)]
+    idle = ["start_api_server", "start_monitor"]
+    if not keep_logs:
+        idle.append("start_log_monitor")
     skipped: dict[str, Any] = dict.fromkeys(idle, lambda *_, **__: None)
     with (
         patch.multiple("ray._private.node.Node", **skipped),
@@ -158,13 +167,10 @@ def _slow_start_explained() -> Iterator[None]:
 
 
 @contextmanager
-def _home_with_bootstrap_file() -> Iterator[None]:
+def _home_with_bootstrap_file(home: Path) -> Iterator[None]:
     """Without ~/ray_bootstrap_config.yaml, Ray's head asks three clouds' metadata addresses where it runs."""
-    # It outlives the start, since the head may look for the file a little later.
-    home = tempfile.mkdtemp(prefix="lengthwise-home-")
-    atexit.register(shutil.rmtree, home, ignore_errors=True)
-    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-    changes = dict.fromkeys(_HOME_VARIABLES, home)
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    changes = dict.fromkeys(_HOME_VARIABLES, str(home))
     changes["PYTHONUSERBASE"] = site.getuserbase()  # so that `pip install --user` is still found
     before = {name: os.environ.get(name) for name in changes}
     os.environ.update(changes)

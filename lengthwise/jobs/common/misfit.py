@@ -1,18 +1,17 @@
-"""Warning, before the work, that a model doesn't fit the language of the input."""
+"""Warning, before the work, that a chosen model doesn't fit the language of the input."""
 
 from lengthwise.core.columns import Columns
+from lengthwise.jobs.common.multilingual import SAMPLED_ROWS
 from lengthwise.jobs.common.run import Input, LabelledInput, Run
 from lengthwise.methods.model_fit import misfit, scoring_misfit
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
 
-_SAMPLED_ROWS = 500
-
 
 def check_scorer(
-    run: Run, source: Input, columns: Columns, recipe: ShortenerSpec, option: str = "--model"
+    run: Run, source: Input, columns: Columns, spec: ShortenerSpec, option: str = "--model"
 ) -> None:
-    _warn(run, scoring_misfit(recipe.settings, recipe.tokenizer, _sample(source, columns), option))
+    _warn(run, scoring_misfit(spec.settings, spec.tokenizer, _sample(source, columns), option))
 
 
 def check_counter(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer) -> None:
@@ -22,27 +21,31 @@ def check_counter(run: Run, source: LabelledInput, model: str, tokenizer: Tokeni
 
 def check_filler(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer) -> bool:
     """For the model that `mlm` takes its words from. Tells whether it warned."""
-    _warn(
-        run, warning := misfit(model, tokenizer, _sample(source.input, source.columns), option="--fill-model")
-    )
+    warning = misfit(model, tokenizer, _sample(source.input, source.columns), option="--fill-model")
+    _warn(run, warning)
     return warning is not None
 
 
 def check_training(
     run: Run,
     source: LabelledInput | None,
-    recipe: ShortenerSpec | None,
+    spec: ShortenerSpec | None,
     trained: tuple[str, Tokenizer] | None,
 ) -> None:
     """The scorer, and else the model to be trained: one warning at most."""
     texts = [] if source is None else _sample(source.input, source.columns)
-    of_scorer = recipe and scoring_misfit(recipe.settings, recipe.tokenizer, texts, "--scorer-model")
+    of_scorer = spec and scoring_misfit(spec.settings, spec.tokenizer, texts, "--scorer-model")
     _warn(run, of_scorer or (trained and misfit(*trained, texts)))
 
 
+def check_generator(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer, option: str) -> None:
+    """No multilingual language model is small enough to be a default, so the user has to name one."""
+    _warn(run, misfit(model, tokenizer, _sample(source.input, source.columns), better=None, option=option))
+
+
 def _sample(source: Input, columns: Columns) -> list[str | None]:
-    """None of a Ray dataset, which would have to run for it."""
-    return source.corpus.head(_SAMPLED_ROWS)[columns.text].to_pylist() if source.corpus else []
+    """A Ray dataset gives no texts, since it would have to run once more for them."""
+    return source.corpus.head(SAMPLED_ROWS)[columns.text].to_pylist() if source.corpus else []
 
 
 def _warn(run: Run, warning: str | None) -> None:

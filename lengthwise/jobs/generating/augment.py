@@ -1,6 +1,5 @@
 """`augment`: the rows, and generated ones for the rare classes."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from lengthwise.core.columns import refuse_clashes
 from lengthwise.core.commands import Augment
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import children, is_uri
+from lengthwise.core.scratch import scratch_folder
 from lengthwise.corpus.workspace import MANIFEST, beside, locked, target_path, workspace_for
 from lengthwise.jobs.common.delivering import RowJob, deliver
 from lengthwise.jobs.common.labelled import LabelledRows
@@ -79,8 +79,8 @@ def _class_figures(rows: int, counts: Counter[str]) -> dict[str, int]:
 def _work_folder(options: Augment, job: dict[str, Any]) -> Iterator[Path]:
     """Beside an output on a disk, it outlasts an interruption."""
     if options.output is None or is_uri(options.output):
-        with tempfile.TemporaryDirectory() as scratch:
-            yield Path(scratch)
+        with scratch_folder() as scratch:
+            yield scratch
         return
     target = target_path(options.output)
     with (

@@ -27,7 +27,7 @@ from lengthwise.core.stored import RECORD_FILE, read_record
 from lengthwise.core.training_settings import ObjectiveSettings
 from lengthwise.jobs.classifying.linear import fit_linear_model
 from lengthwise.jobs.common.labelled import LabelledRows
-from lengthwise.jobs.common.misfit import check_training
+from lengthwise.jobs.common.misfit import check_generator, check_training
 from lengthwise.jobs.common.run import LabelledInput, Run
 from lengthwise.jobs.generating.train_generator import Untrained, keyword_steps, refuse_pairs
 from lengthwise.jobs.shorten import fit_guide
@@ -69,7 +69,8 @@ def chosen_generator(run: Run, source: LabelledInput) -> GeneratorSpec | Untrain
     )
     untrained = Untrained.prepare(settings, options.prompts, options.scorer_model, option="--generator")
     untrained.prompter.room([], sampling)
-    check_training(run, source, untrained.recipe, (settings.model, untrained.prompter.tokenizer))
+    check_training(run, source, untrained.recipe, None)
+    check_generator(run, source, settings.model, untrained.prompter.tokenizer, "--generator")
     return untrained
 
 

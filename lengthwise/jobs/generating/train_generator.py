@@ -22,7 +22,7 @@ from lengthwise.jobs.common.fine_tuning import (
     training_figures,
 )
 from lengthwise.jobs.common.labelled import LabelledRows
-from lengthwise.jobs.common.misfit import check_training
+from lengthwise.jobs.common.misfit import check_generator, check_training
 from lengthwise.jobs.common.run import Run
 from lengthwise.jobs.shorten import chosen_recipe, scoring_steps
 from lengthwise.methods.generating.prompts import Prompter, PromptFormat
@@ -40,6 +40,8 @@ def run(options: TrainGenerator, run: Run) -> Result:
         settings, options.prompts, options.scorer_model, options.shortener, options.keep, options.paper
     )
     check_training(run, sources[0], untrained.recipe, None)
+    if sources[0]:
+        check_generator(run, sources[0], settings.model, untrained.prompter.tokenizer, "--model")
     rows = LabelledRows.gather(sources, settings.validation_share, run.progress)
 
     started, target = time.perf_counter(), target_path(options.output)
@@ -108,8 +110,6 @@ class Untrained:
             run.progress.step("Saving the model")
             copy_folder(weights, draft)
             record: dict[str, Any] = {"prompt": prompter.format.stored(), "history": history}
-            if self.recipe.settings.method != "evidence":
-                record["format_version"] = 1  # a release that knows no other reads this one rightly
             finish_model_folder(draft, "generator", rows, settings, prompter.tokenizer.limit, fitted, record)
         return history
 

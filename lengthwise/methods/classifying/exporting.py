@@ -1,6 +1,6 @@
 """Writing a transformer classifier as an ONNX graph with int8 weights."""
 
-import tempfile
+import shutil
 import warnings
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from onnx import NodeProto, TensorProto, numpy_helper
 from onnx.helper import make_node, make_opsetid
 from torch import Tensor
 
-from lengthwise.core.errors import UsageError, first_line
+from lengthwise.core.errors import LengthwiseError, UsageError, first_line
+from lengthwise.core.scratch import explaining_full_disk, scratch_folder
 from lengthwise.methods.classifying.exported import ExportedNetwork
 from lengthwise.methods.classifying.network import Network
 from lengthwise.methods.model_files import quietly
@@ -22,6 +23,10 @@ from lengthwise.methods.tokens import bounds_of
 _RUNTIME_OPS = "com.microsoft"  # ONNX Runtime's own
 _FEWEST_WORDS = 1025  # a smaller table, such as that of positions, stays in float32
 _WEIGHT_STEPS = 64  # a processor without VNNI adds two products in 16 bits, which more would overflow
+_MOST_INLINE_BYTES = 2**31 - 2**26  # an ONNX file holds 2 GiB, its graph included
+_MOST_CHECKED_TOKENS = (
+    8192  # the graph's attention takes 3 GB for a base model here, and grows with the square
+)
 _CONSTANTS = {"int8.step": np.float32(1 / 127), "int8.zero": np.uint8(128), "int8.tiny": np.float32(1e-12)}
 
 
@@ -37,10 +42,15 @@ class _Logits(torch.nn.Module):
 
 
 def write_graph(network: Network, path: Path) -> None:
-    with tempfile.TemporaryDirectory(prefix="lengthwise-export-") as folder:
+    """Write the graph to `path`. Weights too large for one ONNX file go into a second file beside it."""
+    with scratch_folder() as folder:
         try:
-            _trace(network, traced := Path(folder, path.name))
-            _check_trace(network, traced)
+            with explaining_full_disk():
+                expected = _answers_at_many_lengths(network)
+                _trace(network, traced := folder / path.name)
+                _check_trace(network, traced, expected)
+        except LengthwiseError:
+            raise
         except Exception as error:
             raise UsageError(
                 f"A {network.model.config.model_type} model can't be exported: {first_line(error)}. "
@@ -48,11 +58,28 @@ def write_graph(network: Network, path: Path) -> None:
             ) from error
         graph = onnx.load(traced)
     _quantise(graph)
-    onnx.save(graph, path)
+    _save(graph, path)
+
+
+def _save(model: onnx.ModelProto, path: Path) -> None:
+    if sum(len(tensor.raw_data) for tensor in model.graph.initializer) <= _MOST_INLINE_BYTES:
+        onnx.save(model, path)
+        return
+    weights = path.with_name(f"{path.name}.data")
+    onnx.save(model, path, save_as_external_data=True, location=weights.name)
+    shutil.copymode(path, weights)  # onnx lets only the owner read it
+
+
+def _answers_at_many_lengths(network: Network) -> list[tuple[Sequences, np.ndarray]]:
+    """The longest come first, since BigBird changes its attention for good once it has read a short text."""
+    longest = min(network.tokenizer.limit, _MOST_CHECKED_TOKENS)
+    batches = [_random_rows(network, lengths) for lengths in ([longest], [longest // 2 + 1], [3, 5, 8, 100])]
+    return [(rows, network.logits(rows)) for rows in batches]
 
 
 def _random_rows(network: Network, lengths: list[int]) -> Sequences:
-    tokenizer, bounds = network.tokenizer, bounds_of(np.minimum(lengths, network.tokenizer.limit))
+    tokenizer = network.tokenizer
+    bounds = bounds_of(np.minimum(lengths, tokenizer.limit))
     words = np.setdiff1d(np.arange(tokenizer.size), [*tokenizer.special_ids, tokenizer.pad_id])
     return Sequences(
         bounds, np.random.default_rng(0).choice(words, bounds[-1]), np.zeros(bounds[-1], np.int8)
@@ -67,7 +94,7 @@ def _trace(network: Network, path: Path) -> None:
         torch.onnx.export(
             _Logits(network.model).eval(),
             tuple(inputs.values()),
-            path,
+            str(path),  # given a Path, torch writes no model of over 2 GiB
             input_names=list(inputs),
             output_names=["logits"],
             dynamic_axes=axes,
@@ -76,51 +103,52 @@ def _trace(network: Network, path: Path) -> None:
         )
 
 
-def _check_trace(network: Network, path: Path) -> None:
+def _check_trace(network: Network, path: Path, expected: list[tuple[Sequences, np.ndarray]]) -> None:
     """Tracing can freeze a choice that hung on the example's shape."""
-    rows = _random_rows(network, [3, 5, 8, 200])
     traced = ExportedNetwork(path, network.tokenizer.limit, False)
-    if not np.allclose(traced.logits(rows), network.logits(rows), atol=0.01):
-        raise ValueError("its graph gives other answers")
+    for rows, logits in expected:
+        if not np.allclose(traced.logits(rows), logits, atol=0.01):
+            raise ValueError(f"its graph gives other answers for texts of {rows.lengths.max():,} tokens")
 
 
 def _quantise(model: onnx.ModelProto) -> None:
+    """It changes the graph in place, since protobuf can't copy one of over 2 GiB."""
     graph = model.graph
     matrices = {
-        own.name: own
-        for own in graph.initializer
-        if len(own.dims) == 2 and own.data_type == TensorProto.FLOAT
+        tensor.name: tensor
+        for tensor in graph.initializer
+        if len(tensor.dims) == 2 and tensor.data_type == TensorProto.FLOAT
     }
-    nodes, added = [], dict[str, Any](_CONSTANTS)
+    nodes: list[NodeProto] = []
+    added: dict[str, Any] = dict(_CONSTANTS)
     for node in graph.node:
         if node.op_type == "MatMul" and (name := node.input[1]) in matrices:
-            added |= _in_steps(matrices[name], f"{name}.columns", 0, _WEIGHT_STEPS)
+            added |= _quantise_per_axis(matrices[name], f"{name}.columns", 0, _WEIGHT_STEPS)
             nodes += _product(node, f"{name}.columns")
         elif (
             node.op_type == "Gather"
             and (name := node.input[0]) in matrices
             and matrices[name].dims[0] >= _FEWEST_WORDS
         ):
-            added |= _in_steps(matrices[name], f"{name}.rows", 1, 127)
+            added |= _quantise_per_axis(matrices[name], f"{name}.rows", 1, 127)
             nodes += _lookup(node, f"{name}.rows")
         else:
             nodes.append(node)
     nodes = list({node.output[0]: node for node in nodes}.values())  # queries, keys and values share an input
-    read = {name for node in nodes for name in node.input}
-    tensors = [
-        *graph.initializer,
-        *(numpy_helper.from_array(np.asarray(added[name]), name) for name in added),
-    ]
-    model.graph.CopyFrom(
-        onnx.helper.make_graph(
-            nodes, graph.name, graph.input, graph.output, [own for own in tensors if own.name in read]
-        )
-    )
+    replaced = len(graph.node)
+    graph.node.extend(nodes)
+    del graph.node[:replaced]
+    graph.initializer.extend(numpy_helper.from_array(np.asarray(added[name]), name) for name in added)
+    read = {name for node in graph.node for name in node.input}
+    for number in reversed(range(len(graph.initializer))):
+        if graph.initializer[number].name not in read:
+            del graph.initializer[number]
+    del graph.value_info[:]
     model.opset_import.append(make_opsetid(_RUNTIME_OPS, 1))
 
 
-def _in_steps(matrix: TensorProto, name: str, axis: int, most: int) -> dict[str, np.ndarray]:
-    """Each column, or each row, has a step of its own."""
+def _quantise_per_axis(matrix: TensorProto, name: str, axis: int, most: int) -> dict[str, np.ndarray]:
+    """Each column, or each row, has its step. The largest value in it becomes `most` steps."""
     values = numpy_helper.to_array(matrix)
     steps = np.maximum(np.abs(values).max(axis=axis, keepdims=True), 1e-12) / np.float32(most)
     return {name: np.rint(values / steps).astype(np.int8), f"{name}.steps": steps if axis else steps[0]}

@@ -1,0 +1,133 @@
+"""Before a job runs, multilingual models take the place of English defaults that can't read its texts.
+
+The choice rests on the input's first rows alone, so a run that is repeated makes it again.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from lengthwise.core import commands
+from lengthwise.core.augment_settings import AugmentSettings
+from lengthwise.core.errors import UsageError
+from lengthwise.core.options import Training
+from lengthwise.core.progress import SILENT, Progress
+from lengthwise.core.reading_settings import ReadSettings
+from lengthwise.core.settings import BERT_BASE
+from lengthwise.core.shortening_settings import METHODS
+from lengthwise.core.stored import RECORD_FILE
+from lengthwise.corpus.memory import one_split, open_table
+from lengthwise.corpus.naming import Named
+from lengthwise.corpus.reader import Corpus
+from lengthwise.engines.base import is_ray_dataset
+from lengthwise.methods.model_files import find_file
+from lengthwise.methods.model_fit import (
+    may_be_foreign,
+    multilingual_model,
+    overall_misfit,
+)
+from lengthwise.methods.tokenizer import Tokenizer
+
+SAMPLED_ROWS = 500
+
+
+@dataclass(frozen=True)
+class _ModelOption:
+    name: str
+    counts_only: bool = False
+    method: str | None = None  # of shortening, if the model is its scorer
+
+
+def with_fitting_models(options: Any, progress: Progress) -> Any:
+    """The command's options, with a model named wherever the user named none and the default won't do."""
+    if getattr(options, "paper", False):
+        return options
+    defaults = [option for option in _model_options(options) if option.name not in options.model_fields_set]
+    if not defaults or not may_be_foreign(texts := _first_texts(options)):
+        return options
+    found = overall_misfit(Tokenizer.load(BERT_BASE), texts)
+    chosen = {
+        option.name: multilingual_model(option.method)
+        for option in defaults
+        if found.matters(option.counts_only)
+    }
+    if chosen and isinstance(options, AugmentSettings) and find_file(options.generator, RECORD_FILE):
+        chosen.pop("scorer_model", None)  # a trained generator carries its scorer
+    if not chosen:
+        return options
+    flags = " ".join(f"--{name.replace('_', '-')} {model}" for name, model in chosen.items())
+    progress.notice(f"These texts are not in English, so this runs with {flags}")
+    return options.model_copy(update=chosen)
+
+
+def _model_options(options: Any) -> list[_ModelOption]:
+    """Those that this call makes use of."""
+    found = [_ModelOption("model")] if _fine_tunes_an_encoder(options) else []
+    match options:
+        case commands.Shorten(shortener=None):
+            found.append(_scorer("model", options.method))
+        case commands.Train(shortener=None) if options.shorten not in (None, "evidence"):
+            found.append(_scorer("scorer_model", options.shorten))
+        case commands.Rebalance(method="mlm"):
+            if options.model is None:  # or else that fills the masks
+                found.append(_ModelOption("fill_model"))
+        case commands.Audit() | commands.Skew() | commands.Rebalance():
+            found.append(_ModelOption("model", counts_only=True))
+        case commands.Evaluate() if options.prediction_column is not None:
+            found.append(_ModelOption("model", counts_only=True))
+        case commands.EvaluateGenerated(bertscore=True):
+            found.append(_ModelOption("model"))
+        case (
+            commands.TrainGenerator(shortener=None, prompts="keywords")
+            | AugmentSettings(prompts="keywords")
+            | commands.CompareLayers()
+        ):
+            found.append(_ModelOption("scorer_model"))
+        case commands.CompareShortening():
+            found.append(_ModelOption("scorer_model"))
+            if any(method.startswith("similarity") for method in options.methods):
+                found.append(_scorer("sentence_model", "similarity"))
+        case commands.CompareRemedies() if "mlm" in options.methods:
+            found.append(_ModelOption("fill_model"))
+    return found
+
+
+def _fine_tunes_an_encoder(options: Any) -> bool:
+    """A preset stands for its model. The linear model reads every language as it is."""
+    if not isinstance(options, Training) or options.preset:
+        return False
+    return not getattr(options, "linear", False) and getattr(options, "classifier", None) is None
+
+
+def _scorer(option: str, method: str) -> _ModelOption:
+    return _ModelOption(option, not METHODS[method].needs_weights, method)
+
+
+def _first_texts(options: Any) -> list[str | None]:
+    """There are none if the input can't be read. The job then says why."""
+    if options.data is None:
+        return [getattr(options, "text", None)]
+    text = options.text_column
+    if isinstance(options, commands.EvaluateGenerated):
+        text = options.generated_column or "generated_text"
+    named = Named(
+        text, *(getattr(options, f"{name}_column", None) for name in ("pair", "label", "prediction"))
+    )
+    with suppress(UsageError):
+        corpus = _first_rows(options)
+        columns = named.completed(corpus, SILENT).any_texts_in(corpus.schema)
+        return corpus.head(SAMPLED_ROWS)[columns.text].to_pylist()
+    return []
+
+
+def _first_rows(options: Any) -> Corpus:
+    rows = min(SAMPLED_ROWS, options.limit or SAMPLED_ROWS)
+    split = "test" if isinstance(options, commands.Evaluate) else "train"
+    settings = ReadSettings.of(**options.given(ReadSettings) | {"usual_split": split})
+    if isinstance(options.data, str):
+        return Corpus.open(options.data, rows, settings)
+    if isinstance(options.data, list | tuple):
+        return open_table(options.data[:rows], rows, settings)
+    if is_ray_dataset(options.data):
+        return open_table(options.data.take(rows), rows, settings)
+    return open_table(one_split(options.data, settings), rows, settings)
