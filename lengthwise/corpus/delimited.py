@@ -14,11 +14,12 @@ import pyarrow as pa
 
 from lengthwise.core.columns import MOST_COLUMNS, is_usual_name
 from lengthwise.core.errors import UsageError
+from lengthwise.core.locations import read_range
 from lengthwise.core.reading_settings import NO_MARK, ReadSettings
 from lengthwise.corpus import clean_csv
 from lengthwise.corpus.formulas import is_marked_header, unguarded
 from lengthwise.corpus.headers import CellFile, Cells, Layout, filled, named_header
-from lengthwise.corpus.table_file import BadRow, Batch, Survey, Surveyed
+from lengthwise.corpus.table_file import BadRow, Batch, Piece, Survey, Surveyed
 from lengthwise.corpus.text_files import LONGEST_RECORD, UTF8, Lines, TextFile, TextSource
 
 _DELIMITERS = ",\t;|"
@@ -39,6 +40,11 @@ class Dialect:
     def may_be_unquoted(self) -> bool:
         """Many files with tabs or bars quote nothing, and their quote marks are text."""
         return self.delimiter not in ",;" and self.quote == '"'
+
+    @property
+    def marks_for_arrow(self) -> tuple[str, str | None]:
+        delimiter = _NO_DELIMITER if self.delimiter == NO_MARK else self.delimiter
+        return delimiter, None if self.quote == NO_MARK else self.quote
 
     def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
         csv.field_size_limit(LONGEST_RECORD)
@@ -95,7 +101,7 @@ def _dialects(sample: list[str], usual: str, settings: ReadSettings) -> list[Dia
     singly = [re.search(rf"(^|{edge} ?)'[^'].*'({edge}|$)", line) is not None for line in lines or [""]]
     quote = settings.quote or ("'" if singly[0] and mean(singly) > 1 / 3 and first[0] != '"' else '"')
     padded = mark in ",;" and len(first) < 200 and 0 < first.count(mark) == first.count(f"{mark} ")
-    padded = padded and mean(line.partition(mark)[2][:1] == " " for line in lines) > 0.6
+    padded = padded and mean(line.partition(mark)[2][:1] in (" ", quote) for line in lines) > 0.6
     styles = [(quote, False), (quote, quote != NO_MARK)]
     if not settings.quote and any(f"{mark}'" in mark + line for line in lines):
         styles.append(("'", False))
@@ -175,6 +181,14 @@ class DelimitedFile(CellFile, TextFile):
         columns = super().columns(records)
         return {name: unguarded(cells) for name, cells in columns.items()} if self.is_guarded else columns
 
+    def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
+        """A piece that the survey found clean needs no second check."""
+        table = None
+        if piece.is_clean:
+            block = read_range(self.path, piece.start, piece.stop)
+            table = clean_csv.parsed(block, self.names, *self.dialect.marks_for_arrow)
+        return super().read(piece, schema) if table is None else iter([self.table(table, schema)])
+
     def whole_batch(self, lines: Lines, stop: int, most_rows: int) -> Batch | None:
         dialect, source = self.dialect, self.source
         is_plain = not (dialect.escaped or dialect.padded) and (dialect.delimiter + dialect.quote).isascii()
@@ -188,8 +202,7 @@ class DelimitedFile(CellFile, TextFile):
         return batch
 
     def _clean_batch(self, block: bytes, start: int, stop: int, most_rows: int) -> Batch | None:
-        delimiter = _NO_DELIMITER if self.dialect.delimiter == NO_MARK else self.dialect.delimiter
-        quote = None if self.dialect.quote == NO_MARK else self.dialect.quote
+        delimiter, quote = self.dialect.marks_for_arrow
         if (ends := clean_csv.row_ends(block, delimiter, quote)) is None:
             return None
         ends = ends[: min(most_rows, ends.searchsorted(stop - start) + 1)]
@@ -203,7 +216,7 @@ class DelimitedFile(CellFile, TextFile):
         table = clean_csv.parsed(block, self.names, delimiter, quote)
         if table is None or len(table) != len(ends) or clean_csv.has_row_to_drop(table, self.layout.header):
             return None
-        return Batch(table, array("q", (ends + start).tobytes()))
+        return Batch(table, array("q", (ends + start).tobytes()), is_clean=True)
 
     def records(self, lines: Lines) -> Iterator[Cells | BadRow]:
         cure = f" Quote a cell with {self.dialect.delimiter!r} in it, or check --delimiter and --skip-rows."

@@ -31,6 +31,7 @@ class Piece:
     start: Any  # a byte offset, a row group, a row, or the names of files
     chunk_rows: tuple[int, ...]
     stop: int = field(default=0, repr=False)  # the offset at which its last row ends
+    is_clean: bool = field(default=False, repr=False)  # whether all of it came from `whole_batch`
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,7 @@ class Batch:
     ends: array = field(default_factory=lambda: array("q"))  # the offset at which each one ends
     bad_rows: list[BadRow] = field(default_factory=list)
     values: ValueCounts = field(default_factory=ValueCounts)
+    is_clean: bool = False
 
 
 class RecordFile(TableFile):
@@ -206,22 +208,28 @@ def _one_by_one(
 def in_chunks(batches: Iterable[Batch], survey: Survey) -> Surveyed:
     """Cuts a file's rows into chunks by their ends alone, so that it doesn't matter how they were batched."""
     found = Surveyed()
-    start, ends = 0, array("q")  # of the chunk that is still open
+    # These three are of the chunk that is still open. The first one has the header in it.
+    start = 0
+    ends = array("q")
+    is_clean = False
     for batch in batches:
         found.bad_rows += batch.bad_rows
         found.values.update(batch.values)
         ends += batch.ends
+        is_clean &= batch.is_clean
         first = 0
         while True:
             last = min(bisect_left(ends, start + survey.chunk_bytes, first), first + survey.chunk_rows - 1)
             if last >= len(ends):
                 break
-            found.pieces.append(Piece(start, (last + 1 - first,), ends[last]))
-            start, first = ends[last], last + 1
+            found.pieces.append(Piece(start, (last + 1 - first,), ends[last], is_clean))
+            start = ends[last]
+            first = last + 1
+            is_clean = batch.is_clean
         del ends[:first]
         survey.progress.advance(len(batch.ends))
     if ends:
-        found.pieces.append(Piece(start, (len(ends),), ends[-1]))
+        found.pieces.append(Piece(start, (len(ends),), ends[-1], is_clean))
     return found
 
 

@@ -150,6 +150,13 @@ def test_a_command_for_one_label_names_itself_and_a_rows_labels():
         labels_of(frame([[[0, 5]], [[2, 3]]]))
 
 
+def test_a_ray_dataset_has_its_lists_read_too(cluster):
+    import ray.data
+
+    for lists, expected in ((SEVERAL, SEVERAL), ([["a"], ["b"]], ["a", "b"])):
+        assert labels_of(ray.data.from_arrow(pa.Table.from_pandas(frame(lists))))[0] == expected
+
+
 def test_predictions_written_as_lists_are_read_as_lists():
     frame(["a", "b"]).assign(prediction=['["a"]', '["b"]']).to_csv("a.csv", index=False)
     source = Run(Evaluate.of(data="a.csv", prediction_column="prediction"), SILENT, False).one_labelled()

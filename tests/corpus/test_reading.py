@@ -168,6 +168,11 @@ def test_quote_marks_that_pair_up_across_rows_of_a_tsv_swallow_none():
         assert [row["text"] for row in read(saved("a.tsv", content))] == some
 
 
+def test_a_space_after_each_comma_is_no_text_though_quoted_cells_have_none():
+    content = 'id, text, label\n1,"yes, and no", a\n2,"no, and yes", b\n3, plain words, a\n'
+    assert read(saved("a.csv", content))[2] == {"id": "3", "text": "plain words", "label": "a"}
+
+
 def test_one_column_keeps_its_commas():
     assert read(saved("a.csv", 'text\nyes, and no\n"a ""b"""\n')) == [
         {"text": "yes, and no"},
