@@ -85,9 +85,9 @@ class LabelColumn:
         return list(dict.fromkeys(self.spellings.get(item, item) for item in items))
 
     def applied(self, table: pa.Table) -> pa.Table:
-        cells, places = _distinct(table[self.name])
         if self.accepted_only:
-            places = pc.if_else(_not_accepted(table), None, places)
+            table = table.filter(is_accepted(table))
+        cells, places = _distinct(table[self.name])
         labels = pa.array([self._value(self.parsed(cell)) for cell in cells], self.type)
         return table.set_column(table.column_names.index(self.name), self.name, labels.take(places))
 
@@ -171,8 +171,7 @@ def spelled_alike(columns: Sequence[FoundLabels], progress: Progress) -> list[Fo
     for found in columns:
         if found.rows_not_accepted:
             progress.notice(
-                f"{found.rows_not_accepted:,} rows count as unlabelled, since their {ANSWER!r} is reject or "
-                "ignore."
+                f"{found.rows_not_accepted:,} rows are left out, since their {ANSWER!r} is reject or ignore."
             )
         if found.column.is_indicator:
             progress.notice(f"The lists of 0 and 1 in {found.column.name!r} mark labels by their place.")
@@ -199,7 +198,7 @@ def shown_name(label: object) -> str:
 def cell_counts(tables: Iterable[pa.Table], column: str, accepted_only: bool) -> Iterator[tuple[Any, int]]:
     for table in tables:
         if accepted_only:
-            table = table.filter(pc.invert(_not_accepted(table)))
+            table = table.filter(is_accepted(table))
         cells, places = _distinct(table[column])
         for entry in pc.value_counts(places).to_pylist():
             yield cells[entry["values"]], entry["counts"]
@@ -235,8 +234,8 @@ def _distinct(column: pa.ChunkedArray) -> tuple[list[Any], pa.Array]:
     return json_values(cells.take(pc.index_in(encoded.dictionary, keys))), encoded.indices
 
 
-def _not_accepted(table: pa.Table) -> pa.Array:
-    return pc.is_in(table[ANSWER].cast(pa.string()), pa.array(_NOT_ACCEPTED)).combine_chunks()
+def is_accepted(table: pa.Table) -> pa.ChunkedArray:
+    return pc.invert(pc.is_in(table[ANSWER].cast(pa.string()), pa.array(_NOT_ACCEPTED)))
 
 
 def _chosen(cell: dict[str, Any]) -> Any:

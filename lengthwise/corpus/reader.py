@@ -21,7 +21,7 @@ from lengthwise.corpus.counting import ValueCounts
 from lengthwise.corpus.edits import Edits
 from lengthwise.corpus.finding import find_files
 from lengthwise.corpus.json_files import JsonFile, common_json_schema
-from lengthwise.corpus.label_columns import ANSWER, FoundLabels, LabelColumn, cell_counts
+from lengthwise.corpus.label_columns import ANSWER, FoundLabels, LabelColumn, cell_counts, is_accepted
 from lengthwise.corpus.plain_text import FastTextFile
 from lengthwise.corpus.table_file import (
     MOST_CHUNK_ROWS,
@@ -53,6 +53,7 @@ class ChunkReader:
     first_chunk: int
     schema: pa.Schema
     edits: Edits
+    kept_rows: tuple[int, ...] | None = None  # of each chunk, if the edits drop some
 
     @property
     def numbers(self) -> range:
@@ -68,6 +69,13 @@ class ChunkReader:
 
     def tables(self) -> Iterator[pa.Table]:
         return (table for _, table in self.chunks())
+
+    def with_labels(self, column: LabelColumn) -> Self:
+        reading = replace(self, edits=replace(self.edits, labels=(*self.edits.labels, column)))
+        if not column.accepted_only:
+            return reading
+        answers = self.file.read(self.piece, pa.schema([self.schema.field(ANSWER)]))
+        return replace(reading, kept_rows=tuple(len(table.filter(is_accepted(table))) for table in answers))
 
 
 @dataclass(frozen=True)
@@ -144,7 +152,7 @@ class Corpus:
 
     @cached_property
     def chunk_rows(self) -> list[int]:
-        return [rows for reading in self.readings for rows in reading.piece.chunk_rows]
+        return [rows for reading in self.readings for rows in reading.kept_rows or reading.piece.chunk_rows]
 
     @property
     def rows(self) -> int:
@@ -184,17 +192,14 @@ class Corpus:
             cells = [cell for _, cell in counts]
             if isinstance(first, JsonFile):
                 cells = json_values(first.array(cells, self.schema.field(column).type))
-            lacking = self.rows - counts.total()
+            lacking = sum(sum(reading.piece.chunk_rows) for reading in self.readings) - counts.total()
             return [*zip(cells, counts.values(), strict=True), *([(None, lacking)] if lacking else [])]
         schema = pa.schema(map(self.schema.field, [column, ANSWER] if accepted_only else [column]))
         tables = (table for reading in self.readings for table in reading.file.read(reading.piece, schema))
         return cell_counts(tables, column, accepted_only)
 
     def with_labels(self, column: LabelColumn) -> Self:
-        readings = [
-            replace(reading, edits=replace(reading.edits, labels=(*reading.edits.labels, column)))
-            for reading in self.readings
-        ]
+        readings = [reading.with_labels(column) for reading in self.readings]
         schema = Edits(labels=(column,)).schema(self.schema)
         return replace(self, schema=schema, readings=readings, label_separator=column.separator)
 

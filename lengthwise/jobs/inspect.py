@@ -57,8 +57,10 @@ def _label_counts(labels: FoundLabels) -> dict[str, Any]:
         rows[shown_name(label)] += count
     found: dict[str, Any] = {
         "labels": {label: rows[label] for label in sorted_labels(rows)},
-        "unlabelled_rows": labels.counts[None] + labels.rows_not_accepted,
+        "unlabelled_rows": labels.counts[None],
     }
+    if labels.rows_not_accepted:
+        found["rows_not_accepted"] = labels.rows_not_accepted
     if lists := labels.without_one_label():
         found["rows_with_several_labels"] = sum(count for several, count in lists if several)
         found["rows_where_no_label_applies"] = sum(count for several, count in lists if not several)

@@ -22,7 +22,7 @@ ROWS = [{"text": f"row {number} " * 20, "label": "a"} for number in range(600)]
 PREDICTION = pa.field("prediction", pa.list_(pa.string()))
 
 
-def delivered(data, pattern, output=None, fails_at=None):
+def delivered(data, pattern, output=None, fails_at=None, labelled=False):
     """Keeps the rows that match, and gives each a list of its first two words."""
 
     def keep(table):
@@ -33,7 +33,7 @@ def delivered(data, pattern, output=None, fails_at=None):
         return table.append_column(PREDICTION, pa.array(words, PREDICTION.type))
 
     run = Run(Shorten.of(data=data, output=output, engine="local"), SILENT, False)
-    source = run.open()
+    source = run.one_labelled().input if labelled else run.open()
     return deliver(
         run, source, RowJob("keep", "Keeping", {}, [Step.ready(keep)], source.schema.append(PREDICTION))
     )
@@ -60,6 +60,9 @@ def test_each_kept_row_of_a_frame_keeps_its_index():
     frame = pd.DataFrame(ROWS, index=[f"r{number}" for number in range(600)])
     kept = delivered(frame, "row (7|599) ").rows
     assert kept["prediction"].to_dict() == {"r7": ["row", "7"], "r599": ["row", "599"]}
+    frame["answer"] = ["reject", "accept"] * 300
+    assert list(delivered(frame, "row (7|8|599) ", labelled=True).rows.index) == ["r7", "r599"]
+    assert list(delivered(frame, "row (7|8|599) ").rows.index) == ["r7", "r8", "r599"]
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ LISTS = pa.list_(pa.string())
 def labels_of(data, **options):
     source = Run(Audit.of(data=data, **options), SILENT, False).one_labelled(several_labels=True)
     column = pa.concat_tables(source.input.rows().tables())[source.columns.label]
-    assert column.type == source.label_type
+    assert column.type == source.label_type and source.input.count in (None, len(column))
     return column.to_pylist(), column.type
 
 
@@ -109,10 +109,10 @@ def test_spacys_cats():
 def test_only_what_prodigy_accepted_is_a_label():
     answers = ["accept", "reject", "ignore", "accept"]
     write_jsonl("a.jsonl", frame(["a", "b", "c", "b"]).assign(answer=answers).to_dict("records"))
-    assert labels_of("a.jsonl")[0] == ["a", None, None, "b"]
-    assert "2 rows count as unlabelled, since their 'answer'" in cli("inspect", "a.jsonl").stderr
+    assert labels_of("a.jsonl")[0] == ["a", "b"]
+    assert "2 rows are left out, since their 'answer'" in cli("inspect", "a.jsonl").stderr
     chosen = frame([["a"], [], ["a", "b"], ["b"]], "accept").assign(answer=answers)
-    assert labels_of(chosen) == (["a", None, None, "b"], pa.string())
+    assert labels_of(chosen) == (["a", "b"], pa.string())
     assert labels_of(frame(["a", "b"]).assign(answer=["reject", "Paris"]))[0] == ["a", "b"]
 
 
