@@ -58,9 +58,8 @@ def _explained(error: Exception) -> str:
     if isinstance(error, LengthwiseError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
-        return (
-            f"{error.strerror}{f': {error.filename}' if error.filename else ''}. Mend that and run it again."
-        )
+        where = f": {error.filename}" if error.filename else ""
+        return f"{error.strerror}{where}. Mend that and run it again."
     cause = first_line(getattr(error, "cause", error))
     return f"{type(error).__name__}: {cause}\nSee --verbose for the details."
 

@@ -34,7 +34,8 @@ def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> A
     """numba's `njit`, without the GIL and with a cache. Write `@compiled`, or `@compiled(fastmath=True)`."""
     if function is None:
         return partial(compiled, **options)
-    dispatcher: Any = numba.njit(**{"nogil": True, "no_cfunc_wrapper": True} | options)(function)
+    options = {"nogil": True, "no_cfunc_wrapper": True} | options
+    dispatcher: Any = numba.njit(**options)(function)
     dispatcher._cache = _MachineCode(function, options)
     return dispatcher
 

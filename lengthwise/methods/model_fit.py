@@ -51,11 +51,11 @@ def main_language(texts: Sequence[str | None]) -> str | None:
     if not found:
         return None
     in_latin_script = sum(found[name] for name in _IN_LATIN_SCRIPT)
-    told = found - Counter({_LATIN: found[_LATIN]})
-    for name, count in told.most_common(1):
-        fitting = sum(others for other, others in found.items() if not _differs(name, other))
-        if count >= _MISFIT_SHARE * found.total() and fitting >= _MAIN_SHARE * found.total():
-            return name
+    for name, count in found.most_common():
+        if name != _LATIN and count >= _MISFIT_SHARE * found.total():
+            fitting = sum(found[other] for other in found if not _differs(name, other))
+            if fitting >= _MAIN_SHARE * found.total():
+                return name
     return _LATIN if in_latin_script >= _MAIN_SHARE * found.total() else None
 
 
