@@ -5,16 +5,16 @@ import re
 from html.entities import html5
 
 # Known names only: <mask>, <s> and "a <b and c> d" are the user's text.
-_BLOCKS = (
+BLOCK_TAGS = (
     "article|aside|blockquote|body|br|caption|center|dd|div|dl|dt|figcaption|figure|footer|form|h[1-6]|head"
     "|header|hr|html|li|main|nav|ol|p|pre|section|table|tbody|td|tfoot|th|thead|title|tr|ul"
 )
-_INLINE = (
+INLINE_TAGS = (
     "a|abbr|audio|b|big|button|cite|code|col|del|em|embed|font|i|iframe|img|input|ins|kbd|label|link|mark"
     "|meta|option|q|script|select|small|source|span|strike|strong|style|sub|sup|svg|textarea|time|tt|u|video|wbr"
 )
 TAG = re.compile(
-    rf"<(?:/?(?:(?P<block>{_BLOCKS})|{_INLINE})(?:\s[^<>=]*+=[^<>]*+|\s*+/?)|!--[^<>]*--|!doctype[^<>]*+)>",
+    rf"<(?:/?(?:(?P<block>{BLOCK_TAGS})|{INLINE_TAGS})(?:\s[^<>=]*+=[^<>]*+|\s*+/?)|!--[^<>]*--|!doctype[^<>]*+)>",
     re.IGNORECASE,
 )
 _ENTITY = re.compile(r"&(?:amp;){0,2}(#\d{1,7};|#[xX][\da-fA-F]{1,6};|[a-zA-Z][a-zA-Z\d]{1,31};)", re.ASCII)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -29,3 +30,21 @@ class Utf8Texts:
         encoded = [(text or "").encode("utf-8", "surrogatepass") for text in texts]
         bounds = bounds_of(np.array([len(text) for text in encoded], np.int64))
         return cls(np.frombuffer(b"".join(encoded), np.uint8), bounds.astype(np.int64))
+
+    def strings(self) -> list[str]:
+        data = self.data.data
+        return [
+            str(data[start:end], "utf-8", "surrogatepass") for start, end in pairwise(self.bounds.tolist())
+        ]
+
+    def take(self, rows: Ints) -> Self:
+        """A copy of the texts with these numbers."""
+        starts, ends, data = self.bounds[rows], self.bounds[rows + 1], self.data.data
+        taken = b"".join([data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)])
+        return type(self)(np.frombuffer(taken, np.uint8), bounds_of(ends - starts))
+
+
+def utf8_sides(
+    texts: Sequence[str | None], pairs: Sequence[str | None] | None
+) -> tuple[Utf8Texts, Utf8Texts | None]:
+    return Utf8Texts.of(texts), None if pairs is None else Utf8Texts.of(pairs)

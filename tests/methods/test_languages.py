@@ -13,8 +13,7 @@ from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods.cutting.cutter import cut_rows
 from lengthwise.methods.cutting.words import find_words
 from lengthwise.methods.languages import LANGUAGES
-from lengthwise.methods.linear.clauses import find_clauses
-from lengthwise.methods.linear.terms import find_terms
+from lengthwise.methods.linear.clauses import clauses_of
 from lengthwise.methods.model_fit import MULTILINGUAL_ENCODER, MULTILINGUAL_SENTENCE_MODEL, scoring_misfit
 from lengthwise.methods.remedies.filling import whole_words
 from lengthwise.methods.remedies.masks import draw_edits, edited
@@ -145,7 +144,7 @@ def test_sentences(sentences):
 )
 def test_clauses(clauses):
     text = " ".join(clauses)
-    found = find_clauses(find_terms([text]))
+    found = clauses_of([text], None)
     assert [text[start:end] for start, end in zip(found.starts, found.ends, strict=True)] == [
         each.strip() for each in clauses
     ]

@@ -9,15 +9,14 @@ from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods import markup
 from lengthwise.methods.cutting.cut import Cut, budgets, joined_as_written, ranked
 from lengthwise.methods.cutting.whole_words import cut_words
-from lengthwise.methods.linear.clauses import Clauses, find_clauses, first_tokens, sides_of
-from lengthwise.methods.linear.terms import find_terms
+from lengthwise.methods.linear.clauses import Clauses, clauses_of, first_tokens, sides_of
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Mask, Scores, Tokens
 
 
 def cut_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokenizer: Tokenizer) -> Cut:
     """Each side of a pair keeps a clause. A row whose budget is too small for that keeps its best words."""
-    clauses, sources, sides = find_clauses(find_terms(*sides_of(tokens))), tokens.texts, tokens.sides
+    clauses, sources, sides = clauses_of(*sides_of(tokens)), tokens.texts, tokens.sides
     firsts, lasts = (first_tokens(tokens, clauses.texts, edges) for edges in (clauses.starts, clauses.ends))
     sums = np.append(0, np.cumsum(scores, dtype=np.float64))
     means = (sums[lasts] - sums[firsts]) / np.maximum(lasts - firsts, 1)

@@ -10,10 +10,16 @@ from itertools import pairwise
 import numpy as np
 
 from lengthwise.methods.cutting.negation import may_negate
-from lengthwise.methods.linear.model import Floats, LinearModel, text_folds
+from lengthwise.methods.linear import version_1
+from lengthwise.methods.linear.featuriser import Floats
+from lengthwise.methods.linear.model import LinearModel
+from lengthwise.methods.linear.shares import term_shares
 from lengthwise.methods.linear.terms import LETTER, STOP, UNSPACED, Terms, find_terms
 from lengthwise.methods.sentences import trailing_emoji, unbroken_spans
 from lengthwise.methods.tokens import Ints, Mask, Scores, Tokens, bounds_of
+from lengthwise.methods.utf8 import utf8_sides
+
+Texts = Sequence[str | None]
 
 _FEWEST_WORDS, _MOST_WORDS, _NEGATED_WORDS = 4, 24, 3
 _SPARE_WORDS = 3  # added to a clause's own, so that a short one doesn't win by one strong word
@@ -36,7 +42,41 @@ class Clauses:
         return np.add.reduceat(by_term, self.term_bounds[:-1])
 
 
-def find_clauses(terms: Terms) -> Clauses:
+def clauses_of(texts: Texts, pairs: Texts | None) -> Clauses:
+    return _find_clauses(find_terms(texts, pairs))
+
+
+def clause_weights(
+    model: LinearModel, texts: Texts, pairs: Texts | None, favoured: Ints, rivals: Ints
+) -> tuple[Clauses, Floats]:
+    """Each clause's share of its row's favoured logit less the rival's. A rival of -1 is none.
+
+    A row's shares and the intercepts add up to that lead. Version 1 counts a repeated word each time.
+    """
+    terms, folds = find_terms(texts, pairs), model.folds_of(texts, pairs)
+    clauses = _find_clauses(terms)
+    weights = clauses.sums(term_evidence(model, texts, pairs, terms, favoured, rivals, folds))
+    if model.featuriser is None:
+        weights *= version_1.row_scales(terms)[clauses.texts // terms.sides]
+    return clauses, weights
+
+
+def term_evidence(
+    model: LinearModel,
+    texts: Texts,
+    pairs: Texts | None,
+    terms: Terms,
+    favoured: Ints,
+    rivals: Ints,
+    folds: Ints,
+) -> Floats:
+    """How far each term of these texts speaks for its row's favoured class against the rival."""
+    if model.featuriser is None:
+        return version_1.evidence(model, terms, favoured, rivals, folds)
+    return term_shares(model, texts, pairs, terms, favoured, rivals, folds)
+
+
+def _find_clauses(terms: Terms) -> Clauses:
     """They end at punctuation or a paragraph's end, are joined where short and parted evenly where long."""
     count, unspaced = len(terms.kinds), terms.kinds == UNSPACED
     opens_word = unspaced.copy()
@@ -54,7 +94,8 @@ def find_clauses(terms: Terms) -> Clauses:
     candidates = list(zip(breaks.tolist(), words_before[breaks].tolist(), strict=True))
     firsts = []
     for text, (start, end) in enumerate(pairwise(terms.bounds.tolist())):
-        firsts += [start] * (start < end)
+        if start < end:
+            firsts.append(start)
         reached, total = float(words_before[start]), float(words_before[end])
         for term, words in candidates[text_breaks[text] : text_breaks[text + 1]]:
             if words - reached >= _FEWEST_WORDS <= total - words:
@@ -113,7 +154,7 @@ def first_tokens(tokens: Tokens, texts: Ints, positions: Ints) -> Ints:
     return np.searchsorted(token_ends, positions + bases[texts], "right")
 
 
-def sides_of(tokens: Tokens) -> tuple[Sequence[str | None], Sequence[str | None] | None]:
+def sides_of(tokens: Tokens) -> tuple[Texts, Texts | None]:
     return tokens.sources[:: tokens.sides], tokens.sources[1::2] if tokens.sides == 2 else None
 
 
@@ -123,12 +164,12 @@ def evidence_scores(model: LinearModel, tokens: Tokens, folds: Ints | None = Non
     Evidence for either of the two likeliest classes counts, and counts double where it all points one way.
     Of a model with folds, a row is scored by the one that never saw it, so its label has no say.
     """
-    if folds is None and len(model.weights) > 1:
-        folds = text_folds(*sides_of(tokens))
-    terms = find_terms(*sides_of(tokens))
+    texts, pairs = sides_of(tokens)
+    folds = model.folds_of(texts, pairs) if folds is None else folds
+    terms, logits = find_terms(texts, pairs), model.logits(*utf8_sides(texts, pairs), folds)
     clauses, evidence = (
-        find_clauses(terms),
-        model.evidence(terms, *top_two(model.logits(terms, folds)), folds),
+        _find_clauses(terms),
+        term_evidence(model, texts, pairs, terms, *top_two(logits), folds),
     )
     scores = (np.abs(clauses.sums(evidence)) + clauses.sums(np.abs(evidence))) / (
         clauses.words + _SPARE_WORDS
@@ -136,7 +177,7 @@ def evidence_scores(model: LinearModel, tokens: Tokens, folds: Ints | None = Non
     filled = np.diff(clauses.bounds) > 0
     scores[np.union1d(clauses.bounds[:-1][filled], clauses.bounds[1:][filled] - 1)] *= _EDGE_BONUS
 
-    term_texts = np.repeat(np.arange(len(tokens.sources)), np.diff(terms.bounds))
+    term_texts = terms.texts
     firsts = first_tokens(tokens, term_texts, terms.starts)
     counts = np.maximum(first_tokens(tokens, term_texts, terms.ends), firsts + 1) - firsts
     places = np.repeat(firsts - bounds_of(counts)[:-1], counts) + np.arange(counts.sum())

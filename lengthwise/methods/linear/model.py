@@ -1,123 +1,201 @@
-"""A fitted linear model: arrays alone, which NumPy and SciPy apply."""
+"""A fitted linear model, which is arrays alone. Compiled code is imported at first use."""
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple, dataclass, fields
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from lengthwise.core.errors import UsageError
-from lengthwise.core.hashing import stable_hash
-from lengthwise.methods.linear.terms import FEATURE_BITS, WIDTHS, Terms, in_batches
-from lengthwise.methods.tokens import Ints, positions_within
+from lengthwise.methods.linear import version_1
+from lengthwise.methods.linear.featuriser import FEATURE_BITS, FOLDS, VERSION, Featuriser, Floats
+from lengthwise.methods.tokens import Ints
+from lengthwise.methods.utf8 import Utf8Texts, utf8_sides
 
-FOLDS = 5
+__all__ = ["FOLDS", "Floats", "LinearModel", "class_logits", "text_folds"]
 
-Floats = NDArray[Any]  # of float32, which NumPy's annotations lose in arithmetic
-
-
-def text_hash(text: str | None, pair: str | None) -> int:
-    """Its high bits choose the validation rows, and its low ones the fold."""
-    return stable_hash("validation", text, pair)
+_BYTES_A_THREAD = 100_000  # fewer aren't worth starting one
+_HALVES = np.array([-0.5, 0.5], np.float32)
 
 
-def text_folds(texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> Ints:
-    """From the text alone, so that its copies share a fold."""
-    rows = zip(texts, pairs or [None] * len(texts), strict=True)
-    return np.array([text_hash(text, pair) % FOLDS for text, pair in rows], np.int8)
+def text_folds(texts: Utf8Texts, pairs: Utf8Texts | None) -> Ints:
+    """Each row's fold, from its text alone, so that copies share one."""
+    from lengthwise.methods.linear.hashing import text_hashes
+
+    return (text_hashes(texts, pairs) % FOLDS).astype(np.int8)
 
 
-def row_scales(feature_counts: Ints) -> Floats:
-    """What each of a row's features counts for, so that long and short rows weigh alike."""
-    return np.maximum(feature_counts, 1).astype(np.float32) ** -0.5
-
-
-def class_logits(scores: Floats) -> Floats:
+def class_logits(scores: Floats, several_labels: bool) -> Floats:
     """Two classes share one score, which is the second's lead."""
-    return np.hstack([-scores, scores]) / 2 if scores.shape[1] == 1 else scores
-
-
-def places_of(features: Ints) -> Ints:
-    """For every feature, its place among these, counted from 1. All others share place 0."""
-    places = np.zeros(1 << FEATURE_BITS, np.int32)
-    places[features] = np.arange(1, len(features) + 1)
-    return places
+    return scores * _HALVES if scores.shape[-1] == 1 and not several_labels else scores
 
 
 @dataclass(frozen=True, eq=False)
 class LinearModel:
-    """One model, or one for each fold, which was fitted without that fold's rows."""
+    """One model, or one for each fold, which was fitted without that fold's rows.
 
-    features: Ints  # the commonest first
+    A score is the sum of each feature's weight times the value of its count, over the row's length, plus an
+    intercept. The length is the Euclidean norm of those values, each times its feature's rarity.
+    """
+
+    features: Ints  # in rising order, except in version 1
     weights: Floats  # model by place by score; place 0 is that of all unknown features
     intercepts: Floats  # model by score
+    rarities: Floats | None = None  # by place
+    featuriser: Featuriser | None = None  # version 1 has neither this nor rarities
+    several_labels: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.features, self.weights, self.intercepts)  # without the table of places
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))  # without the caches
+
+    @property
+    def feature_count(self) -> int:
+        return len(self.features)
 
     @cached_property
-    def _places(self) -> Ints:
-        return places_of(self.features)
+    def places(self) -> Ints:
+        """For every feature, its place among the model's, counted from 1."""
+        places = np.zeros(1 << FEATURE_BITS, np.int32)
+        places[self.features] = np.arange(1, len(self.features) + 1)
+        return places
 
-    def logits(self, terms: Terms, folds: Ints | None = None) -> Floats:
-        """Row by class. `folds` picks each row's model."""
-        from scipy.sparse import csr_array
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        """The model as compiled code takes it, with an index that is a sixteenth of the size of `places`.
 
-        bounds, features = terms.features()
-        counts, (models, size, scores) = np.diff(bounds), self.weights.shape
-        folds = np.zeros(len(counts), np.int64) if folds is None else folds.astype(np.int64)
-        places = self._places[features] + np.repeat(folds * size, counts)
-        rows = csr_array(
-            (np.repeat(row_scales(counts), counts), places, bounds), (len(counts), models * size)
-        )
-        return class_logits(rows @ self.weights.reshape(-1, scores) + self.intercepts[folds])
-
-    def logits_of(
-        self, texts: Sequence[str | None], pairs: Sequence[str | None] | None, folds: Ints | None = None
-    ) -> Floats:
-        batches = in_batches(texts, pairs)
-        return np.vstack(
-            [self.logits(terms, None if folds is None else folds[own]) for own, terms in batches]
-        )
-
-    def evidence(self, terms: Terms, favoured: Ints, rivals: Ints, folds: Ints | None = None) -> Floats:
-        """How far each term speaks for its row's favoured class against the rival.
-
-        That is its own weight, and an even share of each longer feature's that it is in.
+        An entry of the index has a bit for each of 32 features, and above those the number of earlier ones.
         """
-        counts = np.diff(terms.row_bounds)
-        models = 0 if folds is None else np.repeat(folds, counts)
-        favoured, rivals = np.repeat(favoured, counts), np.repeat(rivals, counts)
+        groups, size = self.features >> 5, 1 << FEATURE_BITS - 5
+        bits = np.bincount(groups, np.int64(1) << (self.features & 31), size).astype(np.uint64)
+        counts = np.bincount(groups, minlength=size).astype(np.uint64)
+        arrays = [(np.cumsum(counts) - counts) << np.uint64(32) | bits]
+        for values in (self.rarities, self.weights, self.intercepts):
+            arrays.append(np.ascontiguousarray(values, np.float32).view())
+            arrays[-1].flags.writeable = False  # as they come from Ray, or else they would be compiled twice
+        return tuple(arrays)
 
-        def lead(features: Ints) -> Floats:
-            places = self._places[features]
-            if self.weights.shape[2] == 1:
-                return self.weights[models, places, 0] * (favoured - rivals).astype(np.float32)
-            return self.weights[models, places, favoured] - self.weights[models, places, rivals]
+    def folds_of(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> Ints:
+        """Which model scores each row that has no fold of its own."""
+        if len(self.weights) == 1:
+            return np.zeros(len(texts), np.int8)
+        return (
+            text_folds(*utf8_sides(texts, pairs)) if self.featuriser else version_1.text_folds(texts, pairs)
+        )
 
-        found, places = lead(terms.by_term[:, 0]), positions_within(terms.bounds)
-        for features, width in zip(terms.by_term.T[1:], WIDTHS[1:], strict=True):
-            shares = lead(features) * (features != terms.by_term[:, 0]) / np.minimum(places + 1, width)
-            for back in range(min(width, len(found))):
-                found[: len(found) - back] += (shares * (places >= back))[back:]
-        return found
+    def logits(
+        self, texts: Utf8Texts, pairs: Utf8Texts | None, folds: Ints | None = None, threads: int = 1
+    ) -> Floats:
+        """Row by class. Among fold models, `folds` picks each row's, which by default follows from its text."""
+        if len(self.weights) == 1:
+            folds = np.zeros(len(texts), np.int8)
+        if self.featuriser is None:
+            strings = texts.strings(), None if pairs is None else pairs.strings()
+            scores = version_1.scores(self, *strings, self.folds_of(*strings) if folds is None else folds)
+        else:
+            scores = self._scores(texts, pairs, text_folds(texts, pairs) if folds is None else folds, threads)
+        return class_logits(scores, self.several_labels)
+
+    def _scores(self, texts: Utf8Texts, pairs: Utf8Texts | None, folds: Ints, threads: int) -> Floats:
+        from lengthwise.methods.linear.characters import table_for
+        from lengthwise.methods.linear.features import score_rows
+
+        assert self.featuriser is not None
+        assert len(folds) == len(texts) == len(pairs or texts) and np.all((folds >= 0) & (folds < FOLDS))
+        sides = [(side.data, side.bounds) for side in (texts, pairs or texts)]
+        options, scores = self.featuriser.options(pairs is not None), self._empty_scores(len(texts))
+        given = (*sides, options, table_for(texts, pairs), self._arrays, folds.astype(np.int64))
+        threads = min(threads, int(texts.bounds[-1] - texts.bounds[0]) // _BYTES_A_THREAD)
+        if threads <= 1:
+            score_rows(*given, (0, len(texts)), scores)
+            return scores
+        starts = np.searchsorted(texts.bounds, np.linspace(*texts.bounds[[0, -1]], threads, endpoint=False))
+        with ThreadPoolExecutor(threads) as pool:
+            stretches = pairwise([*starts.tolist(), len(texts)])
+            list(pool.map(lambda rows: score_rows(*given, rows, scores), stretches))
+        return scores
+
+    def _empty_scores(self, rows: int) -> Floats:
+        return np.empty((rows, self.weights.shape[2]), np.float32)
+
+    def logits_of_one(self, text: str, pair: str | None) -> Floats:
+        """One row of `logits`, without the cost of making a batch."""
+        if self.featuriser is None or len(self.weights) > 1:
+            return self.logits(*utf8_sides([text], None if pair is None else [pair]))[0]
+        from lengthwise.methods.linear.characters import encoded, table_for
+        from lengthwise.methods.linear.features import score_row
+
+        data, scores = encoded(text), self._empty_scores(1)[0]
+        options = self.featuriser.options(pair is not None)
+        score_row(
+            data, data if pair is None else encoded(pair), options, table_for(), self._arrays, 0, scores
+        )
+        return class_logits(scores, self.several_labels)
+
+    def leads(self, features: Ints, favoured: Ints, rivals: Ints, folds: Ints) -> Floats:
+        """Each feature's weight for its favoured class less that for its rival. A rival of -1 is none."""
+        places = self.places[features]
+
+        def weights_for(classes: Ints) -> Floats:
+            if self.weights.shape[2] == 1 and not self.several_labels:
+                return self.weights[folds, places, 0] * _HALVES[classes]
+            return self.weights[folds, places, classes]
+
+        return weights_for(favoured) - np.where(rivals < 0, 0, weights_for(rivals))
 
     def digest(self) -> str:
-        return hashlib.sha256(self.weights.tobytes() + self.intercepts.tobytes()).hexdigest()[:16]
+        stored = self._stored()
+        if self.featuriser is None:
+            del stored["features"]
+        return hashlib.sha256(b"".join(values.tobytes() for values in stored.values())).hexdigest()[:16]
+
+    def _stored(self) -> dict[str, np.ndarray]:
+        arrays = {"features": self.features, "weights": self.weights, "intercepts": self.intercepts}
+        if self.featuriser is not None and self.rarities is not None:
+            arrays["rarities"] = self.rarities
+            arrays["featuriser"] = np.array([VERSION, *astuple(self.featuriser)], np.int32)
+            arrays["several_labels"] = np.array([self.several_labels])
+        return {name: np.ascontiguousarray(values) for name, values in arrays.items()}
 
     def save(self, path: Path) -> None:
-        arrays = {name: np.ascontiguousarray(getattr(self, name)) for name in self.__dataclass_fields__}
-        path.write_bytes(save(arrays))  # not `save_file`, whose files only their owner can read
+        path.write_bytes(save(self._stored()))  # not `save_file`, whose files only their owner can read
 
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            return cls(**load(path.read_bytes()))
-        except (OSError, SafetensorError, TypeError) as error:
+            arrays: dict[str, Any] = load(path.read_bytes())
+            if "featuriser" in arrays:
+                version, *options = arrays["featuriser"].tolist()
+                if version != VERSION:
+                    raise UsageError(f"{path} was made by a later release. Upgrade lengthwise to use it.")
+                phrase_terms, letters = options
+                arrays["featuriser"] = Featuriser(phrase_terms, bool(letters))
+                arrays["several_labels"] = bool(arrays["several_labels"])
+            model = cls(**arrays)
+            model._check()
+        except (OSError, SafetensorError, TypeError, KeyError, ValueError) as error:
             raise UsageError(f"{path} can't be read ({error}). Copy the whole folder.") from error
+        return model
+
+    def _check(self) -> None:
+        """Compiled code doesn't check its indices, so a damaged file must not reach it."""
+        if self.featuriser is None:
+            return
+        models, size, scores = self.weights.shape
+        if not (
+            models in (1, FOLDS)
+            and scores > 0
+            and self.features.dtype == np.int32
+            and self.features.shape == (size - 1,)
+            and np.shape(self.rarities) == (size,)  # type: ignore[arg-type]
+            and self.intercepts.shape == (models, scores)
+            and np.all(np.diff(self.features, prepend=-1, append=1 << FEATURE_BITS) > 0)
+            and self.featuriser.phrase_terms in (1, 2, 3)
+        ):
+            raise ValueError("its arrays don't fit each other")

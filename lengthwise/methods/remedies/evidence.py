@@ -6,24 +6,23 @@ All classes are searched alike, or else a window's strength would be the next sh
 
 import numpy as np
 
-from lengthwise.methods.linear.clauses import first_tokens
-from lengthwise.methods.linear.model import text_folds
+from lengthwise.methods.linear.clauses import first_tokens, term_evidence
 from lengthwise.methods.linear.terms import find_terms
 from lengthwise.methods.remedies.remedy import Batch
 from lengthwise.methods.remedies.windows import CutWindows
 from lengthwise.methods.tokens import Scores, Tokens
+from lengthwise.methods.utf8 import utf8_sides
 
 
 class CutEvidence(CutWindows):
     def support(self, batch: Batch, tokens: Tokens) -> Scores:
         """How far each token speaks for its row's label, against the likeliest other class."""
-        model, folds = self.plan.fold_models, text_folds(batch.texts, batch.pairs)
+        model, texts, pairs = self.plan.fold_models, batch.texts, batch.pairs
         assert model is not None
-        terms = find_terms(batch.texts, batch.pairs)
-        logits = model.logits(terms, folds)
+        terms, folds = find_terms(texts, pairs), model.folds_of(texts, pairs)
+        logits = model.logits(*utf8_sides(texts, pairs), folds)
         logits[np.arange(len(logits)), batch.classes] = -np.inf
-        evidence = model.evidence(terms, batch.classes, logits.argmax(axis=1), folds)
-        texts = np.repeat(np.arange(len(tokens.sources)), np.diff(terms.bounds))
-        places = first_tokens(tokens, texts, terms.starts)
-        own = places < tokens.bounds[texts + 1]  # the tokenizer may drop a text's last characters
-        return np.bincount(places[own], evidence[own], len(tokens.ids)).astype(np.float32)
+        evidence = term_evidence(model, texts, pairs, terms, batch.classes, logits.argmax(axis=1), folds)
+        places = first_tokens(tokens, terms.texts, terms.starts)
+        has_token = places < tokens.bounds[terms.texts + 1]  # the tokenizer may drop a text's last characters
+        return np.bincount(places[has_token], evidence[has_token], len(tokens.ids)).astype(np.float32)

@@ -1,0 +1,109 @@
+"""Fitting one model to spooled rows, with or without one of their folds."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from lengthwise.core.progress import SILENT, Progress
+from lengthwise.methods.linear import descent
+from lengthwise.methods.linear.featuriser import Featuriser, Floats
+from lengthwise.methods.linear.spool import Spool
+
+
+@dataclass(frozen=True)
+class LinearSettings:
+    featuriser: Featuriser = Featuriser()  # noqa: RUF009
+    by_rarity: bool = False  # whether features are weighted by their inverse document frequency
+    ratio_power: float = 2  # steps are scaled by this power of a feature's naive Bayes log-ratio
+    rate: float = 1
+    damping: float = 0.01  # AdaGrad's first sum of squares
+    passes: int = 2
+
+    def summary(self) -> dict[str, Any]:
+        summary = asdict(self)
+        return summary.pop("featuriser") | summary
+
+
+class Learner:
+    def __init__(self, spool: Spool, class_weights: Floats | None = None) -> None:
+        """For several labels a row, class weights are ignored."""
+        self.spool = spool
+        self.score_count = 1 if spool.classes == 2 and not spool.several_labels else spool.classes
+        rows = len(spool.folds)
+        self._row_weights = weights = _with_mean_one(spool.weights)
+        if spool.several_labels:
+            self._classes, self._labels = np.zeros(rows, np.int32), np.array(spool.targets, bool, order="C")
+        else:
+            self._classes, self._labels = spool.targets.astype(np.int32), np.zeros((rows, 0), bool)
+            if class_weights is not None:
+                weights = _with_mean_one(weights * np.asarray(class_weights)[self._classes])
+        self._weights = weights
+        self._counts: Floats | None = None
+        self._ratios: dict[int | None, Floats] = {}
+
+    def rarities(self, settings: LinearSettings) -> Floats:
+        return self.spool.rarities if settings.by_rarity else np.ones_like(self.spool.rarities)
+
+    def fit(
+        self, settings: LinearSettings, fold: int | None, held_out: Floats, progress: Progress = SILENT
+    ) -> tuple[Floats, Floats]:
+        """The weights and intercepts of a model without this fold, whose rows' scores go to `held_out`."""
+        spool, rarities = self.spool, self.rarities(settings)
+        is_used = spool.folds != (-1 if fold is None else fold)
+        table = np.zeros((len(rarities), descent.table_width(self.score_count)), np.float32)
+        # A stored weight includes its feature's rarity, which these two columns allow for.
+        table[:, descent.SQUARES], scales = settings.damping / rarities**2, rarities
+        if settings.ratio_power and not spool.several_labels:
+            scales = scales * self._log_ratios(fold) ** settings.ratio_power
+        table[:, descent.SCALE] = scales
+        intercepts, squares = self._log_priors(is_used), np.ones(1, np.float32)
+
+        random, targets = np.random.default_rng(0), (self._classes, self._labels, self._weights)
+        steps, done = settings.passes * int(is_used.sum()), 0
+        for _ in range(settings.passes):
+            for number in random.permutation(spool.block_count):
+                block = spool.block(number, settings.by_rarity)
+                chosen = random.permutation(np.flatnonzero(is_used[block.rows]))
+                # The rate falls to nothing over the last half, so that the last rows don't sway the model.
+                left = 1 - (done + np.arange(len(chosen))) / max(steps, 1)
+                rates = (settings.rate * np.minimum(2 * left, 1)).astype(np.float32)
+                descent.descend(block, chosen, rates, targets, table, intercepts, squares)
+                done += len(chosen)
+                progress.advance(1)
+        for number in range(0 if is_used.all() else spool.block_count):
+            block = spool.block(number, settings.by_rarity)
+            descent.write_scores(block, np.flatnonzero(~is_used[block.rows]), table, intercepts, held_out)
+        return table[:, : self.score_count], intercepts
+
+    def _log_priors(self, is_used: np.ndarray) -> Floats:
+        weights = self._weights * is_used
+        if self.spool.several_labels:
+            totals = np.array([weights[column].sum() for column in self._labels.T])
+            return np.log((totals + 0.5) / (np.maximum(weights.sum() - totals, 0) + 0.5)).astype(np.float32)
+        logs = np.log(np.bincount(self._classes, weights, self.spool.classes) + 0.5)
+        return (np.diff(logs) if self.score_count == 1 else logs - logs.mean()).astype(np.float32)
+
+    def _log_ratios(self, fold: int | None) -> Floats:
+        if fold not in self._ratios:
+            if self._counts is None:
+                self._counts = self._counts_by_class(np.ones(len(self._classes), bool))
+            is_left_out = self.spool.folds == (-1 if fold is None else fold)
+            sizes = self._row_weights * self.spool.sizes * ~is_left_out
+            ratios = np.empty(len(self._counts), np.float32)
+            totals = np.bincount(self._classes, sizes, self.spool.classes)
+            descent.log_ratios(self._counts, self._counts_by_class(is_left_out), totals, ratios)
+            self._ratios[fold] = ratios
+        return self._ratios[fold]
+
+    def _counts_by_class(self, is_counted: np.ndarray) -> Floats:
+        counts = np.zeros((len(self.spool.rarities), self.spool.classes), np.float32)
+        for number in range(self.spool.block_count):
+            block = self.spool.block(number, False)
+            chosen = np.flatnonzero(is_counted[block.rows])
+            descent.count_by_class(block, chosen, self._classes, self._row_weights, counts)
+        return counts
+
+
+def _with_mean_one(weights: Floats) -> Floats:
+    return (weights / max(weights.mean(dtype=np.float64), 1e-30)).astype(np.float32)

@@ -1,0 +1,165 @@
+"""Training rows on disk, dealt at random into blocks that fit in memory."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from lengthwise.core.errors import UsageError
+from lengthwise.methods.compiling import compiled
+from lengthwise.methods.linear.featuriser import COUNT_VALUES, FEATURE, FEATURE_BITS, Floats
+from lengthwise.methods.linear.vectors import prefetch
+from lengthwise.methods.tokens import Ints, bounds_of
+
+MOST_CLASSES = 1000
+
+_BLOCK_FEATURES = 1 << 24
+_MOST_FEATURES, _MOST_WEIGHTS = 1 << 21, 1 << 24  # of one model
+_FEW_FEATURES = {2: 1 << 18, 3: 1 << 20}  # with more features than this, one must be in so many rows
+_AHEAD = 24  # how many features ahead of its use an entry of a large table is fetched
+
+
+@dataclass(frozen=True)
+class FeatureRows:
+    """A batch of training rows, as workers make it."""
+
+    bounds: Ints  # these two are from `Featuriser.features`
+    features: Ints
+    targets: np.ndarray  # each row's class; or, for several labels, a truth value for each row and label
+    folds: Ints
+    weights: Floats
+
+
+class Block(NamedTuple):
+    rows: Ints  # their numbers among all rows
+    bounds: Ints
+    entries: Ints  # as features, but with their places in the model; unknown features are left out
+    scales: Floats  # one over each row's length
+
+
+class Spool:
+    """What it holds depends on the rows and their order, and not on their batching."""
+
+    def __init__(self, batches: Iterable[FeatureRows], classes: int, folder: Path) -> None:
+        """With `classes` 0, the number of classes is taken from the targets."""
+        self._folder, document_frequency, by_row = folder, np.zeros(1 << FEATURE_BITS, np.int32), []
+        with (folder / "features").open("wb") as file:
+            for batch in batches:
+                features = np.asarray(batch.features[batch.bounds[0] : batch.bounds[-1]], np.int32).view()
+                features.flags.writeable = False  # as from Arrow, or else it would be compiled twice
+                _count(features, document_frequency)
+                file.write(features.data)
+                by_row.append((np.diff(batch.bounds), batch.targets, batch.folds, batch.weights))
+        if not sum(len(sizes) for sizes, *_ in by_row):
+            raise UsageError("There are no rows to fit on.")
+        sizes, self.targets, self.folds, self.weights = map(np.concatenate, zip(*by_row, strict=True))
+        self.several_labels = self.targets.ndim == 2
+        self.classes = (
+            self.targets.shape[1] if self.several_labels else max(classes, int(self.targets.max()) + 1)
+        )
+        if not (1 if self.several_labels else 2) <= self.classes <= MOST_CLASSES:
+            raise UsageError(
+                f"The linear model needs 2 to {MOST_CLASSES:,} classes, and these rows have {self.classes:,}. "
+                "Check which column is the label."
+            )
+        self.features = _kept_features(document_frequency, self.classes)
+        # Place 0, of all unknown features, is taken to be in one row.
+        frequencies = np.append(1, document_frequency[self.features])
+        self.rarities = (1 + np.log((1 + len(sizes)) / (1 + frequencies))).astype(np.float32)
+        self._places = document_frequency  # its memory serves again
+        self._places[:] = 0
+        self._places[self.features] = np.arange(1, len(self.features) + 1)
+        self._deal(bounds_of(sizes))
+        (folder / "features").unlink()
+        del self._places
+
+    def _deal(self, bounds: Ints) -> None:
+        """Read the rows a stretch at a time, and add each to the end of a random block's file."""
+        edges = np.unique(
+            [0, *np.searchsorted(bounds, range(0, bounds[-1], _BLOCK_FEATURES)), len(bounds) - 1]
+        )
+        blocks = np.random.default_rng(0).integers(len(edges) - 1, size=len(bounds) - 1)
+        self._block_rows = _grouped(blocks, len(edges) - 1)
+        self.sizes, self._squares = np.empty(len(blocks), np.int64), np.empty((len(blocks), 2), np.float32)
+        for start, end in pairwise(edges.tolist()):
+            stretch = bounds[start : end + 1] - bounds[start]
+            features = np.fromfile(self._folder / "features", np.int32, stretch[-1], offset=4 * bounds[start])
+            _replace_by_places(features, self._places)
+            entries, by_row = (
+                np.empty(len(features) + 1, np.int32),
+                (self.sizes[start:], self._squares[start:]),
+            )
+            for number, rows in enumerate(_grouped(blocks[start:end], len(edges) - 1)):
+                size = _gather(features, stretch, rows, self.rarities, entries, *by_row)
+                with (self._folder / str(number)).open("ab") as file:
+                    file.write(entries[:size].data)
+
+    @property
+    def block_count(self) -> int:
+        return len(self._block_rows)
+
+    def block(self, number: int, by_rarity: bool) -> Block:
+        rows = self._block_rows[number]
+        bounds, squares = bounds_of(self.sizes[rows]), self._squares[rows, int(by_rarity)]
+        entries = (
+            np.memmap(self._folder / str(number), np.int32, "r")
+            if bounds[-1]
+            else np.frombuffer(b"", np.int32)
+        )
+        return Block(rows, bounds, np.asarray(entries), 1 / np.sqrt(np.maximum(squares, 1)))
+
+
+def _kept_features(document_frequency: Ints, classes: int) -> Ints:
+    """The commonest features that there is room for, in rising order. Large data drops its rare ones."""
+    features = np.flatnonzero(document_frequency > 0).astype(np.int32)
+    frequencies = document_frequency[features]
+    for fewest_rows, few_features in _FEW_FEATURES.items():
+        if len(features) > few_features:
+            is_common = frequencies >= fewest_rows
+            features, frequencies = features[is_common], frequencies[is_common]
+    room = min(_MOST_FEATURES, _MOST_WEIGHTS // classes)
+    if len(features) > room:
+        features = np.sort(features[np.argsort(-frequencies, kind="stable")[:room]])
+    return features
+
+
+def _grouped(groups: Ints, count: int) -> list[Ints]:
+    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups, minlength=count))[:-1])
+
+
+@compiled
+def _count(features: Ints, document_frequency: Ints) -> None:
+    for number in range(len(features)):
+        prefetch(document_frequency, features[min(number + _AHEAD, len(features) - 1)] & FEATURE)
+        document_frequency[features[number] & FEATURE] += 1
+
+
+@compiled
+def _replace_by_places(features: Ints, places: Ints) -> None:
+    for number in range(len(features)):
+        prefetch(places, features[min(number + _AHEAD, len(features) - 1)] & FEATURE)
+        features[number] = features[number] & ~FEATURE | places[features[number] & FEATURE]
+
+
+@compiled
+def _gather(
+    found: Ints, bounds: Ints, rows: Ints, rarities: Floats, entries: Ints, sizes: Ints, squares: Floats
+) -> int:
+    """Copy these rows' known features to `entries`, and give their number.
+
+    Each row's own number goes to `sizes`, and its squared length, without and with rarity, to `squares`.
+    """
+    size = 0
+    for row in rows:
+        first, plain, by_rarity = size, np.float32(0), np.float32(0)
+        for entry in found[bounds[row] : bounds[row + 1]]:
+            value, place = COUNT_VALUES[np.uint64(entry >> FEATURE_BITS)], np.uint64(entry & FEATURE)
+            plain += value * value
+            by_rarity += (value * rarities[place]) ** 2
+            entries[np.uint64(size)] = entry
+            size += place > 0
+        sizes[row], squares[row, 0], squares[row, 1] = size - first, plain, by_rarity
+    return size

@@ -1,0 +1,45 @@
+"""Two instructions that numba doesn't emit by itself, for loops over a few dozen classes."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 8  # the floats in a vector
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, position: Any, item: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [position]), item.as_pointer())
+
+
+@intrinsic
+def add_scaled(_: Any, target: Any, target_at: Any, source: Any, source_at: Any, factor: Any) -> Any:
+    """Add `factor` times eight floats of the source to eight of the target. Positions count through all axes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        vector = ir.VectorType(ir.FloatType(), LANES)
+        written = _address(context, builder, target, *values[0:2], vector)
+        read = _address(context, builder, source, *values[2:4], vector)
+        factors = vector(ir.Undefined)
+        for lane in range(LANES):
+            factors = builder.insert_element(factors, values[4], cgutils.int32_t(lane))
+        scaled = builder.fmul(builder.load(read, align=4), factors)
+        builder.store(builder.fadd(builder.load(written, align=4), scaled), written, align=4)
+
+    return types.void(target, types.intp, source, types.intp, types.float32), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start bringing an item into the processor's cache. The position counts through all axes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, number = _address(context, builder, array, *values, cgutils.int8_t), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, number(0), number(3), number(1)])  # to read data, kept in all levels
+
+    return types.void(array, types.intp), emit
