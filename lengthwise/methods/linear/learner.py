@@ -7,7 +7,7 @@ import numpy as np
 
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.methods.linear import descent
-from lengthwise.methods.linear.featuriser import Featuriser, Floats
+from lengthwise.methods.linear.featuriser import FOLDS, Featuriser, Floats
 from lengthwise.methods.linear.spool import Spool
 
 
@@ -59,7 +59,8 @@ class Learner:
         table[:, descent.SCALE] = scales
         intercepts, squares = self._log_priors(is_used), np.ones(1, np.float32)
 
-        random, targets = np.random.default_rng(0), (self._classes, self._labels, self._weights)
+        random = np.random.default_rng(FOLDS if fold is None else fold)
+        targets = (self._classes, self._labels, self._weights)
         steps, done = settings.passes * int(is_used.sum()), 0
         for _ in range(settings.passes):
             for number in random.permutation(spool.block_count):

@@ -1,15 +1,33 @@
-"""Choosing the linear model's settings by held-out scores on a sample."""
+"""Choosing the linear model's settings by held-out scores on a sample, one choice after another."""
+
+import math
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from lengthwise.methods.linear.featuriser import Floats
-from lengthwise.methods.linear.learner import LinearSettings
+from lengthwise.methods.linear.featuriser import FOLDS, Featuriser, Floats
+from lengthwise.methods.linear.learner import Learner, LinearSettings
+from lengthwise.methods.linear.model import class_logits
+from lengthwise.methods.linear.spool import FeatureRows, Spool
 from lengthwise.methods.tokens import Ints
 from lengthwise.methods.utf8 import Utf8Texts
 
 __all__ = ["SAMPLE_ROWS", "LinearSettings", "choose_settings"]
 
 SAMPLE_ROWS = 20_000
+
+_WORDS, _LETTERS = Featuriser(3, letters=False), Featuriser(2, letters=True)
+_FEWEST_ROWS = 100  # held-out scores of fewer are noise
+_LEAST_BYTES, _MOST_BYTES, _USUAL_SHARE = 1_500_000, 6_000_000, 1 / 20  # of the sample
+_JUDGED_ROWS = 1500  # folds are tried until so many rows have been held out
+_SMALL_SHARE = 1 / 4  # a smaller sample says little about the best rate and passes
+_LEAST_GAIN = 0.01  # a change must lower the loss by this share
+# Letters help less as rows grow, so on a sample they must gain this much more for each halving of the corpus.
+_LETTERS_HANDICAP = 0.02
+_MANY_ROWS = 1_000_000  # for these one pass is enough
+_TEMPERATURES = 1.25 ** np.arange(-5, 5, dtype=np.float32)
 
 
 def choose_settings(
@@ -21,4 +39,96 @@ def choose_settings(
     weights: Floats,
     total_rows: int,
 ) -> LinearSettings:
-    return LinearSettings(passes=3)
+    """The rows are a random sample of `total_rows`, in any order."""
+    with_words, with_letters = _starting_points(targets.ndim == 2, classes)
+    if total_rows < _FEWEST_ROWS or len(np.unique(folds)) < 2:
+        return replace(with_letters, passes=2 * with_letters.passes)
+    rows = _sample(texts, pairs, total_rows)
+    share = min(len(rows) / total_rows, 1)
+    sample = _Sample(texts.take(rows), pairs and pairs.take(rows), targets[rows], folds[rows], weights[rows])
+    tried = np.unique(sample.folds)[: math.ceil(_JUDGED_ROWS * FOLDS / len(rows))].tolist()
+    if share < _SMALL_SHARE:
+        tried = tried[:3]
+        passes = 1 if total_rows >= _MANY_ROWS else 2
+    else:
+        passes = with_words.passes
+
+    with tempfile.TemporaryDirectory(prefix="lengthwise-linear-") as scratch:
+        best = _Trials(sample, classes, with_words, tried, Path(scratch, "words"))
+        letters = _Trials(sample, classes, with_letters, tried, Path(scratch, "letters"))
+        if letters.loss < best.loss * (1 + _LETTERS_HANDICAP * math.log2(share)):
+            best = letters
+        best.consider(by_rarity=not best.settings.by_rarity)
+        if share < _SMALL_SHARE:
+            return replace(best.settings, passes=passes)
+        if not best.consider(passes=3 * passes):
+            best.consider(rate=best.settings.rate / 2)
+        return best.settings
+
+
+def _starting_points(several_labels: bool, classes: int) -> tuple[LinearSettings, LinearSettings]:
+    """Settings for words and for letters. A row has more runs of letters, so each takes smaller steps."""
+    if several_labels:
+        usual = LinearSettings(_WORDS, by_rarity=False, ratio_power=0, rate=3, damping=0.3, passes=3)
+        return usual, replace(usual, featuriser=_LETTERS, rate=1, damping=0.1)
+    if classes == 2:
+        usual = LinearSettings(_WORDS, by_rarity=True, ratio_power=2, rate=1, damping=0.01, passes=3)
+        return usual, replace(usual, featuriser=_LETTERS, damping=0.1)
+    usual = LinearSettings(_WORDS, by_rarity=True, ratio_power=1, rate=1, damping=0.1, passes=3)
+    return usual, replace(usual, featuriser=_LETTERS, rate=0.4, damping=0.03)
+
+
+def _sample(texts: Utf8Texts, pairs: Utf8Texts | None, total_rows: int) -> Ints:
+    """Random rows, up to a number of bytes that grows with the corpus."""
+    sizes = np.diff(texts.bounds) + (0 if pairs is None else np.diff(pairs.bounds))
+    room = np.clip(sizes.mean() * total_rows * _USUAL_SHARE, _LEAST_BYTES, _MOST_BYTES)
+    order = np.random.default_rng(0).permutation(len(sizes))
+    return order[: max(int(np.searchsorted(np.cumsum(sizes[order]), room)), _FEWEST_ROWS)]
+
+
+@dataclass(frozen=True)
+class _Sample:
+    texts: Utf8Texts
+    pairs: Utf8Texts | None
+    targets: np.ndarray
+    folds: Ints
+    weights: Floats
+
+
+class _Trials:
+    """The best settings so far for one featuriser, and their loss."""
+
+    def __init__(
+        self, sample: _Sample, classes: int, settings: LinearSettings, folds: list[int], folder: Path
+    ) -> None:
+        folder.mkdir()
+        features = settings.featuriser.features(sample.texts, sample.pairs)
+        rows = FeatureRows(*features, sample.targets, sample.folds, sample.weights)
+        self._learner, self._folds = Learner(Spool([rows], classes, folder)), folds
+        self.settings, self.loss = settings, self._loss_of(settings)
+
+    def consider(self, **changes: float) -> bool:
+        """Keep the changes if they help, and say whether they did."""
+        settings = replace(self.settings, **changes)  # type: ignore[arg-type]
+        loss = self._loss_of(settings)
+        if loss >= self.loss * (1 - _LEAST_GAIN):
+            return False
+        self.settings, self.loss = settings, loss
+        return True
+
+    def _loss_of(self, settings: LinearSettings) -> float:
+        """The held-out rows' log loss at their best temperature, since logits are calibrated later."""
+        spool = self._learner.spool
+        scores = np.zeros((len(spool.folds), self._learner.score_count), np.float32)
+        for fold in self._folds:
+            self._learner.fit(settings, fold, scores)
+        judged = np.isin(spool.folds, self._folds)
+        logits, targets = class_logits(scores[judged], spool.several_labels), spool.targets[judged]
+        return min(float(spool.weights[judged] @ _losses(logits / by, targets)) for by in _TEMPERATURES)
+
+
+def _losses(logits: Floats, targets: np.ndarray) -> Floats:
+    if targets.ndim == 2:
+        return np.logaddexp(0, np.where(targets, -logits, logits)).sum(axis=1)
+    logits = logits - logits.max(axis=1, keepdims=True)
+    return np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(len(logits)), targets]
