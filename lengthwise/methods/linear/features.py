@@ -13,6 +13,7 @@ from lengthwise.methods.compiling import compiled
 from lengthwise.methods.linear.characters import APOSTROPHE, KIND_SHIFT, LETTER, SPACE, Bytes, Letters, fold
 from lengthwise.methods.linear.featuriser import COUNT_VALUES, FEATURE, FEATURE_BITS, Floats
 from lengthwise.methods.linear.hashing import extended, mixed
+from lengthwise.methods.linear.vectors import prefetch
 from lengthwise.methods.tokens import Ints
 
 Hashes = NDArray[Any]  # of uint64
@@ -25,6 +26,7 @@ _FEWEST_LETTERS, _MOST_LETTERS = 3, 5
 _EDGE = np.uint32(32)  # stands before and after a word, in its runs of letters
 # These keep the kinds of features apart.
 _WORD, _RUN, _ENDING, _LACKING, _PAIR, _SHARED = (np.uint64(number << 40) for number in (1, 2, 4, 8, 16, 32))
+_TURN, _LETTER_FACTOR = np.uint64(7), np.uint64(0xD6E8FEB86659FD93)
 _SPARE_BITS = np.uint64(64 - FEATURE_BITS)
 
 
@@ -34,26 +36,47 @@ def _feature(hashed: np.uint64) -> np.uint32:
 
 
 @compiled
+def _kind(letter: np.uint32) -> np.uint32:
+    return np.uint32(letter >> KIND_SHIFT)
+
+
+@compiled
+def _rotated(value: np.uint64, bits: np.uint64) -> np.uint64:
+    return value << (bits & np.uint64(63)) | value >> (-bits & np.uint64(63))
+
+
+@compiled
 def _terms(letters: Letters) -> tuple[Hashes, Letters, Letters]:
-    """Each term's hash, its first letter, and its end."""
-    hashes = np.empty(len(letters), np.uint64)
+    """Each term's hash, its first letter, and its end.
+
+    Where a word ends can't be predicted, so no loop branches on it. A term's hash is the difference of two
+    values of a rolling hash.
+    """
+    size, one = np.uint64(len(letters)), np.uint64(1)
+    in_word, opens = np.empty(len(letters), np.uint8), np.empty(len(letters), np.uint8)
+    in_word[0] = opens[0] = 0
+    for at in range(one, size - one):
+        is_within = (_kind(letters[at - one]) == LETTER) & (_kind(letters[at + one]) == LETTER)
+        in_word[at] = (_kind(letters[at]) == LETTER) | (is_within & (_kind(letters[at]) == APOSTROPHE))
+    for at in range(one, size - one):
+        opens[at] = (_kind(letters[at]) != SPACE) & (in_word[at] & in_word[at - one] == 0)
+
     firsts, ends = np.empty(len(letters), np.uint32), np.empty(len(letters), np.uint32)
-    count, at, one = 0, np.uint64(0), np.uint64(1)
-    while at < np.uint64(len(letters)):
-        first, kind = at, letters[at] >> KIND_SHIFT
-        at += one
-        if kind == SPACE:
-            continue
-        hashed = extended(_WORD, letters[first])
-        while kind == LETTER and (
-            letters[at] >> KIND_SHIFT == LETTER
-            or (letters[at] >> KIND_SHIFT == APOSTROPHE and letters[at + one] >> KIND_SHIFT == LETTER)
-        ):
-            hashed = extended(hashed, letters[at])
-            at += one
-        hashes[count], firsts[count], ends[count] = hashed, first, at
-        count += 1
-    return hashes[:count], firsts, ends
+    rolled = np.empty(len(letters), np.uint64)  # the rolling hash before each letter
+    count = rolling = np.uint64(0)
+    for at in range(size - one):
+        firsts[count], rolled[at] = at, rolling
+        count += np.uint64(opens[at])
+        rolling = _rotated(rolling, _TURN) ^ np.uint64(letters[at]) * _LETTER_FACTOR
+    firsts[count], rolled[size - one] = size - one, rolling
+    for term in range(count):
+        first, end = np.uint64(firsts[term]), np.uint64(firsts[term + one])
+        end -= np.uint64(_kind(letters[end - one]) == SPACE)
+        while _kind(letters[end - one]) == SPACE:
+            end -= one
+        ends[term] = end
+        rolled[term] = rolled[end] ^ _rotated(rolled[first], _TURN * (end - first)) | one  # never 0
+    return rolled[:count], firsts, ends
 
 
 @compiled
@@ -140,7 +163,7 @@ def occurrences(
                 found[count] = _feature(mixed(_LACKING + np.uint64(2 * min(lacking, _MOST_LACKING) + side)))
                 count += one
             first, end = np.int64(firsts[term]), np.int64(ends[term])
-            if with_letters and letters[first] >> KIND_SHIFT == LETTER:
+            if with_letters and _kind(letters[first]) == LETTER:
                 for start in range(first - 1, end + 2 - _FEWEST_LETTERS):
                     run = _RUN + salt
                     for at in range(start, min(start + _MOST_LETTERS, end + 1)):
@@ -203,9 +226,8 @@ def write_features(
 
 
 @compiled
-def _place(index: Hashes, feature: np.uint32) -> np.uint64:
-    """A feature's place in a model, by the model's `index`."""
-    entry, bit = index[np.uint64(feature >> 5)], np.uint64(feature & 31)
+def _place(entry: np.uint64, bit: np.uint64) -> np.uint64:
+    """A feature's place in a model, from its entry of the model's index and its bit of that entry."""
     # The known features up to this one are counted. LLVM makes one instruction of these lines.
     bits = entry << np.uint64(63) - bit
     is_known = bits >> np.uint64(63)
@@ -221,30 +243,30 @@ def score_row(
     pair: Bytes,
     options: tuple[bool, int, bool],
     table: Letters,
-    model: tuple[Hashes, Floats, Floats, Floats],
+    model: tuple[Hashes, Floats, Floats],
     fold_number: int,
     scores: Floats,
 ) -> None:
-    """Write one row's scores. `model` is the index, rarities, weights and intercepts."""
-    index, rarities, weights, intercepts = model[0], model[1], model[2][fold_number], model[3][fold_number]
-    found = row_features(text, pair, options, table)
+    """Write one row's scores. `model` is the index, each place's rarity and weights, and the intercepts."""
+    index, lines, intercepts = model[0], model[1][fold_number], model[2][fold_number]
+    found, is_wide = row_features(text, pair, options, table), len(scores) > 1
     places = np.empty(len(found), np.uint32)
     for number in range(len(found)):  # a loop of its own, so that many reads of memory are under way at once
-        places[number] = _place(index, found[number] & FEATURE)
+        feature = np.uint64(found[number] & FEATURE)
+        places[number] = _place(index[feature >> np.uint64(5)], feature & np.uint64(31))
+        prefetch(lines, places[number] * lines.shape[1])
     squares = first_score = np.float32(0)
     for number in range(len(found)):
-        value = COUNT_VALUES[np.uint64(found[number] >> FEATURE_BITS)]
-        squares += (value * rarities[places[number]]) ** 2
-        first_score += value * weights[places[number], 0]
+        value, place = COUNT_VALUES[np.uint64(found[number] >> FEATURE_BITS)], places[number]
+        squares += (value * lines[place, 0]) * (value * lines[place, 0])
+        first_score += value * lines[place, 1]
     for column in range(len(scores)):
         scores[column] = 0
-    if len(scores) == 1:
-        scores[0] = first_score
-    else:
-        for number in range(len(found)):
-            value, place = COUNT_VALUES[np.uint64(found[number] >> FEATURE_BITS)], places[number]
-            for column in range(len(scores)):
-                scores[column] += value * weights[place, column]
+    for number in range(len(found) if is_wide else 0):
+        value, place = COUNT_VALUES[np.uint64(found[number] >> FEATURE_BITS)], places[number]
+        for column in range(len(scores)):
+            scores[column] += value * lines[place, np.uint64(column + 1)]
+    scores[0] = first_score
     length = np.sqrt(squares) if squares else np.float32(1)
     for column in range(len(scores)):
         scores[column] = scores[column] / length + intercepts[column]
@@ -256,7 +278,7 @@ def score_rows(
     pairs: tuple[Bytes, Ints],
     options: tuple[bool, int, bool],
     table: Letters,
-    model: tuple[Hashes, Floats, Floats, Floats],
+    model: tuple[Hashes, Floats, Floats],
     folds: Ints,
     rows: tuple[int, int],
     scores: Floats,

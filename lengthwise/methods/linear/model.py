@@ -71,15 +71,16 @@ class LinearModel:
         """The model as compiled code takes it, with an index that is a sixteenth of the size of `places`.
 
         An entry of the index has a bit for each of 32 features, and above those the number of earlier ones.
+        A place's rarity lies beside its weights, so that one visit to memory brings both.
         """
         groups, size = self.features >> 5, 1 << FEATURE_BITS - 5
         bits = np.bincount(groups, np.int64(1) << (self.features & 31), size).astype(np.uint64)
         counts = np.bincount(groups, minlength=size).astype(np.uint64)
-        arrays = [(np.cumsum(counts) - counts) << np.uint64(32) | bits]
-        for values in (self.rarities, self.weights, self.intercepts):
-            arrays.append(np.ascontiguousarray(values, np.float32).view())
-            arrays[-1].flags.writeable = False  # as they come from Ray, or else they would be compiled twice
-        return tuple(arrays)
+        index = (np.cumsum(counts) - counts) << np.uint64(32) | bits
+        models, places, scores = self.weights.shape
+        lines = np.empty((models, places, 1 + scores), np.float32)
+        lines[:, :, 0], lines[:, :, 1:] = self.rarities, self.weights
+        return index, lines, np.array(self.intercepts, np.float32, order="C")
 
     def folds_of(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> Ints:
         """Which model scores each row that has no fold of its own."""

@@ -18,7 +18,7 @@ MOST_CLASSES = 1000
 
 _BLOCK_FEATURES = 1 << 24
 _MOST_FEATURES, _MOST_WEIGHTS = 1 << 21, 1 << 24  # of one model
-_FEW_FEATURES = {2: 1 << 18, 3: 1 << 20}  # with more features than this, one must be in so many rows
+_FEW_FEATURES = {2: 1 << 18, 3: 1 << 19}  # with more features than this, one must be in so many rows
 _AHEAD = 24  # how many features ahead of its use an entry of a large table is fetched
 
 
@@ -158,7 +158,7 @@ def _gather(
         for entry in found[bounds[row] : bounds[row + 1]]:
             value, place = COUNT_VALUES[np.uint64(entry >> FEATURE_BITS)], np.uint64(entry & FEATURE)
             plain += value * value
-            by_rarity += (value * rarities[place]) ** 2
+            by_rarity += (value * rarities[place]) * (value * rarities[place])
             entries[np.uint64(size)] = entry
             size += place > 0
         sizes[row], squares[row, 0], squares[row, 1] = size - first, plain, by_rarity
