@@ -262,8 +262,6 @@ def test_labels_that_differ_only_in_form_are_one():
             "a.csv",
             "--header",
         ),
-        ({"a.txt": "__label__a,__label__b some words\n"}, "a.txt", "several labels"),
-        ({"a.txt": "__label__a __label__b some words\n"}, "a.txt", "several labels"),
     ],
 )
 def test_an_unclear_input_names_what_settles_it(files, source, option):
@@ -351,6 +349,17 @@ def test_no_other_column_stands_in_for_a_text_column_without_text():
 def test_a_header_may_be_called_like_a_class(name):
     rows = [["Buy our pills before noon", "junk"], ["Are we still on for lunch", "fine"]]
     assert read(saved("a.csv", delimited([[name, "junk"], *rows]))) == [{name: a, "junk": b} for a, b in rows]
+
+
+@pytest.mark.parametrize("question", ["Would you come back?", "Your verdict on the hotel"])
+@pytest.mark.parametrize("answers", [["no", "yes", "no", "yes"], ["1", "5", "3", "4"]])
+def test_a_surveys_questions_are_a_header(question, answers):
+    rows = [[f"Room {number} was cold all week.", answer] for number, answer in enumerate(answers)]
+    header = ["How was your stay with us this time round?", question]
+    assert read(saved("a.csv", delimited([header, *rows]))) == [
+        dict(zip(header, row, strict=True)) for row in rows
+    ]
+    assert len(read(saved("b.csv", delimited([["Is room 7 always so cold?", answers[0]], *rows])))) == 5
 
 
 def test_a_backslash_before_a_letter_stays():

@@ -8,11 +8,11 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from lengthwise.core.progress import SILENT, Progress
+from lengthwise.core.scratch import scratch_folder
 from lengthwise.methods.linear.featuriser import FOLDS, Floats
 from lengthwise.methods.linear.learner import Learner, LinearSettings
 from lengthwise.methods.linear.model import LinearModel, class_logits, text_folds
@@ -47,8 +47,8 @@ def fit_linear(
 
     `classes` is their number, or 0 to take it from the targets. The logits are not calibrated.
     """
-    with tempfile.TemporaryDirectory(prefix="lengthwise-linear-") as scratch:
-        spool = Spool(batches, classes, Path(scratch))
+    with scratch_folder() as scratch:
+        spool = Spool(batches, classes, scratch)
         learner = Learner(spool, class_weights)
         held_out = _zeros((len(spool.folds), learner.score_count))
         progress.step("Fitting the linear model", (FOLDS + 1) * settings.passes * spool.block_count, "steps")

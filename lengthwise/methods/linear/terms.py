@@ -4,17 +4,12 @@ A batch is one array of characters, so no word becomes a Python string. Models o
 """
 
 import sys
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import regex
-from numpy.typing import NDArray
 
-from lengthwise.core.hashing import stable_hash
 from lengthwise.methods import markup
 from lengthwise.methods.tokens import Ints, Mask, bounds_of, interleave
 

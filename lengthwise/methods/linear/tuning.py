@@ -1,12 +1,12 @@
 """Choosing the linear model's settings by held-out scores on a sample, one choice after another."""
 
 import math
-import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from lengthwise.core.scratch import scratch_folder
 from lengthwise.methods.linear.featuriser import FOLDS, Featuriser, Floats
 from lengthwise.methods.linear.learner import Learner, LinearSettings
 from lengthwise.methods.linear.model import class_logits
@@ -53,9 +53,9 @@ def choose_settings(
     else:
         passes = with_words.passes
 
-    with tempfile.TemporaryDirectory(prefix="lengthwise-linear-") as scratch:
-        best = _Trials(sample, classes, with_words, tried, Path(scratch, "words"))
-        letters = _Trials(sample, classes, with_letters, tried, Path(scratch, "letters"))
+    with scratch_folder() as scratch:
+        best = _Trials(sample, classes, with_words, tried, scratch / "words")
+        letters = _Trials(sample, classes, with_letters, tried, scratch / "letters")
         if letters.loss < best.loss * (1 + _LETTERS_HANDICAP * math.log2(share)):
             best = letters
         best.consider(by_rarity=not best.settings.by_rarity)
