@@ -21,11 +21,12 @@ SAMPLE_ROWS = 20_000
 _WORDS, _LETTERS = Featuriser(3, letters=False), Featuriser(2, letters=True)
 _FEWEST_ROWS = 100  # held-out scores of fewer are noise
 _LEAST_BYTES, _MOST_BYTES, _USUAL_SHARE = 1_500_000, 6_000_000, 1 / 20  # of the sample
-_JUDGED_ROWS = 1500  # folds are tried until so many rows have been held out
+_JUDGED_ROWS, _JUDGED_BYTES = 1500, 600_000  # folds are tried until about so much has been held out
 _SMALL_SHARE = 1 / 4  # a smaller sample says little about the best rate and passes
 _LEAST_GAIN = 0.01  # a change must lower the loss by this share
-# Letters help less as rows grow, so on a sample they must gain this much more for each halving of the corpus.
-_LETTERS_HANDICAP = 0.02
+# Letters cost four times as much, and help less as rows grow. So on a sample they must lower the loss by
+# this share times the square of the corpus's halvings, up to a limit.
+_LETTERS_HANDICAP, _MOST_HANDICAP = 0.01, 0.25
 _MANY_ROWS = 1_000_000  # for these one pass is enough
 _TEMPERATURES = 1.25 ** np.arange(-5, 5, dtype=np.float32)
 
@@ -46,28 +47,25 @@ def choose_settings(
     rows = _sample(texts, pairs, total_rows)
     share = min(len(rows) / total_rows, 1)
     sample = _Sample(texts.take(rows), pairs and pairs.take(rows), targets[rows], folds[rows], weights[rows])
-    tried = np.unique(sample.folds)[: math.ceil(_JUDGED_ROWS * FOLDS / len(rows))].tolist()
-    if share < _SMALL_SHARE:
-        tried = tried[:3]
-        passes = 1 if total_rows >= _MANY_ROWS else 2
-    else:
-        passes = with_words.passes
+    wanted = min(_JUDGED_ROWS / len(rows), _JUDGED_BYTES / max(len(sample.texts.data), 1))
+    tried = np.unique(sample.folds)[: max(round(wanted * FOLDS), 1)].tolist()
 
     with scratch_folder() as scratch:
         best = _Trials(sample, classes, with_words, tried, scratch / "words")
         letters = _Trials(sample, classes, with_letters, tried, scratch / "letters")
-        if letters.loss < best.loss * (1 + _LETTERS_HANDICAP * math.log2(share)):
+        handicap = min(_LETTERS_HANDICAP * math.log2(share) ** 2, _MOST_HANDICAP)
+        if letters.loss < best.loss * (1 - handicap):
             best = letters
         best.consider(by_rarity=not best.settings.by_rarity)
         if share < _SMALL_SHARE:
-            return replace(best.settings, passes=passes)
-        if not best.consider(passes=3 * passes):
+            return _for_more_rows(best.settings, targets.ndim == 1 and classes > 2, total_rows)
+        if not best.consider(passes=3 * best.settings.passes):
             best.consider(rate=best.settings.rate / 2)
         return best.settings
 
 
 def _starting_points(several_labels: bool, classes: int) -> tuple[LinearSettings, LinearSettings]:
-    """Settings for words and for letters. A row has more runs of letters, so each takes smaller steps."""
+    """The settings that are tried first, for words and for letters."""
     if several_labels:
         usual = LinearSettings(_WORDS, by_rarity=False, ratio_power=0, rate=3, damping=0.3, passes=3)
         return usual, replace(usual, featuriser=_LETTERS, rate=1, damping=0.1)
@@ -76,6 +74,12 @@ def _starting_points(several_labels: bool, classes: int) -> tuple[LinearSettings
         return usual, replace(usual, featuriser=_LETTERS, damping=0.1)
     usual = LinearSettings(_WORDS, by_rarity=True, ratio_power=1, rate=1, damping=0.1, passes=3)
     return usual, replace(usual, featuriser=_LETTERS, rate=0.4, damping=0.03)
+
+
+def _for_more_rows(settings: LinearSettings, has_many_classes: bool, total_rows: int) -> LinearSettings:
+    """A corpus that is much larger than its sample needs fewer passes, and under softmax smaller steps."""
+    rate = settings.rate / 2 if has_many_classes else settings.rate
+    return replace(settings, rate=rate, passes=1 if total_rows >= _MANY_ROWS else 2)
 
 
 def _sample(texts: Utf8Texts, pairs: Utf8Texts | None, total_rows: int) -> Ints:
