@@ -29,7 +29,7 @@ class Featuriser:
         return is_pair, self.phrase_terms, self.letters
 
     def features(self, texts: Utf8Texts, pairs: Utf8Texts | None) -> tuple[Ints, Ints]:
-        """Row r has `features[bounds[r]:bounds[r + 1]]`: each feature once, with its count above its 24 bits."""
+        """Row r has `features[bounds[r]:bounds[r + 1]]`: each once, with its count above its 24 bits."""
         from lengthwise.methods.linear.characters import table_for
         from lengthwise.methods.linear.features import write_features
 

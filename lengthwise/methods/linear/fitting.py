@@ -45,7 +45,8 @@ def fit_linear(
 ) -> Fitted:
     """The result depends on the rows and their order, and not on the batching or the threads.
 
-    `classes` is their number, or 0 to take it from the targets. The logits are not calibrated.
+    `classes` is their number, or 0 to take it from the targets. Several labels take no class weights.
+    The logits are not calibrated.
     """
     with scratch_folder() as scratch:
         spool = Spool(batches, classes, scratch)

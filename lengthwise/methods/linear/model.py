@@ -93,7 +93,7 @@ class LinearModel:
     def logits(
         self, texts: Utf8Texts, pairs: Utf8Texts | None, folds: Ints | None = None, threads: int = 1
     ) -> Floats:
-        """Row by class. Among fold models, `folds` picks each row's, which by default follows from its text."""
+        """Row by class. Among fold models, `folds` picks each row's; by default its text does."""
         if len(self.weights) == 1:
             folds = np.zeros(len(texts), np.int8)
         if self.featuriser is None:

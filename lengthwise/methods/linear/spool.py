@@ -62,8 +62,8 @@ class Spool:
         )
         if not (1 if self.several_labels else 2) <= self.classes <= MOST_CLASSES:
             raise UsageError(
-                f"The linear model needs 2 to {MOST_CLASSES:,} classes, and these rows have {self.classes:,}. "
-                "Check which column is the label."
+                f"The linear model needs 2 to {MOST_CLASSES:,} classes, and these rows have "
+                f"{self.classes:,}. Check which column is the label."
             )
         self.features = _kept_features(document_frequency, self.classes)
         # Place 0, of all unknown features, is taken to be in one row.

@@ -17,7 +17,7 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, position: 
 
 @intrinsic
 def add_scaled(_: Any, target: Any, target_at: Any, source: Any, source_at: Any, factor: Any) -> Any:
-    """Add `factor` times eight floats of the source to eight of the target. Positions count through all axes."""
+    """Add `factor` times 8 floats of the source to 8 of the target. Positions count through all axes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         vector = ir.VectorType(ir.FloatType(), LANES)
