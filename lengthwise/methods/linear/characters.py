@@ -7,6 +7,7 @@ code point folds to, and is filled in as characters are met. Stored models depen
 import sys
 import threading
 import unicodedata
+from typing import Any
 
 import numpy as np
 import regex
@@ -128,7 +129,7 @@ def _next_unseen(data: Bytes, start: int, table: Letters) -> tuple[int, int]:
 @compiled
 def decode(data: Bytes, at: int) -> tuple[int, int]:
     """The code point at a position, and its number of bytes. Each byte of bad UTF-8 is U+FFFD."""
-    code = np.int64(data[at])
+    code: Any = np.int64(data[at])
     if code < 0x80:
         return code, 1
     size, least = (2, 0x80) if code < 0xE0 else (3, 0x800) if code < 0xF0 else (4, 0x10000)
@@ -157,6 +158,7 @@ _TAG_NAMES = np.array(
 )
 _DOCTYPE = np.frombuffer(b"doctype", np.uint8)
 _OPEN, _CLOSE, _SLASH, _EQUALS, _BANG, _DASH = b"<>/=!-"
+_IS_PLAIN = (np.arange(256) < 0x80) & (np.arange(256) != _OPEN)
 
 
 @compiled
@@ -198,12 +200,14 @@ def fold(data: Bytes, table: Letters) -> tuple[Letters, Letters]:
     letters, positions = np.empty(room, np.uint32), np.empty(room, np.uint32)
     letters[0], count, at = _BLANK, 1, 0
     while at < len(data):
-        byte = data[np.uint64(at)]  # an unsigned index spares numba's test for a negative one
-        if byte < 0x80 and byte != _OPEN:
-            letters[np.uint64(count)], positions[np.uint64(count)] = table[byte], at
-            count += 1
+        # A run of plain ASCII is copied. An unsigned index spares numba's test for a negative one.
+        shift = count - at
+        while at < len(data) and _IS_PLAIN[data[np.uint64(at)]]:
+            letters[np.uint64(at + shift)], positions[np.uint64(at + shift)] = table[data[np.uint64(at)]], at
             at += 1
-            continue
+        count = at + shift
+        if at == len(data):
+            break
         code, size = decode(data, at)
         tag_size = _tag_size(data, at) if code == _OPEN else 0
         if tag_size:

@@ -83,7 +83,7 @@ def _terms(letters: Letters) -> tuple[Hashes, Letters, Letters]:
 def _slots_for(count: int) -> int:
     """The size of a hash table with few collisions, which is a power of two."""
     slots = 16
-    while slots < min(6 * count, 2 * count + (1 << 16)):
+    while slots < min(4 * count, 2 * count + (1 << 16)):
         slots *= 2
     return slots
 
@@ -162,7 +162,8 @@ def occurrences(
             if is_pair and term == len(hashes) - 1:
                 found[count] = _feature(mixed(_LACKING + np.uint64(2 * min(lacking, _MOST_LACKING) + side)))
                 count += one
-            first, end = np.int64(firsts[term]), np.int64(ends[term])
+            first: Any = np.int64(firsts[term])
+            end: Any = np.int64(ends[term])
             if with_letters and _kind(letters[first]) == LETTER:
                 for start in range(first - 1, end + 2 - _FEWEST_LETTERS):
                     run = _RUN + salt
@@ -251,7 +252,10 @@ def score_row(
     index, lines, intercepts = model[0], model[1][fold_number], model[2][fold_number]
     found, is_wide = row_features(text, pair, options, table), len(scores) > 1
     places = np.empty(len(found), np.uint32)
-    for number in range(len(found)):  # a loop of its own, so that many reads of memory are under way at once
+    # Each loop asks for the memory that the next one reads, so that many reads are under way at once.
+    for number in range(len(found)):
+        prefetch(index, (found[number] & FEATURE) >> 5)
+    for number in range(len(found)):
         feature = np.uint64(found[number] & FEATURE)
         places[number] = _place(index[feature >> np.uint64(5)], feature & np.uint64(31))
         prefetch(lines, places[number] * lines.shape[1])

@@ -54,7 +54,7 @@ def fit_linear(
         held_out = _zeros((len(spool.folds), learner.score_count))
         progress.step("Fitting the linear model", (FOLDS + 1) * settings.passes * spool.block_count, "steps")
         left_out = [*range(FOLDS), None]
-        kept = left_out if with_fold_models else [None]
+        kept: list[int | None] = left_out if with_fold_models else [None]
         weights = np.empty((len(kept), len(spool.rarities), learner.score_count), np.float32)
         intercepts = np.empty((len(kept), learner.score_count), np.float32)
 

@@ -72,5 +72,5 @@ def _find_visible(data: Bytes, bounds: Ints, table: Letters, blank: Mask) -> Non
         while blank[row] and at < len(text):
             code, size = decode(text, at)
             kind = table[code] >> KIND_SHIFT
-            blank[row] = kind == SPACE or kind == IGNORED
+            blank[row] = kind in (SPACE, IGNORED)
             at += size

@@ -112,11 +112,12 @@ class LinearModel:
         sides = [(side.data, side.bounds) for side in (texts, pairs or texts)]
         options, scores = self.featuriser.options(pairs is not None), self._empty_scores(len(texts))
         given = (*sides, options, table_for(texts, pairs), self._arrays, folds.astype(np.int64))
-        threads = min(threads, int(texts.bounds[-1] - texts.bounds[0]) // _BYTES_A_THREAD)
+        size = int(texts.bounds[-1] - texts.bounds[0])
+        threads = min(threads, size // _BYTES_A_THREAD)
         if threads <= 1:
             score_rows(*given, (0, len(texts)), scores)
             return scores
-        starts = np.searchsorted(texts.bounds, np.linspace(*texts.bounds[[0, -1]], threads, endpoint=False))
+        starts = np.searchsorted(texts.bounds, texts.bounds[0] + size * np.arange(threads) // threads)
         with ThreadPoolExecutor(threads) as pool:
             stretches = pairwise([*starts.tolist(), len(texts)])
             list(pool.map(lambda rows: score_rows(*given, rows, scores), stretches))

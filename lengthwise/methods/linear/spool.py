@@ -160,6 +160,6 @@ def _gather(
             plain += value * value
             by_rarity += (value * rarities[place]) * (value * rarities[place])
             entries[np.uint64(size)] = entry
-            size += place > 0
+            size += 1 if place else 0
         sizes[row], squares[row, 0], squares[row, 1] = size - first, plain, by_rarity
     return size

@@ -8,6 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 8  # the floats in a vector
+_intrinsic: Any = intrinsic  # its annotations count the typing context among a caller's arguments
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, position: Any, item: Any) -> Any:
@@ -15,14 +16,14 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, position: 
     return builder.bitcast(builder.gep(data, [position]), item.as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def add_scaled(_: Any, target: Any, target_at: Any, source: Any, source_at: Any, factor: Any) -> Any:
     """Add `factor` times 8 floats of the source to 8 of the target. Positions count through all axes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         vector = ir.VectorType(ir.FloatType(), LANES)
-        written = _address(context, builder, target, *values[0:2], vector)
-        read = _address(context, builder, source, *values[2:4], vector)
+        written = _address(context, builder, target, values[0], values[1], vector)
+        read = _address(context, builder, source, values[2], values[3], vector)
         factors = vector(ir.Undefined)
         for lane in range(LANES):
             factors = builder.insert_element(factors, values[4], cgutils.int32_t(lane))
@@ -32,12 +33,13 @@ def add_scaled(_: Any, target: Any, target_at: Any, source: Any, source_at: Any,
     return types.void(target, types.intp, source, types.intp, types.float32), emit
 
 
-@intrinsic
+@_intrinsic
 def prefetch(_: Any, array: Any, position: Any) -> Any:
     """Start bringing an item into the processor's cache. The position counts through all axes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address, number = _address(context, builder, array, *values, cgutils.int8_t), cgutils.int32_t
+        address = _address(context, builder, array, values[0], values[1], cgutils.int8_t)
+        number = cgutils.int32_t
         kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, number(0), number(3), number(1)])  # to read data, kept in all levels
