@@ -8,6 +8,7 @@ from lengthwise.core.errors import LengthwiseError, UsageError
 
 if TYPE_CHECKING:
     from lengthwise import pipelines
+    from lengthwise.classification.explaining import Explanation
     from lengthwise.classifier import Classifier
     from lengthwise.engines.ray.start import connect
     from lengthwise.functions import (
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
         train,
         train_generator,
     )
-    from lengthwise.methods.classifying.explaining import Explanation
     from lengthwise.methods.results import Shortened, TokenScores
     from lengthwise.methods.shortener import Shortener
 
@@ -69,7 +69,7 @@ __all__ = [
 # Loaded on first use, so that importing the package and `--help` pay for neither torch nor Ray.
 _HOMES = {
     "Classifier": "classifier",
-    "Explanation": "methods.classifying.explaining",
+    "Explanation": "classification.explaining",
     "Shortened": "methods.results",
     "Shortener": "methods.shortener",
     "TokenScores": "methods.results",

@@ -41,11 +41,27 @@ def read_utf8(table: pa.Table, columns: Columns) -> tuple[Utf8Texts, Utf8Texts |
     return utf8_texts(table[columns.text]), None if columns.pair is None else utf8_texts(table[columns.pair])
 
 
+def label_names(column: pa.ChunkedArray | pa.Array) -> pa.Array:
+    """Give each label's name, or null where it is missing.
+
+    Only the different labels become Python objects.
+    """
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if is_list(column.type):
+        bounds = pa.array(bounds_of(pc.list_value_length(column).fill_null(0).to_numpy()), pa.int32())
+        return pa.ListArray.from_arrays(bounds, label_names(column.flatten()), mask=column.is_null())
+    is_json = column.type == pa.json_()  # numbers mixed with strings, from JSON Lines
+    encoded = (column.storage if is_json else column).dictionary_encode()
+    values = [value and json.loads(value) if is_json else value for value in encoded.dictionary.to_pylist()]
+    return pa.array(map(label_name, values), pa.string()).take(encoded.indices)
+
+
+def is_list(column_type: pa.DataType) -> bool:
+    return hasattr(column_type, "value_field")
+
+
 def read_labels(table: pa.Table, column: str) -> list[str | None]:
-    values = table[column].to_pylist()
-    if table[column].type == pa.json_():  # numbers mixed with strings, from JSON Lines
-        values = [value and json.loads(value) for value in values]
-    return [label_name(value) for value in values]
+    return label_names(table[column]).to_pylist()
 
 
 def tokenize(table: pa.Table, columns: Columns, tokenizer: Tokenizer) -> Tokens:

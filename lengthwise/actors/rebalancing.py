@@ -23,9 +23,7 @@ def as_training_rows(columns: Columns, tokenizer: Tokenizer, table: pa.Table) ->
         table = table.remove_column(both[1]).set_column(both[0], "weight", weights)
     # A source's rows lie together, so their places among themselves don't depend on the batch.
     keys = [stable_hash(source, n) for source, own in groupby(sources) for n, _ in enumerate(own)]
-    table = table.drop_columns(["key", "length", "source_row", "edit"]).append_column(
-        "key", pa.array(keys, pa.int64())
-    )
+    table = table.drop_columns(["key", "source_row", "edit"]).append_column("key", pa.array(keys, pa.int64()))
     return table.append_column("length", pa.array(measured(table, columns, tokenizer)[1]))
 
 

@@ -1,10 +1,11 @@
 """The steps of shortening, which a GPU pool may lie between, and the counting that fits `guided`."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
-from lengthwise.actors import arrow
+from lengthwise.actors import Step, arrow
 from lengthwise.actors.labelled_rows import read_every_label
 from lengthwise.core.columns import Columns
 from lengthwise.methods.results import Shortened
@@ -73,6 +74,16 @@ class Rebuild:
         return self.added.append(arrow.without_internal(table), results)
 
 
+def scoring_steps(shortener: ShortenerSpec | None, columns: Columns) -> list[Step]:
+    """Give the steps after which the shortener can cut the rows. Without one there are none."""
+    if shortener is None:
+        return []
+    return [
+        Step(partial(Tokenize, shortener, columns)),
+        Step(partial(Score, shortener, columns), has_model=shortener.settings.needs_weights),
+    ]
+
+
 COUNTS = pa.schema({"label": pa.string()} | dict.fromkeys(["rows", "cells", "counts"], pa.list_(pa.int64())))
 
 
@@ -84,7 +95,7 @@ class CountTokens:
 
     def __call__(self, table: pa.Table) -> pa.Table:
         assert self.columns.label is not None
-        labels = read_every_label(table, self.columns.label)
+        labels = read_every_label(table, self.columns.label).to_pylist()
         tokens = arrow.tokenize(table, self.columns, self.tokenizer)
         entries = count_rows(tokens, labels, self.tokenizer.size)
         return pa.Table.from_pylist(

@@ -46,6 +46,8 @@ def _annotation(settings: type[Settings], name: str, is_argument: bool) -> Any:
         return Annotated[str | None, Argument(metavar=usage.metavar, help=field.description)]
     repeats = usage.repeats or not kinds.isdisjoint((tuple, dict))
     kind: Any = list[str] if repeats else next((each for each in (bool, int, float) if each in kinds), str)
+    if usage.shown == "auto":  # a number, or that word
+        kind = str
     flag = "--" + name.replace("_", "-")
     flags = usage.flags or (
         f"{flag}/--no-{flag[2:]}" if kind is bool and field.default is not False else flag,

@@ -14,7 +14,7 @@ from lengthwise.core.remedy_settings import AuditSettings, RebalanceSettings, Sk
 from lengthwise.core.serve_settings import ServeSettings
 from lengthwise.core.settings import ModelName, Settings, Several, same_as, setting
 from lengthwise.core.shortening_settings import ShortenChoices
-from lengthwise.core.training_settings import DEFAULT_BUDGET, TrainSettings
+from lengthwise.core.training_settings import USUAL_BUDGET, TrainSettings
 
 _CLASSIFIER = "A folder from `train` or `export`, or any Hugging Face text classifier."
 _KEYWORD_SHARE = "Share of each text's tokens that become keywords."
@@ -57,12 +57,17 @@ class Inspect(Command, o.Labelled):
 
 
 class Train(Command, o.Checkpoints, o.Testing, o.ClassifierOptions, o.GroupColumn, o.Labelled):
-    """Train a transformer, a linear model or a cascade. An interrupted run continues when repeated."""
+    """Train a classifier: a transformer, a linear model, or a cascade of stages.
+
+    A list in the label column gives a row several labels. An interrupted run continues when repeated.
+    """
 
     job = "classifying.train"
     examples = (
-        "train.csv -o model --cascade --model FacebookAI/roberta-base --test test.csv",
         "train.csv -o model --linear",
+        "train.csv -o model --cascade --test test.csv",
+        "train.csv -o model --stages linear,transformer --model FacebookAI/roberta-base --budget 0.1",
+        "train.csv -o model --linear --min-precision 0.95",
         "train.csv -o model --shorten guided --keep 0.1",
         "abstracts.parquet -o model --preset arxiv",
     )
@@ -76,13 +81,21 @@ class Predict(Command, o.Classifying, o.AddingColumns, o.TextColumns, o.ReadOpti
     job = "classifying.predict"
     examples = (
         "model new.csv -o predictions.csv",
-        "model new.csv -o predictions.jsonl --explain --all-scores",
+        "model new.csv -o predictions.jsonl --explain --top 3",
+        "model corpus.parquet -o spam.parquet --only spam --min-score 0.9",
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english new.csv -o predictions.csv",
     )
     arguments = ("model", "data")
     model: ModelName = setting(..., _CLASSIFIER, metavar="MODEL", reads="model")
     all_scores: bool = setting(False, "Add scores: every label's probability.")
     explain: bool = setting(False, "Add answered_by, and evidence: the clauses that decided.")
+    top: int | None = setting(None, "Add top_labels and top_scores: so many of the likeliest.", ge=1)
+    only: Several[Any] = setting(
+        (), "Write only the rows with this prediction.", metavar="LABEL,...", shown=""
+    )
+    min_score: float | None = setting(
+        None, "Write only the rows whose prediction has this score.", ge=0, le=1
+    )
 
 
 class Evaluate(Command, o.Classifying, o.LengthSplit, o.Labelled, o.Running):
@@ -272,7 +285,7 @@ class CompareShortening(Command, o.Scoring, o.ComparingVariants):
     keep: Several[float] = setting((0.5, 0.25, 0.1), "Keep rates to try.", min_length=1)
     cascade: bool = setting(True, "Try a cascade too.")
     budgets: Several[Annotated[float, Field(gt=0, le=1)]] = setting(
-        (DEFAULT_BUDGET,), "Its budgets to try.", flags=("--budget",), min_length=1
+        (USUAL_BUDGET,), "Its budgets to try.", flags=("--budget",), min_length=1
     )
     tolerance: float = setting(0.01, "How much of --metric the recommendation may give up.", ge=0, lt=1)
     sentence_model: ModelName | None = same_as(ServeSettings, "sentence_model")

@@ -41,6 +41,7 @@ class GeneratorSettings(TrainSettings):
     model: ModelName = setting(
         "openai-community/gpt2", "The causal language model to fine-tune.", reads="model"
     )
+    epochs: int = same_as(TrainSettings, "epochs", 2, shown=None)
     learning_rate: float | None = same_as(TrainSettings, "learning_rate", 3e-4, shown=None)
     batch_size: int = same_as(TrainSettings, "batch_size", 16)
     max_length: int = setting(512, "Tokens of a prompt and its text.", ge=32)

@@ -7,6 +7,7 @@ from numbers import Number
 from lengthwise.core.columns import listed
 
 MOST_CLASSES = 5000  # more than this, and the column is no label
+UNEVEN = 3  # times the smallest class's rows, past which classes count as uneven
 
 _WHOLE_DECIMAL = re.compile(r"(-?\d+)[.,]0{1,2}")
 
@@ -54,6 +55,10 @@ def label_map_hint(labels: Sequence[str], found: Set[str]) -> str:
         f"If they are other names for the same classes, match them with --label-map {example}, "
         f"where each NAME is one of {listed(sorted_labels(found), 10)}."
     )
+
+
+def are_uneven(class_rows: Sequence[float]) -> bool:
+    return max(class_rows) > UNEVEN * min(class_rows)
 
 
 def is_integer(name: str) -> bool:

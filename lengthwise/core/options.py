@@ -142,7 +142,7 @@ class Renaming(Settings):
 class Classifying(Renaming):
     whole_text: bool = setting(False, "Don't apply the shortener that the model carries.")
     long_text: LongText | None = same_as(ClassifierChoices, "long_text", shown="as trained")
-    half: bool = same_as(ShortenChoices, "half", False)
+    half: bool | None = setting(None, "Predict in half precision.", shown="on a GPU")
 
 
 class LengthSplit(Settings):
@@ -179,9 +179,12 @@ class Training(TrainSettings):
         None, f"A paper's settings: {', '.join(PRESETS)}.", shown="imdb with --paper"
     )
 
+    @property
+    def preset_name(self) -> str | None:
+        return "imdb" if self.preset is None and getattr(self, "paper", False) else self.preset
+
     def train_settings(self) -> TrainSettings:
-        preset = "imdb" if self.preset is None and getattr(self, "paper", False) else self.preset
-        return TrainSettings.from_preset(preset, **self.given(TrainSettings))
+        return TrainSettings.from_preset(self.preset_name, **self.given(TrainSettings))
 
 
 class ShorteningFirst(SavedShortener):

@@ -7,14 +7,15 @@ from typing import Any
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import write_whole
+from lengthwise.core.upgrades import upgraded
 
-# Raise a version only together with a way to read the old one, and a test that opens it.
+# Raise a version only together with a way to read the old one in `upgrades`, and a test that opens it.
 FORMAT_VERSIONS = {
     "output": 1,
-    "shortener": 1,
-    "classifier": 2,  # version 1 is a transformer that reads the head of a long text
-    "generator": 2,  # version 1 writes from single words, never from clauses
-    "training-run": 2,  # version 1 names its checkpoint in Ray Train's own file
+    "shortener": 2,
+    "classifier": 3,
+    "generator": 2,
+    "training-run": 2,
     "comparison": 1,
     "rating-key": 1,
 }
@@ -51,7 +52,7 @@ def read_record(path: Path, kind: str) -> dict[str, Any]:
             f"{path} has format version {record['format_version']}, written by a newer lengthwise. "
             "Upgrade lengthwise to open it."
         )
-    return record
+    return upgraded(kind, record)
 
 
 def differences(old: Any, new: Any, name: str = "") -> list[str]:

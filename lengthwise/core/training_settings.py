@@ -1,25 +1,34 @@
 """How a classifier is trained, and the two papers' own settings."""
 
-from typing import Any, Literal, Self
+import math
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.settings import BERT_BASE, ROBERTA_BASE, ModelName, Settings, setting
+from lengthwise.core.settings import BERT_BASE, ROBERTA_BASE, ModelName, Settings, Several, setting
 
 CHECKPOINT_STEPS = 500
-
-DEFAULT_BUDGET = 0.1
+USUAL_BUDGET = 0.1
 
 ClassWeight = Literal["auto", "none", "balanced"]
-Metric = Literal["accuracy", "macro-f1"]
-LongText = Literal["head", "head-tail", "shorten"]
+Metric = Literal["accuracy", "macro-f1", "micro-f1"]
+LongText = Literal["all", "head", "head-tail", "shorten"]
 
-_FIRST_SETTINGS = {
-    *("model", "epochs", "learning_rate", "batch_size", "weight_decay", "warmup", "max_length"),
-    *("validation_share", "seed", "half", "blank_labels"),
+_FINE_TUNING = ("epochs", "learning_rate", "batch_size", "weight_decay", "dropout", "warmup", "max_length")
+
+# The stages from the cheapest up, each with the options that are of no use without it.
+# A stage's code is the module of its name in `classification/stages`.
+STAGES: dict[str, tuple[str, ...]] = {
+    "linear": (),
+    "transformer": (*_FINE_TUNING, "long_text"),
 }
+
+# Fine-tuning needs about this many steps, and so many more for each class.
+_LEAST_STEPS, _STEPS_A_CLASS = 300, 25
+_FEWEST_EPOCHS, _MOST_EPOCHS = 2, 20
+
 _ROBERTA = {"model": ROBERTA_BASE, "epochs": 2, "batch_size": 8, "weight_decay": 0}
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -44,9 +53,11 @@ class TrainSettings(Settings):
     panel = "Training"
 
     model: ModelName = setting(BERT_BASE, "The encoder to fine-tune.", shown="BERT base", reads="model")
-    epochs: int = setting(2, "Passes over the rows.", ge=1)
+    epochs: int | None = setting(
+        None, "Passes over the rows.", shown="2 to 20, by the rows and classes, until validation stalls", ge=1
+    )
     learning_rate: float | None = setting(
-        None, "The peak rate.", shown="4e-5 x 768 / model width", gt=0, lt=1
+        None, "The peak rate.", shown="4e-5 x 768 / model width, and more with many classes", gt=0, lt=1
     )
     batch_size: int = setting(32, "Rows a step, over all workers.", ge=1)
     weight_decay: float = setting(0.01, "AdamW's.", ge=0)
@@ -55,7 +66,7 @@ class TrainSettings(Settings):
     )
     warmup: float = setting(0.1, "Below 1 a share of the steps, or else a number of steps.", ge=0)
     max_length: int = setting(512, "Tokens that the classifier reads.", ge=8)
-    validation_share: float = setting(0.1, "Share of IN to hold out.", ge=0, lt=1)
+    validation_share: float = setting(0.1, "Share of IN that a transformer does not learn from.", ge=0, lt=1)
     seed: int = setting(0, "Decides every random choice.", ge=0)
     half: bool | None = setting(None, "Mixed precision.", shown="on GPUs, and CPUs with bfloat16")
 
@@ -65,17 +76,19 @@ class TrainSettings(Settings):
             raise UsageError(f"There is no preset {preset!r}. Presets: {listed(PRESETS)}.")
         return cls.of(**PRESETS.get(preset or "", {}) | given)
 
-    def identity(self) -> dict[str, Any]:
-        """What a resume compares. A newer setting counts only off its default, so older runs continue."""
-        return {
-            name: own
-            for name, own in self.stored().items()
-            if name in _FIRST_SETTINGS or own != type(self).model_fields[name].default
-        }
+    @property
+    def epoch_count(self) -> int:
+        return self.epochs or _FEWEST_EPOCHS
 
-    def rate_for(self, width: int) -> float:
+    def rate_for(self, width: int, classes: int = 2) -> float:
         """A narrow model needs a higher rate: 4e-5 suits BERT base, and leaves BERT tiny undertrained."""
-        return self.learning_rate or 4e-5 * 768 / width
+        return self.learning_rate or 4e-5 * 768 / width * (1 + math.log2(max(classes, 2) / 2) / 4)
+
+    def fitted_to(self, rows: int, classes: int, width: int) -> Self:
+        """Fill in the epochs and the rate, if they weren't given, for a classifier of this size."""
+        enough = math.ceil((_LEAST_STEPS + _STEPS_A_CLASS * classes) / math.ceil(rows / self.batch_size))
+        epochs = self.epochs or min(max(enough, _FEWEST_EPOCHS), _MOST_EPOCHS)
+        return self.changed(epochs=epochs, learning_rate=self.rate_for(width, classes))
 
 
 class ObjectiveSettings(Settings):
@@ -86,47 +99,61 @@ class ObjectiveSettings(Settings):
     )
     metric: Metric | None = setting(
         None,
-        "accuracy or macro-f1: what choices on validation rows go by.",
-        shown="macro-f1 with class weights",
+        "accuracy, macro-f1 or micro-f1: what choices on validation rows go by.",
+        shown="macro-f1 with class weights, and micro-f1 for several labels",
     )
 
 
+def _auto_as_none(given: Any) -> Any:
+    return None if given == "auto" else given
+
+
 class ClassifierChoices(ObjectiveSettings):
-    """As the user gives them."""
+    """The kind of model, as the user asks for it."""
 
     panel = "Kind of model"
 
     linear: bool = setting(False, "Train the linear model alone, in seconds.")
-    cascade: bool = setting(
-        False, "Train the linear model, and a transformer for the rows that it finds hard."
+    cascade: bool = setting(False, "Try every stage from the cheapest up, and keep those that help.")
+    stages: Several[str] | None = setting(
+        None, f"The stages to try, of {', '.join(STAGES)}.", metavar="STAGE,...", shown="transformer"
     )
-    budget: float | None = setting(
-        None, "Share of all tokens that a cascade's transformer reads.", shown=str(DEFAULT_BUDGET), gt=0, le=1
+    budget: Annotated[Annotated[float, Field(gt=0, le=1)] | None, BeforeValidator(_auto_as_none)] = setting(
+        None,
+        "Share of all tokens that each later stage may read. auto takes the least that is nearly the best.",
+        metavar="SHARE",
+        shown="auto",
     )
-    long_text: LongText = setting(
-        "head", "What is read of a text past the limit: head, head-tail or shorten."
+    long_text: LongText | None = setting(
+        None,
+        "What is read of a text past the limit: all, head, head-tail or shorten.",
+        shown="all, or head with a preset",
+    )
+    min_precision: float | None = setting(
+        None, "Abstain where that is needed for this share of the answers to be right.", gt=0, lt=1
     )
 
 
 class ClassifierSettings(ClassifierChoices):
-    """What kind of classifier is trained, and for what."""
+    """The choices, checked against each other."""
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if self.linear and self.cascade:
-            raise ValueError("A cascade includes the linear model. Give --linear or --cascade, not both.")
-        if self.budget is not None and not self.cascade:
-            raise ValueError("--budget is what a cascade's transformer reads. Add --cascade.")
-        if self.long_text != "head" and self.kind != "transformer":
-            raise ValueError(
-                f"The linear model reads all of every text. Leave out --long-text or --{self.kind}."
-            )
+        if len(ways := [name for name in ("linear", "cascade", "stages") if getattr(self, name)]) > 1:
+            raise ValueError(f"Each names the stages to train. Give --{ways[0]} or --{ways[1]}, not both.")
+        if unknown := [name for name in self.stages or () if name not in STAGES]:
+            raise ValueError(f"There is no stage {listed(unknown)}. Stages: {listed(STAGES)}.")
+        if self.budget is not None and len(self.stage_names) == 1:
+            raise ValueError("--budget is what a cascade's later stages read. Add --cascade.")
+        if self.long_text not in (None, "all") and len(self.stage_names) > 1:
+            raise ValueError("A cascade chooses what it reads of a long text. Leave out --long-text.")
         return self
 
     @property
-    def kind(self) -> str:
-        return "linear" if self.linear else "cascade" if self.cascade else "transformer"
-
-    @property
-    def share(self) -> float:
-        return self.budget or DEFAULT_BUDGET
+    def stage_names(self) -> list[str]:
+        """The stages to try, from the cheapest up."""
+        if self.cascade:
+            return list(STAGES)
+        if self.linear:
+            return ["linear"]
+        return [name for name in STAGES if name in (self.stages or ("transformer",))]

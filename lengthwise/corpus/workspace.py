@@ -21,6 +21,7 @@ from lengthwise.core.locations import (
     remove_folder,
 )
 from lengthwise.core.stored import RECORD_FILE, differences, read_record, write_record
+from lengthwise.core.upgrades import upgraded_job
 
 MANIFEST, MARKER = "_lengthwise.json", "_SUCCESS"
 
@@ -85,7 +86,8 @@ def workspace_for(
     """
     folder = beside(target, purpose)
     resumable = (folder / MANIFEST).exists() and has_work(folder)
-    changes = differences(read_record(folder / MANIFEST, kind)["job"], job) if resumable else []
+    earlier = upgraded_job(read_record(folder / MANIFEST, kind)["job"], job) if resumable else job
+    changes = differences(earlier, job)
     if changes and not overwrite:
         raise UsageError(
             f"An interrupted run for {target} differs from this one: {'; '.join(changes)}. "

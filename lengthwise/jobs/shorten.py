@@ -1,15 +1,14 @@
 """`shorten`, and the steps of shortening that other jobs begin with."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from lengthwise.actors import Step
-from lengthwise.actors.linear import feature_rows, to_features
-from lengthwise.actors.shortening import COUNTS, AddedColumns, CountTokens, Rebuild, Score, Tokenize
+from lengthwise.actors.shortening import AddedColumns, Rebuild, scoring_steps
+from lengthwise.classification.guides import fit_guide
 from lengthwise.core.columns import Columns, find_label, refuse_clashes
 from lengthwise.core.commands import Shorten
 from lengthwise.core.errors import UsageError
@@ -17,14 +16,9 @@ from lengthwise.core.progress import Progress
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.corpus.naming import Named
 from lengthwise.corpus.workspace import target_path
-from lengthwise.engines.base import Rows
 from lengthwise.jobs.common.delivering import Delivered, RowJob, column_sums, deliver
 from lengthwise.jobs.common.misfit import check_scorer
 from lengthwise.jobs.common.run import Input, Run
-from lengthwise.methods.classifying.calibration import TrainingObjective
-from lengthwise.methods.linear.clauses import EvidenceGuide
-from lengthwise.methods.linear.fitting import Fitted, fit_linear
-from lengthwise.methods.scoring.guide import ClassCounts
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.reports.result import Result
 
@@ -39,7 +33,7 @@ def run(options: Shorten, run: Run) -> Result:
         columns = source.completed(named, run.progress).any_texts_in(source.schema)
         run.progress.step("Loading the model")
     implied: dict[str, Any] = {"method": "guided"} if fitting and options.shortener is None else {}
-    recipe = chosen_recipe(options.shortener, **implied | options.given(ShortenSettings))
+    recipe = chosen_shortener(options.shortener, **implied | options.given(ShortenSettings))
     run.uses_gpus = recipe.settings.needs_weights
     if source is not None:
         check_scorer(run, source, columns, recipe)
@@ -56,7 +50,7 @@ def run(options: Shorten, run: Run) -> Result:
     return result
 
 
-def chosen_recipe(
+def chosen_shortener(
     saved: Any, keep: float | None = None, max_tokens: int | None = None, **given: Any
 ) -> ShortenerSpec:
     """A `Shortener`'s; a saved one, whose budget alone can be changed; or else a new one."""
@@ -79,13 +73,6 @@ def chosen_recipe(
     return recipe
 
 
-def scoring_steps(recipe: ShortenerSpec, columns: Columns) -> list[Step]:
-    return [
-        Step(partial(Tokenize, recipe, columns)),
-        Step(partial(Score, recipe, columns), has_model=recipe.settings.needs_weights),
-    ]
-
-
 def shorten_job(source: Input, recipe: ShortenerSpec, columns: Columns, options: Shorten) -> RowJob:
     recipe.require_fitted()
     prefix = options.column_prefix
@@ -100,43 +87,6 @@ def shorten_job(source: Input, recipe: ShortenerSpec, columns: Columns, options:
         schema=pa.schema([*source.schema, *added.fields]),
         totals=partial(column_sums, {name: prefix + name for name in ("tokens_in", "tokens_out")}),
     )
-
-
-def fit_guide(
-    recipe: ShortenerSpec, rows: Rows, columns: Columns, progress: Progress, total: int | None
-) -> ShortenerSpec:
-    """One pass. Only counts or features leave the workers."""
-    if recipe.settings.method == "evidence":
-        return replace(
-            recipe, guide=EvidenceGuide(fit_on_features(rows, columns, progress, total).fold_models)
-        )
-    progress.step("Counting each class's words", total)
-    counts = ClassCounts(recipe.tokenizer.size)
-    for table in rows.apply(CountTokens(recipe.tokenizer, columns)).tables():
-        for label, *arrays in zip(*(table[name] for name in COUNTS.names), strict=True):
-            by_fold, cells, holding = (array.values.to_numpy() for array in arrays)
-            counts.add(label.as_py(), by_fold, cells, holding)
-            progress.advance(int(by_fold.sum()))
-    return replace(recipe, guide=counts.guide())
-
-
-def fit_on_features(
-    rows: Rows,
-    columns: Columns,
-    progress: Progress,
-    total: int | None,
-    labels: list[str] | None = None,
-    goal: TrainingObjective | None = None,
-) -> Fitted:
-    """The linear model. A `goal` comes with labelled rows, and without one any rows will do."""
-
-    def tables() -> Iterator[pa.Table]:
-        for table in rows.apply(partial(to_features, columns, goal is not None)).tables():
-            yield table
-            progress.advance(len(table))
-
-    progress.step("Finding each row's words", total)
-    return fit_linear(feature_rows(tables(), labels or []), goal, progress)
 
 
 def _fitted(recipe: ShortenerSpec, fitting: Input, shortened: Columns, run: Run) -> ShortenerSpec:
@@ -158,6 +108,7 @@ def _one_text(recipe: ShortenerSpec, text: str | None, progress: Progress) -> Re
 
     shortener = Shortener._from_recipe(recipe)
     shortener._progress = progress
+    shortener.model = recipe.settings.model  # so that it isn't taken for a default
     (short,) = shortener.shorten([text])
     figures = {"short_text": short.text} | {k: v for k, v in asdict(short).items() if v is not None}
     return Result(figures, answer=[short.text or ""])

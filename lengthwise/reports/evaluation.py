@@ -1,4 +1,4 @@
-"""What `train` and `evaluate` print."""
+"""What `evaluate` prints."""
 
 from typing import Any
 
@@ -6,12 +6,6 @@ from lengthwise.methods.classifying.metrics import has_learnt
 from lengthwise.reports.figures import with_interval
 
 _PARTITIONS = {"gap": "right", "reverse": "wrong"}
-_LONG_TEXT = {
-    "head": "Only their start is read: see --long-text.",
-    "head-tail": "Their middle is not read.",
-    "shorten": "They were shortened to fit.",
-}
-_SURE_ENOUGH = 0.85
 
 
 def class_table(result: dict[str, Any]) -> list[list[str]]:
@@ -23,18 +17,26 @@ def class_table(result: dict[str, Any]) -> list[list[str]]:
 
 def evaluation_lines(result: dict[str, Any]) -> list[str]:
     by_length = ", ".join(
-        f"{own['from']:,}-{own['to']:,}: {own['accuracy']:.1%}" for own in result["by_length"]
+        f"{span['from']:,}-{span['to']:,}: {span['accuracy']:.1%}" for span in result["by_length"]
     )
-    return [
-        f"Accuracy: {with_interval(result['accuracy'], result['accuracy_interval'])} "
-        f"on {result['rows']:,} rows{' of shortened text' * result['shortened']}",
-        f"Macro-F1: {result['macro_f1']:.1%}",
-        f"Always answering the commonest class: {result['majority_accuracy']:.1%}",
-        *_probability_lines(result),
-        *_share_lines(result),
-        f"Accuracy by length in tokens: {by_length}",
-        *_partition_lines(result),
-    ]
+    accuracy = with_interval(result["accuracy"], result["accuracy_interval"])
+    rows = f"{result['rows']:,} rows" + (" of shortened text" if result["shortened"] else "")
+    if "micro_f1" in result:
+        lines = [f"Micro-F1: {result['micro_f1']:.1%} on {rows}", f"Rows with every label right: {accuracy}"]
+    else:
+        lines = [f"Accuracy: {accuracy} on {rows}"]
+    lines.append(f"Macro-F1: {result['macro_f1']:.1%}")
+    if result["majority_accuracy"] is not None:
+        lines.append(f"Always answering the commonest class: {result['majority_accuracy']:.1%}")
+    lines += [*abstaining_lines(result), *_probability_lines(result), *share_lines(result)]
+    lines.append(f"Accuracy by length in tokens: {by_length}")
+    return lines if "micro_f1" in result else lines + _partition_lines(result)
+
+
+def abstaining_lines(scores: dict[str, Any]) -> list[str]:
+    if scores.get("precision") is None:
+        return ["It abstains on every row"] if "coverage" in scores else []
+    return [f"It answers {scores['coverage']:.1%} of the rows, with a precision of {scores['precision']:.1%}"]
 
 
 def _probability_lines(scores: dict[str, Any]) -> list[str]:
@@ -43,71 +45,21 @@ def _probability_lines(scores: dict[str, Any]) -> list[str]:
     return [f"AUC: {scores['auc']:.3f}. Calibration error: {100 * scores['calibration_error']:.1f} points"]
 
 
-def _share_lines(scores: dict[str, Any]) -> list[str]:
-    if not (counts := scores.get("answered_by")) or not all(counts.values()):
+def share_lines(scores: dict[str, Any]) -> list[str]:
+    """Say how the stages of a cascade shared the rows."""
+    answering = {name: rows for name, rows in (scores.get("answered_by") or {}).items() if rows}
+    if len(answering) < 2:
         return []
-    return [
-        f"The transformer answered {counts['transformer'] / scores['rows']:.0%} of the rows, "
-        f"and read {scores['share_of_tokens_read']:.1%} of the tokens"
-    ]
+    shares = ", ".join(f"{name} {rows / scores['rows']:.0%}" for name, rows in answering.items())
+    return [f"Answered by: {shares}. The last stage read {scores['share_of_tokens_read']:.1%} of the tokens"]
 
 
 def scores_in_words(scores: dict[str, Any]) -> str:
-    majority = max(own["rows"] for own in scores["classes"].values()) / scores["rows"]
-    return (
-        f"{with_interval(scores['accuracy'], scores['accuracy_interval'])} on {scores['rows']:,} rows. "
-        f"Macro-F1 {scores['macro_f1']:.1%}; commonest class {majority:.1%}"
-    )
-
-
-def cut_warning(cut: int, rows: int, limit: int, long_text: str) -> str:
-    return f"{cut:,} of {rows:,} rows are past the model's limit of {limit:,} tokens. {_LONG_TEXT[long_text]}"
-
-
-def training_lines(result: dict[str, Any], output: str) -> list[str]:
-    rows = f"{result['rows']['training']:,} rows of {len(result['labels'])} classes"
-    loop = f"{result['steps']:,} steps in {result['training_seconds']:.0f} s, "
-    loop += f"{result['tokens_per_second']:,.0f} tokens a second"
-    lines = [f"Trained on {rows}: {loop}"]
-    if "features" in result:
-        lines = [f"Fitted the linear model on {rows} in {result['linear_seconds']:.1f} s"]
-    if "hard_rows" in result:
-        lines += [
-            f"Trained the transformer on the {result['hard_rows']:,} hardest rows: {loop}",
-            _choice(result),
-        ]
-    if result["class_weights"]:
-        lines.append(f"The classes were weighted, and their thresholds chosen for {result['metric']}")
-    if (
-        result["kind"] == "transformer"
-        and (result["validation"] or {}).get("step", result["steps"]) < result["steps"]
-    ):
-        lines.append(f"Kept epoch {result['best_epoch']}, which did best on the validation rows")
-    for part in ("validation", "test"):
-        if scores := result[part]:
-            lines.append(f"{part.capitalize()} accuracy: {scores_in_words(scores)}")
-            if alone := result.get("linear_alone", {}).get(part):
-                figures = f"The linear model alone: {alone['accuracy']:.1%}, macro-F1 {alone['macro_f1']:.1%}"
-                lines.append("  " + ". ".join([figures, *_share_lines(scores)]))
-    return [*lines, *_budget_lines(result), f"Wrote the model and its card to {output}"]
-
-
-def _choice(result: dict[str, Any]) -> str:
-    if result["cascade"] is None:
-        return "The transformer adds nothing on the validation rows, so the saved model is the linear one"
-    reading = result["cascade"]["reading"]
-    return f"It reads up to {reading['tokens']} tokens of a hard row, chosen by {reading['method']}"
-
-
-def _budget_lines(result: dict[str, Any]) -> list[str]:
-    """Where the linear model is often wrong even on its surest rows, the budget is what limits accuracy."""
-    scores = result["validation"]
-    if result.get("budget", 1) == 1 or (right := scores["accuracy_of_linear_answers"] or 1) >= _SURE_ENOUGH:
-        return []
-    return [
-        f"Word counts know little here, so a small budget is likely to cost accuracy: the linear model gets "
-        f"{right:.1%} of the validation rows that are left to it. Try a larger --budget, or no --cascade."
-    ]
+    words = f"{with_interval(scores['accuracy'], scores['accuracy_interval'])} on {scores['rows']:,} rows"
+    if "micro_f1" in scores:
+        f1 = f"Micro-F1 {scores['micro_f1']:.1%}; macro-F1 {scores['macro_f1']:.1%}"
+        return f"{words}, with every label right. {f1}"
+    return f"{words}. Macro-F1 {scores['macro_f1']:.1%}; commonest class {scores['majority_accuracy']:.1%}"
 
 
 def _partition_lines(result: dict[str, Any]) -> list[str]:

@@ -8,11 +8,11 @@ from typing import Any, Self
 
 from ray import serve
 
+from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core import serve_settings as limits
 from lengthwise.core.errors import UsageError
 from lengthwise.core.serve_settings import API_KEY_VARIABLE, ServeSettings
 from lengthwise.core.shortening_settings import METHODS, ShortenSettings
-from lengthwise.methods.classifying.description import Description
 from lengthwise.methods.generating.description import GeneratorSpec
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.serve.errors import RETRY_SECONDS
@@ -63,9 +63,9 @@ class Offer:
         loaders: dict[str, Callable[[str | None], Model]] = {"shorten": partial(Shortening, recipes)}
         info = Info(methods=list(recipes), classifier_labels=None, generator_labels=None, limits=_LIMITS)
         if settings.classifier is not None:
-            classifier = Description.load(settings.classifier, False, None)
+            classifier = ClassifierSpec.load(settings.classifier)
             loaders["classify"] = partial(Classifying, classifier, settings.half)
-            info.classifier_labels = classifier.labels
+            info.classifier_labels = classifier.task.labels.names
         if settings.generator is not None:
             generator = GeneratorSpec.load(settings.generator)
             loaders["generate"] = partial(Generating, generator, generator.recipe(), settings.half)

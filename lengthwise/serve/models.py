@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classifier import Classifier
 from lengthwise.core.errors import UsageError
 from lengthwise.core.generator_settings import Sampling
-from lengthwise.methods.classifying.description import Description
 from lengthwise.methods.generating.description import GeneratorSpec, Request
 from lengthwise.methods.generating.keywords import keywords_of, read_keywords
 from lengthwise.methods.model_fit import scoring_misfit
@@ -103,10 +103,10 @@ class Shortening:
 
 
 class Classifying:
-    def __init__(self, description: Description, half: bool, device: str | None) -> None:
+    def __init__(self, description: ClassifierSpec, half: bool, device: str | None) -> None:
         self.description, self.classifier = (
             description,
-            Classifier.load(description.model, half=half, device=device),
+            Classifier.load(description.name, half=half, device=device),
         )
         self.classifier.predict([_FIRST_TEXT], [_FIRST_TEXT] if description.sides == 2 else None)
 
@@ -119,11 +119,12 @@ class Classifying:
             raise UsageError(
                 f"This model reads {'pairs. Give' if pairs is None else 'single texts. Leave out'} pairs."
             )
-        names, asked = dict(zip(description.label_values, description.labels, strict=True)), bodies[0]
+        labels = description.task.labels
+        names, asked = dict(zip(labels.values, labels.names, strict=True)), bodies[0]
         shown = ["answered_by", "cut", *["evidence", "read", *["read_pair"] * bool(pairs)] * asked.explain]
         return [
             {
-                "label": answer.label if description.integer_labels else names.get(answer.label),
+                "label": answer.label if type(answer.label) is int else names.get(answer.label),
                 "score": answer.score and round(answer.score, 6),
                 "scores": {names[label]: round(score, 6) for label, score in answer.scores.items()},
                 **{name: getattr(answer, name) for name in shown},

@@ -121,9 +121,11 @@ def test_wrong_calls_and_even_classes(random_generator):
     assert "Lower max_new_tokens" in refusal(*words, *trained, "--max-new-tokens", 300)
     pairs = write_jsonl("pairs.jsonl", [row | {"text_pair": "b"} for row in topic_rows(9)])
     assert "not pairs" in refusal("augment", pairs, "-o", "out.jsonl", *trained)
-    comparing = ["compare", "augmentation", rows, "--test", rows, "-o", "folder", "--linear", *trained]
+    comparing = ["compare", "augmentation", rows, "-o", "folder", "--linear", *trained]
+    assert "Every test row is a training row" in refusal(*comparing, "--test", rows)
+    comparing += ["--test", write_jsonl("test.jsonl", topic_rows(9, 1))]
     assert "No class is short of rows" in refusal(*comparing)
-    assert "is for a transformer" in refusal(*comparing, "--epochs", 5)
+    assert "is for the transformer stage" in refusal(*comparing, "--epochs", 5)
     assert "No class is short of rows" in cli(*words, *trained).stderr
     assert [row["edit"] for row in read_jsonl("out.jsonl")] == ["none"] * 60
 
@@ -133,6 +135,8 @@ def test_a_generator_that_knows_more_than_the_rows_is_found_to_help(language_mod
     training, held_out, test = uneven_rows(160), uneven_rows(160, 1), uneven_rows(400, 2)
     for row in (*held_out[7::16], *test[7::16]):
         row["text"] = " ".join(FILLER[:6] + NEW_WORDS)
+    for row in (*held_out[::16], *test[::16]):  # so that unknown words alone don't give the weather away
+        row["text"] = " ".join([*FILLER[:6], "quiche", "kebab", "gumbo", "sushi"])
     taught, examples = [], Prompter.examples
     monkeypatch.setattr(
         Prompter, "examples", lambda own, rows, *more: taught.extend(rows) or examples(own, rows, *more)
@@ -150,7 +154,9 @@ def test_a_generator_that_knows_more_than_the_rows_is_found_to_help(language_mod
     assert (result["verdict"], result["recommended"]) == ("helped", "generated guided")
     best = max(entries[way]["macro_f1"] for way in ("none", "weights", "oversampling"))
     assert result["gain"]["difference"] == pytest.approx(entries["generated guided"]["macro_f1"] - best)
-    assert len(list(Path("folder/cache").glob("generated-*"))) == 2  # each seed has its own texts
+    assert (
+        len({path.name.split("-")[-2] for path in Path("folder/runs").glob("generated-*")}) == 2
+    )  # each seed has its own texts
     assert "Generating beat every cheap way" in Path("folder/report.html").read_text()
 
     before = len(asked), len(taught)
@@ -158,7 +164,7 @@ def test_a_generator_that_knows_more_than_the_rows_is_found_to_help(language_mod
     assert "5 of 5 runs are done already" in again.stderr and before == (len(asked), len(taught))
     assert "--sampling guided --generator" in again.stdout and "--prompts evidence" in again.stdout
 
-    (generator,) = Path("folder/generated").glob("generator-*")
+    (generator,) = Path(".folder.generated").glob("generator-*")
     assert json.loads((generator / "lengthwise.json").read_text())["format_version"] == 2
     asking = ["--keywords", "the storm came; we saw it", "--label", "weather"]
     assert cli_json("generate", generator, *asking)["keywords"] == ["the storm came", "we saw it"]

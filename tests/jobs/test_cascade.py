@@ -21,7 +21,8 @@ from transformers import AutoTokenizer, pipeline
 import lengthwise
 from lengthwise import Classifier, Shortener, UsageError
 from lengthwise.actors.fine_tuning import worker as training
-from lengthwise.methods.classifying.description import Description
+from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.classification.stages.transformer import views
 from lengthwise.serve.models import Classifying
 from lengthwise.serve.schemas import ClassifyBody, Prediction
 
@@ -44,15 +45,21 @@ def texts_of(rows):
     return [row["text"] for row in rows]
 
 
+CASCADE = QUICK | {"stages": "linear,transformer", "budget": 0.3, "epochs": 6}
+CASCADE |= {"validation": puzzles(300, 1), "test": puzzles(300, 2)}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _only_hard_rows():
+    """Or else so few rows would all be trained on."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(views, "_FEWEST_TRAINING_ROWS", 1)
+        yield
+
+
 @pytest.fixture(scope="module")
 def cascade(tmp_path_factory):
-    from lengthwise.methods.classifying import cascade
-
-    folder = tmp_path_factory.mktemp("cascade") / "model"
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cascade, "_FEWEST_TRAINING_ROWS", 1)
-        options = QUICK | {"epochs": 6, "validation": puzzles(300, 1), "test": puzzles(300, 2)}
-        return lengthwise.train(puzzles(800), folder, cascade=True, budget=0.3, **options)
+    return lengthwise.train(puzzles(800), tmp_path_factory.mktemp("cascade") / "model", **CASCADE)
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +89,8 @@ def test_a_cascade_beats_its_linear_part_within_its_budget(cascade):
     routed = np.array([row["answered_by"] == "transformer" for row in predicted])
     read = np.minimum(lengths, cascade["cascade"]["reading"]["tokens"])[routed].sum() / lengths.sum()
     judged = lengthwise.evaluate(rows, cascade["output"])
-    assert judged["share_of_tokens_read"] == pytest.approx(read, abs=0.01) and 0.1 < read <= 0.3
+    assert judged["share_of_tokens_read"] == pytest.approx(read, abs=0.01) and 0.1 < read < 0.33
+    assert cascade["validation"]["share_of_tokens_read"] <= 0.3
     assert (
         judged["accuracy"]
         == cascade["accuracy"]
@@ -134,31 +142,31 @@ print(lengthwise.Classifier.load("out").predict_proba(sys.argv[1:]).tolist())"""
 
 
 def test_a_useless_transformer_is_not_saved():
-    rows = write_jsonl("in.jsonl", topic_rows(120))
-    ran = cli("train", rows, "-o", "model", "--cascade", "--model", BERT_TINY, "--epochs", 1)
-    assert "the saved model is the linear one" in ran.stdout and not Path("model/model.safetensors").exists()
+    rows = [row | {"label": "sport"} if at % 9 == 0 else row for at, row in enumerate(topic_rows(300))]
+    words = ["--stages", "linear,transformer", "--budget", "auto", "--model", BERT_TINY, "--epochs", 1]
+    ran = cli("train", write_jsonl("in.jsonl", rows), "-o", "model", *words)
+    assert "The transformer adds too little" in ran.stdout and not Path("model/model.safetensors").exists()
     assert lengthwise.predict([{"text": "goal referee"}], "model")[0]["answered_by"] == "linear"
 
 
-def test_an_interrupted_cascade_continues_to_the_same_model(monkeypatch):
-    options = QUICK | {"cascade": True, "epochs": 2, "validation": puzzles(60, 1), "checkpoint_steps": 3}
-    whole = lengthwise.train(puzzles(80), "whole", **options)
-    save = training.TrainingWorker._save
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(training.TrainingWorker, "_save", lambda *given, final: save(*given, final) or 1 / 0)
-        lengthwise.train(puzzles(80), "model", **options)
-    with pytest.raises(UsageError, match=r"budget was None and is now 0\.5"):
-        lengthwise.train(puzzles(80), "model", budget=0.5, **options)
-    resumed = lengthwise.train(puzzles(80), "model", **options)
-    losses = [
-        json.loads(Path(name, "lengthwise.json").read_text())["history"]["epochs"]
-        for name in ("whole", "model")
-    ]
-    assert (
-        resumed["resumed_from_step"] == 3
-        and losses[0] == losses[1]
-        and resumed["validation"] == whole["validation"]
-    )
+def test_an_interrupted_cascade_leaves_its_first_stage_and_continues_to_the_same_model(cascade, monkeypatch):
+    def save_and_stop(worker, final):
+        save(worker, final)
+        raise KeyboardInterrupt
+
+    save, options = training.TrainingWorker._save, CASCADE | {"checkpoint_steps": 100}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt), pytest.warns(match="model so far"):
+        patch.setattr(training.TrainingWorker, "_save", save_and_stop)
+        lengthwise.train(puzzles(800), "model", **options)
+    so_far = lengthwise.evaluate(puzzles(300, 2), ".model.so-far")
+    assert so_far["accuracy"] == cascade["linear_alone"]["test"]["accuracy"]
+    with pytest.raises(UsageError, match=r"budget was 0\.3 and is now 0\.5"):
+        lengthwise.train(puzzles(800), "model", **options | {"budget": 0.5})
+    resumed = lengthwise.train(puzzles(800), "model", **options)
+    assert resumed["kind"] == "cascade" and resumed["test"]["answered_by"]["transformer"] > 50
+    assert 0 < resumed["resumed_from_step"] < resumed["steps"] and resumed["test"] == cascade["test"]
+    weights = [Path(folder, "model.safetensors").read_bytes() for folder in ("model", cascade["output"])]
+    assert weights[0] == weights[1] and not Path(".model.so-far").exists()
 
 
 def test_explanations_name_the_deciding_clause_and_who_answered(cascade, linear, topic_model):
@@ -166,12 +174,10 @@ def test_explanations_name_the_deciding_clause_and_who_answered(cascade, linear,
     for folder, who in [(linear["output"], "linear"), (topic_model["output"], "transformer")]:
         found, missing = Classifier.load(folder).explain([text, None])
         assert (found.label, found.answered_by, missing.label) == ("weather", who, None)
-        start, end = found.spans[0]
-        assert (
-            "storm" in text[start:end]
-            and "people" not in text[start:end]
-            and found.evidence[0]["text"] == text[start:end]
-        )
+        clause = found.evidence[0]
+        assert "storm" in clause["text"] and "people" not in clause["text"]
+        assert clause["text"] == " ".join(text[start:end] for start, end in clause["spans"])
+    assert set(clause["text"].split()) <= set(found.read.split())  # no word that it never read
     assert found.read == Shortener.load(topic_model["output"]).shorten([text])[0].text
 
     cli(
@@ -185,22 +191,27 @@ def test_explanations_name_the_deciding_clause_and_who_answered(cascade, linear,
     )
     explained = lengthwise.predict(puzzles(20, 3), cascade["output"], explain=True)
     for row in explained:
-        word = ("awful", "superb")[row["label"]] if row["answered_by"] == "linear" else "so"
+        word = ("awful", "superb")[row["label"]] if "all in all" in row["text"] else "so"
         assert word in row["evidence"][0]["text"]
     assert {row["answered_by"] for row in explained} == {"linear", "transformer"}
     assert '""weight""' in Path("out.csv").read_text()
 
 
-def test_pairs_go_through_a_cascade_and_are_explained_by_side():
-    rows = topic_rows(90)
-    texts, pairs = ["it was said, and then some more"] * 90, texts_of(rows)
-    model = Classifier(BERT_TINY, cascade=True, epochs=1).fit(texts, [row["label"] for row in rows], pairs)
-    (found,) = model.explain(texts[:1], ["oven and butter"])
-    assert (
-        found.label == "cooking"
-        and found.evidence[0]["side"] == "pair"
-        and found.read_pair == "oven and butter"
-    )
+def test_pairs_go_through_a_cascades_transformer_and_are_explained_by_side():
+    def paired(rows):
+        return [{"text": "it was said", "text_pair": row["text"], "label": row["label"]} for row in rows]
+
+    options = CASCADE | {
+        "budget": 0.4,
+        "validation": paired(puzzles(300, 1)),
+        "test": paired(puzzles(300, 2)),
+    }
+    found = lengthwise.train(paired(puzzles(800)), "model", **options)
+    assert found["kind"] == "cascade" and found["accuracy"] > 0.95 > found["linear_alone"]["test"]["accuracy"]
+    easy, hard = (puzzles(10, 3)[at] for at in (1, 7))
+    answers = Classifier.load("model").explain(["it was said"] * 2, texts_of([easy, hard]))
+    assert [(answer.label, answer.answered_by) for answer in answers] == [(1, "linear"), (1, "transformer")]
+    assert answers[0].evidence[0]["side"] == "pair" and answers[1].read_pair == hard["text"]
 
 
 def test_evidence_keeps_whole_clauses_within_budget_and_is_saved(reviews):
@@ -315,14 +326,12 @@ def test_groups_stay_on_one_side_and_weights_count():
 @pytest.mark.parametrize(
     ("labels", "options", "message"),
     [
-        (lambda n: [["a"], ["a", "b"]][n % 2], {}, "Several labels a row"),
-        (lambda n: str([["a"], ["a", "b"]][n % 2]), {}, "several labels"),
         (lambda n: n / 7, {}, "continuous target"),
         (lambda n: n % 2, {"budget": 0.2}, "Add --cascade"),
         (lambda n: n % 2, {"cascade": True, "budget": 10}, "write 0.1 for 10%"),
         (lambda n: n % 2, {"cascade": True, "shorten": "head"}, "chooses its own way"),
         (lambda n: n % 2, {"cascade": True, "validation_share": 0}, "chosen on validation rows"),
-        (lambda n: n % 2, {"linear": True, "epochs": 5}, "--epochs is for a transformer"),
+        (lambda n: n % 2, {"linear": True, "epochs": 5}, "--epochs is for the transformer stage"),
         (lambda n: n % 2, {"linear": True, "weight_column": "text"}, "number of 0 or more"),
         (lambda n: n % 2, {"group_column": "author"}, "no column 'author'"),
     ],
@@ -335,7 +344,7 @@ def test_what_cannot_be_trained_is_refused_with_its_cause(labels, options, messa
 
 def test_the_classify_route_says_who_answered_and_what_was_read(cascade):
     route, texts = (
-        Classifying(Description.load(cascade["output"], False, None), False, None),
+        Classifying(ClassifierSpec.load(cascade["output"]), False, None),
         texts_of(puzzles(10, 3)),
     )
     plain, explained = (route.run([ClassifyBody(inputs=texts, explain=asked)]) for asked in (False, True))

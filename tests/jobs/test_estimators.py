@@ -52,9 +52,9 @@ def test_it_saves_the_folder_of_train_and_answers_as_transformers_does(fitted):
 def test_labels_come_back_in_their_own_type(labels):
     model = Classifier(BERT_TINY, **QUICK | {"epochs": 1}).fit(FRAME["text"][:20], labels * 10)
     model.save("model")
-    assert model.classes_.tolist() == sorted(labels)
-    for own in (model, Classifier.load("model")):
-        assert type(own.predict(["a text"]).tolist()[0]) is type(labels[0])
+    for each in (model, Classifier.load("model")):
+        assert each.classes_.tolist() == sorted(labels)
+        assert type(each.predict(["a text"]).tolist()[0]) is type(labels[0])
 
 
 def test_a_missing_text_gets_no_label(fitted):
@@ -71,7 +71,7 @@ def test_a_used_classifier_pickles_without_its_folder(topic_model):
     Path("model").rename("gone")
     again = pickle.loads(stored)
     assert (again.predict_proba(NEW["text"]) == expected).all() and again.classes_.tolist() == list(TOPICS)
-    folder = Path(again._model.model)
+    folder = Path(again._model.spec.name)
     del again
     gc.collect()
     assert not folder.exists()

@@ -6,9 +6,9 @@ from support import BERT_TINY, topic_rows
 
 import lengthwise
 from lengthwise.actors.labelled_rows import TRAIN, VALIDATION
+from lengthwise.classification.rows import Holdout, LabelledRows
 from lengthwise.core.commands import Train
 from lengthwise.core.progress import SILENT
-from lengthwise.jobs.common.labelled import LabelledRows
 from lengthwise.jobs.common.run import Run
 
 
@@ -23,7 +23,7 @@ def marked(rows, prefix=""):
 
 def gathered(data, **options):
     run = Run(Train.of(data=data, output="model", **options), SILENT, False)
-    rows = LabelledRows.gather(run.labelled("data", "validation"), 0.3, SILENT)
+    rows = LabelledRows.gather(run.labelled("data", "validation"), Holdout(0.3), run.engine, SILENT)
     return [
         {row["text"]: row["fold"] for table in rows.part(part).tables() for row in table.to_pylist()}
         for part in (TRAIN, VALIDATION)

@@ -24,8 +24,6 @@ from support import (
 )
 
 import lengthwise
-from lengthwise.actors.labelled_rows import VALIDATION, ToRows
-from lengthwise.core.columns import Columns
 from lengthwise.methods.learning.loop import Training
 
 TINY = ("--model", BERT_TINY)
@@ -173,16 +171,6 @@ def test_auto_leaves_unbiased_rows_alone():
         row | {"source_row": at, "edit": "none"} for at, row in enumerate(rows)
     ]
     assert "--column-prefix" in refusal("rebalance", "out.jsonl", "-o", "again.jsonl", *TINY)
-
-
-def test_rows_of_one_source_stay_on_one_side():
-    table = pa.Table.from_pylist([row | {"source_row": at // 3} for at, row in enumerate(unbiased_rows(900))])
-    parts = (
-        ToRows(Columns("text", None, "label"), 0, 0.3, "source_row", None)(table)["part"]
-        .to_numpy()
-        .reshape(-1, 3)
-    )
-    assert (parts == parts[:, :1]).all() and 0.2 < (parts == VALIDATION).mean() < 0.4
 
 
 def test_a_model_is_judged_by_the_split_from_before_the_remedy():

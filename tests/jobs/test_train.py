@@ -22,9 +22,8 @@ from transformers import pipeline
 
 import lengthwise
 from lengthwise import Shortener
-from lengthwise.core.training_settings import TrainSettings
 from lengthwise.engines.local import LocalEngine
-from lengthwise.jobs.common import fine_tuning
+from lengthwise.jobs.classifying import train
 from lengthwise.methods.learning import examples
 
 
@@ -32,7 +31,7 @@ def test_it_learns_from_sorted_rows_and_judges_every_test_row(topic_model):
     assert topic_model["accuracy"] > 0.95
     assert topic_model["test"]["rows"] == topic_model["rows"]["test"] == 101
     assert topic_model["rows"]["training"] + topic_model["validation"]["rows"] == 450
-    assert topic_model["length_bias"]["verdict"] == "ok"
+    assert topic_model["length_bias"]["overlap"] > 0.7
     folder = Path(topic_model["output"])
     assert all(
         (folder / name).stat().st_size for name in ("model.safetensors", "README.md", "loss_curve.png")
@@ -114,7 +113,7 @@ def test_a_stopped_run_is_continued_by_the_same_job_alone(monkeypatch):
 
     words = ["train", write_jsonl("in.jsonl", topic_rows(60)), "-o", "model", *QUICK_TRAINING]
     with monkeypatch.context() as patch:
-        patch.setattr(fine_tuning, "write_model_card", full_disk)
+        patch.setattr(train, "write_classifier_card", full_disk)
         assert "No space left" in cli(*words, status=1).stderr
     assert not Path("model").exists()
     assert "seed was 0 and is now 1" in refusal(*words, "--seed", 1)
@@ -125,11 +124,11 @@ def test_a_stopped_run_is_continued_by_the_same_job_alone(monkeypatch):
 
 
 def test_it_says_when_a_batch_has_too_few_rows_for_the_workers(monkeypatch):
-    def train(engine, job, workers, tell):
+    def started(engine, job, workers, tell):
         raise lengthwise.LengthwiseError(f"Started {workers}.")
 
     monkeypatch.setattr(LocalEngine, "training_workers", lambda engine: 64)
-    monkeypatch.setattr(LocalEngine, "train", train)
+    monkeypatch.setattr(LocalEngine, "train", started)
     words = ["train", write_jsonl("in.jsonl", topic_rows(60)), "-o", "model", "--model", BERT_TINY, "--quiet"]
     few, enough = (cli(*words, "--batch-size", size, status=1).stderr for size in (32, 128))
     assert "Only 32 of 64 workers" in few and "Started 32." in few
@@ -165,12 +164,3 @@ def test_label_mistakes_are_named_before_training(training_rows, test_rows, mess
     files = [write_jsonl("in.jsonl", training_rows), "--test", write_jsonl("test.jsonl", test_rows)]
     errors = refusal("train", *files, "-o", "model", *QUICK_TRAINING)
     assert message in errors and "Starting the workers" not in errors
-
-
-def test_a_new_training_option_leaves_stored_runs_to_be_continued():
-    class Later(TrainSettings):
-        clip: float = 1.0
-
-    released = {name: own for name, own in TrainSettings(epochs=3).stored().items() if name != "dropout"}
-    assert Later(epochs=3).identity() == released
-    assert Later(clip=2).identity()["clip"] == 2

@@ -5,17 +5,19 @@ import pytest
 import torch
 from scipy.special import softmax
 from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
 from transformers import AutoTokenizer
 
+from lengthwise.classification.calibration import fit_mix
+from lengthwise.classification.labels import Labels
+from lengthwise.classification.objective import TrainingObjective
+from lengthwise.classification.routing import Router, affordable_threshold
+from lengthwise.classification.sample import Sample
+from lengthwise.classification.stages.base import Candidate, Output
+from lengthwise.classification.stages.linear import LinearStage
+from lengthwise.classification.stages.transformer.views import Curriculum
+from lengthwise.classification.task import MultiLabel, SingleLabel
 from lengthwise.core.training_settings import TrainSettings
-from lengthwise.methods.classifying.calibration import Calibration, TrainingObjective, calibrate
-from lengthwise.methods.classifying.cascade import (
-    Curriculum,
-    Reading,
-    affordable_threshold,
-    choose_cascade,
-    margins,
-)
 from lengthwise.methods.classifying.encoder import Encoder
 from lengthwise.methods.classifying.metrics import doubts, scores_of, summarise, tally_answers
 from lengthwise.methods.classifying.network import Network
@@ -24,7 +26,9 @@ from lengthwise.methods.learning.learner import half_is_faster
 from lengthwise.methods.learning.loop import Training
 from lengthwise.methods.tokenizer import Tokenizer
 
-CPU, EVEN = torch.device("cpu"), TrainingObjective((1, 1))
+CPU, EVEN = torch.device("cpu"), TrainingObjective((100, 100), (100, 100))
+TWO = SingleLabel(Labels.named(["a", "b"]))
+margins = TWO.margins
 
 
 def true_logits(truths, strength, random, classes=2):
@@ -37,7 +41,10 @@ def test_measures_add_up_over_batches_to_scikit_learns():
     truths = random.choice(3, 900, p=[0.6, 0.3, 0.1])
     probabilities = softmax(2 * true_logits(truths, 1, random, 3), axis=1)
     parts = np.array_split(np.arange(900), [0, 1, 500])
-    found = scores_of(sum(tally_answers(probabilities[own], truths[own]) for own in parts), list("abc"))
+    found = scores_of(
+        sum(tally_answers(probabilities[at], truths[at], probabilities[at].argmax(1)) for at in parts),
+        list("abc"),
+    )
     assert found["auc"] == pytest.approx(
         metrics.roc_auc_score(truths, probabilities, multi_class="ovr"), abs=1e-3
     )
@@ -63,21 +70,61 @@ def test_a_model_that_learnt_nothing_is_doubted(counts, expected):
     assert len(found) == len(expected) and all(map(str.__contains__, found, expected))
 
 
-def test_calibration_finds_the_temperature_and_leans_to_a_rare_class_for_macro_f1():
-    random = np.random.default_rng(0)
-    truths = random.integers(2, size=5000)
-    found = calibrate([4 * true_logits(truths, 1, random)], truths, EVEN)
-    assert found.scales == pytest.approx([0.25], abs=0.02) and found.offsets == [0, 0]
+def router_for(truths, objective=EVEN):
+    every = np.ones(len(truths), bool)
+    places = np.arange(len(truths))
+    sample = Sample(None, 1, places, places * 0, places % 5, every * 1.0, truths, every, every, every)
+    return Router(TWO, objective, sample)
 
-    truths = (random.random(5000) < 0.05).astype(int)
+
+def candidate(logits, name=None, tokens=0):
+    every = np.ones(len(logits), bool)
+    output = Output(logits, np.full(len(logits), tokens), ~every)
+    return Candidate(LinearStage(model=name), np.arange(len(logits)), output, every)
+
+
+def test_the_mix_is_scikit_learns_logistic_regression_on_the_logits():
+    random = np.random.default_rng(0)
+    truths = (random.random(20_000) < 0.2).astype(int)
+    both = [4 * true_logits(truths, 1, random), true_logits(truths, 0.7, random)]
+    mix, loss = fit_mix(both, truths, np.ones(20_000), TWO, TrainingObjective((8000, 2000), (8000, 2000)))
+    leads = np.hstack([np.diff(logits) for logits in both])
+    expected = LogisticRegression(C=1e6).fit(leads, truths).predict_proba(leads)
+    assert softmax(mix(*both), axis=1) == pytest.approx(expected, abs=0.005)
+    assert loss == pytest.approx(metrics.log_loss(truths, expected, normalize=False), abs=3)
+
+
+def test_several_labels_are_calibrated_and_scored_as_scikit_learn_scores_them():
+    random, task = np.random.default_rng(0), MultiLabel(Labels.named(list("abc")))
+    chances = random.beta(0.5, [1, 2, 4], (6000, 3))
+    truths, rows = random.random((6000, 3)) < chances, (2000, 1200, 700)
+    logits = 3 * np.log(chances / (1 - chances)) + 2
+    mix, _ = fit_mix([logits], truths, np.ones(6000), task, TrainingObjective(rows, rows))
+    probabilities = task.probabilities(mix(logits))
+    assert np.abs(probabilities - chances).mean() < 0.01
+    predicted = probabilities > 0.4
+    halves = (slice(0, 100), slice(100, None))
+    found = task.scores(sum(task.tally(probabilities[at], truths[at], predicted[at]) for at in halves))
+    assert found["accuracy"] == pytest.approx(metrics.accuracy_score(truths, predicted))
+    assert found["auc"] == pytest.approx(metrics.roc_auc_score(truths, probabilities), abs=1e-3)
+    for average in ("micro", "macro"):
+        assert found[f"{average}_f1"] == pytest.approx(metrics.f1_score(truths, predicted, average=average))
+
+
+def test_thresholds_for_macro_f1_leave_a_rare_classs_probabilities_true():
+    random = np.random.default_rng(0)
+    truths = (random.random(20_000) < 0.05).astype(int)
     logits, f1 = true_logits(truths, 1, random), {}
     for metric in ("accuracy", "macro-f1"):
-        found = calibrate([logits], truths, TrainingObjective.of([95, 5], "auto", metric))
-        f1[metric] = metrics.f1_score(truths, found([logits]).argmax(axis=1), average="macro")
+        objective = TrainingObjective((950, 50), (950, 50), True, metric)
+        _, held_out = router_for(truths, objective).first(candidate(logits))
+        probabilities = softmax(held_out.logits, axis=1)
+        f1[metric] = metrics.f1_score(truths, held_out.decision.predictions(probabilities), average="macro")
+        doubtful = np.abs(probabilities[:, 1] - 0.3) < 0.1
+        assert truths[doubtful].mean() == pytest.approx(probabilities[doubtful, 1].mean(), abs=0.04)
     assert f1["macro-f1"] > 0.02 + max(
         f1["accuracy"], metrics.f1_score(truths, logits.argmax(1), average="macro")
     )
-    assert TrainingObjective.of([60, 40], "auto", None) == TrainingObjective((60, 40), False, "accuracy")
 
 
 @pytest.mark.parametrize("budget", [0.02, 0.1, 0.5, 1])
@@ -85,7 +132,9 @@ def test_new_rows_stay_within_the_budget_and_use_most_of_it(budget):
     random, shares = np.random.default_rng(0), []
     for _ in range(40):
         linear, lengths = random.normal(size=(22_000, 2)), random.integers(10, 200, 22_000)
-        threshold = affordable_threshold(linear[:2000], lengths[:2000], 200 if budget == 1 else 96, budget)
+        threshold = affordable_threshold(
+            margins(linear[:2000]), lengths[:2000], 200 if budget == 1 else 96, budget
+        )
         read = np.minimum(lengths, 200 if budget == 1 else 96) * (margins(linear) < threshold)
         shares.append(read[2000:].sum() / lengths[2000:].sum())
     assert (
@@ -100,28 +149,55 @@ def test_the_transformer_trains_on_hard_rows_in_readings_that_could_afford_them(
         true_logits(random.integers(2, size=20_000), 2, random),
         random.integers(100, 500, 20_000),
     )
-    plan = Curriculum.plan(linear, lengths, 20_000, 0.1, 512)
-    chosen, sureness = plan.assign(linear, np.arange(20_000)), margins(linear)
+    plan = Curriculum.plan(margins(linear), lengths, 20_000, 0.1, 512)
+    chosen, sureness = plan.assign(margins(linear), np.arange(20_000)), margins(linear)
     assert set(chosen) == {-1, *range(9)} and 0.2 < np.mean(chosen >= 0) < 0.4
     assert sureness[chosen >= 0].max() < sureness[chosen < 0].min()
     assert sureness[chosen == 8].max() < sureness[chosen == 0].max() / 1.5
-    few = Curriculum.plan(linear[:300], lengths[:300], 300, 0.1, 512)
-    assert (few.assign(linear[:300], np.arange(300)) >= 0).all()
+    few = Curriculum.plan(margins(linear[:300]), lengths[:300], 300, 0.1, 512)
+    assert (few.assign(margins(linear[:300]), np.arange(300)) >= 0).all()
 
 
-def test_validation_picks_the_reading_that_helps_and_else_the_linear_model():
-    useless, useful, kept = Reading("head", 64), Reading("evidence", 64), 0
+def test_held_out_rows_pick_the_candidate_that_helps_and_else_none():
     for seed in range(10):
         random = np.random.default_rng(seed)
-        truths = random.integers(2, size=1500)
-        linear = true_logits(truths, 1.5, random)
-        hard = margins(linear) < 1.5
-        trials = {useless: (1.5, random.normal(size=(hard.sum(), 2)))}
-        kept += choose_cascade(linear, truths, trials, EVEN) is not None
-        trials[useful] = (1.5, 3 * true_logits(truths[hard], 1.5, random))
-        cascade = choose_cascade(linear, truths, trials, EVEN)
-        assert cascade.reading == useful and cascade.mix.scales[1] == pytest.approx(1 / 3, abs=0.12)
-    assert kept == 0
+        router = router_for(truths := random.integers(2, size=1500))
+        _, before = router.first(candidate(true_logits(truths, 1.5, random)))
+        useless = candidate(random.normal(size=(1500, 2)), "useless")
+        assert router.later(before, 1, [useless], None) is None
+        stage, _ = router.later(
+            before, 1, [useless, candidate(3 * true_logits(truths, 1.5, random), "useful")], None
+        )
+        assert stage.model == "useful" and stage.mix.scales[1] == pytest.approx(1 / 3, abs=0.12)
+
+
+def test_without_a_budget_a_stage_reads_few_rows_and_new_rows_lose_under_half_a_point():
+    random = np.random.default_rng(0)
+    truths = random.integers(2, size=220_000)
+    first, second = true_logits(truths, 2, random), true_logits(truths, 2, random)
+    router = router_for(truths[:20_000])
+    linear, before = router.first(candidate(first[:20_000]))
+    stage, _ = router.later(before, 1, [candidate(second[:20_000], tokens=10)], 0.005)
+    logits = linear.mix(first)
+    routed = margins(logits) < stage.threshold
+    logits[routed] = stage.mix(logits[routed], second[routed])
+    best = np.mean((first + second).argmax(axis=1) == truths)
+    assert routed.mean() < 0.5 and best - 0.005 < np.mean(logits.argmax(axis=1)[20_000:] == truths[20_000:])
+
+
+@pytest.mark.parametrize("sides", [1, 2])
+def test_windows_hold_every_token_up_to_their_number_and_are_then_spread(tiny_model, sides):
+    encoder, random = Encoder(Tokenizer.load(tiny_model()), 20, "all"), np.random.default_rng(0)
+    for _ in range(100):
+        lengths = random.integers(0, random.choice([10, 100, 600]), 3 * sides)
+        bounds = np.r_[0, lengths.cumsum()]
+        encoded = encoder.tokens(bounds, 1000 + np.arange(bounds[-1]), sides)
+        assert encoded.lengths.max() <= 20 and encoded.windows.max() <= 16
+        for row, ids in enumerate(np.split(encoded.ids, encoded.row_tokens.cumsum()[:-1])):
+            whole = 1000 + np.arange(bounds[row * sides], bounds[(row + 1) * sides])
+            read = np.unique(ids[ids >= 1000])
+            assert set(read) <= set(whole) and encoded.cut[row] == (len(read) < len(whole))
+            assert not encoded.cut[row] or (encoded.windows[row] == 16 and {whole[0], whole[-1]} <= set(read))
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta"])
@@ -132,8 +208,8 @@ def test_a_long_text_keeps_its_head_or_both_ends_and_is_counted(tiny_model, fami
         AutoTokenizer.from_pretrained(tiny_model(family))(texts),
     )
     short, long = whole["input_ids"]
-    for keeps_tail, expected in [(False, long[:9] + long[-1:]), (True, long[:3] + long[-7:])]:
-        encoded = Encoder(tokenizer, 10, keeps_tail).texts(texts, None)
+    for long_text, expected in [("head", long[:9] + long[-1:]), ("head-tail", long[:3] + long[-7:])]:
+        encoded = Encoder(tokenizer, 10, long_text).texts(texts, None)
         assert encoded.ids.tolist() == short + expected and encoded.cut.tolist() == [False, True]
 
 
@@ -141,7 +217,13 @@ def test_a_long_text_keeps_its_head_or_both_ends_and_is_counted(tiny_model, fami
 def network_and_examples(tiny_model):
     tokenizer = Tokenizer.load(tiny_model())
     network = Network.untrained(
-        tiny_model(), ["a", "b"], 0, tokenizer, CPU, False, TrainingObjective((3, 1), True)
+        tiny_model(),
+        ["a", "b"],
+        0,
+        tokenizer,
+        CPU,
+        False,
+        TrainingObjective((30, 10), (30, 10), True).class_weights,
     )
     sequences = Encoder(tokenizer, 16).texts(["one", "two words", "three more words", "four"], None)
     return network, Examples(sequences, np.array([0, 0, 0, 1]), np.float32([1, 2, 0, 1]))
@@ -155,9 +237,8 @@ def test_the_loss_is_weighted_by_class_and_row_and_a_calibration_enters_the_weig
         examples.classes, softmax(logits, axis=1), sample_weight=weights, normalize=False
     )
     assert network.summed_loss(network.model, examples, np.arange(4)).item() == pytest.approx(expected, 1e-4)
-    calibration = Calibration([0.5], [1, -1])
-    network.absorb(calibration)
-    assert network.logits(examples.sequences) == pytest.approx(calibration([logits]), abs=1e-5)
+    network.absorb_calibration(0.5, np.array([1, -1]))
+    assert network.logits(examples.sequences) == pytest.approx(logits / 2 + [1, -1], abs=1e-5)
 
 
 @pytest.mark.parametrize(("dropout", "steady"), [(0, True), (None, False)])

@@ -86,7 +86,7 @@ def test_a_saved_shortener_gives_the_same_results_and_takes_a_new_budget(tiny_mo
     assert {result.tokens_out for result in Shortener.load("saved", max_tokens=1).shorten(texts)} == {1}
 
     path = Path("saved/shortener.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
     with pytest.raises(UsageError, match="newer lengthwise"):
         Shortener.load("saved")
 

@@ -1,50 +1,86 @@
 """The linear model against scikit-learn and plain Python, and the clauses that its evidence keeps."""
 
 import pickle
-import re
-import unicodedata
-from itertools import pairwise
+from dataclasses import replace
 
+import linear_reference as reference
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.sparse import csr_array
-from sklearn.linear_model import LogisticRegression
-from support import topic_rows
+from safetensors.numpy import load_file, save_file
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+from support import real_reviews, topic_rows
 
-from lengthwise.methods.classifying.calibration import TrainingObjective
-from lengthwise.methods.linear import fitting
-from lengthwise.methods.linear.clauses import find_clauses
-from lengthwise.methods.linear.fitting import FeatureRows, fit_linear
-from lengthwise.methods.linear.levelling import levelling
+from lengthwise.core.errors import UsageError
+from lengthwise.methods.linear import fitting, spool
+from lengthwise.methods.linear.clauses import clause_weights, clauses_of
+from lengthwise.methods.linear.featuriser import Featuriser
+from lengthwise.methods.linear.fitting import FeatureRows, fit_linear, fit_texts
 from lengthwise.methods.linear.model import LinearModel, text_folds
 from lengthwise.methods.linear.terms import find_terms
+from lengthwise.methods.linear.tuning import LinearSettings, choose_settings
+from lengthwise.methods.utf8 import Utf8Texts, utf8_sides
+
+USUAL = LinearSettings(by_rarity=True, passes=4)
+WITH_LETTERS = replace(USUAL, featuriser=Featuriser(2, letters=True))
+TEXTS = st.none() | st.text("ab .,'\n\u0301\u00ad好😀½<br>", max_size=80) | st.text(max_size=20)
 
 
-def fit(texts, labels, pairs=None, batch=1000, weights=None):
-    classes = np.unique(labels, return_inverse=True)[1]
+def fit(texts, targets, pairs=None, settings=USUAL, batch=1000, weights=None, **options):
+    targets = np.asarray(targets)
     weights = np.ones(len(texts), np.float32) if weights is None else np.float32(weights)
     batches = []
-    for own in (slice(at, at + batch) for at in range(0, len(texts), batch)):
-        sides = texts[own], pairs and pairs[own]
-        batches.append(
-            FeatureRows(*find_terms(*sides).features(), classes[own], text_folds(*sides), weights[own])
-        )
-    return fit_linear(batches, TrainingObjective.of(np.bincount(classes, weights), "none", None))
+    for rows in (slice(at, at + batch) for at in range(0, len(texts), batch)):
+        sides = utf8_sides(texts[rows], pairs and pairs[rows])
+        features = settings.featuriser.features(*sides)
+        batches.append(FeatureRows(*features, targets[rows], text_folds(*sides), weights[rows]))
+    return fit_linear(batches, 0, settings, with_fold_models=True, **options)
+
+
+def logits(model, texts, pairs=None):
+    return model.logits(*utf8_sides(texts, pairs))
 
 
 def answers(fitted, texts, pairs=None):
-    return fitted.model.logits(find_terms(texts, pairs)).argmax(axis=1).tolist()
+    return logits(fitted.model, texts, pairs).argmax(axis=1).tolist()
 
 
 def pieces(text, found):
     return [text[start:end] for start, end in zip(found.starts, found.ends, strict=True)]
 
 
+def hinted_rows(count, classes, seed=0):
+    """Each row has three words of its class among twelve others."""
+    random, targets = np.random.default_rng(seed), np.arange(count) % classes
+    texts = []
+    for target in targets:
+        words = [f"c{target}x{n}" for n in random.integers(5, size=3)] + [
+            f"w{n}" for n in random.zipf(1.3, 12)
+        ]
+        texts.append(" ".join(random.permutation(words)))
+    return texts, targets
+
+
 @pytest.fixture(scope="module")
-def fitted(reviews):
-    return fit(*map(list, zip(*reviews, strict=True)))
+def columns(reviews):
+    return [text for text, _ in reviews], np.unique([label for _, label in reviews], return_inverse=True)[1]
+
+
+@pytest.fixture(scope="module")
+def fitted(columns):
+    return fit(*columns)
+
+
+@pytest.fixture(scope="module")
+def models(columns, fitted):
+    """Of two classes, of seven classes with letters, and of three labels on pairs."""
+    texts = [text[:200] + " ab ba a b 好" for text in columns[0][:100]]
+    labels = np.random.default_rng(0).random((100, 3)) < 0.4
+    several = fit(texts, labels, texts[::-1], WITH_LETTERS)
+    return [fitted.model, fit(texts, np.arange(100) % 7, settings=WITH_LETTERS).model, several.model]
 
 
 def test_terms_are_words_marks_and_unspaced_characters():
@@ -54,75 +90,186 @@ def test_terms_are_words_marks_and_unspaced_characters():
     ]
 
 
-def test_features_are_pinned_since_stored_models_depend_on_them():
-    rows = [(["Not bad, 好"],), (["a b"], ["b"]), (["so very long " * 50],)]
-    assert [find_terms(*row).features()[1].sum() for row in rows] == [85819455, 61031506, 131165670]
+@given(st.lists(st.tuples(TEXTS, TEXTS), max_size=4), st.integers(0, 2))
+def test_logits_are_plain_pythons_whatever_the_batch(models, rows, number):
+    model, texts = models[number], [text for text, _ in rows]
+    pairs = [pair for _, pair in rows] if model.several_labels else None
+    found = logits(model, texts, pairs)
+    bounds, entries = model.featuriser.features(*utf8_sides(texts, pairs))
+    assert found.shape == (len(rows), [2, 7, 3][number]) and found.dtype == np.float32
+    for row, (text, pair) in enumerate(rows):
+        scores = reference.scores(model, entries[bounds[row] : bounds[row + 1]])
+        assert (np.diff(found[row]) if number == 0 else found[row]) == pytest.approx(scores, abs=1e-4)
+        assert (model.logits_of_one(text or "", pairs and (pair or "")) == found[row]).all()
 
 
-def test_spellings_that_people_take_for_one_have_the_same_features():
-    text = "Café DOESN’T suit Việt"
-    found = [
-        find_terms([own]).by_term.tolist()
-        for own in (text, unicodedata.normalize("NFD", text), "café doesn't suit việt")
+@given(st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=4), st.integers(0, 2))
+def test_the_clauses_shares_add_up_to_the_models_lead(models, columns, rows, number):
+    model, texts = models[number], [columns[0][0], *(text for text, _ in rows)]
+    pairs = [columns[0][1], *(pair for _, pair in rows)] if model.several_labels else None
+    favoured, rivals = np.ones(len(texts), int), np.full(len(texts), -1 if model.several_labels else 0)
+    clauses, weights = clause_weights(model, texts, pairs, favoured, rivals)
+    sums = np.bincount(clauses.texts // (2 if pairs else 1), weights, len(texts))
+    gains = logits(model, texts, pairs) - logits(model, [""], pairs and [""])
+    assert sums == pytest.approx(gains[:, 1] - (0 if model.several_labels else gains[:, 0]), abs=1e-4)
+
+
+def test_each_clause_has_the_share_of_its_own_words():
+    featuriser, words = Featuriser(1), {"dull": -2.0, "superb": 3.0}
+    features = featuriser.features(Utf8Texts.of(list(words)), None)[1] % 2**24
+    order, values = np.argsort(features), np.float32(list(words.values()))
+    weights = np.append(np.float32(0), values[order])[None, :, None]
+    model = LinearModel(
+        features[order], weights, np.zeros((1, 1), np.float32), np.ones(3, np.float32), featuriser
+    )
+    text = "Thé <b>plot</b> was DULL, dull acting came next; but 音乐 is superb"
+    clauses, shares = clause_weights(model, [text], None, np.array([1]), np.array([0]))
+    twice = 1 + np.log(2)
+    assert pieces(text, clauses)[1] == "dull acting came next;"
+    assert shares == pytest.approx(np.array([-twice, -twice, 3]) / np.sqrt(13 + twice**2), abs=1e-6)
+
+
+def test_it_is_as_accurate_as_tfidf_under_an_svm():
+    texts, labels = map(list, zip(*real_reviews(2000), strict=True))
+    svm = make_pipeline(TfidfVectorizer(sublinear_tf=True), LinearSVC()).fit(texts[:1000], labels[:1000])
+    names = np.array(list(dict.fromkeys(labels)))
+    found = names[answers(fit_texts(texts[:1000], None, labels[:1000]), texts[1000:])]
+    assert np.mean(found == labels[1000:]) > svm.score(texts[1000:], labels[1000:]) - 0.01
+
+
+def test_batching_and_threads_change_nothing(columns, fitted):
+    again = fit(*columns, batch=7, threads=2)
+    assert again.model.digest() == fitted.model.digest()
+    assert (again.held_out_logits == fitted.held_out_logits).all()
+    texts = Utf8Texts.of(columns[0])
+    assert (fitted.model.logits(texts, None, threads=3) == fitted.model.logits(texts, None)).all()
+
+
+def test_rows_sorted_by_label_are_learnt_in_many_blocks(monkeypatch):
+    monkeypatch.setattr(spool, "_BLOCK_FEATURES", 3000)
+    monkeypatch.setattr(fitting, "_MOST_LOGITS_IN_MEMORY", 10)
+    texts, targets = hinted_rows(900, 6)
+    texts, targets = [texts[row] for row in np.argsort(targets)], np.sort(targets)
+    fitted = fit(texts, targets)
+    assert fit(texts, targets, batch=113).model.digest() == fitted.model.digest()
+    assert np.mean(fitted.held_out_logits.argmax(axis=1) == targets) > 0.97
+    assert fitted.held_out_logits == pytest.approx(logits(fitted.fold_models, texts), abs=1e-4)
+
+
+def test_a_saved_or_pickled_model_is_the_same(models, tmp_path):
+    for model in models:
+        model.save(tmp_path / "linear.safetensors")
+        for copy in (LinearModel.load(tmp_path / "linear.safetensors"), pickle.loads(pickle.dumps(model))):
+            assert copy.digest() == model.digest()
+            assert (logits(copy, ["A wonderful film."]) == logits(model, ["A wonderful film."])).all()
+
+
+def test_a_damaged_or_later_file_is_refused(fitted, tmp_path):
+    path = tmp_path / "linear.safetensors"
+    fitted.model.save(path)
+    arrays = load_file(path)
+    for name, message, values in [
+        ("weights", "can't be read", arrays["weights"][:, :5]),
+        ("features", "can't be read", arrays["features"] + 2**24),
+        ("featuriser", "later release", np.int32([3, 1, 2, 3])),
+    ]:
+        save_file(arrays | {name: values}, tmp_path / name)
+        with pytest.raises(UsageError, match=message):
+            LinearModel.load(tmp_path / name)
+
+
+def test_a_model_of_version_1_answers_as_in_the_release_that_stored_it():
+    features = np.arange(0, 1 << 24, 7, dtype=np.int32)
+    weights = np.sin(np.arange(len(features) + 1, dtype=np.float32))[None, :, None]
+    model = LinearModel(features, weights, np.ones((1, 1), np.float32))
+    rows = [("Not bad, 好", None), ("a b c d e", "b é"), ("so very long " * 50, None)]
+    assert [model.logits_of_one(*row)[1] for row in rows] == pytest.approx(
+        [0.5, 0.244745, 0.626963], abs=1e-5
+    )
+    with_folds = LinearModel(features[:0], np.zeros((5, 1, 1)), np.zeros((5, 1)))
+    assert with_folds.folds_of(["a", "b", None, "", "İyi"], None).tolist() == [0, 3, 3, 4, 4]
+
+
+def test_held_out_logits_know_nothing_of_their_folds_labels(columns, fitted):
+    texts, targets = columns
+    in_fold = text_folds(Utf8Texts.of(texts), None) == 2
+    flipped = fit(texts, np.where(in_fold, 1 - targets, targets))
+    assert (flipped.held_out_logits[in_fold] == fitted.held_out_logits[in_fold]).all()
+    assert (flipped.held_out_logits[~in_fold] != fitted.held_out_logits[~in_fold]).all()
+
+
+@pytest.mark.parametrize("classes", [5, 7, 40])
+def test_it_learns_many_classes(classes):
+    texts, targets = hinted_rows(20 * classes, classes, seed=1)
+    assert np.mean(answers(fit(*hinted_rows(30 * classes, classes)), texts) == targets) > 0.97
+
+
+def test_at_the_cap_the_commonest_features_are_kept(monkeypatch):
+    monkeypatch.setattr(spool, "_MOST_WEIGHTS", 5 * 200)
+    texts, targets = hinted_rows(500, 5)
+    fitted = fit(texts, targets)
+    features, rows = np.unique(
+        USUAL.featuriser.features(Utf8Texts.of(texts), None)[1] % 2**24, return_counts=True
+    )
+    kept = np.isin(features, fitted.model.features)
+    assert fitted.model.feature_count == 200 and rows[kept].min() >= rows[~kept].max()
+    assert np.mean(fitted.held_out_logits.argmax(axis=1) == targets) > 0.97
+
+
+@pytest.mark.parametrize("count", [1, 2, 6])
+def test_each_of_several_labels_has_its_own_logit(count):
+    random = np.random.default_rng(0)
+    labels = random.random((600, count)) < 0.3
+    texts = [
+        " ".join([f"w{random.integers(99)}", *(f"hint{n}" for n in np.flatnonzero(row))]) for row in labels
     ]
-    assert found[0] == found[1] == found[2]
-    assert len(set(find_terms(["cafe café cfae dog god"]).by_term[:, 0])) == 5
+    sides = utf8_sides(texts[:500], None)
+    settings = choose_settings(*sides, labels[:500], count, text_folds(*sides), np.ones(500, np.float32), 500)
+    fitted = fit(texts[:500], labels[:500], settings=settings)
+    assert np.mean((logits(fitted.model, texts[500:]) > 0) == labels[500:]) > 0.98
+    assert np.mean((fitted.held_out_logits > 0) == labels[:500]) > 0.98
 
 
-def test_a_row_has_one_feature_for_each_distinct_run_of_up_to_three_words(reviews):
-    texts = [" ".join(re.findall("[a-z]+", text))[:400] for text, _ in reviews[:20]]
-    rows = [["", *text.split()] for text in texts]
-    expected = [len({*own[1:], *pairwise(own), *zip(own, own[1:], own[2:], strict=False)}) for own in rows]
-    assert np.diff(find_terms(texts).features()[0]).tolist() == expected
+def test_letters_are_chosen_where_words_never_repeat_and_words_where_their_order_decides():
+    random, targets = np.random.default_rng(0), np.arange(400) % 2
+    stems = [f"{['good', 'poor'][target]}{number}" for number, target in enumerate(targets)]
+    # Both orders have the same words and the same pairs of words.
+    orders = [f"{random.integers(10**6)} {['a b a c a', 'a c a b a'][target]}" for target in targets]
+    assert fit_texts(stems, None, list(map(str, targets))).model.featuriser.letters
+    assert fit_texts(orders, None, list(map(str, targets))).model.featuriser == Featuriser(3)
 
 
-@given(
-    st.lists(st.none() | st.text("ab .,'\n\u0301好😀<br>", max_size=80) | st.text(max_size=20), max_size=5)
-)
-def test_logits_and_clauses_do_not_depend_on_the_batch(fitted, texts):
-    terms = find_terms(texts)
-    logits, clauses = fitted.model.logits(terms), find_clauses(terms)
-    for row, text in enumerate(texts):
-        alone = find_terms([text])
-        assert (fitted.model.logits(alone)[0] == logits[row]).all()
-        assert (
-            find_clauses(alone).ends.tolist() == clauses.ends[slice(*clauses.bounds[row : row + 2])].tolist()
-        )
+def test_tiny_data_a_class_of_one_row_and_empty_texts_are_learnt():
+    texts = [
+        "hello there",
+        "hi",
+        "howdy",
+        "bye for now",
+        "farewell",
+        "cheerio",
+        "thanks a lot",
+        "much obliged",
+    ]
+    assert answers(fit_texts(texts, None, list("aaabbbcc")), texts) == [0, 0, 0, 1, 1, 1, 2, 2]
+    texts, targets = hinted_rows(90, 3)
+    new_texts, new_targets = hinted_rows(90, 3, seed=1)
+    for class_weights in (None, np.array([1, 1, 1, 30])):
+        fitted = fit([*texts, "w1 w2 my account"], [*targets, 3], class_weights=class_weights)
+        assert answers(fitted, [*new_texts, "w1 w2 my account"]) == [*new_targets, 3]
+    assert answers(fit_texts(["", None, " "], None, list("abb")), ["", "new"]) == [1, 1]
 
 
-def test_the_fit_is_scikit_learns_on_scaled_features(reviews, monkeypatch):
-    monkeypatch.setattr(fitting, "_LEAST_PROGRESS", 1e-7)
-    monkeypatch.setattr(fitting, "_BLOCK_FEATURES", 20_000)
-    texts, labels = [text for text, _ in reviews], np.array([label for _, label in reviews])
-    model = fit(texts[:200], labels[:200]).model
-    bounds, features = find_terms(texts).features()
-    holding = csr_array((np.ones(len(features)), features, bounds), (300, 1 << 24))[:, model.features]
-    inside, outside = (holding[:200][labels[:200] == label].sum(axis=0) for label in (1, 0))
-    half = (inside.sum() + outside.sum()) / 2
-    scales = np.abs(np.log((inside / inside.sum() + 1 / half) / (outside / outside.sum() + 1 / half))) + 0.15
-    rows = csr_array(holding * scales / np.sqrt(np.diff(bounds))[:, None])
-    theirs = LogisticRegression(C=100, tol=1e-8).fit(rows[:200], labels[:200]).decision_function(rows[200:])
-    assert np.corrcoef(theirs, model.logits(find_terms(texts[200:]))[:, 1])[0, 1] > 0.999
-
-
-def test_batching_changes_no_weight_and_a_saved_model_is_the_same(reviews, fitted, tmp_path):
-    assert fit(*map(list, zip(*reviews, strict=True)), batch=7).model.digest() == fitted.model.digest()
-    fitted.model.save(tmp_path / "linear.safetensors")
-    terms = find_terms(["A wonderful film.", "The worst."])
-    for copy in (LinearModel.load(tmp_path / "linear.safetensors"), pickle.loads(pickle.dumps(fitted.model))):
-        assert (copy.logits(terms) == fitted.model.logits(terms)).all()
-
-
-def test_cross_fitted_scores_know_nothing_of_a_rows_own_label(reviews):
-    texts, noise = [text for text, _ in reviews], np.random.default_rng(0).integers(2, size=300)
-    fitted = fit(texts, noise)
-    crossed = fitted.fold_models.logits(find_terms(texts), text_folds(texts, None)).argmax(axis=1)
-    assert np.mean(answers(fitted, texts) == noise) > 0.95 and np.mean(crossed == noise) < 0.6
+def test_no_rows_and_too_few_or_many_classes_are_refused():
+    with pytest.raises(UsageError, match="no rows"):
+        fit_texts([], None, [])
+    for labels in (["a"] * 200, list(map(str, range(1001)))):
+        with pytest.raises(UsageError, match="2 to 1,000 classes"):
+            fit_texts(list(map(str, range(len(labels)))), None, labels)
 
 
 def test_it_learns_several_classes_unspaced_text_pairs_and_row_weights():
     rows = topic_rows(120)
-    topics = fit([row["text"] for row in rows], [row["label"] for row in rows])
+    topics = fit([row["text"] for row in rows], np.arange(120) % 3)
     assert answers(topics, ["we saw the oven flour", "that referee goal", "some frost storm"]) == [0, 1, 2]
     chinese = fit([f"第{n}部电影{word}" for n in range(20) for word in ("很差劲", "很好看")], [0, 1] * 20)
     assert answers(chinese, ["这本书真差劲", "这本书真好看"]) == [0, 1]
@@ -136,64 +283,15 @@ def test_it_learns_several_classes_unspaced_text_pairs_and_row_weights():
         assert answers(weighted, ["same"]) == [heavy]
 
 
-def test_the_terms_evidence_adds_up_to_the_models_lead(fitted):
-    terms = find_terms(["one of the worst films ever made , with bad acting"])
-    evidence = fitted.model.evidence(terms, np.array([0]), np.array([1]))
-    lead = -np.diff(fitted.model.logits(terms))[0, 0] + fitted.model.intercepts[0, 0]
-    assert evidence.sum() / 32**0.5 == pytest.approx(lead, abs=1e-4)
-    assert evidence.argmax() in (3, 9)
-
-
 def test_clauses_end_at_punctuation_and_have_4_to_24_words():
     text = 'Well, it cost 3.5 million, and he said "never again." Then they all left'
     text += "<br /><br />No one came back. Sad!"
-    assert pieces(text, find_clauses(find_terms([text]))) == [
+    assert pieces(text, clauses_of([text], None)) == [
         "Well, it cost 3.5 million,",
         'and he said "never again."',
         "Then they all left",
         "No one came back. Sad!",
     ]
-    assert find_clauses(find_terms(["word " * 60])).words.tolist() == [20, 20, 20]
+    assert clauses_of(["word " * 60], None).words.tolist() == [20, 20, 20]
     chinese = "这部电影的情节非常无聊，但是演员的表演真的很好。"
-    assert pieces(chinese, find_clauses(find_terms([chinese]))) == [chinese[:12], chinese[12:]]
-
-
-@pytest.mark.parametrize("labels", ["ab", "abc"])
-def test_a_class_of_repeated_rows_gets_its_share_of_new_texts(labels):
-    random = np.random.default_rng(0)
-
-    def text(label):
-        hints = [f"{random.choice([label, *labels])}{random.integers(30)}" for _ in range(4)]
-        return " ".join(random.permutation(hints + [f"w{n}" for n in random.integers(0, 20_000, 12)]))
-
-    rows = [(text("a"), "a") for _ in range(400)] * 3
-    rows += [(text(label), label) for label in labels[1:] for _ in range(1200)]
-    found = answers(fit(*map(list, zip(*rows, strict=True))), [text(label) for label in labels * 500])
-    assert found.count(0) == pytest.approx(500, abs=100)
-
-
-def test_repeated_rows_do_not_make_length_speak_for_a_class():
-    random = np.random.default_rng(0)
-
-    def text(label, words):
-        hints = [f"{random.choice([label, 'a', 'b'])}{random.integers(30)}" for _ in range(4)]
-        return " ".join(random.permutation(hints + [f"w{n}" for n in random.zipf(1.2, words)]))
-
-    rows = [(text("a", random.integers(5, 40)), "a") for _ in range(800)] * 3
-    rows += [(text("b", random.integers(5, 40)), "b") for _ in range(2400)]
-    fitted = fit(*map(list, zip(*rows, strict=True)))
-    short, long = (answers(fitted, [text(label, words) for label in "ab" * 1000]) for words in (5, 60))
-    assert np.mean(long) == pytest.approx(np.mean(short), abs=0.12)
-
-
-@pytest.mark.parametrize(
-    ("offset", "slope", "longer", "expected"),
-    [(0, 0, 0, [0, 0]), (1, 0, 0, [-1, 0]), (-1, 0.3, 0, [1, -0.3]), (0, 0, 3, [0, 0]), (1, 0, 3, [-1, 0])],
-)
-def test_levelling_undoes_a_known_tilt_and_learns_no_length_bias(offset, slope, longer, expected):
-    random, truths = np.random.default_rng(0), np.arange(20_000) % 2
-    sizes = random.uniform(3, 12, len(truths)) + longer * truths
-    odds = random.normal(2 * (2 * truths - 1), 2)  # such a score is its own log odds
-    logits = np.column_stack([0 * odds, odds + offset + slope * sizes])
-    level = levelling(logits, sizes, truths, TrainingObjective((10_000, 10_000)), np.ones(len(truths)))
-    assert np.diff(level).ravel() == pytest.approx(expected, rel=0.15)
+    assert pieces(chinese, clauses_of([chinese], None)) == [chinese[:12], chinese[12:]]

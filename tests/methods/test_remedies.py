@@ -25,12 +25,13 @@ from lengthwise.methods.lengths.histogram import Histogram
 from lengthwise.methods.lengths.skew import Skew
 from lengthwise.methods.linear.fitting import FeatureRows, fit_linear
 from lengthwise.methods.linear.model import text_folds
-from lengthwise.methods.linear.terms import features_of
+from lengthwise.methods.linear.tuning import LinearSettings
 from lengthwise.methods.remedies.filling import Filler, whole_words
 from lengthwise.methods.remedies.masks import draw_edits
 from lengthwise.methods.remedies.plan import Plan, filling_tokenizer
 from lengthwise.methods.remedies.weighting import as_weighted, length_weights
 from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.utf8 import utf8_sides
 
 SINGLE, PAIRED = Columns("text", None, "label"), Columns("text", "pair", "label")
 NOT_IN_A_WORD = r"(?!(?<=\w)\w)"
@@ -72,8 +73,9 @@ def histogram_of(table, tokenizer, columns=SINGLE):
 
 def fold_models_of(texts, pairs, classes):
     weights = np.ones(len(texts), np.float32)
-    rows = FeatureRows(*features_of(texts, pairs), classes, text_folds(texts, pairs), weights)
-    return fit_linear([rows], None).fold_models
+    sides, settings = utf8_sides(texts, pairs), LinearSettings()
+    rows = FeatureRows(*settings.featuriser.features(*sides), classes, text_folds(*sides), weights)
+    return fit_linear([rows], 0, settings, with_fold_models=True).fold_models
 
 
 def rebalanced(table, tokenizer, columns=SINGLE, batch=10**6, **options):

@@ -10,8 +10,8 @@ from starlette.datastructures import Headers
 from support import refusal
 
 from lengthwise import UsageError
+from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.engines.ray.pools import Cluster
-from lengthwise.methods.classifying.description import Description
 from lengthwise.methods.generating.description import GeneratorSpec
 from lengthwise.serve.gate import Access
 from lengthwise.serve.launch import Layout
@@ -66,7 +66,7 @@ def test_every_field_of_a_request_is_described(body):
 
 def test_a_row_without_any_text_gets_no_verdict(tiny_model):
     model = Classifying(
-        Description.load(tiny_model("bert", "AutoModelForSequenceClassification"), False, None), False, "cpu"
+        ClassifierSpec.load(tiny_model("bert", "AutoModelForSequenceClassification")), False, "cpu"
     )
     singles = model.run([ClassifyBody(inputs=["", " \n", "fine"], explain=True)])
     pairs = model.run([ClassifyBody(inputs=["", " ", ""], pairs=["", "\t", "fine"])])

@@ -10,7 +10,7 @@ from support import QUICK_TRAINING, cli, topic_rows, write_jsonl
 
 import lengthwise
 from lengthwise import Shortener
-from lengthwise.methods.classifying import cascade
+from lengthwise.classification.stages.transformer import views
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(CHROMIUM is None, reason="no Chromium is on the PATH")]
 expect.set_options(timeout=60_000)
@@ -213,7 +213,7 @@ def test_with_a_classifier_that_carries_its_own_shortener(page, plain):
 
 
 def test_a_cascade_shows_who_answered_and_the_evidence(page, plain, monkeypatch):
-    monkeypatch.setattr(cascade, "_FEWEST_TRAINING_ROWS", 1)
+    monkeypatch.setattr(views, "_FEWEST_TRAINING_ROWS", 1)
     options = QUICK | {"epochs": 6, "validation": puzzles(300, 1)}
     assert lengthwise.train(puzzles(800), "model", cascade=True, budget=0.3, **options)["kind"] == "cascade"
     easy, *_, hard = (row["text"] for row in puzzles(10, 3))

@@ -3,15 +3,16 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+import pyarrow as pa
 import torch
 
-from lengthwise.actors.encoding import stored_examples
+from lengthwise.actors.encoding import stored_sequences
 from lengthwise.actors.fine_tuning.checkpoints import (
     HISTORY_FILE,
     MODEL_FOLDER,
@@ -20,10 +21,9 @@ from lengthwise.actors.fine_tuning.checkpoints import (
     new_checkpoint,
 )
 from lengthwise.actors.fine_tuning.shuffled_rows import Window
+from lengthwise.actors.labelled_rows import stored_weights
 from lengthwise.core.errors import LengthwiseError
 from lengthwise.core.training_settings import TrainSettings
-from lengthwise.methods.classifying.calibration import Calibration, TrainingObjective, calibrate
-from lengthwise.methods.classifying.metrics import softmax, tally_answers
 from lengthwise.methods.learning.dealing import dealt
 from lengthwise.methods.learning.examples import Examples
 from lengthwise.methods.learning.learner import Learner
@@ -33,17 +33,33 @@ from lengthwise.methods.model_files import quietly
 _NEWS_SECONDS = 0.5
 
 
+class EpochJudge(Protocol):
+    """Judges a network on the validation rows after each epoch."""
+
+    @property
+    def patience(self) -> int | None:
+        """Training stops after so many epochs without a better one."""
+
+    def tally(self, network: Any, examples: Examples) -> np.ndarray:
+        """Give figures that add up over windows and workers."""
+
+    def scores(self, network: Any, tally: np.ndarray) -> dict[str, Any]:
+        """They include `rows` and `loss`."""
+
+    def merit(self, scores: Mapping[str, Any]) -> float | None:
+        """The epoch of the greatest merit is kept. Without any, the last is."""
+
+
 @dataclass(frozen=True)
 class TrainingJob:
     settings: TrainSettings
     load: Callable[[torch.device], Learner]
-    labels: list[str]
-    rows: dict[str, int]  # by part
-    windows: dict[str, list[Window]]
+    targets: Callable[[pa.ChunkedArray], np.ndarray]
+    judge: EpochJudge
+    training_windows: list[Window]
+    validation_windows: list[Window]
     workspace: Path
     checkpoint_steps: int
-    goal: TrainingObjective | None  # with one, a classifier keeps its best epoch
-    calibrates: bool
 
 
 class TrainingWorker:
@@ -52,7 +68,7 @@ class TrainingWorker:
     def __init__(self, job: TrainingJob, device: torch.device, tell: Callable[[int, str], None]) -> None:
         self.job, self.tell = job, tell
         self.network = job.load(device)
-        self.training = Training(self.network, job.settings, job.rows["training"])
+        self.training = Training(self.network, job.settings, sum(map(len, job.training_windows)))
         self.history: dict[str, Any] = {"training_seconds": 0.0, "epochs": []}
         if checkpoint := last_checkpoint(job.workspace):
             with (checkpoint / STATE_FILE).open("rb") as state:
@@ -64,27 +80,23 @@ class TrainingWorker:
         training = self.training
         started = told = time.perf_counter()
         self._tell("")
-        for step in training.run(lambda: self._windows("training")):
+        for step in training.run(lambda: self._examples(self.job.training_windows)):
             now = time.perf_counter()
             self.history["training_seconds"] += now - started
             if now - told > _NEWS_SECONDS:
                 self._tell(f"loss {training.losses[-1][1]:.3f}" if training.losses else "loss pending")
                 told = now
             epoch_ended = step % training.epoch_steps == 0
-            if epoch_ended and self.job.rows["validation"]:
-                self.history["epochs"].append({"step": step} | self._judge("validation"))
-                if goal := self.job.goal:
-                    training.keep_if_best(self.history["epochs"][-1][goal.metric.replace("-", "_")])
-            if step < training.total_steps and (epoch_ended or step % self.job.checkpoint_steps == 0):
+            if epoch_ended and self.job.validation_windows:
+                self._end_epoch()
+            if not training.has_ended and (epoch_ended or step % self.job.checkpoint_steps == 0):
                 self._save(final=False)
             started = time.perf_counter()
-        if training.best and "best_epoch" not in self.history:  # or else the run had ended already
-            self.history["best_epoch"] = epoch = training.best["step"] // training.epoch_steps
-            self.history["validation"] = self.history["epochs"][epoch - 1]
-            if self.job.goal and self.job.calibrates:
-                self._calibrate(self.job.goal, self.network)
+        best_step = training.best and training.best["step"]
         self.history |= {
-            "test": self._judge("test") if self.job.rows["test"] else None,
+            "best_step": best_step,
+            "best_epoch": best_step and -(-best_step // training.epoch_steps),
+            "epochs_run": -(-training.step // training.epoch_steps),
             "steps": training.step,
             "tokens": training.tokens,
             "losses": training.losses,
@@ -93,47 +105,33 @@ class TrainingWorker:
         }
         self._save(final=True)
 
-    def _windows(self, name: str, most: int | None = None) -> Iterator[Examples]:
-        """Those that it is this worker's turn to read."""
-        for window in self.job.windows[name][self.training.rank : most : self.training.workers]:
-            yield stored_examples(window.read(), self.job.labels)
+    def _end_epoch(self) -> None:
+        self._tell("judging the validation rows")
+        training, judge = self.training, self.job.judge
+        tally = sum(judge.tally(self.network, examples) for examples in self._validation_shares())
+        scores = judge.scores(self.network, training.summed(torch.as_tensor(tally)).numpy())
+        self.history["epochs"].append({"step": training.step} | scores)
+        if (merit := judge.merit(scores)) is not None:
+            training.keep_if_best(merit)
+            if judge.patience is not None and training.epochs_since_best >= judge.patience:
+                training.stop()
 
-    def _shares(self, name: str, most: int | None = None) -> Iterator[Examples]:
-        """Of each window, every nth row from this worker's rank on."""
+    def _examples(self, windows: list[Window]) -> Iterator[Examples]:
+        """Read the windows whose turn it is for this worker."""
+        for window in windows[self.training.rank :: self.training.workers]:
+            table = window.read()
+            weights = stored_weights(table)
+            targets = self.job.targets(table["label"])
+            yield Examples(stored_sequences(table), targets, None if (weights == 1).all() else weights)
+
+    def _validation_shares(self) -> Iterator[Examples]:
+        """Of each window, give every nth row from this worker's rank on."""
         workers = self.training.workers
         deals = (
             [window.take(np.arange(rank, len(window), workers)) for rank in range(workers)]
-            for window in self._windows(name, most)
+            for window in self._examples(self.job.validation_windows)
         )
         return dealt(deals, self.training.rank, workers)
-
-    def _judge(self, name: str) -> dict[str, Any]:
-        self._tell(f"judging the {name} rows")
-        training, tally = self.training, sum(map(self.network.tally, self._shares(name)))
-        return self.network.scores(training.summed(torch.as_tensor(tally)).numpy())
-
-    def _calibrate(self, goal: TrainingObjective, network: Any) -> None:
-        """On the first window of validation rows, which are in random order."""
-        self._tell("calibrating")
-        training, (share,) = self.training, self._shares("validation", most=1)
-        rows = len(self.job.windows["validation"][0])
-        own = slice(training.rank, None, training.workers)
-        logits, truths = torch.zeros(rows, len(self.job.labels)), torch.zeros(rows, dtype=torch.int64)
-        logits[own], truths[own] = map(torch.from_numpy, (network.logits(share.sequences), share.classes))
-        found, classes = training.summed(logits).numpy(), training.summed(truths).numpy()
-        fitted = calibrate([found], classes, goal)
-        # The first worker's figures for all, since processors differ in their last digits.
-        scale, *offsets = training.summed(
-            torch.tensor(fitted.scales + fitted.offsets) * (not training.rank)
-        ).tolist()
-        absorbed = network.absorb(Calibration([scale], offsets))
-        scores = (
-            self._judge("validation")
-            if rows < self.job.rows["validation"]
-            else network.scores(tally_answers(softmax(absorbed([found])), classes))
-        )
-        self.history["validation"] = self.history["validation"] | scores
-        self.history["calibration"] = asdict(absorbed)
 
     def _agreed_digests(self) -> list[str]:
         """Workers that fail to share gradients raise no error by themselves: each just has its own model."""

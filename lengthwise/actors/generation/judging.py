@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
-from lengthwise.actors.classifying import PREDICTED
 from lengthwise.core.hashing import stable_hash
 from lengthwise.methods.generating import wording
 from lengthwise.methods.generating.bertscore import BertScoreModel, BertScorer
@@ -160,7 +159,3 @@ def labelled_sides(sides: tuple[str, ...], table: pa.Table) -> pa.Table:
         for side in sides
     ]
     return pa.concat_tables(parts).filter(pc.field("label").is_valid())
-
-
-def count_agreement(table: pa.Table) -> pa.Table:
-    return arrow.tallied(table.select(["side", "label", PREDICTED]).rename_columns({PREDICTED: "predicted"}))

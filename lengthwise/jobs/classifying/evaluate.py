@@ -7,65 +7,79 @@ import numpy as np
 
 from lengthwise.actors.labelled_rows import TEST
 from lengthwise.actors.lengths import count_lengths
+from lengthwise.classification.judging import judge
+from lengthwise.classification.rows import Holdout, LabelledRows
+from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.columns import listed, require
 from lengthwise.core.commands import Evaluate
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import MOST_CLASSES, label_map_hint, respelled, sorted_labels
-from lengthwise.core.progress import SILENT, Progress
+from lengthwise.core.progress import Progress
 from lengthwise.core.settings import BERT_BASE
-from lengthwise.jobs.classifying.judging import judge
-from lengthwise.jobs.common.labelled import LabelledRows
+from lengthwise.jobs.classifying.predict import check_language, warn_of_cut_rows
 from lengthwise.jobs.common.length_split import SplitChoice
 from lengthwise.jobs.common.run import LabelledInput, Run
-from lengthwise.methods.classifying.description import Description, model_record
 from lengthwise.methods.classifying.metrics import doubts, summarise
 from lengthwise.methods.lengths.histogram import Histogram, Tally
 from lengthwise.methods.lengths.measuring import SavedSplit
 from lengthwise.methods.lengths.partitions import Answers, accuracy_by_length
+from lengthwise.methods.model_folder import ModelFolder
 from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.reports.evaluation import class_table, cut_warning, evaluation_lines
+from lengthwise.methods.tokenizer_files import read_tokenizer
+from lengthwise.reports.evaluation import class_table, evaluation_lines
 from lengthwise.reports.result import Result
 
 
 def run(options: Evaluate, run: Run) -> Result:
-    column, renamed, progress = options.prediction_column, options.label_map or {}, run.progress
-    if options.model is None and column is None:
+    if options.model is None and options.prediction_column is None:
         raise UsageError("Give a MODEL to judge, or name the --prediction-column that holds its answers.")
-    source, name, shortened = run.one_labelled("test"), options.model or BERT_BASE, False
-    progress.step("Loading the model")
-    choice = SplitChoice.of(options, SavedSplit.restore(model_record(name).get("length_classifier")))
-    if column is not None:
-        column, run.uses_gpus = require(source.input.schema.names, column, "--prediction-column"), False
-        answers = _column_answers(source, column, choice.tokenizer(Tokenizer.load(name)), renamed, progress)
-        by_length, scores = choice.classifier(_histogram(answers), renamed), _scores(answers)
-    else:
-        model = Description.load(name, options.whole_text, renamed, options.long_text)
-        tokenizer, run.uses_gpus = choice.tokenizer(own := model.tokenizer()), model.uses_gpus
-        rows = LabelledRows.gather([None, None, source], 0, progress, tokenizer)
-        by_length, shortened = choice.classifier(rows.histogram(TEST), renamed), model.recipe is not None
-        scores, answers = judge(rows, TEST, model, options.half, progress, _all_tokens(rows, tokenizer, own))
-        if scores["rows_cut"] and model.encoder:
-            progress.warn(
-                cut_warning(scores["rows_cut"], rows.total, model.encoder.max_length, model.long_text)
-            )
+    source = run.one_labelled("test", several_labels=options.prediction_column is None)
+    run.progress.step("Loading the model")
+    judged = _judge_model if options.prediction_column is None else _judge_column
+    scores, answers, choice = judged(options, run, source)
+    by_length = None
+    if "micro_f1" not in scores:  # a row of several labels has no one class to be short or long for
+        by_length = choice.classifier(_histogram(answers), options.label_map or {})
     if by_length and choice.guesses_order:
-        progress.notice(
+        run.progress.warn(
             f"{by_length.labels[0]!r} is the shortest class in these rows. "
             "If another was in the training rows, name it with --short-class."
         )
-
-    result = scores | accuracy_by_length(answers, by_length) | {"shortened": shortened}
+    result = scores | accuracy_by_length(answers, by_length)
     for doubt in doubts(result):
-        progress.warn(doubt)
+        run.progress.warn(doubt)
     return Result(result, table=class_table(result), answer=evaluation_lines(result))
 
 
-def _all_tokens(rows: LabelledRows, measured_by: Tokenizer, own: Tokenizer) -> int:
-    """In the model's own tokens, which a length split from `rebalance` may not count in."""
-    if measured_by is own:
-        return rows.tokens(TEST, own)
-    lengths = rows.held.apply(partial(count_lengths, rows.columns, own, None)).tallies(SILENT)
-    return sum((entry["length"] + own.template(rows.sides).size) * entry["rows"] for entry in lengths)
+def _judge_model(
+    options: Evaluate, run: Run, source: LabelledInput
+) -> tuple[dict[str, Any], Answers, SplitChoice]:
+    spec = ClassifierSpec.load(str(options.model), options.whole_text, options.label_map, options.long_text)
+    choice, run.uses_gpus = _split_choice(options, spec.folder), spec.uses_gpus
+    check_language(run, spec, source.input, source.columns)
+    rows = LabelledRows.gather(
+        [None, None, source], Holdout(), run.engine, run.progress, spec.task.is_multi_label
+    )
+    judgement = judge(spec, rows, TEST, run.progress, options.half, choice.tokenizer(spec.length_tokenizer()))
+    scores = judgement.scores() | {"shortened": spec.shortener is not None}
+    scores["rows_without_text"] = rows.left_out(TEST)["rows_without_text"]
+    warn_of_cut_rows(run, spec, scores["rows_cut"], scores["rows"])
+    return scores, judgement.by_length, choice
+
+
+def _judge_column(
+    options: Evaluate, run: Run, source: LabelledInput
+) -> tuple[dict[str, Any], Answers, SplitChoice]:
+    folder = ModelFolder.open(options.model or BERT_BASE, "classifier")
+    column = require(source.input.schema.names, str(options.prediction_column), "--prediction-column")
+    choice, run.uses_gpus = _split_choice(options, folder), False
+    tokenizer = choice.tokenizer(read_tokenizer(folder.source))
+    answers = _column_answers(source, column, tokenizer, options.label_map or {}, run.progress)
+    return _scores(answers) | {"shortened": False}, answers, choice
+
+
+def _split_choice(options: Evaluate, folder: ModelFolder) -> SplitChoice:
+    return SplitChoice.of(options, SavedSplit.restore(folder.record.get("length_classifier")))
 
 
 def _scores(answers: Answers) -> dict[str, Any]:
@@ -107,7 +121,7 @@ def _column_answers(
             + label_map_hint(own, found)
         )
     if strangers := sorted_labels(set(names.values()) - found):
-        progress.notice(f"No row has the predicted labels {listed(strangers)}, so they count as wrong.")
+        progress.warn(f"No row has the predicted labels {listed(strangers)}, so they count as wrong.")
     answers = Answers()
     for (label, predicted, length), rows in written.items():
         answers[label, names[predicted], length] += rows

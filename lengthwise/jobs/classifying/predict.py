@@ -1,88 +1,98 @@
-"""`predict`, and the steps of classifying that other jobs and `Classifier` run."""
+"""`predict`: classifying rows, and keeping those that are wanted."""
 
 import shlex
-from functools import partial
 
 import pyarrow as pa
 
 from lengthwise.actors import Step
-from lengthwise.actors.classifying import Classify, NamePredictions, prediction_counts
-from lengthwise.actors.linear import Route
+from lengthwise.classification.predictions import AddPredictions
+from lengthwise.classification.running import classifying_steps
+from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.columns import Columns, refuse_clashes
 from lengthwise.core.commands import Predict
-from lengthwise.core.errors import UsageError
-from lengthwise.jobs.common.delivering import RowJob, deliver
-from lengthwise.jobs.common.labelled import encoding_steps
-from lengthwise.jobs.common.run import Run
-from lengthwise.methods.classifying.description import Description
+from lengthwise.core.training_settings import STAGES
+from lengthwise.jobs.common.delivering import Delivered, RowJob, deliver
+from lengthwise.jobs.common.misfit import sampled_texts
+from lengthwise.jobs.common.run import Input, Run
 from lengthwise.methods.devices import usable_gpus
-from lengthwise.reports.evaluation import cut_warning
+from lengthwise.methods.model_fit import language_warning
 from lengthwise.reports.result import Result
 
 _WORTH_EXPORTING_SECONDS = 30
-_EXPORT_HINT = "On a CPU an int8 copy is about 2 to 4 times as fast: lengthwise export {model} -o DIR"
+_EXPORT_HINT = "On a CPU an int8 copy is about twice as fast: lengthwise export {model} -o DIR"
 
 
 def run(options: Predict, run: Run) -> Result:
-    source, prefix = run.open(), options.column_prefix
+    source = run.open()
     columns = source.completed(run.named, run.progress).texts_in(source.schema)
     run.progress.step("Loading the model")
-    model = Description.load(options.model, options.whole_text, options.label_map, options.long_text)
-    naming = NamePredictions.of(model, columns, prefix, options.all_scores, options.explain)
-    added = list(naming.fields.values())
-    names = [field.name for field in added]
+    spec = ClassifierSpec.load(options.model, options.whole_text, options.label_map, options.long_text)
+    check_language(run, spec, source, columns)
+    shown = {name: getattr(options, name) for name in ("all_scores", "explain", "top", "only", "min_score")}
+    adding = AddPredictions(spec, options.column_prefix, **shown)
+    names = [field.name for field in adding.fields]
     refuse_clashes(source.schema.names, names)
-    settings = model.identity() | {"half": options.half}
+    chosen = options.model_dump(mode="json", include={"long_text", "whole_text", "top", "only", "min_score"})
+    settings = (
+        spec.identity()
+        | {"half": bool(options.half)}
+        | {name: value or None for name, value in chosen.items()}
+    )
     job = RowJob(
         command="predict",
         doing="Classifying",
-        identity={"settings": settings, "text_columns": columns.sides, "added_columns": names},
-        steps=[*classifying_steps(model, columns, options.half, options.explain), Step.ready(naming)],
-        schema=pa.schema([*source.schema, *added]),
-        totals=partial(prediction_counts, names[0]),
+        identity={"settings": _without_none(settings), "text_columns": columns.sides, "added_columns": names},
+        steps=[*classifying_steps(spec, columns, options.half, options.explain), Step.ready(adding)],
+        schema=pa.schema([*source.schema, *adding.fields]),
+        totals=adding.totals,
+        drops_rows=bool(options.only) or options.min_score is not None,
     )
     delivered = deliver(run, source, job)
-
-    counts = {label: delivered.totals[f"prediction {label}"] for label in model.labels}
-    rows, shortened, seconds = delivered.totals["rows"], model.recipe is not None, delivered.seconds
-    how = ", classified by their shortened text" * shortened
-    cut, routed = (
-        delivered.totals["rows_cut"],
-        delivered.totals["routed"] if model.linear else sum(counts.values()),
-    )
-    if cut and model.encoder:
-        run.progress.warn(cut_warning(cut, rows, model.encoder.max_length, model.long_text))
-    if model.cascade:
-        how = f", of which the transformer answered {routed:,}"
-    is_slow = model.uses_gpus and seconds > _WORTH_EXPORTING_SECONDS and not usable_gpus()
-    faster = [_EXPORT_HINT.format(model=shlex.quote(options.model))] * is_slow
-    return Result(
-        {
-            "output": options.output,
-            "rows": rows,
-            "predictions": counts,
-            "shortened": shortened,
-            "answered_by": {"linear": sum(counts.values()) - routed, "transformer": routed},
-            "rows_cut": cut,
-            "seconds": seconds,
-        },
-        table=[["prediction", "rows"], *([label, f"{count:,}"] for label, count in counts.items() if count)],
-        summary=[f"Wrote {rows:,} rows to {options.output}{how} ({seconds:.1f} s)", *faster],
-        rows=delivered.rows,
-    )
+    warn_of_cut_rows(run, spec, delivered.totals["rows_cut"], delivered.totals["rows"])
+    return _result(options, spec, delivered, source.count)
 
 
-def classifying_steps(
-    description: Description, columns: Columns, half: bool, explain: bool = False
-) -> list[Step]:
-    if description.sides not in (None, len(columns.sides)):
-        raise UsageError(
-            "This model was trained on pairs of texts. Name the second one with --pair-column."
-            if description.sides == 2
-            else "This model was trained on single texts, not pairs. Give --text-column and no --pair-column."
+def _without_none(settings: dict[str, object]) -> dict[str, object]:
+    return {name: value for name, value in settings.items() if value is not None or name == "shortener"}
+
+
+def check_language(run: Run, spec: ClassifierSpec, source: Input, columns: Columns) -> None:
+    if warning := language_warning(spec.folder.record.get("language"), sampled_texts(source, columns)):
+        run.progress.warn(warning)
+
+
+def warn_of_cut_rows(run: Run, spec: ClassifierSpec, cut: int, rows: int) -> None:
+    if cut:
+        run.progress.warn(f"{cut:,} of {rows:,} rows are {spec.stages[-1].cut_note()}")
+
+
+def _result(options: Predict, spec: ClassifierSpec, delivered: Delivered, rows_in: int | None) -> Result:
+    totals, seconds = delivered.totals, delivered.seconds
+    counts = {label: totals[f"prediction {label}"] for label in spec.task.labels.names}
+    figures = {
+        "output": options.output,
+        "rows": totals["rows"],
+        "predictions": counts,
+        "shortened": spec.shortener is not None,
+        "answered_by": {name: totals[f"stage {name}"] for name in STAGES},
+        "rows_cut": totals["rows_cut"],
+        "seconds": seconds,
+    }
+    how = ", classified by their shortened text" if spec.shortener else ""
+    if later := [
+        f"the {stage.title} answered {totals[f'stage {stage.name}']:,}" for stage in spec.stages[1:]
+    ]:
+        how = f", of which {' and '.join(later)}"
+    summary = [f"Wrote {totals['rows']:,} rows to {options.output}{how} ({seconds:.1f} s)"]
+    if options.only or options.min_score is not None:
+        figures["rows_dropped"] = dropped = (rows_in or 0) - totals["rows"]
+        summary.append(f"Dropped {dropped:,} rows that did not pass")
+    elif spec.decision.min_score is not None:
+        figures["abstained"] = totals["abstained"]
+        summary.append(
+            f"Abstained on {totals['abstained']:,} rows, whose score is under {spec.decision.min_score:.3f}"
         )
-    classify = Step(partial(Classify, description, half), has_model=description.uses_gpus)
-    if description.linear or description.encoder is None:
-        return [Step.ready(Route(description, columns, explain)), classify]
-    for_long = description.long_text_scorer()
-    return [*encoding_steps(description.encoder, columns, description.recipe, for_long, explain), classify]
+    if spec.uses_gpus and seconds > _WORTH_EXPORTING_SECONDS and not usable_gpus():
+        summary.append(_EXPORT_HINT.format(model=shlex.quote(options.model)))
+    table = [["prediction", "rows"], *([label, f"{count:,}"] for label, count in counts.items() if count)]
+    return Result(figures, table=table, summary=summary, rows=delivered.rows)

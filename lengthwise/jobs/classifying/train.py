@@ -1,107 +1,129 @@
-"""`train`: a transformer, the linear model, or a cascade of the two."""
+"""`train`: a classifier of one stage, or a cascade of several."""
 
 import time
 from collections.abc import Set
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from lengthwise.actors.fine_tuning.checkpoints import last_checkpoint
-from lengthwise.actors.labelled_rows import PART_NAMES, TEST, VALIDATION
+from lengthwise.actors.labelled_rows import TEST, TRAIN
+from lengthwise.classification.context import TrainingPlan
+from lengthwise.classification.judging import judge
+from lengthwise.classification.rows import LabelledRows
+from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.classification.training import Trained, train_stages
 from lengthwise.core.commands import Train
 from lengthwise.core.errors import UsageError
-from lengthwise.core.locations import copy_folder, location
-from lengthwise.core.options import ShorteningFirst
+from lengthwise.core.locations import remove_folder
+from lengthwise.core.options import ShorteningFirst, Training
+from lengthwise.core.progress import Progress
 from lengthwise.core.shortening_settings import ShortenSettings
-from lengthwise.core.stored import read_record
-from lengthwise.core.training_settings import ClassifierSettings, TrainSettings
-from lengthwise.corpus.workspace import MANIFEST, beside, target_path
-from lengthwise.jobs.classifying.judging import judge
-from lengthwise.jobs.classifying.linear import (
-    CascadeTraining,
-    described,
-    fit_linear_model,
-    require_validation,
-)
-from lengthwise.jobs.common.fine_tuning import (
-    Pretrained,
-    encoded_rows,
-    finish_model_folder,
-    model_draft,
-    train_network,
-    training_figures,
-)
-from lengthwise.jobs.common.labelled import LabelledRows, encoding_steps
+from lengthwise.core.training_settings import STAGES, ClassifierSettings
+from lengthwise.corpus.workspace import beside, target_path
+from lengthwise.jobs.common.guard import holds_only_a_model
 from lengthwise.jobs.common.length_split import SplitChoice, split_before_remedy, warn_of_bias
-from lengthwise.jobs.common.misfit import check_training
+from lengthwise.jobs.common.misfit import check_training, sampled_texts
+from lengthwise.jobs.common.model_output import draft_of, holdout_for, training_workspace
 from lengthwise.jobs.common.run import Run
-from lengthwise.jobs.shorten import chosen_recipe
-from lengthwise.methods.classifying.description import LINEAR_FILE, Description
+from lengthwise.jobs.shorten import chosen_shortener
 from lengthwise.methods.classifying.metrics import doubts
+from lengthwise.methods.model_fit import main_language
+from lengthwise.methods.model_folder import seal
 from lengthwise.methods.shortener_spec import ShortenerSpec
-from lengthwise.reports.evaluation import cut_warning, training_lines
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokenizer_files import counting_tokenizer, write_tokenizer
+from lengthwise.reports.model_card import write_classifier_card
 from lengthwise.reports.result import Result
+from lengthwise.reports.training import training_lines
 
 PARTS = ("data", "validation", "test")
 
 _HEADLINE = ("accuracy", "accuracy_interval", "macro_f1", "majority_accuracy")
-_NO_HISTORY = {
-    "epochs": [],
-    "losses": [],
-    "worker_digests": [],
-    "steps": 0,
-    "resumed_from_step": 0,
-    "tokens": 0,
+_IF_KNOWN = ("micro_f1", "coverage", "precision")
+_WITHOUT_FINE_TUNING = {
+    **dict.fromkeys(("steps", "resumed_from_step", "tokens", "tokens_per_second", "rows_cut"), 0),
+    "workers": 1,
+    "best_epoch": None,
 }
-_FOR_ANY_MODEL = {"model", "validation_share", "seed"}
 
 
 def run(options: Train, run: Run) -> Result:
-    choices = ClassifierSettings.of(**options.given(ClassifierSettings))
-    _refuse_idle_options(options, choices)
-    sources = run.labelled(*PARTS, split="train")
-    choice = SplitChoice.of(options, split_before_remedy(sources[0]) if sources[0] else None)
-    run.progress.step("Loading the tokenizer" if choices.linear else "Loading the model")
-    run.uses_gpus = not choices.linear
-    recipe = _recipe(options)
-    pretrained = Pretrained.prepare(
-        options.train_settings(), choices.long_text == "head-tail", not choices.linear
-    )
-    trained = None if choices.linear else (pretrained.settings.model, pretrained.encoder.tokenizer)
-    check_training(run, sources[0], recipe, trained)
-    rows = pretrained.gather(sources, run.progress)
-    result = train_rows(run, rows, target_path(options.output), pretrained, recipe, choice, choices)
-    if result["rows_cut"]:
-        run.progress.warn(
-            cut_warning(result["rows_cut"], rows.total, pretrained.encoder.max_length, choices.long_text)
-        )
-    for doubt in doubts(result["test"] or result["validation"] or {}):
-        run.progress.warn(doubt)
-    return Result(result, summary=training_lines(result, options.output))
-
-
-def _refuse_idle_options(options: Train, choices: ClassifierSettings) -> None:
-    if choices.kind != "transformer" and (options.shorten or options.shortener):
+    choices = chosen_stages(options, ClassifierSettings.of(**options.given(ClassifierSettings)))
+    if (options.shorten or options.shortener) and choices.stage_names != ["transformer"]:
         raise UsageError(
-            "The linear model reads whole texts, and a cascade chooses its own way to shorten. "
-            f"Leave out --{choices.kind} or --{'shorten' if options.shorten else 'shortener'}."
+            "Only a transformer alone is trained on shortened text: a cascade chooses its own way to "
+            f"shorten. Leave out --{'shorten' if options.shorten else 'shortener'}, or the other stages."
         )
-    refuse_idle_settings(options, choices)
+    sources = run.labelled(*PARTS, split="train", several_labels=True)
+    training = sources[TRAIN]
+    assert training is not None
+    split_choice = SplitChoice.of(options, split_before_remedy(training))
 
+    run.progress.step("Loading the model")
+    settings, target = options.train_settings(), target_path(options.output)
+    plan = TrainingPlan(settings, choices, _shortener(options), options.checkpoint_steps)
+    run.uses_gpus = any(stage.has_network for stage in plan.stages)
+    identity, tokenizer = plan.prepare(), tokenizer_for(plan)
+    check_training(
+        run, training, plan.shortener, (settings.model, tokenizer) if plan.needs_validation_rows else None
+    )
 
-def refuse_idle_settings(
-    options: TrainSettings, choices: ClassifierSettings, also_used: Set[str] = frozenset()
-) -> None:
-    usual = TrainSettings()
-    idle = [name for name, own in options.given(TrainSettings).items() if own != getattr(usual, name)]
-    if choices.linear and (idle := sorted(set(idle) - _FOR_ANY_MODEL - also_used)):
-        raise UsageError(f"--{idle[0].replace('_', '-')} is for a transformer. Leave it out, or --linear.")
-
-
-def _recipe(options: Train) -> ShortenerSpec | None:
-    given = {
-        name: v for name, v in options.given(ShorteningFirst).items() if name in ShortenSettings.model_fields
+    holdout = holdout_for(settings, beside(target, "unfinished"), options.overwrite)
+    if not (plan.needs_validation_rows or holdout.most_rows is None or training.origin):
+        holdout = replace(holdout, share=0)  # every stage is judged by cross-validation
+    rows = LabelledRows.gather(sources, holdout, run.engine, run.progress)
+    rows.check_trainable()
+    bias, length_split = None, None
+    if not rows.is_multi_label:
+        histogram = rows.histogram(TRAIN, tokenizer)
+        bias = warn_of_bias(rows, histogram, run.progress)
+        length_split = split_choice.for_training(rows, histogram, settings.model, tokenizer, run.progress)
+    facts = {
+        "language": main_language(sampled_texts(training.input, training.columns)),
+        "length_classifier": length_split and length_split.stored(),
     }
+    result = train_to_folder(run, plan, rows, ModelOutput(target, tokenizer, facts), identity)
+    judged = result["test"] if result["test"] is not None else result["validation"]
+    for doubt in doubts(judged or {}):
+        run.progress.warn(doubt)
+    result["length_bias"] = bias
+    return result
+
+
+def chosen_stages(
+    options: Training, choices: ClassifierSettings, also_used: Set[str] = frozenset()
+) -> ClassifierSettings:
+    """Refuse an option that no chosen stage uses.
+
+    A paper's preset reads the start of a long text, as it did.
+    """
+    for stage, names in STAGES.items():
+        for name in [] if stage in choices.stage_names else sorted(set(names) - also_used):
+            if (
+                name in options.model_fields_set
+                and getattr(options, name) != type(options).model_fields[name].default
+            ):
+                raise UsageError(
+                    f"--{name.replace('_', '-')} is for the {stage} stage, and only "
+                    f"{' and '.join(choices.stage_names)} would be trained. Leave it out, or choose other "
+                    "stages."
+                )
+    if options.preset_name and choices.stage_names == ["transformer"]:
+        return choices.changed(long_text=choices.long_text or "head")
+    return choices
+
+
+def tokenizer_for(plan: TrainingPlan) -> Tokenizer:
+    """Load the tokenizer that measures the rows.
+
+    Without a model to fine-tune, transformers isn't needed for it.
+    """
+    return (Tokenizer.load if plan.needs_validation_rows else counting_tokenizer)(plan.settings.model)
+
+
+def _shortener(options: Train) -> ShortenerSpec | None:
+    first = options.given(ShorteningFirst)
+    given = {name: value for name, value in first.items() if name in ShortenSettings.model_fields}
     given |= {"method": options.shorten, "model": options.scorer_model}
     if options.shorten is None and options.shortener is None:
         if any(given.values()):
@@ -110,103 +132,100 @@ def _recipe(options: Train) -> ShortenerSpec | None:
     if options.shorten == "evidence" and options.scorer_model is None:
         given["model"] = options.train_settings().model  # it only counts tokens, so count the classifier's
     seed = options.seed if options.shortener is None else None
-    return chosen_recipe(options.shortener, **given, paper=options.paper, seed=seed)
+    return chosen_shortener(options.shortener, **given, paper=options.paper, seed=seed)
 
 
-def train_rows(
-    run: Run,
-    rows: LabelledRows,
-    target: Path,
-    pretrained: Pretrained,
-    recipe: ShortenerSpec | None,
-    choice: SplitChoice,
-    choices: ClassifierSettings,
-) -> dict[str, Any]:
-    started, settings, encoder = time.perf_counter(), pretrained.settings, pretrained.encoder
-    rows.check_trainable()
-    if choices.cascade:
-        require_validation(rows)
-    bias = warn_of_bias(rows, run.progress)
-    split = choice.for_training(rows, settings.model, encoder.tokenizer, run.progress)
-    identity = {
-        "settings": pretrained.identity(),
-        "shortener": recipe and recipe.identity(),
-        "fingerprint": rows.fingerprint,
-    }
-    goal = None if _continues_without_goal(target, choices) else rows.goal(choices)
-    identity |= {"choices": choices.stored()} if goal else {}
-    with model_draft(run, target, "classifier", identity) as (workspace, draft):
-        if goal is None or choices.kind == "transformer":
-            for_long = settings.model if choices.long_text == "shorten" else None
-            encoding = partial(encoding_steps, encoder, rows.columns, for_long=for_long)
-            encoded, recipe = encoded_rows(run, rows, recipe, encoding)
-            load = pretrained.loader(rows.labels, goal)
-            weights, history = train_network(
-                run, workspace, encoded, rows.rows, rows.labels, settings, load, goal, calibrates=True
-            )
-            copy_folder(weights, draft)
-            own = {"kind": "transformer", "rows_cut": history["rows_cut"]}
-        else:
-            own, history = _with_linear_model(run, rows, pretrained, choices, workspace, draft)
-        own |= {"class_weights": bool(goal and goal.weighted), "metric": goal.metric if goal else "accuracy"}
+@dataclass(frozen=True)
+class ModelOutput:
+    target: Path
+    tokenizer: Tokenizer  # that measures lengths
+    facts: dict[str, Any]  # for the record
 
-        run.progress.step("Saving the model")
-        record = own | {"sides": rows.sides, "length_classifier": split and split.stored()}
-        record |= {"choices": choices.stored(), "history": history}
-        if choices.kind == "transformer" and choices.long_text == "head":
-            record["format_version"] = 1  # a release that knows no other reads this one rightly
-        finish_model_folder(draft, "classifier", rows, settings, encoder.max_length, recipe, record)
-    result = training_figures(target, rows, history)
-    judged = history["test"] or result["validation"] or {}
-    return (
-        result
-        | own
-        | {name: judged.get(name) for name in _HEADLINE}
-        | {"best_epoch": history.get("best_epoch"), "test": history["test"], "length_bias": bias}
-        | {"seconds": time.perf_counter() - started}
-    )
+    def write(self, trained: Trained, scores: dict[str, Any], overwrite: bool) -> None:
+        context, spec = trained.context, trained.spec
+        with draft_of(self.target, "classifier", overwrite) as draft:
+            write_tokenizer(self.tokenizer, draft)
+            histories = [report.fit.history for report in trained.reports if report.kept and report.fit]
+            record = spec.save(draft) | self.facts | scores
+            record |= {
+                "rows": context.rows.rows,
+                "settings": context.plan.settings.stored(),
+                "choices": context.plan.choices.stored(),
+                "history": next(filter(None, histories), None),
+            }
+            write_classifier_card(draft, record, [note for stage in spec.stages for note in stage.notes()])
+            seal(draft, "classifier", record)
 
 
-def _continues_without_goal(target: Path, choices: ClassifierSettings) -> bool:
-    """A run from before there were class weights, a best epoch and calibration ends as it would have then."""
-    workspace = beside(target, "unfinished")
-    if choices != ClassifierSettings() or not (
-        (workspace / MANIFEST).exists() and last_checkpoint(workspace)
-    ):
-        return False
-    return "choices" not in read_record(workspace / MANIFEST, "training-run")["job"]
-
-
-def _with_linear_model(
-    run: Run,
-    rows: LabelledRows,
-    pretrained: Pretrained,
-    choices: ClassifierSettings,
-    workspace: Path,
-    draft: Path,
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Gives what the record and the result say of this kind of model, and the history."""
-    goal, tokenizer = rows.goal(choices), pretrained.encoder.tokenizer
-    fitted, seconds = fit_linear_model(run, rows, goal)
-    fitted.model.save(draft / LINEAR_FILE)
-    linear = model = described(rows, fitted)
-    history: dict[str, Any] = _NO_HISTORY | {"training_seconds": seconds}
-    own: dict[str, Any] = {"rows_cut": 0, "features": len(fitted.model.features), "linear_seconds": seconds}
-    if choices.cascade:
-        training = CascadeTraining.prepare(run, rows, pretrained, choices, fitted)
-        model, history = training.train(run, workspace, goal)
-        if model.cascade:
-            copy_folder(location(model.model), draft)
-        own |= {"budget": choices.share, "hard_rows": training.sizes["training"]}
-        own["cascade"] = model.cascade and model.cascade.stored()
-
-    def judged(by: Description) -> dict[str, Any]:
-        return {
-            PART_NAMES[part]: judge(rows, part, by, False, run.progress, rows.tokens(part, tokenizer))[0]
-            if rows.counts[part]
-            else None
-            for part in (VALIDATION, TEST)
+def train_to_folder(
+    run: Run, plan: TrainingPlan, rows: LabelledRows, output: ModelOutput, identity: dict[str, Any]
+) -> Result:
+    """`identity` is what `plan.prepare` gave."""
+    started, progress, overwrite = time.perf_counter(), run.progress, run.options.overwrite
+    so_far, trained = replace(output, target=beside(output.target, "so-far")), None
+    with training_workspace(run, output.target, identity | {"fingerprint": rows.fingerprint}) as workspace:
+        try:
+            for trained in train_stages(plan, rows, run.engine, progress, workspace):  # noqa: B007
+                pass
+        except KeyboardInterrupt:
+            if trained is not None:
+                so_far.write(
+                    trained, {"validation": trained.validation_scores(), "test": None}, overwrite=True
+                )
+                progress.warn(
+                    f"The model so far is in {so_far.target}. Use that, or repeat the command to go on."
+                )
+            raise
+        assert trained is not None
+        scores = {
+            "validation": trained.validation_scores(),
+            "test": _test_scores(trained.spec, rows, progress),
         }
+        figures = _figures(trained, scores, progress)
+        progress.step("Saving the model")
+        output.write(trained, scores, overwrite)
+    if holds_only_a_model("classifier", so_far.target):
+        remove_folder(so_far.target)
+    figures |= {"output": str(output.target), "seconds": time.perf_counter() - started}
+    stage_lines = [report.lines() for report in trained.reports]
+    return Result(figures, summary=training_lines(figures, stage_lines, run.options.output))
 
-    own |= {"kind": "cascade", "linear_alone": judged(linear)} if model.cascade else {"kind": "linear"}
-    return own, history | judged(model)
+
+def _test_scores(spec: ClassifierSpec, rows: LabelledRows, progress: Progress) -> dict[str, Any] | None:
+    left_out = rows.left_out(TEST)
+    if rows.rows["test"]:
+        return judge(spec, rows, TEST, progress).scores() | left_out
+    return {"rows": 0, **left_out} if any(left_out.values()) else None
+
+
+def _figures(trained: Trained, scores: dict[str, Any], progress: Progress) -> dict[str, Any]:
+    context, spec = trained.context, trained.spec
+    figures: dict[str, Any] = _WITHOUT_FINE_TUNING | {
+        "kind": spec.kind,
+        "labels": spec.task.labels.names,
+        "rows": context.rows.rows,
+        "class_weights": context.objective.weighted,
+        "metric": context.objective.metric,
+        "training_seconds": sum(report.seconds for report in trained.reports),
+        "stages": [report.figures(context.objective.metric) for report in trained.reports],
+        "min_score": spec.decision.min_score,
+    }
+    for report in trained.reports:
+        figures |= report.fit.figures if report.fit else {}
+        figures |= report.kept.figures() if report.kept else {}
+    if len(trained.reports) > 1:
+        figures = {"budget": context.plan.choices.budget or "auto", "cascade": None, "hard_rows": 0} | figures
+    if len(spec.stages) > 1 and spec.answers_without_network:
+        first = trained.with_first_stage_alone()
+        alone = {
+            "validation": first.validation_scores(),
+            "test": _test_scores(first.spec, context.rows, progress),
+        }
+        figures[f"{spec.stages[0].name}_alone"] = alone
+    if figures["best_epoch"] and scores["validation"]:
+        scores["validation"]["step"] = figures["best_step"]
+    judged = (scores["test"] if scores["test"] is not None else scores["validation"]) or {}
+    headline = {name: judged.get(name) for name in _HEADLINE} | {
+        name: judged[name] for name in _IF_KNOWN if name in judged
+    }
+    return figures | scores | headline

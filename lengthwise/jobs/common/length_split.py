@@ -4,13 +4,12 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from lengthwise.actors.labelled_rows import TRAIN
+from lengthwise.classification.rows import LabelledRows
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import label_name, respelled
 from lengthwise.core.options import LengthSplit
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.writer import record_of
-from lengthwise.jobs.common.labelled import LabelledRows
 from lengthwise.jobs.common.run import LabelledInput
 from lengthwise.methods.lengths.audit import FLAGGED, bias_of
 from lengthwise.methods.lengths.classifier import LengthClassifier
@@ -57,13 +56,12 @@ class SplitChoice:
         return replace(self.saved.classifier, labels=respelled(labels, found))
 
     def for_training(
-        self, rows: LabelledRows, model: str, tokenizer: Tokenizer, progress: Progress
+        self, rows: LabelledRows, histogram: Histogram, model: str, tokenizer: Tokenizer, progress: Progress
     ) -> SavedSplit | None:
-        histogram = rows.histogram(TRAIN)
         if self.splits is None and self.saved and set(histogram.labels) <= set(self.saved.classifier.labels):
             return self.saved
         if self.splits is None and rows.rebalanced:
-            progress.notice(
+            progress.warn(
                 "These rows were rebalanced, and their lengths before that are unknown. "
                 "For gap and reverse accuracy, give `evaluate` the audit's --length-split and --short-class."
             )
@@ -82,9 +80,9 @@ def split_before_remedy(source: LabelledInput) -> SavedSplit | None:
     return None if record is None else SavedSplit.restore(record["job"].get("length_classifier"))
 
 
-def warn_of_bias(rows: LabelledRows, progress: Progress) -> dict[str, Any]:
-    bias = bias_of(rows.histogram(TRAIN))
-    reweighted = rows.rebalanced and rows.class_weights is not None  # `rebalance` has judged those
+def warn_of_bias(rows: LabelledRows, histogram: Histogram, progress: Progress) -> dict[str, Any]:
+    bias = bias_of(histogram)
+    reweighted = rows.rebalanced and rows.has_weights  # `rebalance` has judged those
     if bias["verdict"] in FLAGGED and not reweighted:
         progress.warn(
             f"The training rows have a length bias: {bias['short_class']!r} runs shorter than "

@@ -11,17 +11,17 @@ from lengthwise.methods.tokenizer import Tokenizer
 def check_scorer(
     run: Run, source: Input, columns: Columns, spec: ShortenerSpec, option: str = "--model"
 ) -> None:
-    _warn(run, scoring_misfit(spec.settings, spec.tokenizer, _sample(source, columns), option))
+    _warn(run, scoring_misfit(spec.settings, spec.tokenizer, sampled_texts(source, columns), option))
 
 
 def check_counter(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer) -> None:
     """For a model whose tokenizer only measures lengths."""
-    _warn(run, misfit(model, tokenizer, _sample(source.input, source.columns), counts_only=True))
+    _warn(run, misfit(model, tokenizer, sampled_texts(source.input, source.columns), counts_only=True))
 
 
 def check_filler(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer) -> bool:
     """For the model that `mlm` takes its words from. Tells whether it warned."""
-    warning = misfit(model, tokenizer, _sample(source.input, source.columns), option="--fill-model")
+    warning = misfit(model, tokenizer, sampled_texts(source.input, source.columns), option="--fill-model")
     _warn(run, warning)
     return warning is not None
 
@@ -33,17 +33,19 @@ def check_training(
     trained: tuple[str, Tokenizer] | None,
 ) -> None:
     """The scorer, and else the model to be trained: one warning at most."""
-    texts = [] if source is None else _sample(source.input, source.columns)
+    texts = [] if source is None else sampled_texts(source.input, source.columns)
     of_scorer = spec and scoring_misfit(spec.settings, spec.tokenizer, texts, "--scorer-model")
     _warn(run, of_scorer or (trained and misfit(*trained, texts)))
 
 
 def check_generator(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer, option: str) -> None:
     """No multilingual language model is small enough to be a default, so the user has to name one."""
-    _warn(run, misfit(model, tokenizer, _sample(source.input, source.columns), better=None, option=option))
+    _warn(
+        run, misfit(model, tokenizer, sampled_texts(source.input, source.columns), better=None, option=option)
+    )
 
 
-def _sample(source: Input, columns: Columns) -> list[str | None]:
+def sampled_texts(source: Input, columns: Columns) -> list[str | None]:
     """A Ray dataset gives no texts, since it would have to run once more for them."""
     return source.corpus.head(SAMPLED_ROWS)[columns.text].to_pylist() if source.corpus else []
 

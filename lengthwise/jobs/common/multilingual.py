@@ -16,6 +16,7 @@ from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.core.settings import BERT_BASE
 from lengthwise.core.shortening_settings import METHODS
 from lengthwise.core.stored import RECORD_FILE
+from lengthwise.core.training_settings import ClassifierSettings
 from lengthwise.corpus.memory import one_split, open_table
 from lengthwise.corpus.naming import Named
 from lengthwise.corpus.reader import Corpus
@@ -96,7 +97,14 @@ def _fine_tunes_an_encoder(options: Any) -> bool:
     """A preset stands for its model. The linear model reads every language as it is."""
     if not isinstance(options, Training) or options.preset:
         return False
-    return not getattr(options, "linear", False) and getattr(options, "classifier", None) is None
+    return "transformer" in _stages(options) and getattr(options, "classifier", None) is None
+
+
+def _stages(options: Any) -> list[str]:
+    chosen = {name: getattr(options, name, None) for name in ("linear", "stages")}
+    if isinstance(options, commands.Train):
+        chosen["cascade"] = options.cascade
+    return ClassifierSettings.of(**chosen).stage_names
 
 
 def _scorer(option: str, method: str) -> _ModelOption:

@@ -1,28 +1,33 @@
-"""A comparison's folder: what it was run on, its finished runs, and its reports."""
+"""A comparison's folder: what it was run on, its finished runs, and its reports.
+
+People share it, so it holds no text.
+"""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lengthwise.actors import Step
-from lengthwise.actors.comparing.cached_rows import store
+from lengthwise.classification.rows import Holdout
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import remove_folder
 from lengthwise.core.settings import Written
 from lengthwise.core.stored import RECORD_FILE, differences, read_record, write_record
+from lengthwise.core.training_settings import TrainSettings
+from lengthwise.core.upgrades import clear_old_comparison, upgraded_job
 from lengthwise.corpus.workspace import MANIFEST, beside, locked, target_path
 from lengthwise.engines.base import Rows
 from lengthwise.jobs.common.guard import check_output, holds_only_a_model
+from lengthwise.jobs.common.model_output import holdout_for
 from lengthwise.jobs.common.run import Run
+from lengthwise.jobs.comparing.stored_rows import store
 from lengthwise.reports.page import Page
 from lengthwise.reports.result import Result
 
 _REPORTS = ("results.json", "plot.png", "report.html")
-_RUN, _CACHED = re.compile(r".+-[0-9a-f]{8}-seed\d+\.json"), re.compile(r"[0-9a-f]{16}\.parquet")
+_RUN_OR_SUMMARY = re.compile(r".+-[0-9a-f]{8}-seed\d+\.json|\w+-[0-9a-f]{16}\.json")
 _GENERATED = re.compile(r"[0-9a-f]{16}\.json|generator-[0-9a-f]{16}|\.generator-[0-9a-f]{16}\.unfinished")
 
 
@@ -37,19 +42,22 @@ class ComparisonFolder:
 
     @property
     def generated(self) -> Path:
-        """Generators, and the batches of texts that they wrote."""
-        return self.path / "generated"
+        """Generators, and the batches of texts that they wrote.
 
-    def cached(self, name: str, doing: str, rows: int | None, mapped: Callable[[Step], Rows]) -> Path:
-        """A folder of rows, made unless it is there. `mapped` puts the given step last."""
-        folder = self.path / "cache" / name
-        if not folder.is_dir():
-            remove_folder(draft := beside(folder, "draft"))
-            draft.mkdir(parents=True)
-            self.run.progress.step(doing, rows)
-            for _ in mapped(Step.ready(partial(store, draft))).tallies(self.run.progress):
-                pass
-            draft.rename(folder)
+        Both can repeat passages of the training rows.
+        """
+        return beside(self.path, "generated")
+
+    @property
+    def stored_rows(self) -> Path:
+        """It lasts as long as the command."""
+        return beside(self.path, "unfinished")
+
+    def store(self, name: str, doing: str, rows: Rows, count: int | None = None) -> Path:
+        """Compute the rows, unless those of this name are stored already."""
+        if not (folder := self.stored_rows / name).is_dir():
+            self.run.progress.step(doing, count)
+            store(rows, folder, self.run.progress)
         return folder
 
     def publish(self, results: dict[str, Any], page: Page) -> Result:
@@ -61,8 +69,7 @@ class ComparisonFolder:
 
     def clear(self, earlier: dict[str, Any]) -> None:
         """Remove what the `earlier` job wrote, and nothing else."""
-        cached = list(self.path.glob("cache/*/*"))
-        strangers = [file for file in cached if not _CACHED.fullmatch(file.name)]
+        strangers: list[Path] = []
         models: dict[Path, Written] = {}
         if _trains_a_classifier(earlier) and any(self.classifier.glob("*")):
             models[self.classifier] = "classifier"
@@ -78,15 +85,19 @@ class ComparisonFolder:
                 f"{strangers[0].parent} holds files that this comparison did not write. Move them, or choose "
                 "another output."
             )
-        runs = [file for file in self.path.glob("runs/*") if _RUN.fullmatch(file.name)]
+        runs = [file for file in self.path.glob("runs/*") if _RUN_OR_SUMMARY.fullmatch(file.name)]
         for file in (*runs, *filter(Path.is_file, generated), *(self.path / name for name in _REPORTS)):
             file.unlink(missing_ok=True)
-        for folder in {*(file.parent for file in cached), *models, *filter(Path.is_dir, generated)}:
+        for folder in {*models, *filter(Path.is_dir, generated)}:
             remove_folder(folder)
 
 
 def _trains_a_classifier(job: dict[str, Any]) -> bool:
     return "epochs" in job.get("classifier", {})
+
+
+def comparison_holdout(run: Run, settings: TrainSettings) -> Holdout:
+    return holdout_for(settings, target_path(run.options.output), run.options.overwrite)
 
 
 @contextmanager
@@ -96,7 +107,7 @@ def comparison_folder(run: Run, job: dict[str, Any]) -> Iterator[ComparisonFolde
     with locked(target):
         check_output(target, "comparison", overwrite)
         earlier = read_record(manifest, "comparison")["job"] if manifest.exists() else job
-        changes = differences(earlier, job)
+        changes = differences(upgraded_job(earlier, job), job)
         results = [
             *target.glob("runs/*.json"),
             *target.glob("results.json"),
@@ -111,8 +122,14 @@ def comparison_folder(run: Run, job: dict[str, Any]) -> Iterator[ComparisonFolde
             raise UsageError(
                 f"This comparison did not write {folder.classifier}. Move it, or choose another output."
             )
+        clear_old_comparison(target, folder.generated)
         if changes or overwrite:
             folder.clear(earlier)
         (target / "runs").mkdir(parents=True, exist_ok=True)
         write_record(manifest, "comparison", {"job": job})
-        yield folder
+        remove_folder(folder.stored_rows)  # a killed run's
+        folder.stored_rows.mkdir()
+        try:
+            yield folder
+        finally:
+            remove_folder(folder.stored_rows)

@@ -5,21 +5,26 @@ from functools import partial
 from typing import Any
 
 from lengthwise.actors import Step
-from lengthwise.actors.comparing.layer_trial import LayerTrial
 from lengthwise.actors.labelled_rows import TEST
+from lengthwise.classification.context import TrainingPlan
+from lengthwise.classification.rows import LabelledRows
+from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.commands import CompareLayers
 from lengthwise.core.errors import UsageError
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.core.stored import RECORD_FILE
 from lengthwise.core.training_settings import ClassifierSettings
-from lengthwise.jobs.classifying.train import PARTS, train_rows
-from lengthwise.jobs.common.fine_tuning import Pretrained
-from lengthwise.jobs.common.labelled import LabelledRows
-from lengthwise.jobs.common.length_split import SplitChoice
+from lengthwise.jobs.classifying.train import (
+    PARTS,
+    ModelOutput,
+    chosen_stages,
+    tokenizer_for,
+    train_to_folder,
+)
 from lengthwise.jobs.common.misfit import check_training
 from lengthwise.jobs.common.run import Run
-from lengthwise.jobs.comparing.folder import comparison_folder
-from lengthwise.methods.classifying.description import Description
+from lengthwise.jobs.comparing.folder import comparison_folder, comparison_holdout
+from lengthwise.jobs.comparing.layer_trial import LayerTrial
 from lengthwise.methods.classifying.metrics import wilson_interval
 from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.shortener_spec import ShortenerSpec
@@ -46,25 +51,28 @@ def run(options: CompareLayers, run: Run) -> Result:
     layers = from_pretrained("AutoConfig", settings.model).num_hidden_layers
     recipe = ShortenerSpec.prepare(settings.changed(layer=layers))
     check_training(run, sources[0], recipe, None)
-    fixed: Description | Pretrained
+    plan = TrainingPlan(options.train_settings(), chosen_stages(options, ClassifierSettings()))
+    holdout = comparison_holdout(run, plan.settings)
     if options.classifier is not None:
-        fixed = Description.load(options.classifier, True, options.label_map)
-        if fixed.linear is not None:
-            raise UsageError("compare layers needs a transformer, not a linear model or a cascade.")
-        rows = LabelledRows.gather([None, None, sources[TEST] or sources[0]], 0, progress)
+        fixed = ClassifierSpec.load(options.classifier, True, options.label_map)
+        rows = LabelledRows.gather([None, None, sources[TEST] or sources[0]], holdout, run.engine, progress)
+        identity = fixed.identity()
     elif sources[TEST] is None:
         raise UsageError("Give --test FILE to judge on, or a trained --classifier to judge on IN.")
     else:
-        fixed = Pretrained.prepare(options.train_settings())
-        rows = fixed.gather(sources, progress)
+        identity = plan.prepare()["settings"]
+        rows = LabelledRows.gather(sources, holdout, run.engine, progress)
+    if not rows.rows["test"]:
+        raise UsageError("Every test row is a training row too. Give --test rows that IN does not have.")
 
-    job = {"comparison": "layers", "classifier": fixed.identity(), "fingerprint": rows.fingerprint}
+    job = {"comparison": "layers", "classifier": identity, "fingerprint": rows.fingerprint}
     with comparison_folder(run, job) as folder:
-        if isinstance(fixed, Pretrained):
+        if options.classifier is None:
             if not (folder.classifier / RECORD_FILE).exists():
-                train_rows(run, rows, folder.classifier, fixed, None, SplitChoice(), ClassifierSettings())
-            fixed = Description.load(str(folder.classifier), True, None)
-        labels, total = fixed.labels_matching(set(rows.counts[TEST])), rows.rows["test"]
+                output = ModelOutput(folder.classifier, tokenizer_for(plan), {})
+                train_to_folder(run, plan, rows, output, plan.prepare())
+            fixed = ClassifierSpec.load(str(folder.classifier))
+        labels, total = fixed.task.labels.spelled_like(set(rows.counts[TEST])), rows.rows["test"]
         step = Step(partial(LayerTrial, recipe, keeps, fixed, labels, rows.columns), has_model=True)
         progress.step("Filtering by each layer", total)
         right: Counter[tuple[str, float]] = Counter()
@@ -81,7 +89,7 @@ def run(options: CompareLayers, run: Run) -> Result:
 
         results = {
             "comparison": "layers",
-            "classifier": fixed.model,
+            "classifier": fixed.name,
             "scorer_model": settings.model,
             "paper": settings.paper,
             "rows": rows.rows,

@@ -1,94 +1,103 @@
 """`compare remedies`: train with no fix and with each remedy, and judge all on the same untouched rows."""
 
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
 from lengthwise.actors import Step
-from lengthwise.actors.comparing.cached_rows import Timed
-from lengthwise.actors.comparing.variants import Variant
 from lengthwise.actors.labelled_rows import TEST, TRAIN, VALIDATION
 from lengthwise.actors.rebalancing import as_training_rows, numbered_by_key
+from lengthwise.classification.rows import LabelledRows
 from lengthwise.core.commands import CompareRemedies
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.remedy_settings import RebalanceSettings
 from lengthwise.core.settings import ROBERTA_BASE
+from lengthwise.core.stored import read_record, write_record
 from lengthwise.core.training_settings import TrainSettings
-from lengthwise.engines.base import Rows
-from lengthwise.jobs.classifying.train import PARTS
-from lengthwise.jobs.common.fine_tuning import Pretrained
-from lengthwise.jobs.common.labelled import LabelledRows
+from lengthwise.jobs.classifying.train import PARTS, tokenizer_for
 from lengthwise.jobs.common.length_split import SplitChoice
 from lengthwise.jobs.common.misfit import check_filler, check_training
 from lengthwise.jobs.common.run import Run
-from lengthwise.jobs.comparing.folder import ComparisonFolder, comparison_folder
+from lengthwise.jobs.comparing.folder import ComparisonFolder, comparison_folder, comparison_holdout
 from lengthwise.jobs.comparing.remedy_scores import NONE, Groups, TrainingRows, recommend, scores
-from lengthwise.jobs.comparing.variant_runs import Schedule, check_comparable, goal_of, start_trial
+from lengthwise.jobs.comparing.stored_rows import SECONDS, Timed, stored_tables
+from lengthwise.jobs.comparing.variant_runs import Schedule, check_comparable, comparison_job, whole_text_plan
+from lengthwise.jobs.comparing.variants import Variant
 from lengthwise.jobs.length_bias.rebalance import remedy_step, with_what_it_learns
 from lengthwise.methods.lengths.audit import bias_of
 from lengthwise.methods.lengths.classifier import LengthClassifier
+from lengthwise.methods.lengths.histogram import Histogram, Tally
 from lengthwise.methods.remedies.plan import NoSharedLengthsError, Plan, filling_tokenizer
+from lengthwise.methods.remedies.weighting import as_weighted
 from lengthwise.reports.remedies import remedies_page
 from lengthwise.reports.result import Result
 
 
 def run(options: CompareRemedies, run: Run) -> Result:
-    choice, remedies = SplitChoice.of(options), _remedies(options, options.train_settings())
-    sources = run.labelled(*PARTS, split="train")
+    choice, training = SplitChoice.of(options), whole_text_plan(options)
+    remedies, sources = _remedies(options, training.settings), run.labelled(*PARTS, split="train")
     run.progress.step("Loading the models")
-    pretrained = Pretrained.prepare(options.train_settings())
-    filling = filling_tokenizer(remedies["mlm"]) if "mlm" in remedies else None
+    tokenizer, filling = (
+        tokenizer_for(training),
+        filling_tokenizer(remedies["mlm"]) if "mlm" in remedies else None,
+    )
     if (source := sources[TRAIN]) and not (
         filling and check_filler(run, source, remedies["mlm"].filling_model, filling)
     ):
-        check_training(run, source, None, (pretrained.settings.model, pretrained.encoder.tokenizer))
-    rows = pretrained.gather(sources, run.progress)
+        check_training(run, source, None, (training.settings.model, tokenizer))
+    rows = LabelledRows.gather(sources, comparison_holdout(run, training.settings), run.engine, run.progress)
     check_comparable(rows)
-    histogram = rows.histogram(TRAIN)
+    histograms = {name: rows.histogram(part, tokenizer, is_exact=True) for part, name in enumerate(rows.rows)}
+    histogram = histograms["training"]
     by_length = choice.classifier(histogram, {}) or LengthClassifier.fit(histogram)
-    job = {
-        "comparison": "remedies",
-        "settings": pretrained.identity() | {"seed": None},
-        "fingerprint": rows.fingerprint,
-    }
-    goal, own_job = goal_of(options, rows)
-    with comparison_folder(run, job | own_job) as folder:
-        trial = start_trial(folder, rows, pretrained, goal)
-        made = {NONE: TrainingRows.read(trial.rows, NONE)}
-        skipped = {}
+
+    with comparison_folder(run, comparison_job("remedies", training, rows)) as folder:
+        unchanged = TrainingRows(
+            None, NONE, None, rows.rows["training"], rows.labels, bias_of(histogram)["overlap"], 0
+        )
+        made, plans, skipped = {NONE: unchanged}, {}, {}
         for method, settings in remedies.items():
             try:
-                plan = Plan.of(settings, histogram, pretrained.encoder.tokenizer, filling)
+                plans[method] = plan = Plan.of(settings, histogram, tokenizer, filling)
             except NoSharedLengthsError:
                 skipped[method] = "the classes share no lengths"
                 continue
-            stored = trial.rows if plan.remedy == NONE else _remedied(folder, rows, plan)
-            made[method] = TrainingRows.read(stored, plan.remedy, plan.reason)
-            if made[method].histogram.labels != rows.labels:
+            remedied = replace(
+                unchanged if plan.remedy == NONE else _summary(folder, rows, plan), reason=plan.reason
+            )
+            if remedied.labels == rows.labels:
+                made[method] = remedied
+            else:
                 skipped[method] = "it leaves a class without rows"
-                del made[method]
 
         # `auto` is one of the others under another name, and is not trained again.
-        variants = {own.remedy: Variant(own.remedy, own.folder) for own in made.values()}
-        runs = Schedule(folder, list(variants.values()), options.seed_range).run(trial, rows.rows, run)
-        groups = {part: Groups.read(trial.rows, part, rows.labels, by_length) for part in (VALIDATION, TEST)}
-        entries = [
-            scores(method, own, runs, groups[VALIDATION], groups[TEST]) for method, own in made.items()
-        ]
+        variants = {
+            each.remedy: Variant(each.remedy, training, training_rows=each.name) for each in made.values()
+        }
+        schedule = Schedule(folder, list(variants.values()), options.seed_range)
+        for plan in plans.values():
+            if schedule.needs(_rows_name(plan)):
+                _remedied(folder, rows, plan)
+        runs = schedule.run(rows)
+        validation, test = (Groups.of(rows, part, tokenizer, by_length) for part in (VALIDATION, TEST))
+        entries = [scores(method, remedied, runs, validation, test) for method, remedied in made.items()]
         results = {
             "comparison": "remedies",
-            "settings": pretrained.settings.stored(),
+            "settings": training.settings.stored(),
             "remedies": {method: settings.stored() for method, settings in remedies.items()},
             "rows": rows.rows,
             "seeds": list(options.seed_range),
             "length_split": by_length.length_split,
             "short_class": by_length.labels[0],
-            "length_bias": {name: bias_of(rows.histogram(part)) for part, name in enumerate(rows.rows)},
-            "gap_rows": int(groups[TEST].gap.sum()),
-            "reverse_rows": int((~groups[TEST].gap).sum()),
+            "length_bias": {name: bias_of(lengths) for name, lengths in histograms.items()},
+            "gap_rows": int(test.gap.sum()),
+            "reverse_rows": int((~test.gap).sum()),
             "variants": entries,
             "skipped": skipped,
-            **recommend(entries, groups[VALIDATION], sources[VALIDATION] is not None, goal.metric),
+            **recommend(
+                entries, validation, rows.has_validation_file, rows.objective(training.choices).metric
+            ),
         }
         return folder.publish(results, remedies_page(results))
 
@@ -109,19 +118,35 @@ def _remedies(options: CompareRemedies, training: TrainSettings) -> dict[str, Re
     }
 
 
+def _rows_name(plan: Plan) -> str:
+    return f"{plan.remedy}-{stable_hash(plan.identity()):016x}"
+
+
+def _summary(folder: ComparisonFolder, rows: LabelledRows, plan: Plan) -> TrainingRows:
+    """It is kept among the runs, so that a rerun needn't make the rows again."""
+    if not (path := folder.path / "runs" / f"{_rows_name(plan)}.json").is_file():
+        tally, seconds = Tally(), 0.0
+        for table in stored_tables(_remedied(folder, rows, plan)):
+            tally.update(zip(table["label"].to_pylist(), table["length"].to_pylist(), strict=True))
+            seconds += float(table[SECONDS].to_numpy().sum())
+        histogram = Histogram.of(tally)
+        overlap = bias_of(as_weighted(histogram) if plan.adds_weights else histogram)["overlap"]
+        made = TrainingRows(
+            _rows_name(plan), plan.remedy, None, tally.total(), histogram.labels, overlap, seconds
+        )
+        write_record(path, "comparison", {"made": asdict(made)})
+    return TrainingRows(**read_record(path, "comparison")["made"])
+
+
 def _remedied(folder: ComparisonFolder, rows: LabelledRows, plan: Plan) -> Path:
     """Only training rows are rebalanced, and only after the validation rows have been set aside."""
-
-    def remedied(last: Step) -> Rows:
-        ready = with_what_it_learns(plan, partial(rows.part, TRAIN), rows.columns, folder.run.progress)
-        if plan.learns:
-            folder.run.progress.step(doing)
-        steps = [
-            Step.ready(numbered_by_key),
-            Timed.step(remedy_step(ready, rows.columns, "")),
-            Step.ready(partial(as_training_rows, rows.columns, plan.tokenizer)),
-        ]
-        return rows.part(TRAIN).map([*steps, last], rows.rows["training"])
-
-    name, doing = f"{plan.remedy}-{stable_hash(plan.identity()):016x}", f"Rebalancing by {plan.remedy}"
-    return folder.cached(name, doing, None, remedied)
+    if (stored := folder.stored_rows / _rows_name(plan)).is_dir():
+        return stored
+    ready = with_what_it_learns(plan, partial(rows.part, TRAIN), rows.columns, folder.run.progress)
+    steps = [
+        Step.ready(numbered_by_key),
+        Timed.step(remedy_step(ready, rows.columns, "")),
+        Step.ready(partial(as_training_rows, rows.columns, plan.tokenizer)),
+    ]
+    remedied = rows.part(TRAIN).map(steps, rows.rows["training"])
+    return folder.store(stored.name, f"Rebalancing by {plan.remedy}", remedied)

@@ -2,20 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from lengthwise.actors.comparing.cached_rows import SECONDS, stored_by_key, stored_part
-from lengthwise.actors.labelled_rows import TRAIN
-from lengthwise.core.remedy_settings import REMEDIES
-from lengthwise.jobs.comparing.variant_runs import Runs, accuracy_of
+from lengthwise.actors.labelled_rows import with_lengths
+from lengthwise.classification.rows import LabelledRows
+from lengthwise.jobs.comparing.variant_runs import Runs, accuracy_of, in_key_order
 from lengthwise.methods.classifying.metrics import mean_with_interval
-from lengthwise.methods.lengths.audit import bias_of
 from lengthwise.methods.lengths.classifier import LengthClassifier
-from lengthwise.methods.lengths.histogram import Histogram, Tally
-from lengthwise.methods.remedies.weighting import as_weighted
+from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Mask
 
 NONE = "none"
@@ -25,21 +22,13 @@ NONE = "none"
 class TrainingRows:
     """What a remedy made."""
 
-    folder: Path
+    name: str | None  # under which the rows are stored; None if they are unchanged
     remedy: str
     reason: str | None
-    histogram: Histogram
+    rows: int
+    labels: list[str]
+    overlap: float
     seconds: float
-
-    @classmethod
-    def read(cls, folder: Path, remedy: str, reason: str | None = None) -> Self:
-        tally, seconds = Tally(), 0.0
-        timed = remedy != NONE
-        for table in stored_part(folder, TRAIN, ["label", "length", *[SECONDS] * timed]):
-            tally.update(zip(table["label"].to_pylist(), table["length"].to_pylist(), strict=True))
-            seconds += float(table[SECONDS].to_numpy().sum()) if timed else 0
-        histogram, weighs = Histogram.of(tally), timed and REMEDIES[remedy].adds_weights
-        return cls(folder, remedy, reason, as_weighted(histogram) if weighs else histogram, seconds)
 
 
 @dataclass(frozen=True)
@@ -50,12 +39,14 @@ class Groups:
     members: dict[tuple[str, str], Mask]
 
     @classmethod
-    def read(cls, folder: Path, part: int, labels: Sequence[str], by_length: LengthClassifier) -> Self:
-        table = stored_by_key(folder, part, ["label", "length"])
-        own = np.array(table["label"].to_pylist(), object)
-        gap = by_length.is_right(own.tolist(), table["length"].to_numpy())
+    def of(cls, rows: LabelledRows, part: int, tokenizer: Tokenizer, by_length: LengthClassifier) -> Self:
+        table = in_key_order(rows.part(part).apply(partial(with_lengths, tokenizer, rows.columns)))
+        names = table["label"].to_numpy()
+        gap = by_length.is_right(names.tolist(), table["length"].to_numpy())
         sides = {"gap": gap, "reverse": ~gap}
-        return cls(gap, {(label, side): (own == label) & sides[side] for label in labels for side in sides})
+        return cls(
+            gap, {(label, side): (names == label) & sides[side] for label in rows.labels for side in sides}
+        )
 
     def worst_accuracy(self, right: np.ndarray) -> float | None:
         if not all(rows.any() for rows in self.members.values()):
@@ -72,8 +63,8 @@ def scores(
         "name": name,
         "method": made.remedy,
         "reason": made.reason,
-        "rows": int(made.histogram.rows.sum()),
-        "overlap": bias_of(made.histogram)["overlap"],
+        "rows": made.rows,
+        "overlap": made.overlap,
         **accuracy_of(right),
         **own.by_class(),
         **accuracy_of(right[:, test.gap], "gap_"),

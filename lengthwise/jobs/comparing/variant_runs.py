@@ -1,30 +1,29 @@
 """Training a comparison's variants, one to a worker, and keeping each run as it ends."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from lengthwise.actors.comparing.cached_rows import stored_by_key
-from lengthwise.actors.comparing.variants import Trial, Variant, VariantTrainer, unpack_outcomes
-from lengthwise.actors.encoding import class_numbers
-from lengthwise.actors.labelled_rows import TEST, VALIDATION
+from lengthwise.actors.labelled_rows import TEST, VALIDATION, without_texts
+from lengthwise.classification.context import TrainingPlan
+from lengthwise.classification.rows import LabelledRows
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.options import ComparingVariants
 from lengthwise.core.stored import read_record, write_record
-from lengthwise.core.training_settings import ObjectiveSettings
-from lengthwise.corpus.workspace import MANIFEST, target_path
-from lengthwise.jobs.common.fine_tuning import Pretrained
-from lengthwise.jobs.common.labelled import LabelledRows
-from lengthwise.jobs.common.run import Run
+from lengthwise.core.training_settings import ClassifierSettings, ObjectiveSettings
+from lengthwise.engines.base import Rows
+from lengthwise.engines.local import LocalRows
+from lengthwise.jobs.classifying.train import chosen_stages
 from lengthwise.jobs.comparing.folder import ComparisonFolder
+from lengthwise.jobs.comparing.variants import UNCHANGED, Variant, VariantTrainer, unpack_outcomes
 from lengthwise.methods.classifying.metrics import (
     confusion,
     has_learnt,
@@ -55,7 +54,7 @@ class Runs:
         # A run from the first release says which rows it got wrong, but not what it answered.
         known = len(self.labels) == 2 or all("mistakes" in record for record in self.records)
         f1 = {
-            name: float(np.mean([own["macro_f1"] for own in found[name]])) if known else None
+            name: float(np.mean([scores["macro_f1"] for scores in found[name]])) if known else None
             for name in found
         }
         return {
@@ -97,74 +96,86 @@ def accuracy_of(right: NDArray[np.float64], prefix: str = "") -> dict[str, Any]:
 
 def check_comparable(rows: LabelledRows) -> None:
     rows.check_trainable()
+    if not rows.rows["test"]:
+        raise UsageError("Every test row is a training row too. Give --test rows that IN does not have.")
     if not rows.rows["validation"]:
         raise UsageError(
             "A comparison chooses on validation rows. Give --validation FILE, or a --validation-share."
         )
 
 
-def goal_of(options: ComparingVariants, rows: LabelledRows) -> tuple[ObjectiveSettings, dict[str, Any]]:
-    """Also what it adds to the comparison's identity. One that began without class weights goes on so."""
-    given, manifest = (
-        ObjectiveSettings.of(**options.given(ObjectiveSettings)),
-        target_path(options.output) / MANIFEST,
-    )
-    continues = manifest.is_file() and not options.overwrite and given == ObjectiveSettings()
-    if continues and "goal" not in read_record(manifest, "comparison")["job"]:
-        given = ObjectiveSettings.of(class_weight="none")
-    goal = rows.goal(given)
-    own = {"class_weights": goal.weighted, "metric": goal.metric}
-    return given.changed(metric=goal.metric), {"goal": own} if goal.moves_thresholds else {}
+def whole_text_plan(options: ComparingVariants) -> TrainingPlan:
+    """Give the plan of a transformer on whole text, from which the variants differ."""
+    choices = chosen_stages(options, ClassifierSettings.of(**options.given(ObjectiveSettings)))
+    return TrainingPlan(options.train_settings(), choices)
 
 
-def start_trial(
-    folder: ComparisonFolder, rows: LabelledRows, pretrained: Pretrained, goal: ObjectiveSettings
-) -> Trial:
-    stored = folder.cached("rows", "Keeping the rows", rows.total, lambda last: rows.held.map([last]))
-    return Trial(pretrained.settings, pretrained.encoder, rows.labels, rows.columns, stored, goal)
+def with_stages(plan: TrainingPlan, **stages: Any) -> TrainingPlan:
+    return replace(plan, choices=plan.choices.changed(long_text=None, **stages))
+
+
+def comparison_job(name: str, plan: TrainingPlan, rows: LabelledRows) -> dict[str, Any]:
+    """Give what two calls must share for their runs to be compared."""
+    job = {
+        "comparison": name,
+        "settings": plan.prepare()["settings"] | {"seed": None},
+        "fingerprint": rows.fingerprint,
+    }
+    objective = rows.objective(plan.choices)
+    if objective.weighted or objective.metric != "accuracy":
+        job["goal"] = {"class_weights": objective.weighted, "metric": objective.metric}
+    return job
+
+
+def in_key_order(rows: Rows) -> pa.Table:
+    """Bring rows here without their texts, in the order that every run's outcomes have."""
+    return pa.concat_tables(rows.map_batches(without_texts).tables()).sort_by("key")
 
 
 class Schedule:
     """Which runs a comparison needs, and which of them an earlier call has finished."""
 
     def __init__(self, folder: ComparisonFolder, variants: Sequence[Variant], seeds: range) -> None:
+        self.folder = folder
         self.paths: dict[str, dict[int, Path]] = {}
         self.waiting: list[tuple[Variant, int]] = []
         for variant in variants:
-            name = re.sub(r"[^\w.+-]+", "-", variant.name)
-            identity = stable_hash(variant.rows.name, variant.recipe and variant.recipe.identity()) % 16**8
-            own_seeds = seeds[:1] if variant.linear else seeds  # it has no randomness
-            for seed in own_seeds if variant.seed is None else [variant.seed]:
+            name, shortener = re.sub(r"[^\w.+-]+", "-", variant.name), variant.plan.shortener
+            identity = stable_hash(variant.rows_name, shortener and shortener.identity()) % 16**8
+            # Only fine-tuning has randomness.
+            its_seeds = seeds if variant.plan.needs_validation_rows else seeds[:1]
+            for seed in its_seeds if variant.seed is None else [variant.seed]:
                 path = folder.path / "runs" / f"{name}-{identity:08x}-seed{seed}.json"
                 self.paths.setdefault(variant.name, {})[seed] = path
                 if not path.exists():
                     self.waiting.append((variant, seed))
 
-    def run(
-        self, trial: Trial, rows: dict[str, int], run: Run, with_linear: Callable[..., Any] | None = None
-    ) -> dict[str, Runs]:
-        """`with_linear` makes the run of a variant that has the linear model, with all of the workers."""
+    def needs(self, rows_name: str) -> bool:
+        return any(variant.rows_name == rows_name for variant, _ in self.waiting)
+
+    def run(self, rows: LabelledRows) -> dict[str, Runs]:
+        """The rows that a waiting variant names must be stored by now."""
+        engine, progress = self.folder.run.engine, self.folder.run.progress
         total = sum(map(len, self.paths.values()))
         if done := total - len(self.waiting):
-            run.progress.notice(f"{done} of {total} runs are done already.")
-        whole_jobs = [call for call in self.waiting if call[0].linear or call[0].budget]
-        if calls := [call for call in self.waiting if not (call[0].linear or call[0].budget)]:
-            run.progress.step("Training the variants", total - len(whole_jobs), "runs", done=done)
-            for record in run.engine.run_all(partial(VariantTrainer, trial), calls):
-                self._keep(record)
-                run.progress.advance(1, f"(last: {record['variant']})")
-        for record in starmap(with_linear, whole_jobs) if with_linear else ():
-            self._keep(record)
+            progress.notice(f"{done} of {total} runs are done already.")
+        if self.waiting:
+            self.folder.store(UNCHANGED, "Keeping the rows", rows.held, rows.total)
+            engine.require_visible([self.folder.stored_rows])
+            progress.step("Training the variants", total, "runs", done=done)
+            trainer = partial(
+                VariantTrainer, replace(rows, held=LocalRows(list, None)), self.folder.stored_rows
+            )
+            for record in engine.run_all(trainer, self.waiting):
+                write_record(self.paths[record["variant"]][record["seed"]], "comparison", record)
+                progress.advance(1, f"(last: {record['variant']})")
+        parts = {"validation": VALIDATION, "test": TEST}
         truths = {
-            name: class_numbers(stored_by_key(trial.rows, part, ["label"]), trial.labels)
-            for name, part in {"validation": VALIDATION, "test": TEST}.items()
+            name: rows.task.targets(in_key_order(rows.part(part))["label"]) for name, part in parts.items()
         }
         return {
             name: Runs(
-                [read_record(path, "comparison") for path in paths.values()], rows, truths, trial.labels
+                [read_record(path, "comparison") for path in paths.values()], rows.rows, truths, rows.labels
             )
             for name, paths in self.paths.items()
         }
-
-    def _keep(self, record: dict[str, Any]) -> None:
-        write_record(self.paths[record["variant"]][record["seed"]], "comparison", record)

@@ -12,15 +12,16 @@ from lengthwise.actors.arrow import ROW_NUMBER
 from lengthwise.actors.generation.augmenting import AddGenerated
 from lengthwise.actors.labelled_rows import TRAIN, VALIDATION
 from lengthwise.actors.rebalancing import rebalanced_schema
+from lengthwise.classification.rows import Holdout, LabelledRows
 from lengthwise.core.augment_settings import AugmentSettings
 from lengthwise.core.columns import refuse_clashes
 from lengthwise.core.commands import Augment
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import children, is_uri
 from lengthwise.core.scratch import scratch_folder
+from lengthwise.core.upgrades import has_old_split
 from lengthwise.corpus.workspace import MANIFEST, beside, locked, target_path, workspace_for
 from lengthwise.jobs.common.delivering import RowJob, deliver
-from lengthwise.jobs.common.labelled import LabelledRows
 from lengthwise.jobs.common.run import Run
 from lengthwise.jobs.generating.new_rows import Filling, NewRows, chosen_generator, nothing_to_fill, wanted_by
 from lengthwise.methods.generating.sifting import REASONS
@@ -34,10 +35,13 @@ def run(options: Augment, run: Run) -> Result:
     if source.input.corpus is None and options.output is not None:
         raise UsageError("A Ray dataset gives a Ray dataset. Leave out output, and write the result.")
     generator = chosen_generator(run, source)
-    # Split by their numbers, the rows fall as they will when `train` reads the output's source_row.
     numbered = replace(source.input, content=source.input.rows().numbered())
-    split_as_later = replace(source, input=numbered, group=source.group or source.origin or ROW_NUMBER)
-    rows = LabelledRows.gather([split_as_later], options.validation_share, run.progress)
+    holdout = Holdout(options.validation_share, old_split=_has_old_split(options))
+    # An earlier release split these rows by their numbers.
+    group = source.group or (ROW_NUMBER if holdout.old_split and not source.origin else None)
+    rows = LabelledRows.gather(
+        [replace(source, input=numbered, group=group)], holdout, run.engine, run.progress
+    )
     rows.check_trainable()
     sizes = rows.counts[TRAIN] + rows.counts[VALIDATION]
     wanted, sampling = wanted_by(options, sizes), options.sampling_named(options.sampling, options.seed)
@@ -69,6 +73,12 @@ def run(options: Augment, run: Run) -> Result:
     if options.output is None:  # this caller gets the rows alone
         run.progress.notice(summary[0])
     return Result(figures, table=classes_table(figures["classes"]), summary=summary, rows=delivered.rows)
+
+
+def _has_old_split(options: Augment) -> bool:
+    if options.output is None:
+        return False
+    return has_old_split(beside(target_path(options.output), "draft") / MANIFEST, options.overwrite)
 
 
 def _class_figures(rows: int, counts: Counter[str]) -> dict[str, int]:

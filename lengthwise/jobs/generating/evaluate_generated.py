@@ -5,11 +5,14 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from lengthwise.actors import Step
+from lengthwise.actors import Step, arrow
 from lengthwise.actors.generation import judging
 from lengthwise.actors.generation.judging import SIDES, ToPairs
+from lengthwise.classification.running import Answers, classifying_steps
+from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.columns import Columns, find_label, find_texts, names_label, require
 from lengthwise.core.commands import EvaluateGenerated
 from lengthwise.core.errors import UsageError
@@ -18,9 +21,7 @@ from lengthwise.corpus.naming import Named, text_columns
 from lengthwise.corpus.ratings import key_of, read_ratings, write_rating_sheet
 from lengthwise.corpus.workspace import target_path
 from lengthwise.engines.base import PLAIN_BATCH_ROWS, Rows, shuffle_batch_rows
-from lengthwise.jobs.classifying.predict import classifying_steps
 from lengthwise.jobs.common.run import Run
-from lengthwise.methods.classifying.description import Description
 from lengthwise.methods.classifying.metrics import wilson_interval
 from lengthwise.methods.generating.bertscore import BertScoreModel
 from lengthwise.methods.generating.wording import COPY_WORDS
@@ -52,7 +53,7 @@ def run(options: EvaluateGenerated, run: Run) -> Result:
         if options.bertscore and columns.original
         else None
     )
-    classifier = options.classifier and Description.load(options.classifier, False, options.label_map)
+    classifier = options.classifier and ClassifierSpec.load(options.classifier, False, options.label_map)
 
     pairs, sides = source.rows().apply(columns).materialize(), SIDES if columns.original else SIDES[:1]
     progress.step("Measuring the wording", source.count)
@@ -161,22 +162,25 @@ def _copied(copies: Counter[str], sums: Counter[str]) -> dict[str, float | None]
 def _agreement(
     pairs: Rows,
     sides: tuple[str, ...],
-    classifier: Description,
+    classifier: ClassifierSpec,
     found: set[str],
     rows: int,
     progress: Progress,
 ) -> dict[str, Any]:
     if not found:
         raise UsageError("--classifier needs labels to agree with. Name them with --label-column.")
-    labels, total = classifier.labels_matching(found), rows * len(sides)
+    labels, total = classifier.task.labels.spelled_like(found), rows * len(sides)
     progress.step("Classifying", total, "texts")
-    steps = [*classifying_steps(classifier, Columns("text"), half=False), Step.ready(judging.count_agreement)]
+    steps = [
+        *classifying_steps(classifier, Columns("text")),
+        Step.ready(partial(_count_agreement, classifier, labels)),
+    ]
     texts = pairs.apply(partial(judging.labelled_sides, sides))
     right, judged = Counter[str](), Counter[str]()
     for entry in texts.map(steps, total, batch_rows=64).tallies(progress):
         judged[entry["side"]] += entry["rows"]
-        right[entry["side"]] += entry["rows"] * (labels[entry["predicted"]] == entry["label"])
-    result: dict[str, Any] = {"classifier": classifier.model}
+        right[entry["side"]] += entry["rows"] if entry["agrees"] else 0
+    result: dict[str, Any] = {"classifier": classifier.name}
     for side, name in zip(SIDES, ("label_agreement", "original_accuracy"), strict=True):
         if judged[side]:
             result |= {
@@ -184,6 +188,15 @@ def _agreement(
                 f"{name}_interval": wilson_interval(right[side], judged[side]),
             }
     return result
+
+
+def _count_agreement(classifier: ClassifierSpec, labels: list[str], table: pa.Table) -> pa.Table:
+    """A text agrees if its label is predicted. A blank one gets no prediction."""
+    answers = Answers.of(table)
+    predicted = classifier.task.flags(classifier.decision.predictions(answers.probabilities))
+    is_its_label = table["label"].to_numpy()[:, None] == np.array(labels, object)
+    agrees = (predicted & is_its_label).any(axis=1) & answers.has_text
+    return arrow.tallied(pa.table({"side": table["side"], "agrees": agrees}))
 
 
 def _bertscore(pairs: Rows, chosen: BertScoreModel, rows: int, progress: Progress) -> dict[str, Any]:

@@ -14,7 +14,9 @@ import numpy as np
 
 from lengthwise.actors.generation.augmenting import BatchWriter, find_passages, sampled
 from lengthwise.actors.generation.generating import KEYWORDS
-from lengthwise.actors.labelled_rows import TRAIN, count_labels
+from lengthwise.actors.labelled_rows import TRAIN
+from lengthwise.classification.guides import LinearTraining, fit_guide
+from lengthwise.classification.rows import LabelledRows
 from lengthwise.core.augment_settings import AugmentSettings
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
@@ -22,21 +24,18 @@ from lengthwise.core.generator_settings import GeneratorSettings, Sampling
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import label_name, respelled
 from lengthwise.core.locations import write_whole
-from lengthwise.core.progress import SILENT
 from lengthwise.core.stored import RECORD_FILE, read_record
 from lengthwise.core.training_settings import ObjectiveSettings
-from lengthwise.jobs.classifying.linear import fit_linear_model
-from lengthwise.jobs.common.labelled import LabelledRows
 from lengthwise.jobs.common.misfit import check_generator, check_training
 from lengthwise.jobs.common.run import LabelledInput, Run
 from lengthwise.jobs.generating.train_generator import Untrained, keyword_steps, refuse_pairs
-from lengthwise.jobs.shorten import fit_guide
 from lengthwise.methods.generating.description import GeneratorSpec, Request
 from lengthwise.methods.generating.sifting import OTHER_CLASS, REASONS, fault_in, passages
 from lengthwise.methods.generating.sources import Source, attempts, rows_wanted
 from lengthwise.methods.generating.wording import words_of
 from lengthwise.methods.linear.model import Floats, LinearModel
 from lengthwise.methods.model_files import on_disk
+from lengthwise.methods.utf8 import Utf8Texts
 
 _MOST_TRIES = 3  # texts written for each one that is wanted
 _BATCH_ROWS = 128
@@ -180,12 +179,17 @@ class Filling:
     @cached_property
     def _judge(self) -> tuple[LinearModel, Floats]:
         """Its offsets make all classes equally likely, so that no text is dropped for being rare."""
-        goal = self.rows.goal(ObjectiveSettings.of(class_weight="balanced", metric="accuracy"))
-        return fit_linear_model(self.run, self.rows, goal)[0].fold_models, goal.rarity
+        rows, task, progress = self.rows, self.rows.task, self.run.progress
+        training = LinearTraining(
+            rows.part(TRAIN), rows.rows["training"], rows.columns, len(task.labels), task.targets
+        )
+        fitted = training.fit(training.choose_settings(progress), progress, with_fold_models=True)
+        assert fitted.fold_models is not None
+        return fitted.fold_models, rows.objective(ObjectiveSettings()).rarity
 
     def _answers(self, texts: list[str], sources: Sequence[Source]) -> list[str]:
         (models, offsets), labels = self._judge, self.rows.labels
-        logits = models.logits_of(texts, None, np.array([source.fold for source in sources]))
+        logits = models.logits(Utf8Texts.of(texts), None, np.array([source.fold for source in sources]))
         return [labels[number] for number in (logits + offsets).argmax(axis=1)]
 
     def _real_passages(self, words: list[list[str]]) -> set[int]:
@@ -238,9 +242,6 @@ def _trained(
     if not target.exists():
         if (recipe := untrained.recipe).needs_fitting:
             recipe = fit_guide(recipe, rows.part(TRAIN), rows.columns, run.progress, sizes.total())
-        held, counts = rows.held.map_batches(partial(sampled, shares)).materialize(), Counter[str]()
-        for entry in held.map_batches(count_labels).tallies(SILENT):
-            counts[entry["label"]] += entry["rows"]
-        few = replace(rows, held=held, counts=[counts, Counter(), Counter()])
+        few = rows.with_rows(rows.held.map_batches(partial(sampled, shares)).materialize())
         replace(untrained, recipe=recipe).train(run, few, target)
     return GeneratorSpec.load(str(target))

@@ -1,34 +1,42 @@
 """`train-generator`: teaching a language model to write from a label and keywords."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+import pyarrow as pa
+
 from lengthwise.actors import Step
 from lengthwise.actors.generation.generating import ToExamples, take_keywords
+from lengthwise.actors.labelled_rows import TRAIN, without_texts
+from lengthwise.actors.shortening import scoring_steps
+from lengthwise.classification.fine_tuning import FineTuning, loop_figures
+from lengthwise.classification.guides import fit_guide
+from lengthwise.classification.labels import Labels
+from lengthwise.classification.rows import LabelledRows
+from lengthwise.classification.task import SingleLabel
 from lengthwise.core.columns import Columns
 from lengthwise.core.commands import TrainGenerator
 from lengthwise.core.errors import UsageError
 from lengthwise.core.generator_settings import PROMPT_SHARES, GeneratorSettings, Prompts
 from lengthwise.core.locations import copy_folder
-from lengthwise.corpus.workspace import target_path
-from lengthwise.jobs.common.fine_tuning import (
-    encoded_rows,
-    finish_model_folder,
-    model_draft,
-    train_network,
-    training_figures,
-)
-from lengthwise.jobs.common.labelled import LabelledRows
+from lengthwise.core.training_settings import CHECKPOINT_STEPS
+from lengthwise.corpus.workspace import beside, target_path
 from lengthwise.jobs.common.misfit import check_generator, check_training
+from lengthwise.jobs.common.model_output import draft_of, holdout_for, training_workspace
 from lengthwise.jobs.common.run import Run
-from lengthwise.jobs.shorten import chosen_recipe, scoring_steps
+from lengthwise.jobs.shorten import chosen_shortener
 from lengthwise.methods.generating.prompts import Prompter, PromptFormat
+from lengthwise.methods.learning.examples import Examples
 from lengthwise.methods.model_files import from_pretrained, read_config, weights_fingerprint
+from lengthwise.methods.model_folder import seal
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.reports.model_card import write_generator_card
 from lengthwise.reports.result import Result
 
 
@@ -42,12 +50,21 @@ def run(options: TrainGenerator, run: Run) -> Result:
     check_training(run, sources[0], untrained.recipe, None)
     if sources[0]:
         check_generator(run, sources[0], settings.model, untrained.prompter.tokenizer, "--model")
-    rows = LabelledRows.gather(sources, settings.validation_share, run.progress)
+    target = target_path(options.output)
+    holdout = holdout_for(settings, beside(target, "unfinished"), options.overwrite)
+    rows = LabelledRows.gather(sources, holdout, run.engine, run.progress)
 
-    started, target = time.perf_counter(), target_path(options.output)
+    started = time.perf_counter()
     rows.check_labels()
     history = untrained.train(run, rows, target)
-    result = training_figures(target, rows, history)
+    validation = history["epochs"][-1] if history["epochs"] else None
+    result: dict[str, Any] = {
+        "output": str(target),
+        "labels": rows.labels,
+        "rows": rows.rows,
+        "validation": validation,
+    }
+    result |= loop_figures(history)
     summary = [
         f"Trained on {result['rows']['training']:,} rows: {result['steps']:,} steps in "
         f"{result['training_seconds']:.0f} s, {result['tokens_per_second']:,.0f} tokens a second"
@@ -82,11 +99,13 @@ class Untrained:
             keep = keep or PROMPT_SHARES[prompts]
             scorer = scorer or (method and settings.model)  # evidence only counts its tokens
         paper = paper and (saved is None or isinstance(saved, str))  # a `Shortener` is taken as it is
-        return cls(settings, prompter, chosen_recipe(saved, keep, method=method, model=scorer, paper=paper))
+        return cls(
+            settings, prompter, chosen_shortener(saved, keep, method=method, model=scorer, paper=paper)
+        )
 
     def identity(self) -> dict[str, Any]:
         return {
-            "settings": self.settings.identity() | {"weights": weights_fingerprint(self.settings.model)},
+            "settings": self.settings.stored() | {"weights": weights_fingerprint(self.settings.model)},
             "shortener": self.recipe.identity(),
         }
 
@@ -98,20 +117,59 @@ class Untrained:
         if prompter.frame_length(rows.labels) >= min(settings.max_length, prompter.tokenizer.limit) // 2:
             raise UsageError("The longest label leaves no room for keywords. Raise --max-length.")
         load = partial(LanguageModel.pretrained, settings.model, prompter.tokenizer, half=settings.half)
-        identity, examples = (
-            self.identity() | {"fingerprint": rows.fingerprint},
-            ToExamples(prompter, settings),
+        fine_tuning = FineTuning(
+            settings, load, SingleLabel(Labels.named(rows.labels)).targets, _Perplexity()
         )
-        with model_draft(run, target, "generator", identity) as (workspace, draft):
-            encoded, fitted = encoded_rows(
-                run, rows, self.recipe, lambda own: [*keyword_steps(own, rows.columns), Step.ready(examples)]
-            )
-            weights, history = train_network(run, workspace, encoded, rows.rows, rows.labels, settings, load)
+        with training_workspace(
+            run, target, self.identity() | {"fingerprint": rows.fingerprint}
+        ) as workspace:
+            shortener, sizes = self.recipe, [rows.rows["training"], rows.rows["validation"]]
+            if shortener.needs_fitting:
+                shortener = fit_guide(shortener, rows.part(TRAIN), rows.columns, run.progress, sizes[0])
+            run.progress.step("Shortening", sum(sizes))
+            steps = [*keyword_steps(shortener, rows.columns), Step.ready(ToExamples(prompter, settings))]
+            encoded = rows.held.map([*steps, Step.ready(without_texts)], sum(sizes))
+            every = getattr(run.options, "checkpoint_steps", CHECKPOINT_STEPS)
+            weights, history = fine_tuning.run(encoded, sizes, run.engine, run.progress, workspace, every)
             run.progress.step("Saving the model")
-            copy_folder(weights, draft)
-            record: dict[str, Any] = {"prompt": prompter.format.stored(), "history": history}
-            finish_model_folder(draft, "generator", rows, settings, prompter.tokenizer.limit, fitted, record)
+            with draft_of(target, "generator", run.options.overwrite) as draft:
+                copy_folder(weights, draft)
+                self._finish_folder(draft, rows, shortener, history)
         return history
+
+    def _finish_folder(
+        self, folder: Path, rows: LabelledRows, shortener: ShortenerSpec, history: dict[str, Any]
+    ) -> None:
+        """Beside the weights go the tokenizer, the shortener, the card and the record."""
+        limit = self.prompter.tokenizer.limit
+        from_pretrained("AutoTokenizer", self.settings.model, model_max_length=limit).save_pretrained(folder)
+        shortener.save(folder, with_scorer=True)
+        record = {
+            "labels": rows.labels,
+            "integer_labels": pa.types.is_integer(rows.label_type),
+            "rows": rows.rows,
+            "settings": self.settings.stored(),
+            "prompt": self.prompter.format.stored(),
+            "history": history,
+            "shortener": shortener.settings.stored(),
+        }
+        write_generator_card(folder, record)
+        seal(folder, "generator", record)
+
+
+class _Perplexity:
+    """Judges each epoch of a generator, which keeps its last."""
+
+    patience = None
+
+    def tally(self, network: Any, examples: Examples) -> np.ndarray:
+        return network.tally(examples)
+
+    def scores(self, network: Any, tally: np.ndarray) -> dict[str, Any]:
+        return network.scores(tally)
+
+    def merit(self, scores: Mapping[str, Any]) -> None:
+        return None
 
 
 def refuse_pairs(columns: Columns) -> None:

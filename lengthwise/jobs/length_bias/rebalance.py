@@ -8,6 +8,7 @@ from typing import Any
 
 from lengthwise.actors import Step
 from lengthwise.actors.rebalancing import Rebalance, rebalanced_schema
+from lengthwise.classification.guides import fit_fold_models
 from lengthwise.core import commands
 from lengthwise.core.columns import Columns, refuse_clashes
 from lengthwise.core.progress import Progress
@@ -18,7 +19,6 @@ from lengthwise.jobs.common.length_split import split_before_remedy
 from lengthwise.jobs.common.misfit import check_counter, check_filler
 from lengthwise.jobs.common.run import Run
 from lengthwise.jobs.length_bias.audit import measure, measure_labelled
-from lengthwise.jobs.shorten import fit_on_features
 from lengthwise.methods.lengths.audit import FLAGGED, bias_of
 from lengthwise.methods.lengths.classifier import LengthClassifier
 from lengthwise.methods.lengths.histogram import Histogram
@@ -104,8 +104,7 @@ def run(options: commands.Rebalance, run: Run) -> Result:
 def with_what_it_learns(plan: Plan, rows: Callable[[], Rows], columns: Columns, progress: Progress) -> Plan:
     if not plan.learns:
         return plan
-    fitted = fit_on_features(rows(), columns, progress, int(plan.histogram.rows.sum()), plan.histogram.labels)
-    return replace(plan, fold_models=fitted.fold_models)
+    return replace(plan, fold_models=fit_fold_models(rows(), columns, progress, plan.histogram.labels))
 
 
 def remedy_step(plan: Plan, columns: Columns, prefix: str) -> Step:

@@ -1,61 +1,88 @@
-"""Rows as a classifier reads them."""
+"""Rows as a network reads them: framed, and cut or divided into windows where they pass its limit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
+from lengthwise.core.training_settings import LongText
 from lengthwise.methods.model_inputs import Sequences, frame, truncated_lengths
-from lengthwise.methods.results import Shortened
-from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints, Mask, bounds_of, interleave, positions_within
+
+MOST_WINDOWS = 16  # of a row. Those of a longer one are spread over it, with gaps between them.
 
 
 @dataclass(frozen=True)
 class Encoded(Sequences):
     cut: Mask  # the rows that were too long to be read in full
+    windows: Ints  # how many sequences each row has
+
+    def pooled(self, outputs: np.ndarray) -> np.ndarray:
+        """Give each row the mean of its windows' outputs."""
+        if len(outputs) == len(self.windows):
+            return outputs
+        sums = np.add.reduceat(outputs, bounds_of(self.windows)[:-1])
+        return sums / self.windows[:, None].astype(outputs.dtype)
+
+    @property
+    def row_tokens(self) -> Ints:
+        return np.diff(self.bounds[bounds_of(self.windows)])
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """Frames texts for one classifier, cut to its length."""
-
     tokenizer: Tokenizer
     max_length: int
-    keeps_tail: bool = False  # of a text that is too long, a quarter from its start and the rest from its end
+    long_text: LongText = "head"
 
     def room(self, sides: int) -> int:
-        """For a row's own tokens."""
+        """Give how many of a row's tokens fit beside the special ones."""
         return min(self.max_length, self.tokenizer.limit) - self.tokenizer.template(sides).size
 
     def texts(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> Encoded:
-        return self._framed(*self.tokenizer.encode(interleave(texts, pairs)), sides=1 if pairs is None else 2)
+        return self.tokens(*self.tokenizer.encode(interleave(texts, pairs)), sides=1 if pairs is None else 2)
 
-    def shortened(self, results: Sequence[Shortened], recipe: ShortenerSpec, sides: int) -> Encoded:
-        """The paper feeds the kept pieces themselves, which a classifier of the same vocabulary can read."""
-        if not (recipe.settings.paper and recipe.tokenizer.vocabulary_hash == self.tokenizer.vocabulary_hash):
-            return self.texts(
-                [row.text for row in results], [row.pair for row in results] if sides == 2 else None
+    def tokens(self, bounds: Ints, ids: Ints, sides: int) -> Encoded:
+        """Frame texts that are tokenised already. Text t has `ids[bounds[t]:bounds[t + 1]]`."""
+        windows, places, lengths = self._places(bounds, sides)
+        starts = bounds_of(lengths.reshape(-1))[:-1].reshape(-1, sides)
+        framed = frame(ids[places], starts, lengths, self.tokenizer.template(sides))[0]
+        unread = bounds_of(~self._flags(places, bounds))[bounds[::sides]]
+        return Encoded(framed.bounds, framed.ids, framed.types, np.diff(unread) > 0, windows)
+
+    def is_read(self, bounds: Ints, sides: int) -> Mask:
+        """Mark the tokens that reach the network."""
+        return self._flags(self._places(bounds, sides)[1], bounds)
+
+    @staticmethod
+    def _flags(places: Ints, bounds: Ints) -> Mask:
+        flags = np.zeros(bounds[-1], bool)
+        flags[places] = True
+        return flags
+
+    def _places(self, bounds: Ints, sides: int) -> tuple[Ints, Ints, Ints]:
+        """Give each row's number of windows, the place of every token in them, and their sides' lengths."""
+        whole, starts = np.diff(bounds).reshape(-1, sides), bounds[:-1].reshape(-1, sides)
+        lengths = truncated_lengths(bounds, sides, self.room(sides))
+        windows = np.ones(len(whole), np.int64)
+        if self.long_text == "all":
+            # A side that fits is in every window. A longer one is divided evenly among them.
+            needed = -(-whole // np.maximum(lengths, 1))
+            windows = needed.max(axis=1).clip(1, MOST_WINDOWS)
+            lengths = np.minimum(lengths, -(-whole // np.maximum(needed, 1)))
+            whole, starts, lengths = (
+                np.repeat(values, windows, axis=0) for values in (whole, starts, lengths)
             )
-        kept = [ids or [] for row in results for ids in (row.token_ids, row.pair_token_ids)[:sides]]
-        return self._framed(bounds_of(list(map(len, kept))), np.fromiter(chain(*kept), np.int32), sides)
-
-    def heads_and_tails(self, bounds: Ints, sides: int) -> tuple[Ints, Ints]:
-        """How many tokens are read from each text's start, and how many from its end."""
-        lengths = truncated_lengths(bounds, sides, self.room(sides)).reshape(-1)
-        heads = np.where(self.keeps_tail & (lengths < np.diff(bounds)), lengths // 4, lengths)
-        return heads, lengths - heads
-
-    def _framed(self, bounds: Ints, ids: Ints, sides: int) -> Encoded:
-        heads, tails = self.heads_and_tails(bounds, sides)
-        lengths, starts = heads + tails, bounds[:-1]
-        if tails.any():
-            places = positions_within(kept := bounds_of(lengths))
-            skipped = (places >= np.repeat(heads, lengths)) * np.repeat(np.diff(bounds) - lengths, lengths)
-            ids, starts = ids[np.repeat(starts, lengths) + places + skipped], kept[:-1]
-        template = self.tokenizer.template(sides)
-        framed = frame(ids, starts.reshape(-1, sides), lengths.reshape(-1, sides), template)[0]
-        cut = np.diff(bounds[::sides]) > self.room(sides)
-        return Encoded(framed.bounds, framed.ids, framed.types, cut)
+            number, last = (
+                positions_within(bounds_of(windows)),
+                np.repeat(np.maximum(windows - 1, 1), windows),
+            )
+            starts = starts + (whole - lengths) * number[:, None] // last[:, None]
+        flat_lengths = lengths.reshape(-1)
+        within = positions_within(bounds_of(flat_lengths))
+        places = np.repeat(starts.reshape(-1), flat_lengths) + within
+        if self.long_text == "head-tail":  # a quarter of the room goes to the start, and the rest to the end
+            in_tail = within >= np.repeat(flat_lengths // 4, flat_lengths)
+            places += np.where(in_tail, np.repeat((whole - lengths).reshape(-1), flat_lengths), 0)
+        return windows, places, lengths

@@ -1,27 +1,21 @@
-"""An exported transformer in ONNX Runtime, and its tokenizer. Neither needs torch or transformers."""
+"""An exported network in ONNX Runtime, which needs neither torch nor transformers."""
 
-import json
 import os
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lengthwise.methods.classifying.metrics import softmax
 from lengthwise.methods.model_files import opening
 from lengthwise.methods.model_inputs import Sequences
-from lengthwise.methods.tokenizer import Tokenizer
 
 GRAPH_FILE = "model.onnx"
-LONG_TEXT_SCORER = "long-text-scorer"  # a folder
 
-_TOKENIZER_FILE = "lengthwise-tokenizer.json"
 _BATCH_TOKENS, _WIDTH_STEP = 768, 8
 
 
 class ExportedNetwork:
-    def __init__(self, path: Path, limit: int, independent_labels: bool) -> None:
+    def __init__(self, path: Path, limit: int) -> None:
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()  # in case the caller imported it before lengthwise
@@ -36,13 +30,13 @@ class ExportedNetwork:
                 ["CPUExecutionProvider"],
                 disabled_optimizers=["SkipLayerNormFusion"],  # slower than the steps that it joins
             )
-        self.limit, self.independent_labels = limit, independent_labels
+        self.limit = limit
 
     def logits(self, sequences: Sequences) -> NDArray[np.float32]:
         """A row's padding follows from its own length, since other padding would round otherwise."""
         widths = np.minimum(-(-sequences.lengths // _WIDTH_STEP) * _WIDTH_STEP, self.limit)
         found = np.empty((len(widths), self.session.get_outputs()[0].shape[1]), np.float32)
-        names = [own.name for own in self.session.get_inputs()]
+        names = [argument.name for argument in self.session.get_inputs()]
         for width in np.unique(widths):
             alike, size = np.flatnonzero(widths == width), max(1, _BATCH_TOKENS // width)
             for rows in np.split(alike, range(size, len(alike), size)):
@@ -50,17 +44,3 @@ class ExportedNetwork:
                 arrays = {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": types}
                 found[rows] = self.session.run(None, {name: arrays[name] for name in names})[0]
         return found
-
-    def probabilities(self, sequences: Sequences) -> NDArray[np.float32]:
-        logits = self.logits(sequences)
-        return np.exp(-np.logaddexp(0, -logits)) if self.independent_labels else softmax(logits)
-
-
-def write_tokenizer(tokenizer: Tokenizer, folder: Path) -> None:
-    (folder / _TOKENIZER_FILE).write_text(json.dumps(asdict(tokenizer)), encoding="utf-8")
-
-
-def read_tokenizer(folder: str) -> Tokenizer:
-    with opening(folder):
-        stored = json.loads(Path(folder, _TOKENIZER_FILE).read_bytes())
-        return Tokenizer(**stored | {"special_ids": tuple(stored["special_ids"])})

@@ -105,7 +105,7 @@ def _trace(network: Network, path: Path) -> None:
 
 def _check_trace(network: Network, path: Path, expected: list[tuple[Sequences, np.ndarray]]) -> None:
     """Tracing can freeze a choice that hung on the example's shape."""
-    traced = ExportedNetwork(path, network.tokenizer.limit, False)
+    traced = ExportedNetwork(path, network.tokenizer.limit)
     for rows, logits in expected:
         if not np.allclose(traced.logits(rows), logits, atol=0.01):
             raise ValueError(f"its graph gives other answers for texts of {rows.lengths.max():,} tokens")

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lengthwise.core.columns import listed
 from lengthwise.core.training_settings import Metric
-from lengthwise.methods.tokens import Ints
+from lengthwise.methods.tokens import Ints, Mask
 
 _Z_95 = 1.959964
 _CONFIDENCE_BINS, _TELLING_ROWS = 10, 10
@@ -19,29 +19,60 @@ def softmax(logits: NDArray[np.floating]) -> NDArray[np.floating]:
     return raised / raised.sum(axis=1, keepdims=True)
 
 
-def confusion(truths: Ints, predictions: Ints, classes: int, weights: NDArray | None = None) -> NDArray:
-    """Counts by true class, then by predicted class. They add up over batches."""
+def sigmoid(logits: NDArray[np.floating]) -> NDArray[np.floating]:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
+def confusion(truths: Ints, predictions: Ints, classes: int) -> NDArray:
+    """Count the rows by true class, then by predicted class. The counts add up over batches."""
     cells = truths.astype(np.int64) * classes + predictions
-    return np.bincount(cells, weights, minlength=classes**2).reshape(classes, -1)
+    return np.bincount(cells, minlength=classes**2).reshape(classes, -1)
+
+
+def class_counts(truths: NDArray, predictions: NDArray, classes: int, weights: NDArray) -> NDArray:
+    """Give three rows: for each class, the weight of its right answers, of its rows and of its predictions.
+
+    The truths and predictions are class numbers or, for several labels a row, a flag for each label.
+    """
+    if truths.ndim == 2:
+        return np.array([weights @ flags for flags in (truths & predictions, truths, predictions)])
+    right = np.bincount(truths, weights * (truths == predictions), classes)
+    return np.array(
+        [right, np.bincount(truths, weights, classes), np.bincount(predictions, weights, classes)]
+    )
 
 
 def metric_of(counts: NDArray, metric: Metric) -> float:
-    """Macro-F1 is over the classes that occur or are predicted."""
-    if metric == "accuracy":
-        return float(np.trace(counts) / counts.sum())
-    met = counts.sum(axis=0) + counts.sum(axis=1)
-    return float(np.mean(2 * np.diag(counts)[met > 0] / met[met > 0]))
+    """Compute a metric from `class_counts`. With one label a row, accuracy equals micro-F1.
+
+    Macro-F1 is over the classes that occur or are predicted.
+    """
+    right, met = counts[0], counts[1] + counts[2]
+    if not met.any():
+        return 0.0
+    if metric == "macro-f1":
+        return float(np.mean(2 * right[met > 0] / met[met > 0]))
+    return float(2 * right.sum() / met.sum())
 
 
 def wilson_interval(right: float, rows: int) -> list[float]:
-    from scipy.stats import binomtest  # slow to import
-
-    return list(map(float, binomtest(round(right), rows).proportion_ci(method="wilson")))
+    share, pull = round(right) / rows, _Z_95**2 / rows
+    half = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+    return [float(np.clip((share + pull / 2 + side) / (1 + pull), 0, 1)) for side in (-half, half)]
 
 
 def summarise(counts: NDArray[np.int64], labels: list[str]) -> dict[str, Any]:
+    """Give the scores of a confusion matrix."""
     right, true, predicted = np.diag(counts), counts.sum(axis=1), counts.sum(axis=0)
     rows = int(true.sum())
+    return _scores_by_class(rows, right.sum(), np.array([right, true, predicted]), labels) | {
+        "majority_accuracy": float(true.max() / rows),
+        "beats_majority": _beats_majority(counts),
+    }
+
+
+def _scores_by_class(rows: int, right_rows: float, counts: NDArray, labels: list[str]) -> dict[str, Any]:
+    right, true, predicted = counts
     classes = {
         labels[at]: {
             "rows": int(true[at]),
@@ -53,12 +84,10 @@ def summarise(counts: NDArray[np.int64], labels: list[str]) -> dict[str, Any]:
     }
     return {
         "rows": rows,
-        "accuracy": float(right.sum() / rows),
-        "accuracy_interval": wilson_interval(right.sum(), rows),
+        "accuracy": float(right_rows / rows),
+        "accuracy_interval": wilson_interval(right_rows, rows),
         "macro_f1": metric_of(counts, "macro-f1"),
-        "majority_accuracy": float(true.max() / rows),
         "never_predicted": [labels[at] for at in np.flatnonzero((true > 0) & (predicted == 0))],
-        "beats_majority": _beats_majority(counts),
         "classes": classes,
     }
 
@@ -77,15 +106,13 @@ def _beats_majority(counts: NDArray[np.int64]) -> bool:
 
 
 def doubts(scores: dict[str, Any]) -> list[str]:
-    """What a reader of `summarise`'s accuracy must be told, in words."""
+    """Say in words what a reader of `summarise`'s accuracy must be told."""
     found = []
     if missed := scores.get("never_predicted"):
         rows = sum(scores["classes"][label]["rows"] for label in missed)
         found.append(f"The model never predicts {listed(missed)}, the label of {rows:,} of these rows.")
-    if (
-        scores.get("beats_majority") is False
-        and sum(own["rows"] > 0 for own in scores["classes"].values()) > 1
-    ):
+    occurring = sum(of_class["rows"] > 0 for of_class in scores.get("classes", {}).values())
+    if scores.get("beats_majority") is False and occurring > 1:
         found.append(
             f"On these {scores['rows']:,} rows the model is not clearly better than always answering the "
             f"commonest class, which is right for {scores['majority_accuracy']:.1%}."
@@ -94,43 +121,83 @@ def doubts(scores: dict[str, Any]) -> list[str]:
 
 
 def has_learnt(scores: dict[str, Any]) -> bool:
-    """Whether a model is fit to be recommended. It may miss a class by chance if that has few rows."""
+    """Tell whether a model is fit to be recommended. It may miss a class by chance if that has few rows."""
     missed = (scores["classes"][label]["rows"] for label in scores["never_predicted"])
     return scores["beats_majority"] and max(missed, default=0) < _TELLING_ROWS
 
 
 def tally_answers(
-    probabilities: NDArray[np.floating], truths: Ints, predictions: Ints | None = None
+    probabilities: NDArray[np.floating], truths: Ints, predictions: Ints
 ) -> NDArray[np.float64]:
-    """All that `scores_of` needs, as one array that adds up over batches and workers."""
+    """Give all that `scores_of` needs, as one array that adds up over batches and workers."""
     rows, classes = probabilities.shape
-    predictions = probabilities.argmax(axis=1) if predictions is None else predictions
     probabilities = probabilities.clip(0, 1)
-    confidence = probabilities[np.arange(rows), predictions].astype(np.float64)
     loss = -np.log(probabilities[np.arange(rows), truths].clip(1e-12)).sum()
-    bins = np.minimum(confidence * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(np.int64)
-    overconfidence = np.bincount(bins, confidence - (predictions == truths), _CONFIDENCE_BINS)
-    # For each class, a histogram of its log-odds over its own rows, and another over the rest.
-    with np.errstate(divide="ignore"):
-        odds = (np.log(probabilities) - np.log1p(-probabilities)) / _MOST_LOG_ODDS
-    bins = ((odds.clip(-1, 1) + 1) / 2 * (_ODDS_BINS - 1)).astype(np.int64)
-    cells = (np.arange(classes) * 2 + (truths[:, None] == np.arange(classes))) * _ODDS_BINS + bins
-    histograms = np.bincount(cells.reshape(-1), minlength=classes * 2 * _ODDS_BINS)
+    overconfidence = _overconfidence(probabilities[np.arange(rows), predictions], predictions == truths)
+    histograms = _odds_histograms(probabilities, truths[:, None] == np.arange(classes))
     return np.concatenate([[loss], overconfidence, histograms, confusion(truths, predictions, classes).flat])
 
 
 def scores_of(tally: NDArray[np.float64], labels: list[str]) -> dict[str, Any]:
-    """AUC is the mean over the classes, each against the rest. The calibration error has ten even bins."""
     classes = len(labels)
     loss, overconfidence, histograms, counts = np.split(tally, [1, 1 + _CONFIDENCE_BINS, -(classes**2)])
     scores = summarise(counts.astype(np.int64).reshape(classes, -1), labels)
-    rest, own = histograms.reshape(classes, 2, -1).swapaxes(0, 1)
-    wins, meetings = (own * (rest.cumsum(axis=1) - rest / 2)).sum(axis=1), own.sum(axis=1) * rest.sum(axis=1)
     return scores | {
         "loss": float(loss[0]) / scores["rows"],
-        "auc": float(np.mean(wins[meetings > 0] / meetings[meetings > 0])) if meetings.any() else None,
+        "auc": _mean_auc(histograms),
         "calibration_error": float(np.abs(overconfidence).sum()) / scores["rows"],
     }
+
+
+def tally_label_sets(
+    probabilities: NDArray[np.floating], truths: Mask, predictions: Mask
+) -> NDArray[np.float64]:
+    """Do as `tally_answers` does, for several labels a row."""
+    rows, classes = probabilities.shape
+    probabilities = probabilities.clip(0, 1)
+    loss = -np.log(np.where(truths, probabilities, 1 - probabilities).clip(1e-12)).sum()
+    totals = [rows, (truths == predictions).all(axis=1).sum(), loss]
+    overconfidence = _overconfidence(probabilities[predictions], truths[predictions])
+    counts = class_counts(truths, predictions, classes, np.ones(rows))
+    return np.concatenate([totals, overconfidence, _odds_histograms(probabilities, truths), counts.flat])
+
+
+def scores_of_label_sets(tally: NDArray[np.float64], labels: list[str]) -> dict[str, Any]:
+    """A row counts for the accuracy only if all its labels are right."""
+    totals, overconfidence, histograms, counts = np.split(tally, [3, 3 + _CONFIDENCE_BINS, -3 * len(labels)])
+    (rows, right_rows, loss), counts = totals, counts.reshape(3, -1)
+    return _scores_by_class(int(rows), right_rows, counts, labels) | {
+        "micro_f1": metric_of(counts, "micro-f1"),
+        "majority_accuracy": None,
+        "beats_majority": None,
+        "loss": float(loss / rows),
+        "auc": _mean_auc(histograms),
+        "calibration_error": float(np.abs(overconfidence).sum() / max(counts[2].sum(), 1)),
+    }
+
+
+def _overconfidence(confidence: NDArray[np.floating], right: Mask) -> NDArray:
+    """Sum by how much the confidence passes the accuracy, in ten even bins."""
+    bins = np.minimum(confidence * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(np.int64)
+    return np.bincount(bins, confidence.astype(np.float64) - right, _CONFIDENCE_BINS)
+
+
+def _odds_histograms(probabilities: NDArray[np.floating], truths: Mask) -> Ints:
+    """For each class, count its log-odds over the other rows, and then over its own."""
+    classes = probabilities.shape[1]
+    with np.errstate(divide="ignore"):
+        odds = (np.log(probabilities) - np.log1p(-probabilities)) / _MOST_LOG_ODDS
+    bins = ((odds.clip(-1, 1) + 1) / 2 * (_ODDS_BINS - 1)).astype(np.int64)
+    cells = (np.arange(classes) * 2 + truths) * _ODDS_BINS + bins
+    return np.bincount(cells.reshape(-1), minlength=classes * 2 * _ODDS_BINS)
+
+
+def _mean_auc(histograms: NDArray) -> float | None:
+    """Give the mean over the classes, each against the rest."""
+    others, members = histograms.reshape(-1, 2, _ODDS_BINS).swapaxes(0, 1)
+    wins = (members * (others.cumsum(axis=1) - others / 2)).sum(axis=1)
+    meetings = members.sum(axis=1) * others.sum(axis=1)
+    return float(np.mean(wins[meetings > 0] / meetings[meetings > 0])) if meetings.any() else None
 
 
 def mean_with_interval(outcomes: NDArray[np.floating]) -> tuple[float, list[float]]:

@@ -1,6 +1,7 @@
 """The cutter for `evidence`: the best whole clauses that fit, in the text's order."""
 
 import re
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -9,15 +10,23 @@ from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods import markup
 from lengthwise.methods.cutting.cut import Cut, budgets, joined_as_written, ranked
 from lengthwise.methods.cutting.whole_words import cut_words
-from lengthwise.methods.linear.clauses import Clauses, find_clauses, first_tokens, sides_of
-from lengthwise.methods.linear.terms import find_terms
+from lengthwise.methods.linear.clauses import Clauses, clauses_of, first_tokens, sides_of
 from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.tokens import Mask, Scores, Tokens
+from lengthwise.methods.tokens import Ints, Mask, Scores, Tokens
 
 
-def cut_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokenizer: Tokenizer) -> Cut:
-    """Each side of a pair keeps a clause. A row whose budget is too small for that keeps its best words."""
-    clauses, sources, sides = find_clauses(find_terms(*sides_of(tokens))), tokens.texts, tokens.sides
+@dataclass(frozen=True)
+class _Choice:
+    clauses: Clauses
+    firsts: Ints  # each clause's first token, and the one past its last
+    lasts: Ints
+    kept: Mask
+    spare: list[list[int]]  # by row, the kept clauses that it could do without, the best first
+
+
+def _choose_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings) -> _Choice:
+    """Each side of a pair keeps a clause, even past the budget."""
+    clauses, sources, sides = clauses_of(*sides_of(tokens)), tokens.texts, tokens.sides
     firsts, lasts = (first_tokens(tokens, clauses.texts, edges) for edges in (clauses.starts, clauses.ends))
     sums = np.append(0, np.cumsum(scores, dtype=np.float64))
     means = (sums[lasts] - sums[firsts]) / np.maximum(lasts - firsts, 1)
@@ -26,7 +35,7 @@ def cut_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings, token
     limits = budgets(settings, np.diff(tokens.row_bounds))
     protected, texts = _protected(clauses, sources, settings.protect).tolist(), clauses.texts.tolist()
 
-    kept, spare, cramped = np.zeros(len(costs), bool), [], set()
+    kept, spare = np.zeros(len(costs), bool), []
     for row, (start, end) in enumerate(pairwise(row_clauses.tolist())):
         best_first = order[start:end]
         needed = {clause for clause in best_first if protected[clause]}
@@ -39,7 +48,24 @@ def cut_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings, token
                 room -= costs[clause]
         kept[[*needed, *taken]] = True
         spare.append(taken)
+    return _Choice(clauses, firsts, lasts, kept, spare)
 
+
+def tokens_of_best_clauses(tokens: Tokens, scores: Scores, most_tokens: int) -> Mask:
+    """Mark the tokens to keep, for a model that reads them without their becoming text again."""
+    choice = _choose_clauses(tokens, scores, ShortenSettings(method="evidence", max_tokens=most_tokens))
+    edges = np.zeros(len(tokens.ids) + 1, np.int64)
+    np.add.at(edges, choice.firsts[choice.kept], 1)
+    np.add.at(edges, choice.lasts[choice.kept], -1)
+    lengths = np.diff(tokens.row_bounds)
+    return (np.cumsum(edges)[:-1] > 0) | np.repeat(lengths <= most_tokens, lengths)
+
+
+def cut_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokenizer: Tokenizer) -> Cut:
+    """A row whose budget is too small for a clause of each side keeps its best words."""
+    choice, sources, sides = _choose_clauses(tokens, scores, settings), tokens.texts, tokens.sides
+    clauses, kept, spare = choice.clauses, choice.kept, choice.spare
+    limits, cramped = budgets(settings, np.diff(tokens.row_bounds)), set()
     cut = Cut([""] * len(sources), [[] for _ in sources], np.zeros(len(sources), np.int64))
     rows = list(range(tokens.rows))
     while rows:  # again only for rows whose clauses take more tokens once joined

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 from lengthwise.core.columns import listed
@@ -10,10 +9,9 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.generator_settings import Sampling
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import label_name
-from lengthwise.core.settings import anchor_folder
-from lengthwise.core.stored import RECORD_FILE, read_record
 from lengthwise.methods.generating.prompts import Prompter, PromptFormat
-from lengthwise.methods.model_files import on_disk, weights_fingerprint
+from lengthwise.methods.model_files import weights_fingerprint
+from lengthwise.methods.model_folder import ModelFolder
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
 
@@ -43,13 +41,12 @@ class GeneratorSpec:
 
     @classmethod
     def load(cls, model: str) -> Self:
-        model = anchor_folder(model)
-        path = Path(on_disk(model), RECORD_FILE)
-        if not path.is_file():
+        folder = ModelFolder.open(model, "generator")
+        model, record = folder.source if folder.revision else folder.name, folder.record
+        if not record:
             raise UsageError(
                 f"{model!r} is not a generator's folder. Make one with `lengthwise train-generator`."
             )
-        record = read_record(path, "generator")
         return cls(
             model=model,
             weights=weights_fingerprint(model),

@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from lengthwise.core.hashing import stable_hash
-from lengthwise.methods.classifying.calibration import UNEVEN
+from lengthwise.core.labels import UNEVEN
 from lengthwise.methods.generating.description import Request
 
 _BORROWED_SHARE = 1 / 3

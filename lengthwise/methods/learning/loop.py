@@ -46,7 +46,7 @@ class Training:
             )
 
         self.epoch_steps = steps_per_epoch(rows, settings)
-        self.total_steps = self.epoch_steps * settings.epochs
+        self.total_steps = self.epoch_steps * settings.epoch_count
         self.peak_rate = settings.rate_for(network.model.config.hidden_size)
         parameters = list(network.model.parameters())
         groups = [
@@ -78,7 +78,7 @@ class Training:
         """
         if self.stopped:
             return
-        for epoch in range(self.step // self.epoch_steps, self.settings.epochs):
+        for epoch in range(self.step // self.epoch_steps, self.settings.epoch_count):
             reached = epoch * self.epoch_steps
             for share in dealt(self._deals(windows(), epoch), self.rank, self.workers):
                 for batch in share.batches():

@@ -1,4 +1,4 @@
-"""The stage that judges one classifier on text filtered by each layer's attention."""
+"""Judging one classifier on text filtered by each layer's attention."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors import arrow
+from lengthwise.classification.batch import Batch
+from lengthwise.classification.running import Runner
+from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.columns import Columns
-from lengthwise.methods.classifying.description import Description
-from lengthwise.methods.model_inputs import Sequences
 from lengthwise.methods.scoring.scorers import Scorer, load_scorer, within_paper_limit
 from lengthwise.methods.shortener_spec import ShortenerSpec
 
@@ -21,19 +22,17 @@ class LayerTrial:
         self,
         recipe: ShortenerSpec,
         keeps: Sequence[float],
-        classifier: Description,
+        classifier: ClassifierSpec,
         labels: list[str],
         columns: Columns,
         device: str | None,
     ) -> None:
-        from lengthwise.methods.classifying.network import Network
         from lengthwise.methods.devices import inference_dtype, pick_device
         from lengthwise.methods.scoring.any_layer import Layers
         from lengthwise.methods.scoring.attention import AttentionScorer
 
         self.recipe, self.keeps, self.columns = recipe, keeps, columns
-        assert classifier.encoder is not None
-        self.encoder, self.labels = classifier.encoder, np.array(labels, object)
+        self.labels = np.array(labels, object)
         settings, own = recipe.settings, pick_device(device)
         layers = Layers(
             settings.model, recipe.tokenizer, settings.layer, own, inference_dtype(own, settings.half)
@@ -41,14 +40,15 @@ class LayerTrial:
         scorer: Scorer = AttentionScorer(layers.each, recipe.tokenizer)
         self.by_layer = within_paper_limit(scorer, recipe.tokenizer) if settings.paper else scorer
         self.random = settings.changed(method="random", layer=1)
-        self.network = Network.trained(classifier.model, self.encoder.tokenizer, own, settings.half)
+        self.runner = Runner(classifier, settings.half or None, device)
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        truths = np.array(table["label"].to_pylist(), object)
+        truths, whole, spec = table["label"].to_numpy(), Batch.of(table, self.columns), self.runner.spec
 
-        def counted(name: str, keep: float, sequences: Sequences) -> dict[str, object]:
-            right = self.labels[self.network.probabilities(sequences).argmax(axis=1)] == truths
-            rows = len(table) * (name == "whole")  # each is counted once
+        def counted(name: str, keep: float, batch: Batch) -> dict[str, object]:
+            predicted = spec.task.flags(spec.decision.predictions(self.runner.answer(batch)[0].probabilities))
+            right = (predicted & (truths[:, None] == self.labels)).any(axis=1)
+            rows = len(table) if name == "whole" else 0  # each is counted once
             return {"filter": name, "keep": keep, "right": int(right.sum()), "rows": rows}
 
         tokens = arrow.tokenize(table, self.columns, self.recipe.tokenizer)
@@ -56,13 +56,10 @@ class LayerTrial:
             (str(n), self.recipe.settings, scores) for n, scores in enumerate(self.by_layer(tokens), start=1)
         ]
         filters.append(("random", self.random, load_scorer(self.random, self.recipe.tokenizer, None)(tokens)))
-        found = [counted("whole", 1.0, self.encoder.texts(*arrow.read_texts(table, self.columns)))]
+        found = [counted("whole", 1.0, whole)]
         for name, settings, scores in filters:
             for keep in self.keeps:
                 recipe = replace(self.recipe, settings=settings.changed(keep=keep))
-                found.append(
-                    counted(
-                        name, keep, self.encoder.shortened(recipe.cut(tokens, scores), recipe, tokens.sides)
-                    )
-                )
+                shortened = replace(whole, shortener=recipe, shortened=recipe.cut(tokens, scores))
+                found.append(counted(name, keep, shortened))
         return pa.Table.from_pylist(found)

@@ -1,0 +1,107 @@
+"""Some rows' texts, as the stages of a classifier are handed them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from lengthwise.actors import arrow
+from lengthwise.actors.shortening import SCORES
+from lengthwise.core.columns import Columns
+from lengthwise.methods.linear.hashing import is_blank
+from lengthwise.methods.results import Shortened
+from lengthwise.methods.shortener_spec import ShortenerSpec
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Ints, Mask, bounds_of, interleave
+from lengthwise.methods.utf8 import Utf8Texts, utf8_sides
+
+Texts = Sequence[str | None]
+
+
+@dataclass(frozen=True)
+class Batch:
+    table: pa.Table  # a column for each side, before any shortening
+    shortener: ShortenerSpec | None = None
+    shortened: Sequence[Shortened | None] | None = None  # None stands for a row that is whole
+    folds: Ints | None = None  # in training, so that no row is scored by a model that learnt from it
+
+    @classmethod
+    def of(cls, table: pa.Table, columns: Columns, shortener: ShortenerSpec | None = None) -> Self:
+        """With a shortener, the table must have been through its scoring steps."""
+        if shortener is None:
+            return cls(table.select(columns.sides))
+        shortened = shortener.cut(arrow.stored_tokens(table, columns), arrow.flat(table[SCORES]))
+        return cls(table.select(columns.sides), shortener, shortened)
+
+    @classmethod
+    def in_training(cls, table: pa.Table, columns: Columns, shortener: ShortenerSpec | None = None) -> Self:
+        return replace(cls.of(table, columns, shortener), folds=table["fold"].to_numpy())
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def sides(self) -> int:
+        return self.table.num_columns
+
+    def take(self, rows: Ints) -> Self:
+        """The rows are in rising order."""
+        if len(rows) == len(self):
+            return self
+        shortened = self.shortened and [self.shortened[row] for row in rows]
+        folds = None if self.folds is None else self.folds[rows]
+        return replace(self, table=self.table.take(rows), shortened=shortened, folds=folds)
+
+    @cached_property
+    def sources(self) -> tuple[Texts, Texts | None]:
+        """The texts and their pairs, as they were given."""
+        texts, *pairs = (column.to_pylist() for column in self.table.columns)
+        return texts, pairs[0] if pairs else None
+
+    @cached_property
+    def texts(self) -> tuple[Texts, Texts | None]:
+        """The texts and their pairs, as the stages read them."""
+        texts, pairs = self.sources
+        if self.shortened is None:
+            return texts, pairs
+        return (
+            [short.text if short else text for text, short in zip(texts, self.shortened, strict=True)],
+            pairs
+            and [short.pair if short else pair for pair, short in zip(pairs, self.shortened, strict=True)],
+        )
+
+    @property
+    def utf8(self) -> tuple[Utf8Texts, Utf8Texts | None]:
+        """`texts` as bytes. Unless they were shortened, no row becomes a Python object."""
+        return self._source_bytes if self.shortened is None else utf8_sides(*self.texts)
+
+    @property
+    def is_blank(self) -> Mask:
+        """Mark the rows that have no text on either side."""
+        texts, pairs = self._source_bytes
+        return is_blank(texts) if pairs is None else is_blank(texts) & is_blank(pairs)
+
+    @cached_property
+    def _source_bytes(self) -> tuple[Utf8Texts, Utf8Texts | None]:
+        texts, *pairs = map(arrow.utf8_texts, self.table.columns)
+        return texts, pairs[0] if pairs else None
+
+    def token_ids(self, tokenizer: Tokenizer) -> tuple[Ints, Ints]:
+        """Give the bounds and ids of `texts`, with a pair's sides one after the other.
+
+        The paper's shortener feeds the kept pieces themselves, which a model of the same vocabulary can read.
+        """
+        shortener = self.shortener
+        if (
+            shortener
+            and shortener.settings.paper
+            and shortener.tokenizer.vocabulary_hash == tokenizer.vocabulary_hash
+        ):
+            rows = filter(None, self.shortened or ())
+            kept = [ids or [] for row in rows for ids in (row.token_ids, row.pair_token_ids)[: self.sides]]
+            return bounds_of(list(map(len, kept))), np.fromiter(chain(*kept), np.int32)
+        return tokenizer.encode(interleave(*self.texts))

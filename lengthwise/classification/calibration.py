@@ -1,0 +1,86 @@
+"""Turning a stage's logits, and those of the stages before it, into probabilities that mean what they say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lengthwise.classification.objective import TrainingObjective
+from lengthwise.classification.task import Floats, Targets, Task
+
+_MOST_LOGITS = 2**18  # that a mix is fitted to; it has at most four numbers
+_NEWTON_STEPS = 30
+
+
+@dataclass(frozen=True)
+class Mix:
+    """A scale for any logits so far, a scale for a stage's own, and an offset for each class."""
+
+    scales: Sequence[float] = (1.0,)
+    offsets: Sequence[float] = (0.0,)
+
+    def __call__(self, *logits: Floats) -> Floats:
+        mixed = np.asarray(self.offsets, np.float64)
+        for scale, part in zip(self.scales, logits, strict=True):
+            mixed = mixed + scale * part
+        return mixed
+
+
+def fit_mix(
+    logits: Sequence[Floats],
+    truths: Targets,
+    weights: Floats,
+    task: Task,
+    objective: TrainingObjective,
+    is_balanced: bool = False,
+) -> tuple[Mix, float]:
+    """Give the mix of least log loss on held-out rows, and that loss. Of one stage, it is a temperature.
+
+    The offsets restore how common each class is. `is_balanced` says that class weights took that out of
+    the first logits. On few rows, a weak pull keeps the mix near what that alone would ask for.
+    """
+    classes = len(task.labels)
+    patterns = [objective.rarity, np.ones(classes)] if task.is_multi_label else [objective.rarity]
+    start = np.eye(len(logits) + len(patterns))[0]
+    start[len(logits)] = -1 if is_balanced else 0
+    lowest = np.full(len(start), -np.inf)
+    lowest[: len(logits)] = 0.05 if len(logits) == 1 else 0  # one stage's answers stay its own, however poor
+
+    rows = np.random.default_rng(0).permutation(len(truths))[: max(2000, _MOST_LOGITS // classes)]
+    offsets = [np.broadcast_to(pattern, (len(rows), classes)) for pattern in patterns]
+    parts = np.array([*(part[rows] for part in logits), *offsets], np.float64)
+    factors, loss = _minimise_log_loss(parts, truths[rows], weights[rows], task, start, lowest)
+    return Mix(factors[: len(logits)].tolist(), (factors[len(logits) :] @ patterns).tolist()), loss
+
+
+def _minimise_log_loss(
+    parts: Floats, truths: Targets, weights: Floats, task: Task, start: Floats, lowest: Floats
+) -> tuple[Floats, float]:
+    """Find each part's factor by Newton's method.
+
+    Importing SciPy's optimisers would take longer than the fit.
+    """
+
+    def loss_at(factors: Floats) -> float:
+        losses = task.losses(np.tensordot(factors, parts, 1), truths)
+        return float(weights @ losses + np.square(factors - start).sum())
+
+    factors, loss = start, loss_at(start)
+    for _ in range(_NEWTON_STEPS):
+        probabilities = task.probabilities(np.tensordot(factors, parts, 1))
+        gradient = np.tensordot(parts, (probabilities - task.flags(truths)) * weights[:, None])
+        gradient += 2 * (factors - start)
+        # How the probabilities change with each factor.
+        if task.is_multi_label:
+            slopes = parts * (probabilities * (1 - probabilities))
+        else:
+            slopes = (parts - (parts * probabilities).sum(axis=2, keepdims=True)) * probabilities
+        hessian = np.tensordot(slopes * weights[:, None], parts, ((1, 2), (1, 2))) + 2 * np.eye(len(start))
+        free, step = (factors > lowest) | (gradient < 0), np.zeros(len(start))
+        step[free] = np.linalg.solve(hessian[np.ix_(free, free)], -gradient[free])
+        tries = (np.maximum(factors + step / 2**halvings, lowest) for halvings in range(12))
+        better = next(((tried, found) for tried in tries if (found := loss_at(tried)) < loss - 1e-4), None)
+        if better is None:
+            break
+        factors, loss = better
+    return factors, loss

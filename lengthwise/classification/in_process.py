@@ -1,0 +1,150 @@
+"""A classifier at work in the caller's own process, on texts as Python holds them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lengthwise.actors import Transform, arrow, chained
+from lengthwise.actors.labelled_rows import row_columns
+from lengthwise.actors.shortening import scoring_steps
+from lengthwise.classification.batch import Batch
+from lengthwise.classification.explaining import Explanation
+from lengthwise.classification.labels import Labels
+from lengthwise.classification.predictions import Verdicts
+from lengthwise.classification.running import Answers, Reasons, Runner
+from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.classification.task import Floats, MultiLabel
+from lengthwise.core.labels import respelled
+from lengthwise.engines.base import GPU_BATCH_ROWS, PLAIN_BATCH_ROWS
+from lengthwise.methods.tokens import Mask
+from lengthwise.methods.user_texts import Texts, texts_and_pairs
+
+
+def text_table(texts: Texts, pairs: Texts | None) -> pa.Table:
+    sides = zip(("text", "pair"), texts_and_pairs(texts, pairs), strict=True)
+    return pa.table({name: pa.array(side, pa.large_string()) for name, side in sides if side is not None})
+
+
+class InProcess:
+    def __init__(
+        self, spec: ClassifierSpec, values: Sequence[Any], half: bool | None, device: str | None
+    ) -> None:
+        """`values` are the labels to answer with, by class number."""
+        self.spec, self.half, self.device = spec, half, device
+        self.values = np.array(values, object if isinstance(values[0], str) else None)
+        self._runner = Runner(spec, half, device)
+        self._scoring: dict[int, Transform] = {}  # by the number of sides
+
+    @cached_property
+    def _whole_text_runner(self) -> Runner:
+        return Runner(self.spec.on_whole_text(), networks=self._runner.networks)
+
+    def probabilities(self, texts: Texts, pairs: Texts | None, whole_text: bool) -> Floats:
+        if (found := self._by_short_way(texts, pairs)) is not None:
+            return found
+        runner = self._whole_text_runner if whole_text else self._runner
+        parts = [runner.answer(batch)[0].probabilities for batch in self._batches(runner.spec, texts, pairs)]
+        return np.concatenate([np.zeros((0, len(self.values))), *parts])
+
+    def _by_short_way(self, texts: Any, pairs: Texts | None) -> Floats | None:
+        """One text in a list needs no table and no batch."""
+        if (
+            type(texts) is list
+            and len(texts) == 1
+            and type(texts[0]) is str
+            and pairs is None
+            and self.spec.sides == 1
+        ):
+            return self._runner.answer_one(texts[0], None)
+        return None
+
+    def _batches(self, spec: ClassifierSpec, texts: Texts, pairs: Texts | None) -> Iterator[Batch]:
+        table = text_table(texts, pairs)
+        spec.check_sides(sides := table.num_columns)
+        columns = row_columns(sides)
+        if spec.shortener is not None and sides not in self._scoring:
+            self._scoring[sides] = chained(scoring_steps(spec.shortener, columns), self.device)
+        size = PLAIN_BATCH_ROWS if spec.answers_without_network else GPU_BATCH_ROWS
+        for start in range(0, len(table), size):
+            rows = table.slice(start, size)
+            yield Batch.of(self._scoring[sides](rows) if spec.shortener else rows, columns, spec.shortener)
+
+    def labels(self, verdicts: Verdicts) -> np.ndarray:
+        """Give each row's label or list of labels, or None."""
+        if self.spec.task.is_multi_label:
+            labels = np.fromiter(
+                (self.values[flags].tolist() for flags in verdicts.given), object, len(verdicts.given)
+            )
+        else:
+            labels = self.values[verdicts.given]
+        if verdicts.missing.any():
+            labels = labels.astype(object)
+            labels[verdicts.missing] = None
+        return labels
+
+    def is_right(self, probabilities: Floats, truths: pa.Array) -> Mask:
+        """Compare each row's best answer with its true labels by name.
+
+        A label that the model lacks is wrong.
+        """
+        names, task = arrow.label_names(truths), self.spec.task
+        if not arrow.is_list(names.type):
+            names = pa.ListArray.from_arrays(np.arange(len(names) + 1, dtype=np.int32), names)
+        found = set(pc.unique(names.flatten()).to_pylist())
+        known = respelled(task.labels.names, found)
+        true_flags = MultiLabel(Labels.named([*known, *found - set(known)])).targets(
+            pa.chunked_array([names])
+        )
+        predicted = np.zeros_like(true_flags)
+        predicted[:, : len(known)] = task.flags(self.spec.decision.predictions(probabilities))
+        return (predicted == true_flags).all(axis=1) & ~np.isnan(probabilities[:, 0])
+
+    def explanations(
+        self, texts: Texts, pairs: Texts | None, whole_text: bool, explain: bool, stages: int | None = None
+    ) -> list[Explanation | None]:
+        """Walk all stages or the first few. A row that a stage past those would read gets None."""
+        if not explain and (probabilities := self._by_short_way(texts, pairs)) is not None:
+            zero = np.zeros(1, np.int8)
+            return [*self._in_words(Answers(probabilities, zero, zero, zero > 0), None)]
+        runner, found = self._whole_text_runner if whole_text else self._runner, list[Explanation | None]()
+        for batch in self._batches(runner.spec, texts, pairs):
+            answers, unfinished = runner.answer(batch, stages)
+            answers, batch = answers.take(~unfinished), batch.take(np.flatnonzero(~unfinished))
+            best = self.spec.decision.predictions(answers.probabilities)
+            finished = self._in_words(answers, runner.explain(batch, answers, best) if explain else None)
+            found += [None if goes_on else next(finished) for goes_on in unfinished]
+        return found
+
+    def _in_words(self, answers: Answers, reasons: list[Reasons] | None) -> Iterator[Explanation]:
+        verdicts, values = Verdicts.of(self.spec, answers.probabilities), self.values.tolist()
+        for row, label in enumerate(self.labels(verdicts).tolist()):
+            if (number := int(answers.answered_by[row])) < 0:
+                yield Explanation(None, None)
+                continue
+            answer = Explanation(
+                label=label,
+                score=float(verdicts.scores[row]),
+                scores=dict(zip(values, answers.probabilities[row].tolist(), strict=True)),
+                answered_by=self.spec.stages[number].name,
+                cut=bool(answers.cut[row]),
+                abstained=bool(verdicts.abstained[row]),
+                tokens_read=int(answers.tokens[row]),
+                reason=self._reason(number),
+            )
+            if reasons is not None:
+                read = dict(zip(("read", "read_pair"), reasons[row].read, strict=False))
+                answer = replace(answer, evidence=reasons[row].evidence, **read)  # type: ignore[arg-type]
+            yield answer
+
+    def _reason(self, number: int) -> str:
+        stages = self.spec.stages
+        if len(stages) == 1:
+            return f"The {stages[0].title} answers every text."
+        if number == 0:
+            return f"The {stages[0].title} was sure enough to answer by itself."
+        return f"The {stages[0].title} was unsure, so the {stages[number].title} read the text too."

@@ -1,0 +1,71 @@
+"""A model's labels: the names that they are matched by, and their values as the user gave them."""
+
+import base64
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pyarrow as pa
+
+from lengthwise.core.columns import listed
+from lengthwise.core.errors import UsageError
+from lengthwise.core.labels import is_integer, label_map_hint, renaming, respelled
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Both lists go by class number. A label map can give two classes one label."""
+
+    names: list[str]
+    column: pa.Array
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def values(self) -> list[Any]:
+        return self.column.to_pylist()
+
+    @classmethod
+    def named(cls, names: Sequence[str], label_type: str = "string") -> Self:
+        """For labels of which only the names are known, and perhaps Arrow's name for their type."""
+        column = pa.array(names, pa.string())
+        try:
+            return cls(list(names), column.cast(pa.type_for_alias(label_type)))
+        except (ValueError, pa.ArrowException):
+            return cls(list(names), column)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        if "label_values" not in record:
+            return cls.named(record["labels"], record.get("label_type", "string"))
+        table = pa.ipc.open_stream(base64.b64decode(record["label_values"])).read_all()
+        return cls(record["labels"], table.column(0).combine_chunks())
+
+    def stored(self) -> dict[str, Any]:
+        """JSON has no dates or decimals, so the values are stored as an Arrow stream."""
+        table, sink = pa.table({"label": self.column}), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        values = base64.b64encode(sink.getvalue()).decode()
+        return {"labels": self.names, "label_type": str(self.column.type), "label_values": values}
+
+    def renamed(self, label_map: Mapping[str, object] | None) -> Self:
+        if not (new_names := renaming(label_map)):
+            return self
+        if unknown := [name for name in new_names if name not in self.names]:
+            raise UsageError(
+                f"--label-map names {listed(unknown)}, but the model's labels are {listed(self.names)}."
+            )
+        names = [new_names.get(name, name) for name in self.names]
+        return self.named(names, "int64" if all(map(is_integer, names)) else "string")
+
+    def spelled_like(self, found: Set[str]) -> list[str]:
+        """Give the names in the data's spelling, and refuse data with a label that the model lacks."""
+        names = respelled(self.names, found)
+        if unknown := sorted(found - set(names)):
+            raise UsageError(
+                f"The data has the labels {listed(unknown)}, which the model lacks: "
+                f"it has {listed(self.names)}. {label_map_hint(self.names, found)}"
+            )
+        return names

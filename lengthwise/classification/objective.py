@@ -1,0 +1,33 @@
+"""What a classifier is trained for: how much each class counts, and the metric that choices go by."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lengthwise.core.training_settings import Metric
+
+# A smaller class is weighted as if it had this many rows. Or else one row would outweigh all the others.
+_FEWEST_ROWS = 10
+
+
+@dataclass(frozen=True)
+class TrainingObjective:
+    class_rows: tuple[float, ...]  # the training rows of each class, by their weights
+    real_rows: tuple[float, ...]  # without generated and copied rows, so a class is as rare as it is in use
+    weighted: bool = False
+    metric: Metric = "accuracy"
+
+    @property
+    def class_weights(self) -> NDArray[np.float64] | None:
+        """Give each class's weight in the loss, or None if all count alike. The mean over the rows is 1."""
+        if not self.weighted:
+            return None
+        weights = 1 / np.maximum(self.class_rows, _FEWEST_ROWS)
+        return weights / np.average(weights, weights=self.class_rows)
+
+    @property
+    def rarity(self) -> NDArray[np.float64]:
+        """Give the offsets to the logits that make all classes equally likely beforehand."""
+        logs = np.log(np.maximum(self.real_rows, _FEWEST_ROWS))
+        return logs.mean() - logs

@@ -1,0 +1,136 @@
+"""The columns that `predict` adds, and the rows that it keeps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lengthwise.actors import arrow
+from lengthwise.classification.judging import merged, rows_by_stage
+from lengthwise.classification.running import EVIDENCE, EVIDENCE_TYPE, Answers
+from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.classification.task import Floats, Targets
+from lengthwise.core.columns import listed
+from lengthwise.core.errors import UsageError
+from lengthwise.core.labels import label_name, respelled
+from lengthwise.methods.tokens import Ints, Mask, bounds_of
+
+_DECIMALS = 6
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """A classifier's decision for some rows."""
+
+    best: Targets  # before any is withheld
+    given: Targets
+    scores: Floats
+    abstained: Mask
+    missing: Mask  # the rows that get no prediction: those without text, and those for which it abstains
+
+    @classmethod
+    def of(cls, spec: ClassifierSpec, probabilities: Floats) -> "Verdicts":
+        best = spec.decision.predictions(probabilities)
+        given, abstained = spec.decision.confident(probabilities, best)
+        scores = spec.decision.scores(probabilities, best)
+        return cls(best, given, scores, abstained, abstained | np.isnan(scores))
+
+
+def top_classes(probabilities: Floats, count: int) -> Ints:
+    return np.argsort(-probabilities, axis=1, kind="stable")[:, :count]
+
+
+@dataclass(frozen=True)
+class AddPredictions:
+    """It follows `classifying_steps`. The columns of a row without text are empty."""
+
+    spec: ClassifierSpec
+    prefix: str = ""
+    all_scores: bool = False
+    explain: bool = False
+    top: int | None = None
+    only: Sequence[str] = ()
+    min_score: float | None = None
+
+    def __post_init__(self) -> None:
+        self._wanted_classes()
+
+    @property
+    def fields(self) -> list[pa.Field]:
+        labels = self.spec.task.labels
+        label_type = labels.column.type
+        types = {
+            "prediction": pa.list_(label_type) if self.spec.task.is_multi_label else label_type,
+            "score": pa.float64(),
+        }
+        if self.all_scores:
+            types["scores"] = pa.struct(dict.fromkeys(labels.names, pa.float64()))
+        if self.top:
+            types |= {"top_labels": pa.list_(label_type), "top_scores": pa.list_(pa.float64())}
+        choices = self.spec.folder.record.get("choices", {})
+        # So a cascade has the column, however few of its stages were kept.
+        if self.explain or choices.get("cascade") or len(choices.get("stages") or ()) > 1:
+            types["answered_by"] = pa.string()
+        if self.explain:
+            types["evidence"] = EVIDENCE_TYPE
+        return [pa.field(self.prefix + name, kind) for name, kind in types.items()]
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        spec, answers = self.spec, Answers.of(table)
+        verdicts, no_text = Verdicts.of(spec, answers.probabilities), ~answers.has_text
+        stage_names = pa.array([stage.name for stage in spec.stages])
+        columns: dict[str, Any] = {
+            "prediction": spec.task.label_column(verdicts.given, verdicts.missing),
+            "score": pa.array(verdicts.scores.round(_DECIMALS), mask=no_text),
+            "answered_by": stage_names.take(pa.array(answers.answered_by, mask=no_text)),
+            "evidence": table[EVIDENCE] if self.explain else None,
+        }
+        if self.all_scores or self.top:
+            columns |= self._score_columns(answers.probabilities, no_text)
+        for field in self.fields:
+            table = table.append_column(field, columns[field.name.removeprefix(self.prefix)])
+        if not self.only and self.min_score is None:
+            return table
+        wanted = spec.task.flags(verdicts.given) & self._wanted_classes()
+        passes = (wanted & (answers.probabilities.round(_DECIMALS) >= (self.min_score or 0))).any(axis=1)
+        return table.filter(passes & ~verdicts.missing)
+
+    def _score_columns(self, probabilities: Floats, no_text: Mask) -> dict[str, pa.Array]:
+        labels, mask = self.spec.task.labels, pa.array(no_text)
+        distinct = list(dict.fromkeys(labels.names))
+        probabilities = merged(probabilities, np.array(list(map(distinct.index, labels.names)))).round(
+            _DECIMALS
+        )
+        values = labels.column.take(list(map(labels.names.index, distinct)))
+        top = top_classes(probabilities, self.top or 1)[~no_text]
+        top_scores = np.take_along_axis(probabilities[~no_text], top, axis=1)
+        bounds = pa.array(bounds_of(np.where(no_text, 0, top.shape[1])), pa.int32())
+        return {
+            "scores": pa.StructArray.from_arrays(
+                list(np.ascontiguousarray(probabilities.T)), distinct, mask=mask
+            ),
+            "top_labels": pa.ListArray.from_arrays(bounds, values.take(top.reshape(-1)), mask=mask),
+            "top_scores": pa.ListArray.from_arrays(bounds, top_scores.reshape(-1), mask=mask),
+        }
+
+    def _wanted_classes(self) -> Mask:
+        names = self.spec.task.labels.names
+        wanted = respelled([str(label_name(label)) for label in self.only], set(names))
+        if unknown := [name for name in wanted if name not in names]:
+            raise UsageError(f"--only names {listed(unknown)}, but the model's labels are {listed(names)}.")
+        return np.isin(names, wanted or names)
+
+    def totals(self, table: pa.Table) -> dict[str, float]:
+        """Count the rows that this has given, by their prediction and by the stage that answered."""
+        answers, predictions = Answers.of(table), table[self.fields[0].name]
+        labels = pc.list_flatten(predictions) if self.spec.task.is_multi_label else predictions
+        counts = pc.value_counts(arrow.label_names(labels).drop_null()).to_pylist()
+        return {
+            **{f"prediction {entry['values']}": entry["counts"] for entry in counts},
+            **{f"stage {name}": rows for name, rows in rows_by_stage(self.spec, answers).items()},
+            "rows_cut": int(answers.cut.sum()),
+            "abstained": predictions.null_count - int((~answers.has_text).sum()),
+        }

@@ -1,0 +1,189 @@
+"""Choosing on held-out rows which rows a stage reads, how far it is believed, and whether it is kept."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lengthwise.classification.calibration import Mix, fit_mix
+from lengthwise.classification.decision import Decision
+from lengthwise.classification.objective import TrainingObjective
+from lengthwise.classification.running import Answers
+from lengthwise.classification.sample import Sample
+from lengthwise.classification.stages.base import EVERY_ROW, NO_ROW, Candidate, Stage
+from lengthwise.classification.task import Floats, Task
+from lengthwise.methods.tokens import Ints, Mask
+
+TOLERANCE = 0.005  # of the metric, which `--budget auto` gives up for the least cost
+
+_SAFETY = 1.645  # standard errors, so that about 19 samples in 20 do as the held-out rows promise
+_LEAST_GAIN = 3.0  # in log-likelihood; chance gives a useless stage more in about 1 trial of 100
+_SHARES_TRIED = (0.7, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15, 0.1, 0.05)  # of the rows that a stage could read
+_MOST_JUDGED_LOGITS = 2**20
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """What some stages make of the sample's rows, without having learnt from them. Arrays go by place."""
+
+    logits: Floats
+    answered_by: Ints
+    tokens: Ints
+    cut: Mask
+    judged: Mask
+    decision: Decision
+    lengths: Ints | None = None  # whole, in the last stage's tokens
+
+    def answers(self, task: Task) -> Answers:
+        """Give those of the judged rows."""
+        rows = self.judged
+        return Answers(
+            task.probabilities(self.logits[rows]), self.answered_by[rows], self.tokens[rows], self.cut[rows]
+        )
+
+
+@dataclass(frozen=True)
+class _Option:
+    candidate: Candidate
+    threshold: float
+    mix: Mix
+    metric: float
+    is_right: Mask
+    likelihood_gain: float = 0
+    tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Router:
+    task: Task
+    objective: TrainingObjective
+    sample: Sample
+
+    def first(self, candidate: Candidate) -> tuple[Stage, HeldOut]:
+        """Calibrate the stage that reads every row."""
+        count, classes = len(self.sample), len(self.task.labels)
+        judged = self.sample.judged & candidate.judged
+        tuning = (judged & self.sample.is_known)[candidate.rows]
+        rows = candidate.rows[tuning]
+        mix, _ = self._mix([candidate.output.logits[tuning]], rows, candidate.is_balanced)
+        nothing = np.zeros(count, np.int64)
+        empty = HeldOut(
+            np.zeros((count, classes)), nothing, nothing, nothing > 0, judged, self.task.decision_type()
+        )
+        return self._applied(empty, 0, candidate, EVERY_ROW, mix)
+
+    def later(
+        self, before: HeldOut, number: int, candidates: Sequence[Candidate], tolerance: float | None
+    ) -> tuple[Stage, HeldOut] | None:
+        """Choose a candidate, a threshold and a mix, or None if the stage adds nothing.
+
+        With a `tolerance`, take the option of least cost that comes so near the best. Without, take the best.
+        """
+        judged = before.judged & candidates[0].judged & self.sample.is_known
+        judged = self.sample.at_most(max(20_000, _MOST_JUDGED_LOGITS // len(self.task.labels)), judged)
+        if not judged.any():
+            return None
+        without = _Option(candidates[0], NO_ROW, Mix(), *self._judged(before.logits[judged], judged))
+        # The likelihood tells a real gain from luck with far fewer rows than the metric needs.
+        options = [
+            option
+            for candidate in candidates
+            for option in self._options(before.logits, candidate, judged)
+            if option.metric > without.metric and option.likelihood_gain > _LEAST_GAIN
+        ]
+        if not options:
+            return None
+        chosen = best = max(options, key=lambda option: option.metric * judged.sum() + option.likelihood_gain)
+        if tolerance is not None:
+            nearly_best = [option for option in (without, *options) if _shortfall(option, best) <= tolerance]
+            chosen = min(nearly_best, key=lambda option: (option.tokens, -option.metric))
+        if chosen is without:
+            return None
+        return self._applied(before, number, chosen.candidate, chosen.threshold, chosen.mix)
+
+    def _options(self, logits: Floats, candidate: Candidate, judged: Mask) -> Iterator[_Option]:
+        margins = self.task.margins(logits[candidate.rows])
+        could_read = judged[candidate.rows] & (margins < candidate.limit)
+        if not could_read.any():
+            return
+        for threshold in [candidate.limit, *np.quantile(margins[could_read], _SHARES_TRIED).tolist()]:
+            if not (is_read := could_read & (margins < threshold)).any():
+                continue
+            rows = candidate.rows[is_read]
+            both = [logits[rows], candidate.output.logits[is_read]]
+            mix, loss = self._mix(both, rows)
+            mixed = logits[judged]
+            mixed[np.cumsum(judged)[rows] - 1] = mix(*both)
+            gain, tokens = self._mix(both[:1], rows)[1] - loss, int(candidate.output.tokens[is_read].sum())
+            yield _Option(candidate, threshold, mix, *self._judged(mixed, judged), gain, tokens)
+
+    def _mix(self, logits: list[Floats], rows: Ints, is_balanced: bool = False) -> tuple[Mix, float]:
+        sample = self.sample
+        return fit_mix(
+            logits, sample.truths[rows], sample.weights[rows], self.task, self.objective, is_balanced
+        )
+
+    def _judged(self, logits: Floats, rows: Mask) -> tuple[float, Mask]:
+        """Give the metric of these rows under their best decision, and which of them it gets right."""
+        probabilities, truths = self.task.probabilities(logits), self.sample.truths[rows]
+        predictions = self._decision(probabilities, rows).predictions(probabilities)
+        metric = self.task.metric(truths, predictions, self.objective.metric, self.sample.weights[rows])
+        return metric, self.task.is_right(truths, predictions)
+
+    def _decision(self, probabilities: Floats, rows: Mask) -> Decision:
+        truths, weights, objective = self.sample.truths[rows], self.sample.weights[rows], self.objective
+        return self.task.decision_type.tuned(
+            probabilities,
+            lambda answers: self.task.metric(truths, answers, objective.metric, weights),
+            objective,
+        )
+
+    def _applied(
+        self, before: HeldOut, number: int, candidate: Candidate, threshold: float, mix: Mix
+    ) -> tuple[Stage, HeldOut]:
+        """A row that the stage would read, but has no output for, keeps its logits.
+
+        It is never a judged one.
+        """
+        is_read, output = self.task.margins(before.logits[candidate.rows]) < threshold, candidate.output
+        rows = candidate.rows[is_read]
+        logits, answered_by, tokens, cut = map(
+            np.copy, (before.logits, before.answered_by, before.tokens, before.cut)
+        )
+        logits[rows] = mix(logits[rows], output.logits[is_read]) if number else mix(output.logits[is_read])
+        answered_by[rows], tokens[rows], cut[rows] = number, output.tokens[is_read], output.cut[is_read]
+        judged = before.judged & candidate.judged
+        tuning = self.sample.at_most(
+            max(20_000, _MOST_JUDGED_LOGITS // logits.shape[1]), judged & self.sample.is_known
+        )
+        decision = self._decision(self.task.probabilities(logits[tuning]), tuning)
+        after = HeldOut(logits, answered_by, tokens, cut, judged, decision, candidate.lengths)
+        return replace(candidate.stage, threshold=float(threshold), mix=mix), after
+
+
+def _shortfall(option: _Option, best: _Option) -> float:
+    """Say by how much an option may fall below the best on new rows."""
+    noise = np.sqrt((option.is_right != best.is_right).sum()) / len(best.is_right)
+    return best.metric - option.metric + _SAFETY * noise
+
+
+def threshold_after(margins: Floats, rows: int) -> float:
+    """Give the threshold below which lie so many rows, those of least margin."""
+    return float(np.append(np.sort(margins), EVERY_ROW)[min(rows, len(margins))]) if rows else NO_ROW
+
+
+def affordable_threshold(margins: Floats, lengths: Ints, most_tokens: int, budget: float) -> float:
+    """Give the highest threshold under which a stage reads at most `budget` of such rows' tokens."""
+    whole = lengths[np.argsort(margins, kind="stable")].astype(np.float64)
+    read = np.minimum(whole, most_tokens)
+    shares = np.cumsum(read) / whole.sum()
+    squares = np.cumsum(read**2) - 2 * shares * np.cumsum(read * whole) + shares**2 * np.square(whole).sum()
+    noise = np.sqrt(squares.clip(0)) / whole.sum()
+    affordable = np.flatnonzero(np.minimum(shares + _SAFETY * noise, 1) <= budget)
+    return threshold_after(margins, affordable[-1] + 1 if len(affordable) else 0)
+
+
+def threshold_for_errors(margins: Floats, share: float) -> float:
+    """Give the threshold below which that share of the errors is expected to lie."""
+    errors = np.cumsum(np.exp(-np.logaddexp(0, np.sort(margins))))
+    return threshold_after(margins, int(np.searchsorted(errors, share * errors[-1])) + 1)

@@ -1,0 +1,143 @@
+"""A trained classifier as plain data: what travels to workers, and what its folder holds."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from lengthwise.classification.calibration import Mix
+from lengthwise.classification.decision import Decision
+from lengthwise.classification.labels import Labels
+from lengthwise.classification.stages import stage_class
+from lengthwise.classification.stages.base import EVERY_ROW, Entry, Stage
+from lengthwise.classification.task import TASKS, BestOfIndependentLabels, SingleLabel, Task
+from lengthwise.core.errors import UsageError
+from lengthwise.core.training_settings import LongText
+from lengthwise.methods.model_files import from_pretrained
+from lengthwise.methods.model_folder import ModelFolder
+from lengthwise.methods.shortener_spec import ShortenerSpec
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokenizer_files import read_tokenizer
+
+
+@dataclass(frozen=True)
+class ClassifierSpec:
+    """The first stage reads every row. Each later one reads the rows that are still in doubt."""
+
+    stages: tuple[Stage, ...]
+    task: Task
+    decision: Decision
+    sides: int | None  # None for a model that was trained elsewhere
+    shortener: ShortenerSpec | None = None  # which all texts go through first
+    folder: ModelFolder = ModelFolder("", {})  # noqa: RUF009  # without a name, until it is saved
+
+    @classmethod
+    def load(
+        cls,
+        model: str,
+        whole_text: bool = False,
+        label_map: Mapping[str, object] | None = None,
+        long_text: LongText | None = None,
+    ) -> Self:
+        """Open a folder, a URI or a name on the Hub. Networks are loaded only where they run."""
+        folder = ModelFolder.open(model, "classifier")
+        record = folder.record or _record_of_foreign_model(folder.name)
+        task = TASKS[record["task"]](Labels.from_record(record).renamed(label_map))
+        stages: list[Stage] = []
+        for entry in record["stages"]:
+            stage = stage_class(entry["name"]).load(folder, entry, stages).reading(long_text)
+            mix = Mix(**entry.get("mix", {}))
+            stages.append(replace(stage, threshold=entry.get("threshold", EVERY_ROW), mix=mix))
+        has_shortener = record.get("shortener") and not whole_text
+        spec = cls(
+            stages=tuple(stages),
+            task=task,
+            decision=task.decision_type(**record["decision"]),
+            sides=record.get("sides"),
+            shortener=ShortenerSpec.load(folder.source) if has_shortener else None,
+            folder=folder,
+        )
+        return spec.on_whole_text() if whole_text else spec
+
+    def save(self, folder: Path, exported: bool = False) -> dict[str, Any]:
+        """Write the files of the stages and the shortener. Give what the folder's record must say."""
+        entries: list[Entry] = []
+        for stage in self.stages:
+            routing = {"name": stage.name, "threshold": stage.threshold, "mix": asdict(stage.mix)}
+            entries.append(routing | (stage.export(folder) if exported else stage.save(folder)))
+        if self.shortener is not None:
+            self.shortener.save(folder, with_scorer=True)
+        return {
+            "kind": self.kind,
+            "task": self.task.name,
+            **self.task.labels.stored(),
+            "sides": self.sides,
+            "stages": entries,
+            "decision": asdict(self.decision),
+            "shortener": self.shortener and self.shortener.settings.stored(),
+        }
+
+    def on_whole_text(self) -> Self:
+        return replace(
+            self, shortener=None, stages=tuple(stage.reading(whole_text=True) for stage in self.stages)
+        )
+
+    def check_sides(self, sides: int) -> None:
+        if self.sides == 2 and sides == 1:
+            raise UsageError(
+                "This model was trained on pairs of texts. Name the second one with --pair-column."
+            )
+        if self.sides == 1 and sides == 2:
+            raise UsageError(
+                "This model was trained on single texts, not pairs. Give --text-column and no --pair-column."
+            )
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def kind(self) -> str:
+        """The word for it in results and on its card."""
+        return "cascade" if len(self.stages) > 1 else self.stages[0].name
+
+    @property
+    def uses_gpus(self) -> bool:
+        return any(stage.uses_gpus for stage in self.stages)
+
+    @property
+    def answers_without_network(self) -> bool:
+        """Whether the first stage is cheap enough to run wherever a request arrives."""
+        return self.shortener is None and not self.stages[0].has_network
+
+    def work(self, characters: int, explain: bool) -> float:
+        """Estimate, generously, the tokens that networks read for a row of this size."""
+        return sum(stage.work(characters, self.sides or 2, explain) for stage in self.stages)
+
+    def length_tokenizer(self) -> Tokenizer:
+        """Load the tokenizer in whose tokens the training rows were measured."""
+        return read_tokenizer(self.folder.source)
+
+    def identity(self) -> dict[str, object]:
+        """Give what a resumed job compares, to tell that the model is the same."""
+        return {
+            "model": self.name,
+            "weights": "".join(stage.digest() for stage in self.stages),
+            "labels": self.task.labels.names,
+            "shortener": self.shortener and self.shortener.identity(),
+            "decision": {name: value for name, value in asdict(self.decision).items() if value} or None,
+        }
+
+
+def _record_of_foreign_model(model: str) -> dict[str, Any]:
+    config = from_pretrained("AutoConfig", model)
+    heads = [name for name in config.architectures or [] if name.endswith("ForSequenceClassification")]
+    if (config.architectures and not heads) or config.num_labels < 2:
+        raise UsageError(f"{model!r} is not a text classifier. Make one from it with `lengthwise train`.")
+    is_independent = config.problem_type == "multi_label_classification"
+    return {
+        "task": (BestOfIndependentLabels if is_independent else SingleLabel).name,
+        "labels": [str(config.id2label[number]) for number in range(config.num_labels)],
+        "stages": [{"name": "transformer", "long_text": "all"}],
+        "decision": {},
+    }

@@ -1,0 +1,149 @@
+"""What a classifier asks of each of its stages."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from lengthwise.actors import Forward
+from lengthwise.classification.batch import Batch
+from lengthwise.classification.calibration import Mix
+from lengthwise.classification.explaining import Explained
+from lengthwise.classification.task import Floats
+from lengthwise.core.training_settings import LongText
+from lengthwise.methods.linear.model import LinearModel
+from lengthwise.methods.model_folder import ModelFolder
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Ints, Mask
+
+if TYPE_CHECKING:
+    from lengthwise.classification.context import TrainingContext, TrainingPlan
+
+EVERY_ROW, NO_ROW = 1e9, -1e9  # thresholds past any margin
+
+Entry = dict[str, Any]  # what a model's record says of a stage
+
+
+@dataclass(frozen=True)
+class Output:
+    """A stage's raw result for some rows."""
+
+    logits: Floats
+    tokens: Ints  # that its network read of each row
+    cut: Mask  # the rows that were too long to be read in full
+
+    @classmethod
+    def without_network(cls, logits: Floats) -> Self:
+        return cls(logits, np.zeros(len(logits), np.int64), np.zeros(len(logits), bool))
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One way to use a trained stage, with its output for rows of the sample that it didn't learn from."""
+
+    stage: "Stage"
+    rows: Ints  # their places in the sample
+    output: Output
+    judged: Mask  # the rows of the sample that it can be judged on, which must not depend on their margins
+    limit: float = EVERY_ROW  # every judged row whose margin is below it is among `rows`
+    lengths: Ints | None = None  # of each judged row of the sample, whole, in this stage's tokens
+    is_balanced: bool = False  # whether class weights have made all classes equally likely beforehand
+
+
+@dataclass(frozen=True)
+class Fit:
+    candidates: Sequence[Candidate]
+    figures: Mapping[str, Any] = field(default_factory=dict)  # for the result of `train`
+    summary: Sequence[str] = ()
+    history: Mapping[str, Any] | None = None  # of fine-tuning
+    fold_models: LinearModel | None = None  # with which a later stage can pick a training row's clauses
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage(ABC):
+    """A stage reads the rows whose margin so far is below its `threshold`, and `mix` updates them."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]  # as in "the linear model"
+    has_network: ClassVar[bool] = False
+    needs_validation_rows: ClassVar[bool] = False  # or else it is judged by cross-validation
+
+    threshold: float = EVERY_ROW
+    mix: Mix = field(default_factory=Mix)
+
+    @classmethod
+    def prepare(cls, plan: "TrainingPlan") -> dict[str, Any]:
+        """Fetch and check any pretrained model. Give what identifies it, if a resumed run depends on that."""
+        return {}
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, context: "TrainingContext") -> Fit: ...
+
+    @classmethod
+    @abstractmethod
+    def load(cls, folder: ModelFolder, entry: Entry, earlier: Sequence["Stage"]) -> Self:
+        """Open what `save` or `export` wrote. The caller restores the threshold and the mix."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> Entry: ...
+
+    def export(self, folder: Path) -> Entry:
+        """Save it in a form that predicts without torch."""
+        return self.save(folder)
+
+    @abstractmethod
+    def digest(self) -> str:
+        """Give a short name that changes when the weights do."""
+
+    @abstractmethod
+    def logits(self, batch: Batch, forward: Forward) -> Output:
+        """`forward` runs this stage's `network`, wherever the engine has loaded it."""
+
+    def logits_of_one(self, text: str, pair: str | None) -> Floats | None:
+        """A stage without a network may have a short way for one row."""
+        return None
+
+    @abstractmethod
+    def explain(self, batch: Batch, forward: Forward, favoured: Ints, rivals: Ints) -> Explained: ...
+
+    def network(self, half: bool | None) -> Callable[[str | None], Forward] | None:
+        """Give a function that loads this stage's network on a device, if it has one."""
+        return None
+
+    @property
+    def uses_gpus(self) -> bool:
+        return False
+
+    @property
+    def tokenizer(self) -> Tokenizer | None:
+        """The one whose tokens its network reads."""
+        return None
+
+    @property
+    def linear_model(self) -> LinearModel | None:
+        """A model whose evidence a later stage can use to pick the clauses that it reads."""
+        return None
+
+    def work(self, characters: int, sides: int, explain: bool) -> float:
+        """Estimate, generously, the tokens that its network reads for a row of this size."""
+        return 0
+
+    def reading(self, long_text: LongText | None = None, whole_text: bool = False) -> Self:
+        """Change what is read of a long text, or stop shortening the texts."""
+        return self
+
+    def cut_note(self) -> str:
+        """Say what became of the rows that were `cut`, after "so many rows are"."""
+        return "too long to be read in full."
+
+    def figures(self) -> dict[str, Any]:
+        """Say what was chosen for this stage, for the result of `train`."""
+        return {}
+
+    def notes(self) -> list[str]:
+        """Say that in words, for the summary and the model's card."""
+        return []

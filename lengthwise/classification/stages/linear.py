@@ -1,0 +1,117 @@
+"""The linear stage: a model of words, phrases and runs of letters, which reads all of every text."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pyarrow as pa
+
+from lengthwise.actors import Forward, arrow
+from lengthwise.actors.labelled_rows import PART_NAMES, VALIDATION
+from lengthwise.classification.batch import Batch
+from lengthwise.classification.explaining import Explained, strongest, whole_spans
+from lengthwise.classification.guides import LinearTraining
+from lengthwise.classification.stages.base import Candidate, Entry, Fit, Output, Stage
+from lengthwise.classification.task import Floats
+from lengthwise.core.columns import Columns
+from lengthwise.engines.machine import training_threads, usable_cores
+from lengthwise.methods.linear.clauses import clause_weights
+from lengthwise.methods.linear.model import LinearModel
+from lengthwise.methods.model_folder import ModelFolder
+from lengthwise.methods.tokens import Ints, interleave
+
+if TYPE_CHECKING:
+    from lengthwise.classification.context import TrainingContext
+
+_FILE = "linear.safetensors"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearStage(Stage):
+    name = "linear"
+    title = "linear model"
+
+    model: LinearModel
+
+    @classmethod
+    def fit(cls, context: "TrainingContext") -> Fit:
+        """It learns from the whole training file, whose rows its folds score as if they were new."""
+        started, rows, task, sample = time.perf_counter(), context.rows, context.task, context.sample
+        count = sum(rows.rows[PART_NAMES[part]] for part in rows.learnt_parts)
+        learnt = rows.held.map_batches(partial(_only_parts, rows.learnt_parts))
+        training = LinearTraining(learnt, count, rows.columns, len(task.labels), task.targets)
+        settings, in_sample = training.choose_settings(context.progress), []
+        # The decision's thresholds do as much for uneven classes, so weights are used only if asked for.
+        is_balanced = context.plan.choices.class_weight == "balanced"
+        fitted = training.fit(
+            settings,
+            context.progress,
+            context.objective.class_weights if is_balanced else None,
+            with_fold_models=len(context.plan.stages) > 1,
+            see=lambda table: in_sample.append(sample.contains(table)),
+        )
+        logits = np.empty((len(sample), len(task.labels)), np.float32)
+        logits[sample.is_learnt] = fitted.held_out_logits[np.concatenate(in_sample)]
+        if not sample.is_learnt.all():
+            tables = rows.part(VALIDATION).apply(partial(_logits, fitted.model, rows.columns)).tables()
+            logits[~sample.is_learnt] = arrow.matrix(pa.concat_tables(tables)["logits"])
+
+        seconds, places = time.perf_counter() - started, np.arange(len(sample))
+        output = Output.without_network(logits)
+        return Fit(
+            [Candidate(cls(model=fitted.model), places, output, sample.judged, is_balanced=is_balanced)],
+            {
+                "features": fitted.model.feature_count,
+                "linear_seconds": seconds,
+                "linear_settings": settings.summary(),
+            },
+            [f"Fitted the linear model on {count:,} rows of {len(task.labels)} classes in {seconds:.1f} s"],
+            fold_models=fitted.fold_models,
+        )
+
+    @classmethod
+    def load(cls, folder: ModelFolder, entry: Entry, earlier: Sequence[Stage]) -> Self:
+        return cls(model=LinearModel.load(folder.path(_FILE)))
+
+    def save(self, folder: Path) -> Entry:
+        self.model.save(folder / _FILE)
+        return {}
+
+    def digest(self) -> str:
+        return self.model.digest()
+
+    def logits(self, batch: Batch, forward: Forward) -> Output:
+        return Output.without_network(
+            self.model.logits(*batch.utf8, threads=training_threads(usable_cores()))
+        )
+
+    def logits_of_one(self, text: str, pair: str | None) -> Floats:
+        return self.model.logits_of_one(text, pair)
+
+    def explain(self, batch: Batch, forward: Forward, favoured: Ints, rivals: Ints) -> Explained:
+        """A clause weighs what its words add to the answer's lead."""
+        sources = interleave(*batch.sources)
+        clauses, weights = clause_weights(self.model, *batch.sources, favoured, rivals)
+        spans = zip(clauses.starts.tolist(), clauses.ends.tolist(), strict=True)
+        places = [(text, [span]) for text, span in zip(clauses.texts.tolist(), spans, strict=True)]
+        evidence = strongest(sources, batch.sides, places, weights * self.mix.scales[-1])
+        return Explained(evidence, whole_spans(sources))
+
+    @property
+    def linear_model(self) -> LinearModel:
+        return self.model
+
+
+def _only_parts(parts: list[int], table: pa.Table) -> pa.Table:
+    return table if (wanted := np.isin(table["part"].to_numpy(), parts)).all() else table.filter(wanted)
+
+
+def _logits(model: LinearModel, columns: Columns, table: pa.Table) -> pa.Table:
+    return pa.table({"logits": arrow.rows_of(model.logits(*arrow.read_utf8(table, columns)))})
+
+
+STAGE = LinearStage

@@ -1,0 +1,263 @@
+"""A trained transformer as a stage: what it reads of a row, and how it is stored."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from lengthwise.actors import Forward
+from lengthwise.classification.batch import Batch, Texts
+from lengthwise.classification.calibration import Mix
+from lengthwise.classification.explaining import Explained, explain_by_clauses, spans_of_tokens, spans_read
+from lengthwise.classification.stages.base import Entry, Fit, Output, Stage
+from lengthwise.classification.stages.transformer.views import InputView
+from lengthwise.core.errors import UsageError
+from lengthwise.core.shortening_settings import ShortenSettings
+from lengthwise.core.training_settings import LongText
+from lengthwise.methods.classifying.encoder import MOST_WINDOWS, Encoded, Encoder
+from lengthwise.methods.classifying.exported import GRAPH_FILE, ExportedNetwork
+from lengthwise.methods.cutting.cutter import cut_rows
+from lengthwise.methods.cutting.whole_clauses import tokens_of_best_clauses
+from lengthwise.methods.linear.clauses import evidence_scores
+from lengthwise.methods.linear.model import LinearModel
+from lengthwise.methods.model_files import from_pretrained, quietly, weights_fingerprint
+from lengthwise.methods.model_folder import ModelFolder
+from lengthwise.methods.scoring.carrying import carry_scorer
+from lengthwise.methods.scoring.scorers import Scorer
+from lengthwise.methods.shortener_spec import ShortenerSpec
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokenizer_files import read_tokenizer
+from lengthwise.methods.tokens import Ints, Mask, Tokens, bounds_of
+
+if TYPE_CHECKING:
+    from lengthwise.classification.context import TrainingContext, TrainingPlan
+    from lengthwise.methods.classifying.network import Network
+
+_LONG_TEXT_SCORER = "long-text-scorer"  # a folder in an exported model
+_CHARACTERS_A_TOKEN, _TOKENS_A_CLAUSE = 3, 12  # low guesses, so that work isn't underestimated
+_WHAT_IS_READ = {
+    "all": f"They are read in {MOST_WINDOWS} windows of that size, spread over the text.",
+    "head": "Only their start is read: see --long-text.",
+    "head-tail": "Their middle is not read.",
+    "shorten": "They were shortened to fit.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransformerStage(Stage):
+    name = "transformer"
+    title = "transformer"
+    has_network = True
+    needs_validation_rows = True
+
+    folder: ModelFolder  # with its weights
+    encoder: Encoder
+    pretrained: str | None = None  # the model that has its tokenizer's files, until it is saved
+    view: InputView | None = None  # in a cascade
+    guide: LinearModel | None = None  # whose evidence picks the clauses of such a view
+    _scorers: dict[bool, tuple[ShortenerSpec, Scorer]] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def prepare(cls, plan: "TrainingPlan") -> dict[str, Any]:
+        return {"weights": weights_fingerprint(plan.settings.model)}
+
+    @classmethod
+    def fit(cls, context: "TrainingContext") -> Fit:
+        from lengthwise.classification.stages.transformer import training
+
+        return (
+            training.fit_on_hard_rows(cls, context) if context.earlier else training.fit_alone(cls, context)
+        )
+
+    @classmethod
+    def load(cls, folder: ModelFolder, entry: Entry, earlier: Sequence[Stage]) -> Self:
+        tokenizer = read_tokenizer(folder.source)
+        encoder = Encoder(tokenizer, entry.get("max_length", tokenizer.limit), entry["long_text"])
+        view = InputView(**entry["view"]) if entry.get("view") else None
+        return cls(folder=folder, encoder=encoder, view=view, guide=guide_among(earlier))
+
+    def save(self, folder: Path) -> Entry:
+        """Alone, it takes its calibration into its head, so that plain transformers gives the same scores."""
+        self._save_tokenizer(folder)
+        if len(self.mix.scales) > 1:
+            shutil.copytree(self.folder.source, folder, dirs_exist_ok=True)
+            return self._entry()
+        network = self._torch_network("cpu", half=False)
+        took_offsets = network.absorb_calibration(self.mix.scales[0], np.array(self.mix.offsets))
+        with quietly():
+            network.model.save_pretrained(folder)
+        return self._entry() | {"mix": asdict(Mix() if took_offsets else Mix(offsets=self.mix.offsets))}
+
+    def export(self, folder: Path) -> Entry:
+        from lengthwise.methods.classifying.exporting import write_graph  # not before: it loads torch
+
+        self._save_tokenizer(folder)
+        if self.encoder.long_text == "shorten":
+            carry_scorer(ShortenSettings.of(model=self.folder.source), folder / _LONG_TEXT_SCORER)
+        write_graph(self._torch_network("cpu", half=False), folder / GRAPH_FILE)
+        return self._entry()
+
+    def _save_tokenizer(self, folder: Path) -> None:
+        source = self.pretrained or self.folder.source
+        from_pretrained("AutoTokenizer", source, model_max_length=self.encoder.max_length).save_pretrained(
+            folder
+        )
+
+    def _entry(self) -> Entry:
+        view = self.view and asdict(self.view)
+        return {"max_length": self.encoder.max_length, "long_text": self.encoder.long_text, "view": view}
+
+    def digest(self) -> str:
+        exported = self.folder.record.get("exported")
+        return f"{exported['weights']} int8" if exported else weights_fingerprint(self.folder.name)
+
+    def network(self, half: bool | None) -> Callable[[str | None], Forward]:
+        # Without the guide, which would travel to every GPU.
+        return partial(replace(self, guide=None, _scorers={})._forward, half)
+
+    def _forward(self, half: bool | None, device: str | None) -> Forward:
+        if self.uses_gpus:
+            return self._torch_network(device, half).logits
+        return ExportedNetwork(self.folder.path(GRAPH_FILE), self.encoder.max_length).logits
+
+    def _torch_network(self, device: str | None, half: bool | None) -> "Network":
+        from lengthwise.methods.classifying.network import Network  # not before: it loads torch
+        from lengthwise.methods.devices import pick_device
+
+        tokenizer = replace(self.tokenizer, limit=self.encoder.max_length)
+        return Network.trained(self.folder.source, tokenizer, pick_device(device), half)
+
+    @property
+    def uses_gpus(self) -> bool:
+        return not self.folder.record.get("exported")
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self.encoder.tokenizer
+
+    def logits(self, batch: Batch, forward: Forward) -> Output:
+        encoded = self.encode(batch)
+        return Output(encoded.pooled(forward(encoded)), encoded.row_tokens, encoded.cut)
+
+    def encode(self, batch: Batch) -> Encoded:
+        encoder, sides = self._view_encoder, batch.sides
+        if self._picks_tokens:
+            tokens, kept = self._best_tokens(batch)
+            encoded = encoder.tokens(bounds_of(kept)[tokens.bounds], tokens.ids[kept], sides)
+        else:
+            batch, was_long = self._shortened(batch)
+            encoded = encoder.tokens(*batch.token_ids(self.tokenizer), sides)
+            encoded = replace(encoded, cut=encoded.cut | was_long)
+        # A view is meant to leave much out, so that is no news.
+        return encoded if self.view is None else replace(encoded, cut=np.zeros(len(batch), bool))
+
+    def explain(self, batch: Batch, forward: Forward, favoured: Ints, rivals: Ints) -> Explained:
+        def logits_of(texts: Texts, pairs: Texts | None) -> np.ndarray:
+            encoded = replace(self.encoder, long_text="head").texts(texts, pairs)
+            return forward(encoded)
+
+        if self._picks_tokens:
+            tokens, kept = self._best_tokens(batch)
+            kept[kept] = self._view_encoder.is_read(bounds_of(kept)[tokens.bounds], batch.sides)
+            read = spans_of_tokens(tokens, kept)
+        else:
+            read = spans_read(self._view_encoder, self._shortened(batch)[0])
+        return explain_by_clauses(logits_of, batch, read, favoured, rivals)
+
+    @property
+    def _view_encoder(self) -> Encoder:
+        if self.view is None:
+            return self.encoder
+        return Encoder(
+            self.tokenizer, self.view.tokens, "head-tail" if self.view.method == "head-tail" else "head"
+        )
+
+    @property
+    def _picks_tokens(self) -> bool:
+        return self.view is not None and self.view.method == "evidence" and not self.view.joins_text
+
+    def _best_tokens(self, batch: Batch) -> tuple[Tokens, Mask]:
+        """A row is tokenised once, and the tokens of its best clauses go to the network as they are."""
+        assert self.guide is not None
+        tokens = self.tokenizer.tokenize(*batch.sources)
+        scores = evidence_scores(self.guide, tokens, batch.folds)
+        return tokens, tokens_of_best_clauses(tokens, scores, self._view_encoder.room(batch.sides))
+
+    def _shortened(self, batch: Batch) -> tuple[Batch, Mask]:
+        """Shorten the rows that must become text again to fit. Also mark those that were too long."""
+        room, was_long = self._view_encoder.room(batch.sides), np.zeros(len(batch), bool)
+        if self.view and self.view.method == "evidence" and self.guide:
+            tokens, settings = (
+                self.tokenizer.tokenize(*batch.sources),
+                ShortenSettings(method="evidence", max_tokens=room),
+            )
+            shortened = cut_rows(tokens, evidence_scores(self.guide, tokens), settings, self.tokenizer)
+            return replace(batch, shortened=shortened), was_long
+        if self._view_encoder.long_text != "shorten":
+            return batch, was_long
+        was_long = np.diff(batch.token_ids(self.tokenizer)[0][:: batch.sides]) > room
+        if not len(long := np.flatnonzero(was_long)):
+            return batch, was_long
+        shortener, scorer = self._long_text_shortener(batch.shortener)
+        shortener = replace(shortener, settings=shortener.settings.changed(keep=None, max_tokens=room))
+        tokens = shortener.tokenizer.tokenize(*batch.take(long).sources)
+        rows = list(batch.shortened or [None] * len(batch))
+        for row, short in zip(long, shortener.cut(tokens, scorer(tokens)), strict=True):
+            rows[row] = short
+        return replace(batch, shortened=rows), was_long
+
+    def _long_text_shortener(self, given: ShortenerSpec | None) -> tuple[ShortenerSpec, Scorer]:
+        """Take the model's shortener, or else the first layer of its own attention."""
+        if (given is None) not in self._scorers:
+            shortener = given or ShortenerSpec.prepare(ShortenSettings.of(model=self._attention_model()))
+            self._scorers[given is None] = shortener, shortener.scorer("cpu")
+        return self._scorers[given is None]
+
+    def _attention_model(self) -> str:
+        if self.uses_gpus:
+            return self.pretrained or self.folder.source
+        if not (folder := self.folder.path(_LONG_TEXT_SCORER)).is_dir():
+            raise UsageError(
+                "An exported model can shorten long texts only if it was trained with --long-text shorten. "
+                "Use --long-text all, or the folder that it was made from."
+            )
+        return str(folder)
+
+    def reading(self, long_text: LongText | None = None, whole_text: bool = False) -> Self:
+        encoder = replace(self.encoder, long_text=long_text or self.encoder.long_text)
+        return replace(self, encoder=encoder, view=None if whole_text else self.view)
+
+    def work(self, characters: int, sides: int, explain: bool) -> float:
+        most = self.encoder.max_length * (MOST_WINDOWS if self.encoder.long_text == "all" else 1)
+        tokens = min(characters / _CHARACTERS_A_TOKEN + _TOKENS_A_CLAUSE, most)
+        if not explain:
+            return tokens
+        other_side = min(tokens / 2, self.encoder.max_length) if sides == 2 else 0
+        return tokens + tokens / _TOKENS_A_CLAUSE * (_TOKENS_A_CLAUSE + other_side)
+
+    def cut_note(self) -> str:
+        limit, long_text = self.encoder.max_length, self.encoder.long_text
+        past = f"{MOST_WINDOWS} times " if long_text == "all" else ""
+        return f"past {past}the model's limit of {limit:,} tokens. {_WHAT_IS_READ[long_text]}"
+
+    def figures(self) -> dict[str, Any]:
+        if self.view is None:
+            return {}
+        reading = {"method": self.view.method, "tokens": self.view.tokens}
+        return {"cascade": {"reading": reading, "threshold": self.threshold, "mix": asdict(self.mix)}}
+
+    def notes(self) -> list[str]:
+        if self.view is None:
+            return []
+        return [
+            f"The transformer reads up to {self.view.tokens} tokens of a hard row, chosen by "
+            f"{self.view.method}"
+        ]
+
+
+def guide_among(stages: Sequence[Stage]) -> LinearModel | None:
+    return next(filter(None, (stage.linear_model for stage in stages)), None)

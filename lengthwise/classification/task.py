@@ -1,0 +1,200 @@
+"""What a classifier is asked for: one label a row, or several.
+
+A task owns the targets, the loss and the metrics. Targets and predictions have one form: a class number for
+each row or, with several labels, a flag for each label.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lengthwise.classification.decision import BestLabel, Decision, EveryLikelyLabel
+from lengthwise.classification.labels import Labels
+from lengthwise.core.training_settings import Metric
+from lengthwise.methods.classifying import metrics
+from lengthwise.methods.tokens import Ints, Mask, bounds_of
+
+Floats = NDArray[Any]
+Targets = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    name: ClassVar[str]
+    is_multi_label: ClassVar[bool]
+    decision_type: ClassVar[type[Decision]]
+
+    labels: Labels
+
+    @abstractmethod
+    def usual_metric(self, weighted: bool) -> Metric: ...
+
+    @abstractmethod
+    def targets(self, names: pa.ChunkedArray) -> Targets:
+        """Turn a column of label names into targets."""
+
+    @abstractmethod
+    def flags(self, targets: Targets) -> Mask:
+        """Give a row for each target, with a flag for each label."""
+
+    @abstractmethod
+    def label_column(self, predictions: Targets, missing: Mask) -> pa.Array:
+        """Turn predictions into the labels as the user gave them."""
+
+    @abstractmethod
+    def regrouped(self, predictions: Targets, new_numbers: Ints) -> Targets:
+        """Give the predictions with each class under its new number."""
+
+    @abstractmethod
+    def probabilities(self, logits: Floats) -> Floats: ...
+
+    @abstractmethod
+    def losses(self, logits: Floats, truths: Targets) -> Floats:
+        """Give each row's log loss. Its gradient is the probabilities less the flags of the truths."""
+
+    @abstractmethod
+    def margins(self, logits: Floats) -> Floats:
+        """Say how sure each row's answer is, in log-odds. A cascade passes on the rows of least margin."""
+
+    @abstractmethod
+    def contenders(self, probabilities: Floats, predictions: Targets) -> tuple[Ints, Ints]:
+        """Give the label that an explanation speaks for in each row, and its rival, or -1 for none."""
+
+    @abstractmethod
+    def tally(self, probabilities: Floats, truths: Targets, predictions: Targets) -> Floats:
+        """Give all that `scores` needs, as one array that adds up over batches and workers."""
+
+    @abstractmethod
+    def scores(self, tally: Floats) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def epoch_merit(self, scores: Mapping[str, Any], metric: Metric) -> float:
+        """Say how good an epoch of fine-tuning is, before there is a calibration or a decision."""
+
+    def is_right(self, truths: Targets, predictions: Targets) -> Mask:
+        return (truths == predictions).reshape(len(truths), -1 if len(truths) else 0).all(axis=1)
+
+    def metric(self, truths: Targets, predictions: Targets, metric: Metric, weights: Floats) -> float:
+        return metrics.metric_of(metrics.class_counts(truths, predictions, len(self.labels), weights), metric)
+
+    def _numbers(self, names: pa.ChunkedArray) -> Ints:
+        return pc.index_in(names, pa.array(self.labels.names, pa.string())).to_numpy().astype(np.int32)
+
+
+class SingleLabel(Task):
+    name = "single-label"
+    is_multi_label = False
+    decision_type = BestLabel
+
+    def usual_metric(self, weighted: bool) -> Metric:
+        return "macro-f1" if weighted else "accuracy"
+
+    def targets(self, names: pa.ChunkedArray) -> Targets:
+        return self._numbers(names)
+
+    def flags(self, targets: Targets) -> Mask:
+        return targets[:, None] == np.arange(len(self.labels))
+
+    def label_column(self, predictions: Targets, missing: Mask) -> pa.Array:
+        return self.labels.column.take(pa.array(predictions, mask=missing))
+
+    def regrouped(self, predictions: Targets, new_numbers: Ints) -> Targets:
+        return new_numbers[predictions]
+
+    def probabilities(self, logits: Floats) -> Floats:
+        return metrics.softmax(logits)
+
+    def losses(self, logits: Floats, truths: Targets) -> Floats:
+        shifted = logits - logits.max(axis=1, keepdims=True)
+        return np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(truths)), truths]
+
+    def margins(self, logits: Floats) -> Floats:
+        best_two = np.partition(logits, -2, axis=1)
+        return best_two[:, -1] - best_two[:, -2]
+
+    def contenders(self, probabilities: Floats, predictions: Targets) -> tuple[Ints, Ints]:
+        return predictions, np.where(self.flags(predictions), -1, probabilities).argmax(axis=1)
+
+    def tally(self, probabilities: Floats, truths: Targets, predictions: Targets) -> Floats:
+        return metrics.tally_answers(probabilities, truths, predictions)
+
+    def scores(self, tally: Floats) -> dict[str, Any]:
+        return metrics.scores_of(tally, self.labels.names)
+
+    def epoch_merit(self, scores: Mapping[str, Any], metric: Metric) -> float:
+        """The loss settles ties."""
+        return scores["macro_f1" if metric == "macro-f1" else "accuracy"] - 1e-6 * scores["loss"]
+
+
+class BestOfIndependentLabels(SingleLabel):
+    """For a model from elsewhere that scores each label by itself.
+
+    No threshold is known, so its best label wins.
+    """
+
+    name = "best-of-independent-labels"
+
+    def probabilities(self, logits: Floats) -> Floats:
+        return metrics.sigmoid(logits)
+
+
+class MultiLabel(Task):
+    name = "multi-label"
+    is_multi_label = True
+    decision_type = EveryLikelyLabel
+
+    def usual_metric(self, weighted: bool) -> Metric:
+        return "micro-f1"
+
+    def targets(self, names: pa.ChunkedArray) -> Targets:
+        flags = np.zeros((len(names), len(self.labels)), bool)
+        flags[pc.list_parent_indices(names).to_numpy(), self._numbers(pc.list_flatten(names))] = True
+        return flags
+
+    def flags(self, targets: Targets) -> Mask:
+        return targets
+
+    def label_column(self, predictions: Targets, missing: Mask) -> pa.Array:
+        chosen = predictions & ~missing[:, None]
+        bounds = pa.array(bounds_of(chosen.sum(axis=1)), pa.int32())
+        return pa.ListArray.from_arrays(
+            bounds, self.labels.column.take(chosen.nonzero()[1]), mask=pa.array(missing)
+        )
+
+    def regrouped(self, predictions: Targets, new_numbers: Ints) -> Targets:
+        return predictions @ (new_numbers[:, None] == np.arange(new_numbers.max() + 1))
+
+    def probabilities(self, logits: Floats) -> Floats:
+        return metrics.sigmoid(logits)
+
+    def losses(self, logits: Floats, truths: Targets) -> Floats:
+        return np.logaddexp(0, np.where(truths, -logits, logits)).sum(axis=1)
+
+    def margins(self, logits: Floats) -> Floats:
+        """The log-odds that every label is on its likelier side. They are negative where that is unlikely."""
+        log_all_right = -np.logaddexp(0, -np.abs(logits)).sum(axis=1) - 1e-12
+        return log_all_right - np.log(-np.expm1(log_all_right))
+
+    def contenders(self, probabilities: Floats, predictions: Targets) -> tuple[Ints, Ints]:
+        return probabilities.argmax(axis=1), np.full(len(probabilities), -1)
+
+    def tally(self, probabilities: Floats, truths: Targets, predictions: Targets) -> Floats:
+        return metrics.tally_label_sets(probabilities, truths, predictions)
+
+    def scores(self, tally: Floats) -> dict[str, Any]:
+        return metrics.scores_of_label_sets(tally, self.labels.names)
+
+    def epoch_merit(self, scores: Mapping[str, Any], metric: Metric) -> float:
+        """F1 rests on a threshold that is chosen later, so the loss is the better guide."""
+        return -scores["loss"]
+
+
+TASKS: dict[str, type[Task]] = {
+    task.name: task for task in (SingleLabel, BestOfIndependentLabels, MultiLabel)
+}

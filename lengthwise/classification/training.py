@@ -1,0 +1,157 @@
+"""The one way in which a classifier is trained: stage by stage, keeping those that help."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lengthwise.actors.labelled_rows import TRAIN, VALIDATION
+from lengthwise.classification.context import TrainingContext, TrainingPlan
+from lengthwise.classification.guides import fit_guide
+from lengthwise.classification.judging import Judgement
+from lengthwise.classification.routing import TOLERANCE, HeldOut, Router
+from lengthwise.classification.rows import LabelledRows
+from lengthwise.classification.sample import Sample
+from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.classification.stages.base import Fit, Stage
+from lengthwise.core.errors import UsageError
+from lengthwise.core.progress import Progress
+from lengthwise.core.training_settings import Metric
+from lengthwise.engines.base import Engine
+
+
+@dataclass(frozen=True)
+class StageReport:
+    stage: type[Stage]
+    fit: Fit | None  # None if nothing was left for it to gain
+    kept: Stage | None
+    seconds: float
+    before: dict[str, Any] | None = None  # the scores without it and with it, on the same held-out rows
+    after: dict[str, Any] | None = None
+
+    def lines(self) -> list[str]:
+        """Give what the stage says of its training, and of what was chosen for it."""
+        return [*(self.fit.summary if self.fit else ()), *(self.kept.notes() if self.kept else ())]
+
+    def figures(self, metric: Metric) -> dict[str, Any]:
+        """Say what it added and what it cost."""
+        stage, key = self.stage, metric.replace("-", "_")
+        figures = {"name": stage.name, "title": stage.title, "trained": self.fit is not None}
+        figures |= {"kept": self.kept is not None, "seconds": self.seconds}
+        if self.after is not None:
+            reached = self.after.get(key, self.after["accuracy"])
+            figures |= {
+                key: reached,
+                "share_of_rows": self.after["answered_by"][stage.name] / self.after["rows"],
+            }
+            if self.before is not None:
+                figures["gain"] = reached - self.before.get(key, self.before["accuracy"])
+        return figures
+
+
+@dataclass(frozen=True)
+class Trained:
+    spec: ClassifierSpec
+    context: TrainingContext
+    held_out: HeldOut
+    reports: tuple[StageReport, ...]
+    after_first_stage: "Trained | None" = None
+
+    def with_first_stage_alone(self) -> "Trained":
+        """Give the model after its first stage, to be judged on the same rows as this one."""
+        first = self.after_first_stage or self
+        return replace(first, held_out=replace(first.held_out, judged=self.held_out.judged))
+
+    def validation_scores(self) -> dict[str, Any] | None:
+        """Judge it on held-out rows. They have chosen its settings, so they flatter it a little."""
+        left_out, judged = self.context.rows.left_out(VALIDATION), self.held_out.judged
+        if not judged.any():
+            return {"rows": 0, **left_out} if left_out["rows_also_in_training"] else None
+        is_cross_validated = bool((self.context.sample.parts[judged] != VALIDATION).any())
+        scores = _scores(self.spec, self.held_out, self.context.sample)
+        return scores | left_out | {"cross_validated": is_cross_validated}
+
+
+def train_classifier(
+    plan: TrainingPlan, rows: LabelledRows, engine: Engine, progress: Progress, workspace: Path
+) -> Trained:
+    """The model may name files in the workspace, until it is saved."""
+    *_, trained = train_stages(plan, rows, engine, progress, workspace)
+    return trained
+
+
+def train_stages(
+    plan: TrainingPlan, rows: LabelledRows, engine: Engine, progress: Progress, workspace: Path
+) -> Iterator[Trained]:
+    """Give the model so far after each stage, and last the finished one."""
+    rows.check_trainable()
+    if len(plan.stages) > 1 and plan.needs_validation_rows and not rows.rows["validation"]:
+        raise UsageError(
+            "A cascade is chosen on validation rows, and there are none. Give --validation FILE, or more "
+            "rows and a --validation-share."
+        )
+    if plan.shortener is not None and plan.shortener.needs_fitting:
+        fitted = fit_guide(plan.shortener, rows.part(TRAIN), rows.columns, progress, rows.rows["training"])
+        plan = replace(plan, shortener=fitted)
+    task, objective = rows.task, rows.objective(plan.choices)
+    context = TrainingContext(plan, rows, task, objective, Sample.of(rows, task), engine, progress, workspace)
+
+    trained = _with_first_stage(context)
+    for stage in plan.stages[1:]:
+        yield trained
+        trained = _with_later_stage(trained, stage)
+    if (precision := plan.choices.min_precision) is not None:
+        held_out = trained.held_out
+        probabilities, truths = held_out.answers(task).probabilities, context.sample.truths[held_out.judged]
+        decision = held_out.decision.with_precision(precision, probabilities, truths)
+        trained = replace(trained, spec=replace(trained.spec, decision=decision))
+    yield trained
+
+
+def _with_first_stage(context: TrainingContext) -> Trained:
+    started, stage_class = time.perf_counter(), context.plan.stages[0]
+    fit = stage_class.fit(context)
+    stage, held_out = Router(context.task, context.objective, context.sample).first(fit.candidates[0])
+    spec = ClassifierSpec(
+        (stage,), context.task, held_out.decision, context.rows.sides, context.plan.shortener
+    )
+    scores = _scores(spec, held_out, context.sample) if held_out.judged.any() else None
+    report = StageReport(stage_class, fit, stage, time.perf_counter() - started, after=scores)
+    context = replace(context, earlier=spec.stages, held_out=held_out, fold_models=fit.fold_models)
+    return Trained(spec, context, held_out, (report,))
+
+
+def _with_later_stage(so_far: Trained, stage_class: type[Stage]) -> Trained:
+    started, context, before = time.perf_counter(), so_far.context, so_far.held_out
+    plan, sample = context.plan, context.sample
+    # A budget is spent by the last stage. Otherwise the later stages share the tolerance.
+    spends_budget = plan.choices.budget is not None and stage_class is plan.stages[-1]
+    tolerance = None if spends_budget else TOLERANCE / (len(plan.stages) - 1)
+    predictions = before.decision.predictions(before.answers(context.task).probabilities)
+    if context.task.is_right(sample.truths[before.judged], predictions).all():
+        return replace(so_far, reports=(*so_far.reports, StageReport(stage_class, None, None, 0)))
+
+    fit = stage_class.fit(context)
+    router = Router(context.task, context.objective, sample)
+    chosen = (
+        router.later(before, len(so_far.spec.stages), fit.candidates, tolerance) if fit.candidates else None
+    )
+    seconds = time.perf_counter() - started
+    if chosen is None:
+        return replace(so_far, reports=(*so_far.reports, StageReport(stage_class, fit, None, seconds)))
+    stage, after = chosen
+    spec = replace(so_far.spec, stages=(*so_far.spec.stages, stage), decision=after.decision)
+    scores = _scores(so_far.spec, replace(before, judged=after.judged), sample), _scores(spec, after, sample)
+    reports = (*so_far.reports, StageReport(stage_class, fit, stage, seconds, *scores))
+    context = replace(context, earlier=spec.stages, held_out=after)
+    return Trained(spec, context, after, reports, so_far.after_first_stage or so_far)
+
+
+def _scores(spec: ClassifierSpec, held_out: HeldOut, sample: Sample) -> dict[str, Any]:
+    judgement = Judgement(spec, spec.task.labels.names)
+    whole_tokens = 0 if held_out.lengths is None else int(np.sum(held_out.lengths[held_out.judged]))
+    judgement.add(held_out.answers(spec.task), sample.truths[held_out.judged], whole_tokens)
+    return judgement.scores()

@@ -1,0 +1,120 @@
+"""What earlier releases stored, brought into today's form. No other module knows their formats."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lengthwise.core.hashing import stable_hash
+
+Record = dict[str, Any]
+
+NEW_SPLIT_MARK = "2-"  # begins the fingerprint of rows that today's hashes have split
+
+_OLD_CHOICES = {"class_weight": "auto", "linear": False, "cascade": False, "long_text": "head"}
+_OLD_EPOCHS = 2
+
+
+def upgraded(kind: str, record: Record) -> Record:
+    if kind == "classifier" and record["format_version"] < 3:
+        return _classifier_as_stages(record)
+    return record
+
+
+def _classifier_as_stages(record: Record) -> Record:
+    """Version 1 is a transformer.
+
+    Version 2 has a `kind`, and its thresholds are part of its probabilities.
+    """
+    kind, choices = record.get("kind", "transformer"), dict(record.get("choices", {}))
+    if choices.get("long_text") == "head":
+        del choices["long_text"]  # it was the default, and nobody's choice
+    stages: list[Record] = [] if kind == "transformer" else [{"name": "linear"}]
+    if kind == "transformer":
+        stages.append({"name": "transformer", "long_text": choices.get("long_text", "all")})
+    if kind == "cascade":
+        routing = {name: record["cascade"][name] for name in ("threshold", "mix")}
+        view = record["cascade"]["reading"] | {"joins_text": True}
+        stages.append({"name": "transformer", "long_text": "all", "view": view, **routing})
+    if kind == "linear" and "settings" in record:
+        record = record | {"settings": record["settings"] | {"epochs": None}}
+    is_independent = (record.get("exported") or {}).get("independent_labels")
+    return record | {
+        "kind": kind,
+        "choices": choices,
+        "stages": stages,
+        "task": "best-of-independent-labels" if is_independent else "single-label",
+        "decision": {},
+        "label_type": "int64" if record.get("integer_labels") else record.get("label_type", "string"),
+    }
+
+
+def has_old_split(manifest: Path, overwrite: bool) -> bool:
+    """Tell whether an earlier release began the job here. It goes on with the rows that it held out."""
+    if overwrite or not manifest.is_file():
+        return False
+    job = json.loads(manifest.read_text(encoding="utf-8")).get("job", {})
+    return not job.get("fingerprint", NEW_SPLIT_MARK).startswith(NEW_SPLIT_MARK)
+
+
+def old_row_hashes(
+    texts: Sequence[str | None],
+    pairs: Sequence[str | None] | None,
+    labels: Sequence[str | None],
+    links: Sequence[Sequence[str | None]],
+) -> tuple[list[int], list[int]]:
+    """Give the hashes by which earlier releases split a batch of rows, and the keys that ordered it."""
+    sides = zip(texts, pairs or [None] * len(texts), strict=True)
+    families = [stable_hash("validation", text, pair) for text, pair in sides]
+    salt = stable_hash(*families)
+    for column in links:
+        linked = zip(column, families, strict=True)
+        families = [family if link is None else stable_hash("origin", link) for link, family in linked]
+    return families, [stable_hash(salt, place, label) for place, label in enumerate(labels)]
+
+
+def upgraded_job(earlier: Record, today: Record) -> Record:
+    """Restate the job of an earlier release's unfinished run, so that the same command is the same job."""
+    if earlier.get("fingerprint", NEW_SPLIT_MARK).startswith(NEW_SPLIT_MARK):
+        return earlier
+    job = dict(earlier)
+    for key in ("settings", "classifier"):
+        if job.get(key, {}).get("epochs") == _OLD_EPOCHS and today.get(key, {}).get("epochs") is None:
+            job[key] = job[key] | {"epochs": None}
+    if "goal" in today:  # the first release had no class weights
+        job.setdefault("goal", today["goal"])
+    if "choices" in today:
+        chosen = job.get("choices", {}).items()
+        job["choices"] = {name: value for name, value in chosen if value != _OLD_CHOICES.get(name)}
+        if today["choices"].get("long_text") == "head":
+            job["choices"].setdefault("long_text", "head")
+    return job
+
+
+def old_checkpoint(run: Path) -> Path | None:
+    """Version 1 of a training run names its checkpoint in a file of Ray Train's."""
+    if not (snapshot := run / "checkpoint_manager_snapshot.json").is_file():
+        return None
+    latest = json.loads(snapshot.read_text(encoding="utf-8"))["latest_checkpoint_result"]
+    return latest and run / latest["checkpoint_dir_name"]
+
+
+def clear_old_comparison(folder: Path, generated: Path) -> None:
+    """Earlier releases kept texts in a comparison's folder.
+
+    The training texts go, and the generated ones move.
+    """
+    for file in folder.glob("cache/*/" + "[0-9a-f]" * 16 + ".parquet"):
+        file.unlink()
+        if not any(file.parent.iterdir()):
+            file.parent.rmdir()
+    if (folder / "generated").is_dir() and not generated.exists():
+        (folder / "generated").rename(generated)
+
+
+def upgraded_parameters(parameters: Record) -> Record:
+    """A `Classifier` that an earlier release loaded and pickled has the old defaults as its options."""
+    if "stages" in parameters:
+        return parameters
+    unchosen = {"long_text": "head", "epochs": _OLD_EPOCHS if parameters.get("linear") else None}
+    return parameters | {name: None for name, value in unchosen.items() if parameters.get(name) == value}

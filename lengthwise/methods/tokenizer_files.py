@@ -1,0 +1,31 @@
+"""Tokenizers that are read without transformers, which is slow to import and missing from a light install."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from lengthwise.methods.model_files import find_file, opening
+from lengthwise.methods.tokenizer import Tokenizer
+
+_OUR_FILE = "lengthwise-tokenizer.json"
+_USUAL_LIMIT = 512
+
+
+def write_tokenizer(tokenizer: Tokenizer, folder: Path) -> None:
+    (folder / _OUR_FILE).write_text(json.dumps(asdict(tokenizer)), encoding="utf-8")
+
+
+def read_tokenizer(source: str) -> Tokenizer:
+    """Read what `write_tokenizer` wrote into a folder, or else the model's own files."""
+    if not (path := Path(source, _OUR_FILE)).is_file():
+        return Tokenizer.load(source)
+    with opening(source):
+        stored = json.loads(path.read_bytes())
+        return Tokenizer(**stored | {"special_ids": tuple(stored["special_ids"])})
+
+
+def counting_tokenizer(model: str) -> Tokenizer:
+    """Give a model's tokenizer for measuring lengths alone. Its padding and its limit are not the model's."""
+    if (path := find_file(model, "tokenizer.json")) is None:
+        return Tokenizer.load(model)
+    return Tokenizer(path.read_text(encoding="utf-8"), _USUAL_LIMIT, 0, None, None, (), uses_types=False)

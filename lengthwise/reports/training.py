@@ -1,0 +1,75 @@
+"""What `train` prints."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lengthwise.reports.evaluation import abstaining_lines, scores_in_words, share_lines
+
+_SURE_ENOUGH = 0.85
+_METRIC_NAMES = {"accuracy": "accuracy", "macro-f1": "macro-F1", "micro-f1": "micro-F1"}
+
+
+def training_lines(result: dict[str, Any], stage_lines: Sequence[Sequence[str]], output: str) -> list[str]:
+    """`stage_lines` are what each stage that was tried says of itself."""
+    lines: list[str] = []
+    for number, (stage, said) in enumerate(zip(result["stages"], stage_lines, strict=True)):
+        lines += said
+        if number:
+            lines.append("  " + _verdict(stage, result["metric"]))
+    if len(result["stages"]) > 1 and result["kind"] != "cascade":
+        lines.append(f"No later stage is worth its cost, so the saved model is the {result['kind']} one")
+    if result["metric"] == "macro-f1":
+        lines.append("The classes' thresholds were chosen for macro-F1")
+    for part in ("validation", "test"):
+        lines += _score_lines(result, part)
+    return [*lines, *_budget_lines(result), f"Wrote the model and its card to {output}"]
+
+
+def _verdict(stage: dict[str, Any], metric: str) -> str:
+    title = f"The {stage['title']}"
+    if not stage["trained"]:
+        return f"{title} was not trained, since no held-out row is left to get right"
+    if not stage["kept"]:
+        return f"{title} adds too little on held-out rows, and is left out ({stage['seconds']:,.0f} s)"
+    return (
+        f"{title} adds {100 * stage['gain']:.1f} points of {_METRIC_NAMES[metric]}, and answers "
+        f"{stage['share_of_rows']:.0%} of the rows ({stage['seconds']:,.0f} s)"
+    )
+
+
+def _score_lines(result: dict[str, Any], part: str) -> list[str]:
+    if not (scores := result[part]):
+        return []
+    repeated = scores["rows_also_in_training"]
+    if not scores["rows"]:
+        return [
+            f"No {part} accuracy: {repeated:,} of {repeated + scores['rows_without_text']:,} {part} rows "
+            "were trained on"
+        ]
+    name = "Cross-validated" if scores.get("cross_validated") else part.capitalize()
+    lines = [f"{name} accuracy: {scores_in_words(scores)}"]
+    if repeated:
+        lines.append(f"  {repeated:,} more {part} rows were trained on, and are left out")
+    first = result["stages"][0]
+    if alone := result.get(f"{first['name']}_alone", {}).get(part):
+        lines.append(
+            f"  The {first['title']} alone: {alone['accuracy']:.1%}, macro-F1 {alone['macro_f1']:.1%}"
+        )
+    return lines + [f"  {line}" for line in (*share_lines(scores), *abstaining_lines(scores))]
+
+
+def _budget_lines(result: dict[str, Any]) -> list[str]:
+    """Where the first stage is often wrong even on its surest rows, the budget is what limits accuracy."""
+    first, scores = result["stages"][0], result["validation"] or {}
+    right = scores.get(f"accuracy_of_{first['name']}_answers")
+    if (
+        result.get("budget", 1) in (1, "auto")
+        or right is None
+        or right >= _SURE_ENOUGH
+        or "micro_f1" in scores
+    ):
+        return []
+    return [
+        f"A small budget is likely to cost accuracy here: the {first['title']} gets {right:.1%} of the "
+        "validation rows that are left to it. Try a larger --budget, or none."
+    ]
