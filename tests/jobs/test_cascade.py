@@ -308,6 +308,14 @@ def test_a_text_past_the_limit_is_counted_and_read_as_asked():
     )
 
 
+def test_by_default_a_transformer_reads_all_of_a_long_text_in_windows():
+    lengthwise.train(topic_rows(240), "model", max_length=32, **QUICK)
+    text = "we saw the oven and the butter there " * 4 + "then the storm brought rain again " * 30
+    (whole,), (head,) = (Classifier.load("model", long_text=way).explain([text]) for way in (None, "head"))
+    assert (whole.label, whole.cut, whole.read) == ("weather", False, text) and whole.tokens_read > 212
+    assert (head.label, head.cut, head.tokens_read) == ("cooking", True, 32)
+
+
 def test_groups_stay_on_one_side_and_weights_count():
     rows = [row | {"author": number // 20} for number, row in enumerate(topic_rows(400))]
     found = lengthwise.train(

@@ -9,6 +9,7 @@ from transformers import pipeline
 
 import lengthwise
 from lengthwise import Shortener
+from lengthwise.jobs.comparing.variants import VariantTrainer
 from lengthwise.reports.comparisons import shortening_page
 
 
@@ -40,7 +41,7 @@ def test_shortening_reports_recommends_and_resumes_by_variant():
     assert guided["tokens"] < 0.4 * whole["tokens"]
     assert (
         found["recommended"] == "linear"
-        and "`lengthwise train`: --linear" in Path("out/report.html").read_text()
+        and "--linear</" in Path("out/report.html").read_text()
     )
     assert json.loads(Path("out/results.json").read_text())["variants"] == found["variants"]
     assert Path("out/plot.png").read_bytes().startswith(b"\x89PNG")
@@ -76,3 +77,49 @@ def test_each_layer_filters_as_the_shortener_does(topic_model, tiny_model):
         right = sum(own["label"] == row["label"] for own, row in zip(answers, rows, strict=True))
         assert entry["accuracy"] == pytest.approx(right / len(rows))
     assert "layer 1 gets" in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "chosen", [{}, {"shorten": "guided", "keep": 0.3, "scorer_model": BERT_TINY}, {"linear": True}], ids=str
+)
+def test_a_variant_has_the_weights_that_train_gives(chosen, comparison):
+    folder, rows, settings = comparison
+    name = "linear" if chosen.get("linear") else "guided 0.3" if chosen else "whole"
+    lengthwise.train(rows, "model", **{"model": BERT_TINY} if chosen.get("linear") else settings, **chosen)
+    (file,) = [
+        path.name for path in (folder / name).glob("*.safetensors") if path.name != "guide.safetensors"
+    ]
+    assert Path("model", file).read_bytes() == (folder / name / file).read_bytes()
+
+
+def test_a_finished_comparison_holds_no_text(comparison):
+    folder, rows, _ = comparison
+    written = b"".join(path.read_bytes() for path in (folder / "out").rglob("*") if path.is_file())
+    assert not any(row["text"][:30].encode() in written for row in rows)
+    assert {path.suffix for path in (folder / "out").rglob("*.*")} == {".json", ".png", ".html"}
+    assert not list(folder.glob(".*"))
+
+
+@pytest.fixture(scope="module")
+def comparison(tmp_path_factory):
+    """Each variant's model is saved beside the comparison, which itself keeps none."""
+    folder, rows, train = tmp_path_factory.mktemp("comparison"), topic_rows(120), VariantTrainer.train
+    settings = {"model": BERT_TINY, "learning_rate": 1e-3, "epochs": 2}
+
+    def train_and_save(trainer, variant, seed, workspace):
+        trained = train(trainer, variant, seed, workspace)
+        (folder / variant.name).mkdir()
+        trained.spec.save(folder / variant.name)
+        return trained
+
+    variants = {
+        "methods": "guided",
+        "controls": "none",
+        "keep": 0.3,
+        "cascade": False,
+        "scorer_model": BERT_TINY,
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(VariantTrainer, "train", train_and_save)
+        lengthwise.compare_shortening(rows, folder / "out", test=topic_rows(30, 1), **variants, **settings)
+    return folder, rows, settings
