@@ -19,6 +19,7 @@ _PAPER_TRAINING = {
     "batch_size": 16,
     "weight_decay": 0,
     "blank_labels": 0,
+    "validation_share": 0.05,
 }
 _PAPER_SAMPLING = {
     "min_new_tokens": 100,
@@ -45,7 +46,6 @@ class GeneratorSettings(TrainSettings):
     learning_rate: float | None = same_as(TrainSettings, "learning_rate", 3e-4, shown=None)
     batch_size: int = same_as(TrainSettings, "batch_size", 16)
     max_length: int = setting(512, "Tokens of a prompt and its text.", ge=32)
-    validation_share: float = same_as(TrainSettings, "validation_share", 0.05)
     blank_labels: float = setting(0.15, "Share of examples that show no label.", ge=0, le=1)
 
     @classmethod

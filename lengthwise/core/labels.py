@@ -39,7 +39,7 @@ def sorted_labels(names: Iterable[str]) -> list[str]:
 
 
 def renaming(label_map: Mapping[str, object] | None) -> dict[str, str]:
-    return {str(own): str(label_name(new)) for own, new in (label_map or {}).items()}
+    return {str(name): str(label_name(new)) for name, new in (label_map or {}).items()}
 
 
 def respelled(labels: Sequence[str], found: Set[str]) -> list[str]:
@@ -50,7 +50,7 @@ def respelled(labels: Sequence[str], found: Set[str]) -> list[str]:
 
 def label_map_hint(labels: Sequence[str], found: Set[str]) -> str:
     """It pairs none of them, since a guess by their order could swap the classes."""
-    example = ",".join(f"{own}=NAME" for own in labels[:3])
+    example = ",".join(f"{name}=NAME" for name in labels[:3])
     return (
         f"If they are other names for the same classes, match them with --label-map {example}, "
         f"where each NAME is one of {listed(sorted_labels(found), 10)}."

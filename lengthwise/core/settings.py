@@ -19,8 +19,10 @@ ROBERTA_BASE = "FacebookAI/roberta-base"
 
 Written = Literal["rows", "classifier", "generator", "shortener", "comparison", "report", "rating-sheet"]
 
-_SHARES = {"keep", "budget", "budgets", "validation_share", "overlap", "blank_labels", "top_p", "tolerance"}
-_SHARES |= {"min_precision", "min_score"}
+_SHARES = {
+    *("keep", "budget", "budgets", "validation_share", "overlap", "blank_labels", "top_p", "tolerance"),
+    *("min_precision", "min_score"),
+}
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def several(given: Any) -> list[Any]:
     """One value or many, which a command line repeats or gives between commas."""
     values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     parts = (map(str.strip, value.split(",")) if isinstance(value, str) else [value] for value in values)
-    return [part for own in parts for part in own if part != ""]
+    return [part for pieces in parts for part in pieces if part != ""]
 
 
 Item = TypeVar("Item")
@@ -95,7 +97,7 @@ class Settings(BaseModel):
     @classmethod
     def offered(cls) -> dict[str, FieldInfo]:
         """The settings that users give, which are those with help. The class's own come first."""
-        names = dict.fromkeys(name for own in cls.__mro__ for name in inspect.get_annotations(own))
+        names = dict.fromkeys(name for base in cls.__mro__ for name in inspect.get_annotations(base))
         return {name: field for name in names if (field := cls.model_fields.get(name)) and field.description}
 
     def given(self, among: type[BaseModel]) -> dict[str, Any]:
@@ -116,9 +118,9 @@ class Settings(BaseModel):
         if problem["type"] == "missing":
             return f"Give {name}: {cls.model_fields[name].description}"
         if problem["type"] == "extra_forbidden":
-            near = "".join(f" Did you mean {own}?" for own in get_close_matches(name, cls.offered(), 1))
+            near = "".join(f" Did you mean {close}?" for close in get_close_matches(name, cls.offered(), 1))
             return f"There is no option {name!r}.{near}"
-        hint = " It is a share: write 0.1 for 10%." * (name in _SHARES)
+        hint = " It is a share: write 0.1 for 10%." if name in _SHARES else ""
         shown = " ".join(repr(problem["input"]).split())[:80]
         return f"{problem['msg'].replace('Input', name, 1)}, not {shown}.{hint}"
 

@@ -10,6 +10,7 @@ from lengthwise.core.hashing import stable_hash
 Record = dict[str, Any]
 
 NEW_SPLIT_MARK = "2-"  # begins the fingerprint of rows that today's hashes have split
+OLD_GENERATOR_SHARE = 0.05  # of the rows, which `train-generator` held out by default
 
 _OLD_CHOICES = {"class_weight": "auto", "linear": False, "cascade": False, "long_text": "head"}
 _OLD_EPOCHS = 2

@@ -60,7 +60,8 @@ def chosen_shortener(
     if not isinstance(saved, str):
         if not hasattr(saved, "_recipe"):
             raise UsageError(f"shortener is a Shortener or its folder, not a {type(saved).__name__}.")
-        if names := [*given, *["keep"] * bool(keep), *["max_tokens"] * bool(max_tokens)]:
+        budget = {"keep": keep, "max_tokens": max_tokens}
+        if names := [*given, *(name for name, value in budget.items() if value)]:
             raise UsageError(f"Give a shortener or its settings ({', '.join(names)}), not both.")
         return saved._recipe
     recipe = ShortenerSpec.load(saved, keep, max_tokens)

@@ -21,7 +21,7 @@ class Language:
     before: frozenset[str] = frozenset()
     around: frozenset[str] = frozenset()
     after: frozenset[str] = frozenset()
-    own: frozenset[str] = frozenset()
+    exclusive: frozenset[str] = frozenset()
     conjunctions: frozenset[str] = frozenset()
     ordinal_after: frozenset[str] = frozenset()
     harmless: frozenset[str] = frozenset()
@@ -83,7 +83,7 @@ def votes(text: str) -> Counter[Language]:
     return counted
 
 
-def likeliest(text: str) -> list[Language]:
+def likely_languages(text: str) -> list[Language]:
     """Those with the most votes. English stands alone if it is among them, as it is when nothing votes."""
     if is_plainly_english(text):
         return [ENGLISH]

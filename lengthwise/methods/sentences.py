@@ -10,7 +10,7 @@ import sentencex
 
 from lengthwise.methods import markup
 from lengthwise.methods.cutting.characters import unescaped
-from lengthwise.methods.languages import Language, likeliest
+from lengthwise.methods.languages import Language, likely_languages
 from lengthwise.methods.tokens import Ints, Tokens
 
 _WINDOW, _OVERLAP = 8_000, 100  # characters: the splitter's time grows with the square of its text
@@ -55,7 +55,7 @@ def unbroken_spans(text: str) -> list[tuple[int, int]]:
     """Where no sentence or clause may end: within a link, or between an ordinal's dot and its noun."""
     spans = markup.addresses(text) + [link.span() for link in markup.links(text)]
     dots = [dot.start() for dot in _NUMBER_AND_DOT.finditer(text)]
-    if dots and (cues := likeliest(text)[0].ordinal_after):
+    if dots and (cues := likely_languages(text)[0].ordinal_after):
         before = (_WORD_AND_NUMBER.search(text, max(0, dot - 20), dot) for dot in dots)
         spans += [(found.end(), found.end() + 3) for found in before if found and found[1].lower() in cues]
     return spans
@@ -73,7 +73,7 @@ def sentence_spans(text: str) -> list[tuple[int, int]]:
     for start, end in unbroken_spans(read):
         barred[start + 1 : end] = True
     edges = [0]
-    for start in _sentence_starts(read, likeliest(read)[0]):
+    for start in _sentence_starts(read, likely_languages(read)[0]):
         if start > edges[-1] and not barred[start]:
             # At the head of a line, an emoji is more likely a bullet.
             before = read[edges[-1] : start]
@@ -90,10 +90,10 @@ def _sentence_starts(text: str, language: Language) -> list[int]:
     at = 0
     while at < len(text):
         found = sentencex.get_sentence_boundaries(language.code, text[at : at + _WINDOW])
-        own = [at + sentence["start_index"] for sentence in found[1:]]
-        starts += own
+        in_window = [at + sentence["start_index"] for sentence in found[1:]]
+        starts += in_window
         if at + _WINDOW >= len(text):
             break
         # The next window begins with the sentence that this one cut off, unless that is very long.
-        at = own[-1] if own and own[-1] > at + _WINDOW // 2 else at + _WINDOW - _OVERLAP
+        at = in_window[-1] if in_window and in_window[-1] > at + _WINDOW // 2 else at + _WINDOW - _OVERLAP
     return starts

@@ -39,10 +39,7 @@ def test_shortening_reports_recommends_and_resumes_by_variant():
     assert min(whole["accuracy"], guided["accuracy"], linear["accuracy"]) > 0.9 > 0.75 > at_random["accuracy"]
     assert guided["against_random"]["interval"][0] > 0 and guided["scoring_seconds"] > 0
     assert guided["tokens"] < 0.4 * whole["tokens"]
-    assert (
-        found["recommended"] == "linear"
-        and "--linear</" in Path("out/report.html").read_text()
-    )
+    assert found["recommended"] == "linear" and "--linear</" in Path("out/report.html").read_text()
     assert json.loads(Path("out/results.json").read_text())["variants"] == found["variants"]
     assert Path("out/plot.png").read_bytes().startswith(b"\x89PNG")
     page = Path("out/report.html").read_text()

@@ -14,7 +14,12 @@ from support import read_jsonl
 import lengthwise
 
 RELEASED = json.loads(surface.LISTING.read_text())
-CHANGED_DEFAULTS = {"long_text", "epochs", "half"}  # each has its upgrade step in CHANGELOG.md
+CHANGED_DEFAULTS = {
+    "long_text",
+    "epochs",
+    "half",
+    "validation_share",
+}  # each has its upgrade step in CHANGELOG.md
 
 
 def test_every_command_takes_its_arguments_and_flags_and_requires_no_more():

@@ -26,7 +26,7 @@ _BUCKET_ROWS = 4096  # a window is read with about this many rows too many
 
 @dataclass(frozen=True)
 class Shuffle:
-    """The stage that writes a file. Each try has its own, so only those count that an engine reports."""
+    """The transform that writes a file. Each try has its own, so only those count that an engine reports."""
 
     folder: Path
     sizes: Sequence[int]  # by part
@@ -75,7 +75,7 @@ class Window:
         ]
         batches = [
             pa.ipc.read_record_batch(message, self.schema)
-            for data in in_threads(lambda own: read_range(*own), wanted)
+            for data in in_threads(lambda extent: read_range(*extent), wanted)
             for message in pa.ipc.MessageReader.open_stream(data)
         ]
         return pa.Table.from_batches(batches).sort_by("key")[self.rows]
@@ -88,7 +88,7 @@ class Shuffled:
 
     @classmethod
     def of(cls, shuffle: Shuffle, reports: Iterable[pa.Table], window_rows: int) -> Self:
-        """From what the stage gave, in the order of the rows. That settles the order of equal keys."""
+        """From what the transform gave, in the order of the rows. That settles the order of equal keys."""
         files, offsets, cut, counts = [], [], 0, np.zeros(shuffle.part_bounds[-1], np.int64)
         for report in reports:
             files += [shuffle.folder / name for name in report["name"].to_pylist()]

@@ -1,4 +1,4 @@
-"""The stages that add rows to a class: choosing sources, writing, looking for copies, and placing them."""
+"""The transforms that add rows to a class: choosing sources, writing, looking for copies, and placing them."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -24,11 +24,11 @@ NewTexts = Callable[[], Mapping[int, list[str]]]  # by the number of their sourc
 
 def sampled(shares: Mapping[str, float], table: pa.Table) -> pa.Table:
     """About that share of each label's real training rows. Each has a `number` that outlasts any step."""
-    own = only_part(TRAIN, table)
-    limits = np.array([shares.get(label, 0) for label in own["label"].to_pylist()])
-    own = own.filter((own["key"].to_numpy() / 2**63 < limits) & ~own[ADDED].to_numpy())
-    return own.append_column(
-        "number", own[arrow.ROW_NUMBER if arrow.ROW_NUMBER in own.column_names else "key"]
+    rows = only_part(TRAIN, table)
+    limits = np.array([shares.get(label, 0) for label in rows["label"].to_pylist()])
+    rows = rows.filter((rows["key"].to_numpy() / 2**63 < limits) & ~rows[ADDED].to_numpy())
+    return rows.append_column(
+        "number", rows[arrow.ROW_NUMBER if arrow.ROW_NUMBER in rows.column_names else "key"]
     )
 
 
@@ -52,8 +52,8 @@ class BatchWriter:
 def find_passages(wanted: Callable[[], Hashes], table: pa.Table) -> pa.Table:
     """Which of the wanted ones these rows hold. Test rows are not read."""
     texts, known = table["text"].filter(table["part"].to_numpy() != TEST).to_pylist(), wanted()
-    own = np.concatenate([known[:0], *(passages(words_of(text)) for text in texts)])
-    return pa.table({"passage": np.unique(own[among(own, known)])})
+    held = np.concatenate([known[:0], *(passages(words_of(text)) for text in texts)])
+    return pa.table({"passage": np.unique(held[among(held, known)])})
 
 
 def _with_followers(counts: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -66,7 +66,9 @@ def _interleaved(real: pa.ChunkedArray, numbers: list[int], texts: NewTexts) -> 
     """Each real text and then those written from it, and how many follow each."""
     by_number = texts()
     new = [by_number.get(number, []) for number in numbers]
-    written = [text for own, more in zip(real.to_pylist(), new, strict=True) for text in (own, *more)]
+    written = [
+        text for original, more in zip(real.to_pylist(), new, strict=True) for text in (original, *more)
+    ]
     return written, list(map(len, new))
 
 
@@ -83,7 +85,7 @@ class AddGenerated:
         written, counts = _interleaved(table[name], numbers.tolist(), self.texts)
         sources, turns = _with_followers(counts)
         table = arrow.without_internal(table)
-        kept = [written if own == name else table[own].take(sources) for own in table.column_names]
+        kept = [written if column == name else table[column].take(sources) for column in table.column_names]
         edits = np.where(turns, GENERATED, UNEDITED).tolist()
         schema = rebalanced_schema(table.schema, self.columns, self.prefix, weights=False)
         return pa.table([*kept, numbers[sources], edits], schema=schema)

@@ -1,4 +1,4 @@
-"""The stages of a generator: keywords, training examples made of them, and texts written from them."""
+"""The transforms of a generator: keywords, training examples made of them, and texts written from them."""
 
 from dataclasses import dataclass
 

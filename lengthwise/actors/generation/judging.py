@@ -1,4 +1,4 @@
-"""The stages that measure generated text. Only sums reach the driver, and hashes stay with the workers."""
+"""The transforms that measure generated text. Only sums reach the driver, and hashes stay with the workers."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -48,11 +48,13 @@ class ToPairs:
         generated = [
             " ".join(text) if isinstance(text, list) else text or "" for text in values(self.generated)
         ]
-        originals, own = [text or "" for text in values(self.original)], labels(self.original_label)
-        asked = [label or fallback for label, fallback in zip(labels(self.generated_label), own, strict=True)]
+        originals, given = [text or "" for text in values(self.original)], labels(self.original_label)
+        asked = [
+            label or fallback for label, fallback in zip(labels(self.generated_label), given, strict=True)
+        ]
         keys = [stable_hash(self.seed, *pair) for pair in zip(generated, originals, strict=True)]
         keywords = list(map(read_keywords, values(self.keywords)))
-        return pa.table([generated, originals, asked, own, keywords, keys], schema=_PAIRS)
+        return pa.table([generated, originals, asked, given, keywords, keys], schema=_PAIRS)
 
 
 def _summary(sums: Mapping[str, float]) -> pa.Table:
@@ -63,10 +65,10 @@ def measure_wording(table: pa.Table) -> pa.Table:
     sums: Counter[str] = Counter(rows=len(table))
     for row in table.to_pylist():
         words = {side: wording.words_of(row[side]) for side in SIDES}
-        for side, own in words.items():
-            sums[f"{side} words"] += len(own)
-            sums.update({f"{side} {length}": max(0, len(own) - length + 1) for length in (1, 2, 3)})
-            triples = wording.runs(own, 3)
+        for side, text_words in words.items():
+            sums[f"{side} words"] += len(text_words)
+            sums.update({f"{side} {length}": max(0, len(text_words) - length + 1) for length in (1, 2, 3)})
+            triples = wording.runs(text_words, 3)
             sums[f"{side} repeats"] += len(triples) - len(set(triples.tolist()))
             if label := row[f"{side}_label"]:
                 sums[f"label {label}"] += 1
@@ -105,7 +107,7 @@ def long_runs(column: str, wanted: Callable[[], wording.Hashes] | None, table: p
     runs = [wording.runs(wording.words_of(text), wording.COPY_WORDS) for text in table[column].to_pylist()]
     if wanted:
         known = wanted()
-        runs = [own[wording.among(own, known)] for own in runs]
+        runs = [of_text[wording.among(of_text, known)] for of_text in runs]
     return pa.table({"runs": pa.array(runs, pa.list_(pa.uint64()))})
 
 

@@ -64,7 +64,7 @@ def run(options: CompareAugmentation, run: Run) -> Result:
         runs = schedule.run(rows)
 
         filled = [rows.labels.index(label) for label in wanted]
-        entries = [_entry(name, own, runs, filled) for name, own in runs.items()]
+        entries = [_entry(name, variant, runs, filled) for name, variant in runs.items()]
         for entry in entries:
             if (name := entry["name"].removeprefix("generated ")) in written:
                 entry |= {"sampling": name} | _generating(written[name])
@@ -98,20 +98,20 @@ def _cheap_variants(weighted: TrainingPlan) -> list[Variant]:
     return variants
 
 
-def _entry(name: str, own: Runs, runs: dict[str, Runs], filled: list[int]) -> dict[str, Any]:
-    truths, answers, classes = own.truths["test"], own.answers("test"), len(own.labels)
+def _entry(name: str, variant: Runs, runs: dict[str, Runs], filled: list[int]) -> dict[str, Any]:
+    truths, answers, classes = variant.truths["test"], variant.answers("test"), len(variant.labels)
     by_class = np.array([class_f1(truths, one, classes) for one in answers])
     entry = {
         "name": name,
-        "rows": round(own.cost("rows")),
-        **accuracy_of(own.outcomes("test")),
-        **own.by_class(),
+        "rows": round(variant.cost("rows")),
+        **accuracy_of(variant.outcomes("test")),
+        **variant.by_class(),
         "macro_f1_interval": np.clip(macro_f1_with_interval(truths, answers, classes)[1], 0, 1).tolist(),
         "macro_f1_by_seed": np.nanmean(by_class, axis=1).tolist(),
         "filled_classes_f1": float(np.nanmean(met))
         if np.isfinite(met := by_class[:, filled]).any()
         else None,
-        "training_seconds": own.cost("training_seconds"),
+        "training_seconds": variant.cost("training_seconds"),
     }
     if name not in (*CHEAP_WAYS, LINEAR):
         against = {
@@ -140,7 +140,7 @@ def conclusion(entries: Sequence[dict[str, Any]]) -> dict[str, Any]:
     chosen = best([entry for entry in entries if "against" in entry])
     against = chosen["against"]
     rival = min(against, key=lambda way: against[way]["difference"])
-    helped = all(own["interval"][0] > 0 for own in against.values())
+    helped = all(gain["interval"][0] > 0 for gain in against.values())
     sound = [entry for entry in entries if entry["has_learnt"] and entry["name"] != LINEAR]
     return {
         "sampling": chosen["sampling"],

@@ -33,9 +33,9 @@ class LayerTrial:
 
         self.recipe, self.keeps, self.columns = recipe, keeps, columns
         self.labels = np.array(labels, object)
-        settings, own = recipe.settings, pick_device(device)
+        settings, chosen = recipe.settings, pick_device(device)
         layers = Layers(
-            settings.model, recipe.tokenizer, settings.layer, own, inference_dtype(own, settings.half)
+            settings.model, recipe.tokenizer, settings.layer, chosen, inference_dtype(chosen, settings.half)
         )
         scorer: Scorer = AttentionScorer(layers.each, recipe.tokenizer)
         self.by_layer = within_paper_limit(scorer, recipe.tokenizer) if settings.paper else scorer

@@ -116,19 +116,19 @@ def _score_once(folder: ComparisonFolder, rows: LabelledRows, variant: Variant) 
 
 
 def _entry(name: str, method: str, keep: float, runs: dict[str, Runs]) -> dict[str, Any]:
-    own = runs[name]
-    right = own.outcomes("test")
-    seconds = {step: own.cost(f"{step}_seconds") for step in ("scoring", "preparing", "training")}
+    variant = runs[name]
+    right = variant.outcomes("test")
+    seconds = {step: variant.cost(f"{step}_seconds") for step in ("scoring", "preparing", "training")}
     entry = {
         "name": name,
         "method": method,
         "keep": keep,
-        "kept": own.cost("tokens_out") / own.cost("tokens_in") if name != WHOLE else 1.0,
+        "kept": variant.cost("tokens_out") / variant.cost("tokens_in") if name != WHOLE else 1.0,
         **accuracy_of(right),
-        **own.by_class(),
-        "whole_text_accuracy": float(own.outcomes("test_whole").mean()),
-        "validation_accuracy": float(own.outcomes("validation").mean()),
-        "tokens": round(own.cost("tokens")),
+        **variant.by_class(),
+        "whole_text_accuracy": float(variant.outcomes("test_whole").mean()),
+        "validation_accuracy": float(variant.outcomes("validation").mean()),
+        "tokens": round(variant.cost("tokens")),
         **{f"{step}_seconds": spent for step, spent in seconds.items()},
         "seconds": sum(seconds.values()),
     }

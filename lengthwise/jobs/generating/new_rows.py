@@ -98,7 +98,7 @@ class NewRows:
         return f"{stable_hash(sorted(self.texts.items())):016x}"
 
     def total(self, name: str) -> int:
-        return sum(own[name] for own in self.counts.values())
+        return sum(counts[name] for counts in self.counts.values())
 
     def figures(self) -> dict[str, Any]:
         """Every text that was written is generated, dropped or spare."""
@@ -144,24 +144,26 @@ class Filling:
         """In rounds, each of which makes up for the texts that the last one dropped."""
         new, kept = NewRows(), set[int]()
         streams = {
-            label: attempts(own, str(self.generator.known_label(label)), sampling.seed)
-            for label, own in self._sources.items()
+            label: attempts(sources, str(self.generator.known_label(label)), sampling.seed)
+            for label, sources in self._sources.items()
         }
         for label, rows in self.wanted.items():
             new.counts[label]["wanted"] = rows
-        while asked := [own for label in streams for own in islice(streams[label], _due(new.counts[label]))]:
+        while asked := [
+            attempt for label in streams for attempt in islice(streams[label], _due(new.counts[label]))
+        ]:
             sources, requests = zip(*asked, strict=True)
             texts = self._texts(requests, sampling, new)
             words = list(map(words_of, texts))
             real, answers = self._real_passages(words), self._answers(texts, sources)
-            for source, text, own, answer in zip(sources, texts, words, answers, strict=True):
+            for source, text, text_words, answer in zip(sources, texts, words, answers, strict=True):
                 counts = new.counts[source.label]
-                fate = fault_in(own, real, kept) or (OTHER_CLASS if answer != source.label else None)
+                fate = fault_in(text_words, real, kept) or (OTHER_CLASS if answer != source.label else None)
                 fate = fate or ("generated" if counts["generated"] < counts["wanted"] else "spare")
                 counts.update(("written", fate))
                 if fate == "generated":
                     new.texts.setdefault(source.number, []).append(text)
-                    kept.update(passages(own).tolist())
+                    kept.update(passages(text_words).tolist())
         return new
 
     @cached_property
@@ -201,11 +203,11 @@ class Filling:
     def _texts(self, requests: Sequence[Request], sampling: Sampling, new: NewRows) -> list[str]:
         half, progress = self.run.options.half, self.run.progress
         batches = {
-            f"{stable_hash(self.generator.weights, sampling.stored(), half, own):016x}.json": own
-            for own in _in_batches(requests)
+            f"{stable_hash(self.generator.weights, sampling.stored(), half, batch):016x}.json": batch
+            for batch in _in_batches(requests)
         }
         if calls := [call for call in batches.items() if not (self.folder / call[0]).exists()]:
-            done = len(requests) - sum(len(own) for _, own in calls)
+            done = len(requests) - sum(len(batch) for _, batch in calls)
             progress.step("Generating", len(requests), "texts", done=done)
             for name, batch in self.run.engine.run_all(
                 partial(BatchWriter, self.generator, sampling, half), calls

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -25,6 +25,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.generator_settings import PROMPT_SHARES, GeneratorSettings, Prompts
 from lengthwise.core.locations import copy_folder
 from lengthwise.core.training_settings import CHECKPOINT_STEPS
+from lengthwise.core.upgrades import OLD_GENERATOR_SHARE
 from lengthwise.corpus.workspace import beside, target_path
 from lengthwise.jobs.common.misfit import check_generator, check_training
 from lengthwise.jobs.common.model_output import draft_of, holdout_for, training_workspace
@@ -42,6 +43,11 @@ from lengthwise.reports.result import Result
 
 def run(options: TrainGenerator, run: Run) -> Result:
     settings = GeneratorSettings.chosen(options.paper, **options.given(GeneratorSettings))
+    target = target_path(options.output)
+    holdout = holdout_for(settings, beside(target, "unfinished"), options.overwrite)
+    if holdout.old_split and "validation_share" not in options.model_fields_set:
+        settings = settings.changed(validation_share=OLD_GENERATOR_SHARE)
+        holdout = replace(holdout, share=OLD_GENERATOR_SHARE)
     sources = run.labelled("data", "validation", split="train")
     run.progress.step("Loading the model")
     untrained = Untrained.prepare(
@@ -50,8 +56,6 @@ def run(options: TrainGenerator, run: Run) -> Result:
     check_training(run, sources[0], untrained.recipe, None)
     if sources[0]:
         check_generator(run, sources[0], settings.model, untrained.prompter.tokenizer, "--model")
-    target = target_path(options.output)
-    holdout = holdout_for(settings, beside(target, "unfinished"), options.overwrite)
     rows = LabelledRows.gather(sources, holdout, run.engine, run.progress)
 
     started = time.perf_counter()

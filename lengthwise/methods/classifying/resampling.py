@@ -31,19 +31,19 @@ def macro_f1_with_interval(
     # Rows that every run treats alike are drawn as one kind, which makes a large test set quick.
     kinds, counts = np.unique(np.vstack([truths, *sides]), axis=1, return_counts=True)
     signs = np.concatenate(
-        [np.full(len(own), sign / len(own)) for own, sign in zip(sides, (1, -1), strict=False)]
+        [np.full(len(runs), sign / len(runs)) for runs, sign in zip(sides, (1, -1), strict=False)]
     )
 
     def by_run(weights: NDArray) -> NDArray[np.float64]:
-        return np.array([np.nanmean(class_f1(kinds[0], own, classes, weights)) for own in kinds[1:]])
+        return np.array([np.nanmean(class_f1(kinds[0], run, classes, weights)) for run in kinds[1:]])
 
     scores, draw = by_run(counts), np.random.default_rng(0)
     resampled = [
         signs @ by_run(draw.multinomial(len(truths), counts / len(truths))) for _ in range(_RESAMPLES)
     ]
     squares = t.ppf(0.975, _RESAMPLES) ** 2 * np.var(resampled)
-    for own in np.split(scores, [len(answers)]):
-        if len(own) > 1:  # a few seeds say little of their spread, which Student's t allows for
-            squares += t.ppf(0.975, len(own) - 1) ** 2 * own.var(ddof=1) / len(own)
+    for runs in np.split(scores, [len(answers)]):
+        if len(runs) > 1:  # a few seeds say little of their spread, which Student's t allows for
+            squares += t.ppf(0.975, len(runs) - 1) ** 2 * runs.var(ddof=1) / len(runs)
     mean, half = float(signs @ scores), float(squares) ** 0.5
     return mean, [mean - half, mean + half]

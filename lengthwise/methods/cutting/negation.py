@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from lengthwise.methods.cutting.characters import CLAUSE_END, UNSPACED, Characters
-from lengthwise.methods.languages import ENGLISH, LANGUAGES, Language, likeliest
+from lengthwise.methods.languages import ENGLISH, LANGUAGES, Language, likely_languages
 from lengthwise.methods.tokens import Ints, Mask
 
 _WORDS_REACHED = 3  # enough for "not a very good"
@@ -39,7 +39,7 @@ def _outline(first: Ints, second: Ints, last: Ints, length: Ints) -> Ints:
 
 _SPELLINGS = _spellings()
 _AMBIGUOUS = {word for word, languages in _SPELLINGS.values() if len(languages) > 1}.union(
-    *(language.own | language.harmless for language in LANGUAGES)
+    *(language.exclusive | language.harmless for language in LANGUAGES)
 )
 _OUTLINES = np.zeros(1 << 18, bool)
 _OUTLINES[_outline(*np.array([(*map(ord, word[:2] + word[-1]), len(word)) for word in _SPELLINGS]).T)] = True
@@ -65,7 +65,9 @@ def _language_of(negation: str, languages: list[Language], spoken: list[Language
     if all(negation in language.harmless for language in spoken):
         return None
     likely = [language for language in spoken if language in languages]
-    return next(iter(likely or [language for language in languages if negation not in language.own]), None)
+    return next(
+        iter(likely or [language for language in languages if negation not in language.exclusive]), None
+    )
 
 
 def unspaced_entries(characters: Characters) -> list[Entry]:
@@ -124,7 +126,7 @@ def _spaced(characters: Characters, starts: Ints, ends: Ints) -> Iterator[_Negat
         language: Language | None = languages[0]
         # After an early "the", an English negation is spared the vote.
         if listed in _AMBIGUOUS and not (language is ENGLISH and " the " in characters.texts[text][:400]):
-            spoken[text] = spoken.get(text) or likeliest(characters.texts[text])
+            spoken[text] = spoken.get(text) or likely_languages(characters.texts[text])
             language = _language_of(listed, languages, spoken[text])
         if language:
             back = 0 if listed in language.before else _WORDS_REACHED

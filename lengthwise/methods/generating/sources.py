@@ -48,13 +48,13 @@ def attempts(sources: Sequence[Source], label: str, seed: int) -> Iterator[tuple
         by_fold[source.fold].append(source)
     for turn in count():
         for source in ordered:
-            own_seed = stable_hash(seed, source.number, turn)
-            draw, others = np.random.default_rng(own_seed), by_fold[source.fold]
-            own, lent = (
+            row_seed = stable_hash(seed, source.number, turn)
+            draw, others = np.random.default_rng(row_seed), by_fold[source.fold]
+            keywords, lent = (
                 [row.keywords[at] for at in draw.permutation(len(row.keywords))]
                 for row in (source, others[draw.integers(len(others))])
             )
-            swapped = round(_BORROWED_SHARE * len(own))
-            kept = own[swapped:]
+            swapped = round(_BORROWED_SHARE * len(keywords))
+            kept = keywords[swapped:]
             borrowed = [word for word in lent if word not in kept][:swapped]
-            yield source, Request(label, kept + borrowed, own_seed)
+            yield source, Request(label, kept + borrowed, row_seed)
