@@ -3,9 +3,9 @@
     pip install -c constraints.txt ".[benchmarks]"
     python benchmarks/fasttext_accuracy.py DATA [--corpora imdb ohsumed]
 
-It gets word pairs, and its text in lower case with the punctuation set apart, which isn't timed. A large corpus
-gets 5 epochs at a rate of 0.5. On a small one a fifth of the training rows chooses both. Times are CPU seconds,
-and figures are merged into benchmarks/results/fasttext.json.
+It gets word pairs, and its text in lower case with the punctuation set apart, which isn't timed. A large
+corpus gets 5 epochs at a rate of 0.5. On a small one a fifth of the training rows chooses both. Times are CPU
+seconds, and figures are merged into benchmarks/results/fasttext.json.
 """
 
 import argparse

@@ -17,7 +17,6 @@ from lengthwise.actors.arrow import is_list, label_names
 from lengthwise.classification.explaining import Explanation
 from lengthwise.classification.in_process import InProcess, text_table
 from lengthwise.classification.labels import Labels
-from lengthwise.classification.predictions import Verdicts
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import label_name
@@ -196,8 +195,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Example:
             >>> frame["prediction"] = model.predict(frame["text"])
         """
-        model = self._fitted
-        return model.labels(Verdicts.of(model.spec, model.probabilities(texts, pairs, whole_text)))
+        return self._fitted.predictions(texts, pairs, whole_text)
 
     @taking_x_and_y
     def explain(

@@ -1,6 +1,7 @@
 """A classifier at work in the caller's own process, on texts as Python holds them."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from lengthwise.actors import Transform, arrow, chained
 from lengthwise.actors.labelled_rows import row_columns
 from lengthwise.actors.shortening import scoring_steps
 from lengthwise.classification.batch import Batch
+from lengthwise.classification.decision import BestLabel
 from lengthwise.classification.explaining import Explanation
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.predictions import Verdicts
@@ -22,12 +24,26 @@ from lengthwise.classification.task import Floats, MultiLabel
 from lengthwise.core.labels import respelled
 from lengthwise.engines.base import GPU_BATCH_ROWS, PLAIN_BATCH_ROWS
 from lengthwise.methods.tokens import Mask
-from lengthwise.methods.user_texts import Texts, texts_and_pairs
+from lengthwise.methods.user_texts import Texts, check_pair_count, checked_texts, unpacked_sides
 
 
 def text_table(texts: Texts, pairs: Texts | None) -> pa.Table:
-    sides = zip(("text", "pair"), texts_and_pairs(texts, pairs), strict=True)
-    return pa.table({name: pa.array(side, pa.large_string()) for name, side in sides if side is not None})
+    texts, pairs = unpacked_sides(texts, pairs)
+    columns = {"text": _text_column(texts, "texts")}
+    if pairs is not None:
+        columns["pair"] = _text_column(pairs, "pairs")
+        check_pair_count(len(columns["text"]), len(columns["pair"]))
+    return pa.table(columns)
+
+
+def _text_column(texts: Any, name: str) -> pa.Array | pa.ChunkedArray:
+    """Arrow takes plain strings all at once. Anything else is checked text by text, to say what is wrong."""
+    if isinstance(texts, list | tuple | np.ndarray | pa.Array | pa.ChunkedArray) or hasattr(texts, "iloc"):
+        with suppress(pa.ArrowException, UnicodeError, TypeError, OverflowError):
+            column = texts if isinstance(texts, pa.Array | pa.ChunkedArray) else pa.array(texts)
+            if column.type in (pa.string(), pa.large_string()):
+                return column.cast(pa.large_string())
+    return pa.array(checked_texts(texts, name), pa.large_string())
 
 
 class InProcess:
@@ -39,20 +55,26 @@ class InProcess:
         self.values = np.array(values, object if isinstance(values[0], str) else None)
         self._runner = Runner(spec, half, device)
         self._scoring: dict[int, Transform] = {}  # by the number of sides
+        self._takes_highest_logit = spec.decision == BestLabel()
 
     @cached_property
     def _whole_text_runner(self) -> Runner:
         return Runner(self.spec.on_whole_text(), networks=self._runner.networks)
 
     def probabilities(self, texts: Texts, pairs: Texts | None, whole_text: bool) -> Floats:
-        if (found := self._by_short_way(texts, pairs)) is not None:
-            return found
+        if (logits := self._by_short_way(texts, pairs)) is not None:
+            return self.spec.task.probabilities(logits)
         runner = self._whole_text_runner if whole_text else self._runner
         parts = [runner.answer(batch)[0].probabilities for batch in self._batches(runner.spec, texts, pairs)]
         return np.concatenate([np.zeros((0, len(self.values))), *parts])
 
+    def predictions(self, texts: Texts, pairs: Texts | None, whole_text: bool) -> np.ndarray:
+        if self._takes_highest_logit and (logits := self._by_short_way(texts, pairs)) is not None:
+            return self.values[logits.argmax(axis=1)]
+        return self.labels(Verdicts.of(self.spec, self.probabilities(texts, pairs, whole_text)))
+
     def _by_short_way(self, texts: Any, pairs: Texts | None) -> Floats | None:
-        """One text in a list needs no table and no batch."""
+        """Give the logits of one text in a list, which needs no table and no batch."""
         if (
             type(texts) is list
             and len(texts) == 1
@@ -60,7 +82,7 @@ class InProcess:
             and pairs is None
             and self.spec.sides == 1
         ):
-            return self._runner.answer_one(texts[0], None)
+            return self._runner.logits_of_one(texts[0], None)
         return None
 
     def _batches(self, spec: ClassifierSpec, texts: Texts, pairs: Texts | None) -> Iterator[Batch]:
@@ -108,8 +130,8 @@ class InProcess:
         self, texts: Texts, pairs: Texts | None, whole_text: bool, explain: bool, stages: int | None = None
     ) -> list[Explanation | None]:
         """Walk all stages or the first few. A row that a stage past those would read gets None."""
-        if not explain and (probabilities := self._by_short_way(texts, pairs)) is not None:
-            zero = np.zeros(1, np.int8)
+        if not explain and (logits := self._by_short_way(texts, pairs)) is not None:
+            probabilities, zero = self.spec.task.probabilities(logits), np.zeros(1, np.int8)
             return [*self._in_words(Answers(probabilities, zero, zero, zero > 0), None)]
         runner, found = self._whole_text_runner if whole_text else self._runner, list[Explanation | None]()
         for batch in self._batches(runner.spec, texts, pairs):

@@ -109,8 +109,8 @@ class Runner:
         probabilities[~has_text] = np.nan
         return Answers(probabilities, answered_by, tokens, cut), unfinished
 
-    def answer_one(self, text: str, pair: str | None) -> Floats | None:
-        """Give one row of probabilities by the first stage's short way, or None if the row needs more."""
+    def logits_of_one(self, text: str, pair: str | None) -> Floats | None:
+        """Give one row of logits by the first stage's short way, or None if the row needs more."""
         task, (first, *later) = self.spec.task, self.spec.stages
         # A text with a letter or digit at its start is not blank. The long way judges any other.
         if self.spec.shortener or not any(map(str.isalnum, text[:4])):
@@ -120,7 +120,7 @@ class Runner:
         logits = first.mix(logits[None])
         if later and task.margins(logits)[0] < max(stage.threshold for stage in later):
             return None
-        return task.probabilities(logits)
+        return logits
 
     def explain(self, batch: Batch, answers: Answers, predictions: Targets) -> list[Reasons]:
         """The stage that answered a row explains it."""

@@ -1,5 +1,6 @@
 """The command line. A job is imported only when it runs, so that `--help` is quick."""
 
+import gc
 import io
 import sys
 from collections.abc import Callable
@@ -99,4 +100,10 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal's encoding may lack a character of the text
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="lengthwise")
+    # Imports make a million objects that stay. Searching them for garbage again and again, and once more
+    # on the way out, would take half a second.
+    gc.set_threshold(100_000)
+    try:
+        app(prog_name="lengthwise")
+    finally:
+        gc.freeze()

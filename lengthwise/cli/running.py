@@ -57,6 +57,11 @@ def show(result: Result, quiet: bool, as_json: bool) -> None:
 def _explained(error: Exception) -> str:
     if isinstance(error, LengthwiseError):
         return str(error)
+    if isinstance(error, ModuleNotFoundError):
+        return (
+            f"This needs {error.name}, which is not installed. The light install only predicts with a linear "
+            "or an exported model. For the rest, run `pip install .` in a checkout of lengthwise."
+        )
     if isinstance(error, OSError) and error.strerror:
         where = f": {error.filename}" if error.filename else ""
         return f"{error.strerror}{where}. Mend that and run it again."

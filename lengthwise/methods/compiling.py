@@ -21,6 +21,7 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
@@ -47,7 +48,7 @@ class _MachineCode(NullCache):
         self.function, self.options = function, options
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # all that stored code needs, in a fifth of the time of `context.refresh`
         name = self._file_name(signature, context.codegen())
         for folder in _folders(self.function):
             with suppress(OSError):

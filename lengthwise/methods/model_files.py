@@ -30,7 +30,7 @@ def opening(model: str) -> Iterator[None]:
     os.environ.update(_GUARDS)
     try:
         yield
-    except (LengthwiseError, MemoryError):
+    except (LengthwiseError, MemoryError, ModuleNotFoundError):
         raise
     except Exception as error:
         raise UsageError(_why_not_loaded(model, error)) from error
@@ -130,6 +130,17 @@ def find_file(model: str, name: str) -> Path | None:
             return Path(hf_hub_download(model, name))
         except EntryNotFoundError:
             return None
+
+
+def cached_file(model: str, name: str) -> Path | None:
+    """Find a Hub model's file in the cache, without asking the Hub whether there is a newer one."""
+    if is_uri(model) or Path(model).is_dir():
+        return None
+    from huggingface_hub import try_to_load_from_cache
+
+    with opening(model):
+        found = try_to_load_from_cache(model, name)
+    return Path(found) if isinstance(found, str) else None
 
 
 def read_config(model: str) -> dict[str, Any]:

@@ -4,7 +4,9 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from lengthwise.methods.model_files import find_file, opening
+import tokenizers
+
+from lengthwise.methods.model_files import cached_file, find_file, opening
 from lengthwise.methods.tokenizer import Tokenizer
 
 _OUR_FILE = "lengthwise-tokenizer.json"
@@ -24,8 +26,22 @@ def read_tokenizer(source: str) -> Tokenizer:
         return Tokenizer(**stored | {"special_ids": tuple(stored["special_ids"])})
 
 
-def counting_tokenizer(model: str) -> Tokenizer:
-    """Give a model's tokenizer for measuring lengths alone. Its padding and its limit are not the model's."""
-    if (path := find_file(model, "tokenizer.json")) is None:
-        return Tokenizer.load(model)
-    return Tokenizer(path.read_text(encoding="utf-8"), _USUAL_LIMIT, 0, None, None, (), uses_types=False)
+def counting_tokenizer(model: str) -> Tokenizer | None:
+    """Give a model's tokenizer for measuring lengths alone, or None if no tokenizer.json can be had.
+
+    Its padding and its limit are not the model's.
+    """
+    path = cached_file(model, "tokenizer.json") or find_file(model, "tokenizer.json")
+    return path and _for_counting(path.read_text(encoding="utf-8"))
+
+
+def word_counter() -> Tokenizer:
+    """Make a tokenizer that needs no download. Each word and each punctuation mark is one token."""
+    backend = tokenizers.Tokenizer(tokenizers.models.WordLevel({"word": 0}, unk_token="word"))
+    backend.normalizer = tokenizers.normalizers.BertNormalizer()
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+    return _for_counting(backend.to_str())
+
+
+def _for_counting(serialised: str) -> Tokenizer:
+    return Tokenizer(serialised, _USUAL_LIMIT, 0, None, None, (), uses_types=False)

@@ -22,6 +22,8 @@ def taking_x_and_y(method: Method) -> Method:
 
     @wraps(method)
     def renaming(*arguments: Any, **keywords: Any) -> Any:
+        if not keywords:
+            return method(*arguments)
         renamed = {_SCIKIT_LEARN_NAMES.get(name, name): value for name, value in keywords.items()}
         if len(renamed) < len(keywords):
             raise TypeError("X is another name for texts, and y for labels. Give each of them once.")
@@ -35,6 +37,20 @@ def taking_x_and_y(method: Method) -> Method:
 
 
 def texts_and_pairs(texts: Any, pairs: Texts | None) -> tuple[list[str | None], list[str | None] | None]:
+    texts, pairs = unpacked_sides(texts, pairs)
+    firsts = checked_texts(texts, "texts")
+    seconds = None if pairs is None else checked_texts(pairs, "pairs")
+    if seconds is not None:
+        check_pair_count(len(firsts), len(seconds))
+    return firsts, seconds
+
+
+def check_pair_count(texts: int, pairs: int) -> None:
+    if texts != pairs:
+        raise UsageError(f"There are {texts:,} texts but {pairs:,} pairs. Give one for each.")
+
+
+def unpacked_sides(texts: Any, pairs: Texts | None) -> tuple[Texts, Texts | None]:
     """A table of one column is the texts, and one of two is texts and pairs."""
     shape: Any = getattr(texts, "shape", ())
     if len(shape) == 2:
@@ -46,11 +62,7 @@ def texts_and_pairs(texts: Any, pairs: Texts | None) -> tuple[list[str | None], 
         texts = columns[0]
         if shape[1] == 2:
             pairs = columns[1]
-    firsts = _checked(texts, "texts")
-    seconds = None if pairs is None else _checked(pairs, "pairs")
-    if seconds is not None and len(seconds) != len(firsts):
-        raise UsageError(f"There are {len(firsts):,} texts but {len(seconds):,} pairs. Give one for each.")
-    return firsts, seconds
+    return texts, pairs
 
 
 def checked_labels(labels: Any, texts: int) -> list[Any]:
@@ -71,7 +83,7 @@ def _values(given: Any) -> list[Any]:
     return given.to_pylist() if hasattr(given, "to_pylist") else list(given)
 
 
-def _checked(texts: Texts, name: str) -> list[str | None]:
+def checked_texts(texts: Texts, name: str) -> list[str | None]:
     if isinstance(texts, str):
         raise UsageError(f"{name} must be a list of texts, not one string: write [text].")
     checked = [None if is_missing(text) else text for text in _values(texts)]

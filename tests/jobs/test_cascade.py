@@ -3,12 +3,9 @@
 import json
 import pickle
 import random
-import re
-import shlex
 import shutil
 import subprocess
 import sys
-import venv
 from pathlib import Path
 from unittest.mock import ANY
 
@@ -118,27 +115,6 @@ assert judged["accuracy"] > 0.94 and all(judged["answered_by"].values())
 assert lengthwise.evaluate("topics.jsonl", "linear")["accuracy"] == 1
 assert not {"torch", "transformers", "ray"} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-@pytest.mark.slow
-def test_exported_models_run_on_the_packages_that_the_docs_list(cascade, linear, tiny_model):
-    checkout, texts = Path(__file__).parents[2], [*texts_of(puzzles(20, 2)), "Café. " * 400]
-    (listed,) = re.findall(r"^pip install (\w.*)", (checkout / "docs/exporting.md").read_text(), re.MULTILINE)
-    shutil.copytree(checkout, "copy", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
-    venv.create("own", with_pip=True)
-    for wanted in (shlex.split(listed), ["--no-deps", "./copy"]):
-        subprocess.run(["own/bin/python", "-Im", "pip", "install", "--no-compile", *wanted], check=True)
-    code = """import importlib.util, sys, lengthwise
-assert not any(map(importlib.util.find_spec, ["torch", "transformers", "ray"]))
-print(lengthwise.Classifier.load("out").predict_proba(sys.argv[1:]).tolist())"""
-    for model in (
-        cascade["output"],
-        linear["output"],
-        tiny_model("bert", "AutoModelForSequenceClassification"),
-    ):
-        lengthwise.export(model, "out", overwrite=True)
-        found = json.loads(subprocess.check_output(["own/bin/python", "-Ic", code, *texts]))
-        assert np.array(found) == pytest.approx(Classifier.load("out").predict_proba(texts), abs=1e-4)
 
 
 def test_a_useless_transformer_is_not_saved():

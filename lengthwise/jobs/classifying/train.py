@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import remove_folder
 from lengthwise.core.options import ShorteningFirst, Training
 from lengthwise.core.progress import Progress
+from lengthwise.core.settings import BERT_BASE
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.core.training_settings import STAGES, ClassifierSettings
 from lengthwise.corpus.workspace import beside, target_path
@@ -31,7 +33,7 @@ from lengthwise.methods.model_fit import main_language
 from lengthwise.methods.model_folder import seal
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.tokenizer_files import counting_tokenizer, write_tokenizer
+from lengthwise.methods.tokenizer_files import counting_tokenizer, word_counter, write_tokenizer
 from lengthwise.reports.model_card import write_classifier_card
 from lengthwise.reports.result import Result
 from lengthwise.reports.training import training_lines
@@ -63,7 +65,7 @@ def run(options: Train, run: Run) -> Result:
     settings, target = options.train_settings(), target_path(options.output)
     plan = TrainingPlan(settings, choices, _shortener(options), options.checkpoint_steps)
     run.uses_gpus = any(stage.has_network for stage in plan.stages)
-    identity, tokenizer = plan.prepare(), tokenizer_for(plan)
+    identity, tokenizer = plan.prepare(), _tokenizer_or_words(plan, options, run.progress)
     check_training(
         run, training, plan.shortener, (settings.model, tokenizer) if plan.needs_validation_rows else None
     )
@@ -118,7 +120,22 @@ def tokenizer_for(plan: TrainingPlan) -> Tokenizer:
 
     Without a model to fine-tune, transformers isn't needed for it.
     """
-    return (Tokenizer.load if plan.needs_validation_rows else counting_tokenizer)(plan.settings.model)
+    model = plan.settings.model
+    return (None if plan.needs_validation_rows else counting_tokenizer(model)) or Tokenizer.load(model)
+
+
+def _tokenizer_or_words(plan: TrainingPlan, options: Train, progress: Progress) -> Tokenizer:
+    """A tokenizer that only measures lengths, and that the user didn't ask for, is not worth a failure."""
+    if plan.needs_validation_rows or plan.settings.model != BERT_BASE or options.length_split:
+        return tokenizer_for(plan)
+    with suppress(UsageError):
+        if tokenizer := counting_tokenizer(plan.settings.model):
+            return tokenizer
+    progress.warn(
+        f"The tokenizer of {plan.settings.model} can't be fetched, so this model measures lengths in words. "
+        "Its answers don't depend on that."
+    )
+    return word_counter()
 
 
 def _shortener(options: Train) -> ShortenerSpec | None:

@@ -1,0 +1,70 @@
+"""What works with only the packages of requirements-predict.txt."""
+
+import json
+import shutil
+import subprocess
+import venv
+
+import numpy as np
+import pytest
+from support import BERT_TINY, ROOT, read_jsonl, topic_rows, write_jsonl
+
+import lengthwise
+
+pytestmark = pytest.mark.slow
+
+ROWS = [*topic_rows(30, 1), {"text": "Café. " * 400, "label": "cooking"}]
+PREDICT = """import importlib.util, sys, lengthwise
+assert not any(map(importlib.util.find_spec, ["torch", "transformers", "ray", "pandas"]))
+print(lengthwise.Classifier.load("model").predict_proba(sys.argv[1:]).tolist())"""
+
+
+@pytest.fixture(scope="module")
+def light_python(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("light")
+    shutil.copytree(ROOT, folder / "copy", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+    venv.create(folder / "venv", with_pip=True)
+    python = [folder / "venv/bin/python", "-I"]
+    install = [*python, "-m", "pip", "install", "--no-compile", "-c", "constraints.txt"]
+    for wanted in (["-r", "requirements-predict.txt"], ["--no-deps", "."]):
+        subprocess.run([*install, *wanted], check=True, cwd=folder / "copy")
+    return lambda *words: subprocess.run([*python, *words], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("stage", ["linear", "transformer"])
+def test_it_predicts_and_evaluates_as_the_whole_install_does(light_python, stage):
+    options = {"epochs": 1, "learning_rate": 1e-3} if stage == "transformer" else {}
+    lengthwise.train(topic_rows(150), "trained", stages=stage, model=BERT_TINY, **options)
+    lengthwise.export("trained", "model")
+    write_jsonl("in.jsonl", ROWS)
+
+    def succeeding(*words):
+        ran = light_python(*words)
+        assert ran.returncode == 0, ran.stderr
+        return ran.stdout
+
+    succeeding("-m", "lengthwise", "predict", "model", "in.jsonl", "-o", "out.jsonl", "--explain")
+    expected = [row["prediction"] for row in lengthwise.predict(ROWS, "model")]
+    assert [row["prediction"] for row in read_jsonl("out.jsonl")] == expected
+    judged = json.loads(succeeding("-m", "lengthwise", "evaluate", "model", "in.jsonl", "--json"))
+    assert judged["accuracy"] == lengthwise.evaluate(ROWS, "model")["accuracy"]
+    texts = [row["text"] for row in ROWS]
+    found = np.array(json.loads(succeeding("-c", PREDICT, *texts)))
+    assert found == pytest.approx(lengthwise.Classifier.load("model").predict_proba(texts), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "shorten in.jsonl -o out.jsonl",
+        "train in.jsonl -o model",
+        "train-generator in.jsonl -o model",
+        "audit in.jsonl",
+        "compare shortening in.jsonl -o comparison",
+        "serve",
+    ],
+)
+def test_another_command_says_what_to_install(light_python, command):
+    write_jsonl("in.jsonl", ROWS)
+    ran = light_python("-m", "lengthwise", *command.split())
+    assert ran.returncode == 1 and "run `pip install .`" in " ".join(ran.stderr.split()), ran.stderr
