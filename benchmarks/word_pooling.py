@@ -27,7 +27,7 @@ def validation_accuracy(examples: Examples, encoder: Encoder, seed: int) -> floa
     training, validation = map(examples.take, np.split(np.arange(len(examples)), [TRAINING_ROWS]))
     for _ in Training(network, settings, len(training)).run(lambda: [training]):
         pass
-    return float(np.mean(network.probabilities(validation.sequences).argmax(axis=1) == validation.classes))
+    return float(np.mean(network.logits(validation.sequences).argmax(axis=1) == validation.classes))
 
 
 def main() -> None:

@@ -14,7 +14,9 @@ import pyarrow as pa
 import pytest
 import ray
 import ray.cloudpickle
+from support import ROOT, read_jsonl, topic_rows, write_jsonl
 
+import lengthwise
 from lengthwise import UsageError
 from lengthwise.actors import Step
 from lengthwise.core.options import Running
@@ -120,6 +122,17 @@ def test_chunks_are_prepared_while_a_model_runs_and_committed_in_order(local_gpu
     _, done = local_gpu.map_chunks(corpus, {*chunks}, steps, None, committed.__setitem__)
     assert list(done) == [*chunks]
     assert answers(committed.values()) == expected(30_000)
+
+
+@pytest.mark.parametrize("sample", ["samples/carrier", "9db24a5/samples/cascade"])
+def test_real_models_answer_alike_in_threads(monkeypatch, sample):
+    model, rows = ROOT / "tests/released" / sample, write_jsonl("in.jsonl", topic_rows(600, seed=3))
+    lengthwise.predict(rows, model, "alone.jsonl", explain=True)
+    monkeypatch.setattr(local, "means_cpu", lambda device: False)
+    lengthwise.predict(rows, model, "shared.jsonl", explain=True)
+    for found, alone in zip(read_jsonl("shared.jsonl"), read_jsonl("alone.jsonl"), strict=True):
+        assert (found["text"], found["answered_by"]) == (alone["text"], alone["answered_by"])
+        assert found["score"] == pytest.approx(alone["score"], abs=1e-5)
 
 
 def test_a_networks_error_ends_the_job_and_its_threads(local_gpu):

@@ -39,14 +39,11 @@ class Network(Learner):
         half: bool | None,
         class_weights: np.ndarray | None = None,
         multi_label: bool = False,
-        goal: Any = None,
     ) -> Self:
         """Load a pretrained encoder under a new head, which the seed decides.
 
         With `multi_label`, a label's class weight counts for the rows that have that label.
         """
-        if hasattr(goal := goal if goal is not None else class_weights, "weighted"):
-            class_weights = goal.class_weights if goal.weighted else None
         torch.manual_seed(seed)
         model = from_pretrained(
             _AUTO_CLASS,
@@ -116,23 +113,9 @@ class Network(Learner):
             return losses.sum()
         return losses @ to_device(window.weights[rows].astype(np.float32), self.device)
 
-    def tally(self, examples: Examples) -> NDArray[np.float64]:
-        from lengthwise.methods.classifying.metrics import tally_answers
-
-        return tally_answers(self.probabilities(examples.sequences), examples.classes)
-
-    def scores(self, tally: NDArray[np.float64]) -> dict[str, Any]:
-        from lengthwise.methods.classifying.metrics import scores_of
-
-        return scores_of(tally, list(self.model.config.id2label.values()))
-
     @property
     def independent_labels(self) -> bool:
         return self.model.config.problem_type == _SEVERAL_LABELS
-
-    def probabilities(self, sequences: Sequences) -> NDArray[np.float32]:
-        logits = torch.from_numpy(self.logits(sequences))
-        return (logits.sigmoid() if self.independent_labels else logits.softmax(-1)).numpy()
 
     def logits(self, sequences: Sequences) -> NDArray[np.float32]:
         """Give a row for each sequence, in their order."""
@@ -158,11 +141,6 @@ class Network(Learner):
             return False
         head.bias.mul_(scale).add_(head.bias.new_tensor(offsets))
         return True
-
-    def absorb(self, calibration: Any) -> Any:
-        if self.absorb_calibration(calibration.scales[0], np.array(calibration.offsets)):
-            return calibration
-        return type(calibration)(calibration.scales, [0.0] * len(calibration.offsets))
 
 
 def _adapted(model: Any, tokenizer: Tokenizer) -> Any:

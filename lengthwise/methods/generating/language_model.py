@@ -41,6 +41,7 @@ class LanguageModel(Learner):
         return torch.nn.functional.cross_entropy(logits.float(), targets, reduction="sum")
 
     def tally(self, examples: Examples) -> NDArray[np.float64]:
+        """Give figures of held-out rows that add up over windows and workers."""
         self.model.eval()
         losses = Inference(self.model, self.budget).batches(
             examples.sequences.lengths, lambda model, rows: self.summed_loss(model, examples, rows)

@@ -4,9 +4,7 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from lengthwise.methods.batching import TokenBudget
 from lengthwise.methods.learning.examples import Examples
@@ -42,11 +40,3 @@ class Learner(ABC):
     @abstractmethod
     def summed_loss(self, module: torch.nn.Module, window: Examples, rows: Ints) -> torch.Tensor:
         """`module` is the model, or its wrapper that shares gradients."""
-
-    @abstractmethod
-    def tally(self, examples: Examples) -> NDArray[np.float64]:
-        """Figures of held-out rows that add up over windows and workers."""
-
-    @abstractmethod
-    def scores(self, tally: NDArray[np.float64]) -> dict[str, Any]:
-        """They include `rows` and `loss`."""
