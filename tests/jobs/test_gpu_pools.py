@@ -124,12 +124,13 @@ def test_chunks_are_prepared_while_a_model_runs_and_committed_in_order(local_gpu
     assert answers(committed.values()) == expected(30_000)
 
 
-@pytest.mark.parametrize("sample", ["samples/carrier", "9db24a5/samples/cascade"])
-def test_real_models_answer_alike_in_threads(monkeypatch, sample):
-    model, rows = ROOT / "tests/released" / sample, write_jsonl("in.jsonl", topic_rows(600, seed=3))
+def test_a_real_cascade_answers_alike_in_threads(monkeypatch):
+    model = ROOT / "tests/released/9db24a5/samples/cascade"
+    rows = write_jsonl("in.jsonl", topic_rows(600, seed=3))
     lengthwise.predict(rows, model, "alone.jsonl", explain=True)
     monkeypatch.setattr(local, "means_cpu", lambda device: False)
     lengthwise.predict(rows, model, "shared.jsonl", explain=True)
+    assert "transformer" in {row["answered_by"] for row in read_jsonl("alone.jsonl")}
     for found, alone in zip(read_jsonl("shared.jsonl"), read_jsonl("alone.jsonl"), strict=True):
         assert (found["text"], found["answered_by"]) == (alone["text"], alone["answered_by"])
         assert found["score"] == pytest.approx(alone["score"], abs=1e-5)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from processes import job
-from support import BERT_TINY, ROOT, read_jsonl, topic_rows, write_jsonl
+from support import BERT_TINY, read_jsonl, topic_rows, write_jsonl
 
 import lengthwise
 from lengthwise import Shortener
@@ -52,9 +52,12 @@ def test_shorten_neither_stalls_nor_changes(tiny_model, reviews, shape, workers)
     assert [row["short_text"] for row in read_jsonl("out.jsonl")] == [result.text for result in expected]
 
 
-def test_a_carried_scorer_and_the_classifier_share_one_gpu():
-    model, rows = str(ROOT / "tests/released/samples/carrier"), topic_rows(200)
-    words = ["predict", write_jsonl("in.jsonl", rows), "--model", model, "-o", "out.jsonl"]
+def test_a_carried_scorer_and_the_classifier_share_one_gpu(tiny_model):
+    model, rows = "model", topic_rows(200)
+    lengthwise.train(
+        rows, model, model=tiny_model(), shorten="attention", scorer_model=tiny_model(), epochs=1
+    )
+    words = ["predict", model, write_jsonl("in.jsonl", rows), "-o", "out.jsonl"]
     run_on({"num_cpus": 2, "num_gpus": 1}, *words)
     expected = [row["score"] for row in lengthwise.predict(rows, model)]
     assert [row["score"] for row in read_jsonl("out.jsonl")] == pytest.approx(expected, abs=1e-5)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lengthwise.methods.model_inputs import Sequences
-from lengthwise.methods.tokens import Ints, Mask
+from lengthwise.methods.tokens import Ints
 
 # Rows are shuffled within windows of this many, rounded to whole batches.
 _WINDOW_ROWS = 65536
@@ -18,7 +18,7 @@ _GROUP_BATCHES = 50
 @dataclass(frozen=True)
 class Examples:
     sequences: Sequences
-    classes: Ints | Mask  # a number for each row, or with several labels a row, a flag for each label
+    classes: np.ndarray  # a number for each row, or with several labels a row, a flag for each label
     weights: NDArray[np.float32] | None = None  # of each row in the loss, if they differ
 
     def __len__(self) -> int:
