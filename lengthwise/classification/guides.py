@@ -23,7 +23,7 @@ from lengthwise.methods.linear.featuriser import Featuriser
 from lengthwise.methods.linear.fitting import FeatureRows, Fitted, fit_linear
 from lengthwise.methods.linear.hashing import text_hashes
 from lengthwise.methods.linear.model import FOLDS, LinearModel
-from lengthwise.methods.linear.tuning import SAMPLE_ROWS, LinearSettings, choose_settings
+from lengthwise.methods.linear.tuning import LinearSettings, choose_settings, sample_share
 from lengthwise.methods.scoring.guide import ClassCounts
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokens import bounds_of
@@ -44,7 +44,9 @@ class LinearTraining:
 
     def choose_settings(self, progress: Progress) -> LinearSettings:
         progress.step("Choosing the linear model's features")
-        sample = pa.concat_tables(self.rows.map_batches(partial(_sampled, SAMPLE_ROWS / self.count)).tables())
+        sizes = pa.concat_tables(self.rows.map_batches(partial(_text_bytes, self.columns)).tables())
+        share = sample_share(self.count, pc.sum(sizes["bytes"]).as_py())
+        sample = pa.concat_tables(self.rows.map_batches(partial(_sampled, share)).tables())
         texts, pairs = arrow.read_utf8(sample, self.columns)
         targets, folds = self.targets(sample["label"]), sample["fold"].to_numpy()
         return choose_settings(texts, pairs, targets, self.classes, folds, stored_weights(sample), self.count)
@@ -80,6 +82,10 @@ class LinearTraining:
             progress=progress,
             threads=training_threads(usable_cores()),
         )
+
+
+def _text_bytes(columns: Columns, table: pa.Table) -> pa.Table:
+    return pa.table({"bytes": [pc.sum(pc.binary_length(table[side])).as_py() or 0 for side in columns.sides]})
 
 
 def _sampled(share: float, table: pa.Table) -> pa.Table:

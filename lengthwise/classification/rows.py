@@ -48,7 +48,7 @@ from lengthwise.methods.tokenizer import Tokenizer
 
 MOST_VALIDATION_ROWS = 20_000  # that are held out unless the user gives a share
 
-_MEASURED_ROWS, _MEASURED_ROWS_A_CLASS = 4000, 200  # whose lengths stand for those of all rows
+_MEASURED_ROWS, _MEASURED_ROWS_A_CLASS = 2000, 200  # whose lengths stand for those of all rows
 
 
 class Source(Protocol):

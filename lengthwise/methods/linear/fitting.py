@@ -4,7 +4,6 @@ It is logistic regression by a few passes of AdaGrad. Each fold's model is fitte
 one, without that fold's rows, and gives them their held-out logits.
 """
 
-import tempfile
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lengthwise.core.progress import SILENT, Progress
-from lengthwise.core.scratch import scratch_folder
+from lengthwise.core.scratch import scratch_array, scratch_folder
 from lengthwise.methods.linear.featuriser import FOLDS, Floats
 from lengthwise.methods.linear.learner import Learner, LinearSettings
 from lengthwise.methods.linear.model import LinearModel, class_logits, text_folds
@@ -80,8 +79,7 @@ def fit_linear(
 def _zeros(shape: tuple[int, int]) -> Floats:
     if shape[0] * shape[1] <= _MOST_LOGITS_IN_MEMORY:
         return np.zeros(shape, np.float32)
-    with tempfile.TemporaryFile(prefix="lengthwise-linear-") as file:
-        return np.asarray(np.memmap(file, np.float32, "w+", shape=shape))
+    return scratch_array(shape, np.float32)
 
 
 def fit_texts(

@@ -14,7 +14,7 @@ from lengthwise.methods.linear.spool import FeatureRows, Spool
 from lengthwise.methods.tokens import Ints
 from lengthwise.methods.utf8 import Utf8Texts
 
-__all__ = ["SAMPLE_ROWS", "LinearSettings", "choose_settings"]
+__all__ = ["SAMPLE_ROWS", "LinearSettings", "choose_settings", "sample_share"]
 
 SAMPLE_ROWS = 20_000
 
@@ -29,6 +29,11 @@ _LEAST_GAIN = 0.01  # a change must lower the loss by this share
 _LETTERS_HANDICAP, _MOST_HANDICAP = 0.01, 0.25
 _MANY_ROWS = 1_000_000  # for these one pass is enough
 _TEMPERATURES = 1.25 ** np.arange(-5, 5, dtype=np.float32)
+
+
+def sample_share(rows: int, text_bytes: int) -> float:
+    """Say what share of a corpus's rows to hand to `choose_settings`. It leaves some to spare for chance."""
+    return min(SAMPLE_ROWS / rows, 2 * max(_MOST_BYTES / max(text_bytes, 1), _FEWEST_ROWS / rows))
 
 
 def choose_settings(
