@@ -8,21 +8,19 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from lengthwise import functions
-from lengthwise.actors.arrow import is_list, label_names
 from lengthwise.classification.explaining import Explanation
 from lengthwise.classification.in_process import InProcess, text_table
-from lengthwise.classification.labels import Labels
+from lengthwise.classification.labels import label_column, restore_labels
+from lengthwise.classification.predictions import Verdicts, top_classes
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import label_name
 from lengthwise.core.options import ClassifierOptions
 from lengthwise.core.scratch import ScratchFolder
-from lengthwise.core.stored import RECORD_FILE, read_record, write_record
 from lengthwise.core.training_settings import LongText
 from lengthwise.core.upgrades import upgraded_parameters
 from lengthwise.corpus.workspace import locked, target_path
@@ -30,9 +28,14 @@ from lengthwise.jobs.common.guard import check_output
 from lengthwise.jobs.common.model_output import draft_of
 from lengthwise.methods.model_folder import ModelFolder
 from lengthwise.methods.shortener import Shortener
-from lengthwise.methods.user_texts import Texts, checked_labels, taking_x_and_y, with_text_input
+from lengthwise.methods.user_texts import (
+    Texts,
+    checked_labels,
+    indicator_width,
+    taking_x_and_y,
+    with_text_input,
+)
 
-_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 _NOT_PICKLED = ("_model", "_scratch", "_order", "_loaded_from")
 
 
@@ -57,6 +60,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         >>> model.predict(["The acting was superb."])
     """
 
+    _matrix_width = 0  # unless `fit` was given an indicator matrix
+
     def __init__(self, model: functions.Path | None = None, **options: Any) -> None:
         unknown = options.keys() - ClassifierOptions.offered()
         ClassifierOptions.of(**dict.fromkeys(unknown, ""))  # which refuses them
@@ -77,6 +82,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Parameters:
             texts: Strings, in a list, an array or a series. A table of two columns is texts and pairs.
             labels: One for each text: strings, numbers, truth values or dates. Or a list of them for each.
+                Or a matrix with a column of 0 and 1 for each label, and then `predict` gives one too.
             pairs: A second text for each.
             sample_weight: How much each row counts.
             groups: Rows with the same value stay on one side of every split.
@@ -86,7 +92,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """
         table = text_table(texts, pairs)
         columns = {"text_column": "text", "pair_column": "pair" if table.num_columns == 2 else None}
-        label_column = _label_column(checked_labels(labels, len(table)))
+        label_rows = checked_labels(labels, len(table), several=True)
+        truths = label_column(label_rows)
         for name, given in {"weight": sample_weight, "group": groups}.items():
             if given is not None:
                 if len(values := list(map(_as_weight if name == "weight" else label_name, given))) != len(
@@ -98,10 +105,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 table = table.append_column(name, pa.array(values, pa.string()))
                 columns[f"{name}_column"] = name
         scratch, options = ScratchFolder(), self.get_params(deep=False) | columns | {"label_column": "label"}
-        result = functions.train(
-            table.append_column("label", label_column), scratch.path / "model", **options
-        )
-        _restore_labels(scratch.path / "model", label_column)
+        result = functions.train(table.append_column("label", truths), scratch.path / "model", **options)
+        restore_labels(scratch.path / "model", truths)
+        self._matrix_width = indicator_width(label_rows)
         self._open(scratch)
         result.summary = result.summary[:-1]  # type: ignore[attr-defined]
         del result["output"]
@@ -181,21 +187,51 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Example:
             >>> model.predict_proba(["The acting was superb."])[0].max()
         """
-        return self._fitted.probabilities(texts, pairs, whole_text)[:, self._order]
+        return self._in_class_order(self._fitted.probabilities(texts, pairs, whole_text))
 
     @taking_x_and_y
-    def predict(self, texts: Texts, pairs: Texts | None = None, *, whole_text: bool = False) -> np.ndarray:
+    def predict(
+        self,
+        texts: Texts,
+        pairs: Texts | None = None,
+        *,
+        whole_text: bool = False,
+        min_score: float | None = None,
+    ) -> np.ndarray:
         """Give each text's label, or its list of labels, as `fit` was given them.
 
         A missing or blank text gets None, and so does one for which the model abstains.
 
         Parameters:
             texts, pairs, whole_text: As for `predict_proba`.
+            min_score: Withhold a label whose probability is lower.
 
         Example:
             >>> frame["prediction"] = model.predict(frame["text"])
         """
-        return self._fitted.predictions(texts, pairs, whole_text)
+        model = self._fitted
+        if not self._matrix_width:
+            return model.predictions(texts, pairs, whole_text, min_score)
+        verdicts = Verdicts.of(model.spec, model.probabilities(texts, pairs, whole_text), min_score)
+        flags = model.spec.task.flags(verdicts.given) & ~verdicts.missing[:, None]
+        return self._in_class_order(flags.astype(np.int64))
+
+    @taking_x_and_y
+    def predict_top(
+        self, texts: Texts, pairs: Texts | None = None, *, top: int = 3, whole_text: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give each text's likeliest labels and their probabilities, or None and NaN for a missing text.
+
+        Parameters:
+            texts, pairs, whole_text: As for `predict_proba`.
+            top: How many labels.
+
+        Example:
+            >>> labels, scores = model.predict_top(["Where is my card?"], top=3)
+        """
+        classes, scores = top_classes(self.predict_proba(texts, pairs, whole_text=whole_text), top)
+        labels, missing = self.classes_[classes], np.isnan(scores)
+        return np.where(missing, np.array(None), labels) if missing.any() else labels, scores
 
     @taking_x_and_y
     def explain(
@@ -225,7 +261,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             >>> model.score(test["text"], test["label"])
         """
         probabilities = self._fitted.probabilities(texts, None, False)
-        truths = _label_column(checked_labels(labels, len(probabilities)))
+        truths = label_column(
+            checked_labels(labels, len(probabilities), several=True), self.classes_.tolist()
+        )
         return float(np.average(self._model.is_right(probabilities, truths), weights=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
@@ -278,7 +316,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
             spec, list(values), half, "cpu" if vars(self)["gpus_per_worker"] == 0 else device
         )
         self._order = np.argsort(self._model.values, kind="stable")
-        self.classes_ = self._model.values[self._order]
+        self.classes_ = (
+            np.arange(self._matrix_width) if self._matrix_width else self._model.values[self._order]
+        )
+
+    def _in_class_order(self, by_class_number: np.ndarray) -> np.ndarray:
+        if not self._matrix_width:
+            return by_class_number[:, self._order]
+        # A column of the indicator matrix that marked no row is no class of the model.
+        return by_class_number @ (self._model.values[:, None] == self.classes_)
 
     def _answers(
         self, texts: Texts, pairs: Texts | None, whole_text: bool, explain: bool
@@ -290,35 +336,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self._fitted.explanations(texts, pairs, False, explain, stages=1)
 
 
-def _restore_labels(folder: Path, labels: pa.Array) -> None:
-    """`train` trims the spaces around a label, as a file needs. A caller gets back what they gave."""
-    record = read_record(folder / RECORD_FILE, "classifier")
-    given = (labels.flatten() if is_list(labels.type) else labels).unique()
-    if pa.types.is_string(given.type) and len(given) == len(record["labels"]):
-        places = pc.index_in(pa.array(record["labels"]), label_names(given))
-        write_record(
-            folder / RECORD_FILE, "classifier", record | Labels(record["labels"], given.take(places)).stored()
-        )
-
-
 def _as_weight(given: Any) -> str:
     """It stays text, so that a wrong one gets the message of `train`."""
     return str(int(given) if isinstance(given, bool | np.bool_) else given)
-
-
-def _label_column(values: list[Any]) -> pa.Array:
-    """Take each value as a label or, if any is a collection, as a row's labels."""
-    rows = labels = values
-    if any(issubclass(kind, _COLLECTIONS) for kind in set(map(type, values))):
-        rows = [list(value) if isinstance(value, _COLLECTIONS) else [value] for value in values]
-        labels = [label for row in rows for label in row]
-    kinds = set(map(type, labels))
-    # Arrow would silently make a float of True beside 1.5.
-    if len({(issubclass(kind, str), issubclass(kind, bool | np.bool_)) for kind in kinds}) < 2:
-        with suppress(pa.ArrowException, OverflowError):
-            return pa.array(rows)
-    names = " and ".join(sorted({kind.__name__ for kind in kinds}))
-    raise UsageError(f"No column can hold these labels, of type {names}. Give them one type, such as str.")
 
 
 # scikit-learn learns an estimator's parameters from this signature.

@@ -68,10 +68,16 @@ class InProcess:
         parts = [runner.answer(batch)[0].probabilities for batch in self._batches(runner.spec, texts, pairs)]
         return np.concatenate([np.zeros((0, len(self.values))), *parts])
 
-    def predictions(self, texts: Texts, pairs: Texts | None, whole_text: bool) -> np.ndarray:
-        if self._takes_highest_logit and (logits := self._by_short_way(texts, pairs)) is not None:
+    def predictions(
+        self, texts: Texts, pairs: Texts | None, whole_text: bool, min_score: float | None
+    ) -> np.ndarray:
+        if (
+            self._takes_highest_logit
+            and not min_score
+            and (logits := self._by_short_way(texts, pairs)) is not None
+        ):
             return self.values[logits.argmax(axis=1)]
-        return self.labels(Verdicts.of(self.spec, self.probabilities(texts, pairs, whole_text)))
+        return self.labels(Verdicts.of(self.spec, self.probabilities(texts, pairs, whole_text), min_score))
 
     def _by_short_way(self, texts: Any, pairs: Texts | None) -> Floats | None:
         """Give the logits of one text in a list, which needs no table and no batch."""

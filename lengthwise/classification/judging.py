@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from lengthwise.core.labels import sorted_labels
 from lengthwise.core.progress import Progress
 from lengthwise.core.training_settings import STAGES
 from lengthwise.methods.classifying.metrics import class_counts
-from lengthwise.methods.lengths import partitions
+from lengthwise.methods.classifying.outcomes import Names, Outcomes, ScoreHistogram
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints
 
@@ -38,21 +39,22 @@ class Judgement:
         self.numbers = np.array([self.task.labels.names.index(name) for name in names])
         self.tally: Floats = np.zeros(1)
         self.counts = Counter[str]()
-        self.by_length = partitions.Answers()
+        self.outcomes = Outcomes()  # this and the next are filled only if the rows' lengths are given
+        self.by_score = ScoreHistogram()
 
     def add(self, answers: Answers, truths: Targets, whole_tokens: int, lengths: Ints | None = None) -> None:
-        """`truths` are by `self.task`.
-
-        `whole_tokens` are those of the whole texts, as the last stage counts.
-        """
+        """`truths` go by `self.task`, and `whole_tokens` are all those of the texts for the last stage."""
         task, decision = self.task, self.spec.decision
         best = decision.predictions(answers.probabilities)
         given, abstained = decision.confident(answers.probabilities, best)
         best, given = task.regrouped(best, self.numbers), task.regrouped(given, self.numbers)
-        self.tally = self.tally + task.tally(merged(answers.probabilities, self.numbers), truths, best)
+        probabilities = task.merged(answers.probabilities, self.numbers)
+        self.tally = self.tally + task.tally(probabilities, truths, best)
 
         is_right, by_first = task.is_right(truths, best), answers.answered_by == 0
-        right, _, claimed = class_counts(truths, given, len(task.labels), ~abstained * 1.0).sum(axis=1)
+        right, _, claimed = class_counts(truths, given, len(task.labels), (~abstained).astype(float)).sum(
+            axis=1
+        )
         self.counts.update(
             {
                 "whole tokens": whole_tokens,
@@ -66,15 +68,15 @@ class Judgement:
         )
         self.counts.update(rows_by_stage(self.spec, answers))
         if lengths is not None:
-            self._add_lengths(truths, best, lengths)
+            self.outcomes.update(zip(self._names(truths), self._names(best), lengths.tolist(), strict=True))
+            is_predicted = task.flags(best)
+            self.by_score.add(probabilities[is_predicted], task.flags(truths)[is_predicted])
 
-    def _add_lengths(self, truths: Targets, predictions: Targets, lengths: Ints) -> None:
-        if self.task.is_multi_label:  # such a row is only right or wrong
-            labels = np.full(len(truths), "right")
-            predicted = np.where(self.task.is_right(truths, predictions), "right", "wrong")
-        else:
-            labels, predicted = np.array(self.task.labels.names, object)[np.array([truths, predictions])]
-        self.by_length.update(zip(labels, predicted, lengths.tolist(), strict=True))
+    def _names(self, targets: Targets) -> list[Names]:
+        names = self.task.labels.names
+        if self.task.is_multi_label:
+            return [tuple(compress(names, flags)) for flags in targets.tolist()]
+        return [(names[number],) for number in targets.tolist()]
 
     def scores(self) -> dict[str, Any]:
         scores, counts, first = self.task.scores(self.tally), self.counts, self.spec.stages[0].name
@@ -88,13 +90,6 @@ class Judgement:
             scores["coverage"] = 1 - counts["abstained"] / scores["rows"]
             scores["precision"] = counts["right claims"] / counts["claims"] if counts["claims"] else None
         return {"accuracy_of_linear_answers": None} | scores
-
-
-def merged(probabilities: Floats, new_numbers: Ints) -> Floats:
-    """Add up the probabilities of the classes that a label map has given one label."""
-    if (new_numbers == np.arange(len(new_numbers))).all():
-        return probabilities
-    return probabilities @ (new_numbers[:, None] == np.arange(new_numbers.max() + 1))
 
 
 def rows_by_stage(spec: ClassifierSpec, answers: Answers) -> dict[str, int]:
@@ -111,10 +106,7 @@ def answer_tables(
     half: bool | None = None,
     tokenizers: dict[str, Tokenizer] | None = None,
 ) -> Iterator[pa.Table]:
-    """Give a part's rows with their `Answers` and without their texts.
-
-    Each tokenizer adds a column of lengths.
-    """
+    """Give a part's rows with their `Answers` and without texts. Each tokenizer adds a column of lengths."""
     total = rows.rows[PART_NAMES[part]]
     progress.step(f"Classifying the {PART_NAMES[part]} rows", total)
     steps = classifying_steps(spec, rows.columns, half, is_scored=rows.is_scored)

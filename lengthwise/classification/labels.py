@@ -2,14 +2,22 @@
 
 import base64
 from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
+from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from lengthwise.actors.arrow import is_list, label_names
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import is_integer, label_map_hint, renaming, respelled
+from lengthwise.core.stored import RECORD_FILE, read_record, write_record
+from lengthwise.methods.user_texts import indicator_width
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,7 @@ class Labels:
 
     @classmethod
     def named(cls, names: Sequence[str], label_type: str = "string") -> Self:
-        """For labels of which only the names are known, and perhaps Arrow's name for their type."""
+        """Make labels of which only the names are known, and perhaps Arrow's name for their type."""
         column = pa.array(names, pa.string())
         try:
             return cls(list(names), column.cast(pa.type_for_alias(label_type)))
@@ -69,3 +77,30 @@ class Labels:
                 f"it has {listed(self.names)}. {label_map_hint(self.names, found)}"
             )
         return names
+
+
+def label_column(rows: list[Any], classes: Sequence[Any] = ()) -> pa.Array:
+    """Make a column of what `checked_labels` gave.
+
+    The places of an indicator matrix stand for `classes` if there are as many, and else for their numbers.
+    """
+    if width := indicator_width(rows):
+        rows = [list(compress(classes if len(classes) == width else range(width), row)) for row in rows]
+    has_lists = bool(rows) and isinstance(rows[0], list)
+    kinds = set(map(type, (label for row in rows for label in row) if has_lists else rows))
+    # Arrow would silently make a float of True beside 1.5.
+    if len({(issubclass(kind, str), issubclass(kind, bool | np.bool_)) for kind in kinds}) < 2:
+        with suppress(pa.ArrowException, OverflowError):
+            return pa.array(rows)
+    names = " and ".join(sorted({kind.__name__ for kind in kinds}))
+    raise UsageError(f"No column can hold these labels, of type {names}. Give them one type, such as str.")
+
+
+def restore_labels(folder: Path, labels: pa.Array) -> None:
+    """`train` trims the spaces around a label, as a file needs. A caller gets back what they gave."""
+    record = read_record(folder / RECORD_FILE, "classifier")
+    given = (labels.flatten() if is_list(labels.type) else labels).unique()
+    if pa.types.is_string(given.type) and len(given) == len(record["labels"]):
+        places = pc.index_in(pa.array(record["labels"]), label_names(given))
+        restored = Labels(record["labels"], given.take(places))
+        write_record(folder / RECORD_FILE, "classifier", record | restored.stored())

@@ -1,7 +1,7 @@
 """The columns that `predict` adds, and the rows that it keeps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
-from lengthwise.classification.judging import merged, rows_by_stage
+from lengthwise.classification.judging import rows_by_stage
 from lengthwise.classification.running import EVIDENCE, EVIDENCE_TYPE, Answers
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.task import Floats, Targets
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import label_name, respelled
+from lengthwise.core.settings import several
 from lengthwise.methods.tokens import Ints, Mask, bounds_of
 
 _DECIMALS = 6
@@ -32,15 +33,25 @@ class Verdicts:
     missing: Mask  # the rows that get no prediction: those without text, and those for which it abstains
 
     @classmethod
-    def of(cls, spec: ClassifierSpec, probabilities: Floats) -> "Verdicts":
-        best = spec.decision.predictions(probabilities)
-        given, abstained = spec.decision.confident(probabilities, best)
-        scores = spec.decision.scores(probabilities, best)
+    def of(cls, spec: ClassifierSpec, probabilities: Floats, min_score: float | None = None) -> "Verdicts":
+        """`min_score` can only raise the model's own threshold for abstaining."""
+        decision = spec.decision
+        if min_score is not None:
+            if not 0 <= min_score <= 1:
+                raise UsageError(f"min_score is a probability from 0 to 1, not {min_score}.")
+            decision = replace(decision, min_score=max(min_score, decision.min_score or 0))
+        best = decision.predictions(probabilities)
+        given, abstained = decision.confident(probabilities, best)
+        scores = decision.scores(probabilities, best)
         return cls(best, given, scores, abstained, abstained | np.isnan(scores))
 
 
-def top_classes(probabilities: Floats, count: int) -> Ints:
-    return np.argsort(-probabilities, axis=1, kind="stable")[:, :count]
+def top_classes(probabilities: Floats, count: int) -> tuple[Ints, Floats]:
+    """Give each row's likeliest classes and their probabilities, the highest first."""
+    if count < 1:
+        raise UsageError(f"top is a number of labels, 1 or more, not {count}.")
+    classes = np.argsort(-probabilities, axis=1, kind="stable")[:, :count]
+    return classes, np.take_along_axis(probabilities, classes, axis=1)
 
 
 @dataclass(frozen=True)
@@ -52,11 +63,11 @@ class AddPredictions:
     all_scores: bool = False
     explain: bool = False
     top: int | None = None
-    only: Sequence[str] = ()
+    only: Sequence[Any] = ()
     min_score: float | None = None
 
     def __post_init__(self) -> None:
-        self._wanted_classes()
+        self._wanted_classes()  # which refuses a label that the model lacks
 
     @property
     def fields(self) -> list[pa.Field]:
@@ -101,24 +112,24 @@ class AddPredictions:
     def _score_columns(self, probabilities: Floats, no_text: Mask) -> dict[str, pa.Array]:
         labels, mask = self.spec.task.labels, pa.array(no_text)
         distinct = list(dict.fromkeys(labels.names))
-        probabilities = merged(probabilities, np.array(list(map(distinct.index, labels.names)))).round(
-            _DECIMALS
-        )
+        probabilities = self.spec.task.merged(probabilities, np.array([*map(distinct.index, labels.names)]))
         values = labels.column.take(list(map(labels.names.index, distinct)))
-        top = top_classes(probabilities, self.top or 1)[~no_text]
-        top_scores = np.take_along_axis(probabilities[~no_text], top, axis=1)
+        top, top_scores = top_classes(probabilities[~no_text], self.top or 1)
+        by_label = list(np.ascontiguousarray(probabilities.T).round(_DECIMALS))
         bounds = pa.array(bounds_of(np.where(no_text, 0, top.shape[1])), pa.int32())
         return {
-            "scores": pa.StructArray.from_arrays(
-                list(np.ascontiguousarray(probabilities.T)), distinct, mask=mask
-            ),
+            "scores": pa.StructArray.from_arrays(by_label, distinct, mask=mask),
             "top_labels": pa.ListArray.from_arrays(bounds, values.take(top.reshape(-1)), mask=mask),
-            "top_scores": pa.ListArray.from_arrays(bounds, top_scores.reshape(-1), mask=mask),
+            "top_scores": pa.ListArray.from_arrays(
+                bounds, top_scores.reshape(-1).round(_DECIMALS), mask=mask
+            ),
         }
 
     def _wanted_classes(self) -> Mask:
         names = self.spec.task.labels.names
-        wanted = respelled([str(label_name(label)) for label in self.only], set(names))
+        # A comma separates labels, unless it is part of one.
+        parts = ([given] if label_name(given) in names else several(given) for given in self.only)
+        wanted = respelled([str(label_name(label)) for labels in parts for label in labels], set(names))
         if unknown := [name for name in wanted if name not in names]:
             raise UsageError(f"--only names {listed(unknown)}, but the model's labels are {listed(names)}.")
         return np.isin(names, wanted or names)

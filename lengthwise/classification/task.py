@@ -29,6 +29,7 @@ class Task(ABC):
     name: ClassVar[str]
     is_multi_label: ClassVar[bool]
     decision_type: ClassVar[type[Decision]]
+    combine: ClassVar[np.ufunc] = np.add  # gives the probability of either of two labels
 
     labels: Labels
 
@@ -83,6 +84,13 @@ class Task(ABC):
     def metric(self, truths: Targets, predictions: Targets, metric: Metric, weights: Floats) -> float:
         return metrics.metric_of(metrics.class_counts(truths, predictions, len(self.labels), weights), metric)
 
+    def merged(self, probabilities: Floats, new_numbers: Ints) -> Floats:
+        """Give one probability for the classes that a label map has given one label."""
+        if (new_numbers == np.arange(len(new_numbers))).all():
+            return probabilities
+        columns = (probabilities[:, new_numbers == number] for number in range(new_numbers.max() + 1))
+        return np.stack([self.combine.reduce(alike, axis=1) for alike in columns], axis=1)
+
     def _numbers(self, names: pa.ChunkedArray) -> Ints:
         return pc.index_in(names, pa.array(self.labels.names, pa.string())).to_numpy().astype(np.int32)
 
@@ -133,12 +141,10 @@ class SingleLabel(Task):
 
 
 class BestOfIndependentLabels(SingleLabel):
-    """For a model from elsewhere that scores each label by itself.
-
-    No threshold is known, so its best label wins.
-    """
+    """A model from elsewhere may score each label by itself. No threshold is known, so its best wins."""
 
     name = "best-of-independent-labels"
+    combine = np.maximum
 
     def probabilities(self, logits: Floats) -> Floats:
         return metrics.sigmoid(logits)
@@ -148,6 +154,7 @@ class MultiLabel(Task):
     name = "multi-label"
     is_multi_label = True
     decision_type = EveryLikelyLabel
+    combine = np.maximum
 
     def usual_metric(self, weighted: bool) -> Metric:
         return "micro-f1"
@@ -161,7 +168,9 @@ class MultiLabel(Task):
         return targets
 
     def label_column(self, predictions: Targets, missing: Mask) -> pa.Array:
-        chosen = predictions & ~missing[:, None]
+        chosen, names = predictions & ~missing[:, None], self.labels.names
+        if len(set(names)) < len(names):  # a label map has joined some, and a list holds each label once
+            chosen = self.regrouped(chosen, np.array([*map(names.index, names)]))
         bounds = pa.array(bounds_of(chosen.sum(axis=1)), pa.int32())
         return pa.ListArray.from_arrays(
             bounds, self.labels.column.take(chosen.nonzero()[1]), mask=pa.array(missing)
@@ -177,7 +186,7 @@ class MultiLabel(Task):
         return np.logaddexp(0, np.where(truths, -logits, logits)).sum(axis=1)
 
     def margins(self, logits: Floats) -> Floats:
-        """The log-odds that every label is on its likelier side. They are negative where that is unlikely."""
+        """Give the log-odds that every label is on its likelier side, which may be negative."""
         log_all_right = -np.logaddexp(0, -np.abs(logits)).sum(axis=1) - 1e-12
         return log_all_right - np.log(-np.expm1(log_all_right))
 

@@ -94,6 +94,11 @@ def train_stages(
             "rows and a --validation-share."
         )
     if plan.shortener is not None and plan.shortener.needs_fitting:
+        if rows.is_multi_label:
+            raise UsageError(
+                f"Shortening by {plan.shortener.settings.method} takes one label a row, and these rows have "
+                "several. Give --shorten attention, or leave it out."
+            )
         fitted = fit_guide(plan.shortener, rows.part(TRAIN), rows.columns, progress, rows.rows["training"])
         plan = replace(plan, shortener=fitted)
     task, objective = rows.task, rows.objective(plan.choices)

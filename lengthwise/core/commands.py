@@ -3,9 +3,10 @@
 A class's docstring is its command's help, and its `job` names the module in `jobs` whose `run` does the work.
 """
 
+from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from lengthwise.core import options as o
 from lengthwise.core.augment_settings import AugmentSettings, SamplingName
@@ -18,6 +19,11 @@ from lengthwise.core.training_settings import USUAL_BUDGET, TrainSettings
 
 _CLASSIFIER = "A folder from `train` or `export`, or any Hugging Face text classifier."
 _KEYWORD_SHARE = "Share of each text's tokens that become keywords."
+
+
+def _one_or_more(given: Any) -> Any:
+    """A label may hold a comma, so only the model can tell where to split a string."""
+    return given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 class Command(Settings):
@@ -90,7 +96,7 @@ class Predict(Command, o.Classifying, o.AddingColumns, o.TextColumns, o.ReadOpti
     all_scores: bool = setting(False, "Add scores: every label's probability.")
     explain: bool = setting(False, "Add answered_by, and evidence: the clauses that decided.")
     top: int | None = setting(None, "Add top_labels and top_scores: so many of the likeliest.", ge=1)
-    only: Several[Any] = setting(
+    only: Annotated[tuple[Any, ...], BeforeValidator(_one_or_more)] = setting(
         (), "Write only the rows with this prediction.", metavar="LABEL,...", shown=""
     )
     min_score: float | None = setting(
@@ -99,7 +105,7 @@ class Predict(Command, o.Classifying, o.AddingColumns, o.TextColumns, o.ReadOpti
 
 
 class Evaluate(Command, o.Classifying, o.LengthSplit, o.Labelled, o.Running):
-    """Judge a classifier: accuracy with its 95% interval, macro-F1, and reliance on length."""
+    """Judge a classifier: accuracy with its 95% interval, macro-F1, confusions, and reliance on length."""
 
     job = "classifying.evaluate"
     examples = (
@@ -110,7 +116,8 @@ class Evaluate(Command, o.Classifying, o.LengthSplit, o.Labelled, o.Running):
     )
     model: ModelName | None = setting(None, _CLASSIFIER, metavar="MODEL", reads="model")
     prediction_column: str | None = setting(
-        None, "Judge these predictions. MODEL then only lends its tokenizer and length split."
+        None,
+        "Judge these predictions; an empty one abstains. MODEL only lends its tokenizer and length split.",
     )
 
 

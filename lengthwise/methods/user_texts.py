@@ -14,6 +14,7 @@ from lengthwise.core.labels import is_missing, label_name
 Texts = Iterable[str | None]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
+_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 _SCIKIT_LEARN_NAMES = {"X": "texts", "y": "labels"}
 
 
@@ -65,16 +66,32 @@ def unpacked_sides(texts: Any, pairs: Texts | None) -> tuple[Texts, Texts | None
     return texts, pairs
 
 
-def checked_labels(labels: Any, texts: int) -> list[Any]:
-    is_column = getattr(labels, "shape", ())[1:] == (1,)
-    values = [] if labels is None else _values(np.asarray(labels)[:, 0] if is_column else labels)
-    if len(values) != texts or None in map(label_name, values):
+def checked_labels(labels: Any, texts: int, several: bool = False) -> list[Any]:
+    """Give a label for each text. With `several`, give a list for each if any text has a collection."""
+    if len(getattr(labels, "shape", ())) == 2:
+        matrix = labels.toarray() if hasattr(labels, "toarray") else np.asarray(labels)
+        labels = matrix[:, 0] if matrix.shape[1] == 1 else matrix.tolist()
+    values = flat = [] if labels is None else _values(labels)
+    if any(issubclass(kind, _COLLECTIONS) for kind in set(map(type, values))):
+        if not several:
+            raise UsageError("This takes one label for each text, and not a list of them.")
+        values = [list(value) if isinstance(value, _COLLECTIONS) else [value] for value in values]
+        flat = [label for row in values for label in row]
+    if len(values) != texts or None in map(label_name, flat):
         raise UsageError(f"Give one label for each of the {texts:,} texts, and none that is empty.")
     return values
 
 
+def indicator_width(rows: list[Any]) -> int:
+    """If `checked_labels` gave a 0 or a 1 for every label in each row, count the labels. Otherwise give 0."""
+    width = len(rows[0]) if rows and isinstance(rows[0], list) else 0
+    if width > 1 and all(len(row) == width and all(mark in (0, 1) for mark in row) for row in rows):
+        return width
+    return 0
+
+
 def with_text_input(tags: Any) -> Any:
-    """scikit-learn's tags of an estimator that reads a list of strings."""
+    """Mark scikit-learn's tags as those of an estimator that reads a list of strings."""
     tags.input_tags.two_d_array, tags.input_tags.one_d_array, tags.input_tags.string = False, True, True
     return tags
 

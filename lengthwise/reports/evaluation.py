@@ -5,13 +5,26 @@ from typing import Any
 from lengthwise.methods.classifying.metrics import has_learnt
 from lengthwise.reports.figures import with_interval
 
+MANY_CLASSES = 20
+
+_WEAKEST_CLASSES = 10
+_SHOWN_PAIRS = 5
+_SHOWN_SPLITS = 5
 _PARTITIONS = {"gap": "right", "reverse": "wrong"}
 
 
-def class_table(result: dict[str, Any]) -> list[list[str]]:
-    return [["label", "rows", "precision", "recall", "F1"]] + [
+def class_table(result: dict[str, Any], whole: bool = False) -> list[list[str]]:
+    """Of many classes give the weakest first, and only those unless the `whole` table is wanted."""
+    classes, heading = list(result["classes"].items()), "label"
+    if len(classes) > MANY_CLASSES:
+        classes.sort(key=lambda entry: (entry[1]["f1"], -entry[1]["rows"]))
+        heading = "label, the weakest first"
+        if not whole:
+            heading = f"weakest {_WEAKEST_CLASSES} of {len(classes):,} labels"
+            classes = classes[:_WEAKEST_CLASSES]
+    return [[heading, "rows", "precision", "recall", "F1"]] + [
         [label, f"{scores['rows']:,}", *(f"{scores[name]:.1%}" for name in ("precision", "recall", "f1"))]
-        for label, scores in result["classes"].items()
+        for label, scores in classes
     ]
 
 
@@ -29,8 +42,21 @@ def evaluation_lines(result: dict[str, Any]) -> list[str]:
     if result["majority_accuracy"] is not None:
         lines.append(f"Always answering the commonest class: {result['majority_accuracy']:.1%}")
     lines += [*abstaining_lines(result), *_probability_lines(result), *share_lines(result)]
+    lines += _confusion_lines(result)
     lines.append(f"Accuracy by length in tokens: {by_length}")
     return lines if "micro_f1" in result else lines + _partition_lines(result)
+
+
+def _confusion_lines(result: dict[str, Any]) -> list[str]:
+    """With two classes, the table says as much."""
+    pairs = [pair for pair in result["confusions"] if all(pair.values())][:_SHOWN_PAIRS]
+    if not pairs or len(result["classes"]) < 3:
+        return []
+    return ["Most confused:"] + [
+        f"  {pair['label']!r} taken for {pair['predicted']!r}: {pair['rows']:,} of its "
+        f"{result['classes'][pair['label']]['rows']:,} rows"
+        for pair in pairs
+    ]
 
 
 def abstaining_lines(scores: dict[str, Any]) -> list[str]:
@@ -65,9 +91,10 @@ def scores_in_words(scores: dict[str, Any]) -> str:
 def _partition_lines(result: dict[str, Any]) -> list[str]:
     if result["length_split"] is None:
         return ["For gap and reverse accuracy, give the --length-split from the training rows' audit."]
-    lines = [
-        f"Length split: {result['length_split']} tokens, with {result['short_class']!r} as the short class"
-    ]
+    split = result["length_split"]
+    if isinstance(split, list) and len(split) > _SHOWN_SPLITS:
+        split = f"{len(split):,} splits from {split[0]:,} to {split[-1]:,}"
+    lines = [f"Length split: {split} tokens, with {result['short_class']!r} as the short class"]
     for name, how in _PARTITIONS.items():
         rows = result[f"{name}_rows"]
         figure = (

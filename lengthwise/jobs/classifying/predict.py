@@ -1,6 +1,7 @@
 """`predict`: classifying rows, and keeping those that are wanted."""
 
 import shlex
+from collections import Counter
 
 import pyarrow as pa
 
@@ -18,7 +19,9 @@ from lengthwise.methods.devices import usable_gpus
 from lengthwise.methods.model_fit import language_warning
 from lengthwise.reports.result import Result
 
+_DECIDING_OPTIONS = {"long_text", "whole_text", "top", "only", "min_score"}
 _WORTH_EXPORTING_SECONDS = 30
+_SHOWN_LABELS = 20
 _EXPORT_HINT = "On a CPU an int8 copy is about twice as fast: lengthwise export {model} -o DIR"
 
 
@@ -32,12 +35,8 @@ def run(options: Predict, run: Run) -> Result:
     adding = AddPredictions(spec, options.column_prefix, **shown)
     names = [field.name for field in adding.fields]
     refuse_clashes(source.schema.names, names)
-    chosen = options.model_dump(mode="json", include={"long_text", "whole_text", "top", "only", "min_score"})
-    settings = (
-        spec.identity()
-        | {"half": bool(options.half)}
-        | {name: value or None for name, value in chosen.items()}
-    )
+    chosen = options.model_dump(mode="json", include=_DECIDING_OPTIONS, exclude_defaults=True)
+    settings = spec.identity() | {"half": bool(options.half)} | chosen
     job = RowJob(
         command="predict",
         doing="Classifying",
@@ -86,7 +85,7 @@ def _result(options: Predict, spec: ClassifierSpec, delivered: Delivered, rows_i
     summary = [f"Wrote {totals['rows']:,} rows to {options.output}{how} ({seconds:.1f} s)"]
     if options.only or options.min_score is not None:
         figures["rows_dropped"] = dropped = (rows_in or 0) - totals["rows"]
-        summary.append(f"Dropped {dropped:,} rows that did not pass")
+        summary.append(f"Dropped {dropped:,} of {rows_in or 0:,} rows, which did not pass")
     elif spec.decision.min_score is not None:
         figures["abstained"] = totals["abstained"]
         summary.append(
@@ -94,5 +93,13 @@ def _result(options: Predict, spec: ClassifierSpec, delivered: Delivered, rows_i
         )
     if spec.uses_gpus and seconds > _WORTH_EXPORTING_SECONDS and not usable_gpus():
         summary.append(_EXPORT_HINT.format(model=shlex.quote(options.model)))
-    table = [["prediction", "rows"], *([label, f"{count:,}"] for label, count in counts.items() if count)]
-    return Result(figures, table=table, summary=summary, rows=delivered.rows)
+    return Result(figures, table=_prediction_table(counts), summary=summary, rows=delivered.rows)
+
+
+def _prediction_table(counts: dict[str, int]) -> list[list[str]]:
+    given, heading = +Counter(counts), "prediction"
+    shown = list(given.items())
+    if len(given) > _SHOWN_LABELS:
+        shown = given.most_common(_SHOWN_LABELS)
+        heading = f"commonest {_SHOWN_LABELS} of {len(given):,} predictions"
+    return [[heading, "rows"], *([label, f"{rows:,}"] for label, rows in shown)]

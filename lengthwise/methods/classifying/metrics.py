@@ -9,9 +9,12 @@ from lengthwise.core.columns import listed
 from lengthwise.core.training_settings import Metric
 from lengthwise.methods.tokens import Ints, Mask
 
+ODDS_BINS = 2000
+
 _Z_95 = 1.959964
-_CONFIDENCE_BINS, _TELLING_ROWS = 10, 10
-_ODDS_BINS, _MOST_LOG_ODDS = 2000, 20
+_CONFIDENCE_BINS = 10
+_TELLING_ROWS = 10  # a class of fewer rows may be missed by chance
+_MOST_LOG_ODDS = 20
 
 
 def softmax(logits: NDArray[np.floating]) -> NDArray[np.floating]:
@@ -63,15 +66,14 @@ def wilson_interval(right: float, rows: int) -> list[float]:
 
 def summarise(counts: NDArray[np.int64], labels: list[str]) -> dict[str, Any]:
     """Give the scores of a confusion matrix."""
-    right, true, predicted = np.diag(counts), counts.sum(axis=1), counts.sum(axis=0)
-    rows = int(true.sum())
-    return _scores_by_class(rows, right.sum(), np.array([right, true, predicted]), labels) | {
-        "majority_accuracy": float(true.max() / rows),
-        "beats_majority": _beats_majority(counts),
-    }
+    by_class = np.array([np.diag(counts), counts.sum(axis=1), counts.sum(axis=0)])
+    return scores_by_class(int(counts.sum()), np.trace(counts), by_class, labels, several_labels=False)
 
 
-def _scores_by_class(rows: int, right_rows: float, counts: NDArray, labels: list[str]) -> dict[str, Any]:
+def scores_by_class(
+    rows: int, right_rows: float, counts: NDArray, labels: list[str], several_labels: bool
+) -> dict[str, Any]:
+    """Give the scores of `class_counts`. A row is right only if all its labels are."""
     right, true, predicted = counts
     classes = {
         labels[at]: {
@@ -82,22 +84,24 @@ def _scores_by_class(rows: int, right_rows: float, counts: NDArray, labels: list
         }
         for at in np.flatnonzero(true + predicted)
     }
-    return {
+    scores = {
         "rows": rows,
         "accuracy": float(right_rows / rows),
         "accuracy_interval": wilson_interval(right_rows, rows),
         "macro_f1": metric_of(counts, "macro-f1"),
         "never_predicted": [labels[at] for at in np.flatnonzero((true > 0) & (predicted == 0))],
         "classes": classes,
+        "majority_accuracy": None if several_labels else float(true.max() / rows),
+        "beats_majority": None if several_labels else _beats_majority(right[true > 0], true[true > 0]),
     }
+    return scores | {"micro_f1": metric_of(counts, "micro-f1")} if several_labels else scores
 
 
-def _beats_majority(counts: NDArray[np.int64]) -> bool:
-    """Whether the answers are better, beyond noise, than always naming the commonest class.
+def _beats_majority(right: NDArray, true: NDArray) -> bool:
+    """Tell whether the answers are better, beyond noise, than always naming the commonest class.
 
     A model that finds a rare class may give up accuracy for it, so a clear gain in mean recall counts too.
     """
-    right, true = np.diag(counts)[counts.any(axis=1)], counts.sum(axis=1)[counts.any(axis=1)]
     commonest = true.argmax()
     won, lost = right.sum() - right[commonest], true[commonest] - right[commonest]
     smoothed = (right + 1) / (true + 2)
@@ -163,13 +167,9 @@ def tally_label_sets(
 
 
 def scores_of_label_sets(tally: NDArray[np.float64], labels: list[str]) -> dict[str, Any]:
-    """A row counts for the accuracy only if all its labels are right."""
     totals, overconfidence, histograms, counts = np.split(tally, [3, 3 + _CONFIDENCE_BINS, -3 * len(labels)])
     (rows, right_rows, loss), counts = totals, counts.reshape(3, -1)
-    return _scores_by_class(int(rows), right_rows, counts, labels) | {
-        "micro_f1": metric_of(counts, "micro-f1"),
-        "majority_accuracy": None,
-        "beats_majority": None,
+    return scores_by_class(int(rows), right_rows, counts, labels, several_labels=True) | {
         "loss": float(loss / rows),
         "auc": _mean_auc(histograms),
         "calibration_error": float(np.abs(overconfidence).sum() / max(counts[2].sum(), 1)),
@@ -182,26 +182,30 @@ def _overconfidence(confidence: NDArray[np.floating], right: Mask) -> NDArray:
     return np.bincount(bins, confidence.astype(np.float64) - right, _CONFIDENCE_BINS)
 
 
+def odds_bins(probabilities: NDArray[np.floating]) -> Ints:
+    """Put probabilities into even bins of their log-odds, which tell the surest apart too."""
+    with np.errstate(divide="ignore"):
+        odds = (np.log(probabilities) - np.log1p(-probabilities)) / _MOST_LOG_ODDS
+    return ((odds.clip(-1, 1) + 1) / 2 * (ODDS_BINS - 1)).astype(np.int64)
+
+
 def _odds_histograms(probabilities: NDArray[np.floating], truths: Mask) -> Ints:
     """For each class, count its log-odds over the other rows, and then over its own."""
     classes = probabilities.shape[1]
-    with np.errstate(divide="ignore"):
-        odds = (np.log(probabilities) - np.log1p(-probabilities)) / _MOST_LOG_ODDS
-    bins = ((odds.clip(-1, 1) + 1) / 2 * (_ODDS_BINS - 1)).astype(np.int64)
-    cells = (np.arange(classes) * 2 + truths) * _ODDS_BINS + bins
-    return np.bincount(cells.reshape(-1), minlength=classes * 2 * _ODDS_BINS)
+    cells = (np.arange(classes) * 2 + truths) * ODDS_BINS + odds_bins(probabilities)
+    return np.bincount(cells.reshape(-1), minlength=classes * 2 * ODDS_BINS)
 
 
 def _mean_auc(histograms: NDArray) -> float | None:
     """Give the mean over the classes, each against the rest."""
-    others, members = histograms.reshape(-1, 2, _ODDS_BINS).swapaxes(0, 1)
+    others, members = histograms.reshape(-1, 2, ODDS_BINS).swapaxes(0, 1)
     wins = (members * (others.cumsum(axis=1) - others / 2)).sum(axis=1)
     meetings = members.sum(axis=1) * others.sum(axis=1)
     return float(np.mean(wins[meetings > 0] / meetings[meetings > 0])) if meetings.any() else None
 
 
 def mean_with_interval(outcomes: NDArray[np.floating]) -> tuple[float, list[float]]:
-    """For a seed-by-row array, such as one variant's right answers less another's on the same rows.
+    """Average a seed-by-row array, such as one variant's right answers less another's on the same rows.
 
     The interval covers both the choice of rows and, given several, the choice of seeds.
     """
