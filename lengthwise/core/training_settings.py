@@ -26,7 +26,7 @@ STAGES: dict[str, tuple[str, ...]] = {
 }
 
 # Fine-tuning needs about this many steps, and so many more for each class.
-_LEAST_STEPS, _STEPS_A_CLASS = 300, 25
+_LEAST_STEPS, _STEPS_A_CLASS = 300, 20
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 20
 
 _ROBERTA = {"model": ROBERTA_BASE, "epochs": 2, "batch_size": 8, "weight_decay": 0}
@@ -57,7 +57,7 @@ class TrainSettings(Settings):
         None, "Passes over the rows.", shown="2 to 20, by the rows and classes, until validation stalls", ge=1
     )
     learning_rate: float | None = setting(
-        None, "The peak rate.", shown="4e-5 x 768 / model width, and more with many classes", gt=0, lt=1
+        None, "The peak rate.", shown="4e-5 x 768 / model width, up to twice that with many classes", gt=0, lt=1
     )
     batch_size: int = setting(32, "Rows a step, over all workers.", ge=1)
     weight_decay: float = setting(0.01, "AdamW's.", ge=0)
@@ -81,8 +81,12 @@ class TrainSettings(Settings):
         return self.epochs or _FEWEST_EPOCHS
 
     def rate_for(self, width: int, classes: int = 2) -> float:
-        """A narrow model needs a higher rate: 4e-5 suits BERT base, and leaves BERT tiny undertrained."""
-        return self.learning_rate or 4e-5 * 768 / width * (1 + math.log2(max(classes, 2) / 2) / 4)
+        """A narrow model needs a higher rate: 4e-5 suits BERT base, and leaves BERT tiny undertrained.
+
+        Many classes raise it, but at most to twice that, since a base model can diverge from about 1e-4.
+        """
+        for_classes = min(1 + math.log2(max(classes, 2) / 2) / 4, 2)
+        return self.learning_rate or 4e-5 * 768 / width * for_classes
 
     def fitted_to(self, rows: int, classes: int, width: int) -> Self:
         """Fill in the epochs and the rate, if they weren't given, for a classifier of this size."""
