@@ -129,7 +129,7 @@ class TrainingContext:
         duration = f"{seconds / 3600:.1f} hours" if seconds > 5400 else f"{seconds / 60:.0f} minutes"
         names = self.plan.choices.stage_names
         self.progress.notice(
-            f"Training the {stage.title} will take about {duration} on this machine's cores. To leave it "
+            f"Training the {stage.title} may take {duration} on this machine's cores. To leave it "
             f"out, give --stages {','.join(name for name in names if name != stage.name)}. Ctrl-C saves the "
             "model so far."
         )

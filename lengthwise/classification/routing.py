@@ -30,6 +30,7 @@ class HeldOut:
     answered_by: Ints
     tokens: Ints
     cut: Mask
+    is_scored: Mask  # the rows that have logits at all, since a costly first stage scores only some
     judged: Mask
     decision: Decision
     lengths: Ints | None = None  # whole, in the last stage's tokens
@@ -66,9 +67,10 @@ class Router:
         tuning = (judged & self.sample.is_known)[candidate.rows]
         rows = candidate.rows[tuning]
         mix, _ = self._mix([candidate.output.logits[tuning]], rows, candidate.is_balanced)
-        nothing = np.zeros(count, np.int64)
+        zeros, no_rows = np.zeros(count, np.int64), np.zeros(count, bool)
+        is_scored = np.isin(np.arange(count), candidate.rows)
         empty = HeldOut(
-            np.zeros((count, classes)), nothing, nothing, nothing > 0, judged, self.task.decision_type()
+            np.zeros((count, classes)), zeros, zeros, no_rows, is_scored, judged, self.task.decision_type()
         )
         return self._applied(empty, 0, candidate, EVERY_ROW, mix)
 
@@ -157,7 +159,7 @@ class Router:
             max(20_000, _MOST_JUDGED_LOGITS // logits.shape[1]), judged & self.sample.is_known
         )
         decision = self._decision(self.task.probabilities(logits[tuning]), tuning)
-        after = HeldOut(logits, answered_by, tokens, cut, judged, decision, candidate.lengths)
+        after = HeldOut(logits, answered_by, tokens, cut, before.is_scored, judged, decision, candidate.lengths)
         return replace(candidate.stage, threshold=float(threshold), mix=mix), after
 
 

@@ -109,7 +109,7 @@ def test_refusals_name_the_cure_and_leave_nothing(exported, tiny_model, monkeypa
     assert "exported already" in refusal("export", exported["output"], "-o", "again")
     assert "not a text classifier" in refusal("export", tiny_model(), "-o", "again")
     with monkeypatch.context() as patch:
-        patch.setattr(exporting._Logits, "forward", lambda self, ids, mask: (ids + mask)[:, :2].float())
+        patch.setattr(exporting._Graph, "forward", lambda self, ids, mask: (ids + mask)[:, :2].float())
         assert "can't be exported" in refusal("export", tiny_model("roberta", HEAD), "-o", "again")
     assert not list(Path().iterdir())
     with pytest.raises(UsageError, match="no text"):

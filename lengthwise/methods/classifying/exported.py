@@ -35,12 +35,13 @@ class ExportedNetwork:
     def logits(self, sequences: Sequences) -> NDArray[np.float32]:
         """A row's padding follows from its own length, since other padding would round otherwise."""
         widths = np.minimum(-(-sequences.lengths // _WIDTH_STEP) * _WIDTH_STEP, self.limit)
-        found = np.empty((len(widths), self.session.get_outputs()[0].shape[1]), np.float32)
+        numbers, outputs = [], []
         names = [argument.name for argument in self.session.get_inputs()]
         for width in np.unique(widths):
             alike, size = np.flatnonzero(widths == width), max(1, _BATCH_TOKENS // width)
             for rows in np.split(alike, range(size, len(alike), size)):
                 ids, types, mask, _ = sequences.padded(rows, 0, width)
                 arrays = {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": types}
-                found[rows] = self.session.run(None, {name: arrays[name] for name in names})[0]
-        return found
+                outputs.append(self.session.run(None, {name: arrays[name] for name in names})[0])
+                numbers.append(rows)
+        return np.concatenate(outputs)[np.argsort(np.concatenate(numbers))]

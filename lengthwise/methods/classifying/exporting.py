@@ -1,7 +1,9 @@
-"""Writing a transformer classifier as an ONNX graph with int8 weights."""
+"""Writing a network as an ONNX graph with int8 weights."""
 
 import shutil
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,42 +20,62 @@ from lengthwise.methods.classifying.exported import ExportedNetwork
 from lengthwise.methods.classifying.network import Network
 from lengthwise.methods.model_files import quietly
 from lengthwise.methods.model_inputs import Sequences
+from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import bounds_of
+
+Run = Callable[[Any, dict[str, Tensor]], Tensor]  # a model and a padded batch, to a row for each sequence
 
 _RUNTIME_OPS = "com.microsoft"  # ONNX Runtime's own
 _FEWEST_WORDS = 1025  # a smaller table, such as that of positions, stays in float32
 _WEIGHT_STEPS = 64  # a processor without VNNI adds two products in 16 bits, which more would overflow
 _MOST_INLINE_BYTES = 2**31 - 2**26  # an ONNX file holds 2 GiB, its graph included
-_MOST_CHECKED_TOKENS = (
-    8192  # the graph's attention takes 3 GB for a base model here, and grows with the square
-)
+_MOST_CHECKED_TOKENS = 8192  # at which a base model's attention takes 3 GB, growing with the square
 _CONSTANTS = {"int8.step": np.float32(1 / 127), "int8.zero": np.uint8(128), "int8.tiny": np.float32(1e-12)}
 
 
-class _Logits(torch.nn.Module):
-    def __init__(self, model: Any) -> None:
+class _Graph(torch.nn.Module):
+    def __init__(self, model: Any, run: Run, pad_id: int) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.run, self.pad_id = model, run, pad_id
 
     def forward(self, ids: Tensor, mask: Tensor, types: Tensor | None = None) -> Tensor:
-        ids = ids.masked_fill(mask == 0, self.model.config.pad_token_id)
-        more = {} if types is None else {"token_type_ids": types}
-        return self.model(input_ids=ids, attention_mask=mask, **more).logits
+        inputs = {"input_ids": ids.masked_fill(mask == 0, self.pad_id), "attention_mask": mask}
+        return self.run(self.model, inputs if types is None else inputs | {"token_type_ids": types})
 
 
-def write_graph(network: Network, path: Path) -> None:
-    """Write the graph to `path`. Weights too large for one ONNX file go into a second file beside it."""
+def write_classifier_graph(network: Network, path: Path) -> None:
+    config = network.model.config
+    tokenizer = replace(network.tokenizer, pad_id=config.pad_token_id)
+    write_graph(network.model, _logits, network.logits, tokenizer, path, config.model_type)
+
+
+def _logits(model: Any, inputs: dict[str, Tensor]) -> Tensor:
+    return model(**inputs).logits
+
+
+def write_graph(
+    model: Any,
+    run: Run,
+    forward: Callable[[Sequences], np.ndarray],
+    tokenizer: Tokenizer,
+    path: Path,
+    model_type: str,
+) -> None:
+    """Write what `run` does with a model to `path`, if that gives the outputs of `forward`.
+
+    Weights too large for one ONNX file go into a second file beside it.
+    """
     with scratch_folder() as folder:
         try:
             with explaining_full_disk():
-                expected = _answers_at_many_lengths(network)
-                _trace(network, traced := folder / path.name)
-                _check_trace(network, traced, expected)
+                expected = [(rows, forward(rows)) for rows in _rows_of_many_lengths(tokenizer)]
+                _trace(_Graph(model, run, tokenizer.pad_id), tokenizer, traced := folder / path.name)
+                _check_trace(ExportedNetwork(traced, tokenizer.limit), expected)
         except LengthwiseError:
             raise
         except Exception as error:
             raise UsageError(
-                f"A {network.model.config.model_type} model can't be exported: {first_line(error)}. "
+                f"A {model_type} model can't be exported: {first_line(error)}. "
                 "Use its folder as it is, with --half for speed."
             ) from error
         graph = onnx.load(traced)
@@ -70,15 +92,13 @@ def _save(model: onnx.ModelProto, path: Path) -> None:
     shutil.copymode(path, weights)  # onnx lets only the owner read it
 
 
-def _answers_at_many_lengths(network: Network) -> list[tuple[Sequences, np.ndarray]]:
+def _rows_of_many_lengths(tokenizer: Tokenizer) -> list[Sequences]:
     """The longest come first, since BigBird changes its attention for good once it has read a short text."""
-    longest = min(network.tokenizer.limit, _MOST_CHECKED_TOKENS)
-    batches = [_random_rows(network, lengths) for lengths in ([longest], [longest // 2 + 1], [3, 5, 8, 100])]
-    return [(rows, network.logits(rows)) for rows in batches]
+    longest = min(tokenizer.limit, _MOST_CHECKED_TOKENS)
+    return [_random_rows(tokenizer, lengths) for lengths in ([longest], [longest // 2 + 1], [3, 5, 8, 100])]
 
 
-def _random_rows(network: Network, lengths: list[int]) -> Sequences:
-    tokenizer = network.tokenizer
+def _random_rows(tokenizer: Tokenizer, lengths: list[int]) -> Sequences:
     bounds = bounds_of(np.minimum(lengths, tokenizer.limit))
     words = np.setdiff1d(np.arange(tokenizer.size), [*tokenizer.special_ids, tokenizer.pad_id])
     return Sequences(
@@ -86,14 +106,17 @@ def _random_rows(network: Network, lengths: list[int]) -> Sequences:
     )
 
 
-def _trace(network: Network, path: Path) -> None:
-    inputs = network.inputs(_random_rows(network, [11, 7]), np.arange(2))
+def _trace(graph: _Graph, tokenizer: Tokenizer, path: Path) -> None:
+    ids, types, mask, _ = _random_rows(tokenizer, [11, 7]).padded(np.arange(2), tokenizer.pad_id)
+    inputs = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
+    if tokenizer.uses_types:
+        inputs["token_type_ids"] = types
     axes = {name: {0: "rows", 1: "tokens"} for name in inputs} | {"logits": {0: "rows"}}
     with warnings.catch_warnings(action="ignore"), quietly(), torch.no_grad():
         # The tracing exporter takes a tenth of the time of the newer one, and `_check_trace` covers its risk.
         torch.onnx.export(
-            _Logits(network.model).eval(),
-            tuple(inputs.values()),
+            graph.eval(),
+            tuple(map(torch.from_numpy, inputs.values())),
             str(path),  # given a Path, torch writes no model of over 2 GiB
             input_names=list(inputs),
             output_names=["logits"],
@@ -103,11 +126,10 @@ def _trace(network: Network, path: Path) -> None:
         )
 
 
-def _check_trace(network: Network, path: Path, expected: list[tuple[Sequences, np.ndarray]]) -> None:
+def _check_trace(traced: ExportedNetwork, expected: list[tuple[Sequences, np.ndarray]]) -> None:
     """Tracing can freeze a choice that hung on the example's shape."""
-    traced = ExportedNetwork(path, network.tokenizer.limit)
-    for rows, logits in expected:
-        if not np.allclose(traced.logits(rows), logits, atol=0.01):
+    for rows, outputs in expected:
+        if not np.allclose(traced.logits(rows), outputs, atol=0.01 * min(np.abs(outputs).max(), 1)):
             raise ValueError(f"its graph gives other answers for texts of {rows.lengths.max():,} tokens")
 
 

@@ -93,12 +93,12 @@ class TransformerStage(Stage):
         return self._entry() | {"mix": asdict(Mix() if took_offsets else Mix(offsets=self.mix.offsets))}
 
     def export(self, folder: Path) -> Entry:
-        from lengthwise.methods.classifying.exporting import write_graph  # not before: it loads torch
+        from lengthwise.methods.classifying.exporting import write_classifier_graph  # it loads torch
 
         self._save_tokenizer(folder)
         if self.encoder.long_text == "shorten":
             carry_scorer(ShortenSettings.of(model=self.folder.source), folder / _LONG_TEXT_SCORER)
-        write_graph(self._torch_network("cpu", half=False), folder / GRAPH_FILE)
+        write_classifier_graph(self._torch_network("cpu", half=False), folder / GRAPH_FILE)
         return self._entry()
 
     def _save_tokenizer(self, folder: Path) -> None:

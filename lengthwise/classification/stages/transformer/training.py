@@ -72,7 +72,8 @@ def fit_on_hard_rows(stage_class: type[TransformerStage], context: TrainingConte
     """One transformer learns several views of the hard rows. Each view is then a candidate."""
     assert context.held_out is not None
     sample, budget, untrained = context.sample, context.plan.choices.budget, _untrained(stage_class, context)
-    margins, is_training = context.task.margins(context.held_out.logits), sample.parts == TRAIN
+    margins = context.task.margins(context.held_out.logits)
+    is_training = (sample.parts == TRAIN) & context.held_out.is_scored
     planning = sample.at_most(_PLANNING_ROWS, is_training)
     judged = sample.at_most(MOST_VALIDATION_ROWS, context.held_out.judged & (sample.parts == VALIDATION))
     if not judged.any():
