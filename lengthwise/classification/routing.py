@@ -103,6 +103,13 @@ class Router:
             return None
         return self._applied(before, number, chosen.candidate, chosen.threshold, chosen.mix)
 
+    def could_help(self, before: HeldOut, candidate: Candidate) -> bool:
+        """Tell whether a stage knows anything that those before it don't, at whatever cost."""
+        is_judged = (before.judged & candidate.judged & self.sample.is_known)[candidate.rows]
+        rows = candidate.rows[is_judged]
+        both = [before.logits[rows], candidate.output.logits[is_judged]]
+        return self._mix(both[:1], rows)[1] - self._mix(both, rows)[1] > _LEAST_GAIN
+
     def _options(self, logits: Floats, candidate: Candidate, judged: Mask) -> Iterator[_Option]:
         margins = self.task.margins(logits[candidate.rows])
         could_read = judged[candidate.rows] & (margins < candidate.limit)
@@ -159,7 +166,9 @@ class Router:
             max(20_000, _MOST_JUDGED_LOGITS // logits.shape[1]), judged & self.sample.is_known
         )
         decision = self._decision(self.task.probabilities(logits[tuning]), tuning)
-        after = HeldOut(logits, answered_by, tokens, cut, before.is_scored, judged, decision, candidate.lengths)
+        after = HeldOut(
+            logits, answered_by, tokens, cut, before.is_scored, judged, decision, candidate.lengths
+        )
         return replace(candidate.stage, threshold=float(threshold), mix=mix), after
 
 

@@ -39,6 +39,10 @@ class _ModelOption:
     method: str | None = None  # of shortening, if the model is its scorer
 
 
+# The pretrained models of a classifier's stages, but for the one that is fine-tuned.
+_OF_STAGES: dict[str, _ModelOption] = {}
+
+
 def with_fitting_models(options: Any, progress: Progress) -> Any:
     """The command's options, with a model named wherever the user named none and the default won't do."""
     if getattr(options, "paper", False):
@@ -64,6 +68,7 @@ def with_fitting_models(options: Any, progress: Progress) -> Any:
 def _model_options(options: Any) -> list[_ModelOption]:
     """Those that this call makes use of."""
     found = [_ModelOption("model")] if _fine_tunes_an_encoder(options) else []
+    found += [option for stage, option in _OF_STAGES.items() if stage in _stages(options)]
     match options:
         case commands.Shorten(shortener=None):
             found.append(_scorer("model", options.method))
