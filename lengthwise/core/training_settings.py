@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.settings import BERT_BASE, ROBERTA_BASE, ModelName, Settings, Several, setting
+from lengthwise.core.settings import BERT_BASE, MINILM, ROBERTA_BASE, ModelName, Settings, Several, setting
 
 CHECKPOINT_STEPS = 500
 USUAL_BUDGET = 0.1
@@ -22,6 +22,7 @@ _FINE_TUNING = ("epochs", "learning_rate", "batch_size", "weight_decay", "dropou
 # A stage's code is the module of its name in `classification/stages`.
 STAGES: dict[str, tuple[str, ...]] = {
     "linear": (),
+    "embeddings": ("embedding_model",),
     "transformer": (*_FINE_TUNING, "long_text"),
 }
 
@@ -57,7 +58,11 @@ class TrainSettings(Settings):
         None, "Passes over the rows.", shown="2 to 20, by the rows and classes, until validation stalls", ge=1
     )
     learning_rate: float | None = setting(
-        None, "The peak rate.", shown="4e-5 x 768 / model width, up to twice that with many classes", gt=0, lt=1
+        None,
+        "The peak rate.",
+        shown="4e-5 x 768 / model width, up to twice that with many classes",
+        gt=0,
+        lt=1,
     )
     batch_size: int = setting(32, "Rows a step, over all workers.", ge=1)
     weight_decay: float = setting(0.01, "AdamW's.", ge=0)
@@ -121,6 +126,9 @@ class ClassifierChoices(ObjectiveSettings):
     cascade: bool = setting(False, "Try every stage from the cheapest up, and keep those that help.")
     stages: Several[str] | None = setting(
         None, f"The stages to try, of {', '.join(STAGES)}.", metavar="STAGE,...", shown="transformer"
+    )
+    embedding_model: ModelName = setting(
+        MINILM, "The frozen sentence encoder of the embeddings stage.", shown="MiniLM", reads="model"
     )
     budget: Annotated[Annotated[float, Field(gt=0, le=1)] | None, BeforeValidator(_auto_as_none)] = setting(
         None,

@@ -40,7 +40,7 @@ class _ModelOption:
 
 
 # The pretrained models of a classifier's stages, but for the one that is fine-tuned.
-_OF_STAGES: dict[str, _ModelOption] = {}
+_OF_STAGES = {"embeddings": _ModelOption("embedding_model", method="similarity")}
 
 
 def with_fitting_models(options: Any, progress: Progress) -> Any:

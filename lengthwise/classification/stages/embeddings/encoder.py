@@ -1,0 +1,119 @@
+"""A sentence-transformers model that is run on token ids. Only this module of the stage needs torch."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.base.modules import Transformer
+from torch import Tensor
+
+from lengthwise.classification.stages.embeddings.inputs import Inputs
+from lengthwise.core.errors import UsageError
+from lengthwise.methods.devices import pick_device
+from lengthwise.methods.inference import Floats, Inference, attention_mask, to_device
+from lengthwise.methods.model_files import on_disk, opening, quietly
+from lengthwise.methods.model_inputs import Sequences
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Ints
+
+MOST_TOKENS = 512  # of a text, however many the model could read
+
+_E5 = re.compile(r"(^|[-_])e5([-_]|$)", re.IGNORECASE)  # its prefix is named only in its card
+_E5_PREFIX = "query: "
+_PROBE = "Where is my new card? It was sent 3 weeks ago."
+
+
+class SentenceEncoder:
+    """The model's own modules pool, project and normalise."""
+
+    def __init__(self, source: str, inputs: Inputs | None, half: bool | None, device: str | None) -> None:
+        """Without `inputs`, it reads from the model how texts are given to it."""
+        self.device = pick_device(device)
+        self.inference = Inference.load(partial(_load, source), self.device, half)
+        self.model = self.inference.model
+        self.inputs = inputs or _inputs_of(self.model, source)
+        self._prefix_length = self.inputs.prefix_length
+        if inputs is None:
+            self._check_against_library(source)
+
+    def embed(self, sequences: Sequences) -> Floats:
+        tokenizer = self.inputs.tokenizer
+
+        def work(model: Any, rows: Ints) -> Tensor:
+            ids, types, mask, _ = sequences.padded(rows, tokenizer.pad_id)
+            arrays = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
+            if tokenizer.uses_types:
+                arrays["token_type_ids"] = types
+            batch = {name: to_device(array, self.device) for name, array in arrays.items()}
+            quick_mask = attention_mask(model[0].auto_model, mask, self.device)
+            return self._pooled(model, model[0](batch | {"attention_mask": quick_mask}) | batch)
+
+        return self.inference.rows(sequences.lengths, work, self.model.get_embedding_dimension())
+
+    def _pooled(self, model: Any, features: dict[str, Any]) -> Tensor:
+        features |= {"prompt_length": self._prefix_length}
+        for module in list(model)[1:]:
+            features = module(features)
+        return features["sentence_embedding"][:, : model.truncate_dim]
+
+    @property
+    def weights_a_token(self) -> int:
+        """Count the weights that each token is multiplied by."""
+        return sum(layer.weight.numel() for layer in self.model.modules() if type(layer) is torch.nn.Linear)
+
+    def save(self, folder: Path) -> None:
+        with quietly():
+            self.model.save(str(folder), create_model_card=False)
+
+    def export(self, path: Path) -> None:
+        from lengthwise.methods.classifying.exporting import write_graph  # not before: it loads ONNX
+
+        def run(model: Any, batch: dict[str, Tensor]) -> Tensor:
+            return self._pooled(model, model[0](batch))
+
+        model_type = self.model[0].auto_model.config.model_type
+        write_graph(self.model, run, self.embed, self.inputs.tokenizer, path, model_type)
+
+    def _check_against_library(self, source: str) -> None:
+        """Some models wrap a text in more than a prefix, such as a chat template."""
+        with opening(source):
+            found = self.embed(self.inputs.encode([_PROBE]))
+            expected = self.model.encode([_PROBE], prompt=self.inputs.prefix, show_progress_bar=False)
+        if not np.allclose(found, expected, atol=1e-3 * np.abs(expected).max()):
+            raise UsageError(
+                f"{source!r} prepares its texts in a way that lengthwise can't follow. "
+                "Choose another --embedding-model."
+            )
+
+
+def _load(source: str, dtype: torch.dtype) -> Any:
+    with quietly(), opening(source):
+        model = SentenceTransformer(
+            on_disk(source), device="cpu", trust_remote_code=False, model_kwargs={"dtype": dtype}
+        )
+    if not isinstance(model[0], Transformer) or not hasattr(model.tokenizer, "backend_tokenizer"):
+        raise UsageError(
+            f"{source!r} is not a transformer that embeds text. Choose another --embedding-model."
+        )
+    return model.to(dtype)
+
+
+def _inputs_of(model: Any, source: str) -> Inputs:
+    tokenizer = Tokenizer.load(source)
+    # sentence-transformers may have added lowercasing to it, and has a limit of its own.
+    serialised = model.tokenizer.backend_tokenizer.to_str()
+    limit = min(model.max_seq_length, tokenizer.limit, MOST_TOKENS)
+    return Inputs(replace(tokenizer, serialised=serialised, limit=limit), _prefix_of(model, source))
+
+
+def _prefix_of(model: Any, source: str) -> str:
+    """Other models' prompts for queries ask for a search, but E5 wants its own before any text."""
+    prompts = {name.lower(): prompt for name, prompt in model.prompts.items()}
+    if prompt := prompts.get("classification") or model.prompts.get(model.default_prompt_name):
+        return prompt
+    return _E5_PREFIX if _E5.search(Path(source).name) or prompts.get("query") == _E5_PREFIX else ""

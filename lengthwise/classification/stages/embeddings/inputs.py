@@ -1,0 +1,57 @@
+"""What a sentence encoder is given of a row, and the features that its embeddings make."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lengthwise.actors import Forward
+from lengthwise.classification.batch import Texts
+from lengthwise.classification.explaining import spans_of_tokens
+from lengthwise.classification.task import Floats
+from lengthwise.methods.classifying.encoder import Encoded, Encoder
+from lengthwise.methods.results import Span
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Ints, Mask, interleave
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Each text is read by itself, after the prefix and up to the tokenizer's limit."""
+
+    tokenizer: Tokenizer
+    prefix: str = ""
+
+    def encode(self, texts: Texts) -> Encoded:
+        prefixed = [self.prefix + (text or "") for text in texts]
+        return Encoder(self.tokenizer, self.tokenizer.limit).texts(prefixed, None)
+
+    @property
+    def prefix_length(self) -> int:
+        """Count the tokens before a text, which some models leave out of their pooling."""
+        if not self.prefix:
+            return 0
+        return len(self.tokenizer.template(1).special_ids[0]) + int(self.tokenizer.count([self.prefix])[0])
+
+    def added_tokens(self, sides: int) -> int:
+        """Say how many more tokens a row has here than as one sequence without a prefix."""
+        return sides * int(self.encode([""]).lengths[0]) - self.tokenizer.template(sides).size
+
+    def features(self, texts: Texts, pairs: Texts | None, forward: Forward) -> tuple[Floats, Ints, Mask]:
+        """Give each row's features, its tokens that were read, and whether it was cut.
+
+        A linear head can't compare a pair's embeddings, so it also gets their difference and their product.
+        """
+        distinct: dict[str | None, int] = {}
+        numbers = np.array([distinct.setdefault(text, len(distinct)) for text in interleave(texts, pairs)])
+        numbers = numbers.reshape(len(texts), -1)
+        encoded = self.encode(list(distinct))
+        features, *others = forward(encoded)[numbers.T]
+        for other in others:
+            sizes = np.sqrt(np.square(features).mean(axis=1, keepdims=True)) + 1e-12
+            features = np.hstack([features, other, np.abs(features - other), features * other / sizes])
+        return features, encoded.lengths[numbers].sum(axis=1), encoded.cut[numbers].any(axis=1)
+
+    def spans_read(self, texts: Texts, pairs: Texts | None) -> list[list[Span]]:
+        tokens = self.tokenizer.tokenize(texts, pairs)
+        room = self.tokenizer.limit - int(self.encode([""]).lengths[0])
+        return spans_of_tokens(tokens, tokens.first(np.minimum(np.diff(tokens.bounds), room))[1])

@@ -1,0 +1,141 @@
+"""A sentence encoder and its head as a stage: how it answers, and how it is stored."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from safetensors.numpy import load_file, save
+
+from lengthwise.actors import Forward
+from lengthwise.classification.batch import Batch, Texts
+from lengthwise.classification.explaining import Explained, explain_by_clauses
+from lengthwise.classification.stages.base import Entry, Fit, Output, Stage
+from lengthwise.classification.stages.embeddings.inputs import Inputs
+from lengthwise.classification.task import Floats
+from lengthwise.methods.classifying.exported import GRAPH_FILE, ExportedNetwork
+from lengthwise.methods.model_files import weight_files
+from lengthwise.methods.model_folder import ModelFolder
+from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokenizer_files import read_tokenizer, write_tokenizer
+from lengthwise.methods.tokens import Ints
+
+if TYPE_CHECKING:
+    from lengthwise.classification.context import TrainingContext, TrainingPlan
+    from lengthwise.classification.stages.embeddings.encoder import SentenceEncoder
+
+_FOLDER, _HEAD_FILE = "embeddings", "head.safetensors"
+_CHARACTERS_A_TOKEN, _ADDED_TOKENS = 3, 12  # guesses by which work isn't underestimated
+
+
+@dataclass(frozen=True)
+class EncoderFiles:
+    """Where the encoder lies. This is all that travels to a GPU's process."""
+
+    pretrained: str
+    inputs: Inputs
+    folder: ModelFolder | None = None  # the classifier's, once it is saved
+
+    @property
+    def is_exported(self) -> bool:
+        return self.folder is not None and bool(self.folder.record.get("exported"))
+
+    def forward(self, half: bool | None, device: str | None) -> Forward:
+        if self.folder is not None and self.is_exported:
+            return ExportedNetwork(self.folder.path(_FOLDER) / GRAPH_FILE, self.inputs.tokenizer.limit).logits
+        return self.in_torch(half, device).embed
+
+    def in_torch(self, half: bool | None = False, device: str | None = "cpu") -> "SentenceEncoder":
+        from lengthwise.classification.stages.embeddings.encoder import SentenceEncoder  # it loads torch
+
+        source = self.pretrained if self.folder is None else str(self.folder.path(_FOLDER))
+        return SentenceEncoder(source, self.inputs, half, device)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbeddingsStage(Stage):
+    name = "embeddings"
+    title = "embedding model"
+    has_network = True
+
+    encoder: EncoderFiles
+    head: Floats  # feature by class, and a last row of biases
+
+    @classmethod
+    def prepare(cls, plan: "TrainingPlan") -> dict[str, Any]:
+        weight_files(plan.choices.embedding_model)  # so that a wrong name is refused before any work
+        return {}
+
+    @classmethod
+    def fit(cls, context: "TrainingContext") -> Fit:
+        from lengthwise.classification.stages.embeddings import training  # it loads torch
+
+        return training.fit(context)
+
+    @classmethod
+    def load(cls, folder: ModelFolder, entry: Entry, earlier: Sequence[Stage]) -> Self:
+        inputs = Inputs(read_tokenizer(str(folder.path(_FOLDER))), entry["prefix"])
+        head = load_file(folder.path(_FOLDER) / _HEAD_FILE)["head"]
+        return cls(encoder=EncoderFiles(entry["model"], inputs, folder), head=head)
+
+    def save(self, folder: Path) -> Entry:
+        entry = self._save_all_but_encoder(folder / _FOLDER)
+        self.encoder.in_torch().save(folder / _FOLDER)
+        return entry
+
+    def export(self, folder: Path) -> Entry:
+        entry = self._save_all_but_encoder(folder / _FOLDER)
+        self.encoder.in_torch().export(folder / _FOLDER / GRAPH_FILE)
+        return entry
+
+    def _save_all_but_encoder(self, folder: Path) -> Entry:
+        folder.mkdir()
+        write_tokenizer(self.tokenizer, folder)
+        (folder / _HEAD_FILE).write_bytes(save({"head": self.head}))
+        return {"model": self.encoder.pretrained, "prefix": self.encoder.inputs.prefix}
+
+    def digest(self) -> str:
+        """Another encoder gives another head, so the head stands for both."""
+        digest = hashlib.sha256(self.head.tobytes()).hexdigest()[:16]
+        return f"{digest} int8" if self.encoder.is_exported else digest
+
+    def network(self, half: bool | None) -> Callable[[str | None], Forward]:
+        return partial(self.encoder.forward, half)
+
+    @property
+    def uses_gpus(self) -> bool:
+        return not self.encoder.is_exported
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self.encoder.inputs.tokenizer
+
+    def logits(self, batch: Batch, forward: Forward) -> Output:
+        """After a stage that has read the whole of a text, it is no news that this one reads its start."""
+        features, tokens, cut = self.encoder.inputs.features(*batch.texts, forward)
+        return Output(self.logits_of_features(features), tokens, cut & (len(self.mix.scales) == 1))
+
+    def logits_of_features(self, features: Floats) -> Floats:
+        return features @ self.head[:-1] + self.head[-1]
+
+    def explain(self, batch: Batch, forward: Forward, favoured: Ints, rivals: Ints) -> Explained:
+        inputs = self.encoder.inputs
+
+        def logits_of(texts: Texts, pairs: Texts | None) -> Floats:
+            return self.mix.scales[-1] * self.logits_of_features(inputs.features(texts, pairs, forward)[0])
+
+        return explain_by_clauses(logits_of, batch, inputs.spans_read(*batch.sources), favoured, rivals)
+
+    def work(self, characters: int, sides: int, explain: bool) -> float:
+        tokens = min(characters / _CHARACTERS_A_TOKEN + sides * _ADDED_TOKENS, sides * self.tokenizer.limit)
+        return 3 * tokens if explain else tokens
+
+    def cut_note(self) -> str:
+        return (
+            f"past the embedding model's limit of {self.tokenizer.limit:,} tokens. Only their start is read."
+        )
+
+    def notes(self) -> list[str]:
+        return [f"The embeddings are those of {self.encoder.pretrained}"]

@@ -1,0 +1,145 @@
+"""Training the embeddings stage: choosing the rows that it can afford, and embedding each of them once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from lengthwise.actors import Forward, Step, arrow
+from lengthwise.actors.labelled_rows import VALIDATION
+from lengthwise.classification.batch import Batch
+from lengthwise.classification.context import TrainingContext
+from lengthwise.classification.routing import Router, affordable_threshold
+from lengthwise.classification.stages.base import EVERY_ROW, Candidate, Fit, Output
+from lengthwise.classification.stages.embeddings.encoder import SentenceEncoder
+from lengthwise.classification.stages.embeddings.head import Regression
+from lengthwise.classification.stages.embeddings.inputs import Inputs
+from lengthwise.classification.stages.embeddings.stage import EmbeddingsStage, EncoderFiles
+from lengthwise.classification.task import Floats
+from lengthwise.core.columns import Columns
+from lengthwise.methods.tokens import Ints, Mask
+
+MOST_ROWS, MOST_TOKENS = 50_000, 2_000_000  # that are embedded. A linear head learns little from more.
+PILOT_TOKENS = 250_000  # on which a later stage must show its worth, if all its rows have over twice that
+
+_ROWS_OF_EACH_CLASS = 10  # that are embedded whatever the bounds, so that the head knows rare classes
+
+
+def fit(context: TrainingContext) -> Fit:
+    name = context.plan.choices.embedding_model
+    context.progress.step("Loading the embedding model")
+    encoder = SentenceEncoder(name, None, half=False, device="cpu")
+    rows = _Rows(context, EncoderFiles(name, encoder.inputs))
+    drawn = rows.drawn(MOST_TOKENS)
+    tokens = rows.tokens[drawn | rows.of_each_class].sum()
+    context.say_if_long(EmbeddingsStage, 2.0 * encoder.weights_a_token * tokens)
+    if context.held_out is not None and tokens > 2 * PILOT_TOKENS:
+        pilot, _ = rows.candidate(rows.drawn(PILOT_TOKENS))
+        if not Router(context.task, context.objective, context.sample).could_help(context.held_out, pilot):
+            return Fit(
+                [], {"embedded_rows": len(pilot.rows)}, [f"Tried embeddings on {len(pilot.rows):,} rows"]
+            )
+    candidate, penalty = rows.candidate(drawn)
+    if cut := int(candidate.output.cut.sum()):
+        context.progress.warn(f"{cut:,} of {len(candidate.rows):,} rows are {candidate.stage.cut_note()}")
+    figures = {"embedded_rows": len(candidate.rows), "embeddings_penalty": penalty}
+    return Fit([candidate], figures, [f"Fitted a head on the embeddings of {len(candidate.rows):,} rows"])
+
+
+@dataclass
+class _Rows:
+    """The sample's rows as this stage sees them. Arrays go by place in the sample."""
+
+    context: TrainingContext
+    encoder: EncoderFiles
+    _embedded: list[pa.Table] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        sample, inputs, sides = self.context.sample, self.encoder.inputs, self.context.rows.sides
+        is_validation = sample.parts == VALIDATION
+        self.validation = sample.at_most(MOST_ROWS // 2, is_validation)
+        self.training = sample.at_most(MOST_ROWS - int(self.validation.sum()), ~is_validation)
+        self.of_each_class = np.zeros(len(sample), bool)
+        for has_label in self.context.task.flags(sample.truths).T:
+            self.of_each_class |= sample.at_most(_ROWS_OF_EACH_CLASS, has_label & sample.is_learnt)
+        measured = self.validation | self.training | self.of_each_class
+        self.lengths = self.context.lengths(inputs.tokenizer, measured)
+        self.most_tokens = sides * inputs.tokenizer.limit
+        self.tokens = np.minimum(self.lengths + inputs.added_tokens(sides), self.most_tokens)
+
+    def drawn(self, tokens: int) -> Mask:
+        """Draw rows of so many tokens at random. Validation rows come first, and may take half."""
+        validation = self._first_of(self.validation, tokens // 2)
+        return validation | self._first_of(self.training, tokens - self.tokens[validation].sum())
+
+    def _first_of(self, among: Mask, tokens: int) -> Mask:
+        in_order = self.tokens[among][np.argsort(self.context.sample.keys[among], kind="stable")]
+        return self.context.sample.at_most(int((np.cumsum(in_order) <= tokens).sum()), among)
+
+    def candidate(self, drawn: Mask) -> tuple[Candidate, float]:
+        """Fit a head on these rows. Also give its penalty."""
+        context, sample = self.context, self.context.sample
+        table = self._embeddings(drawn | self.of_each_class)
+        places, features = table["place"].to_numpy(), arrow.matrix(table["features"])
+        is_learnt = sample.is_learnt[places]
+        learnt = places[is_learnt]
+        # The decision's thresholds do as much for uneven classes, so weights are used only if asked for.
+        is_balanced = context.plan.choices.class_weight == "balanced"
+        weights = sample.weights[learnt] * (self._class_weights(learnt) if is_balanced else 1)
+        regression = Regression.of(
+            context.task, context.objective, features[is_learnt], sample.truths[learnt], weights
+        )
+        head, held_out_logits, penalty = regression.cross_fit(sample.folds[learnt], context.progress)
+        stage = EmbeddingsStage(encoder=self.encoder, head=head)
+        logits = stage.logits_of_features(features)
+        logits[is_learnt] = held_out_logits
+
+        cut = table["cut"].to_numpy() & (not context.earlier)
+        judged, output = sample.judged & drawn, Output(logits, table["tokens"].to_numpy(), cut)
+        limit = self._limit(judged)
+        return Candidate(stage, places, output, judged, limit, self.lengths, is_balanced), penalty
+
+    def _class_weights(self, rows: Ints) -> Floats:
+        """A row with several labels has the mean of their weights, and one without any has 1."""
+        flags = self.context.task.flags(self.context.sample.truths[rows])
+        labels = flags.sum(axis=1)
+        return np.where(labels, flags @ self.context.objective.class_weights / np.maximum(labels, 1), 1)
+
+    def _limit(self, judged: Mask) -> float:
+        before, budget = self.context.held_out, self.context.plan.choices.budget
+        if before is None or budget is None or budget == 1 or not judged.any():
+            return EVERY_ROW
+        # Prefixes are paid for, but are no part of the texts that the budget is a share of.
+        lengths = self.lengths[judged] + self.encoder.inputs.added_tokens(self.context.rows.sides)
+        share = budget * self.lengths[judged].sum() / lengths.sum()
+        margins = self.context.task.margins(before.logits[judged])
+        return affordable_threshold(margins, lengths, self.most_tokens, share)
+
+    def _embeddings(self, wanted: Mask) -> pa.Table:
+        """Embed the wanted rows that aren't embedded yet. Give all so far, in the sample's order."""
+        context, missing = self.context, wanted.copy()
+        for table in self._embedded:
+            missing[table["place"].to_numpy()] = False
+        if count := int(missing.sum()):
+            context.progress.step("Embedding the rows", count)
+            build = partial(_Embed, self.encoder.inputs, context.rows.columns)
+            step = Step(build, networks={EmbeddingsStage.name: partial(self.encoder.forward, context.half)})
+            for table in context.sample.select(missing, context.engine).map([step], count).tables():
+                self._embedded.append(table)
+                context.progress.advance(len(table))
+        return pa.concat_tables(self._embedded).sort_by("place")
+
+
+@dataclass(frozen=True)
+class _Embed:
+    inputs: Inputs
+    columns: Columns
+    networks: Mapping[str, Forward]
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        texts, pairs = Batch.of(table, self.columns).texts
+        features, tokens, cut = self.inputs.features(texts, pairs, self.networks[EmbeddingsStage.name])
+        columns = {"features": arrow.rows_of(features), "tokens": tokens, "cut": cut}
+        return pa.table({"place": table["place"], **columns})
