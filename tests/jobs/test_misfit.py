@@ -72,7 +72,7 @@ def multilingual(monkeypatch, tiny_model):
         ("shorten", {"shortener": "saved"}, GERMAN, set()),
         ("shorten", {"method": "head"}, GERMAN, set()),
         ("shorten", {"method": "head"}, THAI, {"model"}),
-        ("train", {"cascade": True}, GERMAN, {"model"}),
+        ("train", {"cascade": True}, GERMAN, {"model", "embedding_model"}),
         ("train", {"shorten": "guided"}, GERMAN, {"model", "scorer_model"}),
         ("train", {"preset": "imdb"}, GERMAN, set()),
         ("train", {"linear": True}, THAI, set()),
@@ -99,7 +99,9 @@ def test_each_default_that_cannot_read_the_texts_gives_way_and_a_choice_stands(
     given = COMMANDS[name].of(**required | options | {"data": rows(texts)})
     settled = with_fitting_models(given, SILENT)
     changed = {key: value for key, value in settled if value != getattr(given, key)}
-    assert changed == {key: SENTENCE_MODEL if key == "sentence_model" else NAMED for key in expected}
+    assert changed == {
+        key: SENTENCE_MODEL if key in ("sentence_model", "embedding_model") else NAMED for key in expected
+    }
 
 
 def test_a_command_takes_the_multilingual_model_and_says_so(multilingual):
