@@ -216,7 +216,7 @@ class Generate(Command, Sampling, o.AddingColumns, o.KeywordsColumn, _SingleText
     samples: int = setting(1, "Texts for each row.", flags=("--samples", "-n"), ge=1)
     keep: float | None = same_as(ShortenChoices, "keep", help=_KEYWORD_SHARE, shown="as trained")
     paper: bool = setting(False, "Sample with the paper's settings.")
-    half: bool = same_as(ShortenChoices, "half", False)
+    half: bool | None = same_as(o.Classifying, "half", help="Write in half precision.")
 
 
 class Augment(Command, AugmentSettings, o.AddingColumns, o.GroupColumn, _SingleTexts):

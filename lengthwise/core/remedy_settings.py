@@ -71,7 +71,7 @@ class RebalanceSettings(Settings):
     rounds: int = setting(1, "For mlm: how many times over to edit.", ge=1)
     replace: bool = setting(False, "For mlm: keep the last edit alone, without the original.")
     seed: int = same_as(ShortenChoices, "seed", 0)
-    half: bool = same_as(ShortenChoices, "half", False)
+    half: bool | None = setting(None, "Run models in half precision.", shown="on a GPU")
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

@@ -21,5 +21,5 @@ class ServeSettings(Settings):
     model: ModelName = same_as(ShortenChoices, "model", BERT_BASE, shown="BERT base")
     sentence_model: ModelName = setting(MINILM, "The model for similarity.", shown="MiniLM", reads="model")
     methods: Several[Method] = setting(tuple(METHODS), "The first is the default.", shown="all", min_length=1)
-    half: bool = same_as(ShortenChoices, "half", False)
+    half: bool | None = setting(None, "Run models in half precision.", shown="on a GPU, but for shortening")
     no_auth: bool = setting(False, "Let anyone in who can reach the host.")

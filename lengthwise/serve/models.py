@@ -103,7 +103,7 @@ class Shortening:
 
 
 class Classifying:
-    def __init__(self, description: ClassifierSpec, half: bool, device: str | None) -> None:
+    def __init__(self, description: ClassifierSpec, half: bool | None, device: str | None) -> None:
         self.description, self.classifier = (
             description,
             Classifier.load(description.name, half=half, device=device),
@@ -137,7 +137,7 @@ class Classifying:
 
 class Generating:
     def __init__(
-        self, description: GeneratorSpec, recipe: ShortenerSpec, half: bool, device: str | None
+        self, description: GeneratorSpec, recipe: ShortenerSpec, half: bool | None, device: str | None
     ) -> None:
         from lengthwise.methods.devices import pick_device
         from lengthwise.methods.generating.generator import Generator

@@ -33,7 +33,7 @@ class TextsToWrite:
     label_column: str | None
     prefix: str
     shows_keywords: bool
-    half: bool
+    half: bool | None
 
     def added(self) -> dict[str, pa.Field]:
         kinds = {

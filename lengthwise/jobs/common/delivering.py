@@ -57,7 +57,7 @@ class Delivered:
 
 
 def deliver(run: Run, source: Input, job: RowJob) -> Delivered:
-    run.uses_gpus = any(step.has_model for step in job.steps)
+    run.uses_gpus = any(step.runs_model for step in job.steps)
     _ = run.engine  # its start is no part of the job's speed
     started = time.perf_counter()
     if run.options.output is not None:

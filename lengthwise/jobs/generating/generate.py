@@ -92,7 +92,7 @@ def _from_rows(options: commands.Generate, model: GeneratorSpec, sampling: Sampl
         "label": label,
         "label_column": label_column,
         "samples": options.samples,
-        "half": options.half,
+        "half": bool(options.half),
     }
     job = RowJob(
         command="generate",

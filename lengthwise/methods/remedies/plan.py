@@ -103,8 +103,9 @@ class Plan:
             "fill_model": settings.filling_model,
             "weights": weights_fingerprint(settings.filling_model),
         }
+        editing = {"rounds": settings.rounds, "replace": settings.replace, "half": bool(settings.half)}
         # In this order, which the names of a comparison's stored runs are hashed from.
-        return identity | filling | {name: getattr(settings, name) for name in ("rounds", "replace", "half")}
+        return identity | filling | editing
 
 
 def choose(histogram: Histogram, found: dict[str, Any]) -> tuple[str, str]:
