@@ -139,11 +139,11 @@ class Shortener(TransformerMixin, BaseEstimator):
         names = [str(label_name(label)) for label in checked_labels(labels, len(rows))]
         refuse_ids(len(set(names)), len(names))
         if self._recipe.settings.method == "evidence":
-            from lengthwise.methods.linear.fitting import fit_texts  # not before: SciPy is slow to import
+            from lengthwise.methods.linear.fitting import fit_texts  # not before: numba is slow to import
 
-            self._recipe = replace(
-                self._recipe, guide=EvidenceGuide(fit_texts(rows, pairs, names).fold_models)
-            )
+            fold_models = fit_texts(rows, pairs, names).fold_models
+            assert fold_models is not None
+            self._recipe = replace(self._recipe, guide=EvidenceGuide(fold_models))
             return self
         counts, done = ClassCounts(self._recipe.tokenizer.size), 0
         for tokens in self._batches(rows, pairs):

@@ -1,4 +1,4 @@
-"""The transforms that add rows to a class: choosing sources, writing, looking for copies, and placing them."""
+"""Adding rows to a class: choosing sources, writing, looking for copies, and placing them."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence

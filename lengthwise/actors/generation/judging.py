@@ -1,4 +1,4 @@
-"""The transforms that measure generated text. Only sums reach the driver, and hashes stay with the workers."""
+"""Measuring generated text. Only sums reach the driver, and hashes stay with the workers."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
