@@ -19,7 +19,7 @@ def seconds(words: list[object]) -> float:
 
 def in_turn(words: list[object]) -> dict:
     times = [{"auto": seconds(words), "ray": seconds([*words, "--engine", "ray"])} for _ in range(ROUNDS)]
-    found = {name: median(own[name] for own in times) for name in times[0]}
+    found = {name: median(turn[name] for turn in times) for name in times[0]}
     return found | {"ratio": found["auto"] / found["ray"], "rounds": times}
 
 

@@ -1,4 +1,4 @@
-"""distilgpt2 on Amazon reviews: the choice of sampling defaults, the result, and its controls."""
+"""distilgpt2 on Amazon reviews: label agreement and BERTScore, their controls, and speed."""
 
 import random
 import time
@@ -9,22 +9,9 @@ from common import lengthwise, run_experiments
 TRAINING_ROWS, BRIEF_TRAINING_ROWS = 6000, 600
 TRAINING = ["--model", "distilbert/distilgpt2", "--epochs", 1, "--batch-size", 8, "--validation-share", 0.02]
 JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-VALIDATION_ROWS, TEST_ROWS, CONTROL_ROWS, TIMED_ROWS = 128, 1000, 200, 64
+TEST_ROWS, CONTROL_ROWS, TIMED_ROWS = 1000, 200, 64
 
 PLAIN = {"repetition_penalty": 1, "label_guidance": 1, "keyword_boost": 0}
-TRIED = [
-    {},
-    {"repetition_penalty": 3, "penalize_prompt": True},
-    {"repetition_penalty": 3},
-    {"repetition_penalty": 1.05, "penalize_prompt": True},
-    {"repetition_penalty": 1.05},
-    {"repetition_penalty": 1.05, "keyword_boost": 3},
-    {"repetition_penalty": 1.05, "keyword_boost": 3, "label_guidance": 3},
-    {"repetition_penalty": 1.05, "keyword_boost": 3, "label_guidance": 6},
-    {"repetition_penalty": 1.2, "penalize_prompt": True},
-    {"repetition_penalty": 1.2},
-    {"repetition_penalty": 1.2, "keyword_boost": 2, "label_guidance": 3},
-]
 
 
 def reviews(data: Path, part: str, start: int, rows: int, work: Path, corpus: str = "amazon") -> Path:
@@ -62,33 +49,6 @@ def in_process(rows: Path, folder: Path) -> tuple:
     keywords = keywords_of(recipe, tokens, Shortener._from_recipe(recipe)._score(tokens))
     requests = [Request.of(label, words, 0) for label, words in zip(table["label"], keywords, strict=True)]
     return Generator(description, torch.device("cpu")), requests
-
-
-def sampling(data: Path, work: Path) -> dict:
-    """On reviews of the training file that the generator never saw, in one process."""
-    from transformers import pipeline
-
-    from lengthwise.core.generator_settings import Sampling
-    from lengthwise.methods.generating.wording import keywords_used, runs, words_of
-
-    rows = reviews(data, "train", 2 * TRAINING_ROWS, VALIDATION_ROWS, work)
-    generator, requests = in_process(rows, work / "generator")
-    judge, tried = pipeline("text-classification", JUDGE), []
-    for changes in TRIED:
-        texts = [each.text for each in generator.write(requests, Sampling(**PLAIN | changes))]
-        words = list(map(words_of, texts))
-        used = [keywords_used(each.keywords, own) for each, own in zip(requests, words, strict=True)]
-        triples = [runs(own, 3).tolist() for own in words]
-        agreed = [of["label"].lower() == each.label for of, each in zip(judge(texts), requests, strict=True)]
-        measures = {
-            "label_agreement": sum(agreed) / len(agreed),
-            "keyword_coverage": sum(count for count, _ in used) / sum(count for _, count in used),
-            "repeated_trigrams": 1 - sum(len(set(own)) for own in triples) / sum(map(len, triples)),
-            "mean_words": sum(map(len, words)) / len(words),
-        }
-        tried.append(PLAIN | changes | measures)
-        print(tried[-1], texts[:2], flush=True)
-    return {"rows": VALIDATION_ROWS, "tried": tried}
 
 
 def judged(data: Path, work: Path, name: str, rows: int, options: list, measures: list) -> dict:
@@ -172,5 +132,5 @@ def speed(data: Path, work: Path) -> dict:
 
 
 if __name__ == "__main__":
-    experiments = (training, sampling, with_label, without_label, controls, speed)
+    experiments = (training, with_label, without_label, controls, speed)
     run_experiments(__doc__, {f"generator_{each.__name__}": each for each in experiments})

@@ -59,11 +59,11 @@ def main() -> None:
     )
 
     def compress(peer: Lingua, texts: list[str]) -> int:
-        peer.shorten(texts, (0.5,))
+        peer.shorten(texts, 0.5)
         return sum(len(tokenizer.tokenize(text)) for text in texts)
 
     results = {}
-    for corpus, (own_texts, *rival_texts) in SAMPLES.items():
+    for corpus, (our_texts, *rival_texts) in SAMPLES.items():
         texts = list(dict.fromkeys(texts_of(data / corpus / "test.parquet")))
         shorten(texts[-200:])
         found: dict[str, Any] = {}
@@ -76,7 +76,7 @@ def main() -> None:
         ways |= {name: partial(compress, peer, texts[: rival_texts[-1]]) for name, peer in peers.items()}
         rounds = []
         for n in range(ROUNDS):  # taking turns, so that a drift in the machine's speed meets all alike
-            ways["lengthwise"] = partial(shorten, texts[n * own_texts : (n + 1) * own_texts])
+            ways["lengthwise"] = partial(shorten, texts[n * our_texts : (n + 1) * our_texts])
             rounds.append({name: rate(work) for name, work in ways.items()})
         found |= {name: statistics.median(one[name] for one in rounds) for name in ways}
         found |= {f"times_{name}": found["lengthwise"] / found[name] for name in rivals | peers}
