@@ -1,10 +1,22 @@
 """Servers for tests, all on loopback."""
 
+import ipaddress
 import socket
+import threading
 from contextlib import contextmanager, suppress
+from functools import partial
 
+import psutil
 import requests
+import uvicorn
 from processes import job
+
+from lengthwise.core.serve_settings import ServeSettings
+from lengthwise.serve.answering import answers
+from lengthwise.serve.application import Offer
+from lengthwise.serve.dispatch import Dispatcher
+from lengthwise.serve.gate import Access, Traffic
+from lengthwise.serve.routes import build_api
 
 
 def free_port():
@@ -18,6 +30,18 @@ def is_healthy(url):
     return False
 
 
+def listeners(running):
+    """The name of each of a command's processes that listens on a port, and the address."""
+    found = []
+    for process in [psutil.Process(running.process.pid), *running.children()]:
+        with suppress(psutil.NoSuchProcess):
+            for connection in process.net_connections():
+                if connection.status == psutil.CONN_LISTEN:
+                    address = ipaddress.ip_address(connection.laddr.ip)
+                    found.append((process.cmdline()[0], getattr(address, "ipv4_mapped", None) or address))
+    return found
+
+
 @contextmanager
 def served(*options, key=""):
     port = free_port()
@@ -25,3 +49,39 @@ def served(*options, key=""):
         running.url = f"http://127.0.0.1:{port}"
         running.wait_until(lambda: is_healthy(running.url), pause=0.5)
         yield running
+
+
+class LocalServer:
+    """What `lengthwise serve` offers, without Ray."""
+
+    def __init__(self, key=None, port=0, **settings):
+        offer = Offer.prepare(ServeSettings.of(**settings))
+        self.info = offer.info
+        self.traffic = Traffic()
+        self.models = {name: offer.services[name].load("cpu") for name in offer.deployments}
+        self.dispatchers = {
+            name: Dispatcher(service, partial(self.send, name)) for name, service in offer.services.items()
+        }
+        self.sent = []  # the inputs that a replica would have got
+        self.listener = socket.create_server(("127.0.0.1", port))
+        self.port = self.listener.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.server = uvicorn.Server(
+            uvicorn.Config(build_api(self, Access.of(key, False)), log_level="error")
+        )
+        self.thread = threading.Thread(target=self.server.run, args=([self.listener],), daemon=True)
+
+    async def send(self, name, body, large):
+        self.sent += body.inputs
+        return answers(self.models[name], [body])[0]
+
+    def __enter__(self):
+        self.thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def stop(self):
+        self.server.should_exit = True
+        self.thread.join()

@@ -40,7 +40,7 @@ def serve(as_json: Json = False, **given: Any) -> None:
     from lengthwise.reports.result import Result
 
     with running(given["quiet"], given["verbose"]) as progress:
-        from lengthwise.engines.ray.start import connect
+        from lengthwise.engines.ray.start import connect_core
         from lengthwise.serve.application import Offer
         from lengthwise.serve.launch import Layout, deploy, drain
 
@@ -58,10 +58,10 @@ def serve(as_json: Json = False, **given: Any) -> None:
         progress.step("Fetching the models")
         offer = Offer.prepare(settings)
         progress.step("Starting Ray")
-        connect(options.address, verbose=options.verbose)
+        connect_core(options.address, cpus=None, verbose=options.verbose)
         progress.step("Loading the models")
-        ingress, url, interrupted = deploy(offer, layout, options.verbose)
-        result = Result({"url": url, "application": layout.name, "deployments": list(offer.loaders)})
+        ingress, url, interrupted = deploy(offer, layout, embedded, options.verbose)
+        result = Result({"url": url, "application": layout.name, "deployments": offer.deployments})
         if embedded:
             with suppress(KeyboardInterrupt):
                 progress.end()

@@ -1,13 +1,22 @@
 """What a server offers, and the limits that it states."""
 
+from lengthwise.core.options import Classifying
 from lengthwise.core.settings import BERT_BASE, MINILM, ModelName, Settings, Several, same_as, setting
 from lengthwise.core.shortening_settings import METHODS, Method, ShortenChoices
+from lengthwise.core.training_settings import LongText
 
 API_KEY_VARIABLE = "LENGTHWISE_API_KEY"
 
 MOST_BODY_BYTES = 2 * 2**20
-MOST_TEXTS, MOST_TEXT_CHARACTERS = 256, 100_000
-MOST_GENERATED, MOST_NEW_TOKENS, MOST_WORDS, MOST_WORD_CHARACTERS = 16, 520, 200, 100
+MOST_TEXTS = 256
+MOST_TEXT_CHARACTERS = 100_000
+MOST_CLASSIFIED_TOKENS = 300_000
+MOST_GENERATED = 16
+MOST_NEW_TOKENS = 520
+MOST_WORDS = 200
+MOST_WORD_CHARACTERS = 100
+MOST_OPEN_REQUESTS = 1024
+MOST_LARGE_REQUESTS = 96  # of one model
 
 
 class ServeSettings(Settings):
@@ -21,5 +30,6 @@ class ServeSettings(Settings):
     model: ModelName = same_as(ShortenChoices, "model", BERT_BASE, shown="BERT base")
     sentence_model: ModelName = setting(MINILM, "The model for similarity.", shown="MiniLM", reads="model")
     methods: Several[Method] = setting(tuple(METHODS), "The first is the default.", shown="all", min_length=1)
+    long_text: LongText | None = same_as(Classifying, "long_text", shown="as trained")
     half: bool | None = setting(None, "Run models in half precision.", shown="on a GPU, but for shortening")
     no_auth: bool = setting(False, "Let anyone in who can reach the host.")

@@ -9,8 +9,8 @@ def build(args: dict[str, Any]) -> Any:
     """The Serve application.
 
     Parameters:
-        args: classifier, generator, shortener, model, sentence_model, methods, half and no_auth, as
-            `lengthwise serve` takes them.
+        args: classifier, generator, shortener, model, sentence_model, methods, long_text, half and
+            no_auth, as `lengthwise serve` takes them.
 
     Example:
         >>> ray.serve.run(build({"classifier": "model"}))

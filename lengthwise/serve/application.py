@@ -1,7 +1,7 @@
 """Putting the deployments together."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -15,12 +15,14 @@ from lengthwise.core.serve_settings import API_KEY_VARIABLE, ServeSettings
 from lengthwise.core.shortening_settings import METHODS, ShortenSettings
 from lengthwise.methods.generating.description import GeneratorSpec
 from lengthwise.methods.shortener_spec import ShortenerSpec
+from lengthwise.serve.dispatch import Service
 from lengthwise.serve.errors import RETRY_SECONDS
 from lengthwise.serve.gate import Access
 from lengthwise.serve.ingress import Ingress
-from lengthwise.serve.models import Classifying, Generating, Model, Shortening
+from lengthwise.serve.models import Classifying, Generating, Shortening
 from lengthwise.serve.replica import BATCH_REQUESTS, Replica
 from lengthwise.serve.schemas import Info
+from lengthwise.serve.work import classifying_work, generating_work, reading_work
 
 INGRESS = "api"
 DRAIN_SECONDS = 120
@@ -44,6 +46,7 @@ _LIMITS = {
     "body_bytes": limits.MOST_BODY_BYTES,
     "texts": limits.MOST_TEXTS,
     "text_characters": limits.MOST_TEXT_CHARACTERS,
+    "classified_tokens": limits.MOST_CLASSIFIED_TOKENS,
     "generated_texts": limits.MOST_GENERATED,
     "new_tokens": limits.MOST_NEW_TOKENS,
 }
@@ -53,66 +56,87 @@ _LIMITS = {
 class Offer:
     """The models, fetched and checked, so that a wrong one fails before any replica starts."""
 
-    loaders: dict[str, Callable[[str | None], Model]]  # by deployment
+    services: dict[str, Service]  # by route
     info: Info
     access: Access
 
     @classmethod
     def prepare(cls, settings: ServeSettings) -> Self:
-        recipes = _recipes(settings)
-        loaders: dict[str, Callable[[str | None], Model]] = {"shorten": partial(Shortening, recipes)}
-        info = Info(methods=list(recipes), classifier_labels=None, generator_labels=None, limits=_LIMITS)
+        shorteners = _shorteners(settings)
+        services = {"shorten": Service(reading_work, partial(Shortening, shorteners))}
+        info = Info(methods=list(shorteners), classifier_labels=None, generator_labels=None, limits=_LIMITS)
         if settings.classifier is not None:
-            classifier = ClassifierSpec.load(settings.classifier)
-            loaders["classify"] = partial(Classifying, classifier, settings.half)
-            info.classifier_labels = classifier.task.labels.names
+            classifier = ClassifierSpec.load(settings.classifier, long_text=settings.long_text)
+            services["classify"] = _classifying(classifier, settings.half)
+            info.classifier_labels = list(classifier.task.labels.names)
+            info.classifier_reads_pairs = classifier.sides == 2
+            info.classifier_min_score = classifier.decision.min_score
         if settings.generator is not None:
             generator = GeneratorSpec.load(settings.generator)
-            loaders["generate"] = partial(Generating, generator, generator.recipe(), settings.half)
+            load = partial(Generating, generator, generator.recipe(), settings.half)
+            services["generate"] = Service(generating_work, load)
             info.generator_labels = generator.labels
-        return cls(loaders, info, Access.of(os.environ.get(API_KEY_VARIABLE), settings.no_auth))
+        return cls(services, info, Access.of(os.environ.get(API_KEY_VARIABLE), settings.no_auth))
+
+    @property
+    def deployments(self) -> list[str]:
+        """The models that have replicas."""
+        return [name for name, service in self.services.items() if service.load]
 
 
-def _recipes(settings: ServeSettings) -> dict[str, ShortenerSpec]:
+def _classifying(spec: ClassifierSpec, half: bool | None) -> Service:
+    """A first stage without a network answers in the ingress, for less than a hand-over would cost."""
+    work = partial(classifying_work, spec)
+    all_stages = partial(Classifying, spec, half, None)
+    if not spec.answers_without_network:
+        return Service(work, all_stages)
+    return Service(work, all_stages if len(spec.stages) > 1 else None, partial(Classifying, spec, half, 1))
+
+
+def _shorteners(settings: ServeSettings) -> dict[str, ShortenerSpec]:
     """A saved shortener stands for its own method."""
     saved = None if settings.shortener is None else ShortenerSpec.load(settings.shortener)
-    recipes: dict[str, ShortenerSpec] = {}
+    specs: dict[str, ShortenerSpec] = {}
     for method in settings.methods:
         model = settings.sentence_model if method == "similarity" else settings.model
         if saved is not None and saved.settings.method == method:
-            recipes[method] = saved
+            specs[method] = saved
         elif not METHODS[method].learns:
-            recipes[method] = ShortenerSpec.prepare(
-                ShortenSettings.of(method=method, model=model, half=settings.half)
+            specs[method] = ShortenerSpec.prepare(
+                ShortenSettings.of(method=method, model=model, half=bool(settings.half))
             )
-    if not recipes:
+    if not specs:
         raise UsageError(f"{settings.methods[0]} needs a fitted shortener. Give --shortener DIR.")
-    return recipes
+    return specs
 
 
-def application(offer: Offer, changes: Mapping[str, dict[str, Any]]) -> Any:
-    """`changes` are Serve's own deployment options, by the deployment's name."""
+def application(
+    offer: Offer, changes: Mapping[str, dict[str, Any]], address: tuple[str, int] | None = None
+) -> Any:
+    """`changes` are Serve's deployment options, by name. With an `address`, the ingress listens there."""
     handles = {}
-    for name, load in offer.loaders.items():
+    for name in offer.deployments:
         options: dict[str, Any] = {
             "ray_actor_options": {"num_cpus": 0.25},
-            "max_ongoing_requests": 2 * BATCH_REQUESTS,  # the next batch gathers while one is computed
+            # Large requests never take every place.
+            "max_ongoing_requests": limits.MOST_LARGE_REQUESTS + BATCH_REQUESTS,
             "max_queued_requests": _QUEUED[name],
             "max_constructor_retry_count": 2,
             "name": name,
         } | changes.get(name, {})
         if name == "shorten" and not options["ray_actor_options"].get("num_gpus"):
             options.setdefault("user_config", {"max_batch_size": _CPU_SHORTEN_REQUESTS})
-        handles[name] = _deployment(Replica, options).bind(load)
+        handles[name] = _deployment(Replica, options).bind(offer.services[name].load)
     options = {
         "name": INGRESS,
         "ray_actor_options": {"num_cpus": 0},
-        # Far above the models' queues, whose refusals are in our own form.
-        "max_ongoing_requests": 1024,
-        "max_queued_requests": 1024,
+        # Above our own limit, whose refusals are in our own form.
+        "max_ongoing_requests": 2 * limits.MOST_OPEN_REQUESTS,
+        "max_queued_requests": limits.MOST_OPEN_REQUESTS,
+        "max_constructor_retry_count": 2,
         "backpressure_config": {"status_code": 429, "retry_after_s": RETRY_SECONDS},
-    }
-    return _deployment(Ingress, options | changes.get(INGRESS, {})).bind(handles, offer.info, offer.access)
+    } | changes.get(INGRESS, {})
+    return _deployment(Ingress, options).bind(handles, offer.services, offer.info, offer.access, address)
 
 
 def _deployment(kind: type, options: dict[str, Any]) -> Any:

@@ -1,4 +1,4 @@
-"""Every error's one form."""
+"""The one form that every error has."""
 
 import json
 
@@ -15,13 +15,20 @@ ERROR_TYPES = {
     503: "unavailable",
 }
 RETRY_SECONDS = 1
+OVERLOADED = "Too many requests are waiting. Try again shortly."
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": str(RETRY_SECONDS)}}
 
 
-def error_body(status: int, message: str) -> bytes:
-    return json.dumps({"error": message, "error_type": ERROR_TYPES[status]}).encode()
+class Refusal(Exception):
+    """Why a request gets no results. A replica returns it, and the ingress raises it."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(status, message)
+        self.status = status
+        self.message = message
 
 
 def error_response(status: int, message: str) -> Response:
-    return Response(error_body(status, message), status, _HEADERS.get(status), "application/json")
+    content = json.dumps({"error": message, "error_type": ERROR_TYPES[status]})
+    return Response(content, status, _HEADERS.get(status), "application/json")

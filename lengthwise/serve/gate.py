@@ -14,8 +14,8 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lengthwise.core.serve_settings import API_KEY_VARIABLE, MOST_BODY_BYTES
-from lengthwise.serve.errors import error_response
+from lengthwise.core.serve_settings import API_KEY_VARIABLE, MOST_BODY_BYTES, MOST_OPEN_REQUESTS
+from lengthwise.serve.errors import OVERLOADED, error_response
 
 MODEL_ROUTES = ("/v1/shorten", "/v1/classify", "/v1/generate")
 _TOO_LARGE = f"A body holds at most {MOST_BODY_BYTES:,} bytes. Send fewer texts at a time."
@@ -74,7 +74,8 @@ class Traffic:
             "lengthwise_request_seconds", "Time to answer.", ["route"], registry=registry
         )
         self.inputs = Counter("lengthwise_inputs", "Inputs answered.", ["route"], registry=registry)
-        self.in_flight, self.draining = 0, False
+        self.in_flight = 0
+        self.draining = False
         gauge = Gauge("lengthwise_requests_in_flight", "Requests being answered.", registry=registry)
         gauge.set_function(lambda: self.in_flight)
 
@@ -89,7 +90,8 @@ class Gate:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        traffic, started = self.traffic, time.perf_counter()
+        traffic = self.traffic
+        started = time.perf_counter()
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         route = path if path in MODEL_ROUTES else "other"
         status = 0
@@ -116,4 +118,8 @@ class Gate:
         headers = Headers(scope=scope)
         if path.startswith(("/v1", "/metrics")) and (problem := self.access.refusal(scope, headers)):
             return error_response(401, problem)
-        return error_response(503, "The server is shutting down.") if self.traffic.draining else None
+        if self.traffic.draining:
+            return error_response(503, "The server is shutting down.")
+        if path in MODEL_ROUTES and self.traffic.in_flight > MOST_OPEN_REQUESTS:
+            return error_response(429, OVERLOADED)
+        return None

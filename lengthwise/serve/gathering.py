@@ -5,20 +5,22 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 _BUSY_REQUESTS = 8  # in flight. With fewer, nobody waits.
-_WAIT_SECONDS, _MOST_REQUESTS, _SMALL_INPUTS = 0.03, 16, 4
+_WAIT_SECONDS = 0.03
+_MOST_REQUESTS = 16
 
 
 class Gatherer:
     """It waits by the clock and not for the replica, so that Serve still sees a queue grow."""
 
     def __init__(self, send: Callable[[list[Any]], Awaitable[list[Any]]]) -> None:
-        self.send, self.in_flight = send, 0
+        self.send = send
+        self.in_flight = 0
         self.open: tuple[list[Any], asyncio.Task[list[Any]]] | None = None
 
-    async def ask(self, body: Any, alone: bool) -> Any:
+    async def ask(self, body: Any) -> Any:
         self.in_flight += 1
         try:
-            if alone or self.in_flight <= _BUSY_REQUESTS or len(body.inputs) > _SMALL_INPUTS:
+            if self.in_flight <= _BUSY_REQUESTS:
                 return (await self.send([body]))[0]
             if self.open is None or len(self.open[0]) == _MOST_REQUESTS:
                 self.open = (fresh := list[Any]()), asyncio.create_task(self._send_soon(fresh))

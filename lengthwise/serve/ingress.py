@@ -1,59 +1,89 @@
-"""The one deployment that speaks HTTP. It holds no model."""
+"""The one deployment that speaks HTTP. It holds no network, and hands what needs one to a replica."""
 
 import asyncio
+import socket
 import time
 from contextlib import suppress
+from contextvars import Context
+from functools import partial
 from typing import Any
 
+import uvicorn
 from ray import serve
 from ray.exceptions import RayActorError
 from ray.serve.exceptions import BackPressureError, RayServeException
-from starlette.responses import JSONResponse, Response
 
-from lengthwise.serve.errors import error_response
+from lengthwise.serve.answering import Answer
+from lengthwise.serve.dispatch import Dispatcher, Service
+from lengthwise.serve.errors import OVERLOADED, Refusal
 from lengthwise.serve.gate import Access, Traffic
 from lengthwise.serve.gathering import Gatherer
+from lengthwise.serve.replica import bind_to_node_address
 from lengthwise.serve.routes import build_api
 from lengthwise.serve.schemas import Info
 
-_OPTIONS = {"classify": "classifier", "generate": "generator"}
-_TRIES = 2  # a request outlives a killed replica, and can't kill more than two
 _STATUS_SECONDS = 0.5
+_KEEP_ALIVE_SECONDS = 90  # as Serve's proxy has it
+
+
+def listening_socket(host: str, port: int) -> socket.socket:
+    return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
 
 
 @serve.ingress()
 class Ingress:
-    def __init__(self, handles: dict[str, Any], info: Info, access: Access) -> None:
-        self.handles, self.info, self.access, self.traffic = handles, info, access, Traffic()
-        self.gatherers = {name: Gatherer(handle.answer.remote) for name, handle in handles.items()}
+    async def __init__(  # type: ignore[misc]
+        self,
+        handles: dict[str, Any],
+        services: dict[str, Service],
+        info: Info,
+        access: Access,
+        address: tuple[str, int] | None,
+    ) -> None:
+        """With an `address` it listens there itself. Without one, Serve's proxy brings the requests."""
+        bind_to_node_address()
+        self.handles = handles
+        self.info = info
+        self.traffic = Traffic()
+        self.gatherers = {name: Gatherer(partial(_call, each.answer_small)) for name, each in handles.items()}
+        self.dispatchers = {
+            name: Dispatcher(service, partial(self._send, name)) for name, service in services.items()
+        }
         self.application = serve.get_replica_context().app_name
-        self.checked, self.waiting = 0.0, list(handles)
+        self.checked = 0.0
+        self.waiting = list(handles)
+        self.api = build_api(self, access)
+        self.listening = self._listen(*address) if address else None
 
     def __serve_build_asgi_app__(self) -> Any:
-        return build_api(self, self.access)
+        return self.api
 
-    async def ask(self, name: str, body: Any) -> Response:
-        if name not in self.handles:
-            option = _OPTIONS[name]
-            return error_response(
-                503,
-                f"This server has no {option}. Start it with --{option} MODEL, or add it to its config.",
+    def _listen(self, host: str, port: int) -> asyncio.Task[None]:
+        self.server = uvicorn.Server(
+            uvicorn.Config(
+                self.api,
+                lifespan="off",
+                log_config=None,
+                access_log=False,
+                timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             )
-        if not body.inputs:
-            return JSONResponse({"results": []})
-        for tried in range(_TRIES):
-            try:
-                with suppress(RayActorError):
-                    # A second try goes alone, in case a neighbour killed the replica.
-                    alone = bool(tried) or name == "generate"
-                    status, content = await self.gatherers[name].ask(body, alone)
-                    self.traffic.inputs.labels(f"/v1/{name}").inc(len(body.inputs) * (status == 200))
-                    return Response(content, status, media_type="application/json")
-            except BackPressureError:
-                return error_response(429, "Too many requests are waiting. Try again shortly.")
-            except RayServeException:
-                break
-        return error_response(503, "The model's replica was lost. Try again once /health is ready.")
+        )
+        # In a context of its own, so that Serve doesn't take every call for a part of one request.
+        return asyncio.create_task(self.server.serve([listening_socket(host, port)]), context=Context())
+
+    async def _send(self, name: str, body: Any, large: bool) -> Answer:
+        """A request outlives a killed replica, and can't kill more than two."""
+        method = self.handles[name].answer_large if large else self.handles[name].answer_small
+        try:
+            with suppress(RayActorError):
+                if large or name == "generate":
+                    return (await _call(method, [body]))[0]
+                return await self.gatherers[name].ask(body)
+            return (await _call(method, [body]))[0]  # alone, in case a neighbour killed the replica
+        except BackPressureError:
+            return Refusal(429, OVERLOADED)
+        except (RayActorError, RayServeException):
+            return Refusal(503, "The model's replica was lost. Try again once /health is ready.")
 
     async def unready(self) -> list[str]:
         """Asked of the controller, since a question to a busy replica would wait in its queue."""
@@ -68,6 +98,18 @@ class Ingress:
         self.traffic.draining = True
         while self.traffic.in_flight:
             await asyncio.sleep(0.05)
+        if self.listening:
+            self.server.should_exit = True
+            await self.listening  # which sends what is left of the last responses
+
+
+async def _call(method: Any, bodies: list[Any]) -> list[Answer]:
+    response = method.remote(bodies)
+    try:
+        return await response
+    except asyncio.CancelledError:
+        response.cancel()  # so that the replica drops it from its queue
+        raise
 
 
 def _is_ready(deployment: Any) -> bool:

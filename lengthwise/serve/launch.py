@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import socket
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, Self
 import yaml
 from pydantic import ValidationError
 from ray import serve
+from ray.exceptions import RayActorError
 from ray.serve.schema import ServeDeploySchema
 
 from lengthwise.core.columns import listed
@@ -20,10 +20,13 @@ from lengthwise.core.serve_settings import API_KEY_VARIABLE, ServeSettings
 from lengthwise.engines.ray.pools import Cluster
 from lengthwise.serve.application import DRAIN_SECONDS, INGRESS, Offer, application
 from lengthwise.serve.gate import Access, is_loopback
+from lengthwise.serve.ingress import listening_socket
 
 IMPORT_PATH = "lengthwise.serve:build"
 
 _MODELS = ("shorten", "classify", "generate")
+# Serve replaces a proxy that misses three checks of 5 seconds, as one that starts on a busy machine does.
+_PATIENT_CONTROLLER = {"runtime_env": {"env_vars": {"RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60"}}}
 
 
 @dataclass
@@ -66,16 +69,21 @@ class Layout:
             if not found or most < max(1, least):
                 raise UsageError(f"--replicas takes 2, 1:4 or generate=1:4, not {entry!r}.")
             for name in [found[1]] if found[1] else _MODELS:
-                own = self.deployments.setdefault(name, {})
-                own.pop("num_replicas", None)
+                options = self.deployments.setdefault(name, {})
+                options.pop("num_replicas", None)
                 bounds = {"min_replicas": least, "initial_replicas": max(1, least), "max_replicas": most}
-                own["autoscaling_config"] = (
-                    {"target_ongoing_requests": 8} | own.get("autoscaling_config", {}) | bounds
+                options["autoscaling_config"] = (
+                    {"target_ongoing_requests": 8} | options.get("autoscaling_config", {}) | bounds
                 )
-        for name in _MODELS if gpus is not None else ():
-            self.deployments.setdefault(name, {}).setdefault("ray_actor_options", {"num_cpus": 0.25})[
-                "num_gpus"
-            ] = gpus
+        if gpus is not None:
+            for name in _MODELS:
+                options = self.deployments.setdefault(name, {})
+                options.setdefault("ray_actor_options", {"num_cpus": 0.25})["num_gpus"] = gpus
+
+    @property
+    def needs_proxy(self) -> bool:
+        """Whether a config file sets anything that Serve's proxy would act on."""
+        return INGRESS in self.deployments or self.http.keys() != {"host", "port"}
 
     def check_access(self, settings: ServeSettings) -> None:
         has_key = Access.of(os.environ.get(API_KEY_VARIABLE), False).digest is not None
@@ -88,9 +96,7 @@ class Layout:
     def check_port(self) -> None:
         host, port = self.http["host"], self.http["port"]
         try:
-            socket.create_server(
-                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-            ).close()
+            listening_socket(host, port).close()
         except OSError as error:
             raise UsageError(
                 f"{host}:{port} can't be listened on ({error.strerror}). Check --port and --host."
@@ -100,8 +106,8 @@ class Layout:
         """Serve would wait for ever."""
         for resource, most, usual in (("cpus", cluster.most_cpus, 0.25), ("gpus", cluster.most_gpus, 0)):
             needed = sum(
-                _first_replicas(own) * own.get("ray_actor_options", {}).get(f"num_{resource}", usual)
-                for own in (self.deployments.get(name, {}) for name in names)
+                _first_replicas(options) * options.get("ray_actor_options", {}).get(f"num_{resource}", usual)
+                for options in (self.deployments.get(name, {}) for name in names)
             )
             if needed > most + 1e-6:
                 raise UsageError(
@@ -119,14 +125,16 @@ def _first_replicas(options: dict[str, Any]) -> int:
     )
 
 
-def deploy(offer: Offer, layout: Layout, verbose: bool) -> tuple[Any, str, bool]:
+def deploy(offer: Offer, layout: Layout, embedded: bool, verbose: bool) -> tuple[Any, str, bool]:
     """Returns once every model is loaded: the ingress, its URL, and whether a signal came just then."""
-    layout.check_fits(list(offer.loaders), Cluster.current())
+    layout.check_fits(offer.deployments, Cluster.current())
     logging.getLogger("ray.serve").disabled = not verbose
-    serve.start(http_options=layout.http, logging_config={"enable_access_log": False})  # the proxy's
+    # On one machine a proxy has nothing to choose between, and it costs several times what a short text does.
+    address = (layout.http["host"], layout.http["port"]) if embedded and not layout.needs_proxy else None
+    _start_serve(layout.http, with_proxy=address is None)
     interrupted = False
     try:
-        ingress = serve.run(application(offer, layout.deployments), name=layout.name)
+        ingress = serve.run(application(offer, layout.deployments, address), name=layout.name)
     except KeyboardInterrupt:
         # Requests come in before `run` notices that all is up, and those must be finished too.
         found = serve.status().applications.get(layout.name)
@@ -134,14 +142,34 @@ def deploy(offer: Offer, layout: Layout, verbose: bool) -> tuple[Any, str, bool]
             raise
         ingress, interrupted = serve.get_app_handle(layout.name), True
     except RuntimeError as error:
+        # The error names only the deployment. Its status ends with the constructor's exception.
+        found = serve.status().applications.get(layout.name)
+        deployments = found.deployments.values() if found else []
+        failed = [each.message for each in deployments if each.status == "DEPLOY_FAILED"]
+        cause = failed[0].strip().splitlines()[-1] if failed else first_line(error)
         serve.delete(layout.name)
-        cause = str(error).strip().splitlines()[-1] if "Traceback" in str(error) else first_line(error)
         raise LengthwiseError(
             f"A model's replica can't start: {cause}\nSee --verbose for the details."
         ) from error
     # A Serve that was running already keeps its own address.
     http = serve.context._get_global_client().http_config
     return ingress, f"http://{f'[{http.host}]' if ':' in http.host else http.host}:{http.port}", interrupted
+
+
+def _start_serve(http: dict[str, Any], with_proxy: bool) -> None:
+    try:
+        serve.start(
+            proxy_location=None if with_proxy else "Disabled",
+            http_options=http,
+            logging_config={"enable_access_log": False},  # the proxy's
+            controller_options=_PATIENT_CONTROLLER,
+        )
+    except (RayActorError, TimeoutError) as error:
+        raise LengthwiseError(
+            "Ray Serve's controller or proxy did not start in time. The usual causes are a busy machine, too "
+            f"little memory, and port {http['port']} being in use on a node. Run the command again, with "
+            "--verbose for Ray's logs."
+        ) from error
 
 
 def drain(ingress: Any) -> None:

@@ -1,15 +1,17 @@
 """What each deployment computes for a group of requests, with the objects that Python callers use."""
 
+import heapq
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from lengthwise.classification.explaining import Explanation
+from lengthwise.classification.in_process import InProcess
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.classifier import Classifier
 from lengthwise.core.errors import UsageError
 from lengthwise.core.generator_settings import Sampling
 from lengthwise.methods.generating.description import GeneratorSpec, Request
@@ -22,14 +24,7 @@ from lengthwise.serve.schemas import ClassifyBody, GenerateBody, ShortenBody, Te
 Results = list[dict[str, Any]]
 
 _FIRST_TEXT = "It loads now. No request waits for that."
-
-
-class Model(Protocol):
-    def group(self, body: Any) -> Hashable:
-        """Requests with the same value are computed together."""
-
-    def run(self, bodies: Sequence[Any]) -> Results:
-        """A result for each input of each request."""
+_DECIMALS = 6
 
 
 def _texts(bodies: Sequence[TextsBody]) -> tuple[list[str], list[str] | None]:
@@ -37,113 +32,126 @@ def _texts(bodies: Sequence[TextsBody]) -> tuple[list[str], list[str] | None]:
     return list(chain(*(body.inputs for body in bodies))), pairs
 
 
-def _blanks_as_missing(texts: list[str], pairs: list[str] | None) -> tuple[list[Any], list[Any] | None]:
-    """A row without any text gets no verdict, like an empty cell in `predict`."""
-    blank = [not "".join(row).strip() for row in zip(texts, pairs or texts, strict=True)]
-
-    def side(own: list[str]) -> list[str | None]:
-        return [None if missing else text for text, missing in zip(own, blank, strict=True)]
-
-    return side(texts), pairs and side(pairs)
-
-
-def _loaded(recipe: ShortenerSpec, device: str | None) -> Shortener:
-    shortener = Shortener._from_recipe(recipe, device)
+def _loaded(spec: ShortenerSpec, device: str | None) -> Shortener:
+    shortener = Shortener._from_recipe(spec, device)
     shortener.shorten([_FIRST_TEXT])
     return shortener
 
 
 def _budgeted(shortener: Shortener, keep: float | None, max_tokens: int | None, **changes: Any) -> Shortener:
     budget = {} if keep is None and max_tokens is None else {"keep": keep, "max_tokens": max_tokens}
-    recipe = shortener._recipe
-    changed = shortener._with(replace(recipe, settings=recipe.settings.changed(**budget, **changes)))
+    spec = shortener._recipe
+    changed = shortener._with(replace(spec, settings=spec.settings.changed(**budget, **changes)))
     changed._warned = True  # a client's language is no matter for the server's log
     return changed
 
 
+def _rounded(scores: Any) -> list[float]:
+    return np.asarray(scores, np.float64).round(_DECIMALS).tolist()
+
+
 class Shortening:
-    def __init__(self, recipes: dict[str, ShortenerSpec], device: str | None) -> None:
-        self.shorteners = {method: _loaded(recipe, device) for method, recipe in recipes.items()}
+    def __init__(self, specs: dict[str, ShortenerSpec], device: str | None) -> None:
+        self.shorteners = {method: _loaded(spec, device) for method, spec in specs.items()}
 
     def group(self, body: ShortenBody) -> Hashable:
-        return (
-            body.method,
-            body.keep,
-            body.max_tokens,
-            *body.protect,
-            body.seed,
-            body.scores,
-            body.pairs is None,
-        )
+        return body.model_dump_json(exclude={"inputs", "pairs"}), body.pairs is None
 
     def run(self, bodies: Sequence[ShortenBody]) -> Results:
-        asked, texts = bodies[0], _texts(bodies)
+        asked = bodies[0]
+        texts, pairs = _texts(bodies)
         base = self.shorteners[str(asked.method)]
         protect = (*base._recipe.settings.protect, *map(re.escape, asked.protect))
         seed = {} if asked.seed is None else {"seed": asked.seed}
         shortener = _budgeted(base, asked.keep, asked.max_tokens, protect=protect, **seed)
-        names = [
-            "text",
-            "spans",
-            "tokens_in",
-            "tokens_out",
-            *["pair", "pair_spans"] * (asked.pairs is not None),
+        names = ["text", "spans", "tokens_in", "tokens_out"]
+        if pairs is not None:
+            names += ["pair", "pair_spans"]
+        results = [
+            {name: getattr(short, name) for name in names} for short in shortener.shorten(texts, pairs)
         ]
-        results = [{name: getattr(result, name) for name in names} for result in shortener.shorten(*texts)]
-        for result, text in zip(results, texts[0], strict=True):
-            if warning := scoring_misfit(base._recipe.settings, base._recipe.tokenizer, [text]):
-                result["warning"] = warning
+        for row, result in enumerate(results):
+            sides = [texts[row]] if pairs is None else [texts[row], pairs[row]]
+            if warning := scoring_misfit(base._recipe.settings, base._recipe.tokenizer, sides):
+                is_whole = result["tokens_out"] == result["tokens_in"]
+                result["warning"] = f"This text is returned whole. {warning}" if is_whole else warning
         if asked.scores:
-            for result, scored in zip(results, shortener.score(*texts), strict=True):
-                result |= {
-                    "offsets": scored.offsets,
-                    "scores": scored.scores.astype(np.float64).round(6).tolist(),
-                }
+            for result, scored in zip(results, shortener.score(texts, pairs), strict=True):
+                result |= {"offsets": scored.offsets, "scores": _rounded(scored.scores)}
+                if pairs is not None:
+                    result |= {
+                        "pair_offsets": scored.pair_offsets,
+                        "pair_scores": _rounded(scored.pair_scores),
+                    }
         return results
 
 
 class Classifying:
-    def __init__(self, description: ClassifierSpec, half: bool | None, device: str | None) -> None:
-        self.description, self.classifier = (
-            description,
-            Classifier.load(description.name, half=half, device=device),
-        )
-        self.classifier.predict([_FIRST_TEXT], [_FIRST_TEXT] if description.sides == 2 else None)
+    """Answers with all of a classifier's stages, or with its first few, and then passes on the hard rows."""
+
+    def __init__(
+        self, spec: ClassifierSpec, half: bool | None, stages: int | None, device: str | None
+    ) -> None:
+        labels = spec.task.labels
+        self.names = dict(zip(labels.values, labels.names, strict=True))
+        self.sides = spec.sides
+        self.stages = stages
+        self.classifier = InProcess(spec, labels.values, half, device)
+        for stage in spec.stages[:stages]:  # now, so that the first hard row doesn't wait
+            if load := stage.network(half):
+                self.classifier._runner.networks[stage.name] = load(device)
+        first = ClassifyBody(inputs=[_FIRST_TEXT], pairs=[_FIRST_TEXT] if spec.sides == 2 else None)
+        for explain in (False, True):
+            self.run([first.model_copy(update={"explain": explain})])
 
     def group(self, body: ClassifyBody) -> Hashable:
-        return body.whole_text, body.explain, body.pairs is None
+        return body.whole_text, body.explain, body.top, body.pairs is None
 
-    def run(self, bodies: Sequence[ClassifyBody]) -> Results:
-        description, (texts, pairs) = self.description, _texts(bodies)
-        if description.sides not in (None, 1 if pairs is None else 2):
-            raise UsageError(
-                f"This model reads {'pairs. Give' if pairs is None else 'single texts. Leave out'} pairs."
-            )
-        labels = description.task.labels
-        names, asked = dict(zip(labels.values, labels.names, strict=True)), bodies[0]
-        shown = ["answered_by", "cut", *["evidence", "read", *["read_pair"] * bool(pairs)] * asked.explain]
-        return [
-            {
-                "label": answer.label if type(answer.label) is int else names.get(answer.label),
-                "score": answer.score and round(answer.score, 6),
-                "scores": {names[label]: round(score, 6) for label, score in answer.scores.items()},
-                **{name: getattr(answer, name) for name in shown},
-            }
-            for answer in self.classifier._answers(
-                *_blanks_as_missing(texts, pairs), asked.whole_text, asked.explain
-            )
-        ]
+    def run(self, bodies: Sequence[ClassifyBody]) -> list[dict[str, Any] | None]:
+        texts, pairs = _texts(bodies)
+        if self.sides == 2 and pairs is None:
+            raise UsageError('This model reads pairs. Send a second text for each input, as "pairs".')
+        if self.sides == 1 and pairs is not None:
+            raise UsageError("This model reads single texts. Leave out pairs.")
+        asked = bodies[0]
+        answers = self.classifier.explanations(texts, pairs, asked.whole_text, asked.explain, self.stages)
+        return [None if answer is None else self._result(answer, asked) for answer in answers]
+
+    def _result(self, answer: Explanation, asked: ClassifyBody) -> dict[str, Any]:
+        names = ["abstained", "answered_by", "tokens_read", "cut"]
+        if asked.explain:
+            names += ["reason", "evidence", "read"]
+        if asked.explain and asked.pairs is not None:
+            names.append("read_pair")
+        result = {
+            "label": self._as_json(answer.label),
+            "score": None if answer.score is None else round(answer.score, _DECIMALS),
+            "scores": {self.names[label]: round(score, _DECIMALS) for label, score in answer.scores.items()},
+            **{name: getattr(answer, name) for name in names},
+        }
+        if asked.top:
+            likeliest = heapq.nlargest(asked.top, answer.scores, key=answer.scores.__getitem__)
+            result["top_labels"] = self._as_json(likeliest)
+            result["top_scores"] = [round(answer.scores[label], _DECIMALS) for label in likeliest]
+        return result
+
+    def _as_json(self, label: Any) -> Any:
+        """A label keeps its type where JSON has one for it. Any other, such as a date, goes by its name."""
+        if isinstance(label, list):
+            return [self._as_json(each) for each in label]
+        return label if label is None or isinstance(label, bool | int | float) else self.names[label]
 
 
 class Generating:
     def __init__(
-        self, description: GeneratorSpec, recipe: ShortenerSpec, half: bool | None, device: str | None
+        self, spec: GeneratorSpec, shortener: ShortenerSpec, half: bool | None, device: str | None
     ) -> None:
         from lengthwise.methods.devices import pick_device
         from lengthwise.methods.generating.generator import Generator
 
-        self.description, self.shortener = description, _loaded(recipe, device)
-        self.generator = Generator(description, pick_device(device), half)
+        self.spec = spec
+        self.shortener = _loaded(shortener, device)
+        self.generator = Generator(spec, pick_device(device), half)
 
     def group(self, body: GenerateBody) -> Hashable:
         return body.model_dump_json(exclude={"inputs", "keep", "seed"})
@@ -157,16 +165,17 @@ class Generating:
         ]
 
     def _requests(self, body: GenerateBody) -> list[Request]:
-        labels = [self.description.known_label(prompt.label) for prompt in body.inputs]
+        labels = [self.spec.known_label(prompt.label) for prompt in body.inputs]
         shortener = _budgeted(self.shortener, body.keep, None)
         tokens = shortener._recipe.tokenizer.tokenize([prompt.text for prompt in body.inputs])
-        clauses = self.description.reads_clauses
         taken = keywords_of(shortener._recipe, tokens, shortener._score(tokens))
         return [
             Request.of(
                 label,
-                own if prompt.keywords is None else read_keywords(prompt.keywords, clauses),
+                keywords
+                if prompt.keywords is None
+                else read_keywords(prompt.keywords, self.spec.reads_clauses),
                 body.seed or 0,
             )
-            for prompt, label, own in zip(body.inputs, labels, taken, strict=True)
+            for prompt, label, keywords in zip(body.inputs, labels, taken, strict=True)
         ]

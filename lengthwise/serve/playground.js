@@ -1,4 +1,8 @@
-// A user's text only ever becomes text nodes.
+// The playground's controls, and its requests to the server.
+
+import {
+  BETWEEN_SIDES, count, element, heated, painted, readAll, readBy, sidesOf, verdict,
+} from "./playground.results.js";
 
 const METHODS = {
   attention: "keeps the words that the model's first layer attends to most. It needs no labels.",
@@ -11,30 +15,10 @@ const METHODS = {
 };
 const LEARNING_METHODS = ["guided", "evidence"];
 const PAUSE_MS = 120;
-const MOST_CLASSES = 5;
+const INFO_SECONDS = 15, ANSWER_SECONDS = 120;
 
 const $ = (id) => document.getElementById(id);
-let info = null, seed = 0, timer;
-
-function element(tag, properties, ...content) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...content);
-  return made;
-}
-
-// Spans count code points, where JavaScript's strings count UTF-16 units.
-function painted(text, spans, wrap = (word) => element("mark", {}, word)) {
-  const points = Array.from(text), parts = document.createDocumentFragment();
-  let reached = 0;
-  spans.forEach(([start, end], number) => {
-    start = Math.max(start, reached);
-    if (end <= start) return;
-    parts.append(points.slice(reached, start).join(""), wrap(points.slice(start, end).join(""), number));
-    reached = end;
-  });
-  parts.append(points.slice(reached).join(""));
-  return parts;
-}
+let info = null, wantsVerdicts = false, seed = 0, timer;
 
 // Talking to the server. Every error's message is a sentence for the reader.
 
@@ -42,17 +26,29 @@ async function call(route, signal, body) {
   const key = $("key").value.trim();
   if (/[^ -~]/.test(key)) throw new Error("That API key is wrong: it has letters that no key can have.");
   const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
-  const request = { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), signal };
-  const response = await fetch(`v1/${route}`, request).catch(() => {
+  const seconds = body ? ANSWER_SECONDS : INFO_SECONDS, patience = new AbortController();
+  const waiting = setTimeout(() => patience.abort(), 1000 * seconds);
+  const response = await fetch(`v1/${route}`, {
+    method: body ? "POST" : "GET",
+    headers,
+    body: JSON.stringify(body),
+    signal: AbortSignal.any([signal, patience.signal]),
+  }).catch(() => null);
+  const answer = await response?.json().catch(() => null);
+  clearTimeout(waiting);
+  if (response?.ok && answer) return answer;
+  if (patience.signal.aborted) {
+    throw new Error(`The server gave no answer in ${seconds} seconds. It may be busy or stuck.`);
+  }
+  if (!response) {
     throw new Error("The server can't be reached. Check that it is running, and then try again.");
-  });
-  const answer = await response.json().catch(() => null);
-  if (response.ok && answer) return answer;
+  }
   if (response.status === 401 && answer?.error?.includes("Bearer")) {
     $("key-row").hidden = false;
     throw new Error(key ? "That API key is wrong." : "This server needs its API key. Enter it above.");
   }
-  throw new Error(answer?.error ?? `The server gave no proper answer (status ${response.status}). Try again shortly.`);
+  const improper = `The server gave no proper answer (status ${response.status}). Try again shortly.`;
+  throw new Error(answer?.error ?? improper);
 }
 
 const ask = async (route, signal, body) => (await call(route, signal, body)).results[0];
@@ -78,6 +74,7 @@ class Task {
     showStatus();
   }
 
+  // Gives whether the answer was shown.
   async run(fetching, show) {
     this.stop(true);
     const { signal } = this.running;
@@ -85,167 +82,183 @@ class Task {
       const answer = await fetching(signal);
       if (!signal.aborted) show(answer);
     } catch (error) {
-      if (signal.aborted) return;
+      if (signal.aborted) return false;
       this.clear();
       this.error = error.message;
     }
-    if (!signal.aborted) this.running = null;
+    if (signal.aborted) return false;
+    this.running = null;
     showStatus();
+    return !this.error;
   }
 }
 
-const connecting = new Task("Connecting…", $("method"));
 const classifying = new Task("Classifying…", $("classes"));
 const generating = new Task("Generating…", $("generation"));
 const shortening = new Task("Shortening…", $("shortening"), () => {
   for (const id of ["short", "kept", "heat", "counts", "warning"]) $(id).replaceChildren();
 });
+const connecting = new Task("Connecting…", $("method"), () => {}); // the choices outlast a lost server
 
-const text = () => $("text").value.toWellFormed();
-const isEmpty = () => !text().trim();
+// The text, and its pair if the classifier reads pairs.
+function sides() {
+  const boxes = info?.classifier_reads_pairs ? ["text", "pair"] : ["text"];
+  return boxes.map((id) => $(id).value.toWellFormed());
+}
+
+const isEmpty = () => !sides().join("").trim();
 
 function showStatus() {
   for (const task of Task.all) task.panel.ariaBusy = String(Boolean(task.running));
   $("busy").textContent = Task.all.find((task) => task.running)?.doing ?? "";
   const errors = new Set(Task.all.map((task) => task.error).filter(Boolean));
   $("error").replaceChildren(...[...errors].map((error) => element("p", {}, error)));
+  $("retry-row").hidden = !errors.size;
   $("classify").disabled = !info?.classifier_labels || isEmpty();
   $("generate").disabled = !info?.generator_labels || isEmpty();
 }
 
-function checkedText() {
-  const length = Array.from(text()).length, most = info.limits.text_characters;
-  if (length <= most) return text();
-  throw new Error(`This text has ${length.toLocaleString("en")} characters, and the server takes ${most.toLocaleString("en")}.`);
+function asInputs([text, pair]) {
+  const length = Math.max(...[text, pair ?? ""].map((side) => Array.from(side).length));
+  const most = info.limits.text_characters;
+  if (length > most) {
+    throw new Error(`This text has ${count(length)} characters, and the server takes ${count(most)}.`);
+  }
+  return { inputs: [text], ...(pair !== undefined && { pairs: [pair] }) };
 }
 
 // Shortening
 
 function shortened(signal, scores = false) {
-  const body = { inputs: [checkedText()], method: $("method").value, keep: $("keep").value / 100, scores };
-  return ask("shorten", signal, body);
+  const settings = { method: $("method").value, keep: $("keep").value / 100, scores };
+  return ask("shorten", signal, { ...asInputs(sides()), ...settings });
 }
 
+// A pair is shown after its text, so its spans move by that much.
 function showShortened(result) {
-  const sorted = result.scores.toSorted((a, b) => a - b);
-  const ranks = new Map(sorted.map((score, rank) => [score, (rank + 1) / sorted.length]));
-  const heated = (token, number) => {
-    const score = result.scores[number], span = element("span", { title: score.toPrecision(3) }, token);
-    span.style.background = `rgb(240 110 40 / ${0.75 * ranks.get(score) ** 2})`;
-    return span;
-  };
+  const source = sides().join(BETWEEN_SIDES), shift = Array.from(sides()[0] + BETWEEN_SIDES).length;
+  const both = (spans, pairSpans = []) => spans.concat(pairSpans.map((span) => span.map((at) => at + shift)));
+  const scores = result.scores.concat(result.pair_scores ?? []);
   $("warning").textContent = result.warning ?? "";
-  $("short").textContent = result.text;
-  $("kept").replaceChildren(painted(text(), result.spans));
-  $("heat").replaceChildren(painted(text(), result.offsets, heated));
-  $("counts").textContent = `${result.tokens_out.toLocaleString("en")} of ${result.tokens_in.toLocaleString("en")} tokens`;
+  $("short").textContent = sidesOf(result.text, result.pair).join(BETWEEN_SIDES);
+  $("kept").replaceChildren(painted(source, both(result.spans, result.pair_spans)));
+  $("heat").replaceChildren(painted(source, both(result.offsets, result.pair_offsets), heated(scores)));
+  $("counts").textContent = `${count(result.tokens_out)} of ${count(result.tokens_in)} tokens`;
 }
 
 // Classifying
 
 async function verdicts(signal) {
-  const judge = (source, whole_text) => ask("classify", signal, { inputs: [source], whole_text, explain: true });
-  const source = checkedText();
+  const judge = (given, whole_text) =>
+    ask("classify", signal, { ...asInputs(given), whole_text, explain: true });
+  const source = sides();
   const [usual, short] = await Promise.all([judge(source, false), shortened(signal)]);
-  // A model may shorten a text in a way of its own. Then its usual verdict is a third.
-  const whole = usual.read === source ? usual : await judge(source, true);
-  return [
-    verdict("Verdict on the whole text", whole, source),
-    verdict("Verdict on the short text", await judge(short.text, true), short.text),
-    ...(usual.read === whole.read ? [] : [verdict("Usual verdict: the model shortens", usual, source)]),
+  const shortSides = sidesOf(short.text, short.pair);
+  const sections = [
+    verdict("Verdict", "as predict gives it", usual, source, info),
+    verdict("On the short text", "as cut below", await judge(shortSides, true), shortSides, info),
   ];
-}
-
-function verdict(title, result, source) {
-  const section = element("section", {}, element("h2", {}, title));
-  const note = (...content) => element("p", { className: "note" }, ...content);
-  if (result.label === null) {
-    section.append(note("No verdict, since there is no text."));
-    return section;
+  // A model may shorten a text in a way of its own.
+  const whole = readAll(usual, source) ? usual : await judge(source, true);
+  if (readBy(whole) !== readBy(usual)) {
+    sections.push(verdict("On the whole text", "not shortened", whole, source, info));
   }
-  for (const [label, score] of Object.entries(result.scores).sort((a, b) => b[1] - a[1]).slice(0, MOST_CLASSES)) {
-    const meter = element("meter", { value: score, ariaLabel: label });
-    section.append(element("p", { className: "score" }, meter, `${label} ${(100 * score).toFixed(1)}%`));
-  }
-  const who = `The ${result.answered_by === "linear" ? "linear model" : "transformer"} answered.`;
-  if (result.read === source) section.append(note(`${who} It read all of it.`));
-  else {
-    section.append(note(`${who} ${result.cut ? "The text is past its limit, so it read only:" : "It read:"}`));
-    section.append(element("p", { className: "text read", dir: "auto" }, result.read));
-  }
-  if (result.evidence.length) {
-    const clauses = result.evidence.map((clause) => element("li", { dir: "auto" }, clause.text));
-    section.append(note("Evidence, the strongest first:"), element("ul", { className: "evidence" }, ...clauses));
-  }
-  return section;
-}
-
-function classify() {
-  classifying.run(verdicts, (sections) => $("classes").replaceChildren(...sections));
+  return sections;
 }
 
 // Generating
 
-function generate() {
-  const body = () => ({ inputs: [{ text: checkedText(), label: $("label").value || null }], seed: seed++ });
-  generating.run((signal) => ask("generate", signal, body()), (result) => {
-    $("generation").replaceChildren(element("section", {},
-      element("h2", {}, "Generated text"),
-      element("p", { id: "generated", className: "text", dir: "auto" }, result.text),
-      element("p", { id: "keywords", className: "note" }, `From: ${result.keywords.join(", ")}`)));
-  });
+function generated(signal) {
+  const [text] = asInputs(sides()).inputs;
+  return ask("generate", signal, { inputs: [{ text, label: $("label").value || null }], seed: seed++ });
+}
+
+function showGenerated(result) {
+  $("generation").replaceChildren(element("section", {},
+    element("h2", {}, "Generated text"),
+    element("p", { id: "generated", className: "text", dir: "auto" }, result.text),
+    element("p", { id: "keywords", className: "note" }, `From: ${result.keywords.join(", ")}`)));
 }
 
 // The controls
 
-function settingsChanged() {
+// The choice stays, if the server still offers it.
+function offer(select, options) {
+  const choice = select.options.length ? select.value : null;
+  select.replaceChildren(...options);
+  if (options.some((option) => option.value === choice)) select.value = choice;
+}
+
+function showInfo(answer) {
+  if (JSON.stringify(answer) === JSON.stringify(info)) return;
+  info = answer;
+  const labels = info.generator_labels ?? [];
+  offer($("method"), info.methods.map((method) => new Option(method, method)));
+  offer($("label"), labels.length ? [...labels, ""].map((name) => new Option(name || "no label", name)) : []);
+  const unfitted = LEARNING_METHODS.filter((method) => !info.methods.includes(method));
+  const commands = unfitted.map((method) => element("code", {}, `train --shorten ${method}`));
+  $("unfitted").replaceChildren(...commands.flatMap((command) => [" or ", command]).slice(1));
+  $("about-unfitted").hidden = !unfitted.length;
+  $("label-row").hidden = !labels.length;
+  $("pair-row").hidden = !info.classifier_reads_pairs;
+  $("no-classifier").hidden = Boolean(info.classifier_labels);
+  $("no-generator").hidden = Boolean(info.generator_labels);
+  $("about-generator").hidden = !info.generator_labels;
+  showSettings();
+}
+
+function showSettings() {
   const method = $("method").value;
   $("share").textContent = `${$("keep").value}%`;
   $("about-method").textContent = method in METHODS ? `${method} ${METHODS[method]}` : "";
+}
+
+// Every update asks what the server offers first, since it may have been started again with other models.
+async function update() {
   clearTimeout(timer);
-  if (!info) {
-    timer = setTimeout(connect, PAUSE_MS);
+  if (!await connecting.run((signal) => call("info", signal), showInfo)) {
+    if (connecting.error) for (const task of [shortening, classifying, generating]) task.stop();
     return;
   }
-  // Once asked for, the verdicts follow the slider.
-  const classified = Boolean(classifying.running || $("classes").firstChild);
-  classifying.stop(classified);
+  if (isEmpty()) shortening.stop();
+  else shortening.run((signal) => shortened(signal, true), showShortened);
+  if (isEmpty() || !wantsVerdicts || !info.classifier_labels) classifying.stop();
+  else classifying.run(verdicts, (sections) => $("classes").replaceChildren(...sections));
+}
+
+// Once asked for, the verdicts follow the slider.
+function settingsChanged() {
+  showSettings();
+  connecting.stop();
+  classifying.stop(wantsVerdicts);
   shortening.stop(!isEmpty());
-  if (isEmpty()) return;
-  timer = setTimeout(() => {
-    shortening.run((signal) => shortened(signal, true), showShortened);
-    if (classified) classify();
-  }, PAUSE_MS);
+  clearTimeout(timer);
+  if (!info || !isEmpty()) timer = setTimeout(update, PAUSE_MS);
 }
 
 function textChanged() {
-  for (const task of [shortening, classifying, generating]) task.stop();
+  wantsVerdicts = false;
+  for (const task of Task.all) task.stop();
   settingsChanged();
 }
 
-function connect() {
-  info = null;
-  clearTimeout(timer);
-  for (const task of Task.all) task.stop();
-  connecting.run((signal) => call("info", signal), (answer) => {
-    info = answer;
-    const labels = info.generator_labels ?? [];
-    $("method").replaceChildren(...info.methods.map((method) => new Option(method, method)));
-    $("label").replaceChildren(...labels.map((label) => new Option(label, label)), new Option("no label", ""));
-    $("label-row").hidden = !labels.length;
-    const unfitted = LEARNING_METHODS.filter((method) => !info.methods.includes(method));
-    $("unfitted").textContent = unfitted.join(" and ");
-    $("about-unfitted").hidden = !unfitted.length;
-    $("no-classifier").hidden = Boolean(info.classifier_labels);
-    $("no-generator").hidden = Boolean(info.generator_labels);
-    settingsChanged();
-  });
+function tryAgain(event) {
+  event.preventDefault();
+  if (generating.error) generating.stop();
+  update();
 }
 
-$("text").oninput = textChanged;
+$("text").oninput = $("pair").oninput = textChanged;
 $("keep").oninput = $("method").oninput = settingsChanged;
 $("label").oninput = () => generating.stop();
-$("key").onchange = connect;
-$("classify").onclick = classify;
-$("generate").onclick = generate;
+$("key-row").onsubmit = $("retry").onclick = tryAgain;
+$("classify").onclick = () => {
+  wantsVerdicts = true;
+  classifying.stop(true);
+  update();
+};
+$("generate").onclick = () => {
+  generating.run(generated, showGenerated);
+  if (connecting.error || shortening.error) update();
+};
 settingsChanged();

@@ -1,5 +1,6 @@
 """The FastAPI application."""
 
+import asyncio
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Any, Protocol
@@ -14,14 +15,18 @@ from starlette.responses import JSONResponse, Response
 from lengthwise.core.shortening_settings import METHODS
 from lengthwise.core.stored import package_version
 from lengthwise.serve import schemas
-from lengthwise.serve.errors import ERROR_TYPES, error_response
+from lengthwise.serve.dispatch import Dispatcher
+from lengthwise.serve.errors import ERROR_TYPES, Refusal, error_response
 from lengthwise.serve.gate import Access, Gate, Traffic
 
+_OPTIONS = {"classify": "classifier", "generate": "generator"}
+_CLIENT_HAS_GONE = 499  # nginx's status for it. Only the metrics see it.
 _SHOWN_PROBLEMS = 5
 _PLAYGROUND = {
     "/": ("playground.html", "text/html"),
     "/playground.css": ("playground.css", "text/css"),
     "/playground.js": ("playground.js", "text/javascript"),
+    "/playground.results.js": ("playground.results.js", "text/javascript"),
 }
 # The page loads nothing from elsewhere, and runs no script that a text could smuggle into it.
 _PLAYGROUND_HEADERS = {
@@ -33,8 +38,7 @@ _PLAYGROUND_HEADERS = {
 class Backend(Protocol):
     info: schemas.Info
     traffic: Traffic
-
-    async def ask(self, name: str, body: Any) -> Response: ...
+    dispatchers: dict[str, Dispatcher]
 
     async def unready(self) -> list[str]: ...
 
@@ -55,26 +59,26 @@ def build_api(backend: Backend, access: Access) -> FastAPI:
     posted: dict[str, Any] = keyed | {"responses": _errors(401, 413, 422, 429, 503)}
 
     @api.post("/v1/shorten", response_model=schemas.ShortTexts, **posted)
-    async def shorten(body: schemas.ShortenBody) -> Response:
+    async def shorten(body: schemas.ShortenBody, request: Request) -> Response:
         """Shorten each text to the words that matter."""
         methods = backend.info.methods
         body.method = body.method or methods[0]
         if body.method in methods:
-            return await backend.ask("shorten", body)
-        cure = (
-            "--shortener DIR, a fitted one" if METHODS[body.method].learns else f"{body.method} in --methods"
-        )
+            return await _answered(backend, "shorten", body, request)
+        cure = f"{body.method} in --methods"
+        if METHODS[body.method].learns:
+            cure = f"--shortener DIR, such as a model from `lengthwise train --shorten {body.method}`"
         return error_response(422, f"This server offers {', '.join(methods)}. Start it with {cure}.")
 
     @api.post("/v1/classify", response_model=schemas.Predictions, **posted)
-    async def classify(body: schemas.ClassifyBody) -> Response:
+    async def classify(body: schemas.ClassifyBody, request: Request) -> Response:
         """Classify each text. Needs `--classifier`."""
-        return await backend.ask("classify", body)
+        return await _answered(backend, "classify", body, request)
 
     @api.post("/v1/generate", response_model=schemas.GeneratedTexts, **posted)
-    async def generate(body: schemas.GenerateBody) -> Response:
+    async def generate(body: schemas.GenerateBody, request: Request) -> Response:
         """Write a text from keywords, or from another text's. Needs `--generator`."""
-        return await backend.ask("generate", body)
+        return await _answered(backend, "generate", body, request)
 
     @api.get("/v1/info", responses=_errors(401, 503), **keyed)
     async def info() -> schemas.Info:
@@ -95,8 +99,34 @@ def build_api(backend: Backend, access: Access) -> FastAPI:
     for path, (name, media_type) in _PLAYGROUND.items():
         api.add_route(path, _served(name, media_type), include_in_schema=False)
 
-    api.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    components = api.openapi()["components"]
+    components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    if backend.info.classifier_reads_pairs:
+        components["schemas"]["ClassifyBody"]["examples"][0]["pairs"] = ["The film was well acted."]
     return api
+
+
+async def _answered(backend: Backend, name: str, body: Any, request: Request) -> Response:
+    """The work stops when the client has gone."""
+    if name not in backend.dispatchers:
+        option = _OPTIONS[name]
+        return error_response(
+            503, f"This server has no {option}. Start it with --{option} MODEL, or add it to its config."
+        )
+    results = asyncio.ensure_future(backend.dispatchers[name].results(body))
+    gone = asyncio.ensure_future(request.receive())  # after the body, the only message left is that
+    try:
+        await asyncio.wait([results, gone], return_when=asyncio.FIRST_COMPLETED)
+        if not results.done():
+            return Response(status_code=_CLIENT_HAS_GONE)
+        response = Response(results.result(), media_type="application/json")
+    except Refusal as refusal:
+        return error_response(refusal.status, refusal.message)
+    finally:
+        results.cancel()
+        gone.cancel()
+    backend.traffic.inputs.labels(f"/v1/{name}").inc(len(body.inputs))
+    return response
 
 
 def _served(name: str, media_type: str) -> Callable[[Request], Response]:

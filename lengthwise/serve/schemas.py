@@ -18,6 +18,7 @@ Words = Annotated[list[Word], Field(max_length=limits.MOST_WORDS)]
 WordsInLine = Annotated[str, Field(max_length=limits.MOST_WORDS * 20)]
 Seed = Annotated[int, Field(ge=0, le=2**53)]
 Span = tuple[int, int]
+Label = bool | int | float | str
 
 
 def _example(rules: dict[str, Any] | None = None, /, **body: Any) -> ConfigDict:
@@ -41,7 +42,15 @@ class Body(BaseModel):
         )
 
 
-class TextsBody(Body):
+class InputsBody(Body):
+    def only(self, rows: list[int]) -> Self:
+        """The same request for some of its inputs."""
+        columns = {name: getattr(self, name, None) for name in ("inputs", "pairs")}
+        taken = {name: [column[row] for row in rows] for name, column in columns.items() if column}
+        return self.model_copy(update=taken)
+
+
+class TextsBody(InputsBody):
     inputs: Texts = Field(description="The texts. Each gets one result, in order.")
     pairs: Texts | None = Field(default=None, description="A second text for each input: as many as inputs.")
 
@@ -50,6 +59,12 @@ class TextsBody(Body):
         if self.pairs is not None and len(self.pairs) != len(self.inputs):
             raise ValueError("Give as many pairs as inputs.")
         return self
+
+    def characters(self) -> list[int]:
+        """The length of each input, with its pair."""
+        if self.pairs is None:
+            return [len(text) for text in self.inputs]
+        return [len(text) + len(pair) for text, pair in zip(self.inputs, self.pairs, strict=True)]
 
 
 class ShortenBody(TextsBody):
@@ -80,6 +95,9 @@ class ClassifyBody(TextsBody):
 
     whole_text: bool = same_as(Classifying, "whole_text", False)
     explain: bool = Field(default=False, description="Add the evidence, and what the model read.")
+    top: int | None = Field(
+        default=None, ge=1, le=10**6, description="Add this many of the likeliest labels."
+    )
 
 
 class Prompt(Body):
@@ -100,7 +118,7 @@ class Prompt(Body):
         return self
 
 
-class GenerateBody(Body):
+class GenerateBody(InputsBody):
     """Sampling fields that are left out have the defaults of `lengthwise generate`."""
 
     model_config = _example(inputs=[{"keywords": ["battery", "lasts", "charger"]}], max_new_tokens=40)
@@ -130,13 +148,16 @@ class ShortText(BaseModel):
     pair_spans: list[Span] | None = None
     offsets: list[Span] | None = None
     scores: list[float] | None = None
+    pair_offsets: list[Span] | None = None
+    pair_scores: list[float] | None = None
     warning: str | None = Field(
         default=None, description="Given if the model doesn't fit this text's language."
     )
 
 
 class Evidence(BaseModel):
-    text: str
+    text: str = Field(description="What the model read of a clause.")
+    spans: list[Span] = Field(description="Where those words are in the source.")
     start: int = Field(description="In Unicode code points.")
     end: int
     side: Literal["text", "pair"]
@@ -144,16 +165,21 @@ class Evidence(BaseModel):
 
 
 class Prediction(BaseModel):
-    label: int | str | None = Field(
-        description="Null for a text that is empty or blank, which has no scores."
+    label: Label | list[Label] | None = Field(
+        description="A list if the model gives several labels. Null for a blank text, or if it abstains."
     )
     score: float | None
-    scores: dict[str, float]
-    answered_by: Literal["linear", "transformer"] | None
+    scores: dict[str, float] = Field(description="Empty for a blank text.")
+    top_labels: list[Label] | None = None
+    top_scores: list[float] | None = None
+    abstained: bool = Field(description="Whether the score is under the model's threshold.")
+    answered_by: str | None = Field(description="The stage: linear, embeddings or transformer.")
+    tokens_read: int
     cut: bool = Field(description="Whether the text is past the model's limit, and was not read in full.")
     evidence: list[Evidence] | None = Field(
         default=None, description="The clauses that decided, strongest first."
     )
+    reason: str | None = Field(default=None, description="Why that stage answered.")
     read: str | None = Field(default=None, description="What the model that answered was given.")
     read_pair: str | None = None
 
@@ -183,6 +209,8 @@ class Health(BaseModel):
 class Info(BaseModel):
     methods: list[str]
     classifier_labels: list[str] | None
+    classifier_reads_pairs: bool = False
+    classifier_min_score: float | None = Field(default=None, description="Under this score it abstains.")
     generator_labels: list[str] | None
     limits: dict[str, int]
 

@@ -8,14 +8,17 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 import requests
 import transformers
 import yaml
+from processes import job
 from prometheus_client.parser import text_string_to_metric_families
-from servers import is_healthy, served
+from servers import free_port, is_healthy, listeners, served
 from support import ROOT, cli_json, topic_rows
 
 from lengthwise import Shortener
@@ -26,6 +29,7 @@ TEXTS = [
     "",
     "a b c d",
 ]
+CLAUSES = "The plot was thin, but the acting was superb. " * 25
 SLOW = {"inputs": [{"keywords": f"word{n}"} for n in range(16)], "max_new_tokens": 60, "top_k": 0}
 
 
@@ -72,8 +76,9 @@ def results(response):
 
 @pytest.mark.parametrize("method", ["attention", "guided", "similarity", "head", "head-tail", "random"])
 def test_every_method_equals_the_python_call(post, models, method):
-    own = Shortener(method, 0.4, model=models["model"], seed=3)
-    own = Shortener.load(models["shortener"], keep=0.4) if method == "guided" else own
+    shortener = Shortener(method, 0.4, model=models["model"], seed=3)
+    if method == "guided":
+        shortener = Shortener.load(models["shortener"], keep=0.4)
     assert results(post("shorten", {"inputs": TEXTS, "keep": 0.4, "method": method, "seed": 3})) == [
         {
             "text": r.text,
@@ -81,7 +86,7 @@ def test_every_method_equals_the_python_call(post, models, method):
             "tokens_in": r.tokens_in,
             "tokens_out": r.tokens_out,
         }
-        for r in own.shorten(TEXTS)
+        for r in shortener.shorten(TEXTS)
     ]
 
 
@@ -94,8 +99,8 @@ def test_classifying_equals_transformers(post, models):
     expected = transformers.pipeline("text-classification", models["classifier"])(TEXTS)
     first, empty, last = results(post("classify", {"inputs": TEXTS}))
     assert (empty["label"], empty["score"], empty["scores"]) == (None, None, {})
-    for found, own in zip((first, last), expected[::2], strict=True):
-        assert (found["label"], found["score"]) == (own["label"], pytest.approx(own["score"], abs=1e-4))
+    for found, theirs in zip((first, last), expected[::2], strict=True):
+        assert (found["label"], found["score"]) == (theirs["label"], pytest.approx(theirs["score"], abs=1e-4))
         assert sum(found["scores"].values()) == pytest.approx(1, abs=1e-4)
 
 
@@ -118,11 +123,12 @@ def test_generating_from_a_text_or_its_keywords_equals_the_command(post, models)
         ("shorten", {"inputs": ["a"], "model": "/a/folder"}, 422, "model"),
         ("shorten", {"inputs": [SECRET], "keep": 0.5, "max_tokens": 3}, 422, "not both"),
         ("classify", {"inputs": ["a"], "pairs": []}, 422, "as many"),
+        ("classify", {"inputs": [CLAUSES] * 256, "pairs": [CLAUSES] * 256, "explain": True}, 422, "300,000"),
         ("generate", {"inputs": [{"keywords": "a"}], "max_new_tokens": 521}, 422, "520"),
         ("generate", {"inputs": [{"keywords": SECRET, "label": "music"}]}, 422, "'cooking', 'sport'"),
         ("nothing", {}, 404, "/docs"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_wrong_request_is_refused_in_one_form(post, route, body, status, words):
     response = post(route, body)
@@ -144,6 +150,30 @@ def test_the_key_guards_the_models_and_the_metrics(post, server):
     assert any(
         each.labels == {"route": "/v1/classify", "status": "200"} and each.value >= 1 for each in samples
     )
+
+
+def test_nothing_listens_beyond_loopback(server):
+    found = listeners(server)
+    assert len({name for name, _ in found if "ServeReplica" in name}) == 4
+    assert [(name, address) for name, address in found if not address.is_loopback] == []
+
+
+def test_a_request_in_slices_equals_the_python_call(post, models, reviews):
+    texts = [text for text, _ in reviews[:100]]
+    expected = Shortener("random", 0.3, model=models["model"]).transform(texts)
+    found = results(post("shorten", {"inputs": texts, "keep": 0.3, "method": "random"}))
+    assert [result["text"] for result in found] == expected
+
+
+def test_a_small_request_overtakes_a_large_one_that_is_under_way(post, server):
+    (replica,) = [child for child in server.children() if "lengthwise:generate" in " ".join(child.cmdline())]
+    idle = replica.cpu_times().user
+    with ThreadPoolExecutor(1) as pool:
+        large = pool.submit(post, "generate", SLOW)
+        server.wait_until(lambda: replica.cpu_times().user > idle + 0.1, seconds=30)
+        results(post("generate", {"inputs": [{"keywords": "a"}], "max_new_tokens": 2}))
+        assert not large.done()
+    assert len(results(large.result())) == 16
 
 
 def test_the_manuals_examples_run(server):
@@ -176,6 +206,32 @@ def test_a_killed_replica_comes_back(post, server):
     server.wait_until(lambda: not is_healthy(server.url), seconds=30)
     assert results(post("classify", {"inputs": TEXTS})) == before
     server.wait_until(lambda: is_healthy(server.url))
+
+
+@pytest.mark.slow
+def test_behind_a_proxy_that_is_slow_to_start_it_answers_and_stays_on_loopback(models):
+    config = yaml.safe_load((ROOT / "serve/cpu.yaml").read_text())
+    config["applications"][0]["deployments"].append({"name": "api", "num_replicas": 1})
+    Path("serve.yaml").write_text(yaml.safe_dump(config))
+    port = free_port()
+    options = ["--config", "serve.yaml", "--port", port, "--model", models["model"], "--methods", "head"]
+    with job("serve", *options, LENGTHWISE_API_KEY="") as running:
+
+        def proxy():
+            for child in running.children():
+                with suppress(psutil.Error):
+                    if "ProxyActor" in " ".join(child.cmdline()):
+                        return child
+            return None
+
+        running.wait_until(proxy)
+        proxy().suspend()
+        time.sleep(20)  # by itself, Serve waits 15 seconds
+        proxy().resume()
+        running.wait_until(lambda: is_healthy(f"http://127.0.0.1:{port}"), pause=0.5)
+        response = requests.post(f"http://127.0.0.1:{port}/v1/shorten", json={"inputs": ["a b c d"] * 256})
+        assert [result["text"] for result in results(response)] == ["a b"] * 256
+        assert all(address.is_loopback for _, address in listeners(running))
 
 
 def test_sigterm_finishes_what_is_in_flight_and_the_logs_hold_no_secret(post, server):

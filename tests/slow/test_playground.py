@@ -2,10 +2,10 @@
 
 import pytest
 import requests
-from browser import CHROMIUM, LocalServer, chromium
+from browser import CHROMIUM, chromium
 from jobs.test_cascade import QUICK, puzzles
 from playwright.sync_api import expect
-from servers import served
+from servers import LocalServer, served
 from support import QUICK_TRAINING, cli, topic_rows, write_jsonl
 
 import lengthwise
@@ -59,9 +59,14 @@ def classified(url, text, **options):
     return requests.post(f"{url}/v1/classify", json={"inputs": [text], **options}).json()["results"][0]
 
 
+def card_of(page, title):
+    return page.locator("#classes section", has=page.get_by_role("heading", name=title))
+
+
 def expect_verdict(page, title, result):
-    card = page.locator("#classes section", has=page.get_by_role("heading", name=title))
-    expect(card.locator(".score").first).to_have_text(f"{result['label']} {result['score']:.1%}")
+    card = card_of(page, title)
+    expect(card.locator(".answer")).to_have_text(f"Label: {result['label']}")
+    expect(card.locator(".chosen > *")).to_have_text([str(result["label"]), "", f"{result['score']:.1%}"])
     return card
 
 
@@ -86,7 +91,7 @@ def test_on_ray_serve_with_a_key_and_a_generator_and_markup_stays_text(page, pla
         expect(page.get_by_role("alert")).to_have_text("This server needs its API key. Enter it above.")
         for key, error in [("other", "That API key is wrong."), ("key", "")]:
             page.get_by_label("API key").fill(key)
-            page.get_by_label("API key").press("Enter")
+            press(page, "Use key")
             expect(page.locator("#error")).to_have_text(error)
         expect(page.locator("#method option")).to_have_count(2)
         retype(page, MARKUP)
@@ -123,7 +128,7 @@ def test_both_verdicts_follow_the_slider_and_go_with_their_text(page, server):
     for share, short in [(20, "we saw that"), (40, "we saw that the referee had")]:
         page.get_by_label("Keep").fill(str(share))
         expect(page.locator("#short")).to_have_text(short)
-        expect_verdict(page, "whole text", classified(server.url, TEXT))
+        expect_verdict(page, "as predict gives it", classified(server.url, TEXT))
         expect_verdict(page, "short text", classified(server.url, short))
     hold(page, "shorten")
     page.get_by_label("Text").press("x")
@@ -168,6 +173,102 @@ def test_errors_are_sentences_and_leave_no_result_behind(page, plain):
     )
 
 
+def test_after_a_restart_the_page_shows_the_new_server_and_no_old_error(page, plain):
+    with LocalServer(**plain) as server:
+        enter(page, server.url, TEXT)
+        page.get_by_label("Method").select_option("head")
+    page.get_by_label("Keep").fill("20")
+    expect(page.locator("#error")).to_contain_text("can't be reached")
+    with LocalServer(port=server.port, **plain | {"methods": ["random", "head-tail", "head"]}):
+        press(page, "Classify")
+        expect(page.locator("#classes meter")).to_have_count(4)
+        expect(page.locator("#error")).to_be_empty()
+        expect(page.locator("#method option")).to_have_text(["random", "head-tail", "head"])
+        expect(page.locator("#short")).to_have_text("we saw that")
+
+
+def test_entering_a_key_keeps_the_choices(page, plain):
+    with LocalServer(**plain) as server:
+        enter(page, server.url, TEXT)
+        page.get_by_label("Method").select_option("head")
+    with LocalServer(port=server.port, key="key", **plain):
+        page.get_by_label("Keep").fill("20")
+        page.get_by_label("API key").fill("key")
+        press(page, "Use key")
+        expect(page.locator("#short")).to_have_text("we saw that")
+
+
+def test_a_hung_request_ends_in_an_error_and_can_be_tried_again(page, server):
+    page.clock.install()
+    enter(page, server.url, TEXT)
+    held = hold(page, "classify")
+    press(page, "Classify")
+    wait_for(page, held, 1)
+    page.clock.fast_forward(121_000)
+    expect(page.locator("#error")).to_contain_text("no answer in 120 seconds")
+    expect(page.locator("#busy")).to_be_empty()
+    page.unroute_all()
+    press(page, "Try again")
+    expect(page.locator("#classes meter")).to_have_count(4)
+
+
+def test_a_model_for_pairs_gets_a_second_box_and_a_working_example(page, plain):
+    rows = [{"text": TEXT, "pair": row["text"], "label": row["label"]} for row in topic_rows(150)]
+    lengthwise.train(rows, "model", linear=True, text_column="text", pair_column="pair")
+    with LocalServer(**plain | {"classifier": "model"}) as server:
+        page.goto(server.url)
+        for pair, label in [("😀 butter in the oven", "cooking"), ("rain and frost", "weather")]:
+            page.get_by_label("Pair", exact=True).fill(pair)
+            page.get_by_label("Keep").fill("100")
+            press(page, "Classify")
+            expect(page.locator(".answer")).to_have_text([f"Label: {label}"] * 2)
+            expect(page.locator("#kept mark").last).to_have_text(pair)
+
+        page.get_by_role("link", name="API reference").click()
+        page.get_by_text("/v1/classify").first.click()
+        press(page, "Try it out")
+        with page.expect_response("**/v1/classify") as example:
+            press(page, "Execute")
+        assert example.value.status == 200
+
+
+def test_the_evidence_quotes_only_words_that_the_model_read(page, plain):
+    rows = write_jsonl("rows.jsonl", topic_rows(120))
+    cli("train", rows, "-o", "model", *QUICK_TRAINING, "--shorten", "head-tail", "--keep", 0.3)
+    with LocalServer(**plain | {"classifier": "model"}) as server:
+        enter(page, server.url, TEXT)
+        press(page, "Classify")
+        card = card_of(page, "as predict gives it")
+        read = card.locator(".read").inner_text().split()
+        quoted = " ".join(card.locator(".evidence li").all_inner_texts()).replace("…", " ").split()
+        assert quoted == read and read[0] == "we" and read[-1] == "monday" and "referee" not in read
+
+
+def test_several_labels_and_an_abstention_are_shown_as_such(page, plain):
+    rows = topic_rows(600)
+    both = [
+        {"text": f"{first['text']} {second['text']}", "label": sorted({first["label"], second["label"]})}
+        for first, second in zip(
+            rows[:300], topic_rows(300, seed=1, labels=("sport", "cooking")), strict=True
+        )
+    ]
+    lengthwise.train(both, "several", linear=True)
+    with LocalServer(**plain | {"classifier": "several"}) as server:
+        enter(page, server.url, "the referee saw a goal in the storm and the rain")
+        press(page, "Classify")
+        expect(card_of(page, "as predict gives it").locator(".chip")).to_have_text(["sport", "weather"])
+    vague = [row | {"text": f"we saw {number}"} for number, row in enumerate(rows)]
+    lengthwise.train(rows + vague, "careful", linear=True, min_precision=0.95)
+    with LocalServer(**plain | {"classifier": "careful"}) as server:
+        unsure = next(row["text"] for row in vague if classified(server.url, row["text"])["abstained"])
+        enter(page, server.url, unsure)
+        press(page, "Classify")
+        expect(page.locator(".answer").first).to_contain_text(
+            "No answer: the model abstains under a score of"
+        )
+        expect(page.locator(".chosen")).to_have_count(0)
+
+
 def test_an_empty_text_gets_no_verdict(page, server):
     enter(page, server.url, TEXT)
     page.get_by_label("Text").fill(" \n")
@@ -182,7 +283,7 @@ def test_on_a_phone_a_long_text_hides_neither_counts_nor_classify(page, server):
     for shown in (page.locator("#counts"), page.get_by_role("button", name="Classify")):
         expect(shown).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    expect(page.get_by_text("guided and evidence must first learn from labelled rows")).to_be_visible()
+    expect(page.locator("#unfitted")).to_have_text("train --shorten guided or train --shorten evidence")
 
 
 def test_with_a_fitted_shortener(page, plain):
@@ -195,7 +296,7 @@ def test_with_a_fitted_shortener(page, plain):
         page.get_by_label("Keep").fill("15")
         expect(page.locator("#short")).to_have_text(guided.shorten([TEXT])[0].text)
         expect(page.locator("#short")).to_contain_text("referee")
-        expect(page.locator("#unfitted")).to_have_text("evidence")
+        expect(page.locator("#unfitted")).to_have_text("train --shorten evidence")
 
 
 def test_with_a_classifier_that_carries_its_own_shortener(page, plain):
@@ -204,12 +305,14 @@ def test_with_a_classifier_that_carries_its_own_shortener(page, plain):
     with LocalServer(**plain | {"classifier": "model"}) as server:
         enter(page, server.url, TEXT)
         press(page, "Classify")
-        usual = expect_verdict(page, "the model shortens", classified(server.url, TEXT))
+        usual = expect_verdict(page, "as predict gives it", classified(server.url, TEXT))
         expect(usual.locator(".read")).to_have_text("we saw that")
+        expect(usual).to_contain_text(f"It read {classified(server.url, TEXT)['tokens_read']} tokens:")
+        expect(page.locator("#classes h2").first).to_contain_text("as predict gives it")
         short = page.locator("#short").text_content()
         for title, source in [("whole text", TEXT), ("short text", short)]:  # neither is shortened again
             card = expect_verdict(page, title, classified(server.url, source, whole_text=True))
-            expect(card).to_contain_text("It read all of it.")
+            expect(card).to_contain_text("It read all of it")
 
 
 def test_a_cascade_shows_who_answered_and_the_evidence(page, plain, monkeypatch):
@@ -218,14 +321,17 @@ def test_a_cascade_shows_who_answered_and_the_evidence(page, plain, monkeypatch)
     assert lengthwise.train(puzzles(800), "model", cascade=True, budget=0.3, **options)["kind"] == "cascade"
     easy, *_, hard = (row["text"] for row in puzzles(10, 3))
     with LocalServer(**plain | {"classifier": "model"}) as server:
-        for text, who in [(easy, "linear model"), (hard, "transformer")]:
+        for text, who in [(easy, "linear model was sure enough"), (hard, "transformer read the text too")]:
             enter(page, server.url, text)
             press(page, "Classify")
             result = classified(server.url, text, explain=True)
-            card = expect_verdict(page, "whole text", result)
-            expect(card).to_contain_text(f"The {who} answered.")
+            card = expect_verdict(page, "as predict gives it", result)
+            expect(card).to_contain_text(who)
+            assert (text in server.sent) == (text == hard)  # only a hard row needs a replica
             assert result["evidence"]
-            expect(card.locator(".evidence li")).to_have_text([own["text"] for own in result["evidence"]])
+            expect(card.locator(".evidence li")).to_have_text(
+                [clause["text"] for clause in result["evidence"]]
+            )
 
 
 def test_a_text_in_another_language_brings_a_warning_that_goes_with_it(page, server):
@@ -239,6 +345,9 @@ def test_it_starts_with_no_arguments_and_says_how_to_enable_the_rest():
     with served() as server:
         shortened = requests.post(f"{server.url}/v1/shorten", json={"inputs": ["A fine and moving film."]})
         assert shortened.json()["results"][0]["tokens_out"] == 3
+        german = "Der Wasserkocher ist schnell und leise, aber der Deckel hält nicht."
+        (whole,) = requests.post(f"{server.url}/v1/shorten", json={"inputs": [german]}).json()["results"]
+        assert whole["text"] == german and "returned whole" in whole["warning"]
         for route, body, option in [
             ("classify", {"inputs": ["a"]}, "--classifier"),
             ("generate", {"inputs": [{"text": "a"}]}, "--generator"),

@@ -1,0 +1,100 @@
+// How the playground shows results. A user's text only ever becomes text nodes.
+
+export const BETWEEN_SIDES = "\n\n";
+const MOST_CLASSES = 5;
+
+export const count = (number) => number.toLocaleString("en");
+const percent = (share) => `${(100 * share).toFixed(1)}%`;
+
+export function element(tag, properties, ...content) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...content);
+  return made;
+}
+
+const note = (...content) => element("p", { className: "note" }, ...content);
+
+// Spans count code points, where JavaScript's strings count UTF-16 units.
+export function painted(text, spans, wrap = (word) => element("mark", {}, word)) {
+  const points = Array.from(text), parts = document.createDocumentFragment();
+  let reached = 0;
+  spans.forEach(([start, end], number) => {
+    start = Math.max(start, reached);
+    if (end <= start) return;
+    parts.append(points.slice(reached, start).join(""), wrap(points.slice(start, end).join(""), number));
+    reached = end;
+  });
+  parts.append(points.slice(reached).join(""));
+  return parts;
+}
+
+// A `wrap` for `painted`, which colours each token by the rank of its score.
+export function heated(scores) {
+  const sorted = scores.toSorted((a, b) => a - b);
+  const ranks = new Map(sorted.map((score, rank) => [score, (rank + 1) / scores.length]));
+  return (token, number) => {
+    const span = element("span", { title: scores[number].toPrecision(3) }, token);
+    span.style.background = `rgb(240 110 40 / ${0.75 * ranks.get(scores[number]) ** 2})`;
+    return span;
+  };
+}
+
+export const sidesOf = (text, pair) => (pair === undefined ? [text ?? ""] : [text ?? "", pair ?? ""]);
+export const readBy = (result) => sidesOf(result.read, result.read_pair).join(BETWEEN_SIDES);
+export const readAll = (result, sides) => readBy(result).trim() === sides.join(BETWEEN_SIDES).trim();
+
+export function verdict(title, subtitle, result, sides, info) {
+  const section = element("section", {}, element("h2", {}, `${title} `, element("small", {}, subtitle)));
+  if (!result.answered_by) {
+    section.append(note("No verdict, since there is no text."));
+    return section;
+  }
+  const chosen = [result.label ?? []].flat().map((label) => nameOf(label, info.classifier_labels));
+  section.append(
+    element("p", { className: "answer" }, ...answerInWords(result, chosen, info.classifier_min_score)),
+    scoresTable(result.scores, chosen),
+    note(result.reason),
+    ...whatItRead(result, sides),
+  );
+  if (result.evidence.length) {
+    const clauses = result.evidence.map((clause) => element("li", { dir: "auto" }, clause.text));
+    const list = element("ul", { className: "evidence" }, ...clauses);
+    section.append(note("Evidence, the strongest first:"), list);
+  }
+  return section;
+}
+
+// Scores go by name, where a number or a truth value may be spelt otherwise than in JSON.
+function nameOf(label, names) {
+  if (typeof label === "string") return label;
+  return names.find((name) => name.toLowerCase() === String(label) || Number(name) === label);
+}
+
+function answerInWords(result, chosen, minScore) {
+  if (result.abstained) return [`No answer: the model abstains under a score of ${percent(minScore)}.`];
+  if (!chosen.length) return ["None of the labels applies."];
+  const chips = chosen.flatMap((name) => [" ", element("span", { className: "chip", dir: "auto" }, name)]);
+  return [chosen.length > 1 ? "Labels:" : "Label:", ...chips];
+}
+
+function scoresTable(scores, chosen) {
+  const ranked = Object.entries(scores).sort((a, b) => b[1] - a[1]);
+  const shown = ranked.filter(([name], rank) => rank < MOST_CLASSES || chosen.includes(name));
+  return element("table", { className: "scores" }, ...shown.map(([name, score]) =>
+    element("tr", { className: chosen.includes(name) ? "chosen" : "" },
+      element("th", { scope: "row" }, name),
+      element("td", {}, element("meter", { value: score, ariaLabel: name })),
+      element("td", {}, percent(score)))));
+}
+
+// The tokens are those that a network read, so a linear model has none.
+function whatItRead(result, sides) {
+  const tokens = `${count(result.tokens_read)} ${result.tokens_read === 1 ? "token" : "tokens"}`;
+  if (readAll(result, sides)) {
+    return [note(result.tokens_read ? `It read all of it: ${tokens}.` : "It read all of it.")];
+  }
+  return [
+    note(result.cut ? `The text is past its limit, so it read only ${tokens}:` : `It read ${tokens}:`),
+    element("p", { className: "text read", dir: "auto" }, readBy(result)),
+  ];
+}
