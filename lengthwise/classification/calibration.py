@@ -49,13 +49,15 @@ def fit_mix(
     rows = np.random.default_rng(0).permutation(len(truths))[: max(2000, _MOST_LOGITS // classes)]
     offsets = [np.broadcast_to(pattern, (len(rows), classes)) for pattern in patterns]
     parts = np.array([*(part[rows] for part in logits), *offsets], np.float64)
-    factors, loss = _minimise_log_loss(parts, truths[rows], weights[rows], task, start, lowest)
-    return Mix(factors[: len(logits)].tolist(), (factors[len(logits) :] @ patterns).tolist()), loss
+    factors = _minimise_log_loss(parts, truths[rows], weights[rows], task, start, lowest)
+    mix = Mix(factors[: len(logits)].tolist(), (factors[len(logits) :] @ patterns).tolist())
+    # The loss is that of all rows, so that it can be compared between sets of different sizes.
+    return mix, float(weights @ task.losses(mix(*logits), truths) + np.square(factors - start).sum())
 
 
 def _minimise_log_loss(
     parts: Floats, truths: Targets, weights: Floats, task: Task, start: Floats, lowest: Floats
-) -> tuple[Floats, float]:
+) -> Floats:
     """Find each part's factor by Newton's method.
 
     Importing SciPy's optimisers would take longer than the fit.
@@ -83,4 +85,4 @@ def _minimise_log_loss(
         if better is None:
             break
         factors, loss = better
-    return factors, loss
+    return factors
