@@ -14,7 +14,7 @@ from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints, Tokens, bounds_of, interleave
 from lengthwise.methods.utf8 import Utf8Texts
 
-# Columns that pass between stages, and never reach an output.
+# Columns that pass between steps, and never reach an output.
 INTERNAL = "__lengthwise_"
 ROW_NUMBER = INTERNAL + "row"
 _FIRST_LENGTH = INTERNAL + "first_length"
@@ -26,7 +26,7 @@ def read_texts(table: pa.Table, columns: Columns) -> tuple[list[str | None], lis
 
 
 def utf8_texts(column: pa.ChunkedArray | pa.Array) -> Utf8Texts:
-    """The column's own bytes, which are copied only if it has several chunks or a missing text."""
+    """Give the column's own bytes, which are copied only if it has several chunks or a missing text."""
     column = pc.fill_null(column.cast(pa.large_string()), "")
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -81,7 +81,7 @@ def rows_of(matrix: np.ndarray) -> pa.Array:
 
 
 def matrix(column: pa.ChunkedArray) -> np.ndarray:
-    """What `rows_of` was given."""
+    """Give back the matrix that `rows_of` was given."""
     return flat(column).reshape(-1, column.type.list_size)
 
 
@@ -96,7 +96,7 @@ def with_tokens(table: pa.Table, tokens: Tokens) -> pa.Table:
 
 
 def stored_tokens(table: pa.Table, columns: Columns) -> Tokens:
-    """The tokens that `with_tokens` put in the table."""
+    """Read the tokens that `with_tokens` put in the table."""
     lengths = list_lengths(table[_TOKEN_COLUMNS[0]])
     if columns.pair is not None:
         first = table[_FIRST_LENGTH].to_numpy()
@@ -126,7 +126,7 @@ def with_fields(table: pa.Table, fields: Sequence[pa.Field], values: Sequence[Se
 
 
 def tallied(table: pa.Table) -> pa.Table:
-    """Each different row once, with its count as `rows`."""
+    """Give each different row once, with its count as `rows`."""
     names = table.column_names
     counts = table.group_by(names, use_threads=False).aggregate([([], "count_all")])
     return counts.select([*names, "count_all"]).rename_columns([*names, "rows"])

@@ -106,6 +106,11 @@ class ClassifierSpec:
         return any(stage.uses_gpus for stage in self.stages)
 
     @property
+    def cost(self) -> float:
+        """That of its costliest stage, or of shortening."""
+        return max(1 if self.shortener else 0, *(stage.cost for stage in self.stages))
+
+    @property
     def answers_without_network(self) -> bool:
         """Whether the first stage is cheap enough to run wherever a request arrives."""
         return self.shortener is None and not self.stages[0].has_network

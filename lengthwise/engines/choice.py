@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from importlib.util import find_spec
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.options import Running
@@ -18,9 +19,17 @@ _SAMPLE_ROWS = 256
 
 
 def choose_engine(
-    asked: Running, corpora: Sequence[Corpus], has_ray_dataset: bool, uses_gpus: bool, unread_bytes: int = 0
+    asked: Running,
+    corpora: Sequence[Corpus],
+    has_ray_dataset: bool,
+    uses_gpus: bool,
+    unread_bytes: int = 0,
+    cost: float = 1,
 ) -> str:
-    """`unread_bytes` are those of files that are yet to be surveyed."""
+    """`unread_bytes` are those of files that are yet to be surveyed.
+
+    `cost` is the job's work for each byte, where that of shortening is 1.
+    """
     only_on_ray = {
         "a Ray dataset": has_ray_dataset,
         "--address": asked.address is not None,
@@ -34,9 +43,9 @@ def choose_engine(
         return asked.engine
     if reasons or os.environ.get("RAY_ADDRESS") or in_submitted_job() or has_joined_cluster():
         return "ray"
-    if asked.workers == 1:
+    if asked.workers == 1 or not find_spec("ray"):  # the light install has none
         return "local"
-    is_large = usable_cores() > 1 and sum(map(_estimated_bytes, corpora), unread_bytes) >= LARGE_BYTES
+    is_large = usable_cores() > 1 and cost * sum(map(_estimated_bytes, corpora), unread_bytes) >= LARGE_BYTES
     return "ray" if is_large or (uses_gpus and asked.gpus_per_worker != 0 and _gpus() > 1) else "local"
 
 

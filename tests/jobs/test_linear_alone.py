@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ import pytest
 from processes import fresh_environment
 from support import BERT_TINY, ROOT, biased_rows, topic_rows, write_jsonl
 
+import lengthwise
 from lengthwise import Classifier, UsageError
+from lengthwise.engines import choice
 
 TRAIN_AND_PREDICT = """import json, sys, lengthwise
 lengthwise.train("in.jsonl", "model", linear=True)
@@ -40,6 +43,15 @@ def test_the_light_install_asks_for_the_versions_that_the_whole_one_does():
     lines = (ROOT / "requirements-predict.txt").read_text().splitlines()
     whole = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert {line for line in lines if not line.startswith("#")} < set(whole)
+
+
+def test_it_stays_in_one_process_on_an_input_that_is_large_for_a_network(monkeypatch):
+    path = write_jsonl("in.jsonl", topic_rows(150))
+    monkeypatch.setattr(choice, "LARGE_BYTES", Path(path).stat().st_size // 10)
+    monkeypatch.setattr(choice, "usable_cores", lambda: 8)
+    assert lengthwise.train(path, "model", linear=True, model=BERT_TINY)["engine"] == "local"
+    assert lengthwise.predict(path, "model", "out.jsonl")["engine"] == "local"
+    assert lengthwise.evaluate(path, "model")["engine"] == "local"
 
 
 @pytest.fixture(scope="module")

@@ -69,6 +69,7 @@ class Stage(ABC):
     name: ClassVar[str]
     title: ClassVar[str]  # as in "the linear model"
     has_network: ClassVar[bool] = False
+    cost: ClassVar[float] = 1  # of a byte of text, where shortening's is 1; it decides when Ray is started
     needs_validation_rows: ClassVar[bool] = False  # or else it is judged by cross-validation
 
     threshold: float = EVERY_ROW

@@ -34,6 +34,7 @@ _FILE = "linear.safetensors"
 class LinearStage(Stage):
     name = "linear"
     title = "linear model"
+    cost = 1 / 64
 
     model: LinearModel
 

@@ -14,7 +14,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.settings import BERT_BASE
 from lengthwise.jobs.classifying.predict import check_language, warn_of_cut_rows
 from lengthwise.jobs.common.length_split import SplitChoice
-from lengthwise.jobs.common.run import LabelledInput, Run
+from lengthwise.jobs.common.run import Run
 from lengthwise.methods.classifying.metrics import doubts
 from lengthwise.methods.classifying.outcomes import Outcomes, confusions, scores_of_outcomes
 from lengthwise.methods.lengths.histogram import Histogram, Tally
@@ -37,10 +37,9 @@ _OF_A_MODEL = (
 def run(options: Evaluate, run: Run) -> Result:
     if options.model is None and options.prediction_column is None:
         raise UsageError("Give a MODEL to judge, or name the --prediction-column that holds its answers.")
-    source = run.one_labelled("test", several_labels=True)
     run.progress.step("Loading the model")
     judged = _judge_model if options.prediction_column is None else _judge_column
-    scores, outcomes, choice = judged(options, run, source)
+    scores, outcomes, choice = judged(options, run)
     several_labels = "micro_f1" in scores
     answers, by_length = _answers(outcomes, several_labels), None
     if not several_labels:  # a row of several labels has no one class to be short or long for
@@ -58,8 +57,10 @@ def run(options: Evaluate, run: Run) -> Result:
     return Result(figures, table=class_table(figures), answer=evaluation_lines(figures))
 
 
-def _judge_model(options: Evaluate, run: Run, source: LabelledInput) -> Judged:
+def _judge_model(options: Evaluate, run: Run) -> Judged:
     spec = ClassifierSpec.load(str(options.model), options.whole_text, options.label_map, options.long_text)
+    run.cost = spec.cost
+    source = run.one_labelled("test", several_labels=True)
     choice, run.uses_gpus = _split_choice(options, spec.folder), spec.uses_gpus
     check_language(run, spec, source.input, source.columns)
     rows = LabelledRows.gather(
@@ -76,7 +77,8 @@ def _judge_model(options: Evaluate, run: Run, source: LabelledInput) -> Judged:
     return scores, judgement.outcomes, choice
 
 
-def _judge_column(options: Evaluate, run: Run, source: LabelledInput) -> Judged:
+def _judge_column(options: Evaluate, run: Run) -> Judged:
+    source = run.one_labelled("test", several_labels=True)
     folder, schema = ModelFolder.open(options.model or BERT_BASE, "classifier"), source.input.schema
     column = require(schema.names, str(options.prediction_column), "--prediction-column")
     choice, run.uses_gpus = _split_choice(options, folder), False

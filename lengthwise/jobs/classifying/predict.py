@@ -26,10 +26,11 @@ _EXPORT_HINT = "On a CPU an int8 copy is about twice as fast: lengthwise export 
 
 
 def run(options: Predict, run: Run) -> Result:
-    source = run.open()
-    columns = source.completed(run.named, run.progress).texts_in(source.schema)
     run.progress.step("Loading the model")
     spec = ClassifierSpec.load(options.model, options.whole_text, options.label_map, options.long_text)
+    run.cost = spec.cost
+    source = run.open()
+    columns = source.completed(run.named, run.progress).texts_in(source.schema)
     check_language(run, spec, source, columns)
     shown = {name: getattr(options, name) for name in ("all_scores", "explain", "top", "only", "min_score")}
     adding = AddPredictions(spec, options.column_prefix, **shown)

@@ -12,6 +12,7 @@ from lengthwise.classification.context import TrainingPlan
 from lengthwise.classification.judging import judge
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.classification.stages import stage_class
 from lengthwise.classification.training import Trained, train_stages
 from lengthwise.core.commands import Train
 from lengthwise.core.errors import UsageError
@@ -56,6 +57,7 @@ def run(options: Train, run: Run) -> Result:
             "Only a transformer alone is trained on shortened text: a cascade chooses its own way to "
             f"shorten. Leave out --{'shorten' if options.shorten else 'shortener'}, or the other stages."
         )
+    run.cost = max(stage_class(name).cost for name in choices.stage_names)
     sources = run.labelled(*PARTS, split="train", several_labels=True)
     training = sources[TRAIN]
     assert training is not None

@@ -114,6 +114,7 @@ class Run:
         self.guard = Guard(options)
         self.resources = Running.of(**options.given(Running))
         self.uses_gpus = True  # a job without a model says otherwise
+        self.cost = 1.0  # as `choose_engine` takes it; a cheaper job says so before it opens its inputs
         self.named = Named(
             *(getattr(options, f"{name}_column", None) for name in ("text", "pair", "label", "prediction"))
         )
@@ -130,9 +131,8 @@ class Run:
     def _choice(self, uses_gpus: bool, unread_bytes: int = 0) -> str:
         fields = type(self.options).offered().items()
         inputs = [getattr(self.options, name) for name, field in fields if usage_of(field).reads == "data"]
-        return choose_engine(
-            self.resources, self._corpora, any(map(is_ray_dataset, inputs)), uses_gpus, unread_bytes
-        )
+        has_dataset = any(map(is_ray_dataset, inputs))
+        return choose_engine(self.resources, self._corpora, has_dataset, uses_gpus, unread_bytes, self.cost)
 
     def _surveyors(self, text_bytes: int) -> Spread | None:
         """A job that is bound for Ray anyway starts it now."""
