@@ -61,7 +61,7 @@ def _why_not_loaded(model: str, error: BaseException) -> str:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Without transformers' bars and its report of unused weights, which are expected here."""
+    """Hide transformers' bars and its report of unused weights, which are expected here."""
     from transformers.utils import logging
 
     verbosity = logging.get_verbosity()
@@ -95,7 +95,7 @@ def on_disk(model: str) -> str:
 
 
 def _files_in(folder: Path, within: str = "") -> dict[str, Path]:
-    """With subfolders, where a sentence model keeps its pooling. A hidden name, such as `..`, is left out."""
+    """List subfolders too, where a sentence model keeps its pooling, but no hidden name, such as `..`."""
     found: dict[str, Path] = {}
     for path in children(folder):
         if path.is_file():
@@ -119,7 +119,7 @@ def from_pretrained(auto_class: str, model: str, **options: Any) -> Any:
 
 
 def find_file(model: str, name: str) -> Path | None:
-    """A file of the model, downloaded if need be. None if the model has no such file."""
+    """Find a file of the model, and download it if need be. Give None if the model has no such file."""
     if Path(model := on_disk(model)).is_dir():
         return path if (path := Path(model, name)).is_file() else None
     from huggingface_hub import hf_hub_download
@@ -173,7 +173,7 @@ def weights_fingerprint(model: str) -> str:
 
 
 def read_tensors(model: str, wanted: Callable[[str], bool]) -> "dict[str, torch.Tensor]":
-    """Only the wanted tensors: the rest of the checkpoint never enters memory."""
+    """Read only the wanted tensors: the rest of the checkpoint never enters memory."""
     import torch
     from safetensors import safe_open
 
@@ -191,7 +191,7 @@ def read_tensors(model: str, wanted: Callable[[str], bool]) -> "dict[str, torch.
 
 
 def read_arrays(model: str, wanted: Callable[[str], bool]) -> dict[str, np.ndarray]:
-    """Like `read_tensors`. Only a pickled checkpoint, or a type that NumPy lacks, loads torch."""
+    """Do as `read_tensors` does. Only a pickled checkpoint, or a type that NumPy lacks, loads torch."""
     from safetensors import safe_open
 
     arrays: dict[str, np.ndarray] = {}

@@ -56,7 +56,7 @@ class Guard:
             check_output(name, kind, getattr(options, "overwrite", False))
 
     def protect(self, inputs: Iterable[Path]) -> None:
-        """For inputs that are known only once they are opened."""
+        """This is for inputs that are known only once they are opened."""
         self.inputs += (more := list(inputs))
         _keep_apart(self.outputs, more)
 
@@ -99,7 +99,7 @@ def holds_only_a_model(kind: str, folder: Path) -> bool:
 
 
 def _names_in(folder: Path) -> set[str]:
-    """Of the files at any depth."""
+    """Name the files at any depth."""
     nested = (
         {f"{path.name}/{name}" for name in _names_in(path)} if path.is_dir() else {path.name}
         for path in children(folder)
@@ -123,7 +123,7 @@ def _named_path(given: Any) -> Path | None:
 
 
 def _model_files(folder: Path, depth: int = 2) -> list[Path]:
-    """Its own, and those of the models that its records name. A name on the Hub has none here."""
+    """List a model's files, and those of the models that its records name. A Hub name has none here."""
     if not folder.is_dir():
         return []
     found = [
@@ -158,7 +158,7 @@ def _keep_apart(outputs: list[Path], inputs: list[Path]) -> None:
 
 
 def _within(path: Path, folder: Path) -> list[str] | None:
-    """The names that lead from the folder to the path."""
+    """Give the names that lead from the folder to the path."""
     inner, outer = (str(side).replace(os.sep, "/").rstrip("/") + "/" for side in (path, folder))
     return inner.removeprefix(outer).split("/")[:-1] if inner.startswith(outer) else None
 

@@ -67,7 +67,7 @@ class Input:
         return named.completed(self.corpus, progress, with_label) if self.corpus else named
 
     def has_plain_labels(self, column: str) -> bool:
-        """Whether the schema alone says that each cell is a row's label."""
+        """Say whether the schema alone says that each cell is a row's label."""
         kind = self.schema.field(column).type
         return not (pa.types.is_nested(kind) or kind == MIXED or ANSWER in self.schema.names)
 
@@ -102,7 +102,7 @@ class LabelledInput:
 
     @property
     def origin(self) -> str | None:
-        """The `source_row` of rebalanced rows."""
+        """Name the `source_row` of rebalanced rows."""
         return origin_column(self.input.schema.names)
 
 
@@ -147,7 +147,7 @@ class Run:
         return start_engine(self.engine_name, self.resources, self.progress)
 
     def facts(self) -> dict[str, Any]:
-        """What every result says of its run. One text or a filled sheet needs no engine."""
+        """Give what every result says of its run. One text or a filled sheet needs no engine."""
         engine = (
             {"engine": vars(self).get("engine_name", "local")} if isinstance(self.options, Running) else {}
         )
@@ -155,7 +155,7 @@ class Run:
         return engine | (skipped if self._bad_rows else {})
 
     def open(self, option: str = "data", split: str | None = None, most_rows: int = MOST_CHUNK_ROWS) -> Input:
-        """The input that an option names. `split` is the usual one of IN."""
+        """Open the input that an option names. `split` is the usual one of IN."""
         opened = self._open(option, split, most_rows)
         if self.lazy and opened.corpus:  # its labels are spelled one way, since anything may follow it
             with suppress(UnclearColumn):
@@ -198,7 +198,7 @@ class Run:
         return found
 
     def respelled(self, labelled: Sequence[tuple[Input, str]], several_labels: bool = False) -> list[Input]:
-        """The inputs, with labels as `labelled` gives them, each spelled one way in all of them.
+        """Give the inputs, with labels as `labelled` gives them, each spelled one way in all of them.
 
         A Ray dataset of plain labels is left as it is, since a look at them would compute all of it.
         """

@@ -58,7 +58,7 @@ _BLANK = _entry(" ")
 
 
 class _Table:
-    """An entry for each code point, and after those the lists of the ones that fold to several letters."""
+    """It has an entry for each code point, and then the lists of those that fold to several letters."""
 
     def __init__(self) -> None:
         self.entries = np.zeros(_CODE_POINTS + (1 << 17), np.uint32)
@@ -86,7 +86,7 @@ _TABLE = _Table()
 
 
 def table_for(*sides: Utf8Texts | None) -> Letters:
-    """The table, once it knows every character of these texts."""
+    """Give the table, once it knows every character of these texts."""
     for texts in sides:
         if texts is not None:
             _learn_characters(texts.data[texts.bounds[0] : texts.bounds[-1]])
@@ -94,7 +94,7 @@ def table_for(*sides: Utf8Texts | None) -> Letters:
 
 
 def encoded(text: str) -> Bytes:
-    """One text's bytes, whose characters the table then knows."""
+    """Give one text's bytes, whose characters the table then knows."""
     data = np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
     if not text.isascii():
         _learn_characters(data)
@@ -112,7 +112,7 @@ def _learn_characters(data: Bytes) -> None:
 
 @compiled
 def _next_unseen(data: Bytes, start: int, table: Letters) -> tuple[int, int]:
-    """The next code point that the table lacks, and its position; or -1."""
+    """Give the next code point that the table lacks, and its position; or -1."""
     for first in range(start, len(data), _SEARCHED_TOGETHER):
         stretch, bits = data[first : first + _SEARCHED_TOGETHER], 0
         for at in range(len(stretch)):
@@ -128,7 +128,7 @@ def _next_unseen(data: Bytes, start: int, table: Letters) -> tuple[int, int]:
 
 @compiled
 def decode(data: Bytes, at: int) -> tuple[int, int]:
-    """The code point at a position, and its number of bytes. Each byte of bad UTF-8 is U+FFFD."""
+    """Give the code point at a position, and its number of bytes. Each byte of bad UTF-8 is U+FFFD."""
     code: Any = np.int64(data[at])
     if code < 0x80:
         return code, 1
@@ -146,7 +146,7 @@ def decode(data: Bytes, at: int) -> tuple[int, int]:
 
 
 def _packed(name: str) -> int:
-    """A name of up to ten letters and digits as one number, six bits to each."""
+    """Pack a name of up to ten letters and digits into one number, six bits to each."""
     return sum((ord(letter) & 63 ^ 32) << 6 * place for place, letter in enumerate(reversed(name)))
 
 
@@ -163,7 +163,7 @@ _IS_PLAIN = (np.arange(256) < 0x80) & (np.arange(256) != _OPEN)
 
 @compiled
 def _tag_size(data: Bytes, start: int) -> int:
-    """The bytes of the HTML tag that opens at a position, or 0. The tags are those of `markup.TAG`."""
+    """Count the bytes of the HTML tag that opens at a position, if any. The tags are `markup.TAG`'s."""
     end, has_value = start + 1, False
     while end < len(data) and data[end] != _OPEN and data[end] != _CLOSE:
         has_value |= data[end] == _EQUALS
@@ -195,7 +195,7 @@ def _tag_size(data: Bytes, start: int) -> int:
 
 @compiled
 def fold(data: Bytes, table: Letters) -> tuple[Letters, Letters]:
-    """One text's letters between two spaces, and the position of each in its bytes. A tag is a space."""
+    """Give a text's letters between two spaces, and the position of each in its bytes. A tag is a space."""
     room = _MOST_LETTERS_A_BYTE * len(data) + 2
     letters, positions = np.empty(room, np.uint32), np.empty(room, np.uint32)
     letters[0], count, at = _BLANK, 1, 0

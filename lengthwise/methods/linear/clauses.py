@@ -49,7 +49,7 @@ def clauses_of(texts: Texts, pairs: Texts | None) -> Clauses:
 def clause_weights(
     model: LinearModel, texts: Texts, pairs: Texts | None, favoured: Ints, rivals: Ints
 ) -> tuple[Clauses, Floats]:
-    """Each clause's share of its row's favoured logit less the rival's. A rival of -1 is none.
+    """Give each clause's share of its row's favoured logit less the rival's. A rival of -1 is none.
 
     A row's shares and the intercepts add up to that lead. Version 1 counts a repeated word each time.
     """
@@ -117,7 +117,7 @@ def _find_clauses(terms: Terms) -> Clauses:
 
 
 def _bound_to_the_last(terms: Terms) -> Mask:
-    """The terms that can't open a clause: those within a link, and an emoji after its sentence."""
+    """Mark the terms that can't open a clause: those within a link, and an emoji after its sentence."""
     bound = np.zeros(len(terms.kinds), bool)
     for source, (first, last) in zip(terms.sources, pairwise(terms.bounds.tolist()), strict=True):
         spans = unbroken_spans(source) + [(at - 1, at + 1) for at in trailing_emoji(source)]
@@ -148,7 +148,7 @@ def top_two(logits: np.ndarray) -> tuple[Ints, Ints]:
 
 
 def first_tokens(tokens: Tokens, texts: Ints, positions: Ints) -> Ints:
-    """For character positions in the batch's texts, the first token that ends past each."""
+    """For each character position in the batch's texts, find the first token that ends past it."""
     bases = bounds_of([len(text) + 1 for text in tokens.texts])
     token_ends = tokens.ends + np.repeat(bases[:-1], np.diff(tokens.bounds))
     return np.searchsorted(token_ends, positions + bases[texts], "right")
@@ -191,7 +191,7 @@ def evidence_scores(model: LinearModel, tokens: Tokens, folds: Ints | None = Non
 
 @dataclass(frozen=True)
 class EvidenceGuide:
-    """What the `evidence` method has learnt."""
+    """This is what the `evidence` method has learnt."""
 
     model: LinearModel
 

@@ -26,7 +26,7 @@ def table_width(scores: int) -> int:
 
 @compiled
 def _scores(table: Floats, entries: Ints, scale: float, intercepts: Floats, scores: Floats) -> None:
-    """One row's scores. Past the last of them, `scores` is left with rubbish."""
+    """Write one row's scores. Past the last of them, `scores` is left with rubbish."""
     width, last = table.shape[1], len(entries) - 1
     if len(intercepts) == 1:
         total = np.float32(0)
@@ -70,7 +70,7 @@ def descend(
     intercepts: Floats,
     intercept_squares: Floats,
 ) -> None:
-    """One step for each chosen row of the block, at its rate.
+    """Take one step for each chosen row of the block, at its rate.
 
     `targets` has every row's class, its labels, and its weight. Without labels the loss is softmax's.
     """
@@ -128,7 +128,7 @@ def count_by_class(block: Block, chosen: Ints, classes: Ints, weights: Floats, c
 
 @compiled(error_model="numpy")
 def log_ratios(counts: Floats, left_out: Floats, class_totals: Floats, ratios: Floats) -> None:
-    """For each feature, the largest naive Bayes log-ratio of any class against the rest, in either direction.
+    """Write each feature's largest naive Bayes log-ratio of any class against the rest, either way.
 
     Smoothing in proportion to each side's size keeps a rare feature neutral when a class is small.
     """

@@ -47,7 +47,7 @@ def _rotated(value: np.uint64, bits: np.uint64) -> np.uint64:
 
 @compiled
 def _terms(letters: Letters) -> tuple[Hashes, Letters, Letters]:
-    """Each term's hash, its first letter, and its end.
+    """Give each term's hash, its first letter, and its end.
 
     Where a word ends can't be predicted, so no loop branches on it. A term's hash is the difference of two
     values of a rolling hash.
@@ -81,7 +81,7 @@ def _terms(letters: Letters) -> tuple[Hashes, Letters, Letters]:
 
 @compiled
 def _slots_for(count: int) -> int:
-    """The size of a hash table with few collisions, which is a power of two."""
+    """Give the size of a hash table with few collisions, which is a power of two."""
     slots = 16
     while slots < min(4 * count, 2 * count + (1 << 16)):
         slots *= 2
@@ -111,8 +111,8 @@ def _shared(hashes: Hashes, others: Hashes) -> Letters:
 def occurrences(
     text: Bytes, pair: Bytes, options: tuple[bool, int, bool], table: Letters, is_located: bool
 ) -> tuple[Letters, Letters]:
-    """A row's features with their repeats. If asked, also two numbers for each: where its first and its last
-    term begin, in the bytes of the text followed by the pair's.
+    """Give a row's features with their repeats. If asked, give each two numbers too: where its first and
+    its last term begin, in the bytes of the text followed by the pair's.
     """
     is_pair, phrase_terms, with_letters = options
     letters, positions = fold(text, table)
@@ -182,7 +182,7 @@ def occurrences(
 
 @compiled
 def row_features(text: Bytes, pair: Bytes, options: tuple[bool, int, bool], table: Letters) -> Letters:
-    """A row's distinct features with their counts, in the order of their first occurrence."""
+    """Give a row's distinct features with their counts, in the order of their first occurrence."""
     found, _ = occurrences(text, pair, options, table, np.bool_(False))
     slots = _slots_for(len(found))
     seen, last_slot = np.empty(slots, np.uint32), np.uint64(slots - 1)
@@ -228,7 +228,7 @@ def write_features(
 
 @compiled
 def _place(entry: np.uint64, bit: np.uint64) -> np.uint64:
-    """A feature's place in a model, from its entry of the model's index and its bit of that entry."""
+    """Find a feature's place in a model, from its entry of the model's index and its bit of that entry."""
     # The known features up to this one are counted. LLVM makes one instruction of these lines.
     bits = entry << np.uint64(63) - bit
     is_known = bits >> np.uint64(63)

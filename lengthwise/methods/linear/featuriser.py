@@ -25,7 +25,7 @@ class Featuriser:
     letters: bool = False  # whether runs of 3 to 5 letters within words are features too
 
     def options(self, is_pair: bool) -> tuple[bool, int, bool]:
-        """The featuriser as compiled code takes it."""
+        """Give the featuriser as compiled code takes it."""
         return is_pair, self.phrase_terms, self.letters
 
     def features(self, texts: Utf8Texts, pairs: Utf8Texts | None) -> tuple[Ints, Ints]:

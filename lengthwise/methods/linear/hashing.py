@@ -22,7 +22,7 @@ _FIRST_FACTOR, _SECOND_FACTOR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF584
 
 
 def text_hashes(texts: Utf8Texts, pairs: Utf8Texts | None) -> NDArray[np.int64]:
-    """63 bits for each row, equal for rows that differ only by case, respelling, white space or HTML tags."""
+    """Hash each row to 63 bits. Case, respellings, white space and HTML tags make no difference."""
     hashes, table = np.ones(len(texts), np.uint64), table_for(texts, pairs)
     for side in (texts, pairs):
         if side is not None:
@@ -31,7 +31,7 @@ def text_hashes(texts: Utf8Texts, pairs: Utf8Texts | None) -> NDArray[np.int64]:
 
 
 def is_blank(texts: Utf8Texts) -> Mask:
-    """Whether each text has nothing but white space and invisible characters."""
+    """Say whether each text has nothing but white space and invisible characters."""
     blank = np.ones(len(texts), bool)
     _find_visible(texts.data, texts.bounds, table_for(texts), blank)
     return blank
@@ -39,14 +39,14 @@ def is_blank(texts: Utf8Texts) -> Mask:
 
 @compiled
 def mixed(value: np.uint64) -> np.uint64:
-    """A 64-bit hash whose high bits depend on all bits of the value."""
+    """Give a 64-bit hash whose high bits depend on all bits of the value."""
     value *= _FIRST_FACTOR
     return (value ^ value >> np.uint64(29)) * _SECOND_FACTOR
 
 
 @compiled
 def extended(hashed: np.uint64, letter: np.uint32) -> np.uint64:
-    """The hash of some letters and one more."""
+    """Give the hash of some letters and one more."""
     return ((hashed << np.uint64(5) | hashed >> np.uint64(59)) ^ np.uint64(letter & VALUE)) * _FIRST_FACTOR
 
 

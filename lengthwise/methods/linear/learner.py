@@ -48,7 +48,7 @@ class Learner:
     def fit(
         self, settings: LinearSettings, fold: int | None, held_out: Floats, progress: Progress = SILENT
     ) -> tuple[Floats, Floats]:
-        """The weights and intercepts of a model without this fold, whose rows' scores go to `held_out`."""
+        """Give the weights and intercepts of a model without this fold. Its rows' scores go to `held_out`."""
         spool, rarities = self.spool, self.rarities(settings)
         is_used = spool.folds != (-1 if fold is None else fold)
         table = np.zeros((len(rarities), descent.table_width(self.score_count)), np.float32)

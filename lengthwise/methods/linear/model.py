@@ -26,7 +26,7 @@ _HALVES = np.array([-0.5, 0.5], np.float32)
 
 
 def text_folds(texts: Utf8Texts, pairs: Utf8Texts | None) -> Ints:
-    """Each row's fold, from its text alone, so that copies share one."""
+    """Give each row's fold, from its text alone, so that copies share one."""
     from lengthwise.methods.linear.hashing import text_hashes
 
     return (text_hashes(texts, pairs) % FOLDS).astype(np.int8)
@@ -39,7 +39,7 @@ def class_logits(scores: Floats, several_labels: bool) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class LinearModel:
-    """One model, or one for each fold, which was fitted without that fold's rows.
+    """This is one model, or one for each fold, which was fitted without that fold's rows.
 
     A score is the sum of each feature's weight times the value of its count, over the row's length, plus an
     intercept. The length is the Euclidean norm of those values, each times its feature's rarity.
@@ -61,14 +61,14 @@ class LinearModel:
 
     @cached_property
     def places(self) -> Ints:
-        """For every feature, its place among the model's, counted from 1."""
+        """This holds, for every feature, its place among the model's, counted from 1."""
         places = np.zeros(1 << FEATURE_BITS, np.int32)
         places[self.features] = np.arange(1, len(self.features) + 1)
         return places
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, ...]:
-        """The model as compiled code takes it, with an index that is a sixteenth of the size of `places`.
+        """Give the model as compiled code takes it, with an index a sixteenth the size of `places`.
 
         An entry of the index has a bit for each of 32 features, and above those the number of earlier ones.
         A place's rarity lies beside its weights, so that one visit to memory brings both.
@@ -83,7 +83,7 @@ class LinearModel:
         return index, lines, np.array(self.intercepts, np.float32, order="C")
 
     def folds_of(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> Ints:
-        """Which model scores each row that has no fold of its own."""
+        """Say which model scores each row that has no fold of its own."""
         if len(self.weights) == 1:
             return np.zeros(len(texts), np.int8)
         return (
@@ -127,7 +127,7 @@ class LinearModel:
         return np.empty((rows, self.weights.shape[2]), np.float32)
 
     def logits_of_one(self, text: str, pair: str | None) -> Floats:
-        """One row of `logits`, without the cost of making a batch."""
+        """Give one row of `logits`, without the cost of making a batch."""
         if self.featuriser is None or len(self.weights) > 1:
             return self.logits(*utf8_sides([text], None if pair is None else [pair]))[0]
         from lengthwise.methods.linear.characters import encoded, table_for
@@ -141,7 +141,7 @@ class LinearModel:
         return class_logits(scores, self.several_labels)
 
     def leads(self, features: Ints, favoured: Ints, rivals: Ints, folds: Ints) -> Floats:
-        """Each feature's weight for its favoured class less that for its rival. A rival of -1 is none."""
+        """Give each feature's weight for its favoured class less its rival's. A rival of -1 is none."""
         places = self.places[features]
 
         def weights_for(classes: Ints) -> Floats:

@@ -24,7 +24,7 @@ _AHEAD = 24  # how many features ahead of its use an entry of a large table is f
 
 @dataclass(frozen=True)
 class FeatureRows:
-    """A batch of training rows, as workers make it."""
+    """This is a batch of training rows, as workers make it."""
 
     bounds: Ints  # these two are from `Featuriser.features`
     features: Ints
@@ -113,7 +113,7 @@ class Spool:
 
 
 def _kept_features(document_frequency: Ints, classes: int) -> Ints:
-    """The commonest features that there is room for, in rising order. Large data drops its rare ones."""
+    """Keep the commonest features that there is room for, in rising order. Large data drops rare ones."""
     features = np.flatnonzero(document_frequency > 0).astype(np.int32)
     frequencies = document_frequency[features]
     for fewest_rows, few_features in _FEW_FEATURES.items():

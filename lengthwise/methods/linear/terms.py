@@ -51,7 +51,7 @@ class Terms:
 
 
 def code_points(sources: list[str]) -> tuple[Ints, Ints]:
-    """The texts' characters in a line, with a line break around each text, and where each text begins."""
+    """Put the texts' characters in a line, with a line break around each text. Give their starts too."""
     codes = np.frombuffer("\n".join(["", *sources, ""]).encode("utf-32-le", "surrogatepass"), "<u4")
     return codes, bounds_of([len(source) + 1 for source in sources]) + 1
 

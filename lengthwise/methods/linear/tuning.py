@@ -70,7 +70,7 @@ def choose_settings(
 
 
 def _starting_points(several_labels: bool, classes: int) -> tuple[LinearSettings, LinearSettings]:
-    """The settings that are tried first, for words and for letters."""
+    """Give the settings that are tried first, for words and for letters."""
     if several_labels:
         usual = LinearSettings(_WORDS, by_rarity=False, ratio_power=0, rate=3, damping=0.3, passes=3)
         return usual, replace(usual, featuriser=_LETTERS, rate=1, damping=0.1)
@@ -105,7 +105,7 @@ class _Sample:
 
 
 class _Trials:
-    """The best settings so far for one featuriser, and their loss."""
+    """It holds the best settings so far for one featuriser, and their loss."""
 
     def __init__(
         self, sample: _Sample, classes: int, settings: LinearSettings, folds: list[int], folder: Path
@@ -126,7 +126,7 @@ class _Trials:
         return True
 
     def _loss_of(self, settings: LinearSettings) -> float:
-        """The held-out rows' log loss at their best temperature, since logits are calibrated later."""
+        """Give the held-out rows' log loss at their best temperature, since logits are calibrated later."""
         spool = self._learner.spool
         scores = np.zeros((len(spool.folds), self._learner.score_count), np.float32)
         for fold in self._folds:

@@ -55,12 +55,12 @@ def scores(model: "LinearModel", texts: Texts, pairs: Texts | None, folds: Ints)
 
 
 def row_scales(terms: Terms) -> Floats:
-    """What each of a row's features counts for."""
+    """Say what each of a row's features counts for."""
     return _scales(np.diff(_distinct(terms, _features_by_term(terms))[0]))
 
 
 def evidence(model: "LinearModel", terms: Terms, favoured: Ints, rivals: Ints, folds: Ints) -> Floats:
-    """Each term's own weight, and an even share of each longer feature's that it is in."""
+    """Give each term's own weight, and an even share of each longer feature's that it is in."""
     by_term, counts = _features_by_term(terms), np.diff(terms.row_bounds)
     folds, favoured, rivals = (np.repeat(values, counts) for values in (folds, favoured, rivals))
     found, places = model.leads(by_term[:, 0], favoured, rivals, folds), positions_within(terms.bounds)
@@ -77,7 +77,7 @@ def _scales(feature_counts: Ints) -> Floats:
 
 
 def _distinct(terms: Terms, by_term: Ints) -> tuple[Ints, Ints]:
-    """Each row's distinct features: their bounds, and all of them in a line."""
+    """Give each row's distinct features: their bounds, and all of them in a line."""
     every, edges = by_term.flatten(), terms.row_bounds * len(_WIDTHS)
     for start, end in pairwise(edges.tolist()):
         every[start:end].sort()
@@ -88,7 +88,7 @@ def _distinct(terms: Terms, by_term: Ints) -> tuple[Ints, Ints]:
 
 
 def _features_by_term(terms: Terms) -> Ints:
-    """A column of features for each of `_WIDTHS`. Where a term lacks one, it has its first again."""
+    """Give a column of features for each of `_WIDTHS`. Where a term lacks one, it has its first again."""
     codes, bases = code_points(terms.sources)
     kinds, starts = kinds_of(codes), terms.starts + bases[terms.texts]
     unmet = ~_is_met.take(codes)
