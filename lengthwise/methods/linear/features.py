@@ -181,8 +181,13 @@ def occurrences(
 
 
 @compiled
-def row_features(text: Bytes, pair: Bytes, options: tuple[bool, int, bool], table: Letters) -> Letters:
-    """Give a row's distinct features with their counts, in the order of their first occurrence."""
+def row_features(
+    text: Bytes, pair: Bytes, options: tuple[bool, int, bool], table: Letters, index: Hashes
+) -> Letters:
+    """Give a row's distinct features with their counts, in the order of their first occurrence.
+
+    Meanwhile their entries of a model's `index` are fetched from memory, unless it is empty.
+    """
     found, _ = occurrences(text, pair, options, table, np.bool_(False))
     slots = _slots_for(len(found))
     seen, last_slot = np.empty(slots, np.uint32), np.uint64(slots - 1)
@@ -191,6 +196,8 @@ def row_features(text: Bytes, pair: Bytes, options: tuple[bool, int, bool], tabl
     count = np.uint64(0)
     for number in range(len(found)):
         feature = found[number]
+        if len(index):
+            prefetch(index, feature >> 5)
         slot = np.uint64(feature) & last_slot
         while min(seen[slot], seen[slot] & FEATURE ^ feature):  # taken by another, in one test
             slot = slot + np.uint64(1) & last_slot
@@ -215,9 +222,10 @@ def write_features(
     features: Letters,
 ) -> int:
     """Fill in `bounds` and `features` from a row on. Gives the first row that there was no room for."""
+    no_index = np.empty(0, np.uint64)
     for row in range(first_row, len(bounds) - 1):
         text, pair = texts[0][texts[1][row] : texts[1][row + 1]], pairs[0][pairs[1][row] : pairs[1][row + 1]]
-        found, room = row_features(text, pair, options, table), features[bounds[row] :]
+        found, room = row_features(text, pair, options, table, no_index), features[bounds[row] :]
         if len(found) > len(room):
             return row
         for number in range(len(found)):
@@ -250,11 +258,9 @@ def score_row(
 ) -> None:
     """Write one row's scores. `model` is the index, each place's rarity and weights, and the intercepts."""
     index, lines, intercepts = model[0], model[1][fold_number], model[2][fold_number]
-    found, is_wide = row_features(text, pair, options, table), len(scores) > 1
+    found, is_wide = row_features(text, pair, options, table, index), len(scores) > 1
     places = np.empty(len(found), np.uint32)
     # Each loop asks for the memory that the next one reads, so that many reads are under way at once.
-    for number in range(len(found)):
-        prefetch(index, (found[number] & FEATURE) >> 5)
     for number in range(len(found)):
         feature = np.uint64(found[number] & FEATURE)
         places[number] = _place(index[feature >> np.uint64(5)], feature & np.uint64(31))
