@@ -78,7 +78,8 @@ def _minimise_log_loss(
         else:
             slopes = (parts - (parts * probabilities).sum(axis=2, keepdims=True)) * probabilities
         hessian = np.tensordot(slopes * weights[:, None], parts, ((1, 2), (1, 2))) + 2 * np.eye(len(start))
-        free, step = (factors > lowest) | (gradient < 0), np.zeros(len(start))
+        free = (factors > lowest) | (gradient < 0)
+        step = np.zeros(len(start))
         step[free] = np.linalg.solve(hessian[np.ix_(free, free)], -gradient[free])
         tries = (np.maximum(factors + step / 2**halvings, lowest) for halvings in range(12))
         better = next(((tried, found) for tried in tries if (found := loss_at(tried)) < loss - 1e-4), None)

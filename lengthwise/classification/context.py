@@ -85,7 +85,8 @@ class TrainingContext:
 
     def lengths(self, tokenizer: Tokenizer, wanted: Mask) -> Ints:
         """Measure the wanted rows of the sample, whole and with their special tokens. The others get 0."""
-        lengths, special = np.zeros(len(wanted), np.int64), tokenizer.template(self.rows.sides).size
+        lengths = np.zeros(len(wanted), np.int64)
+        special = tokenizer.template(self.rows.sides).size
         if wanted.any():
             measure = partial(_lengths, tokenizer, self.rows.columns)
             for table in self.sample.select(wanted, self.engine).apply(measure).tables():
@@ -94,7 +95,8 @@ class TrainingContext:
 
     def outputs(self, stages: Sequence[Stage], wanted: Sequence[Mask], doing: str) -> list[Output]:
         """Run some stages that share one network, each on its wanted rows of the sample, in one pass."""
-        anywhere, tables = np.any(wanted, axis=0), []
+        anywhere = np.any(wanted, axis=0)
+        tables = []
         if anywhere.any():
             self.progress.step(doing, int(np.sum(wanted)))
             shared = self.engine.shared(np.array(wanted))
@@ -136,7 +138,8 @@ class TrainingContext:
 
 
 def _operations_a_second() -> float:
-    matrix, times = np.ones((768, 768), np.float32), []
+    matrix = np.ones((768, 768), np.float32)
+    times = []
     for _ in range(3):
         started = time.perf_counter()
         matrix @ matrix
@@ -160,7 +163,8 @@ class _RunStages:
 
     def __call__(self, table: pa.Table) -> pa.Table:
         batch = Batch.in_training(table, self.columns, self.shortener)
-        wanted, parts = self.wanted()[:, table["place"].to_numpy()], []
+        wanted = self.wanted()[:, table["place"].to_numpy()]
+        parts = []
         for number, stage in enumerate(self.stages):
             if len(rows := np.flatnonzero(wanted[number])):
                 output = stage.logits(batch.take(rows), self.networks[stage.name])

@@ -123,7 +123,8 @@ def least_safe_score(scores: Floats, right: Mask, precision: float) -> float:
 
     order = np.argsort(-scores, kind="stable")
     last_of_each_score = np.flatnonzero(np.diff(scores[order], append=-1))
-    answered, correct = last_of_each_score + 1, np.cumsum(right[order])[last_of_each_score]
+    answered = last_of_each_score + 1
+    correct = np.cumsum(right[order])[last_of_each_score]
     bounds = np.nan_to_num(betaincinv(correct, answered - correct + 1, _RISK / _STARTS))
     starts = np.unique(np.searchsorted(answered, len(scores) * np.arange(1, _STARTS + 1) / _STARTS))
     starts = starts[starts < len(answered)]

@@ -62,12 +62,14 @@ class Router:
 
     def first(self, candidate: Candidate) -> tuple[Stage, HeldOut]:
         """Calibrate the stage that reads every row."""
-        count, classes = len(self.sample), len(self.task.labels)
+        count = len(self.sample)
+        classes = len(self.task.labels)
         judged = self.sample.judged & candidate.judged
         tuning = (judged & self.sample.is_known)[candidate.rows]
         rows = candidate.rows[tuning]
         mix, _ = self._mix([candidate.output.logits[tuning]], rows, candidate.is_balanced)
-        zeros, no_rows = np.zeros(count, np.int64), np.zeros(count, bool)
+        zeros = np.zeros(count, np.int64)
+        no_rows = np.zeros(count, bool)
         is_scored = np.isin(np.arange(count), candidate.rows)
         empty = HeldOut(
             np.zeros((count, classes)), zeros, zeros, no_rows, is_scored, judged, self.task.decision_type()
@@ -123,7 +125,8 @@ class Router:
             mix, loss = self._mix(both, rows)
             mixed = logits[judged]
             mixed[np.cumsum(judged)[rows] - 1] = mix(*both)
-            gain, tokens = self._mix(both[:1], rows)[1] - loss, int(candidate.output.tokens[is_read].sum())
+            gain = self._mix(both[:1], rows)[1] - loss
+            tokens = int(candidate.output.tokens[is_read].sum())
             yield _Option(candidate, threshold, mix, *self._judged(mixed, judged), gain, tokens)
 
     def _mix(self, logits: list[Floats], rows: Ints, is_balanced: bool = False) -> tuple[Mix, float]:
@@ -134,13 +137,16 @@ class Router:
 
     def _judged(self, logits: Floats, rows: Mask) -> tuple[float, Mask]:
         """Give the metric of these rows under their best decision, and which of them it gets right."""
-        probabilities, truths = self.task.probabilities(logits), self.sample.truths[rows]
+        probabilities = self.task.probabilities(logits)
+        truths = self.sample.truths[rows]
         predictions = self._decision(probabilities, rows).predictions(probabilities)
         metric = self.task.metric(truths, predictions, self.objective.metric, self.sample.weights[rows])
         return metric, self.task.is_right(truths, predictions)
 
     def _decision(self, probabilities: Floats, rows: Mask) -> Decision:
-        truths, weights, objective = self.sample.truths[rows], self.sample.weights[rows], self.objective
+        truths = self.sample.truths[rows]
+        weights = self.sample.weights[rows]
+        objective = self.objective
         return self.task.decision_type.tuned(
             probabilities,
             lambda answers: self.task.metric(truths, answers, objective.metric, weights),
@@ -154,13 +160,16 @@ class Router:
 
         It is never a judged one.
         """
-        is_read, output = self.task.margins(before.logits[candidate.rows]) < threshold, candidate.output
+        is_read = self.task.margins(before.logits[candidate.rows]) < threshold
+        output = candidate.output
         rows = candidate.rows[is_read]
         logits, answered_by, tokens, cut = map(
             np.copy, (before.logits, before.answered_by, before.tokens, before.cut)
         )
         logits[rows] = mix(logits[rows], output.logits[is_read]) if number else mix(output.logits[is_read])
-        answered_by[rows], tokens[rows], cut[rows] = number, output.tokens[is_read], output.cut[is_read]
+        answered_by[rows] = number
+        tokens[rows] = output.tokens[is_read]
+        cut[rows] = output.cut[is_read]
         judged = before.judged & candidate.judged
         tuning = self.sample.at_most(
             max(20_000, _MOST_JUDGED_LOGITS // logits.shape[1]), judged & self.sample.is_known

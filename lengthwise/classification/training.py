@@ -38,7 +38,8 @@ class StageReport:
 
     def figures(self, metric: Metric) -> dict[str, Any]:
         """Say what it added and what it cost."""
-        stage, key = self.stage, metric.replace("-", "_")
+        stage = self.stage
+        key = metric.replace("-", "_")
         figures = {"name": stage.name, "title": stage.title, "trained": self.fit is not None}
         figures |= {"kept": self.kept is not None, "seconds": self.seconds}
         if self.after is not None:
@@ -67,7 +68,8 @@ class Trained:
 
     def validation_scores(self) -> dict[str, Any] | None:
         """Judge it on held-out rows. They have chosen its settings, so they flatter it a little."""
-        left_out, judged = self.context.rows.left_out(VALIDATION), self.held_out.judged
+        left_out = self.context.rows.left_out(VALIDATION)
+        judged = self.held_out.judged
         if not judged.any():
             return {"rows": 0, **left_out} if left_out["rows_also_in_training"] else None
         is_cross_validated = bool((self.context.sample.parts[judged] != VALIDATION).any())
@@ -101,7 +103,8 @@ def train_stages(
             )
         fitted = fit_guide(plan.shortener, rows.part(TRAIN), rows.columns, progress, rows.rows["training"])
         plan = replace(plan, shortener=fitted)
-    task, objective = rows.task, rows.objective(plan.choices)
+    task = rows.task
+    objective = rows.objective(plan.choices)
     context = TrainingContext(plan, rows, task, objective, Sample.of(rows, task), engine, progress, workspace)
 
     trained = _with_first_stage(context)
@@ -110,14 +113,16 @@ def train_stages(
         trained = _with_later_stage(trained, stage)
     if (precision := plan.choices.min_precision) is not None:
         held_out = trained.held_out
-        probabilities, truths = held_out.answers(task).probabilities, context.sample.truths[held_out.judged]
+        probabilities = held_out.answers(task).probabilities
+        truths = context.sample.truths[held_out.judged]
         decision = held_out.decision.with_precision(precision, probabilities, truths)
         trained = replace(trained, spec=replace(trained.spec, decision=decision))
     yield trained
 
 
 def _with_first_stage(context: TrainingContext) -> Trained:
-    started, stage_class = time.perf_counter(), context.plan.stages[0]
+    started = time.perf_counter()
+    stage_class = context.plan.stages[0]
     fit = stage_class.fit(context)
     stage, held_out = Router(context.task, context.objective, context.sample).first(fit.candidates[0])
     spec = ClassifierSpec(
@@ -130,7 +135,9 @@ def _with_first_stage(context: TrainingContext) -> Trained:
 
 
 def _with_later_stage(so_far: Trained, stage_class: type[Stage]) -> Trained:
-    started, context, before = time.perf_counter(), so_far.context, so_far.held_out
+    started = time.perf_counter()
+    context = so_far.context
+    before = so_far.held_out
     plan, sample = context.plan, context.sample
     # A budget is spent by the last stage. Otherwise the later stages share the tolerance.
     spends_budget = plan.choices.budget is not None and stage_class is plan.stages[-1]

@@ -60,7 +60,8 @@ def _score_lines(result: dict[str, Any], part: str) -> list[str]:
 
 def _budget_lines(result: dict[str, Any]) -> list[str]:
     """Where the first stage is often wrong even on its surest rows, the budget is what limits accuracy."""
-    first, scores = result["stages"][0], result["validation"] or {}
+    first = result["stages"][0]
+    scores = result["validation"] or {}
     right = scores.get(f"accuracy_of_{first['name']}_answers")
     if (
         result.get("budget", 1) in (1, "auto")

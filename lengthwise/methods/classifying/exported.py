@@ -11,7 +11,8 @@ from lengthwise.methods.model_inputs import Sequences
 
 GRAPH_FILE = "model.onnx"
 
-_BATCH_TOKENS, _WIDTH_STEP = 768, 8
+_BATCH_TOKENS = 768
+_WIDTH_STEP = 8
 
 
 class ExportedNetwork:
@@ -38,7 +39,8 @@ class ExportedNetwork:
         numbers, outputs = [], []
         names = [argument.name for argument in self.session.get_inputs()]
         for width in np.unique(widths):
-            alike, size = np.flatnonzero(widths == width), max(1, _BATCH_TOKENS // width)
+            alike = np.flatnonzero(widths == width)
+            size = max(1, _BATCH_TOKENS // width)
             for rows in np.split(alike, range(size, len(alike), size)):
                 ids, types, mask, _ = sequences.padded(rows, 0, width)
                 arrays = {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": types}

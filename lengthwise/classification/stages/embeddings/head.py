@@ -16,7 +16,8 @@ _PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003)  # on the squared weights, 
 _USUAL_PENALTY = 0.1
 _BIAS_PENALTY = 1e-3  # so that a class without rows has a finite logit
 _ENOUGH_TO_CHOOSE = 2000  # held-out rows
-_MOST_STEPS, _LEAST_PROGRESS = 200, 1e-5
+_MOST_STEPS = 200
+_LEAST_PROGRESS = 1e-5
 
 
 @dataclass(frozen=True)
@@ -73,12 +74,14 @@ class Regression:
             _, loss = fit_mix([logits], self.truths[rows], self.weights[rows], self.task, self.objective)
             if loss >= least_loss:
                 break
-            best, least_loss = (penalty, heads), loss
+            best = (penalty, heads)
+            least_loss = loss
         return best
 
     def _fit(self, rows: Mask, penalty: float, start: Floats | None = None) -> Floats:
         features, truths, weights = self.features[rows], self.truths[rows], self.weights[rows]
-        flags, classes = self.task.flags(truths), len(self.task.labels)
+        flags = self.task.flags(truths)
+        classes = len(self.task.labels)
         penalties = np.append(np.full(features.shape[1] - 1, penalty), _BIAS_PENALTY)[:, None]
         # Each axis is scaled by a guess at the loss's curvature along it.
         scales = 1 / np.sqrt((weights @ np.square(features))[:, None] * 0.25 / classes + penalties)

@@ -26,8 +26,10 @@ if TYPE_CHECKING:
     from lengthwise.classification.context import TrainingContext, TrainingPlan
     from lengthwise.classification.stages.embeddings.encoder import SentenceEncoder
 
-_FOLDER, _HEAD_FILE = "embeddings", "head.safetensors"
-_CHARACTERS_A_TOKEN, _ADDED_TOKENS = 3, 12  # guesses by which work isn't underestimated
+_FOLDER = "embeddings"
+_HEAD_FILE = "head.safetensors"
+_CHARACTERS_A_TOKEN = 3
+_ADDED_TOKENS = 12  # guesses by which work isn't underestimated
 
 
 @dataclass(frozen=True)

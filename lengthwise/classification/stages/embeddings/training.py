@@ -57,7 +57,9 @@ class _Rows:
     _embedded: list[pa.Table] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        sample, inputs, sides = self.context.sample, self.encoder.inputs, self.context.rows.sides
+        sample = self.context.sample
+        inputs = self.encoder.inputs
+        sides = self.context.rows.sides
         is_validation = sample.parts == VALIDATION
         self.validation = sample.at_most(MOST_ROWS // 2, is_validation)
         self.training = sample.at_most(MOST_ROWS - int(self.validation.sum()), ~is_validation)
@@ -80,9 +82,11 @@ class _Rows:
 
     def candidate(self, drawn: Mask) -> tuple[Candidate, float]:
         """Fit a head on these rows. Also give its penalty."""
-        context, sample = self.context, self.context.sample
+        context = self.context
+        sample = self.context.sample
         table = self._embeddings(drawn | self.of_each_class)
-        places, features = table["place"].to_numpy(), arrow.matrix(table["features"])
+        places = table["place"].to_numpy()
+        features = arrow.matrix(table["features"])
         is_learnt = sample.is_learnt[places]
         learnt = places[is_learnt]
         # The decision's thresholds do as much for uneven classes, so weights are used only if asked for.
@@ -97,7 +101,8 @@ class _Rows:
         logits[is_learnt] = held_out_logits
 
         cut = table["cut"].to_numpy() & (not context.earlier)
-        judged, output = sample.judged & drawn, Output(logits, table["tokens"].to_numpy(), cut)
+        judged = sample.judged & drawn
+        output = Output(logits, table["tokens"].to_numpy(), cut)
         limit = self._limit(judged)
         return Candidate(stage, places, output, judged, limit, self.lengths, is_balanced), penalty
 
@@ -108,7 +113,8 @@ class _Rows:
         return np.where(labels, flags @ self.context.objective.class_weights / np.maximum(labels, 1), 1)
 
     def _limit(self, judged: Mask) -> float:
-        before, budget = self.context.held_out, self.context.plan.choices.budget
+        before = self.context.held_out
+        budget = self.context.plan.choices.budget
         if before is None or budget is None or budget == 1 or not judged.any():
             return EVERY_ROW
         # Prefixes are paid for, but are no part of the texts that the budget is a share of.
@@ -119,7 +125,8 @@ class _Rows:
 
     def _embeddings(self, wanted: Mask) -> pa.Table:
         """Embed the wanted rows that aren't embedded yet. Give all so far, in the sample's order."""
-        context, missing = self.context, wanted.copy()
+        context = self.context
+        missing = wanted.copy()
         for table in self._embedded:
             missing[table["place"].to_numpy()] = False
         if count := int(missing.sum()):

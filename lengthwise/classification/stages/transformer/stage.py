@@ -38,7 +38,8 @@ if TYPE_CHECKING:
     from lengthwise.methods.classifying.network import Network
 
 _LONG_TEXT_SCORER = "long-text-scorer"  # a folder in an exported model
-_CHARACTERS_A_TOKEN, _TOKENS_A_CLAUSE = 3, 12  # low guesses, so that work isn't underestimated
+_CHARACTERS_A_TOKEN = 3
+_TOKENS_A_CLAUSE = 12  # low guesses, so that work isn't underestimated
 _WHAT_IS_READ = {
     "all": f"They are read in {MOST_WINDOWS} windows of that size, spread over the text.",
     "head": "Only their start is read: see --long-text.",
@@ -144,7 +145,8 @@ class TransformerStage(Stage):
         return Output(encoded.pooled(forward(encoded)), encoded.row_tokens, encoded.cut)
 
     def encode(self, batch: Batch) -> Encoded:
-        encoder, sides = self._view_encoder, batch.sides
+        encoder = self._view_encoder
+        sides = batch.sides
         if self._picks_tokens:
             tokens, kept = self._best_tokens(batch)
             encoded = encoder.tokens(bounds_of(kept)[tokens.bounds], tokens.ids[kept], sides)
@@ -189,12 +191,11 @@ class TransformerStage(Stage):
 
     def _shortened(self, batch: Batch) -> tuple[Batch, Mask]:
         """Shorten the rows that must become text again to fit. Also mark those that were too long."""
-        room, was_long = self._view_encoder.room(batch.sides), np.zeros(len(batch), bool)
+        room = self._view_encoder.room(batch.sides)
+        was_long = np.zeros(len(batch), bool)
         if self.view and self.view.method == "evidence" and self.guide:
-            tokens, settings = (
-                self.tokenizer.tokenize(*batch.sources),
-                ShortenSettings(method="evidence", max_tokens=room),
-            )
+            tokens = self.tokenizer.tokenize(*batch.sources)
+            settings = ShortenSettings(method="evidence", max_tokens=room)
             shortened = cut_rows(tokens, evidence_scores(self.guide, tokens), settings, self.tokenizer)
             return replace(batch, shortened=shortened), was_long
         if self._view_encoder.long_text != "shorten":
@@ -240,7 +241,8 @@ class TransformerStage(Stage):
         return tokens + tokens / _TOKENS_A_CLAUSE * (_TOKENS_A_CLAUSE + other_side)
 
     def cut_note(self) -> str:
-        limit, long_text = self.encoder.max_length, self.encoder.long_text
+        limit = self.encoder.max_length
+        long_text = self.encoder.long_text
         past = f"{MOST_WINDOWS} times " if long_text == "all" else ""
         return f"past {past}the model's limit of {limit:,} tokens. {_WHAT_IS_READ[long_text]}"
 

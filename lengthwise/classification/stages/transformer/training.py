@@ -38,7 +38,9 @@ _PLANNING_ROWS = 20_000  # whose lengths plan the views
 
 
 def fit_alone(stage_class: type[TransformerStage], context: TrainingContext) -> Fit:
-    rows, sample, long_text = context.rows, context.sample, context.plan.choices.long_text or "all"
+    rows = context.rows
+    sample = context.sample
+    long_text = context.plan.choices.long_text or "all"
     # A label is about its whole text, so a long row is one example: its start and its end.
     untrained = _untrained(stage_class, context).reading("head-tail" if long_text == "all" else long_text)
     sizes = [rows.rows["training"], rows.rows["validation"]]
@@ -51,7 +53,8 @@ def fit_alone(stage_class: type[TransformerStage], context: TrainingContext) -> 
 
     held_out = sample.parts == VALIDATION
     (output,) = context.outputs([stage], [held_out], "Calibrating on the validation rows")
-    lengths, is_balanced = context.lengths(stage.tokenizer, held_out), context.objective.weighted
+    lengths = context.lengths(stage.tokenizer, held_out)
+    is_balanced = context.objective.weighted
     candidate = Candidate(
         stage, np.flatnonzero(held_out), output, held_out, lengths=lengths, is_balanced=is_balanced
     )
@@ -71,7 +74,9 @@ def fit_alone(stage_class: type[TransformerStage], context: TrainingContext) -> 
 def fit_on_hard_rows(stage_class: type[TransformerStage], context: TrainingContext) -> Fit:
     """One transformer learns several views of the hard rows. Each view is then a candidate."""
     assert context.held_out is not None
-    sample, budget, untrained = context.sample, context.plan.choices.budget, _untrained(stage_class, context)
+    sample = context.sample
+    budget = context.plan.choices.budget
+    untrained = _untrained(stage_class, context)
     margins = context.task.margins(context.held_out.logits)
     is_training = (sample.parts == TRAIN) & context.held_out.is_scored
     planning = sample.at_most(_PLANNING_ROWS, is_training)
@@ -80,7 +85,8 @@ def fit_on_hard_rows(stage_class: type[TransformerStage], context: TrainingConte
         return Fit([])
     context.progress.step("Finding the hard rows")
     lengths = context.lengths(untrained.tokenizer, planning | judged)
-    max_length, guide = untrained.encoder.max_length, guide_among(context.earlier)
+    max_length = untrained.encoder.max_length
+    guide = guide_among(context.earlier)
     curriculum = Curriculum.plan(
         margins[planning],
         lengths[planning],
@@ -165,7 +171,8 @@ def _fine_tuned(
 ) -> tuple[TransformerStage, dict[str, Any]]:
     from lengthwise.methods.classifying.network import Network  # not before: it loads torch
 
-    task, (settings, _) = context.task, _settings_for(context, sizes[0])
+    task = context.task
+    (settings, _) = _settings_for(context, sizes[0])
     load = partial(
         Network.untrained,
         settings.model,

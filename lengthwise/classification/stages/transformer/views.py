@@ -15,7 +15,8 @@ ViewMethod = Literal["evidence", "head-tail", "head"]
 _METHODS: tuple[ViewMethod, ...] = ("evidence", "head-tail", "head")
 _ERRORS_IN_BUDGET = 0.85  # of the earlier stages', by the rows that the shortest view can afford
 _ERRORS_WITHOUT_BUDGET = 0.9
-_FEWEST_TOKENS, _LENGTH_STEPS = 32, (1, 1.6, 2.56)
+_FEWEST_TOKENS = 32
+_LENGTH_STEPS = (1, 1.6, 2.56)
 _FEWEST_TRAINING_ROWS = 4000
 
 
