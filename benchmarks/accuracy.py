@@ -34,8 +34,9 @@ from lengthwise.core.settings import MINILM
 from lengthwise.methods.model_fit import MULTILINGUAL_SENTENCE_MODEL
 
 # The first training and test rows of the corpora that are slow to embed.
-SUBSAMPLES = {"fever": (2000, 1000), "amazon": (1000, 1000), "arxiv_large": (1000, 500)}
-SUBSAMPLES |= dict.fromkeys(("arxiv", "fakebr", "imdb"), (500, 500))
+SUBSAMPLES = {"fever": (1000, 1000), "amazon": (500, 500), "arxiv": (500, 500), "fakebr": (300, 300)}
+SUBSAMPLES["arxiv_large"] = (500, 500)
+TOO_LONG_TO_EMBED = "imdb"  # whole, so that it shows what the cascade makes of a large corpus of long texts
 OURS = {"linear": "linear", "embeddings": "embeddings", "cascade": "linear,embeddings"}
 TIMED_CHARACTERS = 100_000  # of test rows, for a model with a network
 
@@ -173,10 +174,12 @@ def compared(corpus: str, data: Path, work: Path) -> dict[str, Any]:
             name: linear_accuracy.measure(name, train, test) for name in ("tfidf_words", "tfidf_letters")
         }
         peers["fasttext"] = fasttext_accuracy.measure(train, test)
-    figures = {name: ours(stages, train, test, store) for name, stages in OURS.items()}
-    figures["frozen"] = frozen(
-        MULTILINGUAL_SENTENCE_MODEL if corpus == "fakebr" else MINILM, train, test, store
-    )
+    figures = {name: ours(OURS[name], train, test, store) for name in ("linear", "cascade")}
+    if corpus != TOO_LONG_TO_EMBED:
+        figures["embeddings"] = ours(OURS["embeddings"], train, test, store)
+        figures["frozen"] = frozen(
+            MULTILINGUAL_SENTENCE_MODEL if corpus == "fakebr" else MINILM, train, test, store
+        )
     return {"training_rows": len(train), "test_rows": len(test)} | figures | peers
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from support import BERT_TINY, FILLER, TOPICS, cli, read_jsonl, topic_rows, writ
 
 import lengthwise
 from lengthwise import Classifier, UsageError
+from lengthwise.classification import context
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.stages.embeddings import encoder, training
 
@@ -150,6 +152,20 @@ def test_a_cascade_embeds_the_rows_of_unknown_words_and_explains_them(cascade):
     assert [clause["text"] for clause in hard.evidence] == ["spain"] and hard.tokens_read == 3
 
 
+def test_half_precision_gives_nearly_the_same_scores(cascade):
+    full, half = (Classifier.load(cascade["output"], half=half, device="cpu") for half in (False, True))
+    differences = np.abs(full.predict_proba(KINDS["name"]) - half.predict_proba(KINDS["name"]))
+    assert 0 < differences.max() < 0.05
+
+
+def test_long_work_is_announced_with_the_way_to_leave_it_out(pretrained, monkeypatch):
+    monkeypatch.setattr(context, "_operations_a_second", lambda: 1e6)
+    monkeypatch.setattr(context, "usable_gpus", lambda: 0)
+    options = "--stages", "linear,embeddings", "--embedding-model", pretrained
+    said = cli("train", write_jsonl("in.jsonl", rare_word_rows(0)), "-o", "model", *options).stderr
+    assert re.search(r"embedding model may take \d+ minutes.* --stages linear\.", " ".join(said.split()))
+
+
 def test_an_exported_cascade_predicts_without_torch(cascade):
     rows = write_jsonl("new.jsonl", rare_word_rows(1))
     assert lengthwise.export(cascade["output"], "exported", rows)["check"]["agreement"] > 0.98
@@ -240,6 +256,29 @@ def test_code_in_an_encoders_folder_is_never_run(pretrained):
     with pytest.raises(UsageError, match="can't be loaded"):
         lengthwise.train(topic_rows(30), "model", stages="embeddings", embedding_model="encoder")
     assert not Path("ran").exists()
+
+
+@pytest.mark.slow
+def test_three_stages_are_kept_where_each_adds_something_and_export_together(pretrained):
+    def rows(half, count):
+        """The further rows differ only in their order of words."""
+        draw, ordered = random.Random(half), []
+        for number in range(count):
+            words = ["so so", *draw.choices(FILLER, k=12), "so so"]
+            first, second = ("cat", "dog") if number % 2 else ("dog", "cat")
+            text = " ".join([*words, *words, first, *words[:5], "so so", second, "so so"])
+            ordered.append({"text": text, "label": list(KINDS)[number % 2]})
+        return [*rare_word_rows(half), *ordered]
+
+    options = {"model": BERT_TINY, "learning_rate": 1e-3, "batch_size": 16, "epochs": 8}
+    options |= {"cascade": True, "embedding_model": pretrained, "validation": rows(1, 100)}
+    result = lengthwise.train(rows(0, 400), "model", **options)
+    assert [stage["kept"] for stage in result["stages"]] == [True, True, True]
+    lengthwise.export("model", "exported")
+    for model in ("model", "exported"):
+        found = lengthwise.evaluate(rows(3, 100), model)
+        assert found["accuracy"] > 0.95
+        assert found["answered_by"]["embeddings"] > 20 and found["answered_by"]["transformer"] > 20
 
 
 @pytest.mark.slow

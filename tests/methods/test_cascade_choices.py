@@ -94,6 +94,35 @@ def test_the_mix_is_scikit_learns_logistic_regression_on_the_logits():
     assert loss == pytest.approx(metrics.log_loss(truths, expected, normalize=False), abs=3)
 
 
+@pytest.mark.parametrize(
+    ("rows", "classes", "width", "epochs", "rate"),
+    [
+        (22_500, 2, 768, 2, 4e-5),
+        (9000, 77, 384, 7, 1.6e-4),
+        (200, 2, 768, 20, 4e-5),
+        (10**6, 2000, 768, 2, 8e-5),
+    ],
+)
+def test_default_epochs_and_rate_follow_the_rows_and_stay_safe_for_a_base_model(
+    rows, classes, width, epochs, rate
+):
+    fitted = TrainSettings().fitted_to(rows, classes, width)
+    assert (fitted.epochs, fitted.learning_rate) == (epochs, pytest.approx(rate))
+    preset = TrainSettings.from_preset("imdb")
+    assert preset.fitted_to(rows, classes, width) == preset
+
+
+def test_a_mixs_loss_is_that_of_all_rows_though_it_is_fitted_to_fewer():
+    draw, classes = np.random.default_rng(0), 200
+    logits, truths = draw.normal(size=(6000, classes)), draw.integers(classes, size=6000)
+    logits[np.arange(6000), truths] += 3
+    task = SingleLabel(Labels.named([str(number) for number in range(classes)]))
+    objective = TrainingObjective((30,) * classes, (30,) * classes)
+    mix, loss = fit_mix([logits], truths, np.ones(6000), task, objective)
+    expected = metrics.log_loss(truths, softmax(mix(logits), axis=1), normalize=False)
+    assert loss == pytest.approx(expected, rel=0.01)
+
+
 def test_several_labels_are_calibrated_and_scored_as_scikit_learn_scores_them():
     random, task = np.random.default_rng(0), MultiLabel(Labels.named(list("abc")))
     chances = random.beta(0.5, [1, 2, 4], (6000, 3))
