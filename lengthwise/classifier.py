@@ -245,7 +245,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Example:
             >>> model.explain(["The plot was thin, but the acting was superb."])[0].spans
         """
-        return self._answers(texts, pairs, whole_text, explain=True)
+        return list(filter(None, self._fitted.explanations(texts, pairs, whole_text, explain=True)))
 
     @taking_x_and_y
     def score(self, texts: Texts, labels: Iterable[Any], sample_weight: Any = None) -> float:
@@ -325,15 +325,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
             return by_class_number[:, self._order]
         # A column of the indicator matrix that marked no row is no class of the model.
         return by_class_number @ (self._model.values[:, None] == self.classes_)
-
-    def _answers(
-        self, texts: Texts, pairs: Texts | None, whole_text: bool, explain: bool
-    ) -> list[Explanation]:
-        return list(filter(None, self._fitted.explanations(texts, pairs, whole_text, explain)))
-
-    def _quick_answers(self, texts: Texts, pairs: Texts | None, explain: bool) -> list[Explanation | None]:
-        """Answer with the first stage alone, and give None for each row that a later stage must read."""
-        return self._fitted.explanations(texts, pairs, False, explain, stages=1)
 
 
 def _as_weight(given: Any) -> str:

@@ -17,6 +17,7 @@ Predictions = NDArray[Any]
 Merit = Callable[[Predictions], float]  # the metric of some predictions for the held-out rows
 
 _RISK = 0.05  # that the threshold for abstaining misses its precision on new rows
+_DRIFT = 1.15  # the factor by which a row's odds may be higher under the final model than under its fold's
 _STARTS = 10  # of the search for that threshold
 
 
@@ -46,7 +47,12 @@ class Decision(ABC):
         """For each label that is predicted, give its probability and whether it is right."""
 
     def with_precision(self, precision: float, probabilities: Floats, truths: Predictions) -> Self:
-        return replace(self, min_score=least_safe_score(*self.claims(probabilities, truths), precision))
+        """Held-out scores may come from the folds' models, which the final one differs from a little.
+
+        Many rows of nearly one score could then all cross the threshold, so it is raised by that much.
+        """
+        least = least_safe_score(*self.claims(probabilities, truths), precision)
+        return replace(self, min_score=least * _DRIFT / (least * _DRIFT + 1 - least))
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,12 @@ class InProcess:
         self._scoring: dict[int, Transform] = {}  # by the number of sides
         self._takes_highest_logit = spec.decision == BestLabel()
 
+    def load_networks(self, stages: int | None = None) -> None:
+        """Load those of all stages or of the first few, which otherwise waits until a row needs them."""
+        for stage in self.spec.stages[:stages]:
+            if load := stage.network(self.half):
+                self._runner.networks[stage.name] = load(self.device)
+
     @cached_property
     def _whole_text_runner(self) -> Runner:
         return Runner(self.spec.on_whole_text(), networks=self._runner.networks)

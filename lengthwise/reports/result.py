@@ -1,12 +1,15 @@
 """What a job returns."""
 
 import base64
+import re
 from collections.abc import Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lengthwise.reports.page import Page
+
+_COMMAND = re.compile("`(lengthwise [a-z -]+)`")
 
 
 class Result(dict[str, Any]):
@@ -33,7 +36,8 @@ class Result(dict[str, Any]):
         return "\n".join([*self.answer, *self.summary]) or repr(self)
 
     def _repr_html_(self) -> str:
-        html = [f"<p>{escape(line)}</p>" for line in (*self.answer, *self.summary) if line]
+        lines = (_COMMAND.sub(r"<code>\1</code>", escape(line)) for line in (*self.answer, *self.summary))
+        html = [f"<p>{line}</p>" for line in lines if line]
         if self.table:
             tags = ["th"] + ["td"] * (len(self.table) - 1)
             cells = (

@@ -97,9 +97,7 @@ class Classifying:
         self.sides = spec.sides
         self.stages = stages
         self.classifier = InProcess(spec, labels.values, half, device)
-        for stage in spec.stages[:stages]:  # now, so that the first hard row doesn't wait
-            if load := stage.network(half):
-                self.classifier._runner.networks[stage.name] = load(device)
+        self.classifier.load_networks(stages)  # now, so that the first hard row doesn't wait
         first = ClassifyBody(inputs=[_FIRST_TEXT], pairs=[_FIRST_TEXT] if spec.sides == 2 else None)
         for explain in (False, True):
             self.run([first.model_copy(update={"explain": explain})])

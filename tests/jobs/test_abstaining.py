@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from support import FILLER, TOPICS, cli, cli_json, read_jsonl, refusal, write_jsonl
+from support import FILLER, TOPICS, cli, cli_json, read_jsonl, refusal, topic_rows, write_jsonl
 
 import lengthwise
 from lengthwise import Classifier, UsageError, pipelines
@@ -55,6 +55,17 @@ def test_the_threshold_misses_its_precision_at_most_one_time_in_twenty(chance, r
     assert missed <= 10
     if chance is np.sqrt and rows == 3000:
         assert len(kept) == 200 and np.mean(kept) > 0.25  # the most that can be kept is 0.37
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_many_rows_of_nearly_one_score_do_not_all_slip_past_the_threshold(seed):
+    def rows(start):
+        draw = random.Random(seed + start)
+        vague = [{"text": f"we saw {start + n}", "label": draw.choice(list(TOPICS))} for n in range(600)]
+        return topic_rows(600, seed + start) + vague
+
+    lengthwise.train(rows(0), "model", linear=True, min_precision=0.8, quiet=True)
+    assert lengthwise.evaluate(rows(1000), "model", quiet=True)["precision"] >= 0.8
 
 
 def test_new_rows_reach_the_precision_in_every_way_of_predicting(model):
