@@ -39,16 +39,16 @@ def in_process(rows: Path, folder: Path) -> tuple:
     import torch
 
     from lengthwise import Shortener
-    from lengthwise.methods.generating.description import GeneratorSpec, Request
     from lengthwise.methods.generating.generator import Generator
     from lengthwise.methods.generating.keywords import keywords_of
+    from lengthwise.methods.generating.spec import GeneratorSpec, Request
 
-    description, table = GeneratorSpec.load(str(folder)), pq.read_table(rows).to_pydict()
-    recipe = description.recipe()
-    tokens = recipe.tokenizer.tokenize(table["text"])
-    keywords = keywords_of(recipe, tokens, Shortener._from_recipe(recipe)._score(tokens))
+    spec, table = GeneratorSpec.load(str(folder)), pq.read_table(rows).to_pydict()
+    shortener = spec.shortener()
+    tokens = shortener.tokenizer.tokenize(table["text"])
+    keywords = keywords_of(shortener, tokens, Shortener._from_spec(shortener)._score(tokens))
     requests = [Request.of(label, words, 0) for label, words in zip(table["label"], keywords, strict=True)]
-    return Generator(description, torch.device("cpu")), requests
+    return Generator(spec, torch.device("cpu")), requests
 
 
 def judged(data: Path, work: Path, name: str, rows: int, options: list, measures: list) -> dict:
@@ -105,7 +105,7 @@ def speed(data: Path, work: Path) -> dict:
         rows = reviews(data, "train", 0, BRIEF_TRAINING_ROWS, work)
         lengthwise("train-generator", rows, "-o", folder, *TRAINING)
     generator, requests = in_process(reviews(data, "test", 0, TIMED_ROWS, work), folder)
-    plain, prompter, rates = Sampling(**PLAIN), generator.description.prompter, {}
+    plain, prompter, rates = Sampling(**PLAIN), generator.spec.prompter, {}
 
     def one_by_one() -> int:
         torch.manual_seed(0)

@@ -146,7 +146,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             loaded._open(opened.name, half, device)
         loaded._loaded_from = opened.name
         if shortener := loaded._model.spec.shortener:
-            loaded.shortener = Shortener._from_recipe(shortener)
+            loaded.shortener = Shortener._from_spec(shortener)
         return loaded
 
     def save(self, folder: functions.Path, overwrite: bool = False) -> None:

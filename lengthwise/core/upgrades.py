@@ -113,6 +113,11 @@ def clear_old_comparison(folder: Path, generated: Path) -> None:
         (folder / "generated").rename(generated)
 
 
+def upgraded_shortener(state: Record) -> Record:
+    """A pickled `Shortener` held its spec as `_recipe`. Its class is found through `methods/recipe.py`."""
+    return {"_spec" if name == "_recipe" else name: value for name, value in state.items()}
+
+
 def upgraded_parameters(parameters: Record) -> Record:
     """A `Classifier` that an earlier release loaded and pickled has the old defaults as its options."""
     if "stages" in parameters:

@@ -33,20 +33,20 @@ def run(options: Shorten, run: Run) -> Result:
         columns = source.completed(named, run.progress).any_texts_in(source.schema)
         run.progress.step("Loading the model")
     implied: dict[str, Any] = {"method": "guided"} if fitting and options.shortener is None else {}
-    recipe = chosen_shortener(options.shortener, **implied | options.given(ShortenSettings))
-    run.uses_gpus = recipe.settings.needs_weights
+    spec = chosen_shortener(options.shortener, **implied | options.given(ShortenSettings))
+    run.uses_gpus = spec.settings.needs_weights
     if source is not None:
-        check_scorer(run, source, columns, recipe)
+        check_scorer(run, source, columns, spec)
     if fitting is not None:
-        recipe = _fitted(recipe, fitting, columns, run)
+        spec = _fitted(spec, fitting, columns, run)
 
     if source is None:
-        result = _one_text(recipe, options.text, run.progress)
+        result = _one_text(spec, options.text, run.progress)
     else:
-        job = shorten_job(source, recipe, columns, options)
+        job = shorten_job(source, spec, columns, options)
         result = _result(deliver(run, source, job), options.output)
     if options.save_shortener is not None:
-        recipe.save(target_path(options.save_shortener))
+        spec.save(target_path(options.save_shortener))
     return result
 
 
@@ -58,42 +58,42 @@ def chosen_shortener(
     if saved is None:
         return ShortenerSpec.prepare(ShortenSettings.of(keep=keep, max_tokens=max_tokens, **given))
     if not isinstance(saved, str):
-        if not hasattr(saved, "_recipe"):
+        if not hasattr(saved, "_spec"):
             raise UsageError(f"shortener is a Shortener or its folder, not a {type(saved).__name__}.")
         budget = {"keep": keep, "max_tokens": max_tokens}
         if names := [*given, *(name for name, value in budget.items() if value)]:
             raise UsageError(f"Give a shortener or its settings ({', '.join(names)}), not both.")
-        return saved._recipe
-    recipe = ShortenerSpec.load(saved, keep, max_tokens)
-    asked = recipe.settings.changed(**given)
-    if changed := [name for name in given if getattr(asked, name) != getattr(recipe.settings, name)]:
+        return saved._spec
+    spec = ShortenerSpec.load(saved, keep, max_tokens)
+    asked = spec.settings.changed(**given)
+    if changed := [name for name in given if getattr(asked, name) != getattr(spec.settings, name)]:
         raise UsageError(
             f"The shortener in {saved} has another {', '.join(changed)}. Only its budget can be changed: "
             "leave out that option, or --shortener."
         )
-    return recipe
+    return spec
 
 
-def shorten_job(source: Input, recipe: ShortenerSpec, columns: Columns, options: Shorten) -> RowJob:
-    recipe.require_fitted()
+def shorten_job(source: Input, spec: ShortenerSpec, columns: Columns, options: Shorten) -> RowJob:
+    spec.require_fitted()
     prefix = options.column_prefix
-    added = AddedColumns(columns.pair is not None, options.spans, recipe.settings.paper, prefix)
+    added = AddedColumns(columns.pair is not None, options.spans, spec.settings.paper, prefix)
     names = [field.name for field in added.fields]
     refuse_clashes(source.schema.names, names)
     return RowJob(
         command="shorten",
         doing="Shortening",
-        identity={"settings": recipe.identity(), "text_columns": columns.sides, "added_columns": names},
-        steps=[*scoring_steps(recipe, columns), Step(partial(Rebuild, recipe, columns, added))],
+        identity={"settings": spec.identity(), "text_columns": columns.sides, "added_columns": names},
+        steps=[*scoring_steps(spec, columns), Step(partial(Rebuild, spec, columns, added))],
         schema=pa.schema([*source.schema, *added.fields]),
         totals=partial(column_sums, {name: prefix + name for name in ("tokens_in", "tokens_out")}),
     )
 
 
-def _fitted(recipe: ShortenerSpec, fitting: Input, shortened: Columns, run: Run) -> ShortenerSpec:
-    if not recipe.settings.learns:
+def _fitted(spec: ShortenerSpec, fitting: Input, shortened: Columns, run: Run) -> ShortenerSpec:
+    if not spec.settings.learns:
         raise UsageError(
-            f"Method {recipe.settings.method} learns nothing. Only guided and evidence are fitted."
+            f"Method {spec.settings.method} learns nothing. Only guided and evidence are fitted."
         )
     # The rows to fit on may name their columns otherwise than those being shortened.
     alike = {*shortened.sides} <= {*fitting.schema.names}
@@ -101,15 +101,15 @@ def _fitted(recipe: ShortenerSpec, fitting: Input, shortened: Columns, run: Run)
     named = fitting.completed(named, run.progress, with_label=True)
     columns = find_label(fitting.schema.names, named.any_texts_in(fitting.schema), named.label)
     (fitting,) = run.respelled([(fitting, str(columns.label))])
-    return fit_guide(recipe, fitting.rows(), columns, run.progress, fitting.count)
+    return fit_guide(spec, fitting.rows(), columns, run.progress, fitting.count)
 
 
-def _one_text(recipe: ShortenerSpec, text: str | None, progress: Progress) -> Result:
+def _one_text(spec: ShortenerSpec, text: str | None, progress: Progress) -> Result:
     from lengthwise.methods.shortener import Shortener  # not before: it loads scikit-learn
 
-    shortener = Shortener._from_recipe(recipe)
+    shortener = Shortener._from_spec(spec)
     shortener._progress = progress
-    shortener.model = recipe.settings.model  # so that it isn't taken for a default
+    shortener.model = spec.settings.model  # so that it isn't taken for a default
     (short,) = shortener.shorten([text])
     figures = {"short_text": short.text} | {k: v for k, v in asdict(short).items() if v is not None}
     return Result(figures, answer=[short.text or ""])

@@ -12,6 +12,7 @@ from lengthwise.core.labels import label_name
 from lengthwise.core.locations import location
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.shortening_settings import METHODS, Method, ShortenSettings
+from lengthwise.core.upgrades import upgraded_shortener
 from lengthwise.methods.linear.clauses import EvidenceGuide
 from lengthwise.methods.model_fit import misfits, scoring_misfit
 from lengthwise.methods.results import Shortened, TokenScores
@@ -70,12 +71,12 @@ class Shortener(TransformerMixin, BaseEstimator):
         return ShortenSettings.of(**{name: getattr(self, name) for name in ShortenSettings.model_fields})
 
     def _start(self, spec: ShortenerSpec) -> None:
-        self._recipe = spec  # pickles hold it under this name
+        self._spec = spec
         self._loaded_scorer: Scorer | None = None
         self._warned = False
 
     @classmethod
-    def _from_recipe(cls, spec: ShortenerSpec, device: str | None = None) -> Self:
+    def _from_spec(cls, spec: ShortenerSpec, device: str | None = None) -> Self:
         shortener = cls.__new__(cls)
         shortener.__dict__.update(spec.settings, device=device)
         if spec.settings.model == METHODS[spec.settings.method].model:
@@ -85,7 +86,7 @@ class Shortener(TransformerMixin, BaseEstimator):
 
     def _with(self, spec: ShortenerSpec) -> Self:
         """For a spec that differs in budget, protections or seed. A loaded model is shared."""
-        other = self._from_recipe(spec, self.device)
+        other = self._from_spec(spec, self.device)
         other._loaded_scorer = self._loaded_scorer if spec.settings.needs_weights else None
         return other
 
@@ -108,7 +109,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         Example:
             >>> Shortener.load("model", keep=0.2)
         """
-        return cls._from_recipe(ShortenerSpec.load(folder, keep, max_tokens), device)
+        return cls._from_spec(ShortenerSpec.load(folder, keep, max_tokens), device)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Save the settings and what `fit` learnt, for `load` and `--shortener`.
@@ -119,7 +120,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         Example:
             >>> shortener.save("shortener")
         """
-        self._recipe.save(location(folder))
+        self._spec.save(location(folder))
 
     @taking_x_and_y
     def fit(self, texts: Texts, labels: Iterable[object] | None = None, pairs: Texts | None = None) -> Self:
@@ -133,24 +134,24 @@ class Shortener(TransformerMixin, BaseEstimator):
             >>> Shortener("guided", keep=0.1).fit(frame["text"], frame["label"])
         """
         self._was_fitted_on_pairs = getattr(texts, "shape", ())[1:] == (2,)
-        if not self._recipe.settings.learns:
+        if not self._spec.settings.learns:
             return self
         rows, pairs = texts_and_pairs(texts, pairs)
         names = [str(label_name(label)) for label in checked_labels(labels, len(rows))]
         refuse_ids(len(set(names)), len(names))
-        if self._recipe.settings.method == "evidence":
+        if self._spec.settings.method == "evidence":
             from lengthwise.methods.linear.fitting import fit_texts  # not before: numba is slow to import
 
             fold_models = fit_texts(rows, pairs, names).fold_models
             assert fold_models is not None
-            self._recipe = replace(self._recipe, guide=EvidenceGuide(fold_models))
+            self._spec = replace(self._spec, guide=EvidenceGuide(fold_models))
             return self
-        counts, done = ClassCounts(self._recipe.tokenizer.size), 0
+        counts, done = ClassCounts(self._spec.tokenizer.size), 0
         for tokens in self._batches(rows, pairs):
             for entry in count_rows(tokens, names[done : done + tokens.rows], counts.vocabulary):
                 counts.add(*entry)
             done += tokens.rows
-        self._recipe = replace(self._recipe, guide=counts.guide())
+        self._spec = replace(self._spec, guide=counts.guide())
         return self
 
     def shorten(self, texts: Texts, pairs: Texts | None = None) -> list[Shortened]:
@@ -165,7 +166,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         """
         results: list[Shortened] = []
         for tokens in self._batches(texts, pairs):
-            shortened = self._recipe.cut(tokens, self._score(tokens))
+            shortened = self._spec.cut(tokens, self._score(tokens))
             for row in self._unreadable_rows(tokens):
                 shortened[row] = _whole(tokens, row)
             results += shortened
@@ -210,7 +211,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         """
         results = []
         for tokens in self._batches(texts, pairs):
-            scores = self._recipe.weigh(tokens, self._score(tokens))
+            scores = self._spec.weigh(tokens, self._score(tokens))
             sides = []
             for start, end in zip(tokens.bounds, tokens.bounds[1:], strict=False):
                 scored = start + np.flatnonzero(~np.isnan(scores[start:end]))
@@ -231,7 +232,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         Example:
             >>> shortener.set_params(keep=0.2)
         """
-        before = self._recipe
+        before = self._spec
         settings = super().set_params(**params)._settings()
         alike = (settings.method, settings.model) == (before.settings.method, before.settings.model)
         self._start(
@@ -242,7 +243,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
-        return not self._recipe.needs_fitting
+        return not self._spec.needs_fitting
 
     def __sklearn_tags__(self) -> Any:
         return with_text_input(super().__sklearn_tags__())
@@ -250,34 +251,37 @@ class Shortener(TransformerMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_loaded_scorer": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(upgraded_shortener(state))
+
     def __repr__(self, *_: int) -> str:
-        settings = self._recipe.settings
+        settings = self._spec.settings
         shown = {"method": settings.method} | settings.model_dump(exclude_defaults=True)
         return f"Shortener({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
     def _score(self, tokens: Tokens) -> Scores:
-        self._recipe.require_fitted()
+        self._spec.require_fitted()
         if self._loaded_scorer is None:  # not before, so that a driver that only hands it on holds no model
-            self._loaded_scorer = self._recipe.scorer(self.device)
+            self._loaded_scorer = self._spec.scorer(self.device)
         return self._loaded_scorer(tokens)
 
     @property
     def _leaves_unreadable_whole(self) -> bool:
         """A model that the caller chose stands, as does the paper's procedure."""
-        return self.model is None and not self._recipe.settings.paper
+        return self.model is None and not self._spec.settings.paper
 
     def _unreadable_rows(self, tokens: Tokens) -> set[int]:
         if not self._leaves_unreadable_whole:
             return set()
-        counts_only = not self._recipe.settings.needs_weights
-        found = misfits(self._recipe.tokenizer, tokens.sources)
+        counts_only = not self._spec.settings.needs_weights
+        found = misfits(self._spec.tokenizer, tokens.sources)
         unreadable = [number for number, misfit in enumerate(found) if misfit.matters(counts_only)]
         if unreadable:
             self._warn_once([tokens.sources[unreadable[0]]], "Some texts are returned whole. ")
         return {number // tokens.sides for number in unreadable}
 
     def _warn_once(self, texts: Sequence[str | None], opening: str = "") -> None:
-        spec = self._recipe
+        spec = self._spec
         if not self._warned and (warning := scoring_misfit(spec.settings, spec.tokenizer, texts)):
             self._warned = True
             self._progress.warn(opening + warning)
@@ -291,7 +295,7 @@ class Shortener(TransformerMixin, BaseEstimator):
             size += len(text or "") + len((seconds and seconds[row]) or "")
             if size >= _BATCH_CHARACTERS or row == len(firsts) - 1:
                 batch = slice(start, row + 1)
-                yield self._recipe.tokenizer.tokenize(firsts[batch], seconds and seconds[batch])
+                yield self._spec.tokenizer.tokenize(firsts[batch], seconds and seconds[batch])
                 start, size = row + 1, 0
 
 

@@ -13,7 +13,7 @@ from lengthwise.core import serve_settings as limits
 from lengthwise.core.errors import UsageError
 from lengthwise.core.serve_settings import API_KEY_VARIABLE, ServeSettings
 from lengthwise.core.shortening_settings import METHODS, ShortenSettings
-from lengthwise.methods.generating.description import GeneratorSpec
+from lengthwise.methods.generating.spec import GeneratorSpec
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.serve.dispatch import Service
 from lengthwise.serve.errors import RETRY_SECONDS
@@ -73,7 +73,7 @@ class Offer:
             info.classifier_min_score = classifier.decision.min_score
         if settings.generator is not None:
             generator = GeneratorSpec.load(settings.generator)
-            load = partial(Generating, generator, generator.recipe(), settings.half)
+            load = partial(Generating, generator, generator.shortener(), settings.half)
             services["generate"] = Service(generating_work, load)
             info.generator_labels = generator.labels
         return cls(services, info, Access.of(os.environ.get(API_KEY_VARIABLE), settings.no_auth))

@@ -14,8 +14,8 @@ from lengthwise.classification.in_process import InProcess
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.errors import UsageError
 from lengthwise.core.generator_settings import Sampling
-from lengthwise.methods.generating.description import GeneratorSpec, Request
 from lengthwise.methods.generating.keywords import keywords_of, read_keywords
+from lengthwise.methods.generating.spec import GeneratorSpec, Request
 from lengthwise.methods.model_fit import scoring_misfit
 from lengthwise.methods.shortener import Shortener
 from lengthwise.methods.shortener_spec import ShortenerSpec
@@ -33,14 +33,14 @@ def _texts(bodies: Sequence[TextsBody]) -> tuple[list[str], list[str] | None]:
 
 
 def _loaded(spec: ShortenerSpec, device: str | None) -> Shortener:
-    shortener = Shortener._from_recipe(spec, device)
+    shortener = Shortener._from_spec(spec, device)
     shortener.shorten([_FIRST_TEXT])
     return shortener
 
 
 def _budgeted(shortener: Shortener, keep: float | None, max_tokens: int | None, **changes: Any) -> Shortener:
     budget = {} if keep is None and max_tokens is None else {"keep": keep, "max_tokens": max_tokens}
-    spec = shortener._recipe
+    spec = shortener._spec
     changed = shortener._with(replace(spec, settings=spec.settings.changed(**budget, **changes)))
     changed._warned = True  # a client's language is no matter for the server's log
     return changed
@@ -61,7 +61,7 @@ class Shortening:
         asked = bodies[0]
         texts, pairs = _texts(bodies)
         base = self.shorteners[str(asked.method)]
-        protect = (*base._recipe.settings.protect, *map(re.escape, asked.protect))
+        protect = (*base._spec.settings.protect, *map(re.escape, asked.protect))
         seed = {} if asked.seed is None else {"seed": asked.seed}
         shortener = _budgeted(base, asked.keep, asked.max_tokens, protect=protect, **seed)
         names = ["text", "spans", "tokens_in", "tokens_out"]
@@ -72,7 +72,7 @@ class Shortening:
         ]
         for row, result in enumerate(results):
             sides = [texts[row]] if pairs is None else [texts[row], pairs[row]]
-            if warning := scoring_misfit(base._recipe.settings, base._recipe.tokenizer, sides):
+            if warning := scoring_misfit(base._spec.settings, base._spec.tokenizer, sides):
                 is_whole = result["tokens_out"] == result["tokens_in"]
                 result["warning"] = f"This text is returned whole. {warning}" if is_whole else warning
         if asked.scores:
@@ -165,8 +165,8 @@ class Generating:
     def _requests(self, body: GenerateBody) -> list[Request]:
         labels = [self.spec.known_label(prompt.label) for prompt in body.inputs]
         shortener = _budgeted(self.shortener, body.keep, None)
-        tokens = shortener._recipe.tokenizer.tokenize([prompt.text for prompt in body.inputs])
-        taken = keywords_of(shortener._recipe, tokens, shortener._score(tokens))
+        tokens = shortener._spec.tokenizer.tokenize([prompt.text for prompt in body.inputs])
+        taken = keywords_of(shortener._spec, tokens, shortener._score(tokens))
         return [
             Request.of(
                 label,

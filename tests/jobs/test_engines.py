@@ -293,8 +293,8 @@ def test_only_the_model_gets_a_gpu_pool_and_chunks_pass_between_pools_whole(tiny
     monkeypatch.setattr(Cluster, "current", lambda: Cluster(16, 2, 1, memory=2**40))
     texts, pairs = [text for text, _ in reviews[:20]], [None, *(text[:50] for text, _ in reviews[1:20])]
     shortener, columns, committed = Shortener(model=tiny_model()), Columns("a", "b"), {}
-    rebuild = Step.ready(Rebuild(shortener._recipe, columns, AddedColumns(True, False, False)))
-    placed = place([*scoring_steps(shortener._recipe, columns), rebuild], Running(), None)
+    rebuild = Step.ready(Rebuild(shortener._spec, columns, AddedColumns(True, False, False)))
+    placed = place([*scoring_steps(shortener._spec, columns), rebuild], Running(), None)
     assert [(len(steps), pool.gpus) for steps, pool in placed] == [(1, 0), (1, 1), (1, 0)]
 
     packed = pack(7, pa.table({"a": texts, "b": pairs}))

@@ -138,7 +138,7 @@ def test_it_says_when_a_batch_has_too_few_rows_for_the_workers(monkeypatch):
 def test_guided_on_shuffled_labels_stays_at_chance():
     """Each row has words of its own, through which a guide fitted on that row would leak its label."""
     draw = random.Random(0)
-    vocabulary = Shortener("head", model=BERT_TINY)._recipe.tokenizer.backend.get_vocab()
+    vocabulary = Shortener("head", model=BERT_TINY)._spec.tokenizer.backend.get_vocab()
     rare = sorted(filter(str.isalpha, vocabulary))[:9000]
     rows = [{"text": " ".join(draw.sample(rare, 24)), "label": draw.choice("ab")} for _ in range(900)]
     shortener = Shortener("guided", keep=0.15, model=BERT_TINY)

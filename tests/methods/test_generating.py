@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from lengthwise import UsageError
 from lengthwise.core.generator_settings import GeneratorSettings, Sampling
 from lengthwise.methods.batching import TokenBudget
-from lengthwise.methods.generating.description import GeneratorSpec, Request
 from lengthwise.methods.generating.generator import Generator
 from lengthwise.methods.generating.keywords import read_keywords
 from lengthwise.methods.generating.language_model import LanguageModel
 from lengthwise.methods.generating.sampling import draw
+from lengthwise.methods.generating.spec import GeneratorSpec, Request
 from lengthwise.methods.learning.examples import Examples
 
 CPU = torch.device("cpu")
@@ -35,7 +35,7 @@ def reference(random_generator):
 
 @pytest.fixture(scope="module")
 def prompter(generator):
-    return generator.description.prompter
+    return generator.spec.prompter
 
 
 def test_an_example_is_label_keywords_and_text_with_the_loss_on_the_text(

@@ -26,11 +26,11 @@ def cut(request, tiny_model):
     shortener = shortener_for(tiny_model(request.param))
 
     def shorten(text, **changes):
-        recipe = replace(shortener._recipe, settings=shortener._recipe.settings.changed(**changes))
-        tokens = recipe.tokenizer.tokenize([text])
-        return recipe.cut(tokens, shortener._score(tokens))[0]
+        spec = replace(shortener._spec, settings=shortener._spec.settings.changed(**changes))
+        tokens = spec.tokenizer.tokenize([text])
+        return spec.cut(tokens, shortener._score(tokens))[0]
 
-    shorten.tokenizer = shortener._recipe.tokenizer
+    shorten.tokenizer = shortener._spec.tokenizer
     return shorten
 
 

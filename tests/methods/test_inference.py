@@ -12,8 +12,8 @@ from lengthwise.core.generator_settings import Sampling
 from lengthwise.core.training_settings import TrainSettings
 from lengthwise.methods import devices
 from lengthwise.methods.classifying.network import Network
-from lengthwise.methods.generating.description import GeneratorSpec, Request
 from lengthwise.methods.generating.generator import Generator
+from lengthwise.methods.generating.spec import GeneratorSpec, Request
 from lengthwise.methods.learning.examples import Examples
 from lengthwise.methods.learning.loop import Training
 from lengthwise.methods.model_files import read_config

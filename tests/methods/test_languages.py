@@ -35,11 +35,11 @@ def tokenizer_of(family):
 
 def kept_with(word, text):
     """What stays of the text when the budget has room for nothing, and the word must stay."""
-    recipe = ShortenerSpec(
+    shortener = ShortenerSpec(
         ShortenSettings.of(method="head", max_tokens=1, protect=word), tokenizer_of("bert")
     )
-    tokens = recipe.tokenizer.tokenize([text])
-    return recipe.cut(tokens, np.zeros(len(tokens.ids), np.float32))[0].text
+    tokens = shortener.tokenizer.tokenize([text])
+    return shortener.cut(tokens, np.zeros(len(tokens.ids), np.float32))[0].text
 
 
 @pytest.mark.parametrize(
@@ -158,10 +158,10 @@ def test_clauses(clauses):
 
 def test_clauses_without_spaces_gain_none():
     clauses = ["房间又大又干净而且很安静，", "早餐的种类实在是太少了，", "前台的服务态度非常热情。"]
-    recipe = ShortenerSpec(ShortenSettings.of(method="evidence", keep=0.7), tokenizer_of("bert"))
-    tokens = recipe.tokenizer.tokenize(["".join(clauses)])
+    shortener = ShortenerSpec(ShortenSettings.of(method="evidence", keep=0.7), tokenizer_of("bert"))
+    tokens = shortener.tokenizer.tokenize(["".join(clauses)])
     scores = np.repeat(np.float32([1, 0, 1]), list(map(len, clauses)))
-    assert cut_rows(tokens, scores, recipe.settings, recipe.tokenizer)[0].text == "".join(clauses[::2])
+    assert cut_rows(tokens, scores, shortener.settings, shortener.tokenizer)[0].text == "".join(clauses[::2])
 
 
 def test_a_long_text_is_split_in_windows_to_the_same_sentences(monkeypatch):

@@ -74,12 +74,12 @@ def their_encoding(folder, text):
 
 
 def cut_by(folder, text, scores, **settings):
-    recipe = ShortenerSpec(ShortenSettings.of(**settings), own_tokenizer(folder))
-    return recipe.cut(recipe.tokenizer.tokenize([text]), np.array(scores, np.float32))[0]
+    shortener = ShortenerSpec(ShortenSettings.of(**settings), own_tokenizer(folder))
+    return shortener.cut(shortener.tokenizer.tokenize([text]), np.array(scores, np.float32))[0]
 
 
 def control(folder, method, **settings):
-    return Shortener._from_recipe(
+    return Shortener._from_spec(
         ShortenerSpec(ShortenSettings.of(method=method, **settings), own_tokenizer(folder))
     )
 

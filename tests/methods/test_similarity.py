@@ -36,8 +36,8 @@ def with_settings(shortener, **changes):
     from dataclasses import replace
 
     shortener.score(["Warm up."])
-    other = Shortener._from_recipe(
-        replace(shortener._recipe, settings=shortener._recipe.settings.changed(**changes))
+    other = Shortener._from_spec(
+        replace(shortener._spec, settings=shortener._spec.settings.changed(**changes))
     )
     other._loaded_scorer = shortener._loaded_scorer
     return other

@@ -18,7 +18,7 @@ from support import refusal, topic_rows
 from lengthwise import Classifier, UsageError
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.engines.ray.pools import Cluster
-from lengthwise.methods.generating.description import GeneratorSpec
+from lengthwise.methods.generating.spec import GeneratorSpec
 from lengthwise.serve.answering import answers
 from lengthwise.serve.gate import Access
 from lengthwise.serve.launch import Layout
@@ -28,7 +28,7 @@ from lengthwise.serve.schemas import ClassifyBody, GenerateBody, Prediction, Pro
 
 def test_one_bad_request_does_not_fail_its_batch(random_generator):
     spec = GeneratorSpec.load(random_generator)
-    model = Generating(spec, spec.recipe(), False, "cpu")
+    model = Generating(spec, spec.shortener(), False, "cpu")
     bodies = [
         GenerateBody(inputs=[{"keywords": "a b", "label": label}], max_new_tokens=5, seed=seed)
         for seed, label in enumerate(["sport", "music", "cooking"])

@@ -14,8 +14,8 @@ from lengthwise.actors.rebalancing import rebalanced_schema
 from lengthwise.core.columns import GENERATED, Columns
 from lengthwise.core.generator_settings import Sampling
 from lengthwise.core.hashing import stable_hash
-from lengthwise.methods.generating.description import GeneratorSpec, Request
 from lengthwise.methods.generating.sifting import passages
+from lengthwise.methods.generating.spec import GeneratorSpec, Request
 from lengthwise.methods.generating.wording import Hashes, among, words_of
 from lengthwise.methods.remedies.remedy import UNEDITED
 
@@ -34,14 +34,14 @@ def sampled(shares: Mapping[str, float], table: pa.Table) -> pa.Table:
 
 class BatchWriter:
     def __init__(
-        self, description: GeneratorSpec, sampling: Sampling, half: bool | None, device: str | None
+        self, spec: GeneratorSpec, sampling: Sampling, half: bool | None, device: str | None
     ) -> None:
         from lengthwise.methods.devices import pick_device
         from lengthwise.methods.generating.generator import Generator
         from lengthwise.methods.learning.learner import half_is_faster
 
         chosen, self.sampling = pick_device(device), sampling
-        self.generator = Generator(description, chosen, half_is_faster(chosen) if half is None else half)
+        self.generator = Generator(spec, chosen, half_is_faster(chosen) if half is None else half)
 
     def __call__(self, name: str, requests: Sequence[Request]) -> tuple[str, dict[str, Any]]:
         started = time.perf_counter()

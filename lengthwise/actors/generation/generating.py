@@ -10,9 +10,9 @@ from lengthwise.actors.encoding import with_sequences
 from lengthwise.actors.shortening import SCORES
 from lengthwise.core.columns import Columns
 from lengthwise.core.generator_settings import GeneratorSettings, Sampling
-from lengthwise.methods.generating.description import GeneratorSpec, Request
 from lengthwise.methods.generating.keywords import keywords_of, read_keywords
 from lengthwise.methods.generating.prompts import Prompter
+from lengthwise.methods.generating.spec import GeneratorSpec, Request
 from lengthwise.methods.shortener_spec import ShortenerSpec
 
 KEYWORDS = pa.field(arrow.INTERNAL + "keywords", pa.list_(pa.string()))
@@ -26,7 +26,7 @@ NEW_TOKENS, WAS_CUT = (
 class TextsToWrite:
     """What to write for each row. Without a label or a column of them, prompts show none."""
 
-    description: GeneratorSpec
+    spec: GeneratorSpec
     sampling: Sampling
     samples: int
     label: str | None
@@ -39,7 +39,7 @@ class TextsToWrite:
         kinds = {
             "keywords": KEYWORDS.type if self.shows_keywords else None,
             "sample": pa.int64() if self.samples > 1 else None,
-            "generated_label": pa.int64() if self.description.integer_labels else pa.string(),
+            "generated_label": pa.int64() if self.spec.integer_labels else pa.string(),
             "generated_text": pa.string(),
         }
         return {name: pa.field(self.prefix + name, kind) for name, kind in kinds.items() if kind is not None}
@@ -51,16 +51,16 @@ class Generate:
         from lengthwise.methods.generating.generator import Generator
 
         self.wanted = wanted
-        self.generator = Generator(wanted.description, pick_device(device), wanted.half)
+        self.generator = Generator(wanted.spec, pick_device(device), wanted.half)
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        wanted, description = self.wanted, self.wanted.description
+        wanted, spec = self.wanted, self.wanted.spec
         samples = list(range(wanted.samples)) * len(table)
         table = table.take(np.repeat(np.arange(len(table)), wanted.samples))
         keywords = table[KEYWORDS.name].to_pylist()
         labels = [wanted.label] * len(table)
         if wanted.label_column is not None:
-            labels = list(map(description.known_label, arrow.read_labels(table, wanted.label_column)))
+            labels = list(map(spec.known_label, arrow.read_labels(table, wanted.label_column)))
         seeds = [wanted.sampling.seed] * len(table)
         written = self.generator.write(
             list(map(Request.of, labels, keywords, seeds, samples)), wanted.sampling
@@ -68,9 +68,7 @@ class Generate:
         values: dict[str, list] = {
             "keywords": keywords,
             "sample": samples,
-            "generated_label": [label and int(label) for label in labels]
-            if description.integer_labels
-            else labels,
+            "generated_label": [label and int(label) for label in labels] if spec.integer_labels else labels,
             "generated_text": [each.text for each in written],
         }
         added = wanted.added()
@@ -82,8 +80,8 @@ class Generate:
         )
 
 
-def take_keywords(recipe: ShortenerSpec, columns: Columns, table: pa.Table) -> pa.Table:
-    found = keywords_of(recipe, arrow.stored_tokens(table, columns), arrow.flat(table[SCORES]))
+def take_keywords(shortener: ShortenerSpec, columns: Columns, table: pa.Table) -> pa.Table:
+    found = keywords_of(shortener, arrow.stored_tokens(table, columns), arrow.flat(table[SCORES]))
     return arrow.with_fields(arrow.without_internal(table), [KEYWORDS], [found])
 
 

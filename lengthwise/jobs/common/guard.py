@@ -118,7 +118,7 @@ _OWNED: dict[str, Callable[[Path], bool]] = {
 
 
 def _named_path(given: Any) -> Path | None:
-    name = given._recipe.settings.model if hasattr(type(given), "_from_recipe") else given  # of a Shortener
+    name = given._spec.settings.model if hasattr(type(given), "_from_spec") else given  # of a Shortener
     return target_path(hub_name(str(name)) or name) if isinstance(name, str | Path) and name else None
 
 

@@ -23,7 +23,7 @@ from lengthwise.jobs.comparing.variant_runs import Runs, Schedule, accuracy_of, 
 from lengthwise.jobs.comparing.variants import Variant
 from lengthwise.jobs.generating.new_rows import Filling, NewRows, chosen_generator, nothing_to_fill, wanted_by
 from lengthwise.methods.classifying.resampling import class_f1, macro_f1_with_interval
-from lengthwise.methods.generating.description import GeneratorSpec
+from lengthwise.methods.generating.spec import GeneratorSpec
 from lengthwise.reports.augmentation import augmentation_page
 from lengthwise.reports.result import Result
 

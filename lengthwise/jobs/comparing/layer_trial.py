@@ -16,11 +16,11 @@ from lengthwise.methods.shortener_spec import ShortenerSpec
 
 
 class LayerTrial:
-    """Maps rows to their counts of right answers. The recipe's `layer` is the last one to try."""
+    """Maps rows to their counts of right answers. The shortener's `layer` is the last one to try."""
 
     def __init__(
         self,
-        recipe: ShortenerSpec,
+        shortener: ShortenerSpec,
         keeps: Sequence[float],
         classifier: ClassifierSpec,
         labels: list[str],
@@ -31,14 +31,18 @@ class LayerTrial:
         from lengthwise.methods.scoring.any_layer import Layers
         from lengthwise.methods.scoring.attention import AttentionScorer
 
-        self.recipe, self.keeps, self.columns = recipe, keeps, columns
+        self.shortener, self.keeps, self.columns = shortener, keeps, columns
         self.labels = np.array(labels, object)
-        settings, chosen = recipe.settings, pick_device(device)
+        settings, chosen = shortener.settings, pick_device(device)
         layers = Layers(
-            settings.model, recipe.tokenizer, settings.layer, chosen, inference_dtype(chosen, settings.half)
+            settings.model,
+            shortener.tokenizer,
+            settings.layer,
+            chosen,
+            inference_dtype(chosen, settings.half),
         )
-        scorer: Scorer = AttentionScorer(layers.each, recipe.tokenizer)
-        self.by_layer = within_paper_limit(scorer, recipe.tokenizer) if settings.paper else scorer
+        scorer: Scorer = AttentionScorer(layers.each, shortener.tokenizer)
+        self.by_layer = within_paper_limit(scorer, shortener.tokenizer) if settings.paper else scorer
         self.random = settings.changed(method="random", layer=1)
         self.runner = Runner(classifier, settings.half or None, device)
 
@@ -51,15 +55,18 @@ class LayerTrial:
             rows = len(table) if name == "whole" else 0  # each is counted once
             return {"filter": name, "keep": keep, "right": int(right.sum()), "rows": rows}
 
-        tokens = arrow.tokenize(table, self.columns, self.recipe.tokenizer)
+        tokens = arrow.tokenize(table, self.columns, self.shortener.tokenizer)
         filters = [
-            (str(n), self.recipe.settings, scores) for n, scores in enumerate(self.by_layer(tokens), start=1)
+            (str(n), self.shortener.settings, scores)
+            for n, scores in enumerate(self.by_layer(tokens), start=1)
         ]
-        filters.append(("random", self.random, load_scorer(self.random, self.recipe.tokenizer, None)(tokens)))
+        filters.append(
+            ("random", self.random, load_scorer(self.random, self.shortener.tokenizer, None)(tokens))
+        )
         found = [counted("whole", 1.0, whole)]
         for name, settings, scores in filters:
             for keep in self.keeps:
-                recipe = replace(self.recipe, settings=settings.changed(keep=keep))
-                shortened = replace(whole, shortener=recipe, shortened=recipe.cut(tokens, scores))
+                shortener = replace(self.shortener, settings=settings.changed(keep=keep))
+                shortened = replace(whole, shortener=shortener, shortened=shortener.cut(tokens, scores))
                 found.append(counted(name, keep, shortened))
         return pa.Table.from_pylist(found)

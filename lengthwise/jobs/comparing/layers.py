@@ -49,8 +49,8 @@ def run(options: CompareLayers, run: Run) -> Result:
     settings, *_ = [ShortenSettings.of(keep=keep, **given) for keep in keeps]
     progress.step("Loading the models")
     layers = from_pretrained("AutoConfig", settings.model).num_hidden_layers
-    recipe = ShortenerSpec.prepare(settings.changed(layer=layers))
-    check_training(run, sources[0], recipe, None)
+    shortener = ShortenerSpec.prepare(settings.changed(layer=layers))
+    check_training(run, sources[0], shortener, None)
     plan = TrainingPlan(options.train_settings(), chosen_stages(options, ClassifierSettings()))
     holdout = comparison_holdout(run, plan.settings)
     if options.classifier is not None:
@@ -73,7 +73,7 @@ def run(options: CompareLayers, run: Run) -> Result:
                 train_to_folder(run, plan, rows, output, plan.prepare())
             fixed = ClassifierSpec.load(str(folder.classifier))
         labels, total = fixed.task.labels.spelled_like(set(rows.counts[TEST])), rows.rows["test"]
-        step = Step(partial(LayerTrial, recipe, keeps, fixed, labels, rows.columns), has_model=True)
+        step = Step(partial(LayerTrial, shortener, keeps, fixed, labels, rows.columns), has_model=True)
         progress.step("Filtering by each layer", total)
         right: Counter[tuple[str, float]] = Counter()
         for entry in rows.part(TEST).map([step], total, _BATCH_ROWS).tallies(progress):

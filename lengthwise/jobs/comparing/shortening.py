@@ -81,7 +81,7 @@ def _shorteners(options: CompareShortening) -> dict[tuple[str, float], Shortener
     methods = [name for name in (*options.methods, *options.controls) if name != "none"]
     if not methods:
         raise UsageError("Give at least one method to compare.")
-    recipes: dict[tuple[str, float], ShortenerSpec] = {}
+    shorteners: dict[tuple[str, float], ShortenerSpec] = {}
     for written in methods:
         method, *modifiers = written.split("+")
         if not set(modifiers) <= set(_MODIFIERS):
@@ -92,18 +92,20 @@ def _shorteners(options: CompareShortening) -> dict[tuple[str, float], Shortener
         by_keep = {
             keep: ShortenSettings.of(method=method, keep=keep, model=model, **flags) for keep in options.keep
         }
-        recipe = ShortenerSpec.prepare(by_keep[options.keep[0]])
-        recipes |= {(written, keep): replace(recipe, settings=settings) for keep, settings in by_keep.items()}
+        shortener = ShortenerSpec.prepare(by_keep[options.keep[0]])
+        shorteners |= {
+            (written, keep): replace(shortener, settings=settings) for keep, settings in by_keep.items()
+        }
     # The slowest first, so that no worker is left with a long run at the end.
-    return dict(sorted(recipes.items(), key=lambda entry: -entry[0][1]))
+    return dict(sorted(shorteners.items(), key=lambda entry: -entry[0][1]))
 
 
-def _scores_name(recipe: ShortenerSpec) -> str | None:
-    """Equal for all recipes that one scoring serves: `guided` weighs the scores of `attention`."""
-    if not recipe.settings.needs_weights:
+def _scores_name(shortener: ShortenerSpec) -> str | None:
+    """Equal for all shorteners that one scoring serves: `guided` weighs the scores of `attention`."""
+    if not shortener.settings.needs_weights:
         return None
-    kind = "attention" if recipe.settings.uses_attention else recipe.settings.method
-    identity = recipe.identity()
+    kind = "attention" if shortener.settings.uses_attention else shortener.settings.method
+    identity = shortener.identity()
     return f"{kind}-{stable_hash(*(identity[name] for name in ('weights', 'layer', 'paper', 'half'))):016x}"
 
 

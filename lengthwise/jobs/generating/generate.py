@@ -20,8 +20,8 @@ from lengthwise.corpus.naming import Named, text_columns
 from lengthwise.jobs.common.delivering import RowJob, column_sums, deliver
 from lengthwise.jobs.common.run import Input, Run
 from lengthwise.jobs.generating.train_generator import keyword_steps
-from lengthwise.methods.generating.description import GeneratorSpec, Request
 from lengthwise.methods.generating.keywords import read_keywords
+from lengthwise.methods.generating.spec import GeneratorSpec, Request
 from lengthwise.reports.result import Result
 
 _CHUNK_ROWS, _BATCH_ROWS = 256, 64  # a row takes thousands of times longer to write than to shorten
@@ -71,11 +71,11 @@ def _from_rows(options: commands.Generate, model: GeneratorSpec, sampling: Sampl
     run.progress.step("Loading the model")
     model.prompt_room(sampling)
     if column := _keywords_column(source.schema, options.keywords_column, named):
-        recipe, texts = None, Columns(column)
+        shortener, texts = None, Columns(column)
         steps = [Step.ready(partial(read_keyword_column, column, model.reads_clauses))]
     else:
-        recipe, texts = model.recipe(options.keep), named.texts_in(source.schema)
-        steps = keyword_steps(recipe, texts)
+        shortener, texts = model.shortener(options.keep), named.texts_in(source.schema)
+        steps = keyword_steps(shortener, texts)
     label, prefix = model.known_label(options.label), options.column_prefix
     label_column = _label_column(source, texts, named, model) if own_labels else None
     shows_keywords = column != prefix + "keywords"
@@ -88,7 +88,7 @@ def _from_rows(options: commands.Generate, model: GeneratorSpec, sampling: Sampl
     settings = sampling.stored() | {
         "model": model.model,
         "weights": model.weights,
-        "shortener": recipe and recipe.identity(),
+        "shortener": shortener and shortener.identity(),
         "label": label,
         "label_column": label_column,
         "samples": options.samples,

@@ -29,9 +29,9 @@ from lengthwise.core.training_settings import ObjectiveSettings
 from lengthwise.jobs.common.misfit import check_generator, check_training
 from lengthwise.jobs.common.run import LabelledInput, Run
 from lengthwise.jobs.generating.train_generator import Untrained, keyword_steps, refuse_pairs
-from lengthwise.methods.generating.description import GeneratorSpec, Request
 from lengthwise.methods.generating.sifting import OTHER_CLASS, REASONS, fault_in, passages
 from lengthwise.methods.generating.sources import Source, attempts, rows_wanted
+from lengthwise.methods.generating.spec import GeneratorSpec, Request
 from lengthwise.methods.generating.wording import words_of
 from lengthwise.methods.linear.model import Floats, LinearModel
 from lengthwise.methods.model_files import on_disk
@@ -68,7 +68,7 @@ def chosen_generator(run: Run, source: LabelledInput) -> GeneratorSpec | Untrain
     )
     untrained = Untrained.prepare(settings, options.prompts, options.scorer_model, option="--generator")
     untrained.prompter.room([], sampling)
-    check_training(run, source, untrained.recipe, None)
+    check_training(run, source, untrained.shortener, None)
     check_generator(run, source, settings.model, untrained.prompter.tokenizer, "--generator")
     return untrained
 
@@ -171,7 +171,7 @@ class Filling:
         """No more of them come to this process than could be used."""
         sizes, found = self.rows.counts[TRAIN], defaultdict(list)
         shares = {label: (_MOST_TRIES * rows + 100) / sizes[label] for label, rows in self.wanted.items()}
-        steps = keyword_steps(self.generator.recipe(), self.rows.columns)
+        steps = keyword_steps(self.generator.shortener(), self.rows.columns)
         self.run.progress.step("Finding the keywords")
         for table in self.rows.held.map_batches(partial(sampled, shares)).map(steps).tables():
             for row in table.select(["number", "label", "fold", KEYWORDS.name]).to_pylist():
@@ -242,8 +242,8 @@ def _trained(
     shares = {label: most.get(label, others) / sizes[label] for label in rows.labels}
     target = folder / f"generator-{stable_hash(untrained.identity(), rows.fingerprint, shares):016x}"
     if not target.exists():
-        if (recipe := untrained.recipe).needs_fitting:
-            recipe = fit_guide(recipe, rows.part(TRAIN), rows.columns, run.progress, sizes.total())
+        if (shortener := untrained.shortener).needs_fitting:
+            shortener = fit_guide(shortener, rows.part(TRAIN), rows.columns, run.progress, sizes.total())
         few = rows.with_rows(rows.held.map_batches(partial(sampled, shares)).materialize())
-        replace(untrained, recipe=recipe).train(run, few, target)
+        replace(untrained, shortener=shortener).train(run, few, target)
     return GeneratorSpec.load(str(target))

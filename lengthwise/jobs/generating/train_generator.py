@@ -53,7 +53,7 @@ def run(options: TrainGenerator, run: Run) -> Result:
     untrained = Untrained.prepare(
         settings, options.prompts, options.scorer_model, options.shortener, options.keep, options.paper
     )
-    check_training(run, sources[0], untrained.recipe, None)
+    check_training(run, sources[0], untrained.shortener, None)
     if sources[0]:
         check_generator(run, sources[0], settings.model, untrained.prompter.tokenizer, "--model")
     rows = LabelledRows.gather(sources, holdout, run.engine, run.progress)
@@ -85,7 +85,7 @@ class Untrained:
 
     settings: GeneratorSettings
     prompter: Prompter
-    recipe: ShortenerSpec
+    shortener: ShortenerSpec
 
     @classmethod
     def prepare(
@@ -110,7 +110,7 @@ class Untrained:
     def identity(self) -> dict[str, Any]:
         return {
             "settings": self.settings.stored() | {"weights": weights_fingerprint(self.settings.model)},
-            "shortener": self.recipe.identity(),
+            "shortener": self.shortener.identity(),
         }
 
     def train(self, run: Run, rows: LabelledRows, target: Path) -> dict[str, Any]:
@@ -127,7 +127,7 @@ class Untrained:
         with training_workspace(
             run, target, self.identity() | {"fingerprint": rows.fingerprint}
         ) as workspace:
-            shortener, sizes = self.recipe, [rows.rows["training"], rows.rows["validation"]]
+            shortener, sizes = self.shortener, [rows.rows["training"], rows.rows["validation"]]
             if shortener.needs_fitting:
                 shortener = fit_guide(shortener, rows.part(TRAIN), rows.columns, run.progress, sizes[0])
             run.progress.step("Shortening", sum(sizes))
@@ -181,9 +181,9 @@ def refuse_pairs(columns: Columns) -> None:
         raise UsageError("A generator writes single texts, not pairs. Name one with --text-column.")
 
 
-def keyword_steps(recipe: ShortenerSpec, columns: Columns) -> list[Step]:
+def keyword_steps(shortener: ShortenerSpec, columns: Columns) -> list[Step]:
     refuse_pairs(columns)
-    return [*scoring_steps(recipe, columns), Step.ready(partial(take_keywords, recipe, columns))]
+    return [*scoring_steps(shortener, columns), Step.ready(partial(take_keywords, shortener, columns))]
 
 
 def _prompter(model: str, option: str) -> Prompter:

@@ -15,9 +15,9 @@ import torch
 
 from lengthwise.core.generator_settings import Sampling
 from lengthwise.methods.generating.cache import roomy_cache
-from lengthwise.methods.generating.description import GeneratorSpec, Request
 from lengthwise.methods.generating.language_model import load_language_model
 from lengthwise.methods.generating.sampling import Draft, adjust, draw, guided_by_label
+from lengthwise.methods.generating.spec import GeneratorSpec, Request
 from lengthwise.methods.inference import Inference, to_device
 from lengthwise.methods.tokens import Ints
 
@@ -33,26 +33,26 @@ class Written:
 
 
 class Generator:
-    def __init__(self, description: GeneratorSpec, device: torch.device, half: bool | None = None) -> None:
-        self.description, self.device = description, device
-        self.inference = Inference.load(partial(load_language_model, description.model), device, half)
+    def __init__(self, spec: GeneratorSpec, device: torch.device, half: bool | None = None) -> None:
+        self.spec, self.device = spec, device
+        self.inference = Inference.load(partial(load_language_model, spec.model), device, half)
         self.inference.budget.tokens = _CPU_CACHED_TOKENS if device.type == "cpu" else _GPU_CACHED_TOKENS
         self.model = self.inference.model
         # transformers is renaming it, model by model.
         self.cache_argument = (
             "cache" if "cache" in signature(self.model.forward).parameters else "past_key_values"
         )
-        prompter = description.prompter
+        prompter = spec.prompter
         self.end_id, self.vocabulary = prompter.format.end_id, prompter.tokenizer.size
         banned = [token for token in prompter.tokenizer.special_ids if token != self.end_id]
         self.banned = torch.tensor(banned, dtype=torch.int64, device=device)
 
     def write(self, requests: Sequence[Request], sampling: Sampling) -> list[Written]:
         """One text for each request, in order."""
-        prompter, room = self.description.prompter, self.description.prompt_room(sampling)
+        prompter, room = self.spec.prompter, self.spec.prompt_room(sampling)
         prompts = [prompter.prompt(each.label, each.keywords, each.seed, room) for each in requests]
         labelled = any(each.label is not None for each in requests)
-        guided = sampling.label_guidance != 1 and labelled and self.description.knows_blank_label
+        guided = sampling.label_guidance != 1 and labelled and self.spec.knows_blank_label
 
         drafts: dict[int, Draft] = {}
 

@@ -11,13 +11,15 @@ from lengthwise.methods.tokens import Scores, Tokens
 _BETWEEN_WORDS = re.compile(r"[\s;]+|(?<!\d),|,(?!\d)")  # 1,000 is one word
 
 
-def keywords_of(recipe: ShortenerSpec, tokens: Tokens, scores: Scores) -> list[list[str]]:
+def keywords_of(shortener: ShortenerSpec, tokens: Tokens, scores: Scores) -> list[list[str]]:
     """Each row's kept words or evidence clauses, in the text's order. Only the paper's way repeats one."""
-    found, whole = [], recipe.settings.method == "evidence"
-    for text, result in zip(tokens.texts, recipe.cut(tokens, scores), strict=True):
+    found, whole = [], shortener.settings.method == "evidence"
+    for text, result in zip(tokens.texts, shortener.cut(tokens, scores), strict=True):
         words = [word for start, end in result.spans for word in _parted(text[start:end], whole)]
         firsts = {word.casefold(): place for place, word in reversed(list(enumerate(words)))}
-        found.append(words if recipe.settings.paper else [words[place] for place in sorted(firsts.values())])
+        found.append(
+            words if shortener.settings.paper else [words[place] for place in sorted(firsts.values())]
+        )
     return found
 
 

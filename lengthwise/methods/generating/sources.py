@@ -9,7 +9,7 @@ import numpy as np
 
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import UNEVEN
-from lengthwise.methods.generating.description import Request
+from lengthwise.methods.generating.spec import Request
 
 _BORROWED_SHARE = 1 / 3
 

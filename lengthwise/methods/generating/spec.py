@@ -57,7 +57,7 @@ class GeneratorSpec:
             reads_clauses=record.get("shortener", {}).get("method") == "evidence",
         )
 
-    def recipe(self, keep: float | None = None) -> ShortenerSpec:
+    def shortener(self, keep: float | None = None) -> ShortenerSpec:
         """The shortener that picked the keywords in training."""
         return ShortenerSpec.load(self.model, keep)
 
