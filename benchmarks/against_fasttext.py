@@ -15,6 +15,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,13 +38,17 @@ def train_ours(source: Path, model: Path) -> dict[str, float]:
     started = time.perf_counter()
     words = common.command("train", source, "--linear", "-o", model, "--overwrite", "--quiet")
     process = subprocess.Popen(words, stdout=subprocess.PIPE)
-    result = json.load(process.stdout)
-    _, _, usage = os.wait4(process.pid, 0)
-    assert result["engine"] == "local", "or else these figures would leave out the workers"
+    peak_bytes = 0  # the peak that `wait4` gives includes this process's memory
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        with suppress(OSError, StopIteration):  # it has just ended
+            peak_bytes = common.peak_resident_bytes(process.pid)
+        time.sleep(0.05)
+    usage = ended[2]
+    assert json.load(process.stdout)["engine"] == "local", "these figures would leave out Ray's workers"
     return {
         "cpu_seconds": usage.ru_utime + usage.ru_stime,
         "seconds": time.perf_counter() - started,
-        "peak_gb": usage.ru_maxrss * 1024 / 1e9,
+        "peak_gb": peak_bytes / 1e9,
     }
 
 

@@ -69,7 +69,7 @@ class InProcess:
 
     def probabilities(self, texts: Texts, pairs: Texts | None, whole_text: bool) -> Floats:
         if (logits := self._by_short_way(texts, pairs)) is not None:
-            return self.spec.task.probabilities(logits)
+            return self.spec.task.probabilities(logits[None])
         runner = self._whole_text_runner if whole_text else self._runner
         parts = [runner.answer(batch)[0].probabilities for batch in self._batches(runner.spec, texts, pairs)]
         return np.concatenate([np.zeros((0, len(self.values))), *parts])
@@ -82,7 +82,7 @@ class InProcess:
             and not min_score
             and (logits := self._by_short_way(texts, pairs)) is not None
         ):
-            return self.values[logits.argmax(axis=1)]
+            return self.values[logits.argmax(keepdims=True)]
         return self.labels(Verdicts.of(self.spec, self.probabilities(texts, pairs, whole_text), min_score))
 
     def _by_short_way(self, texts: Any, pairs: Texts | None) -> Floats | None:
@@ -143,7 +143,7 @@ class InProcess:
     ) -> list[Explanation | None]:
         """Walk all stages or the first few. A row that a stage past those would read gets None."""
         if not explain and (logits := self._by_short_way(texts, pairs)) is not None:
-            probabilities, zero = self.spec.task.probabilities(logits), np.zeros(1, np.int8)
+            probabilities, zero = self.spec.task.probabilities(logits[None]), np.zeros(1, np.int8)
             return [*self._in_words(Answers(probabilities, zero, zero, zero > 0), None)]
         runner, found = self._whole_text_runner if whole_text else self._runner, list[Explanation | None]()
         for batch in self._batches(runner.spec, texts, pairs):

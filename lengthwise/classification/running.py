@@ -110,15 +110,15 @@ class Runner:
         return Answers(probabilities, answered_by, tokens, cut), unfinished
 
     def logits_of_one(self, text: str, pair: str | None) -> Floats | None:
-        """Give one row of logits by the first stage's short way, or None if the row needs more."""
-        task, (first, *later) = self.spec.task, self.spec.stages
+        """Give a row's logits by the first stage's short way, or None if the row needs more."""
+        first, later = self.spec.stages[0], self.spec.stages[1:]
         # A text with a letter or digit at its start is not blank. The long way judges any other.
         if self.spec.shortener or not any(map(str.isalnum, text[:4])):
             return None
         if (logits := first.logits_of_one(text, pair)) is None:
             return None
-        logits = first.mix(logits[None])
-        if later and task.margins(logits)[0] < max(stage.threshold for stage in later):
+        logits = first.mix(logits)
+        if later and self.spec.task.margins(logits[None])[0] < max(stage.threshold for stage in later):
             return None
         return logits
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass, fields
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -35,6 +35,15 @@ def text_folds(texts: Utf8Texts, pairs: Utf8Texts | None) -> Ints:
 def class_logits(scores: Floats, several_labels: bool) -> Floats:
     """Two classes share one score, which is the second's lead."""
     return scores * _HALVES if scores.shape[-1] == 1 and not several_labels else scores
+
+
+@cache
+def _for_one_row() -> tuple[Any, Any, Any]:
+    """Import the compiled code once, since an import statement takes as long as a short text does."""
+    from lengthwise.methods.linear.characters import encoded, table_for
+    from lengthwise.methods.linear.features import score_row
+
+    return encoded, table_for(), score_row
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +119,8 @@ class LinearModel:
         assert self.featuriser is not None
         assert len(folds) == len(texts) == len(pairs or texts) and np.all((folds >= 0) & (folds < FOLDS))
         sides = [(side.data, side.bounds) for side in (texts, pairs or texts)]
-        options, scores = self.featuriser.options(pairs is not None), self._empty_scores(len(texts))
+        options = self.featuriser.options(pairs is not None)
+        scores = np.empty((len(texts), self.weights.shape[2]), np.float32)
         given = (*sides, options, table_for(texts, pairs), self._arrays, folds.astype(np.int64))
         size = int(texts.bounds[-1] - texts.bounds[0])
         threads = min(threads, size // _BYTES_A_THREAD)
@@ -123,21 +133,14 @@ class LinearModel:
             list(pool.map(lambda rows: score_rows(*given, rows, scores), stretches))
         return scores
 
-    def _empty_scores(self, rows: int) -> Floats:
-        return np.empty((rows, self.weights.shape[2]), np.float32)
-
     def logits_of_one(self, text: str, pair: str | None) -> Floats:
         """Give one row of `logits`, without the cost of making a batch."""
         if self.featuriser is None or len(self.weights) > 1:
             return self.logits(*utf8_sides([text], None if pair is None else [pair]))[0]
-        from lengthwise.methods.linear.characters import encoded, table_for
-        from lengthwise.methods.linear.features import score_row
-
-        data, scores = encoded(text), self._empty_scores(1)[0]
+        encoded, table, score_row = _for_one_row()
+        data, scores = encoded(text), np.empty(self.weights.shape[2], np.float32)
         options = self.featuriser.options(pair is not None)
-        score_row(
-            data, data if pair is None else encoded(pair), options, table_for(), self._arrays, 0, scores
-        )
+        score_row(data, data if pair is None else encoded(pair), options, table, self._arrays, 0, scores)
         return class_logits(scores, self.several_labels)
 
     def leads(self, features: Ints, favoured: Ints, rivals: Ints, folds: Ints) -> Floats:
