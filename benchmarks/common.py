@@ -1,13 +1,11 @@
 """What the benchmarks share: their data, the command line, and how a result is saved."""
 
 import argparse
-import io
 import json
 import os
 import platform
 import subprocess
 import sys
-import tarfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +15,7 @@ from typing import Any
 
 import psutil
 
-CHECKOUT, RELEASE = Path(__file__).resolve().parents[1], "5515b55"
+CHECKOUT = Path(__file__).resolve().parents[1]
 RESULTS = Path(__file__).parent / "results"
 BERT_BASE = "google-bert/bert-base-uncased"
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
@@ -85,32 +83,9 @@ def proportional_bytes(pid: int) -> int:
     return total
 
 
-def released(work: Path) -> Path:
-    """The first release's package, from this repository's history."""
-    if not (folder := work / RELEASE).exists():
-        archive = subprocess.check_output(["git", "archive", RELEASE, "lengthwise"], cwd=CHECKOUT)
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(folder, filter="data")
-    return folder
-
-
 def environment_for(checkout: Path) -> dict[str, str]:
     """In which Python imports that checkout's package, wherever it starts."""
     return os.environ | {"PYTHONPATH": f"{checkout}{os.pathsep}{RESULTS.parent}", "PYTHONSAFEPATH": "1"}
-
-
-def one_core_rate(path: Path, rows: int, checkout: Path = CHECKOUT) -> float:
-    """Tokens a second of `Shortener.shorten` on these texts, in a process of its own."""
-    script = f"""
-import time, common
-common.pin_to_one_core()
-from lengthwise import Shortener
-shortener, texts = Shortener(), common.texts_of({str(path)!r})[:{rows}]
-shortener.shorten(texts[-200:])
-started = time.perf_counter()
-print(sum(result.tokens_in for result in shortener.shorten(texts)) / (time.perf_counter() - started))
-"""
-    return float(subprocess.check_output([sys.executable, "-c", script], env=environment_for(checkout)))
 
 
 def save(name: str, result: dict[str, Any]) -> None:
