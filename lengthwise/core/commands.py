@@ -104,12 +104,13 @@ class Predict(Command, o.Classifying, o.AddingColumns, o.TextColumns, o.ReadOpti
     )
 
 
-class Evaluate(Command, o.Classifying, o.LengthSplit, o.Labelled, o.Running):
+class Evaluate(Command, o.Classifying, o.LengthSplit, o.Writing, o.Labelled, o.Running):
     """Judge a classifier: accuracy with its 95% interval, macro-F1, confusions, and reliance on length."""
 
     job = "classifying.evaluate"
     examples = (
         "model test.csv",
+        "model test.csv --report evaluation.html",
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english test.csv "
         "--label-map NEGATIVE=0,POSITIVE=1",
         "predictions.csv --prediction-column prediction --length-split 80",
@@ -118,6 +119,9 @@ class Evaluate(Command, o.Classifying, o.LengthSplit, o.Labelled, o.Running):
     prediction_column: str | None = setting(
         None,
         "Judge these predictions; an empty one abstains. MODEL only lends its tokenizer and length split.",
+    )
+    report: str | None = setting(
+        None, "Write a page with the confusion matrix and plots.", metavar="FILE.html", writes="report"
     )
 
 

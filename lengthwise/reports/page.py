@@ -16,6 +16,23 @@ _TYPED = re.compile(r"`(lengthwise [a-z -]+)`|(?<=: )((?:lengthwise |--[a-z]).*)
 
 
 @dataclass(frozen=True)
+class Cell:
+    count: int
+    is_right: bool
+    strength: float  # of its colour, from 0 to 1
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A confusion matrix. It is a table and not a plot, so that any name stays legible and can be found."""
+
+    rows: list[str]
+    columns: list[str]
+    cells: list[list[Cell | None]]
+    note: str
+
+
+@dataclass(frozen=True)
 class Page:
     title: str
     verdict: list[str]  # its first line is the headline, and is short
@@ -24,6 +41,7 @@ class Page:
     notes: list[str]
     tone: Tone = "neutral"  # of the headline
     caption: str = ""  # of the plots
+    matrix: Matrix | None = None
 
     @cached_property
     def plot(self) -> bytes:

@@ -1,11 +1,14 @@
 """What `evaluate` shows of many classes, and its page, against scikit-learn."""
 
 import random
+from html.parser import HTMLParser
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.calibration import calibration_curve
-from sklearn.metrics import f1_score
+from sklearn.metrics import confusion_matrix, f1_score
 from support import FILLER, cli, cli_json, refusal, write_jsonl
 
 import lengthwise
@@ -90,3 +93,43 @@ def test_with_several_labels_a_confusion_is_a_missed_label_beside_a_wrong_one():
     assert "1 of the 7 rows have nothing in 'label'" in refusal(
         "evaluate", write_jsonl("in.jsonl", rows), "--prediction-column", "guess"
     )
+
+
+class Tables(HTMLParser):
+    """The text of each cell, by table and row."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.tables, self.tags, self.in_cell = [], [], False
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        if tag == "table":
+            self.tables.append([])
+        elif tag == "tr":
+            self.tables[-1].append([])
+        elif tag in ("td", "th"):
+            self.tables[-1][-1].append("")
+            self.in_cell = True
+
+    def handle_endtag(self, tag):
+        self.in_cell &= tag not in ("td", "th")
+
+    def handle_data(self, data):
+        if self.in_cell:
+            self.tables[-1][-1][-1] += data
+
+
+def test_the_page_holds_the_confusion_matrix_and_every_class(model, predicted):
+    predicted.to_parquet("new.parquet")
+    command = "evaluate", model, "new.parquet", "--report", "page.html"
+    for more, plots in ([], 2), (["--prediction-column", "prediction", "--overwrite"], 0):
+        cli(*command, *more)
+        page = Tables(Path("page.html").read_text())
+        (header, *matrix), classes = page.tables
+        assert sorted(header[1:]) == sorted(LABELS) and [row[0] for row in matrix] == header[1:]
+        expected = confusion_matrix(NEW["label"], predicted["prediction"], labels=header[1:])
+        assert np.array_equal([[int(cell or 0) for cell in row[1:]] for row in matrix], expected)
+        assert len(classes) == len(LABELS) + 1 and page.tags.count("img") == plots and "b" not in page.tags
+    assert "exists already" in refusal(*command)

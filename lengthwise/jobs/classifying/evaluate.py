@@ -11,7 +11,9 @@ from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.columns import require
 from lengthwise.core.commands import Evaluate
 from lengthwise.core.errors import UsageError
+from lengthwise.core.locations import write_whole
 from lengthwise.core.settings import BERT_BASE
+from lengthwise.corpus.workspace import target_path
 from lengthwise.jobs.classifying.predict import check_language, warn_of_cut_rows
 from lengthwise.jobs.common.length_split import SplitChoice
 from lengthwise.jobs.common.run import Run
@@ -23,6 +25,7 @@ from lengthwise.methods.lengths.partitions import Answers, accuracy_by_length
 from lengthwise.methods.model_folder import ModelFolder
 from lengthwise.methods.tokenizer_files import read_tokenizer
 from lengthwise.reports.evaluation import class_table, evaluation_lines
+from lengthwise.reports.evaluation_page import evaluation_page
 from lengthwise.reports.result import Result
 
 Judged = tuple[dict[str, Any], Outcomes, SplitChoice]
@@ -54,7 +57,11 @@ def run(options: Evaluate, run: Run) -> Result:
     figures = scores | {"confusions": confusions(outcomes)} | accuracy_by_length(answers, by_length)
     for doubt in doubts(figures):
         run.progress.warn(doubt)
-    return Result(figures, table=class_table(figures), answer=evaluation_lines(figures))
+    result = Result(figures, table=class_table(figures), answer=evaluation_lines(figures))
+    if options.report is not None:
+        write_whole(target_path(options.report), evaluation_page(figures).html())
+        result.summary = [f"Wrote the report to {options.report}"]
+    return result
 
 
 def _judge_model(options: Evaluate, run: Run) -> Judged:
