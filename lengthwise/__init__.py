@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lengthwise.functions import (
         audit,
         augment,
+        check_labels,
         compare_augmentation,
         compare_layers,
         compare_remedies,
@@ -47,6 +48,7 @@ __all__ = [
     "UsageError",
     "audit",
     "augment",
+    "check_labels",
     "compare_augmentation",
     "compare_layers",
     "compare_remedies",

@@ -102,6 +102,12 @@ def evaluate(data: Data, model: Path | None = None, **options: Any) -> dict[str,
 
 
 @documented
+def check_labels(data: Data, output: Path | None = None, **options: Any) -> Any:
+    """>>> lengthwise.check_labels(frame)["label_score"]"""
+    return _call("check_labels", data=data, output=output, **options)
+
+
+@documented
 def export(model: Path, output: Path, data: Data = None, **options: Any) -> dict[str, Any]:
     """>>> lengthwise.export("model", "exported", frame)["check"]["agreement"]"""
     return _call("export", data=data, model=model, output=output, **options)

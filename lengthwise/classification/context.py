@@ -44,6 +44,7 @@ class TrainingPlan:
     choices: ClassifierSettings
     shortener: ShortenerSpec | None = None
     checkpoint_steps: int = CHECKPOINT_STEPS
+    keeps_fold_stages: bool = False  # whether each stage that cross-validates must give its `fold_stages`
 
     @property
     def stages(self) -> list[type[Stage]]:

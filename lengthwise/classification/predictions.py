@@ -73,10 +73,7 @@ class AddPredictions:
     def fields(self) -> list[pa.Field]:
         labels = self.spec.task.labels
         label_type = labels.column.type
-        types = {
-            "prediction": pa.list_(label_type) if self.spec.task.is_multi_label else label_type,
-            "score": pa.float64(),
-        }
+        types = {"prediction": self.spec.task.prediction_type, "score": pa.float64()}
         if self.all_scores:
             types["scores"] = pa.struct(dict.fromkeys(labels.names, pa.float64()))
         if self.top:

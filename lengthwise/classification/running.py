@@ -86,9 +86,7 @@ class Runner:
     ) -> None:
         self.spec = spec
         loaders = {stage.name: stage.network(half) for stage in spec.stages}
-        self.networks = {
-            name: lazily(load, device) if load else _no_network for name, load in loaders.items()
-        }
+        self.networks = {name: lazily(load, device) if load else no_network for name, load in loaders.items()}
         self.networks |= networks or {}
 
     def answer(self, batch: Batch, stages: int | None = None) -> tuple[Answers, Mask]:
@@ -138,7 +136,7 @@ class Runner:
         return found
 
 
-def _no_network(sequences: Sequences) -> np.ndarray:
+def no_network(sequences: Sequences) -> np.ndarray:
     raise AssertionError("This stage named no network.")
 
 

@@ -60,6 +60,10 @@ class Task(ABC):
         """Give each row's log loss. Its gradient is the probabilities less the flags of the truths."""
 
     @abstractmethod
+    def likelihoods(self, probabilities: Floats, truths: Targets) -> Floats:
+        """Give each row's probability of its label, or of having just its labels."""
+
+    @abstractmethod
     def margins(self, logits: Floats) -> Floats:
         """Say how sure each row's answer is, in log-odds. A cascade passes on the rows of least margin."""
 
@@ -77,6 +81,10 @@ class Task(ABC):
     @abstractmethod
     def epoch_merit(self, scores: Mapping[str, Any], metric: Metric) -> float:
         """Say how good an epoch of fine-tuning is, before there is a calibration or a decision."""
+
+    @property
+    def prediction_type(self) -> pa.DataType:
+        return pa.list_(self.labels.column.type) if self.is_multi_label else self.labels.column.type
 
     def is_right(self, truths: Targets, predictions: Targets) -> Mask:
         return (truths == predictions).reshape(len(truths), -1 if len(truths) else 0).all(axis=1)
@@ -121,6 +129,9 @@ class SingleLabel(Task):
     def losses(self, logits: Floats, truths: Targets) -> Floats:
         shifted = logits - logits.max(axis=1, keepdims=True)
         return np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(truths)), truths]
+
+    def likelihoods(self, probabilities: Floats, truths: Targets) -> Floats:
+        return probabilities[np.arange(len(truths)), truths]
 
     def margins(self, logits: Floats) -> Floats:
         best_two = np.partition(logits, -2, axis=1)
@@ -184,6 +195,9 @@ class MultiLabel(Task):
 
     def losses(self, logits: Floats, truths: Targets) -> Floats:
         return np.logaddexp(0, np.where(truths, -logits, logits)).sum(axis=1)
+
+    def likelihoods(self, probabilities: Floats, truths: Targets) -> Floats:
+        return np.where(truths, probabilities, 1 - probabilities).prod(axis=1)
 
     def margins(self, logits: Floats) -> Floats:
         """Give the log-odds that every label is on its likelier side, which may be negative."""

@@ -13,9 +13,9 @@ from lengthwise.core.augment_settings import AugmentSettings, SamplingName
 from lengthwise.core.generator_settings import GeneratorSettings, Prompts, Sampling
 from lengthwise.core.remedy_settings import AuditSettings, RebalanceSettings, SkewSettings
 from lengthwise.core.serve_settings import ServeSettings
-from lengthwise.core.settings import ModelName, Settings, Several, same_as, setting
+from lengthwise.core.settings import MINILM, ModelName, Settings, Several, same_as, setting
 from lengthwise.core.shortening_settings import ShortenChoices
-from lengthwise.core.training_settings import USUAL_BUDGET, TrainSettings
+from lengthwise.core.training_settings import USUAL_BUDGET, ClassifierChoices, TrainSettings
 
 _CLASSIFIER = "A folder from `train` or `export`, or any Hugging Face text classifier."
 _KEYWORD_SHARE = "Share of each text's tokens that become keywords."
@@ -123,6 +123,26 @@ class Evaluate(Command, o.Classifying, o.LengthSplit, o.Writing, o.Labelled, o.R
     report: str | None = setting(
         None, "Write a page with the confusion matrix and plots.", metavar="FILE.html", writes="report"
     )
+
+
+class CheckLabels(Command, o.AddingColumns, o.GroupColumn, o.Labelled, o.Running):
+    """Find labels that are likely to be wrong. Adds label_score and suggested_label.
+
+    The score is the label's probability, from models that saw neither the row nor its copies.
+    """
+
+    job = "classifying.check_labels"
+    examples = (
+        "train.csv -o checked.csv",
+        "corpus.parquet -o checked.parquet --stages linear --group-column customer",
+    )
+    stages: Several[str] = setting(
+        ("linear", "embeddings"),
+        "The models to mix. linear alone is quick.",
+        metavar="STAGE,...",
+        min_length=1,
+    )
+    embedding_model: ModelName = same_as(ClassifierChoices, "embedding_model", MINILM)
 
 
 class Export(Command, o.Writing, o.TextColumns, o.ReadOptions):
@@ -359,6 +379,7 @@ COMMANDS: dict[str, type[Command]] = {
     "train": Train,
     "predict": Predict,
     "evaluate": Evaluate,
+    "check_labels": CheckLabels,
     "export": Export,
     "audit": Audit,
     "skew": Skew,

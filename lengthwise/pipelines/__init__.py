@@ -32,6 +32,7 @@ class _Pipeline(Protocol[Returned_co]):
 
 # These are for editors. The functions themselves are made from the table of commands, below.
 augment: _Pipeline[ray.data.Dataset]
+check_labels: _Pipeline[ray.data.Dataset]
 generate: _Pipeline[ray.data.Dataset]
 predict: _Pipeline[ray.data.Dataset]
 rebalance: _Pipeline[ray.data.Dataset]

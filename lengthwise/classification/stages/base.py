@@ -60,6 +60,7 @@ class Fit:
     summary: Sequence[str] = ()
     history: Mapping[str, Any] | None = None  # of fine-tuning
     fold_models: LinearModel | None = None  # with which a later stage can pick a training row's clauses
+    fold_stages: Sequence["Stage"] = ()  # by fold, the stage as it was fitted without that fold's rows
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -52,7 +52,7 @@ class LinearStage(Stage):
             settings,
             context.progress,
             context.objective.class_weights if is_balanced else None,
-            with_fold_models=len(context.plan.stages) > 1,
+            with_fold_models=len(context.plan.stages) > 1 or context.plan.keeps_fold_stages,
             see=lambda table: in_sample.append(sample.contains(table)),
         )
         logits = np.empty((len(sample), len(task.labels)), np.float32)
@@ -72,6 +72,7 @@ class LinearStage(Stage):
             },
             [f"Fitted the linear model on {count:,} rows of {len(task.labels)} classes in {seconds:.1f} s"],
             fold_models=fitted.fold_models,
+            fold_stages=[cls(model=model) for model in _each_model(fitted.fold_models)],
         )
 
     @classmethod
@@ -105,6 +106,13 @@ class LinearStage(Stage):
     @property
     def linear_model(self) -> LinearModel:
         return self.model
+
+
+def _each_model(models: LinearModel | None) -> list[LinearModel]:
+    if models is None:
+        return []
+    parts = zip(models.weights, models.intercepts, strict=True)
+    return [replace(models, weights=weights[None], intercepts=biases[None]) for weights, biases in parts]
 
 
 def _only_parts(parts: list[int], table: pa.Table) -> pa.Table:

@@ -42,21 +42,27 @@ class Regression:
         turned = np.hstack([centred @ projection, np.ones((len(centred), 1), np.float32)])
         return cls(task, objective, turned, truths, weights.astype(np.float32), mean, projection)
 
-    def cross_fit(self, folds: Ints, progress: Progress) -> tuple[Floats, Floats, float]:
-        """Give the head of all rows with its biases last, each row's held-out logits, and the penalty."""
+    def cross_fit(self, folds: Ints, progress: Progress) -> tuple[dict[int | None, Floats], Floats, float]:
+        """Give the heads by the fold that each left out, each row's held-out logits, and the penalty."""
         held_out = [folds == fold for fold in np.unique(folds)]
         progress.step("Fitting the embeddings' head", len(held_out) + 1, "fits")
         enough = np.searchsorted(np.cumsum(np.sum(held_out, axis=1)), _ENOUGH_TO_CHOOSE) + 1
         penalty, heads = self._best_penalty(held_out[:enough])
         logits = np.empty((len(folds), len(self.task.labels)), np.float32)
+        by_fold: dict[int | None, Floats] = {}
         for number, rows in enumerate(held_out):
             head = heads[number] if number < len(heads) else self._fit(~rows, penalty)
             logits[rows] = self.features[rows] @ head
+            by_fold[int(folds[rows][0])] = self._for_embeddings(head)
             progress.advance(1)
-        head = self._fit(np.ones(len(folds), bool), penalty, start=head)
+        by_fold[None] = self._for_embeddings(self._fit(np.ones(len(folds), bool), penalty, start=head))
         progress.advance(1)
+        return by_fold, logits, penalty
+
+    def _for_embeddings(self, head: Floats) -> Floats:
+        """Give the head that reads embeddings as they come, with its biases last."""
         weights = self.projection @ head[:-1]
-        return np.vstack([weights, head[-1] - self.mean @ weights]), logits, penalty
+        return np.vstack([weights, head[-1] - self.mean @ weights])
 
     def _best_penalty(self, held_out: list[Mask]) -> tuple[float, list[Floats]]:
         """Lower it while the calibrated loss of these folds falls. Also give their heads."""

@@ -1,7 +1,7 @@
 """Training the embeddings stage: choosing the rows that it can afford, and embedding each of them once."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -19,6 +19,7 @@ from lengthwise.classification.stages.embeddings.inputs import Inputs
 from lengthwise.classification.stages.embeddings.stage import EmbeddingsStage, EncoderFiles
 from lengthwise.classification.task import Floats
 from lengthwise.core.columns import Columns
+from lengthwise.methods.linear.model import FOLDS
 from lengthwise.methods.tokens import Ints, Mask
 
 MOST_ROWS, MOST_TOKENS = 50_000, 2_000_000  # that are embedded. A linear head learns little from more.
@@ -45,7 +46,8 @@ def fit(context: TrainingContext) -> Fit:
     if cut := int(candidate.output.cut.sum()):
         context.progress.warn(f"{cut:,} of {len(candidate.rows):,} rows are {candidate.stage.cut_note()}")
     figures = {"embedded_rows": len(candidate.rows), "embeddings_penalty": penalty}
-    return Fit([candidate], figures, [f"Fitted a head on the embeddings of {len(candidate.rows):,} rows"])
+    summary = [f"Fitted a head on the embeddings of {len(candidate.rows):,} rows"]
+    return Fit([candidate], figures, summary, fold_stages=rows.fold_stages)
 
 
 @dataclass
@@ -54,6 +56,7 @@ class _Rows:
 
     context: TrainingContext
     encoder: EncoderFiles
+    fold_stages: list[EmbeddingsStage] = field(default_factory=list)  # of the last candidate
     _embedded: list[pa.Table] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -95,8 +98,9 @@ class _Rows:
         regression = Regression.of(
             context.task, context.objective, features[is_learnt], sample.truths[learnt], weights
         )
-        head, held_out_logits, penalty = regression.cross_fit(sample.folds[learnt], context.progress)
-        stage = EmbeddingsStage(encoder=self.encoder, head=head)
+        heads, held_out_logits, penalty = regression.cross_fit(sample.folds[learnt], context.progress)
+        stage = EmbeddingsStage(encoder=self.encoder, head=heads[None])
+        self.fold_stages = [replace(stage, head=heads.get(fold, stage.head)) for fold in range(FOLDS)]
         logits = stage.logits_of_features(features)
         logits[is_learnt] = held_out_logits
 

@@ -1,0 +1,148 @@
+"""Scoring every row of a corpus by models that have learnt neither from it, nor its copies, nor its group."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from lengthwise.actors import Forward
+from lengthwise.classification.batch import Batch
+from lengthwise.classification.calibration import Mix, fit_mix
+from lengthwise.classification.context import TrainingContext, TrainingPlan
+from lengthwise.classification.decision import Decision
+from lengthwise.classification.rows import LabelledRows
+from lengthwise.classification.running import no_network
+from lengthwise.classification.split import mixed
+from lengthwise.classification.stages.base import Fit, Stage
+from lengthwise.classification.task import Floats, Task
+from lengthwise.classification.training import train_classifier
+from lengthwise.core.columns import Columns
+from lengthwise.core.progress import Progress
+from lengthwise.core.scratch import scratch_folder
+from lengthwise.engines.base import Engine, Rows
+from lengthwise.methods.classifying.metrics import sigmoid
+from lengthwise.methods.linear.hashing import text_hashes
+from lengthwise.methods.linear.model import FOLDS
+from lengthwise.methods.tokens import Ints, Mask
+
+_HASHED = pa.schema({"hash": pa.int64(), "fold": pa.int8()})
+_MOST_MIXED_ROWS = 20_000
+_NOISE_ROUNDS = 6
+_FIRST_NOISE = 0.05  # the first guess at the share of labels that have nothing to do with their text
+
+
+@dataclass(frozen=True)
+class ByText:
+    """Values that are looked up by the hash of a row's text, which its copies share."""
+
+    hashes: Ints  # in rising order
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, hashes: Ints, values: np.ndarray) -> Self:
+        distinct, firsts = np.unique(hashes, return_index=True)
+        return cls(distinct, values[firsts])
+
+    def fill(self, hashes: Ints, found: np.ndarray) -> Mask:
+        """Write the known values into `found`, and mark the rows that have one."""
+        places = self.hashes.searchsorted(hashes)
+        is_known = places < len(self.hashes)
+        is_known[is_known] = self.hashes[places[is_known]] == hashes[is_known]
+        found[is_known] = self.values[places[is_known]]
+        return is_known
+
+
+@dataclass(frozen=True)
+class CrossFitted:
+    """Every stage reads every row, since a wrong label is no likelier where a model is unsure."""
+
+    task: Task
+    decision: Decision
+    mix: Mix
+    fold_stages: Sequence[Sequence[Stage]]  # by stage, then by the fold that was left out
+    known_logits: Mapping[str, ByText]  # by stage, so that no network reads a row twice
+    grouped_folds: ByText  # of the rows whose fold is their group's, and not their own text's
+
+    @classmethod
+    def train(cls, plan: TrainingPlan, rows: LabelledRows, engine: Engine, progress: Progress) -> Self:
+        """Train each of the plan's stages as `train` would by itself."""
+        fits: list[Fit] = []
+        for name in plan.choices.stage_names:
+            alone = replace(plan, choices=plan.choices.changed(stages=[name]), keeps_fold_stages=True)
+            with scratch_folder() as workspace:
+                trained = train_classifier(alone, rows, engine, progress, workspace)
+            fits += filter(None, [trained.reports[0].fit])
+        context = trained.context
+        hashes, _ = _hashes_and_folds(context.sample.rows, rows.columns, only_grouped=False)
+        known_logits = {
+            candidate.stage.name: ByText.of(hashes[candidate.rows], candidate.output.logits)
+            for candidate in (fit.candidates[0] for fit in fits)
+            if candidate.stage.has_network
+        }
+        mix, decision = _calibrated(fits, context)
+        grouped_folds = ByText.of(*_hashes_and_folds(rows.held, rows.columns, only_grouped=True))
+        return cls(
+            context.task, decision, mix, [fit.fold_stages for fit in fits], known_logits, grouped_folds
+        )
+
+    def probabilities(self, batch: Batch, networks: Mapping[str, Forward]) -> Floats:
+        """A row without text gets NaN."""
+        hashes, is_blank = text_hashes(*batch.utf8), batch.is_blank
+        self.grouped_folds.fill(hashes, folds := _folds_by_text(hashes))
+        logits = np.zeros((len(self.fold_stages), len(batch), len(self.task.labels)))
+        for stages, found in zip(self.fold_stages, logits, strict=True):
+            name, is_left = stages[0].name, ~is_blank
+            if name in self.known_logits:
+                is_left &= ~self.known_logits[name].fill(hashes, found)
+            for fold, stage in enumerate(stages):
+                if len(rows := np.flatnonzero(is_left & (folds == fold))):
+                    found[rows] = stage.logits(batch.take(rows), networks.get(name, no_network)).logits
+        probabilities = self.task.probabilities(self.mix(*logits))
+        probabilities[is_blank] = np.nan
+        return probabilities
+
+
+def _calibrated(fits: Sequence[Fit], context: TrainingContext) -> tuple[Mix, Decision]:
+    """Mix the stages on the rows that all of them have scored.
+
+    Wrong labels would flatten the mix, to spare them a high loss. So a share of the labels is taken to be
+    drawn at random, and expectation-maximisation weighs each row by the chance that its label is not.
+    """
+    task, sample, objective = context.task, context.sample, context.objective
+    candidates = [fit.candidates[0] for fit in fits]
+    judged = reduce(np.logical_and, (candidate.judged for candidate in candidates), sample.is_known)
+    judged = sample.at_most(_MOST_MIXED_ROWS, judged)
+    logits = [candidate.output.logits[judged[candidate.rows]] for candidate in candidates]
+    truths, mix = sample.truths[judged], Mix([1 / len(logits)] * len(logits))
+    shares = (task.flags(truths).sum(axis=0) + 0.5) / (len(truths) + 1)
+    prior_logits = np.log(shares / (1 - shares) if task.is_multi_label else shares)
+    random_losses = task.losses(np.broadcast_to(prior_logits, logits[0].shape), truths)
+    noise = _FIRST_NOISE
+    for _ in range(_NOISE_ROUNDS if len(truths) else 0):
+        is_sound = sigmoid(random_losses - task.losses(mix(*logits), truths) + np.log((1 - noise) / noise))
+        noise = (np.sum(1 - is_sound) + 1) / (len(truths) + 1 / _FIRST_NOISE)
+        mix, _ = fit_mix(logits, truths, is_sound, task, objective)
+
+    def merit(predictions: np.ndarray) -> float:
+        return task.metric(truths, predictions, objective.metric, np.ones(len(truths)))
+
+    return mix, task.decision_type.tuned(task.probabilities(mix(*logits)), merit, objective)
+
+
+def _folds_by_text(hashes: Ints) -> Ints:
+    return mixed(hashes) % FOLDS
+
+
+def _hashes_and_folds(rows: Rows, columns: Columns, only_grouped: bool) -> tuple[Ints, Ints]:
+    tables = list(rows.map_batches(partial(_hashed, columns, only_grouped)).tables())
+    whole = pa.concat_tables([_HASHED.empty_table(), *tables])
+    return whole["hash"].to_numpy(), whole["fold"].to_numpy()
+
+
+def _hashed(columns: Columns, only_grouped: bool, table: pa.Table) -> pa.Table:
+    hashes, folds = text_hashes(*Batch.of(table, columns).utf8), table["fold"].to_numpy()
+    found = pa.table([hashes, folds], schema=_HASHED)
+    return found.filter(folds != _folds_by_text(hashes)) if only_grouped else found

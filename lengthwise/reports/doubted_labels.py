@@ -1,0 +1,29 @@
+"""What `check-labels` prints."""
+
+from typing import Any
+
+_SHOWN_CHARACTERS = 100
+
+
+def doubted_lines(result: dict[str, Any]) -> list[str]:
+    lines = ["The most doubted rows:"]
+    for row in result["most_doubted"]:
+        lines += [
+            f"Row {row['row']:,}: {_one_line(row['text'])}",
+            f"  is labelled {row['label']!r}, with a score of {row['label_score']:.2g}. "
+            f"Suggested: {row['suggested_label']!r}",
+        ]
+    scored = result["rows"] - result["unlabelled_rows"] - result["rows_without_text"]
+    lines.append(
+        f"The suggestion differs from the label in {result['disputed_rows']:,} of {scored:,} rows. The "
+        "models make mistakes too, so sort by the score and read from the lowest up."
+    )
+    if result["unlabelled_rows"]:
+        lines.append(f"{result['unlabelled_rows']:,} rows without a label have a suggestion and no score.")
+    return [*lines, f"Wrote {result['rows']:,} rows to {result['output']}"]
+
+
+def _one_line(text: str) -> str:
+    """Quoted and escaped, so that no text can pass for a line of the summary or turn its direction."""
+    words = " ".join(text.split())
+    return repr(words if len(words) <= _SHOWN_CHARACTERS else words[:_SHOWN_CHARACTERS] + "...")
