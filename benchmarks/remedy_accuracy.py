@@ -7,9 +7,8 @@ from typing import Any
 from common import BERT_TINY, SMALL_TRAINING, lengthwise, row_slice, run_experiments
 
 TRAINING_ROWS, VALIDATION_ROWS = 6000, 2000
-MULTILINGUAL = "FacebookAI/xlm-roberta-base"
-WITH_MLM = ["--method", "overlap,windows,mlm,auto", "--fill-model", "distilbert/distilroberta-base"]
-THREE_SEEDS = ["--method", "overlap,windows,auto", "--seeds", 3]
+WITH_MLM = ["--method", "overlap,windows,mlm", "--fill-model", "distilbert/distilroberta-base"]
+THREE_SEEDS = ["--method", "overlap,windows", "--seeds", 3]
 
 
 def amazon(percent: int | None, options: list[object], data: Path, work: Path) -> dict[str, Any]:
@@ -37,49 +36,12 @@ def amazon(percent: int | None, options: list[object], data: Path, work: Path) -
     return lengthwise("compare", "remedies", *files, "-o", output, *SMALL_TRAINING, *options)
 
 
-def sms(data: Path, work: Path) -> dict[str, Any]:
-    files = [
-        data / "sms_spam/train.parquet",
-        "--test",
-        data / "sms_spam/test.parquet",
-        "--validation-share",
-        0.2,
-    ]
-    return lengthwise("compare", "remedies", *files, "-o", work / "remedies-sms", *SMALL_TRAINING, *WITH_MLM)
-
-
-def fakebr_linear(data: Path, work: Path) -> dict[str, Any]:
-    """Gap and reverse are by the length split of the rows as they were."""
-    source, found, counted = data / "fakebr", {}, ["--model", MULTILINGUAL, "--overwrite"]
-    work.mkdir(parents=True, exist_ok=True)
-    for method in ("none", "reweight", "auto", "evidence"):
-        rows, model, made = source / "train.parquet", work / f"fakebr-{method}", None
-        if method != "none":
-            made = lengthwise("rebalance", rows, "-o", f"{model}.parquet", "--method", method, *counted)
-            rows = made["output"]
-        weights = ["--weight-column", "weight"] * (method == "reweight")
-        lengthwise("train", rows, "-o", model, "--linear", *weights, *counted)
-        tests = ("test", "test_equal_length")
-        found[method] = {name: lengthwise("evaluate", model, source / f"{name}.parquet") for name in tests}
-        found[method]["rebalanced"] = made
-    return found
-
-
-def audits(data: Path, work: Path) -> dict[str, Any]:
-    corpora = ("amazon", "imdb", "arxiv", "fever", "sms_spam")
-    found = {corpus: lengthwise("audit", data / corpus / "train.parquet") for corpus in corpora}
-    return {corpus: own | {"next_command": None} for corpus, own in found.items()}  # it names a local path
-
-
 if __name__ == "__main__":
     run_experiments(
         __doc__,
         {
-            "audits": audits,
-            "amazon_unbiased": partial(amazon, None, ["--method", "auto", "--seeds", 3]),
+            "amazon_unbiased": partial(amazon, None, ["--method", "none", "--seeds", 3]),
             **{f"amazon_{n}_three_seeds": partial(amazon, n, THREE_SEEDS) for n in (0, 50)},
             **{f"amazon_{n}": partial(amazon, n, WITH_MLM) for n in (0, 25, 50, 80)},
-            "sms_remedies": sms,
-            "fakebr_linear": fakebr_linear,
         },
     )

@@ -136,6 +136,14 @@ def biased_rows(count, seed=0, cooking=(6, 14), sport=(20, 40)):
     return topic_rows(count, seed, tuple(ranges), lambda label, draw: draw.randint(*ranges[label]))
 
 
+def leaning_rows(count, seed=0, cooking=(6, 14), sport=(20, 40)):
+    """As `biased_rows`, but half of them lack their topic's words, so that a model falls back on length."""
+    rows, draw = biased_rows(count, seed, cooking, sport), random.Random(seed)
+    for row in draw.sample(rows, count // 2):
+        row["text"] = " ".join(draw.choices(FILLER, k=len(row["text"].split())))
+    return rows
+
+
 def write_jsonl(path, rows):
     Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     return path

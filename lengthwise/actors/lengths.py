@@ -1,4 +1,4 @@
-"""The stages that count rows by length, and drop them by it."""
+"""The transforms that count rows by length, and drop them by it."""
 
 import pyarrow as pa
 
@@ -11,7 +11,7 @@ from lengthwise.methods.tokens import Ints
 
 
 def measured(table: pa.Table, columns: Columns, tokenizer: Tokenizer) -> tuple[list[str | None], Ints]:
-    """Each row's label and length."""
+    """Give each row's label and length."""
     assert columns.label is not None
     return arrow.read_labels(table, columns.label), row_lengths(tokenizer, *arrow.read_texts(table, columns))
 

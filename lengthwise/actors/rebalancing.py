@@ -1,6 +1,7 @@
-"""The stage that applies a remedy to numbered rows."""
+"""The step that applies a remedy to numbered rows, and the columns that it adds."""
 
-from itertools import groupby
+from collections.abc import Sequence
+from itertools import groupby, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -8,23 +9,32 @@ import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
 from lengthwise.actors.lengths import measured
-from lengthwise.core.columns import Columns
+from lengthwise.core.columns import Columns, edit_columns
 from lengthwise.core.hashing import stable_hash
+from lengthwise.methods.linear.hashing import text_hashes
 from lengthwise.methods.remedies.plan import Plan
-from lengthwise.methods.remedies.remedy import Batch
+from lengthwise.methods.remedies.remedy import Batch, load_remedy
 from lengthwise.methods.tokenizer import Tokenizer
+
+SOURCE_HASH = "source_hash"  # equal for the rows made from copies of one text, however they were cut
+LINEAR_WEIGHT = "linear_weight"
+
+_LENGTH_WEIGHT = "length_weight"  # in place of `weight`, if the input has a column of that name
+_UNWRITTEN_BITS = 14  # a spreadsheet keeps 15 digits of a hash
 
 
 def as_training_rows(columns: Columns, tokenizer: Tokenizer, table: pa.Table) -> pa.Table:
-    """Rebalanced rows in the shape of labelled rows again, each with its own key and length."""
+    """Give rebalanced rows the shape of labelled rows again, each with its own key and length."""
     sources = table["source_row"].to_numpy().tolist()
-    if len(both := table.schema.get_all_field_indices("weight")) == 2:  # the rows' own, and the remedy's
-        weights = pc.multiply(*map(table.column, both))
-        table = table.remove_column(both[1]).set_column(both[0], "weight", weights)
     # A source's rows lie together, so their places among themselves don't depend on the batch.
-    keys = [stable_hash(source, n) for source, own in groupby(sources) for n, _ in enumerate(own)]
-    table = table.drop_columns(["key", "source_row", "edit"]).append_column("key", pa.array(keys, pa.int64()))
-    return table.append_column("length", pa.array(measured(table, columns, tokenizer)[1]))
+    keys = [stable_hash(source, n) for source, rows in groupby(sources) for n, _ in enumerate(rows)]
+    weights = table["weight"]
+    if _LENGTH_WEIGHT in table.column_names:
+        weights = pc.multiply(weights, table[_LENGTH_WEIGHT])
+    replaced = {"weight", "key", "source_row", "edit", SOURCE_HASH, LINEAR_WEIGHT, _LENGTH_WEIGHT}
+    table = table.select([name for name in table.column_names if name not in replaced])
+    lengths = measured(table, columns, tokenizer)[1]
+    return arrow.with_columns(table, {"weight": weights, "key": np.array(keys, np.int64), "length": lengths})
 
 
 def numbered_by_key(table: pa.Table) -> pa.Table:
@@ -34,13 +44,35 @@ def numbered_by_key(table: pa.Table) -> pa.Table:
 def rebalanced_schema(schema: pa.Schema, columns: Columns, prefix: str, weights: bool) -> pa.Schema:
     """A rewritten column is plain text, however the input encoded it."""
     fields = [pa.field(field.name, pa.string()) if field.name in columns.sides else field for field in schema]
-    added = [("source_row", pa.int64()), ("edit", pa.string()), *[("weight", pa.float64())] * weights]
-    return pa.schema([*fields, *(pa.field(prefix + name, kind) for name, kind in added)])
+    added = {"source_row": pa.int64(), "edit": pa.string()}
+    if weights:
+        added[_LENGTH_WEIGHT if prefix + "weight" in schema.names else "weight"] = pa.float64()
+    return pa.schema([*fields, *(pa.field(prefix + name, kind) for name, kind in added.items())])
+
+
+def planned_schema(plan: Plan, schema: pa.Schema, columns: Columns, prefix: str) -> pa.Schema:
+    schema = rebalanced_schema(schema, columns, prefix, plan.kind.adds_weights)
+    if plan.kind.adds_linear_weights:
+        schema = schema.append(pa.field(prefix + LINEAR_WEIGHT, pa.float64()))
+    if plan.adds_hashes:
+        schema = schema.append(pa.field(prefix + SOURCE_HASH, pa.int64()))
+    return schema
+
+
+def remedy_weight_columns(names: Sequence[str]) -> list[str]:
+    """Find the weights that `rebalance` wrote. They follow `edit`, where a user's `weight` precedes it."""
+    edits = edit_columns(names)
+    return [
+        name
+        for before, name in pairwise(names)
+        if before in edits and name.removeprefix(before.removesuffix("edit")) in ("weight", _LENGTH_WEIGHT)
+    ]
 
 
 class Rebalance:
     def __init__(self, plan: Plan, columns: Columns, prefix: str, device: str | None = None) -> None:
-        self.plan, self.columns, self.prefix, self.remedy = plan, columns, prefix, plan.load(device)
+        self.plan, self.columns, self.prefix = plan, columns, prefix
+        self.remedy = load_remedy(plan, device)
 
     def __call__(self, table: pa.Table) -> pa.Table:
         numbers, sides = table[arrow.ROW_NUMBER].to_numpy(), self.columns.sides
@@ -54,6 +86,9 @@ class Rebalance:
             for name in table.column_names
         ]
         added = [numbers[sources], [row.edit for row in made]]
-        added += [[row.weight for row in made]] * self.plan.adds_weights
-        schema = rebalanced_schema(table.schema, self.columns, self.prefix, self.plan.adds_weights)
+        if self.plan.kind.adds_weights or self.plan.kind.adds_linear_weights:
+            added.append([row.weight for row in made])
+        if self.plan.adds_hashes:
+            added.append(text_hashes(*arrow.read_utf8(table, self.columns))[sources] >> _UNWRITTEN_BITS)
+        schema = planned_schema(self.plan, table.schema, self.columns, self.prefix)
         return pa.table([*kept, *added], schema=schema)

@@ -1,5 +1,6 @@
 """The rows on which a classifier's choices are made: the validation rows, and a sample of the rest."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -7,15 +8,20 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
 from lengthwise.actors.labelled_rows import ADDED, TRAIN, VALIDATION, is_sampled, stored_weights
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.task import Floats, Targets, Task
 from lengthwise.engines.base import Engine, Rows
+from lengthwise.methods.lengths.audit import FLAGGED, bias_of
+from lengthwise.methods.lengths.histogram import Histogram
+from lengthwise.methods.lengths.matching import length_weights
 from lengthwise.methods.tokens import Ints, Mask
 
 MOST_ROWS, _MOST_LOGITS = 200_000, 2**23
+_STEPS_A_DOUBLING = 16  # in which the sizes of texts are counted
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,10 @@ class Sample:
         if not (judged & is_known).any():
             judged = parts == VALIDATION
         keys, weights = table["key"].to_numpy(), stored_weights(table)
+        if labelled.rebalanced and not (
+            labelled.has_weights or labelled.has_validation_file or task.is_multi_label
+        ):
+            weights = weights * _weights_against_length(task, truths, table["size"].to_numpy())
         return cls(rows, share, keys, parts, folds, weights, truths, is_learnt, judged, is_known)
 
     def __len__(self) -> int:
@@ -88,7 +98,23 @@ def _members(share: float, table: pa.Table) -> pa.Table:
 
 
 def _without_texts(table: pa.Table) -> pa.Table:
-    return table.select(["key", "part", "fold", "weight", "label", ADDED])
+    sides = [table[name] for name in ("text", "pair") if name in table.column_names]
+    sizes = sum(pc.binary_length(side).fill_null(0).to_numpy() for side in sides)
+    return table.select(["key", "part", "fold", "weight", "label", ADDED]).append_column("size", [sizes])
+
+
+def _weights_against_length(task: Task, truths: Targets, sizes: Ints) -> Floats:
+    """Rows were rebalanced because length won't tell the classes apart in use. A remedy may leave some bias.
+
+    Under these weights there is none, so a stage that leans on length gains nothing by it on held-out rows.
+    """
+    steps = (_STEPS_A_DOUBLING * np.log2(1 + sizes)).astype(np.int64)
+    labels = np.array(task.labels.names, object)[truths].tolist()
+    histogram = Histogram.of(Counter(zip(labels, steps.tolist(), strict=True)))
+    if bias_of(histogram)["verdict"] not in FLAGGED:
+        return np.ones(len(sizes), np.float32)
+    cells = histogram.class_numbers(labels), histogram.lengths.searchsorted(steps)
+    return length_weights(histogram)[cells].astype(np.float32)
 
 
 def _selected(wanted: Callable[[], Mask], table: pa.Table) -> pa.Table:

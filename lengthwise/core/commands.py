@@ -163,7 +163,7 @@ class Export(Command, o.Writing, o.TextColumns, o.ReadOptions):
 
 
 class Audit(Command, AuditSettings, o.Writing, o.Labelled, o.Running):
-    """Does length give the label away? One pass over the rows, with only a tokenizer."""
+    """Does length give the label away? If so, measures what that costs a linear model."""
 
     job = "length_bias.audit"
     examples = (
@@ -186,7 +186,7 @@ class Skew(Command, SkewSettings, o.WritingRows, o.Labelled, o.Running):
 
 
 class Rebalance(Command, RebalanceSettings, o.AddingColumns, o.Labelled, o.Running):
-    """Remove length bias from training rows. Rewrites the text, and adds source_row and edit.
+    """Remove length bias from training rows. May rewrite the text. Adds source_row and edit.
 
     Set test rows aside first: they should stay as they are.
     """
@@ -194,7 +194,7 @@ class Rebalance(Command, RebalanceSettings, o.AddingColumns, o.Labelled, o.Runni
     job = "length_bias.rebalance"
     examples = (
         "train.csv -o balanced.csv",
-        "train.csv -o balanced.csv --method windows --seed 1",
+        "train.csv -o balanced.csv --method ends --seed 1",
         "complaints.csv -o balanced.csv --method evidence",
         "train.csv -o weighted.csv --method reweight",
         "train.csv -o balanced.csv --method mlm --rounds 2 --replace",

@@ -15,17 +15,28 @@ class RemedyKind:
     does: str
     has_model: bool = False
     adds_weights: bool = False
-    learns: bool = False  # the linear model, from the rows
+    adds_linear_weights: bool = False  # which only the linear model is trained with
+    rewrites: bool = False  # whether it changes the texts
+    learns: bool = False  # whether it needs the linear model, fitted to the rows
 
 
+NO_REMEDY = "none"
 REMEDIES = {
-    "overlap": RemedyKind("matching:KeepSharedLengths", "keeps the lengths that the classes share"),
-    "windows": RemedyKind("windows:CutWindows", "cuts like lengths from every class"),
-    "openings": RemedyKind("windows:CutOpenings", "cuts them from each text's opening"),
-    "evidence": RemedyKind("evidence:CutEvidence", "cuts them where the label finds support", learns=True),
-    "mlm": RemedyKind("filling:FillMasks", "lengthens and shortens by filling masks", has_model=True),
-    "reweight": RemedyKind(
-        "weighting:Reweight", "adds a weight for train --weight-column", adds_weights=True
+    "ends": RemedyKind(
+        "ends:CutEnds",
+        "cuts out each text's middle until lengths match",
+        adds_linear_weights=True,
+        rewrites=True,
+    ),
+    "reweight": RemedyKind("whole_rows:Reweight", "adds a weight to each row", adds_weights=True),
+    "overlap": RemedyKind("whole_rows:KeepSharedLengths", "keeps the lengths that the classes share"),
+    "windows": RemedyKind("windows:CutWindows", "cuts three windows from each text", rewrites=True),
+    "openings": RemedyKind("windows:CutOpenings", "cuts them from its opening", rewrites=True),
+    "evidence": RemedyKind(
+        "evidence:CutEvidence", "cuts them where the label finds support", rewrites=True, learns=True
+    ),
+    "mlm": RemedyKind(
+        "filling:FillMasks", "lengthens and shortens by filling masks", has_model=True, rewrites=True
     ),
 }
 
@@ -57,7 +68,9 @@ class SkewSettings(Settings):
 
 class RebalanceSettings(Settings):
     method: RemedyMethod = setting(
-        "auto", "".join(f"{name} {kind.does}; " for name, kind in REMEDIES.items()) + "auto asks the audit."
+        "auto",
+        "".join(f"{name} {kind.does}; " for name, kind in REMEDIES.items())
+        + "auto tries no fix and the first three on held-out rows.",
     )
     model: ModelName | None = setting(
         None,

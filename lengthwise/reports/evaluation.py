@@ -105,13 +105,14 @@ def _partition_lines(result: dict[str, Any]) -> list[str]:
         )
     if not has_learnt(result):
         lines.append("Gap and reverse say nothing about length bias until the model has learnt every class.")
-    elif (
-        result["reverse_rows"]
-        and result["gap_rows"]
-        and result["reverse_accuracy_interval"][1] < result["gap_accuracy_interval"][0]
-    ):
-        lead = 100 * (result["gap_accuracy"] - result["reverse_accuracy"])
-        lines.append(
-            f"The model is {lead:.1f} points worse where length misleads. See `lengthwise compare remedies`."
-        )
+    elif result["leans_on_length"]:
+        lines.append(leaning_in_words(result))
     return lines
+
+
+def leaning_in_words(scores: dict[str, Any]) -> str:
+    lead = 100 * (scores["gap_accuracy"] - scores["reverse_accuracy"])
+    return (
+        f"The model leans on length: it gets {scores['reverse_accuracy']:.1%} of the rows whose length "
+        f"misleads, {lead:.1f} points less than of the others. Run `lengthwise audit` on its training rows."
+    )

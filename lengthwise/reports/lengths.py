@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from lengthwise.core.remedy_settings import NO_REMEDY
 from lengthwise.methods.lengths.audit import WARN_UNDER
 from lengthwise.methods.lengths.histogram import FEWEST_ROWS, Histogram
 from lengthwise.reports.page import Page, Tone
@@ -50,10 +51,16 @@ def _verdict(found: dict[str, Any]) -> list[str]:
     classes = found["classes"]
     apart = f"{short!r} runs shorter than {long!r}, and their lengths overlap by {found['overlap']:.1%}."
     alike = f"The lengths of {short!r} and {long!r} overlap by {found['overlap']:.1%}"
-    by_chance = ", which chance can explain" if found["overlap"] < WARN_UNDER else ""
+    if len(classes) > 2:
+        alike = f"Over all classes, lengths overlap by {found['overall_overlap']:.1%}"
+        apart += f" {alike}."
+    by_chance = ", which chance can explain" if found["overall_overlap"] < WARN_UNDER else ""
     rare = min(classes, key=lambda label: classes[label]["rows"])
     verdicts = {
-        "biased": ["Biased: a model is likely to learn length instead of meaning.", apart],
+        "biased": [
+            "Biased: length gives the label away, and a model may learn it instead of meaning.",
+            apart,
+        ],
         "warn": ["Warn: a model may lean on length.", apart],
         "ok": ["OK: no length bias.", f"{alike}{by_chance}."],
         "too-few-rows": [
@@ -68,7 +75,9 @@ def _verdict(found: dict[str, Any]) -> list[str]:
         f"macro-F1 of {found['length_split_macro_f1']:.1%}.",
     ]
     if min(classes[label]["past_limit"] for label in (short, long)) > 0.5:
-        lines.append("Most of their rows are past the model's limit, where it can't see their length.")
+        lines.append("Most of their rows are past the limit, where a transformer can't see their length.")
+    if found["advice"]["trials"]:
+        lines += _advice_lines(found["advice"])
     if found["unlabelled_rows"]:
         lines.append(f"{found['unlabelled_rows']:,} rows without a label were left out.")
     if found["next_command"]:
@@ -76,8 +85,24 @@ def _verdict(found: dict[str, Any]) -> list[str]:
     return lines
 
 
+def _advice_lines(advice: dict[str, Any]) -> list[str]:
+    unfixed, lines = advice["trials"][0], []
+    if unfixed["reverse_accuracy"] is not None:
+        lines.append(
+            f"With no fix, a linear model gets {unfixed['gap_accuracy']:.1%} of the held-out rows whose "
+            f"length fits their label, and {unfixed['reverse_accuracy']:.1%} of those whose length misleads."
+        )
+    if advice["method"] != NO_REMEDY:
+        return [*lines, f"The best remedy is {advice['method']}: {advice['reason']}."]
+    return [
+        *lines,
+        f"Leave the rows as they are: {advice['reason']}. "
+        "`lengthwise compare remedies` measures the same for a transformer.",
+    ]
+
+
 def _panels(found: dict[str, Any], histogram: Histogram) -> list[Panel]:
-    """The worst pair, and the largest of the other classes. The longest rows are left off the axis."""
+    """Draw the worst pair and the largest other classes. The longest rows are left off the axis."""
     pair = histogram.class_numbers([found["short_class"], found["long_class"]]).tolist()
     by_size = np.argsort(-histogram.rows, kind="stable").tolist()
     drawn = sorted(list(dict.fromkeys([*pair, *by_size]))[: len(COLOURS)])  # so a colour follows its label

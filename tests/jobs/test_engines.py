@@ -15,7 +15,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import ray.data
-from support import BERT_TINY, QUICK_TRAINING, biased_rows, cli, cli_json, refusal, topic_rows, write_jsonl
+from support import (
+    BERT_TINY,
+    QUICK_TRAINING,
+    biased_rows,
+    cli,
+    cli_json,
+    leaning_rows,
+    refusal,
+    topic_rows,
+    write_jsonl,
+)
 
 import lengthwise
 from lengthwise import Shortener, UsageError, pipelines
@@ -104,7 +114,7 @@ def test_train_begun_here_ends_on_ray_with_equal_weights(cluster, tiny_model, mo
 
 
 def test_audit_skew_and_rebalance(cluster):
-    frame = pd.DataFrame(biased_rows(600, cooking=(6, 30)))
+    frame = pd.DataFrame(leaning_rows(1000, cooking=(6, 22)))
     dataset, tiny = ray.data.from_pandas(frame).repartition(7), {"model": BERT_TINY}
     dataset.context.execution_options.preserve_order = True
     local = lengthwise.audit(frame, **tiny)
@@ -112,8 +122,11 @@ def test_audit_skew_and_rebalance(cluster):
     assert pipelines.audit(frame, **tiny) == local | {"engine": "ray"}
     skewed = lengthwise.skew(frame, upper=20, **tiny)
     assert pipelines.skew(dataset, upper=20, **tiny).take_all() == skewed.to_dict("records") != []
+    cured = lengthwise.rebalance(frame, **tiny)
+    assert len(cured.columns) > 4 and pipelines.rebalance(dataset, **tiny).take_all() == cured.to_dict(
+        "records"
+    )
     windows = lengthwise.rebalance(frame, method="windows", **tiny)
-    assert pipelines.rebalance(dataset, method="windows", **tiny).take_all() == windows.to_dict("records")
     pd.testing.assert_frame_equal(
         lengthwise.rebalance(frame, method="windows", engine="ray", **tiny), windows
     )

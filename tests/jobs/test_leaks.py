@@ -12,6 +12,7 @@ import lengthwise
 from lengthwise.classification.rows import Holdout, LabelledRows
 from lengthwise.core.commands import Train
 from lengthwise.core.progress import Progress
+from lengthwise.core.remedy_settings import REMEDIES
 from lengthwise.jobs.common.run import Run
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -45,6 +46,18 @@ def test_texts_that_are_there_twice_validate_at_chance(copy, options, share):
     rows = [copy(row, 2 * number + turn) for turn in (0, 1) for number, row in enumerate(coin_tosses(1000))]
     found = lengthwise.train(rows, "model", validation_share=share, **LINEAR, **options)
     assert 0.42 < found["validation"]["accuracy"] < 0.58 and found["validation"]["rows"] > 100
+
+
+@pytest.mark.parametrize(
+    ("method", "options"), [*((method, {}) for method in REMEDIES), ("windows", {"group_column": "author"})]
+)
+def test_copies_that_a_remedy_cuts_or_fills_differently_validate_at_chance(tiny_model, method, options):
+    """The second copy differs by its case, which this tokenizer cuts into other tokens."""
+    rows = coin_tosses(1000) + [row | {"text": row["text"].upper()} for row in coin_tosses(1000)]
+    rows = [row | {"author": number} for number, row in enumerate(rows)]
+    made = lengthwise.rebalance(rows, method=method, model=tiny_model("roberta", "AutoModelForMaskedLM"))
+    found = lengthwise.train(made, "model", validation_share=0.5, **LINEAR, **options)
+    assert 0.42 < found["validation"]["accuracy"] < 0.58 and found["validation"]["rows"] > 900
 
 
 def sides_of(rows, **options):

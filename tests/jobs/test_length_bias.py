@@ -5,8 +5,10 @@ import random
 import shlex
 from collections import Counter
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from statistics import mean
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow as pa
@@ -17,14 +19,26 @@ from support import (
     biased_rows,
     cli,
     cli_json,
+    leaning_rows,
     read_jsonl,
     real_reviews,
     refusal,
+    topic_rows,
     write_jsonl,
 )
 
 import lengthwise
+from lengthwise.classification.rows import Holdout, LabelledRows
+from lengthwise.classification.sample import Sample
+from lengthwise.core.commands import Train
+from lengthwise.core.errors import UsageError
+from lengthwise.core.progress import SILENT
+from lengthwise.core.remedy_settings import REMEDIES
+from lengthwise.corpus.writer import Output
+from lengthwise.jobs.common.run import Run
+from lengthwise.jobs.length_bias import advice
 from lengthwise.methods.learning.loop import Training
+from lengthwise.methods.lengths.histogram import Histogram
 
 TINY = ("--model", BERT_TINY)
 
@@ -40,7 +54,8 @@ def length(row):
 def test_audit_reports_fails_on_bias_and_its_next_command_runs():
     markup = "<script>alert($1$)</script>"
     rows = [
-        {"my words": row["text"], "label": row["label"].replace("sport", markup)} for row in biased_rows(300)
+        {"my words": row["text"], "label": row["label"].replace("sport", markup)}
+        for row in leaning_rows(1000)
     ]
     name = write_jsonl("it's $(here).jsonl", rows)
     ran = cli("audit", name, *TINY, "--fail-on-bias", "--report", "audit.html", "--json", status=3)
@@ -52,14 +67,16 @@ def test_audit_reports_fails_on_bias_and_its_next_command_runs():
         "cooking",
     )
     assert found["classes"]["cooking"]["mean"] == pytest.approx(
-        np.mean([length(row) for row in biased_rows(300)[::2]])
+        np.mean([length(row) for row in leaning_rows(1000)[::2]])
     )
     page = Path("audit.html").read_text()
     assert "<script>" not in page and "&lt;script&gt;" in page and "data:image/png" in page
     assert "--overwrite" in refusal("audit", name, *TINY, "--report", "audit.html")
 
     printed = cli(*shlex.split(found["next_command"])[1:]).stdout
-    assert "Chose windows: the shared lengths hold only about 0" in printed
+    assert f"Chose ends: {found['advice']['reason']}" in " ".join(printed.split())
+    unfixed = found["advice"]["trials"][0]
+    assert unfixed["method"] == "none" and unfixed["gap_accuracy"] > unfixed["reverse_accuracy"] + 0.1
     after = cli("audit", "its here-rebalanced.jsonl", *TINY, "--fail-on-bias").stdout
     assert "OK: no length bias" in after
 
@@ -120,21 +137,57 @@ def test_the_command_and_the_function_rebalance_alike(tiny_model, method):
         assert lengthwise.rebalance(dataset, method=method, model=model, workers=1) == written
 
 
-def test_reweighted_rows_stay_whole_and_train_without_a_warning():
-    rows = biased_rows(1200, cooking=(6, 30), sport=(14, 40))
-    ran = cli("rebalance", write_jsonl("in.jsonl", rows), "-o", "out.jsonl", "--method", "reweight", *TINY)
-    assert "--weight-column weight" in ran.stdout and "Length still" not in ran.stderr
-    assert [{"text": row["text"], "label": row["label"]} for row in read_jsonl("out.jsonl")] == rows
-    ran = cli("train", "out.jsonl", "-o", "model", "--linear", "--weight-column", "weight", *TINY)
-    assert "length bias" not in ran.stderr
-    assert "length bias" in cli("train", "out.jsonl", "-o", "plain", "--linear", *TINY).stderr
+def linear_weights(rows, **options):
+    lengthwise.train(rows, "model", linear=True, model=BERT_TINY, overwrite=True, **options)
+    return Path("model/linear.safetensors").read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_train_uses_the_weights_that_rebalance_wrote_and_no_others():
+    rows = biased_rows(600, cooking=(6, 30), sport=(14, 40))
+    ran = cli("rebalance", write_jsonl("in.jsonl", rows), "-o", "out.csv", "--method", "reweight", *TINY)
+    assert "Length still" not in ran.stderr
+    ran = cli("train", "out.csv", "-o", "model", "--linear", *TINY)
+    assert "weighted by 'weight'" in ran.stderr and "length bias" not in ran.stderr
+
+    made = lengthwise.rebalance(rows, method="reweight", model=BERT_TINY)
+    assert [{"text": row["text"], "label": row["label"]} for row in made] == rows
+
+    def with_w(weights):
+        return [
+            {"w": w, **row, "source_row": at} for at, (row, w) in enumerate(zip(rows, weights, strict=True))
+        ]
+
+    expected = linear_weights(with_w(row["weight"] for row in made), weight_column="w")
+    unweighted = linear_weights(with_w([1] * len(rows)))
+    assert linear_weights(made) == expected != unweighted
+
+    # A column of the user's that is called weight counts only when it is named, and then both count.
+    parcels = [row | {"weight": 1 + at % 3} for at, row in enumerate(rows)]
+    made = lengthwise.rebalance(parcels, method="reweight", model=BERT_TINY)
+    assert linear_weights(made) == expected
+    both = with_w(row["weight"] * row["length_weight"] for row in made)
+    assert linear_weights(made, weight_column="weight") == linear_weights(both, weight_column="w")
+    assert linear_weights(lengthwise.rebalance(parcels, model=BERT_TINY)) == unweighted
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_weights_of_ends_are_for_the_linear_model_and_never_for_a_transformer(monkeypatch):
+    made = lengthwise.rebalance(leaning_rows(200), method="ends", model=BERT_TINY)
+    plain = [row | {"linear_weight": 1} for row in made]
+    assert (
+        linear_weights(made, weight_column="linear_weight") == linear_weights(made) != linear_weights(plain)
+    )
+
+    seen, run = [], Training.run
+    monkeypatch.setattr(Training, "run", lambda self, windows: seen.extend(windows()) or run(self, windows))
+    lengthwise.train(made, "transformer", model=BERT_TINY, epochs=1)
+    assert seen[0].weights is None or (seen[0].weights == 1).all()
 
 
 def test_weights_say_when_they_cannot_help():
     words = ["rebalance", write_jsonl("in.jsonl", biased_rows(200)), "--method", "reweight", *TINY]
     assert "Weights need lengths that the classes share" in cli(*words, "-o", "out.jsonl").stderr
-    write_jsonl("in.jsonl", [row | {"weight": 2} for row in biased_rows(200)])
-    assert "--column-prefix" in refusal(*words, "-o", "again.jsonl")
 
 
 def test_compare_remedies_trains_with_the_weights(monkeypatch):
@@ -148,7 +201,9 @@ def test_compare_remedies_trains_with_the_weights(monkeypatch):
     def lengths_apart(examples):
         weights = np.ones(len(examples)) if examples.weights is None else examples.weights
         lengths = examples.sequences.lengths
-        return np.ptp([np.average(lengths, weights=weights * (examples.classes == own)) for own in (0, 1)])
+        return np.ptp(
+            [np.average(lengths, weights=weights * (examples.classes == label)) for label in (0, 1)]
+        )
 
     assert lengths_apart(seen[0]) > 8 and lengths_apart(seen[-1]) < 2
 
@@ -173,6 +228,80 @@ def test_auto_leaves_unbiased_rows_alone():
     assert "--column-prefix" in refusal("rebalance", "out.jsonl", "-o", "again.jsonl", *TINY)
 
 
+def test_a_bias_that_costs_nothing_is_left_alone():
+    path = write_jsonl("in.jsonl", biased_rows(400))
+    found = cli_json("audit", path, *TINY)
+    assert (found["verdict"], found["advice"]["method"]) == ("biased", "none")
+    assert found["next_command"].startswith("lengthwise train")
+    assert [row["text"] for row in lengthwise.rebalance(read_jsonl(path), model=BERT_TINY)] == [
+        row["text"] for row in biased_rows(400)
+    ]
+
+
+def test_the_advice_rests_on_a_bounded_sample_whatever_the_order_and_the_copies(monkeypatch):
+    sizes, try_remedies = [], advice.try_remedies
+    monkeypatch.setattr(advice, "_MOST_ROWS", 600)
+    monkeypatch.setattr(
+        advice, "try_remedies", lambda *given: sizes.append(len(given[1].texts)) or try_remedies(*given)
+    )
+    rows = leaning_rows(5000)
+    found = [lengthwise.audit(given, model=BERT_TINY)["advice"] for given in (rows, rows[::-1])]
+    assert found[0] == found[1] and len(found[0]["trials"]) == 3 and 500 < sizes[0] < 700
+    assert "different texts" in lengthwise.audit(rows[:10] * 20, model=BERT_TINY)["advice"]["reason"]
+
+
+def test_rows_are_not_dropped_for_a_bias_that_lies_past_the_models_limit():
+    def tried(shift):
+        lengths = Counter(
+            {("a", shift + n): 20 for n in range(200)} | {("b", shift + n): 20 for n in range(300)}
+        )
+        return advice._methods_to_try(Histogram.of(lengths), 512)
+
+    assert "overlap" in tried(0) and "overlap" not in tried(500)
+
+
+@pytest.mark.parametrize("has_hashes", [True, False], ids=["today's", "an earlier release's"])
+def test_an_interrupted_auto_goes_on_with_the_remedy_and_the_columns_that_it_began_with(
+    monkeypatch, has_hashes
+):
+    words = ["rebalance", write_jsonl("in.jsonl", biased_rows(100)), "-o", "out.jsonl", *TINY]
+    with monkeypatch.context() as patch:
+        patch.setattr(Output, "_finish", Mock(side_effect=UsageError("Stopped.")))
+        if not has_hashes:
+            patch.setitem(REMEDIES, "windows", replace(REMEDIES["windows"], rewrites=False))
+        refusal(*words, "--method", "windows")
+    assert cli_json(*words)["method"] == "windows"
+    assert ("source_hash" in read_jsonl("out.jsonl")[0]) == has_hashes
+
+
+def test_train_and_evaluate_say_when_a_model_leans_and_not_after_the_cure():
+    rows, test = leaning_rows(2000, cooking=(6, 26), sport=(20, 40)), leaning_rows(1500, 1, (6, 40), (6, 40))
+    write_jsonl("in.jsonl", rows)
+    write_jsonl("test.jsonl", test)
+    assert "leans on length" in cli("train", "in.jsonl", "-o", "plain", "--linear", *TINY).stderr
+    assert "leans on length" in cli("evaluate", "plain", "test.jsonl").stdout
+    cli("rebalance", "in.jsonl", "-o", "cured.jsonl", *TINY)
+    found = cli_json("train", "cured.jsonl", "-o", "cured", "--linear", "--test", "test.jsonl", *TINY)["test"]
+    assert found["leans_on_length"] is False
+    assert found["reverse_accuracy"] == cli_json("evaluate", "cured", "test.jsonl")["reverse_accuracy"]
+
+
+def test_three_classes_that_differ_only_by_chance_get_no_warning():
+    found = lengthwise.train(topic_rows(450), "model", linear=True, model=BERT_TINY)
+    assert found["length_bias"]["verdict"] == "ok"
+
+
+def test_length_tells_nothing_of_the_held_out_rows_that_choose_a_cascade_after_a_remedy():
+    """These rows say that they were rebalanced, but a bias is left in them."""
+    rows = biased_rows(2000, cooking=(6, 30), sport=(14, 40))
+    rows = [row | {"source_row": at, "edit": "none"} for at, row in enumerate(rows)]
+    run = Run(Train.of(data=rows, output="model"), SILENT, False)
+    labelled = LabelledRows.gather(run.labelled("data"), Holdout(0.2), run.engine, SILENT)
+    sample, lengths = Sample.of(labelled, labelled.task), [length(row) for row in rows]
+    means = [np.average(lengths, weights=sample.weights * (sample.truths == label)) for label in (0, 1)]
+    assert np.ptp(means) < 1 and mean(lengths[1::2]) - mean(lengths[::2]) > 8
+
+
 def test_a_model_is_judged_by_the_split_from_before_the_remedy():
     write_jsonl("in.jsonl", biased_rows(200))
     cli("rebalance", "in.jsonl", "-o", "balanced.jsonl", "--method", "windows", *TINY)
@@ -182,7 +311,9 @@ def test_a_model_is_judged_by_the_split_from_before_the_remedy():
     found = cli_json("evaluate", "model", write_jsonl("test.jsonl", test), "--workers", 1)
     gap = [(length(row) <= 19) == (row["label"] == "cooking") for row in test]
     assert (found["length_split"], found["short_class"], found["gap_rows"]) == (19, "cooking", sum(gap))
-    assert found["gap_rows"] + found["reverse_rows"] == sum(own["rows"] for own in found["by_length"]) == 201
+    assert (
+        found["gap_rows"] + found["reverse_rows"] == sum(band["rows"] for band in found["by_length"]) == 201
+    )
 
     # Predictions by length alone, in another spelling, are right on the whole gap and nowhere else.
     write_jsonl("other.jsonl", [row | {"guess": "COOKING" if length(row) <= 19 else "SPORT"} for row in test])
@@ -219,13 +350,13 @@ def test_compare_remedies_recommends_only_from_rows_that_can_tell():
     )
     found = json.loads(Path("out/results.json").read_text())
     none, windows, auto = found["variants"]
-    assert (found["recommended"], found["length_split"], len(list(Path("out/runs").iterdir()))) == (
+    assert (found["recommended"], found["length_split"], len(list(Path("out/runs").glob("*seed*")))) == (
         None,
         19,
         2,
     )
     assert (none["overlap"], windows["rows"]) == (0, 3 * none["rows"]) and windows["overlap"] >= 0.9
-    assert (auto["method"], auto["accuracy"]) == ("windows", windows["accuracy"])
+    assert (auto["method"], auto["accuracy"]) == ("none", none["accuracy"])
     for entry in (none, windows):
         right = entry["gap_accuracy"] * found["gap_rows"] + entry["reverse_accuracy"] * found["reverse_rows"]
         assert right == pytest.approx(200 * entry["accuracy"])
@@ -299,7 +430,8 @@ def test_evidence_keeps_the_words_that_decide_in_every_class_where_windows_lose_
         assert cli_json("rebalance", write_jsonl("in.jsonl", rows), *options)["overlap"] > 0.8
         made = read_jsonl(f"{method}.jsonl")
         return [
-            mean(mark in row["text"] for row in made if row["label"] == own) for own, mark in marks.items()
+            mean(mark in row["text"] for row in made if row["label"] == label)
+            for label, mark in marks.items()
         ]
 
     assert min(kept("evidence")) > 0.85 and max(kept("windows")[:2]) < 0.3

@@ -38,7 +38,7 @@ def head():
 def from_a_file(tmp_path_factory):
     folder = tmp_path_factory.mktemp("file")
     path, tiny = write_jsonl(folder / "in.jsonl", biased_rows(120)), ("--model", BERT_TINY)
-    cli_json("rebalance", path, "-o", folder / "out.jsonl", *tiny)
+    cli_json("rebalance", path, "-o", folder / "out.jsonl", "--method", "windows", *tiny)
     return cli_json("audit", path, *tiny) | {"next_command": None}, read_jsonl(folder / "out.jsonl")
 
 
@@ -47,7 +47,7 @@ def test_each_kind_of_table_gives_what_a_file_does_and_comes_back_as_it_was_give
     make, as_rows = KINDS[kind]
     table, (audit, rebalanced) = make(biased_rows(120)), from_a_file
     assert lengthwise.audit(table, **TINY) == audit
-    found = lengthwise.rebalance(table, **TINY)
+    found = lengthwise.rebalance(table, method="windows", **TINY)
     assert type(found) is type(table) and as_rows(found) == rebalanced
     assert as_rows(table) == biased_rows(120)
 
@@ -85,10 +85,10 @@ def test_dropped_rows_leave_the_others_index_and_class_names_stay():
 
 def test_rewritten_text_keeps_its_type():
     frame = pd.DataFrame(biased_rows(120)).convert_dtypes(dtype_backend="pyarrow")
-    found = lengthwise.rebalance(frame, **TINY)
-    assert found["text"].dtype == frame["text"].dtype and set(found["edit"]) > {"none"}
+    found = lengthwise.rebalance(frame, method="ends", **TINY)
+    assert found["text"].dtype == frame["text"].dtype and "ends" in set(found["edit"])
     views = pa.table(frame).cast(pa.schema(dict.fromkeys(frame, pa.string_view())))
-    assert lengthwise.rebalance(views, **TINY).to_pylist() == found.to_dict("records")
+    assert lengthwise.rebalance(views, method="ends", **TINY).to_pylist() == found.to_dict("records")
 
 
 def test_a_skipped_row_is_named_by_its_place_and_shifts_no_other(head):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binom
+from scipy.stats import binom, chi2_contingency
 from sklearn.metrics import balanced_accuracy_score, f1_score
 from support import BERT_TINY, real_reviews
 from transformers import AutoTokenizer
@@ -25,11 +25,13 @@ LENGTHS = st.lists(st.integers(0, 12), min_size=1, max_size=25)
 
 
 def histogram_of(**classes):
-    return Histogram.of(Counter((label, int(length)) for label, own in classes.items() for length in own))
+    return Histogram.of(
+        Counter((label, int(length)) for label, lengths in classes.items() for length in lengths)
+    )
 
 
 def flat(classes):
-    labels = np.array([label for label, own in classes.items() for _ in own])
+    labels = np.array([label for label, lengths in classes.items() for _ in lengths])
     return labels, np.concatenate(list(classes.values()))
 
 
@@ -59,6 +61,7 @@ def test_lengths_are_the_tokenizers_and_a_tokenizer_alone_will_do(reviews):
         (0, 1, "ok"),
         (10, 0.9, "ok"),
         (15, 0.85, "warn"),
+        (19, 0.81, "warn"),
         (20, 0.8, "biased"),
         (50, 0.5, "biased"),
         (100, 0, "biased"),
@@ -68,17 +71,17 @@ def test_lengths_are_the_tokenizers_and_a_tokenizer_alone_will_do(reviews):
 def test_shifted_even_lengths_overlap_by_what_they_share(shift, overlap, verdict, larger):
     lengths = np.repeat(np.arange(1, 101), 20)
     found = audit(histogram_of(a=lengths, b=np.tile(lengths + shift, larger)), 510)
-    assert found["overlap"] == pytest.approx(overlap, abs=0.015)
+    assert found["overlap"] == pytest.approx(overlap, abs=1e-9)
     assert found["short_class"] == "a"
-    assert found["verdict"] == verdict or (larger, shift) == (9, 20)  # on the very threshold
+    assert found["verdict"] == verdict
 
 
 @given(LENGTHS, LENGTHS)
 def test_class_figures_and_the_best_split_equal_brute_force(first, second):
     classes = {"a": first, "b": second}
     found = audit(histogram_of(**classes), room=8)
-    for label, own in classes.items():
-        expected = [len(own), np.mean(own), np.median(own), np.mean(np.array(own) > 8)]
+    for label, sizes in classes.items():
+        expected = [len(sizes), np.mean(sizes), np.median(sizes), np.mean(np.array(sizes) > 8)]
         assert [
             found["classes"][label][name] for name in ("rows", "mean", "median", "past_limit")
         ] == pytest.approx(expected)
@@ -134,6 +137,7 @@ def drawn_classes(random, sizes, stretched=()):
     ("sizes", "corpora"),
     [
         ([40] * 2, 300),
+        ([150] * 3, 300),
         ([40] * 1000, 10),
         *(
             pytest.param(sizes, corpora, marks=pytest.mark.slow)
@@ -156,11 +160,33 @@ def test_lengths_drawn_alike_are_flagged_once_in_a_hundred_at_most(sizes, corpor
     assert sum(verdict in FLAGGED for verdict in verdicts) <= binom.ppf(0.95, corpora, 0.01)
 
 
-@pytest.mark.parametrize(("classes", "stretched"), [(46, [2.2]), (1000, [2.2]), (1000, [1.8] * 500)])
-def test_a_bias_planted_among_many_small_classes_is_found(classes, stretched):
+@pytest.mark.parametrize(
+    ("classes", "stretched", "is_flagged"),
+    [(3, [3], True), (4, [2, 2], True), (77, [3], False), (30, 1.2 ** np.arange(30), True)],
+)
+def test_many_classes_are_judged_together_and_not_by_their_worst_pair(classes, stretched, is_flagged):
     for seed in range(3):
-        found = bias_of(drawn_classes(np.random.default_rng(seed), [40] * classes, stretched))
-        assert found["verdict"] == "biased" and int(found["long_class"]) < len(stretched)
+        found = bias_of(drawn_classes(np.random.default_rng(seed), [130] * classes, stretched))
+        assert (found["verdict"] in FLAGGED) == is_flagged
+        assert found["overlap"] < 0.6 and int(found["long_class"]) < len(stretched)
+
+
+def test_the_overall_overlap_is_the_share_of_a_blind_guesss_errors_that_length_leaves():
+    """Length finds one class of three, so it errs on a third of the rows, and guessing on two thirds."""
+    lengths = np.repeat(np.arange(100), 3)
+    found = bias_of(histogram_of(a=lengths, b=lengths, c=lengths + 100))
+    assert found["overall_overlap"] == pytest.approx(0.5, abs=0.01) and found["overlap"] == 0
+
+
+def test_the_p_value_of_several_classes_is_that_of_a_chi_squared_test():
+    table = [[22, 20, 18], [30, 15, 15], [10, 24, 26]]
+    found = bias_of(Histogram(list("abc"), np.array([5, 10, 15]), np.array(table)))
+    assert found["p_value"] == pytest.approx(chi2_contingency(table).pvalue, rel=0.05)
+
+
+def test_a_bias_past_the_limit_is_none_to_a_model_that_stops_there():
+    histogram = histogram_of(a=range(500, 900), b=range(505, 1500))
+    assert bias_of(histogram)["verdict"] == "biased" and bias_of(histogram.up_to(512))["verdict"] == "ok"
 
 
 @given(LENGTHS, LENGTHS, LENGTHS)
@@ -188,7 +214,10 @@ def test_gap_and_reverse_in_a_worked_example():
         4,
         0.25,
     ]
-    assert sum(own["rows"] for own in found["by_length"]) == 14
+    assert found["leans_on_length"] is False  # so few rows prove nothing
+    many = Counter({answer: 100 * rows for answer, rows in answers.items()})
+    assert accuracy_by_length(many, LengthClassifier(["s", "l"], [10]))["leans_on_length"]
+    assert sum(band["rows"] for band in found["by_length"]) == 14
 
 
 def test_thresholds_drop_what_the_paper_drops_and_mistakes_are_refused():

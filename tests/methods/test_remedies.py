@@ -22,14 +22,16 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.remedy_settings import RebalanceSettings
 from lengthwise.methods.lengths.audit import bias_of
 from lengthwise.methods.lengths.histogram import Histogram
+from lengthwise.methods.lengths.matching import as_weighted, length_weights
 from lengthwise.methods.lengths.skew import Skew
 from lengthwise.methods.linear.fitting import FeatureRows, fit_linear
 from lengthwise.methods.linear.model import text_folds
 from lengthwise.methods.linear.tuning import LinearSettings
+from lengthwise.methods.remedies.ends import tilted_weights
 from lengthwise.methods.remedies.filling import Filler, whole_words
 from lengthwise.methods.remedies.masks import draw_edits
 from lengthwise.methods.remedies.plan import Plan, filling_tokenizer
-from lengthwise.methods.remedies.weighting import as_weighted, length_weights
+from lengthwise.methods.remedies.trials import Trial, best_of
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.utf8 import utf8_sides
 
@@ -80,15 +82,16 @@ def fold_models_of(texts, pairs, classes):
 
 def rebalanced(table, tokenizer, columns=SINGLE, batch=10**6, **options):
     settings = RebalanceSettings.of(**options)
-    plan = Plan.of(settings, histogram_of(table, tokenizer, columns), tokenizer, filling_tokenizer(settings))
-    if plan.learns:
+    histogram = histogram_of(table, tokenizer, columns)
+    plan = Plan.of(settings, settings.method, histogram, tokenizer, filling_tokenizer(settings))
+    if plan.kind.learns:
         sides, labels = read_texts(table, columns), measured(table, columns, tokenizer)[0]
         plan = replace(plan, fold_models=fold_models_of(*sides, plan.histogram.class_numbers(labels)))
-    stage, numbered = (
+    step, numbered = (
         Rebalance(plan, columns, ""),
         table.append_column(ROW_NUMBER, pa.array(range(len(table)))),
     )
-    return pa.concat_tables(stage(numbered.slice(at, batch)) for at in range(0, len(table), batch))
+    return pa.concat_tables(step(numbered.slice(at, batch)) for at in range(0, len(table), batch))
 
 
 def generators(count, seed=0):
@@ -125,7 +128,7 @@ def test_openings_begin_at_like_places_in_every_class_where_windows_tell_the_cla
 
     def firsts(method):
         result = rebalanced(pa.Table.from_pylist(rows), tokenizer, method=method).to_pylist()
-        return [[int(row["text"].split()[0]) for row in result if row["label"] == own] for own in (0, 1)]
+        return [[int(row["text"].split()[0]) for row in result if row["label"] == label] for label in (0, 1)]
 
     assert wasserstein_distance(*firsts("windows")) > 40
     short, long = firsts("openings")
@@ -144,7 +147,7 @@ def test_windows_of_a_pair_cut_the_longer_side(tokenizer, method):
     assert bias_of(histogram_of(result, tokenizer, PAIRED))["overlap"] >= 0.9
 
 
-@pytest.mark.parametrize("method", ["overlap", "windows", "openings", "evidence", "mlm"])
+@pytest.mark.parametrize("method", ["ends", "overlap", "windows", "openings", "evidence", "mlm"])
 def test_the_seed_alone_decides_and_odd_texts_pass(tokenizer, tiny_model, method):
     odd = [{"text": text, "label": label} for text in ODD_TEXTS for label in ("cooking", "sport")]
     table = pa.Table.from_pylist(biased_rows(120, cooking=(5, 30)) + odd)
@@ -187,14 +190,46 @@ def test_reweight_keeps_every_row_and_evens_the_lengths_out(skewed, tokenizer):
     assert [weights[first].mean(), weights[~first].mean()] == pytest.approx([1, 1], abs=0.02)
 
 
-def test_auto_follows_the_audit(tokenizer):
-    def chosen(rows, **ranges):
-        histogram = histogram_of(pa.Table.from_pylist(biased_rows(rows, **ranges)), tokenizer)
-        return Plan.of(RebalanceSettings(), histogram, tokenizer, None).remedy
+def test_ends_are_one_row_of_each_texts_start_and_end_with_lengths_alike(skewed, tokenizer):
+    table = skewed(0)
+    result = rebalanced(table, tokenizer, method="ends")
+    assert result["label"] == table["label"] and set(result["edit"].to_pylist()) == {"ends"}
+    assert bias_of(histogram_of(result, tokenizer))["overlap"] >= 0.95
+    for cut, whole in zip(result["text"].to_pylist()[:300], table["text"].to_pylist(), strict=False):
+        head = next(at for at in range(len(cut)) if cut[at] != whole.lstrip()[at])
+        assert 0.25 < head / len(cut) < 0.75 and whole.rstrip().endswith(cut[head:].strip())
 
-    assert chosen(600, cooking=(20, 40)) == chosen(40) == "none"
-    assert chosen(3000, cooking=(10, 30)) == "overlap"
-    assert chosen(600, cooking=(10, 30)) == chosen(3000) == "windows"
+
+def test_ends_of_a_pair_cut_the_longer_side(tokenizer):
+    rows = [row | {"pair": "is it so"} for row in biased_rows(400, cooking=(20, 30), sport=(50, 90))]
+    result = rebalanced(pa.Table.from_pylist(rows), tokenizer, PAIRED, method="ends")
+    assert set(result["pair"].to_pylist()) == {"is it so"}
+    assert bias_of(histogram_of(result, tokenizer, PAIRED))["overlap"] >= 0.9
+
+
+def test_the_weights_of_ends_favour_the_lengths_where_classes_meet_and_leave_like_classes_alone():
+    def weights(*shortest):
+        tally = {(str(at), least + more): 5 for at, least in enumerate(shortest) for more in range(100)}
+        return tilted_weights(Histogram.of(Counter(tally)))
+
+    short, middle, long = weights(0, 100, 200)
+    assert [short[:100].mean(), long[200:].mean()] == pytest.approx([1, 1])
+    assert short[99] / short[0] == pytest.approx(np.exp(1.25 * 0.99)) == long[200] / long[299]
+    assert middle == pytest.approx(1) and weights(7, 7) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("worst_groups", "chosen"),
+    [
+        ([(0.70, 0.01), (0.80, 0.01), (0.85, 0.01)], 2),
+        ([(0.70, 0.01), (0.86, 0.05), (0.85, 0.01)], 2),  # the other's lead may be luck
+        ([(0.80, 0.04), (0.85, 0.04)], 0),
+        ([(0.80, 0.001), (0.81, 0.001)], 0),  # sure, but too small to change the rows for
+    ],
+)
+def test_the_best_worst_group_wins_unless_no_fix_is_as_good(worst_groups, chosen):
+    trials = [Trial(str(at), 0.9, 0.9, 0.8, *group) for at, group in enumerate(worst_groups)]
+    assert best_of(trials) is trials[chosen]
 
 
 @pytest.mark.parametrize("family", families(["bert", "roberta", "xlm-roberta"]))
@@ -263,7 +298,7 @@ def test_a_long_text_is_edited_throughout_at_the_papers_rate(filler, lengthen, s
 def test_mlm_leaves_a_negation_and_its_reach_alone(filler, text, negated, lengthen):
     results = filler.edit([text] * 50, np.full(50, lengthen), generators(50))
     assert len(set(results)) > 10 and all(negated in result for result in results)
-    assert not {"not", "no", "never", "nothing", "without"} & {own.lower() for own in filler.words.values()}
+    assert not {"not", "no", "never", "nothing", "without"} & {word.lower() for word in filler.words.values()}
 
 
 def test_mlm_keeps_originals_unless_replacing_and_rounds_go_further(tokenizer, tiny_model):

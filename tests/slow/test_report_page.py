@@ -39,6 +39,7 @@ def audit_report(shortest, next_command=None):
     tally = Counter({(label, least + more): 5 for label, least in shortest.items() for more in range(30)})
     histogram = Histogram.of(tally)
     found = audit(histogram, 510) | {"limit": 512, "unlabelled_rows": 0, "next_command": next_command}
+    found["advice"] = {"trials": []}
     return audit_page(found, histogram, "a model")
 
 

@@ -23,18 +23,22 @@ from lengthwise.core.settings import BERT_BASE
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.core.training_settings import STAGES, ClassifierSettings
 from lengthwise.corpus.workspace import beside, target_path
+from lengthwise.jobs.classifying.leaning import LeaningCheck
 from lengthwise.jobs.common.guard import holds_only_a_model
 from lengthwise.jobs.common.length_split import SplitChoice, split_before_remedy, warn_of_bias
 from lengthwise.jobs.common.misfit import check_training, sampled_texts
 from lengthwise.jobs.common.model_output import draft_of, holdout_for, training_workspace
+from lengthwise.jobs.common.rebalanced_rows import with_remedy_columns
 from lengthwise.jobs.common.run import Run
 from lengthwise.jobs.shorten import chosen_shortener
 from lengthwise.methods.classifying.metrics import doubts
+from lengthwise.methods.lengths.audit import FLAGGED
 from lengthwise.methods.model_fit import main_language
 from lengthwise.methods.model_folder import seal
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokenizer_files import counting_tokenizer, word_counter, write_tokenizer
+from lengthwise.reports.evaluation import leaning_in_words
 from lengthwise.reports.model_card import write_classifier_card
 from lengthwise.reports.result import Result
 from lengthwise.reports.training import training_lines
@@ -75,21 +79,29 @@ def run(options: Train, run: Run) -> Result:
     holdout = holdout_for(settings, beside(target, "unfinished"), options.overwrite)
     if not (plan.needs_validation_rows or holdout.most_rows is None or training.origin):
         holdout = replace(holdout, share=0)  # every stage is judged by cross-validation
+    if not holdout.old_split:  # an earlier release's run goes on as it began
+        sources[TRAIN] = with_remedy_columns(training, choices.stage_names == ["linear"], run.progress)
     rows = LabelledRows.gather(sources, holdout, run.engine, run.progress)
     rows.check_trainable()
-    bias, length_split = None, None
+    bias = length_split = leaning = None
     if not rows.is_multi_label:
         histogram = rows.histogram(TRAIN, tokenizer)
-        bias = warn_of_bias(rows, histogram, run.progress)
         length_split = split_choice.for_training(rows, histogram, settings.model, tokenizer, run.progress)
+        if choices.stage_names == ["transformer"] and plan.shortener is None:
+            histogram = histogram.up_to(min(settings.max_length, tokenizer.limit))  # it learns from no more
+        bias = warn_of_bias(rows, histogram, run.progress)
+        if length_split and (rows.rebalanced or bias["verdict"] in FLAGGED):
+            leaning = LeaningCheck(length_split.classifier, length_split.tokenizer(tokenizer))
     facts = {
         "language": main_language(sampled_texts(training.input, training.columns)),
         "length_classifier": length_split and length_split.stored(),
     }
-    result = train_to_folder(run, plan, rows, ModelOutput(target, tokenizer, facts), identity)
+    result = train_to_folder(run, plan, rows, ModelOutput(target, tokenizer, facts), identity, leaning)
     judged = result["test"] if result["test"] is not None else result["validation"]
     for doubt in doubts(judged or {}):
         run.progress.warn(doubt)
+    if judged and judged.get("leans_on_length"):
+        run.progress.warn(leaning_in_words(judged))
     result["length_bias"] = bias
     return result
 
@@ -177,7 +189,12 @@ class ModelOutput:
 
 
 def train_to_folder(
-    run: Run, plan: TrainingPlan, rows: LabelledRows, output: ModelOutput, identity: dict[str, Any]
+    run: Run,
+    plan: TrainingPlan,
+    rows: LabelledRows,
+    output: ModelOutput,
+    identity: dict[str, Any],
+    leaning: LeaningCheck | None = None,
 ) -> Result:
     """`identity` is what `plan.prepare` gave."""
     started, progress, overwrite = time.perf_counter(), run.progress, run.options.overwrite
@@ -198,8 +215,10 @@ def train_to_folder(
         assert trained is not None
         scores = {
             "validation": trained.validation_scores(),
-            "test": _test_scores(trained.spec, rows, progress),
+            "test": _test_scores(trained.spec, rows, progress, leaning),
         }
+        if leaning and scores["validation"]:
+            scores["validation"] |= leaning.of_held_out(trained)
         figures = _figures(trained, scores, progress)
         progress.step("Saving the model")
         output.write(trained, scores, overwrite)
@@ -210,10 +229,13 @@ def train_to_folder(
     return Result(figures, summary=training_lines(figures, stage_lines, run.options.output))
 
 
-def _test_scores(spec: ClassifierSpec, rows: LabelledRows, progress: Progress) -> dict[str, Any] | None:
+def _test_scores(
+    spec: ClassifierSpec, rows: LabelledRows, progress: Progress, leaning: LeaningCheck | None = None
+) -> dict[str, Any] | None:
     left_out = rows.left_out(TEST)
     if rows.rows["test"]:
-        return judge(spec, rows, TEST, progress).scores() | left_out
+        judgement = judge(spec, rows, TEST, progress, measured_by=leaning.tokenizer if leaning else None)
+        return judgement.scores() | left_out | (leaning.of_outcomes(judgement.outcomes) if leaning else {})
     return {"rows": 0, **left_out} if any(left_out.values()) else None
 
 

@@ -38,7 +38,7 @@ class SplitChoice:
         return self.splits is not None and self.short_class is None and self.saved is None
 
     def tokenizer(self, at_hand: Tokenizer) -> Tokenizer:
-        """The one whose tokens the splits count."""
+        """Give the one whose tokens the splits count."""
         return self.saved.tokenizer(at_hand) if self.saved and self.splits is None else at_hand
 
     def classifier(self, histogram: Histogram, renamed: Mapping[str, str]) -> LengthClassifier | None:
@@ -75,7 +75,7 @@ class SplitChoice:
 
 
 def split_before_remedy(source: LabelledInput) -> SavedSplit | None:
-    """If `rebalance` wrote this input, the length classifier of the rows that it was made from."""
+    """If `rebalance` wrote this input, give the length classifier of the rows that it was made from."""
     record = record_of(source.input.corpus.path) if source.input.corpus and source.origin else None
     return None if record is None else SavedSplit.restore(record["job"].get("length_classifier"))
 
@@ -87,7 +87,7 @@ def warn_of_bias(rows: LabelledRows, histogram: Histogram, progress: Progress) -
         progress.warn(
             f"The training rows have a length bias: {bias['short_class']!r} runs shorter than "
             f"{bias['long_class']!r}, and their lengths overlap by {bias['overlap']:.0%}. The model may "
-            "learn length instead of meaning, and validation rows like these won't show it. "
-            "See `lengthwise audit`."
+            "learn length instead of meaning, and its accuracy on rows like these won't show it. "
+            "`lengthwise audit` measures what that costs."
         )
     return bias

@@ -11,7 +11,7 @@ from lengthwise.classification.rows import LabelledRows
 from lengthwise.core.commands import CompareRemedies
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
-from lengthwise.core.remedy_settings import RebalanceSettings
+from lengthwise.core.remedy_settings import NO_REMEDY, RebalanceSettings
 from lengthwise.core.settings import ROBERTA_BASE
 from lengthwise.core.stored import read_record, write_record
 from lengthwise.core.training_settings import TrainSettings
@@ -20,16 +20,17 @@ from lengthwise.jobs.common.length_split import SplitChoice
 from lengthwise.jobs.common.misfit import check_filler, check_training
 from lengthwise.jobs.common.run import Run
 from lengthwise.jobs.comparing.folder import ComparisonFolder, comparison_folder, comparison_holdout
-from lengthwise.jobs.comparing.remedy_scores import NONE, Groups, TrainingRows, recommend, scores
+from lengthwise.jobs.comparing.remedy_scores import Groups, TrainingRows, recommend, scores
 from lengthwise.jobs.comparing.stored_rows import SECONDS, Timed, stored_tables
 from lengthwise.jobs.comparing.variant_runs import Schedule, check_comparable, comparison_job, whole_text_plan
 from lengthwise.jobs.comparing.variants import Variant
+from lengthwise.jobs.length_bias.advice import Advice
 from lengthwise.jobs.length_bias.rebalance import remedy_step, with_what_it_learns
 from lengthwise.methods.lengths.audit import bias_of
 from lengthwise.methods.lengths.classifier import LengthClassifier
 from lengthwise.methods.lengths.histogram import Histogram, Tally
+from lengthwise.methods.lengths.matching import as_weighted
 from lengthwise.methods.remedies.plan import NoSharedLengthsError, Plan, filling_tokenizer
-from lengthwise.methods.remedies.weighting import as_weighted
 from lengthwise.reports.remedies import remedies_page
 from lengthwise.reports.result import Result
 
@@ -54,17 +55,20 @@ def run(options: CompareRemedies, run: Run) -> Result:
 
     with comparison_folder(run, comparison_job("remedies", training, rows)) as folder:
         unchanged = TrainingRows(
-            None, NONE, None, rows.rows["training"], rows.labels, bias_of(histogram)["overlap"], 0
+            None, NO_REMEDY, None, rows.rows["training"], rows.labels, bias_of(histogram)["overlap"], 0
         )
-        made, plans, skipped = {NONE: unchanged}, {}, {}
+        made, plans, skipped = {NO_REMEDY: unchanged}, {}, {}
         for method, settings in remedies.items():
+            advice = Advice(method)
+            if method == "auto":
+                advice = Advice.measured(rows.part(TRAIN), rows.columns, histogram, tokenizer, run.progress)
             try:
-                plans[method] = plan = Plan.of(settings, histogram, tokenizer, filling)
+                plans[method] = plan = Plan.of(settings, advice.method, histogram, tokenizer, filling)
             except NoSharedLengthsError:
                 skipped[method] = "the classes share no lengths"
                 continue
             remedied = replace(
-                unchanged if plan.remedy == NONE else _summary(folder, rows, plan), reason=plan.reason
+                unchanged if plan.remedy == NO_REMEDY else _summary(folder, rows, plan), reason=advice.reason
             )
             if remedied.labels == rows.labels:
                 made[method] = remedied
@@ -114,7 +118,7 @@ def _remedies(options: CompareRemedies, training: TrainSettings) -> dict[str, Re
     return {
         method: RebalanceSettings.of(method=method, **common, **(mlm if method == "mlm" else {}))
         for method in options.methods
-        if method != NONE
+        if method != NO_REMEDY
     }
 
 
@@ -130,7 +134,7 @@ def _summary(folder: ComparisonFolder, rows: LabelledRows, plan: Plan) -> Traini
             tally.update(zip(table["label"].to_pylist(), table["length"].to_pylist(), strict=True))
             seconds += float(table[SECONDS].to_numpy().sum())
         histogram = Histogram.of(tally)
-        overlap = bias_of(as_weighted(histogram) if plan.adds_weights else histogram)["overlap"]
+        overlap = bias_of(as_weighted(histogram) if plan.remedy == "reweight" else histogram)["overlap"]
         made = TrainingRows(
             _rows_name(plan), plan.remedy, None, tally.total(), histogram.labels, overlap, seconds
         )

@@ -9,13 +9,12 @@ import numpy as np
 
 from lengthwise.actors.labelled_rows import with_lengths
 from lengthwise.classification.rows import LabelledRows
+from lengthwise.core.remedy_settings import NO_REMEDY
 from lengthwise.jobs.comparing.variant_runs import Runs, accuracy_of, in_key_order
 from lengthwise.methods.classifying.metrics import mean_with_interval
 from lengthwise.methods.lengths.classifier import LengthClassifier
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Mask
-
-NONE = "none"
 
 
 @dataclass(frozen=True)
@@ -57,8 +56,8 @@ class Groups:
 def scores(
     name: str, made: TrainingRows, runs: dict[str, Runs], validation: Groups, test: Groups
 ) -> dict[str, Any]:
-    own = runs[made.remedy]
-    right, held_out = own.outcomes("test"), own.outcomes("validation")
+    trained = runs[made.remedy]
+    right, held_out = trained.outcomes("test"), trained.outcomes("validation")
     entry = {
         "name": name,
         "method": made.remedy,
@@ -66,29 +65,32 @@ def scores(
         "rows": made.rows,
         "overlap": made.overlap,
         **accuracy_of(right),
-        **own.by_class(),
+        **trained.by_class(),
         **accuracy_of(right[:, test.gap], "gap_"),
         **accuracy_of(right[:, ~test.gap], "reverse_"),
         "validation_accuracy": float(held_out.mean()),
         "worst_group_accuracy": validation.worst_accuracy(held_out),
-        "tokens": round(own.cost("tokens")),
+        "tokens": round(trained.cost("tokens")),
         "rebalancing_seconds": made.seconds,
-        "training_seconds": own.cost("training_seconds"),
-        "seconds": made.seconds + own.cost("preparing_seconds") + own.cost("training_seconds"),
+        "training_seconds": trained.cost("training_seconds"),
+        "seconds": made.seconds + trained.cost("preparing_seconds") + trained.cost("training_seconds"),
         "hurts": False,
     }
-    if made.remedy != NONE:
-        difference, interval = mean_with_interval(right - runs[NONE].outcomes("test"))
+    if made.remedy != NO_REMEDY:
+        difference, interval = mean_with_interval(right - runs[NO_REMEDY].outcomes("test"))
         entry |= {"against_none": {"difference": difference, "interval": interval}, "hurts": interval[1] < 0}
     return entry
 
 
 def recommend(
-    entries: Sequence[dict[str, Any]], validation: Groups, own_file: bool, metric: str | None = None
+    entries: Sequence[dict[str, Any]],
+    validation: Groups,
+    has_validation_file: bool,
+    metric: str | None = None,
 ) -> dict[str, Any]:
     """Rows held out of biased data share its bias, so their plain accuracy would favour no fix."""
     plain = "validation_macro_f1" if metric == "macro-f1" else "validation_accuracy"
-    measure = plain if own_file else "worst_group_accuracy"
+    measure = plain if has_validation_file else "worst_group_accuracy"
     judged = [entry for entry in entries if entry[measure] is not None and entry["has_learnt"]]
     return {
         "validation_groups": [

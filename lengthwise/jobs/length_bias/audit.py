@@ -1,4 +1,4 @@
-"""`audit`, and the one pass over the rows that `skew` and `rebalance` begin with too."""
+"""`audit`, and the pass over the rows that `skew` and `rebalance` begin with too."""
 
 import re
 import shlex
@@ -11,10 +11,12 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import write_whole
 from lengthwise.core.options import Labelled, Showing
 from lengthwise.core.progress import Progress
+from lengthwise.core.remedy_settings import NO_REMEDY
 from lengthwise.corpus.formats import WRITERS
 from lengthwise.corpus.workspace import target_path
 from lengthwise.jobs.common.misfit import check_counter
 from lengthwise.jobs.common.run import LabelledInput, Run
+from lengthwise.jobs.length_bias.advice import Advice
 from lengthwise.methods.lengths.audit import audit
 from lengthwise.methods.lengths.histogram import Histogram, Tally
 from lengthwise.methods.tokenizer import Tokenizer
@@ -25,14 +27,17 @@ _BIAS_FOUND = 3
 
 
 def run(options: Audit, run: Run) -> Result:
-    source, run.uses_gpus = run.one_labelled(), False
+    source = run.one_labelled()
+    run.uses_gpus = False
     run.progress.step("Loading the tokenizer")
     tokenizer = Tokenizer.load(options.model)
     check_counter(run, source, options.model, tokenizer)
     histogram, unlabelled = measure(source, tokenizer, run.progress)
     room = tokenizer.limit - tokenizer.template(len(source.columns.sides)).size
     found = audit(histogram, room, options.seed) | {"limit": tokenizer.limit, "unlabelled_rows": unlabelled}
-    found["next_command"] = _next_command(str(found["verdict"]), options)
+    advice = Advice.measured(source.input.rows(), source.columns, histogram, tokenizer, run.progress)
+    found["advice"] = advice.figures()
+    found["next_command"] = None if found["verdict"] == "too-few-rows" else _next_command(advice, options)
 
     page = audit_page(found, histogram, options.model)
     result = Result(found, page=page)
@@ -47,7 +52,7 @@ def run(options: Audit, run: Run) -> Result:
 def measure(
     source: LabelledInput, tokenizer: Tokenizer, progress: Progress, doing: str = "Measuring lengths"
 ) -> tuple[Histogram, int]:
-    """Also gives the count of rows without a label. Only counts leave the workers."""
+    """Also give the count of rows without a label. Only counts leave the workers."""
     counts = source.input.rows().apply(partial(count_lengths, source.columns, tokenizer, None))
     progress.step(doing, source.input.count)
     tally, unlabelled = Tally(), 0
@@ -68,19 +73,19 @@ def measure_labelled(source: LabelledInput, tokenizer: Tokenizer, progress: Prog
     return histogram.require_two_classes()
 
 
-def _next_command(verdict: str, options: Audit) -> str | None:
-    if verdict == "too-few-rows" or not isinstance(options.data, str):
+def _next_command(advice: Advice, options: Audit) -> str | None:
+    if not isinstance(options.data, str):
         return None
     path = Path(options.data).absolute()
     stem = re.sub(r"[^\w .-]", "", path.name.partition(".")[0]) or "rows"
     balanced = f"{stem}-rebalanced{path.suffix if path.suffix.lower() in WRITERS else '.parquet'}"
-    command, output = ("train", "model") if verdict == "ok" else ("rebalance", balanced)
+    command, output = ("train", "model") if advice.method == NO_REMEDY else ("rebalance", balanced)
     carried = [name for name in ("model", *Labelled.offered()) if name not in ("data", *Showing.offered())]
     given = {
         name.replace("_", "-"): getattr(options, name) for name in carried if name in options.model_fields_set
     }
     flags = [word for name, value in given.items() for word in _flag(name, value)]
-    names = ["./" * name.startswith("-") + name for name in (options.data, output)]
+    names = [f"./{name}" if name.startswith("-") else name for name in (options.data, output)]
     return shlex.join(["lengthwise", command, names[0], "-o", names[1], *flags])
 
 

@@ -1,47 +1,48 @@
 """`rebalance`: applying a remedy for length bias, and measuring the result."""
 
-import shlex
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 from lengthwise.actors import Step
-from lengthwise.actors.rebalancing import Rebalance, rebalanced_schema
+from lengthwise.actors.rebalancing import Rebalance, planned_schema
 from lengthwise.classification.guides import fit_fold_models
 from lengthwise.core import commands
 from lengthwise.core.columns import Columns, refuse_clashes
 from lengthwise.core.progress import Progress
-from lengthwise.core.remedy_settings import REMEDIES, RebalanceSettings
+from lengthwise.core.remedy_settings import NO_REMEDY, RebalanceSettings
+from lengthwise.core.stored import read_record
+from lengthwise.corpus.workspace import MANIFEST, beside, target_path
 from lengthwise.engines.base import Rows
-from lengthwise.jobs.common.delivering import RowJob, deliver
+from lengthwise.jobs.common.delivering import Delivered, RowJob, deliver
 from lengthwise.jobs.common.length_split import split_before_remedy
 from lengthwise.jobs.common.misfit import check_counter, check_filler
-from lengthwise.jobs.common.run import Run
+from lengthwise.jobs.common.run import LabelledInput, Run
+from lengthwise.jobs.length_bias.advice import Advice
 from lengthwise.jobs.length_bias.audit import measure, measure_labelled
 from lengthwise.methods.lengths.audit import FLAGGED, bias_of
 from lengthwise.methods.lengths.classifier import LengthClassifier
 from lengthwise.methods.lengths.histogram import Histogram
+from lengthwise.methods.lengths.matching import ENOUGH_ROWS, as_weighted, rows_that_stay
 from lengthwise.methods.lengths.measuring import SavedSplit
-from lengthwise.methods.remedies.matching import ENOUGH_ROWS
 from lengthwise.methods.remedies.plan import Plan, filling_tokenizer
-from lengthwise.methods.remedies.weighting import as_weighted
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.reports.lengths import before_and_after
 from lengthwise.reports.result import Result
 
 _CURES = {
-    "mlm": "Try more --rounds with --replace, or --method windows.",
-    "reweight": "Weights need lengths that the classes share. Try --method windows.",
+    "mlm": "Try more --rounds with --replace, or --method ends.",
+    "reweight": "Weights need lengths that the classes share. Try --method ends.",
 }
+_EVER_ADVISED = (NO_REMEDY, "ends", "reweight", "overlap", "windows")
 
 
 def run(options: commands.Rebalance, run: Run) -> Result:
     settings, prefix = RebalanceSettings.of(**options.given(RebalanceSettings)), options.column_prefix
     source, progress = run.one_labelled(), run.progress
-    weighs = settings.method in REMEDIES and REMEDIES[settings.method].adds_weights
-    schema = rebalanced_schema(source.input.schema, source.columns, prefix, weighs)
-    refuse_clashes(source.input.schema.names, schema.names[len(source.input.schema) :])
+    names = source.input.schema.names
+    refuse_clashes(names, [prefix + "source_row", prefix + "edit"])
     progress.step("Loading the model")
     tokenizer, filling = Tokenizer.load(settings.measuring_model), filling_tokenizer(settings)
     run.uses_gpus = filling is not None
@@ -49,67 +50,94 @@ def run(options: commands.Rebalance, run: Run) -> Result:
         check_counter(run, source, settings.measuring_model, tokenizer)
     if source.input.corpus is None:  # held, since a dataset may give other rows at each pass
         source = replace(source, input=replace(source.input, content=source.input.rows().numbered()))
-    plan = Plan.of(settings, measure_labelled(source, tokenizer, progress), tokenizer, filling)
-    if plan.remedy == "overlap" and plan.matching.expected_rows < ENOUGH_ROWS:
-        progress.warn(
-            f"Only about {plan.matching.expected_rows:,} rows have shared lengths, and fine-tuning needs "
-            f"some {ENOUGH_ROWS:,}. Consider --method windows."
-        )
-    plan = with_what_it_learns(plan, source.input.rows, source.columns, progress)
-    split = split_before_remedy(source) or SavedSplit.of(
-        LengthClassifier.fit(plan.histogram), settings.measuring_model, tokenizer
-    )
-    job = RowJob(
-        command="rebalance",
-        doing="Rebalancing",
-        identity={
-            "settings": plan.identity(),
-            "columns": asdict(source.columns) | {"prefix": prefix},
-            "length_classifier": split.stored(),
-        },
-        steps=[remedy_step(plan, source.columns, prefix)],
-        schema=schema,
-        numbered=True,
-    )
-    delivered = deliver(run, source.input, job)
 
-    before = after = _stage(plan.histogram)
-    if weighs:
-        after = _stage(as_weighted(plan.histogram))
-    elif plan.remedy != "none" and delivered.reopen:
-        written = replace(source, input=run.input_of(None, delivered.reopen()))
-        after = _stage(measure(written, tokenizer, progress, "Measuring the result")[0])
-    if after is not before and after["verdict"] in FLAGGED:
-        cure = _CURES.get(plan.remedy, "See `lengthwise audit`.")
+    histogram, begun = measure_labelled(source, tokenizer, progress), _interrupted_job(options, source)
+    if settings.method != "auto":
+        advice = Advice(settings.method)
+    elif begun and begun["settings"]["remedy"] in _EVER_ADVISED:
+        advice = Advice(begun["settings"]["remedy"], "the interrupted run chose so")
+    else:
+        advice = Advice.measured(source.input.rows(), source.columns, histogram, tokenizer, progress)
+    plan = Plan.of(settings, advice.method, histogram, tokenizer, filling)
+    if begun and "hashes" not in begun:  # the parts of one output must have the same columns
+        plan = replace(plan, adds_hashes=False)
+    if plan.remedy == "overlap" and (kept := rows_that_stay(histogram)) < ENOUGH_ROWS:
         progress.warn(
-            f"Length still tells the classes apart: their overlap is {after['overlap']:.0%}. {cure}"
+            f"Only about {kept:,} rows have shared lengths, and fine-tuning needs some {ENOUGH_ROWS:,}. "
+            "Consider --method ends."
         )
+    delivered = deliver(run, source.input, _job(plan, source, prefix, progress))
+
+    before, after = _figures(histogram), _figures_after(plan, source, delivered, run)
     rows = delivered.totals["rows"]
-    figures: dict[str, Any] = {
-        "output": options.output,
-        "method": plan.remedy,
-        "reason": plan.reason,
-        "rows": rows,
-    }
-    figures |= {"overlap": after["overlap"], "before": before, "after": after}
-    chosen = "Left the rows as they are" if plan.remedy == "none" else f"Chose {plan.remedy}"
-    summary = [f"{chosen}: {plan.reason}."] if plan.reason else []
+    figures = {"output": options.output, **advice.figures(), "rows": rows, "overlap": after["overlap"]}
+    figures |= {"before": before, "after": after}
+    chosen = "Left the rows as they are" if plan.remedy == NO_REMEDY else f"Chose {plan.remedy}"
+    summary = [f"{chosen}: {advice.reason}."] if advice.reason else []
     if summary and options.output is None and delivered.reopen:  # this caller gets the rows alone
         progress.notice(summary[0])
     summary.append(f"Wrote {rows:,} rows to {options.output}")
-    summary += [f"Train on them with --weight-column {shlex.quote(prefix + 'weight')}"] * weighs
+    if plan.kind.adds_weights:
+        summary.append("Each has a weight, which `lengthwise train` uses. Give it to any other trainer.")
     return Result(figures, table=before_and_after(figures), summary=summary, rows=delivered.rows)
 
 
+def _interrupted_job(options: commands.Rebalance, source: LabelledInput) -> dict[str, Any] | None:
+    """Find the job of an unfinished run from this input to this output."""
+    if options.output is None or options.overwrite or source.input.corpus is None:
+        return None
+    if not (manifest := beside(target_path(options.output), "unfinished") / MANIFEST).is_file():
+        return None
+    job = read_record(manifest, "output")["job"]
+    if job.get("command") != "rebalance" or job["input"]["fingerprint"] != source.input.corpus.fingerprint:
+        return None
+    return job
+
+
+def _job(plan: Plan, source: LabelledInput, prefix: str, progress: Progress) -> RowJob:
+    given, columns = source.input.schema, source.columns
+    schema = planned_schema(plan, given, columns, prefix)
+    refuse_clashes(given.names, schema.names[len(given) :])
+    split = split_before_remedy(source) or SavedSplit.of(
+        LengthClassifier.fit(plan.histogram), plan.settings.measuring_model, plan.tokenizer
+    )
+    identity: dict[str, Any] = {
+        "settings": plan.identity(),
+        "columns": asdict(columns) | {"prefix": prefix},
+        "length_classifier": split.stored(),
+    }
+    if plan.adds_hashes:
+        identity["hashes"] = True
+    step = remedy_step(with_what_it_learns(plan, source.input.rows, columns, progress), columns, prefix)
+    return RowJob("rebalance", "Rebalancing", identity, [step], schema, numbered=True)
+
+
 def with_what_it_learns(plan: Plan, rows: Callable[[], Rows], columns: Columns, progress: Progress) -> Plan:
-    if not plan.learns:
+    if not plan.kind.learns:
         return plan
     return replace(plan, fold_models=fit_fold_models(rows(), columns, progress, plan.histogram.labels))
 
 
 def remedy_step(plan: Plan, columns: Columns, prefix: str) -> Step:
-    return Step(partial(Rebalance, plan, columns, prefix), plan.has_model)
+    return Step(partial(Rebalance, plan, columns, prefix), plan.kind.has_model)
 
 
-def _stage(histogram: Histogram) -> dict[str, Any]:
+def _figures_after(plan: Plan, source: LabelledInput, delivered: Delivered, run: Run) -> dict[str, Any]:
+    """Measure the result, and warn of any bias that is left. Rows yet to be computed aren't measured."""
+    if plan.remedy == "reweight":
+        after = _figures(as_weighted(plan.histogram))
+    elif plan.remedy != NO_REMEDY and delivered.reopen:
+        written = replace(source, input=run.input_of(None, delivered.reopen()))
+        after = _figures(measure(written, plan.tokenizer, run.progress, "Measuring the result")[0])
+    else:
+        return _figures(plan.histogram)
+    if after["verdict"] in FLAGGED:
+        cure = _CURES.get(plan.remedy, "See `lengthwise audit`.")
+        run.progress.warn(
+            f"Length still tells the classes apart: their overlap is {after['overall_overlap']:.0%}. {cure}"
+        )
+    return after
+
+
+def _figures(histogram: Histogram) -> dict[str, Any]:
     return bias_of(histogram) | {"classes": dict(zip(histogram.labels, histogram.rows.tolist(), strict=True))}

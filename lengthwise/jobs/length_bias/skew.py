@@ -20,7 +20,8 @@ _OFF_TARGET = 0.03
 
 
 def run(options: commands.Skew, run: Run) -> Result:
-    source, target, run.uses_gpus = run.one_labelled(), options.overlap, False
+    source, target = run.one_labelled(), options.overlap
+    run.uses_gpus = False
     run.progress.step("Loading the tokenizer")
     tokenizer = Tokenizer.load(options.model)
     check_counter(run, source, options.model, tokenizer)
@@ -39,11 +40,12 @@ def run(options: commands.Skew, run: Run) -> Result:
     )
     delivered = deliver(run, source.input, job)
 
-    def stage(skew: Skew) -> dict[str, Any]:
+    def figures_of(skew: Skew) -> dict[str, Any]:
         rows = skew.applied(histogram).rows.tolist()
         return {"overlap": skew.overlap(histogram), "classes": dict(zip(histogram.labels, rows, strict=True))}
 
-    before, after, rows = stage(Skew.between(histogram, None, None)), stage(found), delivered.totals["rows"]
+    before, after = figures_of(Skew.between(histogram, None, None)), figures_of(found)
+    rows = delivered.totals["rows"]
     if target is not None and abs(after["overlap"] - target) > _OFF_TARGET:
         run.progress.warn(
             f"These lengths allow no overlap nearer to {target:.0%} than {after['overlap']:.0%}."

@@ -70,13 +70,18 @@ class Histogram:
         numbers: dict[str | None, int] = {label: number for number, label in enumerate(self.labels)}
         return np.array([numbers[label] for label in labels], np.int64)
 
+    def up_to(self, limit: int) -> Self:
+        """Give the lengths as a model sees them that reads only so many tokens."""
+        lengths, firsts = np.unique(np.minimum(self.lengths, limit), return_index=True)
+        return type(self)(self.labels, lengths, np.add.reduceat(self.counts, firsts, axis=1))
+
     def split_after(self, place: int) -> int:
-        """A length halfway from this one to the next that occurs."""
+        """Give a length halfway from this one to the next that occurs."""
         return int(self.lengths[place : place + 2].mean())
 
 
 def bin_ends(weights: Ints | Shares, bins: int) -> Ints:
-    """The last place of each of up to `bins` stretches of like weight. Ties can't be parted."""
+    """Give the last place of each of up to `bins` stretches of like weight. Ties can't be parted."""
     reached = weights.cumsum()
     inner = reached.searchsorted(reached[-1] * np.arange(1, bins) / bins)
     return np.unique(np.append(inner, len(weights) - 1))

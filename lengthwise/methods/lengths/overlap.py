@@ -1,7 +1,9 @@
-"""Two classes' lengths: their overlap, their best split, and how often chance parts them as far.
+"""The classes' lengths: their overlap, their best split, and how often chance parts them as far.
 
 Arguments are counts by length. Leading axes hold many cases at once.
 """
+
+import math
 
 import numpy as np
 
@@ -13,10 +15,11 @@ SIGNIFICANT = 0.01
 _MOST_BINS = 20
 _ROWS_A_BIN = 25  # of the smaller class; with fewer, noise alone drives the overlap down
 _PERMUTED_CELLS = 100
+_MOST_PERMUTATIONS, _PERMUTATIONS_A_DRAW, _ENOUGH_AS_LOW = 2000, 250, 50
 
 
 def macro_f1_by_split(short: Ints, long: Ints) -> Shares:
-    """Of the rule "up to this length, the short class", for each length."""
+    """For each length, judge the rule "up to this length, the short class"."""
     right, wrong = short.cumsum(axis=-1), long.cumsum(axis=-1)
     shorts, longs = right[..., -1:], wrong[..., -1:]
     return right / (shorts + right + wrong) + (longs - wrong) / (2 * longs + shorts - right - wrong)
@@ -27,7 +30,7 @@ def overlap(first: Ints, second: Ints) -> float:
 
 
 def _overlaps(first: Ints, second: Ints) -> Shares:
-    """The intersection of the classes' shares, over quantile bins with one more edge at the best split.
+    """Intersect the classes' shares, over quantile bins with one more edge at the best split.
 
     All cases have the same pooled counts and class sizes.
     """
@@ -40,8 +43,8 @@ def _overlaps(first: Ints, second: Ints) -> Shares:
     return (1 - apart).round(12).clip(0, 1)
 
 
-def p_value(first: Ints, second: Ints, pairs_tried: int, seed: int) -> float:
-    """How often shuffled labels overlap as little, times the pairs of classes that could have been worst.
+def p_value(first: Ints, second: Ints, seed: int) -> float:
+    """Say how often shuffled labels overlap as little.
 
     Shuffling labels among rows is a hypergeometric draw from the pooled counts, so no row is read again.
     """
@@ -49,19 +52,35 @@ def p_value(first: Ints, second: Ints, pairs_tried: int, seed: int) -> float:
     first, second = binned(first, ends), binned(second, ends)
     observed, pooled = overlap(first, second), first + second
     random = np.random.default_rng(seed)
-    most = max(2000, 200 * pairs_tried)
     drawn = as_low = 0
     # It stops once the answer can't be significant any more.
-    while drawn < most and as_low < max(50, SIGNIFICANT * most / pairs_tried):
-        size = min(max(250, drawn), 5000, most - drawn)
-        shuffled = random.multivariate_hypergeometric(pooled, first.sum(), size)
+    while drawn < _MOST_PERMUTATIONS and as_low < _ENOUGH_AS_LOW:
+        shuffled = random.multivariate_hypergeometric(pooled, first.sum(), _PERMUTATIONS_A_DRAW)
         as_low += int((_overlaps(shuffled, pooled - shuffled) <= observed).sum())
-        drawn += size
-    return min(1.0, pairs_tried * (as_low + 1) / (drawn + 1))
+        drawn += _PERMUTATIONS_A_DRAW
+    return (as_low + 1) / (drawn + 1)
 
 
-def p_bound(first: Ints, second: Ints) -> Shares:
-    """Kolmogorov and Smirnov's test, by the bound on its tail, which reaches where permutations can't."""
-    firsts, seconds = first.cumsum(axis=-1), second.cumsum(axis=-1)
-    apart = np.abs(firsts / firsts[..., -1:] - seconds / seconds[..., -1:]).max(axis=-1)
-    return 2 * np.exp(-2 * apart**2 / (1 / firsts[..., -1] + 1 / seconds[..., -1]))
+def overall_overlap(counts: Ints, seed: int) -> tuple[float, float]:
+    """Give the overlap of any number of classes, and its p-value.
+
+    It is the errors of the best guess from length alone, as a share of a blind guess's, with all classes
+    counting alike. For two classes, that equals the intersection of their distributions.
+    """
+    if (classes := len(counts)) == 2:
+        return overlap(*counts), p_value(counts[0], counts[1], seed)
+    rows = counts.sum(axis=1, keepdims=True)
+    bins = min(max(rows.min() // _ROWS_A_BIN, classes), _MOST_BINS)
+    by_bin = binned(counts, bin_ends((counts / rows).sum(axis=0), int(bins)))
+    right = (by_bin / rows).max(axis=0).sum()
+    return min(1.0, float(classes - right) / (classes - 1)), _chi_squared_p_value(by_bin)
+
+
+def _chi_squared_p_value(table: Ints) -> float:
+    """Test for independence, by Wilson and Hilferty's approximation, which spares the import of SciPy."""
+    table = table[:, table.any(axis=0)]
+    if not (freedom := (table.shape[0] - 1) * (table.shape[1] - 1)):
+        return 1.0
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0) / table.sum())
+    statistic, variance = (np.square(table - expected) / expected).sum(), 2 / (9 * freedom)
+    return math.erfc((np.cbrt(statistic / freedom) - 1 + variance) / math.sqrt(2 * variance)) / 2

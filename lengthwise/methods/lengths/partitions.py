@@ -13,6 +13,7 @@ from lengthwise.methods.tokens import Mask
 Answers = Counter[tuple[str, str, int]]  # rows by label, prediction and length
 
 _LENGTH_BINS = 5
+_LEAST_LEAD = 0.05  # gap rows are often a little easier, even for a model that never saw a bias
 
 
 def accuracy_by_length(answers: Answers, by_length: LengthClassifier | None) -> dict[str, Any]:
@@ -32,7 +33,7 @@ def accuracy_by_length(answers: Answers, by_length: LengthClassifier | None) -> 
     gap = nothing if by_length is None else by_length.is_right(labels.tolist(), lengths)
     distinct, places = np.unique(lengths, return_inverse=True)
     ends = bin_ends(np.bincount(places, rows), _LENGTH_BINS)
-    return {
+    found = {
         "length_split": None if by_length is None else by_length.length_split,
         "short_class": None if by_length is None else by_length.labels[0],
         **judged(gap, "gap_"),
@@ -43,3 +44,12 @@ def accuracy_by_length(answers: Answers, by_length: LengthClassifier | None) -> 
             for first, last in zip(np.r_[0, ends[:-1] + 1], ends, strict=True)
         ],
     }
+    return found | {"leans_on_length": _leans(found)}
+
+
+def _leans(found: dict[str, Any]) -> bool | None:
+    """Tell whether the gap rows lead the reverse rows by more than chance explains, if there are both."""
+    if not (found["gap_rows"] and found["reverse_rows"]):
+        return None
+    is_clear = found["reverse_accuracy_interval"][1] < found["gap_accuracy_interval"][0]
+    return bool(is_clear and found["gap_accuracy"] - found["reverse_accuracy"] >= _LEAST_LEAD)

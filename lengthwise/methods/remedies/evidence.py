@@ -16,7 +16,7 @@ from lengthwise.methods.utf8 import utf8_sides
 
 class CutEvidence(CutWindows):
     def support(self, batch: Batch, tokens: Tokens) -> Scores:
-        """How far each token speaks for its row's label, against the likeliest other class."""
+        """Say how far each token speaks for its row's label, against the likeliest other class."""
         model, texts, pairs = self.plan.fold_models, batch.texts, batch.pairs
         assert model is not None
         terms, folds = find_terms(texts, pairs), model.folds_of(texts, pairs)

@@ -26,7 +26,7 @@ class Edit:
 def draw_edits(
     tokens: Tokens, tokenizer: Tokenizer, lengthen: Mask, generators: list[np.random.Generator]
 ) -> list[list[Edit]]:
-    """Each text's edits, in order. A text with too few places for its draw gets all that it has."""
+    """Draw each text's edits, in order. A text with too few places for its draw gets all that it has."""
     words = find_words(tokens, tokenizer, ())
     codes, unspaced = words.characters.codes, words.characters.flags & UNSPACED != 0
     after_space = codes[words.starts - 1] == ord(" ")
@@ -73,15 +73,15 @@ def _spread_out(candidates: list[int], wanted: int) -> list[int]:
 
 
 def masked(tokens: Tokens, edits: list[list[Edit]], mask_id: int) -> tuple[Ints, Ints]:
-    """Bounds and ids with a mask for each edit. Working on ids leaves a literal <mask> as text."""
+    """Give bounds and ids with a mask for each edit. Working on ids leaves a literal <mask> as text."""
     ids: list[int] = []
     lengths = []
-    for text, own in enumerate(edits):
+    for text, changes in enumerate(edits):
         before, reached = len(ids), int(tokens.bounds[text])
-        for edit in own:
+        for edit in changes:
             ids += [*tokens.ids[reached : edit.first_token].tolist(), mask_id]
             reached = edit.end_token
-        if own:
+        if changes:
             ids += tokens.ids[reached : tokens.bounds[text + 1]].tolist()
         lengths.append(len(ids) - before)
     return bounds_of(lengths), np.array(ids, np.int32)

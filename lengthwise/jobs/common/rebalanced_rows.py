@@ -1,0 +1,93 @@
+"""Training on what `rebalance` wrote: with its weights, and with held-out rows that give nothing away."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lengthwise.actors import Transform, arrow
+from lengthwise.actors.rebalancing import LINEAR_WEIGHT, SOURCE_HASH, remedy_weight_columns
+from lengthwise.classification.split import source_column
+from lengthwise.core.columns import GENERATED, edit_columns, listed
+from lengthwise.core.errors import UsageError
+from lengthwise.core.progress import Progress
+from lengthwise.engines.base import Rows
+from lengthwise.jobs.common.run import Input, LabelledInput
+
+_FILLED = "^(lengthened|shortened)"  # the edits of `mlm`
+_FIRST_ROWS = 200  # which show whether `mlm` kept the originals
+_FILLED_COLUMNS = pa.schema({"filled_source_row": pa.null(), "filled_edit": pa.string()})
+
+
+def with_remedy_columns(source: LabelledInput, is_linear: bool, progress: Progress) -> LabelledInput:
+    """The user's groups and weights hold too. `is_linear` says that only the linear model is trained."""
+    names = source.input.schema.names
+    prefixes = [name.removesuffix("edit") for name in edit_columns(names)]
+    written = remedy_weight_columns(names)
+    for prefix in prefixes:
+        if is_linear and prefix + LINEAR_WEIGHT in names:
+            written.append(prefix + LINEAR_WEIGHT)
+        if _has_fills_beside_originals(source.input, prefix):
+            source = _mapped(source, partial(_with_fills_as_generated, prefix + "edit"), _FILLED_COLUMNS)
+        if (hashes := prefix + SOURCE_HASH) in names:
+            # The split reads one column of groups and one of sources, and a hash may stand in for either.
+            if source.group is None:
+                source = replace(source, group=hashes)
+            else:
+                source = _mapped(source, partial(_with_hashes_as_sources, hashes))
+    if not (unnamed := [name for name in written if name != source.weights]):
+        return source
+    progress.notice(f"The rows are weighted by {listed(unnamed)}, which `rebalance` wrote.")
+    weights = unnamed if source.weights is None else [source.weights, *unnamed]
+    return replace(_mapped(source, partial(_with_product, weights)), weights=weights[0])
+
+
+@dataclass(frozen=True)
+class _MappedInput(Input):
+    before: Input
+    transform: Transform
+
+    def rows(self) -> Rows:
+        return self.before.rows().map_batches(self.transform)
+
+
+def _mapped(source: LabelledInput, transform: Transform, added: Sequence[pa.Field] = ()) -> LabelledInput:
+    before = source.input
+    schema = pa.schema([*before.schema, *added])
+    return replace(
+        source, input=_MappedInput(before.given, schema, before.content, before.engine, before, transform)
+    )
+
+
+def _has_fills_beside_originals(source: Input, prefix: str) -> bool:
+    if source.corpus is None:
+        return False
+    first = source.corpus.head(_FIRST_ROWS)
+    is_filled = _is_filled(first[prefix + "edit"]).fill_null(False).to_numpy(zero_copy_only=False)
+    sources = first[prefix + "source_row"].to_numpy()
+    return bool((is_filled[1:] & ~is_filled[:-1] & (sources[1:] == sources[:-1])).any())
+
+
+def _is_filled(edits: pa.ChunkedArray) -> pa.Array:
+    return pc.match_substring_regex(arrow.label_names(edits), _FILLED)
+
+
+def _with_fills_as_generated(edits: str, table: pa.Table) -> pa.Table:
+    """`mlm` edits each class its own way, which tells the label. So its edits must not judge a model."""
+    marks = pc.if_else(_is_filled(table[edits]), GENERATED, "")
+    return arrow.with_fields(table, _FILLED_COLUMNS, [[None] * len(table), marks.to_pylist()])
+
+
+def _with_hashes_as_sources(hashes: str, table: pa.Table) -> pa.Table:
+    name = str(source_column(table.column_names))
+    return table.set_column(table.column_names.index(name), name, table[hashes])
+
+
+def _with_product(weights: Sequence[str], table: pa.Table) -> pa.Table:
+    try:
+        product = reduce(pc.multiply, (table[name].cast(pa.float64()) for name in weights))
+    except pa.ArrowException:
+        raise UsageError(f"Every row needs a number of 0 or more in {listed(weights)}.") from None
+    return table.set_column(table.column_names.index(weights[0]), weights[0], product)
