@@ -60,8 +60,8 @@ class Task(ABC):
         """Give each row's log loss. Its gradient is the probabilities less the flags of the truths."""
 
     @abstractmethod
-    def likelihoods(self, probabilities: Floats, truths: Targets) -> Floats:
-        """Give each row's probability of its label, or of having just its labels."""
+    def label_scores(self, probabilities: Floats, truths: Targets) -> Floats:
+        """Give each row's probability of its own label."""
 
     @abstractmethod
     def margins(self, logits: Floats) -> Floats:
@@ -130,7 +130,7 @@ class SingleLabel(Task):
         shifted = logits - logits.max(axis=1, keepdims=True)
         return np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(truths)), truths]
 
-    def likelihoods(self, probabilities: Floats, truths: Targets) -> Floats:
+    def label_scores(self, probabilities: Floats, truths: Targets) -> Floats:
         return probabilities[np.arange(len(truths)), truths]
 
     def margins(self, logits: Floats) -> Floats:
@@ -196,8 +196,12 @@ class MultiLabel(Task):
     def losses(self, logits: Floats, truths: Targets) -> Floats:
         return np.logaddexp(0, np.where(truths, -logits, logits)).sum(axis=1)
 
-    def likelihoods(self, probabilities: Floats, truths: Targets) -> Floats:
-        return np.where(truths, probabilities, 1 - probabilities).prod(axis=1)
+    def label_scores(self, probabilities: Floats, truths: Targets) -> Floats:
+        """Take the least likely of its labels and their absences.
+
+        Their product would doubt a row merely for having many labels.
+        """
+        return np.where(truths, probabilities, 1 - probabilities).min(axis=1)
 
     def margins(self, logits: Floats) -> Floats:
         """Give the log-odds that every label is on its likelier side, which may be negative."""

@@ -19,7 +19,7 @@ def doubted_lines(result: dict[str, Any]) -> list[str]:
         "models make mistakes too, so sort by the score and read from the lowest up."
     )
     if result["unlabelled_rows"]:
-        lines.append(f"{result['unlabelled_rows']:,} rows without a label have a suggestion and no score.")
+        lines.append(f"Rows without a label, which get only a suggestion: {result['unlabelled_rows']:,}")
     return [*lines, f"Wrote {result['rows']:,} rows to {result['output']}"]
 
 

@@ -17,7 +17,7 @@ from lengthwise.core.locations import location, remove_file, remove_folder
 from lengthwise.core.settings import usage_of
 
 NO_PATHS = {
-    *("class_weight", "metric", "long_text", "budgets"),
+    *("class_weight", "metric", "long_text", "budget", "budgets", "only"),
     *("format", "delimiter", "quote", "encoding", "sheet", "split", "subset", "on_bad_row", "column_prefix"),
     *("method", "methods", "controls", "shorten", "preset", "protect", "keep", "engine", "address"),
     *("text", "keywords", "label", "label_map", "label_separator", "length_split", "short_class"),

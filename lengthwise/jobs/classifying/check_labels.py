@@ -107,7 +107,7 @@ class _AddScores:
         truths = task.targets(pa.chunked_array([names.filter(is_scored)]))
         predictions = model.decision.predictions(probabilities)
         scores, is_disputed = np.zeros(len(table)), np.zeros(len(table), bool)
-        scores[is_scored] = task.likelihoods(probabilities[is_scored], truths)
+        scores[is_scored] = task.label_scores(probabilities[is_scored], truths)
         is_disputed[is_scored] = ~task.is_right(truths, predictions[is_scored])
         table = table.append_column(self.fields[0], pa.array(_six_digits(scores), mask=~is_scored))
         table = table.append_column(self.fields[1], task.label_column(predictions, ~has_text))
@@ -161,6 +161,6 @@ def _names(cell: Any) -> Any:
 def _result(
     options: CheckLabels, delivered: Delivered, stages: list[str], doubted: list[dict[str, Any]]
 ) -> Result:
-    figures = {"output": options.output, "stages": stages, "most_doubted": doubted}
+    figures: dict[str, Any] = {"output": options.output, "stages": stages, "most_doubted": doubted}
     figures |= {name: delivered.totals[name] for name in ("rows", *_COUNTS)}
     return Result(figures, summary=doubted_lines(figures))

@@ -74,7 +74,7 @@ def _judge_model(options: Evaluate, run: Run) -> Judged:
         [None, None, source], Holdout(), run.engine, run.progress, spec.task.is_multi_label
     )
     judgement = judge(spec, rows, TEST, run.progress, options.half, choice.tokenizer(spec.length_tokenizer()))
-    scores = judgement.scores() | {
+    scores: dict[str, Any] = judgement.scores() | {
         "calibration": judgement.by_score.calibration(),
         "precision_by_coverage": judgement.by_score.precision_by_coverage(),
         "shortened": spec.shortener is not None,
