@@ -16,14 +16,9 @@ def measured(table: pa.Table, columns: Columns, tokenizer: Tokenizer) -> tuple[l
     return arrow.read_labels(table, columns.label), row_lengths(tokenizer, *arrow.read_texts(table, columns))
 
 
-def count_lengths(
-    columns: Columns, tokenizer: Tokenizer, prediction: str | None, table: pa.Table
-) -> pa.Table:
+def count_lengths(columns: Columns, tokenizer: Tokenizer, table: pa.Table) -> pa.Table:
     labels, lengths = measured(table, columns, tokenizer)
-    found = {"label": pa.array(labels, pa.string()), "length": lengths}
-    if prediction is not None:
-        found["predicted"] = pa.array(arrow.read_labels(table, prediction), pa.string())
-    return arrow.tallied(pa.table(found))
+    return arrow.tallied(pa.table({"label": pa.array(labels, pa.string()), "length": lengths}))
 
 
 def skewed(skew: Skew, columns: Columns, tokenizer: Tokenizer, table: pa.Table) -> pa.Table:

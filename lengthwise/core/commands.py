@@ -4,18 +4,24 @@ A class's docstring is its command's help, and its `job` names the module in `jo
 """
 
 from collections.abc import Iterable
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 
 from lengthwise.core import options as o
 from lengthwise.core.augment_settings import AugmentSettings, SamplingName
+from lengthwise.core.command_base import Command
+from lengthwise.core.comparison_commands import (
+    CompareAugmentation,
+    CompareLayers,
+    CompareRemedies,
+    CompareShortening,
+)
 from lengthwise.core.generator_settings import GeneratorSettings, Prompts, Sampling
 from lengthwise.core.remedy_settings import AuditSettings, RebalanceSettings, SkewSettings
-from lengthwise.core.serve_settings import ServeSettings
-from lengthwise.core.settings import MINILM, ModelName, Settings, Several, same_as, setting
+from lengthwise.core.settings import MINILM, ModelName, Several, same_as, setting
 from lengthwise.core.shortening_settings import ShortenChoices
-from lengthwise.core.training_settings import USUAL_BUDGET, ClassifierChoices, TrainSettings
+from lengthwise.core.training_settings import ClassifierChoices, TrainSettings
 
 _CLASSIFIER = "A folder from `train` or `export`, or any Hugging Face text classifier."
 _KEYWORD_SHARE = "Share of each text's tokens that become keywords."
@@ -24,12 +30,6 @@ _KEYWORD_SHARE = "Share of each text's tokens that become keywords."
 def _one_or_more(given: Any) -> Any:
     """A label may hold a comma, so only the model can tell where to split a string."""
     return given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-
-
-class Command(Settings):
-    job: ClassVar[str]
-    examples: ClassVar[tuple[str, ...]]
-    arguments: ClassVar[tuple[str, ...]] = ("data",)  # given on the command line without a flag
 
 
 class Shorten(Command, ShortenChoices, o.SavedShortener, o.AddingColumns, o.Labelled, o.Running):
@@ -292,84 +292,6 @@ class EvaluateGenerated(Command, o.Renaming, _Rating, o.KeywordsColumn, _SingleT
     model: ModelName | None = setting(None, "BERTScore's model.", shown="BERT base", reads="model")
     layer: int | None = setting(None, "Its layer.", shown="bert-score's choice")
     seed: int = same_as(ShortenChoices, "seed", 0)
-
-
-class CompareShortening(Command, o.Scoring, o.ComparingVariants):
-    """How much can I cut, and what does it cost? Trains each method at each keep rate, and recommends one.
-
-    Repeated on the same folder, it trains only the variants that are missing.
-    """
-
-    job = "comparing.shortening"
-    examples = (
-        "train.csv --test test.csv -o comparison",
-        "train.csv --test test.csv -o comparison --method guided --keep 0.2,0.1 --seeds 3",
-    )
-    methods: Several[str] = setting(
-        ("attention", "guided", "evidence", "similarity"),
-        "Methods to try. +paper or +lowest may follow one.",
-        flags=("--method",),
-    )
-    controls: Several[str] = setting(
-        ("head", "head-tail", "random"), "Controls to try, or none.", flags=("--control",)
-    )
-    keep: Several[float] = setting((0.5, 0.25, 0.1), "Keep rates to try.", min_length=1)
-    cascade: bool = setting(True, "Try a cascade too.")
-    budgets: Several[Annotated[float, Field(gt=0, le=1)]] = setting(
-        (USUAL_BUDGET,), "Its budgets to try.", flags=("--budget",), min_length=1
-    )
-    tolerance: float = setting(0.01, "How much of --metric the recommendation may give up.", ge=0, lt=1)
-    sentence_model: ModelName | None = same_as(ServeSettings, "sentence_model")
-
-
-class CompareLayers(Command, o.Renaming, o.Scoring, o.Comparing):
-    """Judge one classifier on text filtered by each layer's attention. Each row takes a forward pass."""
-
-    job = "comparing.layers"
-    examples = (
-        "train.csv --test test.csv -o layers",
-        "test.csv --classifier model --limit 300 --keep 0.5,0.1 -o layers",
-    )
-    classifier: ModelName | None = setting(
-        None, "The fixed classifier.", metavar="MODEL", shown="one trained on IN", reads="model"
-    )
-    keep: Several[float] = setting((0.5,), "Keep rates to try.", min_length=1)
-
-
-class CompareRemedies(Command, o.LengthSplit, o.ComparingVariants):
-    """Which fix for length bias works on my data? Trains with none and with each, and recommends one.
-
-    Repeated on the same folder, it trains only the variants that are missing.
-    """
-
-    job = "comparing.remedies"
-    examples = (
-        "train.csv --test test.csv -o remedies",
-        "train.csv --test test.csv --validation unbiased.csv -o remedies --seeds 3",
-    )
-    methods: Several[str] = setting(
-        ("overlap", "windows", "mlm", "auto"), "Remedies to try beside no fix.", flags=("--method",)
-    )
-    fill_model: ModelName | None = same_as(RebalanceSettings, "fill_model")
-    rounds: int = same_as(RebalanceSettings, "rounds", 1)
-    replace: bool = same_as(RebalanceSettings, "replace", False)
-
-
-class CompareAugmentation(Command, AugmentSettings, o.ComparingSeeds):
-    """Does generated text help my classifier? Sets it against class weights and oversampling.
-
-    Repeated on the same folder, it writes and trains only what is missing.
-    """
-
-    job = "comparing.augmentation"
-    examples = (
-        "train.csv --test test.csv -o augmentation --linear --generator distilbert/distilgpt2",
-        "train.csv --test test.csv -o augmentation --sampling guided,plain,varied --seeds 3",
-    )
-    linear: bool = setting(False, "Judge by the linear model, and not by a transformer.")
-    samplings: Several[SamplingName] = setting(
-        ("guided",), "Of guided, plain and varied, those to try.", flags=("--sampling",), min_length=1
-    )
 
 
 # By the name of the Python function.

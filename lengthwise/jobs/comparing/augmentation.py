@@ -13,7 +13,7 @@ from lengthwise.actors.labelled_rows import TRAIN
 from lengthwise.classification.context import TrainingPlan
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.core.augment_settings import AugmentSettings
-from lengthwise.core.commands import CompareAugmentation
+from lengthwise.core.comparison_commands import CompareAugmentation
 from lengthwise.core.errors import UsageError
 from lengthwise.core.training_settings import ClassifierSettings
 from lengthwise.jobs.classifying.train import PARTS, chosen_stages

@@ -9,7 +9,7 @@ from lengthwise.actors.labelled_rows import TEST
 from lengthwise.classification.context import TrainingPlan
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.core.commands import CompareLayers
+from lengthwise.core.comparison_commands import CompareLayers
 from lengthwise.core.errors import UsageError
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.core.stored import RECORD_FILE

@@ -8,7 +8,7 @@ from lengthwise.actors import Step
 from lengthwise.actors.labelled_rows import TEST, TRAIN, VALIDATION
 from lengthwise.actors.rebalancing import as_training_rows, numbered_by_key
 from lengthwise.classification.rows import LabelledRows
-from lengthwise.core.commands import CompareRemedies
+from lengthwise.core.comparison_commands import CompareRemedies
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.remedy_settings import NO_REMEDY, RebalanceSettings

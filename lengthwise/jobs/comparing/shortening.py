@@ -6,7 +6,7 @@ from typing import Any
 
 from lengthwise.actors.shortening import scoring_steps
 from lengthwise.classification.rows import LabelledRows
-from lengthwise.core.commands import CompareShortening
+from lengthwise.core.comparison_commands import CompareShortening
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.shortening_settings import ShortenSettings

@@ -53,7 +53,7 @@ def measure(
     source: LabelledInput, tokenizer: Tokenizer, progress: Progress, doing: str = "Measuring lengths"
 ) -> tuple[Histogram, int]:
     """Also give the count of rows without a label. Only counts leave the workers."""
-    counts = source.input.rows().apply(partial(count_lengths, source.columns, tokenizer, None))
+    counts = source.input.rows().apply(partial(count_lengths, source.columns, tokenizer))
     progress.step(doing, source.input.count)
     tally, unlabelled = Tally(), 0
     for entry in counts.tallies(progress):
