@@ -190,6 +190,18 @@ def test_pairs_go_through_a_cascades_transformer_and_are_explained_by_side():
     assert answers[0].evidence[0]["side"] == "pair" and answers[1].read_pair == hard["text"]
 
 
+@pytest.mark.slow
+def test_several_labels_go_through_a_cascades_transformer():
+    def tagged(rows):
+        return [row | {"label": [["bad"], ["good", "liked"]][row["label"]]} for row in rows]
+
+    options = CASCADE | {"validation": tagged(puzzles(300, 1)), "test": tagged(puzzles(300, 2))}
+    found = lengthwise.train(tagged(puzzles(800)), "model", **options)
+    assert found["kind"] == "cascade" and found["test"]["answered_by"]["transformer"] > 50
+    assert found["micro_f1"] > 0.95 > found["linear_alone"]["test"]["micro_f1"]
+    assert lengthwise.export("model", "exported", puzzles(100, 3))["check"]["agreement"] > 0.97
+
+
 def test_evidence_keeps_whole_clauses_within_budget_and_is_saved(reviews):
     texts, labels = map(list, zip(*reviews, strict=True))
     shortener = Shortener("evidence", keep=0.2, model=BERT_TINY).fit(texts, labels)

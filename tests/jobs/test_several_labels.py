@@ -70,10 +70,9 @@ def test_the_linear_model(model):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stages", ["transformer", "linear,transformer"])
-def test_a_transformer_and_a_cascade(stages):
+def test_a_transformer():
     files = write_jsonl("train.jsonl", tagged_rows(900)), "--test", write_jsonl("test.jsonl", NEW)
-    trained = cli_json("train", *files, "-o", "model", "--stages", stages, *QUICK_TRAINING)
+    trained = cli_json("train", *files, "-o", "model", *QUICK_TRAINING)
     assert trained["micro_f1"] == pytest.approx(cli_json("evaluate", "model", "test.jsonl")["micro_f1"])
     assert_it_predicts_and_exports("model")
 
