@@ -98,6 +98,8 @@ def seal(folder: Path, kind: str, record: dict[str, Any]) -> None:
     write_record(
         folder / RECORD_FILE, kind, record | {"files": sorted({*files, RECORD_FILE}), "digests": digests}
     )
+    for weights in folder.rglob("*.safetensors"):  # safetensors lets only their owner read them
+        shutil.copymode(folder / RECORD_FILE, weights)
 
 
 def _is_folder(name: str) -> bool:

@@ -152,6 +152,11 @@ def test_a_cascade_embeds_the_rows_of_unknown_words_and_explains_them(cascade):
     assert [clause["text"] for clause in hard.evidence] == ["spain"] and hard.tokens_read == 3
 
 
+def test_whoever_can_read_the_record_can_read_the_weights(cascade):
+    folder = Path(cascade["output"])
+    assert (folder / "embeddings/model.safetensors").stat().st_mode == (folder / "README.md").stat().st_mode
+
+
 def test_half_precision_gives_nearly_the_same_scores(cascade):
     full, half = (Classifier.load(cascade["output"], half=half, device="cpu") for half in (False, True))
     differences = np.abs(full.predict_proba(KINDS["name"]) - half.predict_proba(KINDS["name"]))

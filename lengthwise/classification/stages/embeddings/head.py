@@ -1,5 +1,6 @@
 """The linear head over embeddings: logistic regression, with held-out logits from its folds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -70,9 +71,9 @@ class Regression:
             return _USUAL_PENALTY, []
         rows = np.concatenate([np.flatnonzero(fold) for fold in held_out])
         best: tuple[float, list[Floats]] = _USUAL_PENALTY, []
+        starts: Sequence[Floats | None] = [None] * len(held_out)
         least_loss = np.inf
         for penalty in _PENALTIES:
-            starts = best[1] or [None] * len(held_out)
             heads = [self._fit(~fold, penalty, start) for fold, start in zip(held_out, starts, strict=True)]
             logits = np.vstack(
                 [self.features[fold] @ head for fold, head in zip(held_out, heads, strict=True)]
@@ -82,6 +83,7 @@ class Regression:
                 break
             best = (penalty, heads)
             least_loss = loss
+            starts = heads
         return best
 
     def _fit(self, rows: Mask, penalty: float, start: Floats | None = None) -> Floats:

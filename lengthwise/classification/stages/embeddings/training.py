@@ -20,7 +20,7 @@ from lengthwise.classification.stages.embeddings.stage import EmbeddingsStage, E
 from lengthwise.classification.task import Floats
 from lengthwise.core.columns import Columns
 from lengthwise.methods.linear.model import FOLDS
-from lengthwise.methods.tokens import Ints, Mask
+from lengthwise.methods.tokens import Mask
 
 MOST_ROWS, MOST_TOKENS = 50_000, 2_000_000  # that are embedded. A linear head learns little from more.
 PILOT_TOKENS = 250_000  # on which a later stage must show its worth, if all its rows have over twice that
@@ -94,7 +94,9 @@ class _Rows:
         learnt = places[is_learnt]
         # The decision's thresholds do as much for uneven classes, so weights are used only if asked for.
         is_balanced = context.plan.choices.class_weight == "balanced"
-        weights = sample.weights[learnt] * (self._class_weights(learnt) if is_balanced else 1)
+        weights = sample.weights[learnt]
+        if is_balanced and (class_weights := context.objective.class_weights) is not None:
+            weights = weights * _mean_weights(context.task.flags(sample.truths[learnt]), class_weights)
         regression = Regression.of(
             context.task, context.objective, features[is_learnt], sample.truths[learnt], weights
         )
@@ -109,12 +111,6 @@ class _Rows:
         output = Output(logits, table["tokens"].to_numpy(), cut)
         limit = self._limit(judged)
         return Candidate(stage, places, output, judged, limit, self.lengths, is_balanced), penalty
-
-    def _class_weights(self, rows: Ints) -> Floats:
-        """A row with several labels has the mean of their weights, and one without any has 1."""
-        flags = self.context.task.flags(self.context.sample.truths[rows])
-        labels = flags.sum(axis=1)
-        return np.where(labels, flags @ self.context.objective.class_weights / np.maximum(labels, 1), 1)
 
     def _limit(self, judged: Mask) -> float:
         before = self.context.held_out
@@ -141,6 +137,12 @@ class _Rows:
                 self._embedded.append(table)
                 context.progress.advance(len(table))
         return pa.concat_tables(self._embedded).sort_by("place")
+
+
+def _mean_weights(flags: Mask, class_weights: Floats) -> Floats:
+    """A row with several labels has the mean of their weights, and one without any has 1."""
+    labels = flags.sum(axis=1)
+    return np.where(labels, flags @ class_weights / np.maximum(labels, 1), 1)
 
 
 @dataclass(frozen=True)
