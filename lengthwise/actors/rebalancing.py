@@ -52,7 +52,7 @@ def rebalanced_schema(schema: pa.Schema, columns: Columns, prefix: str, weights:
 
 def planned_schema(plan: Plan, schema: pa.Schema, columns: Columns, prefix: str) -> pa.Schema:
     schema = rebalanced_schema(schema, columns, prefix, plan.kind.adds_weights)
-    if plan.kind.adds_linear_weights:
+    if plan.adds_linear_weights:
         schema = schema.append(pa.field(prefix + LINEAR_WEIGHT, pa.float64()))
     if plan.adds_hashes:
         schema = schema.append(pa.field(prefix + SOURCE_HASH, pa.int64()))
@@ -86,7 +86,7 @@ class Rebalance:
             for name in table.column_names
         ]
         added = [numbers[sources], [row.edit for row in made]]
-        if self.plan.kind.adds_weights or self.plan.kind.adds_linear_weights:
+        if self.plan.kind.adds_weights or self.plan.adds_linear_weights:
             added.append([row.weight for row in made])
         if self.plan.adds_hashes:
             added.append(text_hashes(*arrow.read_utf8(table, self.columns))[sources] >> _UNWRITTEN_BITS)

@@ -15,19 +15,13 @@ class RemedyKind:
     does: str
     has_model: bool = False
     adds_weights: bool = False
-    adds_linear_weights: bool = False  # which only the linear model is trained with
     rewrites: bool = False  # whether it changes the texts
     learns: bool = False  # whether it needs the linear model, fitted to the rows
 
 
 NO_REMEDY = "none"
 REMEDIES = {
-    "ends": RemedyKind(
-        "ends:CutEnds",
-        "cuts out each text's middle until lengths match",
-        adds_linear_weights=True,
-        rewrites=True,
-    ),
+    "ends": RemedyKind("ends:CutEnds", "cuts out each text's middle until lengths match", rewrites=True),
     "reweight": RemedyKind("whole_rows:Reweight", "adds a weight to each row", adds_weights=True),
     "overlap": RemedyKind("whole_rows:KeepSharedLengths", "keeps the lengths that the classes share"),
     "windows": RemedyKind("windows:CutWindows", "cuts three windows from each text", rewrites=True),

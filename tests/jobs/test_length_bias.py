@@ -250,6 +250,13 @@ def test_the_advice_rests_on_a_bounded_sample_whatever_the_order_and_the_copies(
     assert "different texts" in lengthwise.audit(rows[:10] * 20, model=BERT_TINY)["advice"]["reason"]
 
 
+def test_ends_adds_weights_only_where_they_help_or_no_row_can_show_it():
+    apart = lengthwise.rebalance(leaning_rows(1000), model=BERT_TINY)
+    assert apart[0]["edit"] == "ends" and "linear_weight" in apart[0]
+    trials = lengthwise.audit(leaning_rows(2000, cooking=(6, 26)), model=BERT_TINY)["advice"]["trials"]
+    assert [trial["with_linear_weights"] for trial in trials if trial["method"] == "ends"] == [False]
+
+
 def test_rows_are_not_dropped_for_a_bias_that_lies_past_the_models_limit():
     def tried(shift):
         lengths = Counter(

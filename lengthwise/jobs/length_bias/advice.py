@@ -33,6 +33,7 @@ class Advice:
     method: str
     reason: str | None = None
     trials: Sequence[Trial] = ()
+    with_linear_weights: bool = True  # if the remedy has any
 
     @classmethod
     def measured(
@@ -53,9 +54,12 @@ class Advice:
         texts = arrow.read_texts(sample, row_columns(len(columns.sides)))
         batch = Batch(*texts, sampled.class_numbers(labels), sample["hash"].to_numpy(), lengths)
         plan = Plan(RebalanceSettings(), NO_REMEDY, sampled, tokenizer)
-        trials = try_remedies(plan, batch, _methods_to_try(histogram, tokenizer.limit), progress)
+        methods = _methods_to_try(histogram, tokenizer.limit)
+        if rows_that_stay(sampled) < FEWEST_ROWS:
+            methods = [method for method in methods if method != "overlap"]
+        trials = try_remedies(plan, batch, methods, progress)
         best = best_of(trials)
-        return cls(best.method, _reason(trials[0], best), trials)
+        return cls(best.method, _reason(trials[0], best), trials, best.with_linear_weights)
 
     def figures(self) -> dict[str, Any]:
         return {"method": self.method, "reason": self.reason, "trials": list(map(asdict, self.trials))}

@@ -55,10 +55,14 @@ def run(options: commands.Rebalance, run: Run) -> Result:
     if settings.method != "auto":
         advice = Advice(settings.method)
     elif begun and begun["settings"]["remedy"] in _EVER_ADVISED:
-        advice = Advice(begun["settings"]["remedy"], "the interrupted run chose so")
+        advice = Advice(
+            begun["settings"]["remedy"], "the interrupted run chose so", (), "linear_weights" in begun
+        )
     else:
         advice = Advice.measured(source.input.rows(), source.columns, histogram, tokenizer, progress)
     plan = Plan.of(settings, advice.method, histogram, tokenizer, filling)
+    if not advice.with_linear_weights:
+        plan = replace(plan, adds_linear_weights=False)
     if begun and "hashes" not in begun:  # the parts of one output must have the same columns
         plan = replace(plan, adds_hashes=False)
     if plan.remedy == "overlap" and (kept := rows_that_stay(histogram)) < ENOUGH_ROWS:
@@ -108,6 +112,8 @@ def _job(plan: Plan, source: LabelledInput, prefix: str, progress: Progress) -> 
     }
     if plan.adds_hashes:
         identity["hashes"] = True
+    if plan.adds_linear_weights:
+        identity["linear_weights"] = True
     step = remedy_step(with_what_it_learns(plan, source.input.rows, columns, progress), columns, prefix)
     return RowJob("rebalance", "Rebalancing", identity, [step], schema, numbered=True)
 

@@ -19,7 +19,8 @@ _TILT = 1.25  # the logarithm of the greatest ratio between two weights of one c
 class CutEnds(Remedy):
     @cached_property
     def weights(self) -> Shares:
-        return tilted_weights(self.plan.histogram)
+        histogram = self.plan.histogram
+        return tilted_weights(histogram) if self.plan.adds_linear_weights else np.ones(histogram.counts.shape)
 
     def __call__(self, batch: Batch) -> list[NewRow]:
         tokens = self.plan.tokenizer.tokenize(batch.texts, batch.pairs)

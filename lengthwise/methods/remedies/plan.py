@@ -40,6 +40,7 @@ class Plan:
     tokenizer: Tokenizer
     filling_tokenizer: Tokenizer | None = None
     adds_hashes: bool = False  # of the sources' texts
+    adds_linear_weights: bool = False  # which only the linear model is trained with
     fold_models: LinearModel | None = None  # once fitted, for a remedy that `learns`
 
     @classmethod
@@ -56,7 +57,8 @@ class Plan:
             raise NoSharedLengthsError(
                 "The classes share no lengths, so no row would remain. Use --method ends."
             )
-        return cls(settings, remedy, histogram, tokenizer, filling, REMEDIES.get(remedy, _UNCHANGED).rewrites)
+        rewrites = REMEDIES.get(remedy, _UNCHANGED).rewrites
+        return cls(settings, remedy, histogram, tokenizer, filling, rewrites, remedy == "ends")
 
     @property
     def kind(self) -> RemedyKind:

@@ -36,28 +36,39 @@ class Trial:
     reverse_accuracy: float | None
     worst_group_accuracy: float
     standard_error: float  # of the worst group's accuracy
+    with_linear_weights: bool = False
 
 
 def try_remedies(plan: Plan, sample: Batch, methods: Sequence[str], progress: Progress) -> list[Trial]:
-    """The plan's histogram is that of the sample, whose texts all differ."""
+    """The plan's histogram is that of the sample, whose texts all differ. Each method must leave rows."""
     progress.step("Trying remedies on held-out rows", len(methods), "remedies")
     sides = _utf8([NewRow(at, row) for at, row in enumerate(sample.rows)])
     folds, classes = text_folds(*sides), len(plan.histogram.labels)
     weights = np.ones(len(folds), np.float32)
     settings = choose_settings(*sides, sample.classes, classes, folds, weights, len(folds))
     held_out, trials = _HeldOut.of(plan, sample, folds), []
+
+    def tried(method: str, with_linear_weights: bool) -> Trial:
+        remedy = load_remedy(replace(plan, remedy=method, adds_linear_weights=with_linear_weights), None)
+        rows = sample.in_parts(_BATCH_ROWS, remedy)
+        trial = held_out.judge(method, _fold_models(rows, sample.classes, folds, classes, settings))
+        return replace(trial, with_linear_weights=with_linear_weights)
+
     for method in methods:
-        remedy = load_remedy(replace(plan, remedy=method), None)
-        if rows := sample.in_parts(_BATCH_ROWS, remedy):
+        if method != "ends":
+            trials.append(tried(method, with_linear_weights=False))
+        elif held_out.is_whole.all():
             trials.append(
-                held_out.judge(method, _fold_models(rows, sample.classes, folds, classes, settings))
+                best_of([tried(method, with_linear_weights) for with_linear_weights in (False, True)])
             )
+        else:  # rows that were cut keep a long text's wording, so they can't show what the weights are for
+            trials.append(tried(method, with_linear_weights=True))
         progress.advance(1)
     return trials
 
 
 def best_of(trials: Sequence[Trial]) -> Trial:
-    """Take the trial whose worst group is surest to be good, unless the first, with no fix, is as good."""
+    """Take the trial whose worst group is surest to be good, unless the first and plainest is as good."""
     best = max(trials, key=lambda trial: trial.worst_group_accuracy - trial.standard_error)
     gain = best.worst_group_accuracy - trials[0].worst_group_accuracy
     noise = math.hypot(best.standard_error, trials[0].standard_error)
