@@ -114,18 +114,17 @@ def test_train_begun_here_ends_on_ray_with_equal_weights(cluster, tiny_model, mo
 
 
 def test_audit_skew_and_rebalance(cluster):
-    frame = pd.DataFrame(leaning_rows(1000, cooking=(6, 22)))
+    frame = pd.DataFrame(leaning_rows(1000))
     dataset, tiny = ray.data.from_pandas(frame).repartition(7), {"model": BERT_TINY}
     dataset.context.execution_options.preserve_order = True
     local = lengthwise.audit(frame, **tiny)
     assert local.pop("next_command") is None
     assert pipelines.audit(frame, **tiny) == local | {"engine": "ray"}
-    skewed = lengthwise.skew(frame, upper=20, **tiny)
-    assert pipelines.skew(dataset, upper=20, **tiny).take_all() == skewed.to_dict("records") != []
+    skewed = lengthwise.skew(frame, upper=12, **tiny)
+    assert pipelines.skew(dataset, upper=12, **tiny).take_all() == skewed.to_dict("records") != []
     cured = lengthwise.rebalance(frame, **tiny)
-    assert len(cured.columns) > 4 and pipelines.rebalance(dataset, **tiny).take_all() == cured.to_dict(
-        "records"
-    )
+    assert "ends" in set(cured["edit"])
+    assert pipelines.rebalance(dataset, **tiny).take_all() == cured.to_dict("records")
     windows = lengthwise.rebalance(frame, method="windows", **tiny)
     pd.testing.assert_frame_equal(
         lengthwise.rebalance(frame, method="windows", engine="ray", **tiny), windows

@@ -253,7 +253,7 @@ def test_the_advice_rests_on_a_bounded_sample_whatever_the_order_and_the_copies(
 def test_ends_adds_weights_only_where_they_help_or_no_row_can_show_it():
     apart = lengthwise.rebalance(leaning_rows(1000), model=BERT_TINY)
     assert apart[0]["edit"] == "ends" and "linear_weight" in apart[0]
-    trials = lengthwise.audit(leaning_rows(2000, cooking=(6, 26)), model=BERT_TINY)["advice"]["trials"]
+    trials = lengthwise.audit(biased_rows(600, 0, (6, 30), (14, 50)), model=BERT_TINY)["advice"]["trials"]
     assert [trial["with_linear_weights"] for trial in trials if trial["method"] == "ends"] == [False]
 
 
