@@ -82,7 +82,7 @@ class InProcess:
             and not min_score
             and (logits := self._by_short_way(texts, pairs)) is not None
         ):
-            return self.values[logits.argmax(keepdims=True)]
+            return self.values[logits.argmax(axis=0, keepdims=True)]
         return self.labels(Verdicts.of(self.spec, self.probabilities(texts, pairs, whole_text), min_score))
 
     def _by_short_way(self, texts: Any, pairs: Texts | None) -> Floats | None:

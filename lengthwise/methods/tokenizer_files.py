@@ -32,7 +32,7 @@ def counting_tokenizer(model: str) -> Tokenizer | None:
     Its padding and its limit are not the model's.
     """
     path = cached_file(model, "tokenizer.json") or find_file(model, "tokenizer.json")
-    return path and _for_counting(path.read_text(encoding="utf-8"))
+    return _for_counting(path.read_text(encoding="utf-8")) if path else None
 
 
 def word_counter() -> Tokenizer:
