@@ -60,7 +60,7 @@ def test_it_predicts_and_evaluates_as_the_whole_install_does(light_python, stage
         "train in.jsonl -o model",
         "train-generator in.jsonl -o model",
         "audit in.jsonl",
-        "compare shortening in.jsonl -o comparison",
+        "compare shortening in.jsonl --test in.jsonl -o comparison",
         "serve",
     ],
 )
