@@ -8,6 +8,7 @@
 | `fold` | for cross-validation; copies of a text and rows of a group share one |
 | `key` | a hash to shuffle and to sample by |
 | `weight`, `added` | how much a row counts, and whether it was generated or copied |
+| `linear_weight` | if `rebalance` wrote one, a factor of `weight` that only the linear model learns with |
 """
 
 import numpy as np
@@ -24,6 +25,7 @@ from lengthwise.methods.tokens import Mask
 TRAIN, VALIDATION, TEST = range(3)
 PART_NAMES = ("training", "validation", "test")
 ADDED = "added"
+LINEAR_WEIGHT = "linear_weight"
 
 
 def row_columns(sides: int) -> Columns:
@@ -56,3 +58,9 @@ def read_every_label(table: pa.Table, column: str) -> pa.Array:
 
 def stored_weights(table: pa.Table) -> np.ndarray:
     return table["weight"].to_numpy().astype(np.float32)
+
+
+def linear_weights(table: pa.Table) -> np.ndarray:
+    if LINEAR_WEIGHT not in table.column_names:
+        return stored_weights(table)
+    return stored_weights(table) * table[LINEAR_WEIGHT].to_numpy().astype(np.float32)

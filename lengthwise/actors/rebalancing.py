@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
+from lengthwise.actors.labelled_rows import LINEAR_WEIGHT
 from lengthwise.actors.lengths import measured
 from lengthwise.core.columns import Columns, edit_columns
 from lengthwise.core.hashing import stable_hash
@@ -17,7 +18,6 @@ from lengthwise.methods.remedies.remedy import Batch, load_remedy
 from lengthwise.methods.tokenizer import Tokenizer
 
 SOURCE_HASH = "source_hash"  # equal for the rows made from copies of one text, however they were cut
-LINEAR_WEIGHT = "linear_weight"
 
 _LENGTH_WEIGHT = "length_weight"  # in place of `weight`, if the input has a column of that name
 _UNWRITTEN_BITS = 14  # a spreadsheet keeps 15 digits of a hash

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
-from lengthwise.actors.labelled_rows import is_sampled, read_every_label, stored_weights
+from lengthwise.actors.labelled_rows import is_sampled, linear_weights, read_every_label
 from lengthwise.actors.shortening import COUNTS, CountTokens
 from lengthwise.classification.split import mixed
 from lengthwise.classification.task import Floats, Targets
@@ -49,7 +49,7 @@ class LinearTraining:
         sample = pa.concat_tables(self.rows.map_batches(partial(_sampled, share)).tables())
         texts, pairs = arrow.read_utf8(sample, self.columns)
         targets, folds = self.targets(sample["label"]), sample["fold"].to_numpy()
-        return choose_settings(texts, pairs, targets, self.classes, folds, stored_weights(sample), self.count)
+        return choose_settings(texts, pairs, targets, self.classes, folds, linear_weights(sample), self.count)
 
     def fit(
         self,
@@ -69,7 +69,9 @@ class LinearTraining:
                     arrow.flat(table["features"]),
                 )
                 targets = self.targets(table["label"])
-                yield FeatureRows(bounds, features, targets, table["fold"].to_numpy(), stored_weights(table))
+                yield FeatureRows(
+                    bounds, features, targets, table["fold"].to_numpy(), table["weight"].to_numpy()
+                )
                 progress.advance(len(table))
 
         progress.step("Finding each row's words", self.count)
@@ -94,7 +96,8 @@ def _sampled(share: float, table: pa.Table) -> pa.Table:
 
 def _with_features(featuriser: Featuriser, columns: Columns, table: pa.Table) -> pa.Table:
     features = arrow.lists(*featuriser.features(*arrow.read_utf8(table, columns)))
-    return table.select(["label", "part", "key", "fold", "weight"]).append_column("features", features)
+    added = {"weight": linear_weights(table), "features": features}
+    return arrow.with_columns(table.select(["label", "part", "key", "fold"]), added)
 
 
 def fit_fold_models(

@@ -62,6 +62,8 @@ class Source(Protocol):
     def group(self) -> str | None: ...
     @property
     def weights(self) -> str | None: ...
+    @property
+    def linear_weights(self) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ class LabelledRows:
                     source.group,
                     source.weights,
                     holdout.old_split,
+                    first.linear_weights,
                 )
             )
             for part, source in given.items()

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
-from lengthwise.actors.labelled_rows import ADDED, TEST, TRAIN, VALIDATION
+from lengthwise.actors.labelled_rows import ADDED, LINEAR_WEIGHT, TEST, TRAIN, VALIDATION
 from lengthwise.core import upgrades
 from lengthwise.core.columns import GENERATED, Columns, edit_columns, origin_column
 from lengthwise.core.errors import UsageError
@@ -39,6 +39,7 @@ class ToRows:
     group: str | None = None
     weights: str | None = None
     old_split: bool = False  # whether an earlier release began the job
+    linear_weights: str | None = None  # a column of the training rows
 
     def __call__(self, table: pa.Table) -> pa.Table:
         sides = [table[name].cast(pa.large_string()) for name in self.columns.sides]
@@ -62,9 +63,11 @@ class ToRows:
             "key": keys,
             "text_hash": hashes,
             "links": arrow.rows_of(self._links(table)),
-            "weight": self._weights(table),
+            "weight": _weights(table, self.weights),
             ADDED: np.any([np.zeros(len(table), bool), *generated], axis=0),
         }
+        if self.linear_weights is not None:
+            columns[LINEAR_WEIGHT] = _weights(table, self.linear_weights if self.part == TRAIN else None)
         if arrow.ROW_NUMBER in table.column_names:
             columns[arrow.ROW_NUMBER] = table[arrow.ROW_NUMBER]
         return pa.table(columns)
@@ -85,21 +88,22 @@ class ToRows:
                 links[:, place] = _label_hashes(arrow.label_names(table[name]))
         return links
 
-    def _weights(self, table: pa.Table) -> np.ndarray:
-        if self.weights is None:
-            return np.ones(len(table))
-        with suppress(pa.ArrowException):
-            weights = table[self.weights].cast(pa.float64()).to_numpy()
-            if (np.isfinite(weights) & (weights >= 0)).all():
-                return weights
-        raise UsageError(f"Every row needs a number of 0 or more in {self.weights!r} (--weight-column).")
-
     def _old_hashes(self, table: pa.Table) -> tuple[Ints, Ints]:
         names = filter(None, (origin_column(table.column_names), self.group))
         links = [arrow.read_labels(table, name) for name in names]
         labels = arrow.read_labels(table, str(self.columns.label))
         families, keys = upgrades.old_row_hashes(*arrow.read_texts(table, self.columns), labels, links)
         return np.array(families, np.int64), np.array(keys, np.int64)
+
+
+def _weights(table: pa.Table, column: str | None) -> np.ndarray:
+    if column is None:
+        return np.ones(len(table))
+    with suppress(pa.ArrowException):
+        weights = table[column].cast(pa.float64()).to_numpy()
+        if (np.isfinite(weights) & (weights >= 0)).all():
+            return weights
+    raise UsageError(f"Every row needs a number of 0 or more in {column!r} (--weight-column).")
 
 
 def source_column(names: Sequence[str]) -> str | None:

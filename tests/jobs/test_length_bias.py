@@ -28,6 +28,7 @@ from support import (
 )
 
 import lengthwise
+from lengthwise.classification import guides
 from lengthwise.classification.rows import Holdout, LabelledRows
 from lengthwise.classification.sample import Sample
 from lengthwise.core.commands import Train
@@ -183,6 +184,35 @@ def test_the_weights_of_ends_are_for_the_linear_model_and_never_for_a_transforme
     monkeypatch.setattr(Training, "run", lambda self, windows: seen.extend(windows()) or run(self, windows))
     lengthwise.train(made, "transformer", model=BERT_TINY, epochs=1)
     assert seen[0].weights is None or (seen[0].weights == 1).all()
+
+    # A cascade's linear stage has them too.
+    fitted, fit = [], guides.fit_linear
+
+    def watched(batches, *arguments, **options):
+        batches = list(batches)
+        fitted.append(np.concatenate([batch.weights for batch in batches]))
+        return fit(iter(batches), *arguments, **options)
+
+    monkeypatch.setattr(guides, "fit_linear", watched)
+    lengthwise.train(made, "cascade", stages="linear,transformer", model=BERT_TINY, epochs=1)
+    assert sorted(fitted[0]) == pytest.approx(sorted(row["linear_weight"] for row in made))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_comparison_uses_the_weights_that_rebalance_wrote(monkeypatch):
+    seen, run = [], Training.run
+    monkeypatch.setattr(Training, "run", lambda self, windows: seen.extend(windows()) or run(self, windows))
+    rows = biased_rows(300, cooking=(6, 30), sport=(14, 40))
+    made = lengthwise.rebalance(rows, method="reweight", model=BERT_TINY)
+    options = {
+        "model": BERT_TINY,
+        "epochs": 1,
+        "methods": ["head"],
+        "keep": [0.5],
+        "test": unbiased_rows(40),
+    }
+    lengthwise.compare_shortening(made, "out", **options)
+    assert seen and all(window.weights.std() > 0.1 for window in seen)
 
 
 def test_weights_say_when_they_cannot_help():

@@ -28,7 +28,7 @@ from lengthwise.jobs.common.guard import holds_only_a_model
 from lengthwise.jobs.common.length_split import SplitChoice, split_before_remedy, warn_of_bias
 from lengthwise.jobs.common.misfit import check_training, sampled_texts
 from lengthwise.jobs.common.model_output import draft_of, holdout_for, training_workspace
-from lengthwise.jobs.common.rebalanced_rows import with_remedy_columns
+from lengthwise.jobs.common.rebalanced_rows import gather_for_training
 from lengthwise.jobs.common.run import Run
 from lengthwise.jobs.shorten import chosen_shortener
 from lengthwise.methods.classifying.metrics import doubts
@@ -79,9 +79,7 @@ def run(options: Train, run: Run) -> Result:
     holdout = holdout_for(settings, beside(target, "unfinished"), options.overwrite)
     if not (plan.needs_validation_rows or holdout.most_rows is None or training.origin):
         holdout = replace(holdout, share=0)  # every stage is judged by cross-validation
-    if not holdout.old_split:  # an earlier release's run goes on as it began
-        sources[TRAIN] = with_remedy_columns(training, choices.stage_names == ["linear"], run.progress)
-    rows = LabelledRows.gather(sources, holdout, run.engine, run.progress)
+    rows = gather_for_training(run, sources, holdout)
     rows.check_trainable()
     bias = length_split = leaning = None
     if not rows.is_multi_label:

@@ -8,27 +8,37 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import Transform, arrow
-from lengthwise.actors.rebalancing import LINEAR_WEIGHT, SOURCE_HASH, remedy_weight_columns
+from lengthwise.actors.labelled_rows import LINEAR_WEIGHT
+from lengthwise.actors.rebalancing import SOURCE_HASH, remedy_weight_columns
+from lengthwise.classification.rows import Holdout, LabelledRows
 from lengthwise.classification.split import source_column
 from lengthwise.core.columns import GENERATED, edit_columns, listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Rows
-from lengthwise.jobs.common.run import Input, LabelledInput
+from lengthwise.jobs.common.run import Input, LabelledInput, Run
 
 _FILLED = "^(lengthened|shortened)"  # the edits of `mlm`
 _FIRST_ROWS = 200  # which show whether `mlm` kept the originals
 _FILLED_COLUMNS = pa.schema({"filled_source_row": pa.null(), "filled_edit": pa.string()})
 
 
-def with_remedy_columns(source: LabelledInput, is_linear: bool, progress: Progress) -> LabelledInput:
-    """The user's groups and weights hold too. `is_linear` says that only the linear model is trained."""
+def gather_for_training(run: Run, sources: Sequence[LabelledInput | None], holdout: Holdout) -> LabelledRows:
+    """Gather the rows of `train` or of a comparison. A job of an earlier release goes on as it began."""
+    training, *others = sources
+    if training is not None and not holdout.old_split:
+        training = _with_remedy_columns(training, run.progress)
+    return LabelledRows.gather([training, *others], holdout, run.engine, run.progress)
+
+
+def _with_remedy_columns(source: LabelledInput, progress: Progress) -> LabelledInput:
+    """The user's groups and weights hold too."""
     names = source.input.schema.names
     prefixes = [name.removesuffix("edit") for name in edit_columns(names)]
     written = remedy_weight_columns(names)
     for prefix in prefixes:
-        if is_linear and prefix + LINEAR_WEIGHT in names:
-            written.append(prefix + LINEAR_WEIGHT)
+        if prefix + LINEAR_WEIGHT in names and prefix + LINEAR_WEIGHT != source.weights:
+            source = replace(source, linear_weights=prefix + LINEAR_WEIGHT)  # of the last remedy
         if _has_fills_beside_originals(source.input, prefix):
             source = _mapped(source, partial(_with_fills_as_generated, prefix + "edit"), _FILLED_COLUMNS)
         if (hashes := prefix + SOURCE_HASH) in names:

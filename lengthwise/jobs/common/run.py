@@ -95,6 +95,7 @@ class LabelledInput:
     columns: Columns
     group: str | None = None  # columns, which only the training rows have
     weights: str | None = None
+    linear_weights: str | None = None  # which only the linear model learns with
 
     @property
     def label_type(self) -> pa.DataType:

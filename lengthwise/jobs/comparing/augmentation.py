@@ -11,12 +11,12 @@ from lengthwise.actors import Transform
 from lengthwise.actors.generation.augmenting import with_copies, with_generated
 from lengthwise.actors.labelled_rows import TRAIN
 from lengthwise.classification.context import TrainingPlan
-from lengthwise.classification.rows import LabelledRows
 from lengthwise.core.augment_settings import AugmentSettings
 from lengthwise.core.comparison_commands import CompareAugmentation
 from lengthwise.core.errors import UsageError
 from lengthwise.core.training_settings import ClassifierSettings
 from lengthwise.jobs.classifying.train import PARTS, chosen_stages
+from lengthwise.jobs.common.rebalanced_rows import gather_for_training
 from lengthwise.jobs.common.run import Run
 from lengthwise.jobs.comparing.folder import comparison_folder, comparison_holdout
 from lengthwise.jobs.comparing.variant_runs import Runs, Schedule, accuracy_of, check_comparable, with_stages
@@ -40,7 +40,7 @@ def run(options: CompareAugmentation, run: Run) -> Result:
     assert training is not None
     generator = chosen_generator(run, training)
     identity = {"model": LINEAR} if options.linear else plan.prepare()["settings"] | {"seed": None}
-    rows = LabelledRows.gather(sources, comparison_holdout(run, settings), run.engine, run.progress)
+    rows = gather_for_training(run, sources, comparison_holdout(run, settings))
     check_comparable(rows)
     if rows.generated:
         raise UsageError("These rows have generated ones among them. Give those that `augment` was given.")

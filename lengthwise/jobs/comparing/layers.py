@@ -22,6 +22,7 @@ from lengthwise.jobs.classifying.train import (
     train_to_folder,
 )
 from lengthwise.jobs.common.misfit import check_training
+from lengthwise.jobs.common.rebalanced_rows import gather_for_training
 from lengthwise.jobs.common.run import Run
 from lengthwise.jobs.comparing.folder import comparison_folder, comparison_holdout
 from lengthwise.jobs.comparing.layer_trial import LayerTrial
@@ -61,7 +62,7 @@ def run(options: CompareLayers, run: Run) -> Result:
         raise UsageError("Give --test FILE to judge on, or a trained --classifier to judge on IN.")
     else:
         identity = plan.prepare()["settings"]
-        rows = LabelledRows.gather(sources, holdout, run.engine, progress)
+        rows = gather_for_training(run, sources, holdout)
     if not rows.rows["test"]:
         raise UsageError("Every test row is a training row too. Give --test rows that IN does not have.")
 

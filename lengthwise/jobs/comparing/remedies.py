@@ -18,6 +18,7 @@ from lengthwise.core.training_settings import TrainSettings
 from lengthwise.jobs.classifying.train import PARTS, tokenizer_for
 from lengthwise.jobs.common.length_split import SplitChoice
 from lengthwise.jobs.common.misfit import check_filler, check_training
+from lengthwise.jobs.common.rebalanced_rows import gather_for_training
 from lengthwise.jobs.common.run import Run
 from lengthwise.jobs.comparing.folder import ComparisonFolder, comparison_folder, comparison_holdout
 from lengthwise.jobs.comparing.remedy_scores import Groups, TrainingRows, recommend, scores
@@ -47,7 +48,7 @@ def run(options: CompareRemedies, run: Run) -> Result:
         filling and check_filler(run, source, remedies["mlm"].filling_model, filling)
     ):
         check_training(run, source, None, (training.settings.model, tokenizer))
-    rows = LabelledRows.gather(sources, comparison_holdout(run, training.settings), run.engine, run.progress)
+    rows = gather_for_training(run, sources, comparison_holdout(run, training.settings))
     check_comparable(rows)
     histograms = {name: rows.histogram(part, tokenizer, is_exact=True) for part, name in enumerate(rows.rows)}
     histogram = histograms["training"]

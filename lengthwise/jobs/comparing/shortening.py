@@ -12,6 +12,7 @@ from lengthwise.core.hashing import stable_hash
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.jobs.classifying.train import PARTS, tokenizer_for
 from lengthwise.jobs.common.misfit import check_training
+from lengthwise.jobs.common.rebalanced_rows import gather_for_training
 from lengthwise.jobs.common.run import Run
 from lengthwise.jobs.comparing.folder import ComparisonFolder, comparison_folder, comparison_holdout
 from lengthwise.jobs.comparing.stored_rows import Timed
@@ -42,7 +43,7 @@ def run(options: CompareShortening, run: Run) -> Result:
     check_training(
         run, sources[0], next(iter(shorteners.values())), (plan.settings.model, tokenizer_for(plan))
     )
-    rows = LabelledRows.gather(sources, comparison_holdout(run, plan.settings), run.engine, run.progress)
+    rows = gather_for_training(run, sources, comparison_holdout(run, plan.settings))
     check_comparable(rows)
 
     # By method and keep rate, or budget.
