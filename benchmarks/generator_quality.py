@@ -1,17 +1,14 @@
-"""distilgpt2 on Amazon reviews: label agreement and BERTScore, their controls, and speed."""
+"""distilgpt2 on Amazon reviews: label agreement and BERTScore, with their controls."""
 
 import random
-import time
 from pathlib import Path
 
 from common import lengthwise, run_experiments
 
-TRAINING_ROWS, BRIEF_TRAINING_ROWS = 6000, 600
+TRAINING_ROWS = 6000
 TRAINING = ["--model", "distilbert/distilgpt2", "--epochs", 1, "--batch-size", 8, "--validation-share", 0.02]
 JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-TEST_ROWS, CONTROL_ROWS, TIMED_ROWS = 1000, 200, 64
-
-PLAIN = {"repetition_penalty": 1, "label_guidance": 1, "keyword_boost": 0}
+TEST_ROWS, CONTROL_ROWS = 1000, 200
 
 
 def reviews(data: Path, part: str, start: int, rows: int, work: Path, corpus: str = "amazon") -> Path:
@@ -31,24 +28,6 @@ def reviews(data: Path, part: str, start: int, rows: int, work: Path, corpus: st
 def training(data: Path, work: Path) -> dict:
     rows = reviews(data, "train", 0, TRAINING_ROWS, work)
     return lengthwise("train-generator", rows, "-o", work / "generator", *TRAINING)
-
-
-def in_process(rows: Path, folder: Path) -> tuple:
-    """The generator, and a request for each row."""
-    import pyarrow.parquet as pq
-    import torch
-
-    from lengthwise import Shortener
-    from lengthwise.methods.generating.generator import Generator
-    from lengthwise.methods.generating.keywords import keywords_of
-    from lengthwise.methods.generating.spec import GeneratorSpec, Request
-
-    spec, table = GeneratorSpec.load(str(folder)), pq.read_table(rows).to_pydict()
-    shortener = spec.shortener()
-    tokens = shortener.tokenizer.tokenize(table["text"])
-    keywords = keywords_of(shortener, tokens, Shortener._from_spec(shortener)._score(tokens))
-    requests = [Request.of(label, words, 0) for label, words in zip(table["label"], keywords, strict=True)]
-    return Generator(spec, torch.device("cpu")), requests
 
 
 def judged(data: Path, work: Path, name: str, rows: int, options: list, measures: list) -> dict:
@@ -94,43 +73,6 @@ def controls(data: Path, work: Path) -> dict:
     }
 
 
-def speed(data: Path, work: Path) -> dict:
-    """Tokens a second in one process, against transformers' `generate` on one prompt at a time."""
-    import torch
-
-    from lengthwise.core.generator_settings import Sampling
-
-    # A brief training is enough to teach it where a review ends, which is all that speed depends on.
-    if not (folder := work / "brief-generator").exists():
-        rows = reviews(data, "train", 0, BRIEF_TRAINING_ROWS, work)
-        lengthwise("train-generator", rows, "-o", folder, *TRAINING)
-    generator, requests = in_process(reviews(data, "test", 0, TIMED_ROWS, work), folder)
-    plain, prompter, rates = Sampling(**PLAIN), generator.spec.prompter, {}
-
-    def one_by_one() -> int:
-        torch.manual_seed(0)
-        options = plain.model_dump(include={"max_new_tokens", "temperature", "top_k", "top_p"})
-        prompts = [
-            torch.tensor([prompter.prompt(r.label, r.keywords, r.seed, 512).ids]) for r in requests[:10]
-        ]
-        return sum(
-            generator.model.generate(ids, do_sample=True, **options).numel() - ids.numel() for ids in prompts
-        )
-
-    ways = {
-        "one_by_one": one_by_one,
-        "batched": lambda: sum(each.tokens for each in generator.write(requests, plain)),
-        "batched_with_defaults": lambda: sum(each.tokens for each in generator.write(requests, Sampling())),
-    }
-    for name, way in ways.items():
-        started = time.perf_counter()
-        rates[name] = way() / (time.perf_counter() - started)
-    return {
-        "tokens_per_second": rates,
-        "times": {name: rate / rates["one_by_one"] for name, rate in rates.items()},
-    }
-
-
 if __name__ == "__main__":
-    experiments = (training, with_label, without_label, controls, speed)
+    experiments = (training, with_label, without_label, controls)
     run_experiments(__doc__, {f"generator_{each.__name__}": each for each in experiments})
