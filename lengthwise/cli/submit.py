@@ -48,11 +48,11 @@ def submit(
                 f"{local[0]} is on this machine and is not sent. The job needs a URI or a shared disk."
             )
 
-        from lengthwise.engines.ray.submit import Jobs, own_requirements
+        from lengthwise.engines.ray.submit import Jobs, package_requirements
 
         jobs = Jobs(dashboard)
         progress.step("Checking the cluster's packages")
-        lacking = jobs.lacking(own_requirements())
+        lacking = jobs.lacking(package_requirements())
         if lacking and not install:
             found = ", ".join(f"{name} (it has {version or 'none'})" for name, version in lacking.items())
             raise LengthwiseError(f"The cluster lacks {found}. Add them to its image, or add --install.")

@@ -107,7 +107,7 @@ def _in_folder(folder: Path, settings: ReadSettings) -> list[TableFile]:
     found = _opened(folder, _of_one_split(folder, tables or files, settings), settings)
     texts = [file for file in files if tables and format_by_name(file.name) in (TEXT, None)]
     if unread := [entry.name for entry in folders + texts]:
-        found[0].notices.append(f"Beside it, {listed(unread, 5)} are not read. A pattern can name them.")
+        found[0].warnings.append(f"Beside it, {listed(unread, 5)} are not read. A pattern can name them.")
     return found
 
 
@@ -155,5 +155,7 @@ def _class_folders(folder: Path, subfolders: list[Path], settings: ReadSettings)
             f"Name a subfolder, or the files with a pattern such as '{folder.name}/**/*.parquet'."
         )
     documents = DocumentFolder(folder, settings.encoding, files, labelled=True)
-    documents.notices += [f"Its subfolder {other.name} is no class, and is not read." for other in unlabelled]
+    documents.warnings += [
+        f"Its subfolder {other.name} is no class, and is not read." for other in unlabelled
+    ]
     return documents

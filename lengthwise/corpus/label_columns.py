@@ -170,7 +170,7 @@ def spelled_alike(columns: Sequence[FoundLabels], progress: Progress) -> list[Fo
     forms: dict[str, list[Any]] = {}
     for found in columns:
         if found.rows_not_accepted:
-            progress.notice(
+            progress.warn(
                 f"{found.rows_not_accepted:,} rows are left out, since their {ANSWER!r} is reject or ignore."
             )
         if found.column.is_indicator:
@@ -186,7 +186,7 @@ def spelled_alike(columns: Sequence[FoundLabels], progress: Progress) -> list[Fo
         others = {label: name for label in labels if isinstance(label, str) and label != name}
         spellings |= others
         if others and len(labels) > 1:
-            progress.notice(f"The labels {listed(labels)} are read as one: {name!r}.")
+            progress.warn(f"The labels {listed(labels)} are read as one: {name!r}.")
     return [found.typed(spellings) for found in columns]
 
 

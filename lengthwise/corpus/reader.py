@@ -249,8 +249,9 @@ def _chunk_size(total_bytes: int, limit: int | None, most_rows: int) -> tuple[in
 
 
 def _tell(files: list[TableFile], settings: ReadSettings, progress: Progress) -> None:
-    """Each notice once, with the first file that it is about."""
+    """Give each notice and warning once, with the first file that it is about."""
     told: dict[str, Path] = {}
+    warned: dict[str, Path] = {}
     for file in files:
         decisions, notices = file.decisions(), list(file.notices)
         if settings.encoding is None and not decisions.get("encoding", "utf").startswith("utf"):
@@ -259,8 +260,12 @@ def _tell(files: list[TableFile], settings: ReadSettings, progress: Progress) ->
             notices.append("Its first line is read as a row, not a header (--header).")
         for notice in notices:
             told.setdefault(notice, file.path)
+        for warning in file.warnings:
+            warned.setdefault(warning, file.path)
     for notice, path in told.items():
         progress.notice(f"{path.name}: {notice}")
+    for warning, path in warned.items():
+        progress.warn(f"{path.name}: {warning}")
 
 
 def _common_schema(files: list[TableFile], settings: ReadSettings) -> pa.Schema:

@@ -4,7 +4,6 @@ import datetime
 import fnmatch
 import math
 import re
-import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError, first_line
 from lengthwise.core.locations import copy_file
 from lengthwise.core.reading_settings import ReadSettings
+from lengthwise.core.scratch import scratch_folder
 from lengthwise.corpus.arrow_types import as_cell, json_values, to_json
 from lengthwise.corpus.headers import CellFile, Cells, Layout, filled, named_header
 from lengthwise.corpus.table_file import BadRow, Cursor, Survey, Surveyed
@@ -110,7 +110,7 @@ class SheetFile(CellFile):
         used = [name for name, rows in solid.items() if rows] or list(sheets)[:1]
         named = [name for name in used if named_header(solid[name]) is not None]
         if len(used) > 1 and len(named) == 1:
-            self.notices.append(f"Only its sheet {named[0]!r} is read (--sheet).")
+            self.warnings.append(f"Only its sheet {named[0]!r} is read (--sheet).")
         for found in (used, named):
             if len(found) == 1:
                 return found[0]
@@ -132,8 +132,8 @@ def new_workbook(path: Path) -> Iterator[Any]:
     """Rows must be written in order."""
     from xlsxwriter import Workbook
 
-    with tempfile.TemporaryDirectory() as folder:
-        draft = Path(folder, "book.xlsx")
+    with scratch_folder() as folder:
+        draft = folder / "book.xlsx"
         with Workbook(draft, {"constant_memory": True, "tmpdir": folder, "use_zip64": True}) as book:
             yield book
         copy_file(draft, path)

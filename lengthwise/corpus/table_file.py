@@ -85,6 +85,7 @@ class TableFile(ABC):
         self.path = path
         self.schema = pa.schema([])
         self.notices: list[str] = []
+        self.warnings: list[str] = []  # about what is not read
 
     def decisions(self) -> dict[str, Any]:
         return {"format": self.format}

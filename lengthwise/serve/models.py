@@ -128,9 +128,9 @@ class Classifying:
             **{name: getattr(answer, name) for name in names},
         }
         if asked.top:
-            likeliest = heapq.nlargest(asked.top, answer.scores, key=answer.scores.__getitem__)
-            result["top_labels"] = self._as_json(likeliest)
-            result["top_scores"] = [round(answer.scores[label], _DECIMALS) for label in likeliest]
+            most_likely = heapq.nlargest(asked.top, answer.scores, key=answer.scores.__getitem__)
+            result["top_labels"] = self._as_json(most_likely)
+            result["top_scores"] = [round(answer.scores[label], _DECIMALS) for label in most_likely]
         return result
 
     def _as_json(self, label: Any) -> Any:

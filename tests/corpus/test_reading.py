@@ -477,3 +477,10 @@ def test_escape_codes_never_reach_the_terminal():
 def test_a_list_of_nulls_is_shown():
     row = {"text": "a", "marks": [None, None]}
     assert cli_json("inspect", write_jsonl("a.jsonl", [row]))["first_rows"] == [row]
+
+
+def test_a_quiet_run_still_says_what_it_merges_or_leaves_unread():
+    saved("parts/a.csv", delimited([["text", "label"], ["hi", "Spam"], ["ho", "spam"], ["he", "ham"]]))
+    saved("parts/notes.pdf", b"%PDF")
+    warnings = cli("inspect", "parts", "--quiet").stderr
+    assert "are read as one" in warnings and "notes.pdf" in warnings

@@ -176,9 +176,7 @@ def test_train_uses_the_weights_that_rebalance_wrote_and_no_others():
 def test_the_weights_of_ends_are_for_the_linear_model_and_never_for_a_transformer(monkeypatch):
     made = lengthwise.rebalance(leaning_rows(200), method="ends", model=BERT_TINY)
     plain = [row | {"linear_weight": 1} for row in made]
-    assert (
-        linear_weights(made, weight_column="linear_weight") == linear_weights(made) != linear_weights(plain)
-    )
+    assert linear_weights(made) != linear_weights(plain)
 
     seen, run = [], Training.run
     monkeypatch.setattr(Training, "run", lambda self, windows: seen.extend(windows()) or run(self, windows))

@@ -197,8 +197,10 @@ def test_each_mistake_gets_a_prompt_message(nodes, tiny_model):
 
 
 def test_a_missing_package_is_named_and_can_be_installed(nodes):
-    needing = "import lengthwise.engines.ray.submit as j, lengthwise.cli as c; own = j.own_requirements(); "
-    needing += "j.own_requirements = lambda: [*own, 'tomli-w']; c.main()"
+    needing = (
+        "import lengthwise.engines.ray.submit as j, lengthwise.cli as c; own = j.package_requirements(); "
+    )
+    needing += "j.package_requirements = lambda: [*own, 'tomli-w']; c.main()"
     Path("uses.py").write_text("import tomli_w, lengthwise")
     for options, expected in (([], 1), (["--install"], 0)):
         words = ["submit", "--dashboard", nodes.url, *options, "--", "uses.py"]

@@ -24,12 +24,12 @@ _CONNECT_SECONDS, _CHECK_SECONDS, _POLL_SECONDS = 10, 180, 0.5
 _LEAST_PYTHON = [3, 11]
 
 
-def own_requirements() -> list[str]:
+def package_requirements() -> list[str]:
     return [written for written in requires("lengthwise") or [] if Requirement(written).marker is None]
 
 
 def _check_ray(theirs: str) -> None:
-    ours = next(each for each in map(Requirement, own_requirements()) if each.name == "ray").specifier
+    ours = next(each for each in map(Requirement, package_requirements()) if each.name == "ray").specifier
     if not ours.contains(theirs, prereleases=True):
         raise LengthwiseError(
             f"The cluster runs Ray {theirs}, and lengthwise needs {ours}. Change its image."

@@ -65,9 +65,9 @@ def _from_keywords(options: commands.Generate, model: GeneratorSpec, sampling: S
 
 def _from_rows(options: commands.Generate, model: GeneratorSpec, sampling: Sampling, run: Run) -> Result:
     source, named = run.open(most_rows=max(1, _CHUNK_ROWS // options.samples)), run.named
-    own_labels = options.label is None and not options.no_label
+    uses_row_labels = options.label is None and not options.no_label
     if options.keywords_column is None and "keywords" not in source.schema.names:
-        named = source.completed(named, run.progress, with_label=own_labels)
+        named = source.completed(named, run.progress, with_label=uses_row_labels)
     run.progress.step("Loading the model")
     model.prompt_room(sampling)
     if column := _keywords_column(source.schema, options.keywords_column, named):
@@ -77,7 +77,7 @@ def _from_rows(options: commands.Generate, model: GeneratorSpec, sampling: Sampl
         shortener, texts = model.shortener(options.keep), named.texts_in(source.schema)
         steps = keyword_steps(shortener, texts)
     label, prefix = model.known_label(options.label), options.column_prefix
-    label_column = _label_column(source, texts, named, model) if own_labels else None
+    label_column = _label_column(source, texts, named, model) if uses_row_labels else None
     shows_keywords = column != prefix + "keywords"
     wanted = TextsToWrite(
         model, sampling, options.samples, label, label_column, prefix, shows_keywords, options.half

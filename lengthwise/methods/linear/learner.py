@@ -17,7 +17,7 @@ class LinearSettings:
     by_rarity: bool = False  # whether features are weighted by their inverse document frequency
     ratio_power: float = 2  # steps are scaled by this power of a feature's naive Bayes log-ratio
     rate: float = 1
-    damping: float = 0.01  # AdaGrad's first sum of squares
+    initial_accumulator: float = 0.01  # AdaGrad's first sum of squares
     passes: int = 2
 
     def summary(self) -> dict[str, Any]:
@@ -53,7 +53,7 @@ class Learner:
         is_used = spool.folds != (-1 if fold is None else fold)
         table = np.zeros((len(rarities), descent.table_width(self.score_count)), np.float32)
         # A stored weight includes its feature's rarity, which these two columns allow for.
-        table[:, descent.SQUARES], scales = settings.damping / rarities**2, rarities
+        table[:, descent.SQUARES], scales = settings.initial_accumulator / rarities**2, rarities
         if settings.ratio_power and not spool.several_labels:
             scales = scales * self._log_ratios(fold) ** settings.ratio_power
         table[:, descent.SCALE] = scales

@@ -72,13 +72,17 @@ def choose_settings(
 def _starting_points(several_labels: bool, classes: int) -> tuple[LinearSettings, LinearSettings]:
     """Give the settings that are tried first, for words and for letters."""
     if several_labels:
-        usual = LinearSettings(_WORDS, by_rarity=False, ratio_power=0, rate=3, damping=0.3, passes=3)
-        return usual, replace(usual, featuriser=_LETTERS, rate=1, damping=0.1)
+        usual = LinearSettings(
+            _WORDS, by_rarity=False, ratio_power=0, rate=3, initial_accumulator=0.3, passes=3
+        )
+        return usual, replace(usual, featuriser=_LETTERS, rate=1, initial_accumulator=0.1)
     if classes == 2:
-        usual = LinearSettings(_WORDS, by_rarity=True, ratio_power=2, rate=1, damping=0.01, passes=3)
-        return usual, replace(usual, featuriser=_LETTERS, damping=0.1)
-    usual = LinearSettings(_WORDS, by_rarity=True, ratio_power=1, rate=1, damping=0.1, passes=3)
-    return usual, replace(usual, featuriser=_LETTERS, rate=0.4, damping=0.03)
+        usual = LinearSettings(
+            _WORDS, by_rarity=True, ratio_power=2, rate=1, initial_accumulator=0.01, passes=3
+        )
+        return usual, replace(usual, featuriser=_LETTERS, initial_accumulator=0.1)
+    usual = LinearSettings(_WORDS, by_rarity=True, ratio_power=1, rate=1, initial_accumulator=0.1, passes=3)
+    return usual, replace(usual, featuriser=_LETTERS, rate=0.4, initial_accumulator=0.03)
 
 
 def _for_more_rows(settings: LinearSettings, has_many_classes: bool, total_rows: int) -> LinearSettings:
