@@ -91,6 +91,6 @@ def test_a_lock_is_released_where_an_open_file_cant_be_removed(tmp_path, monkeyp
     assert not list(tmp_path.iterdir())
 
 
-def test_ray_finds_its_bootstrap_file_by_windows_rules_too():
-    with _home_with_bootstrap_file():
+def test_ray_finds_its_bootstrap_file_by_windows_rules_too(tmp_path):
+    with _home_with_bootstrap_file(tmp_path):
         assert Path(ntpath.expanduser("~/ray_bootstrap_config.yaml")).is_file()

@@ -92,6 +92,10 @@ def _partition_lines(result: dict[str, Any]) -> list[str]:
     if result["length_split"] is None:
         return ["For gap and reverse accuracy, give the --length-split from the training rows' audit."]
     split = result["length_split"]
+    if split == -1:  # no split beats giving every row one class
+        return [
+            "Length alone doesn't tell the classes apart, so there is no gap or reverse accuracy to show."
+        ]
     if isinstance(split, list) and len(split) > _SHOWN_SPLITS:
         split = f"{len(split):,} splits from {split[0]:,} to {split[-1]:,}"
     lines = [f"Length split: {split} tokens, with {result['short_class']!r} as the short class"]

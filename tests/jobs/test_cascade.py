@@ -111,7 +111,7 @@ def test_an_exported_cascade_answers_alike_without_torch(cascade, linear):
     write_jsonl("topics.jsonl", topic_rows(9, 1))
     code = """import sys, lengthwise
 judged = lengthwise.evaluate("new.jsonl", "cascade")
-assert judged["accuracy"] > 0.94 and all(judged["answered_by"].values())
+assert judged["accuracy"] > 0.94 and judged["answered_by"]["linear"] and judged["answered_by"]["transformer"]
 assert lengthwise.evaluate("topics.jsonl", "linear")["accuracy"] == 1
 assert not {"torch", "transformers", "ray"} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -339,10 +339,8 @@ def test_what_cannot_be_trained_is_refused_with_its_cause(labels, options, messa
 
 
 def test_the_classify_route_says_who_answered_and_what_was_read(cascade):
-    route, texts = (
-        Classifying(ClassifierSpec.load(cascade["output"]), False, None),
-        texts_of(puzzles(10, 3)),
-    )
+    route = Classifying(ClassifierSpec.load(cascade["output"]), half=False, stages=None, device=None)
+    texts = texts_of(puzzles(10, 3))
     plain, explained = (route.run([ClassifyBody(inputs=texts, explain=asked)]) for asked in (False, True))
     assert [Prediction(**own).answered_by for own in explained] == ["linear"] * 6 + ["transformer"] * 4
     for text, short, full in zip(texts, plain, explained, strict=True):

@@ -47,7 +47,8 @@ def test_the_graph_follows_transformers_on_pairs_of_any_length(family, tiny_mode
         expected = np.vstack([model(**own).logits.softmax(-1) for own in inputs])
     monkeypatch.setattr(exporting, "_quantise", lambda graph: None)
     lengthwise.export(source, "float32")
-    exact, found = (Classifier.load(own).predict_proba(TEXTS, ["A claim."] * 3) for own in ("float32", "out"))
+    models = (Classifier.load(folder, long_text="head") for folder in ("float32", "out"))
+    exact, found = (model.predict_proba(TEXTS, ["A claim."] * 3) for model in models)
     assert exact == pytest.approx(expected, abs=1e-4)
     # What is left is rounding, which the random ModernBERT magnifies most.
     assert found == pytest.approx(expected, abs=0.1 if family == "modernbert" else 0.02)

@@ -187,7 +187,8 @@ def test_the_model_that_a_shortener_names_is_an_input(topic_model):
 def test_overwriting_a_comparison_removes_only_what_it_wrote(tiny_model):
     rows = write_jsonl("in.jsonl", topic_rows(30))
     words = ["compare", "layers", rows, "-o", "layers", "--scorer-model", tiny_model()]
-    training = [*words, "--test", rows, *QUICK_TRAINING, "--epochs", 1]
+    test = write_jsonl("test.jsonl", topic_rows(30, 1))
+    training = [*words, "--test", test, *QUICK_TRAINING, "--epochs", 1]
     cli(*training)
     assert "destroy the input" in refusal(*words, "--classifier", "layers/classifier", "--overwrite")
     mine = [Path("layers", name) for name in ("notes.txt", "runs/notes.json", "classifier/notes.txt")]

@@ -80,7 +80,7 @@ def cut_by(folder, text, scores, **settings):
 
 def control(folder, method, **settings):
     return Shortener._from_spec(
-        ShortenerSpec(ShortenSettings.of(method=method, **settings), own_tokenizer(folder))
+        ShortenerSpec(ShortenSettings.of(method=method, model=folder, **settings), own_tokenizer(folder))
     )
 
 

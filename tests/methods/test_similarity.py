@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lengthwise import Shortener
+from lengthwise.core.settings import MINILM
 from lengthwise.methods.scoring.similarity import drop_order
 
 SENTENCES = [
@@ -92,7 +93,8 @@ def test_tags_protection_pairs_and_unspaced_scripts(shortener):
         "",
         "The room was clean. Breakfast came late. Parking costs ten dollars.",
     )
-    (chinese,) = with_settings(shortener, keep=0.7).shorten(
+    # A model that is named shortens even what it can't read.
+    (chinese,) = Shortener("similarity", keep=0.7, model=MINILM).shorten(
         ["房间很干净。房间真的非常干净。早餐太晚了。停车很贵。"]
     )
     assert chinese.text.count("。") in (2, 3) and " " not in chinese.text
