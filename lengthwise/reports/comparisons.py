@@ -138,7 +138,7 @@ def _training_options(entry: dict[str, Any], paper: bool) -> str:
     if method == "linear":
         return "--linear"
     if method == "cascade":
-        return f"--cascade --budget {entry['keep']:g}"
+        return f"--stages linear,transformer --budget {entry['keep']:g}"
     if paper and method != "evidence":
         modifiers.append("paper")
     flags = [f"--{name}" for name in dict.fromkeys(modifiers)]

@@ -17,7 +17,7 @@ In Python:
     lengthwise.Classifier.load(FOLDER).predict(texts)"""
 _CASCADE_NOTE = (
     "Each stage answers the rows that it is sure of, and passes on the others. **A plain transformers "
-    "pipeline skips all but the transformer**, and gives worse answers. The calls above apply all of it."
+    "pipeline runs one stage at most**, and gives worse answers. The calls above apply all of it."
 )
 _SHORTENER_NOTE = (
     "It learnt from shortened text. **A plain transformers pipeline skips the shortener**, and gives other "

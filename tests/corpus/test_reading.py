@@ -481,6 +481,6 @@ def test_a_list_of_nulls_is_shown():
 
 def test_a_quiet_run_still_says_what_it_merges_or_leaves_unread():
     saved("parts/a.csv", delimited([["text", "label"], ["hi", "Spam"], ["ho", "spam"], ["he", "ham"]]))
-    saved("parts/notes.pdf", b"%PDF")
+    saved("parts/notes.txt", "A note.")
     warnings = cli("inspect", "parts", "--quiet").stderr
-    assert "are read as one" in warnings and "notes.pdf" in warnings
+    assert "are read as one" in warnings and "notes.txt" in warnings

@@ -344,7 +344,8 @@ def test_the_classify_route_says_who_answered_and_what_was_read(cascade):
     plain, explained = (route.run([ClassifyBody(inputs=texts, explain=asked)]) for asked in (False, True))
     assert [Prediction(**own).answered_by for own in explained] == ["linear"] * 6 + ["transformer"] * 4
     for text, short, full in zip(texts, plain, explained, strict=True):
-        assert full == short | {"read": text, "evidence": full["evidence"]} and short["cut"] is False
+        assert full == short | {"read": text, "evidence": full["evidence"], "reason": full["reason"]}
+        assert short["cut"] is False
         assert all(text[own["start"] : own["end"]] == own["text"] for own in full["evidence"])
 
 

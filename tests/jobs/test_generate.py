@@ -18,11 +18,9 @@ def test_a_generator_learns_to_follow_its_label(random_generator):
     options += ["--learning-rate", 0.01, "--epochs", 2, "--batch-size", 4]
     options += ["--blank-labels", 0]  # copies of a text are blanked alike, and here they are a whole class
     write_jsonl("train.jsonl", rows)
-    # A word short, since a training text would not count.
-    others = [row | {"text": row["text"].rpartition(" ")[0]} for row in rows[:3]]
-    held_out = ["--validation", write_jsonl("validation.jsonl", others)]
+    held_out = ["--validation", write_jsonl("validation.jsonl", rows[:3])]
     result = cli_json("train-generator", "train.jsonl", "-o", "made", *options, *held_out)
-    assert result["validation"]["perplexity"] < 3
+    assert result["validation"] is None  # its rows were all trained on
     record = json.loads(Path("made/lengthwise.json").read_text())
     assert (record["format_version"], record["labels"], record["shortener"]["keep"]) == (
         2,

@@ -63,7 +63,9 @@ def check_language(run: Run, spec: ClassifierSpec, source: Input, columns: Colum
 
 def warn_of_cut_rows(run: Run, spec: ClassifierSpec, cut: int, rows: int) -> None:
     if cut:
-        run.progress.warn(f"{cut:,} of {rows:,} rows are {spec.stages[-1].cut_note()}")
+        notes = [stage.cut_note() for stage in spec.stages if stage.has_network]
+        note = notes[0] if len(notes) == 1 else "too long to be read in full by the stage that answered them."
+        run.progress.warn(f"{cut:,} of {rows:,} rows are {note}")
 
 
 def _result(options: Predict, spec: ClassifierSpec, delivered: Delivered, rows_in: int | None) -> Result:

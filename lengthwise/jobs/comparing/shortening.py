@@ -53,7 +53,7 @@ def run(options: CompareShortening, run: Run) -> Result:
         variants[method, keep] = Variant(f"{method} {keep:g}", shortening, _scores_name(shortener))
     for budget in options.budgets if options.cascade else ():
         variants[CASCADE, budget] = Variant(
-            f"{CASCADE} {budget:g}", with_stages(plan, cascade=True, budget=budget)
+            f"{CASCADE} {budget:g}", with_stages(plan, stages=("linear", "transformer"), budget=budget)
         )
     variants[LINEAR, 1.0] = Variant(LINEAR, with_stages(plan, linear=True))
 
