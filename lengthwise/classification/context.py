@@ -123,7 +123,7 @@ class TrainingContext:
         """
         return None if self.plan.settings.half else self.plan.settings.half
 
-    def say_if_long(self, stage: type[Stage], operations: float) -> None:
+    def say_if_long(self, stage: type[Stage], operations: float, doing: str = "Training") -> None:
         """Before a later stage's work of so many floating-point operations, say how long it takes."""
         if not self.earlier or usable_gpus():
             return
@@ -132,7 +132,7 @@ class TrainingContext:
         duration = f"{seconds / 3600:.1f} hours" if seconds > 5400 else f"{seconds / 60:.0f} minutes"
         names = self.plan.choices.stage_names
         self.progress.notice(
-            f"Training the {stage.title} may take {duration} on this machine's cores. To leave it "
+            f"{doing} the {stage.title} may take {duration} on this machine's cores. To leave it "
             f"out, give --stages {','.join(name for name in names if name != stage.name)}. Ctrl-C saves the "
             "model so far."
         )

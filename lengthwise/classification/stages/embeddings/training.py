@@ -35,13 +35,16 @@ def fit(context: TrainingContext) -> Fit:
     rows = _Rows(context, EncoderFiles(name, encoder.inputs))
     drawn = rows.drawn(MOST_TOKENS)
     tokens = rows.tokens[drawn | rows.of_each_class].sum()
-    context.say_if_long(EmbeddingsStage, 2.0 * encoder.weights_a_token * tokens)
+    operations_a_token = 2.0 * encoder.weights_a_token
     if context.held_out is not None and tokens > 2 * PILOT_TOKENS:
+        context.say_if_long(EmbeddingsStage, operations_a_token * PILOT_TOKENS, "Trying")
         pilot, _ = rows.candidate(rows.drawn(PILOT_TOKENS))
         if not Router(context.task, context.objective, context.sample).could_help(context.held_out, pilot):
             return Fit(
                 [], {"embedded_rows": len(pilot.rows)}, [f"Tried embeddings on {len(pilot.rows):,} rows"]
             )
+        tokens -= PILOT_TOKENS
+    context.say_if_long(EmbeddingsStage, operations_a_token * tokens)
     candidate, penalty = rows.candidate(drawn)
     if cut := int(candidate.output.cut.sum()):
         context.progress.warn(f"{cut:,} of {len(candidate.rows):,} rows are {candidate.stage.cut_note()}")
