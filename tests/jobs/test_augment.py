@@ -207,7 +207,7 @@ def test_both_engines_write_and_judge_alike(cluster, language_model, tiny_model)
     for ours, theirs in zip(local["variants"], on_ray["variants"], strict=True):
         assert all(ours[name] == theirs[name] for name in ours if "seconds" not in name)
 
-    (options["generator"],) = Path("local/generated").glob("generator-*")
+    (options["generator"],) = Path(".local.generated").glob("generator-*")
     more = lengthwise.augment(rows, engine="local", **options)
     assert len(more) > 160 and lengthwise.augment(ray.data.from_items(rows), **options).take_all() == more
     lengthwise.augment(write_jsonl("in.jsonl", rows), "out.jsonl", engine="ray", **options)

@@ -359,7 +359,12 @@ def test_ray_fits_the_same_linear_model(cluster):
 
 @pytest.mark.slow
 def test_two_workers_train_a_cascade_and_predict_as_one_process_does(cluster):
-    options = QUICK | {"cascade": True, "budget": 0.3, "validation": puzzles(300, 1), "workers": 2}
+    options = QUICK | {
+        "stages": "linear,transformer",
+        "budget": 0.3,
+        "validation": puzzles(300, 1),
+        "workers": 2,
+    }
     found = lengthwise.train(puzzles(800), "model", test=puzzles(300, 2), **options)
     assert (found["kind"], found["workers"]) == ("cascade", 2) and found["accuracy"] > 0.95
     on_ray, local = (

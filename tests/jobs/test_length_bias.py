@@ -15,6 +15,7 @@ import pyarrow as pa
 import pytest
 from support import (
     BERT_TINY,
+    FILLER,
     QUICK_TRAINING,
     biased_rows,
     cli,
@@ -404,7 +405,8 @@ def test_compare_remedies_says_when_a_remedy_hurts(tiny_model):
 
     def dataset(count, seed):
         rows = biased_rows(count, seed, cooking=(6, 10), sport=(40, 60))
-        return [row | {"text": " ".join(["so"] * length(row))} for row in rows]
+        draw = random.Random(seed)  # no two texts are alike, since copies would not be judged
+        return [row | {"text": " ".join(draw.choices(FILLER, k=length(row)))} for row in rows]
 
     options = {
         "model": BERT_TINY,

@@ -84,6 +84,7 @@ def test_two_workers_train_the_model_that_one_does_and_a_rerun_starts_afresh(clu
     rows = [{"text": text * 3, "text_pair": text[:40], "label": 10 * label} for text, label in reviews[:65]]
     options = {
         "model": model,
+        "epochs": 2,
         "batch_size": 32,
         "learning_rate": 1e-3,
         "validation": [row | {"text": row["text"][-80:]} for row in rows[:41]],

@@ -58,6 +58,7 @@ def test_its_training_is_finished_with_the_weights_of_an_undisturbed_one(release
     assert json.loads(Path(".model.unfinished/_lengthwise.json").read_text())["format_version"] == 1
     resumed = cli_json(*words, "-o", "model", "--engine", "local")
     assert 0 < resumed["resumed_from_step"] < resumed["steps"]
-    cli(*words, "-o", "undisturbed", "--engine", "local")
+    with job(*words, "-o", "undisturbed", PYTHONPATH=release) as running:  # it shuffles in its own order
+        assert running.finish()[0] == 0
     weights, expected = (load_file(f"{name}/model.safetensors") for name in ("model", "undisturbed"))
     assert weights["classifier.weight"] == pytest.approx(expected["classifier.weight"], abs=1e-4)

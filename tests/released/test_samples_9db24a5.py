@@ -84,4 +84,7 @@ def test_an_unfinished_training_is_continued(answers):
     ],
 )
 def test_a_command_prints_its_released_keys_and_replaces_its_released_output(answers, name):
-    assert_keys(cli_json(*shlex.split((pinned.MAKING | pinned.OTHERS)[name]), "--overwrite"), name)
+    command = (pinned.MAKING | pinned.OTHERS)[name]
+    if command.startswith("train "):
+        command = command.replace("--cascade", "--stages linear,transformer")  # the changelog's upgrade step
+    assert_keys(cli_json(*shlex.split(command), "--overwrite"), name)
