@@ -64,7 +64,7 @@ def test_a_carried_scorer_and_the_classifier_share_one_gpu(tiny_model):
 
 
 def test_train_does_not_stall_on_one_cpu():
-    options = ["--model", BERT_TINY, "--shorten", "guided", "--scorer-model", BERT_TINY]
+    options = ["--model", BERT_TINY, "--epochs", 2, "--shorten", "guided", "--scorer-model", BERT_TINY]
     result = run_on(
         {"num_cpus": 1}, "train", write_jsonl("in.jsonl", topic_rows(90)), "-o", "model", *options
     )
