@@ -49,9 +49,12 @@ class Ingress:
         self.dispatchers = {
             name: Dispatcher(service, partial(self._send, name)) for name, service in services.items()
         }
-        self.application = serve.get_replica_context().app_name
+        context = serve.get_replica_context()
+        self.application = context.app_name
+        # It listens before Serve knows that it is up, and until then a signal would cut requests off.
+        self.deployments = [*handles, context.deployment]
         self.checked = 0.0
-        self.waiting = list(handles)
+        self.waiting = self.deployments
         self.api = build_api(self, access)
         self.listening = self._listen(*address) if address else None
 
@@ -90,7 +93,7 @@ class Ingress:
         if time.monotonic() - self.checked > _STATUS_SECONDS:
             self.checked = time.monotonic()
             found = (await asyncio.to_thread(serve.status)).applications[self.application].deployments
-            self.waiting = [name for name in self.handles if not _is_ready(found.get(name))]
+            self.waiting = [name for name in self.deployments if not _is_ready(found.get(name))]
         return self.waiting
 
     async def drain(self) -> None:
