@@ -17,7 +17,8 @@ from ray.cluster_utils import Cluster
 
 real_home = str(Path.home())
 os.environ.setdefault("HF_HOME", f"{real_home}/.cache/huggingface")
-with _home_with_bootstrap_file():
+(home := Path(sys.argv[1]).with_name("home")).mkdir()
+with _home_with_bootstrap_file(home):
     head = {
         "num_cpus": 1,
         "include_dashboard": True,

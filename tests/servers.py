@@ -63,6 +63,7 @@ class LocalServer:
             name: Dispatcher(service, partial(self.send, name)) for name, service in offer.services.items()
         }
         self.sent = []  # the inputs that a replica would have got
+        self.sent_to_classify = []
         self.listener = socket.create_server(("127.0.0.1", port))
         self.port = self.listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
@@ -73,6 +74,8 @@ class LocalServer:
 
     async def send(self, name, body, large):
         self.sent += body.inputs
+        if name == "classify":
+            self.sent_to_classify += body.inputs
         return answers(self.models[name], [body])[0]
 
     def __enter__(self):

@@ -327,7 +327,7 @@ def test_a_cascade_shows_who_answered_and_the_evidence(page, plain, monkeypatch)
             result = classified(server.url, text, explain=True)
             card = expect_verdict(page, "as predict gives it", result)
             expect(card).to_contain_text(who)
-            assert (text in server.sent) == (text == hard)  # only a hard row needs a replica
+            assert (text in server.sent_to_classify) == (text == hard)  # only a hard row needs a replica
             assert result["evidence"]
             expect(card.locator(".evidence li")).to_have_text(
                 [clause["text"] for clause in result["evidence"]]

@@ -75,7 +75,7 @@ def remedies_report():
 
 REPORTS = {
     "audit": lambda: audit_report(
-        {f"class {number}": 3 * number for number in range(23)},
+        {f"class {number}": 15 * number for number in range(23)},
         "lengthwise rebalance reviews.csv -o reviews-rebalanced.csv --text-column body --label-column stars",
     ),
     "shortening": lambda: shortening_report(["attention", "guided", "head-tail"]),
