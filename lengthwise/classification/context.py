@@ -15,6 +15,7 @@ from lengthwise.actors.labelled_rows import with_lengths
 from lengthwise.actors.shortening import scoring_steps
 from lengthwise.classification.batch import Batch
 from lengthwise.classification.objective import TrainingObjective
+from lengthwise.classification.remembering import RememberingForward
 from lengthwise.classification.routing import HeldOut
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.running import gpu_networks
@@ -165,10 +166,13 @@ class _RunStages:
     def __call__(self, table: pa.Table) -> pa.Table:
         batch = Batch.in_training(table, self.columns, self.shortener)
         wanted = self.wanted()[:, table["place"].to_numpy()]
+        forward = self.networks[self.stages[0].name]
+        if len(self.stages) > 1:
+            forward = RememberingForward(forward)  # a short row is the same in several views
         parts = []
         for number, stage in enumerate(self.stages):
             if len(rows := np.flatnonzero(wanted[number])):
-                output = stage.logits(batch.take(rows), self.networks[stage.name])
+                output = stage.logits(batch.take(rows), forward)
                 columns = {"logits": arrow.rows_of(output.logits), "tokens": output.tokens, "cut": output.cut}
                 parts.append(pa.table({"stage": np.full(len(rows), number), **columns}))
         return pa.concat_tables(parts)

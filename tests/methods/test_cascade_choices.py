@@ -1,5 +1,7 @@
 """Calibration, honest measures and the cascade's choices, on made-up models whose quality is known."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from transformers import AutoTokenizer
 from lengthwise.classification.calibration import fit_mix
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.objective import TrainingObjective
+from lengthwise.classification.remembering import RememberingForward
 from lengthwise.classification.routing import Router, affordable_threshold
 from lengthwise.classification.sample import Sample
 from lengthwise.classification.stages.base import Candidate, Output
@@ -24,6 +27,7 @@ from lengthwise.methods.classifying.network import Network
 from lengthwise.methods.learning.examples import Examples
 from lengthwise.methods.learning.learner import half_is_faster
 from lengthwise.methods.learning.loop import Training
+from lengthwise.methods.model_inputs import Sequences
 from lengthwise.methods.tokenizer import Tokenizer
 
 CPU, EVEN = torch.device("cpu"), TrainingObjective((100, 100), (100, 100))
@@ -303,3 +307,26 @@ def test_the_best_epoch_is_kept_across_a_checkpoint(network_and_examples, tmp_pa
 def test_mixed_precision_is_the_default_on_cpus_with_native_bfloat16(monkeypatch, flags, half):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: flags)
     assert half_is_faster(CPU) == half
+
+
+def test_views_that_are_alike_are_read_once_and_get_the_same_outputs():
+    def rows_of(sequences):
+        pairs = list(zip(sequences.ids.tolist(), sequences.types.tolist(), strict=True))
+        return [tuple(pairs[start:end]) for start, end in pairwise(sequences.bounds)]
+
+    def outputs_of(sequences):
+        return np.array([[hash(row), len(row)] for row in rows_of(sequences)])
+
+    def forward(sequences):
+        read.extend(rows_of(sequences))
+        return outputs_of(sequences)
+
+    random, read, given = np.random.default_rng(0), [], []
+    remembering = RememberingForward(forward)
+    for _ in range(30):
+        bounds = np.cumsum([0, *random.integers(1, 4, size=20)])
+        ids, types = random.integers(2, size=(2, bounds[-1]))
+        sequences = Sequences(bounds, ids.astype(np.int32), types.astype(np.int8))
+        assert (remembering(sequences) == outputs_of(sequences)).all()
+        given += rows_of(sequences)
+    assert sorted(read) == sorted(set(given))
