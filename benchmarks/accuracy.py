@@ -20,7 +20,7 @@ from unittest.mock import patch
 import linear_accuracy
 import numpy as np
 import pandas as pd
-from common import RESULTS, arguments, once, save
+from common import RESULTS, arguments, machine, once
 from linear_accuracy import CORPORA, Predict, has_several_labels
 from sentence_transformers import SentenceTransformer
 from sklearn.linear_model import LogisticRegression
@@ -34,9 +34,14 @@ from lengthwise.core.settings import MINILM
 from lengthwise.methods.model_fit import MULTILINGUAL_SENTENCE_MODEL
 
 # The first training and test rows of the corpora that are slow to embed.
-SUBSAMPLES = {"fever": (1000, 1000), "amazon": (500, 500), "arxiv": (500, 500), "fakebr": (300, 300)}
-SUBSAMPLES["arxiv_large"] = (500, 500)
-TOO_LONG_TO_EMBED = "imdb"  # whole, so that it shows what the cascade makes of a large corpus of long texts
+SUBSAMPLES = {
+    "fever": (1000, 1000),
+    "amazon": (500, 500),
+    "imdb": (500, 500),
+    "arxiv": (500, 500),
+    "arxiv_large": (500, 500),
+    "fakebr": (300, 300),
+}
 OURS = {"linear": "linear", "embeddings": "embeddings", "cascade": "linear,embeddings"}
 TIMED_CHARACTERS = 100_000  # of test rows, for a model with a network
 
@@ -174,12 +179,9 @@ def compared(corpus: str, data: Path, work: Path) -> dict[str, Any]:
             name: linear_accuracy.measure(name, train, test) for name in ("tfidf_words", "tfidf_letters")
         }
         peers["fasttext"] = fasttext_accuracy.measure(train, test)
-    figures = {name: ours(OURS[name], train, test, store) for name in ("linear", "cascade")}
-    if corpus != TOO_LONG_TO_EMBED:
-        figures["embeddings"] = ours(OURS["embeddings"], train, test, store)
-        figures["frozen"] = frozen(
-            MULTILINGUAL_SENTENCE_MODEL if corpus == "fakebr" else MINILM, train, test, store
-        )
+    figures = {name: ours(stages, train, test, store) for name, stages in OURS.items()}
+    encoder = MULTILINGUAL_SENTENCE_MODEL if corpus == "fakebr" else MINILM
+    figures["frozen"] = frozen(encoder, train, test, store)
     return {"training_rows": len(train), "test_rows": len(test)} | figures | peers
 
 
@@ -216,7 +218,8 @@ def main() -> None:
         )
         print(name, figures, flush=True)
         path = RESULTS / "accuracy.json"
-        save("accuracy", (json.loads(path.read_text()) if path.exists() else {}) | {name: figures})
+        results = json.loads(path.read_text()) if path.exists() else {}
+        path.write_text(json.dumps(results | {name: figures | {"machine": machine()}}, indent=2) + "\n")
 
 
 if __name__ == "__main__":

@@ -88,20 +88,23 @@ def environment_for(checkout: Path) -> dict[str, str]:
     return os.environ | {"PYTHONPATH": f"{checkout}{os.pathsep}{RESULTS.parent}", "PYTHONSAFEPATH": "1"}
 
 
-def save(name: str, result: dict[str, Any]) -> None:
+def machine() -> dict[str, Any]:
     cpu = Path("/proc/cpuinfo")
     models = [line for line in cpu.read_text().splitlines() if "model name" in line] if cpu.exists() else []
     import torch
 
-    machine = {
+    return {
         "cpu": models[0].partition(":")[2].strip() if models else platform.processor(),
         "instructions": torch.backends.cpu.get_cpu_capability(),
         **{name: bool(torch.cpu.get_capabilities().get(name)) for name in ("avx512_bf16", "avx512_vnni")},
         "cores": os.cpu_count(),
         **{package: version(package) for package in ("torch", "transformers", "ray")},
     }
+
+
+def save(name: str, result: dict[str, Any]) -> None:
     RESULTS.mkdir(exist_ok=True)
-    (RESULTS / f"{name}.json").write_text(json.dumps(result | {"machine": machine}, indent=2) + "\n")
+    (RESULTS / f"{name}.json").write_text(json.dumps(result | {"machine": machine()}, indent=2) + "\n")
     print(f"Saved {RESULTS / name}.json")
 
 
