@@ -93,7 +93,7 @@ def test_a_cascade_beats_its_linear_part_within_its_budget(cascade):
         == cascade["accuracy"]
         == np.mean([r["prediction"] == r["label"] for r in predicted])
     )
-    assert "plain transformers pipeline skips" in Path(cascade["output"], "README.md").read_text()
+    assert "pipeline runs one stage at most" in Path(cascade["output"], "README.md").read_text()
 
 
 def test_a_cascades_answer_is_the_same_alone_in_a_batch_and_after_pickling(cascade):
