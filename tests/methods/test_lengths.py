@@ -172,10 +172,26 @@ def test_many_classes_are_judged_together_and_not_by_their_worst_pair(classes, s
 
 
 def test_the_overall_overlap_is_the_share_of_a_blind_guesss_errors_that_length_leaves():
-    """Length finds one class of three, so it errs on a third of the rows, and guessing on two thirds."""
-    lengths = np.repeat(np.arange(100), 3)
-    found = bias_of(histogram_of(a=lengths, b=lengths, c=lengths + 100))
-    assert found["overall_overlap"] == pytest.approx(0.5, abs=0.01) and found["overlap"] == 0
+    """Length finds one class of five, so it errs on three fifths of the rows, and guessing on four."""
+    lengths = np.repeat(np.arange(100), 5)
+    found = bias_of(histogram_of(**dict.fromkeys("abcd", lengths), e=lengths + 100))
+    assert found["overall_overlap"] == pytest.approx(0.75, abs=0.01) and found["overlap"] == 0
+
+
+@pytest.mark.parametrize("classes", [4, 12, 13, 25, 200])
+def test_a_short_and_a_long_group_of_classes_are_biased_however_many_they_are(classes):
+    lengths = np.repeat(np.arange(30), 2)
+    found = bias_of(histogram_of(**{str(number): lengths + 100 * (number % 2) for number in range(classes)}))
+    pairs_within_a_group = (classes / 2 - 1) / (classes - 1)
+    assert found["verdict"] == "biased"
+    assert found["overall_overlap"] == pytest.approx(pairs_within_a_group, abs=0.07)  # a bin may span both
+
+
+@pytest.mark.parametrize(("classes", "step"), [(23, 3), (200, 30)])
+def test_many_classes_that_each_run_longer_than_the_last_are_biased(classes, step):
+    lengths = np.repeat(np.arange(30), 2)
+    found = bias_of(histogram_of(**{str(number): lengths + step * number for number in range(classes)}))
+    assert found["verdict"] == "biased"
 
 
 def test_the_p_value_of_several_classes_is_that_of_a_chi_squared_test():

@@ -15,6 +15,8 @@ SIGNIFICANT = 0.01
 _MOST_BINS = 20
 _ROWS_A_BIN = 25  # of the smaller class; with fewer, noise alone drives the overlap down
 _PERMUTED_CELLS = 100
+_BINS_FOR_PAIRS = 10  # few enough for classes of 30 rows
+_PAIRS_FAR_APART = 0.55  # a short and a long group of classes that share no length have a mean under 0.5
 _MOST_PERMUTATIONS, _PERMUTATIONS_A_DRAW, _ENOUGH_AS_LOW = 2000, 250, 50
 
 
@@ -66,6 +68,9 @@ def overall_overlap(counts: Ints, seed: int) -> tuple[float, float]:
 
     It is the errors of the best guess from length alone, as a share of a blind guess's, with all classes
     counting alike. For two classes, that equals the intersection of their distributions.
+
+    Among many classes, length can rule out most and still seldom name the right one. So where the average
+    pair of classes lies far apart, its overlap is given if it is lower.
     """
     if (classes := len(counts)) == 2:
         return overlap(*counts), p_value(counts[0], counts[1], seed)
@@ -73,7 +78,18 @@ def overall_overlap(counts: Ints, seed: int) -> tuple[float, float]:
     bins = min(max(rows.min() // _ROWS_A_BIN, classes), _MOST_BINS)
     by_bin = binned(counts, bin_ends((counts / rows).sum(axis=0), int(bins)))
     right = (by_bin / rows).max(axis=0).sum()
-    return min(1.0, float(classes - right) / (classes - 1)), _chi_squared_p_value(by_bin)
+    overall = min(1.0, float(classes - right) / (classes - 1))
+    if (of_pairs := _mean_overlap_of_pairs(counts / rows)) <= _PAIRS_FAR_APART:
+        overall = min(overall, of_pairs)
+    return overall, _chi_squared_p_value(by_bin)
+
+
+def _mean_overlap_of_pairs(shares: Shares) -> float:
+    classes = len(shares)
+    by_bin = np.sort(binned(shares, bin_ends(shares.sum(axis=0), _BINS_FOR_PAIRS)), axis=0)
+    # In a bin, a pair overlaps by its smaller share. So each share counts once for every larger one.
+    larger = np.arange(classes)[::-1]
+    return float((larger @ by_bin).sum()) / math.comb(classes, 2)
 
 
 def _chi_squared_p_value(table: Ints) -> float:
