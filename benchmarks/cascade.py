@@ -1,7 +1,7 @@
 """The cascade on IMDB with RoBERTa base: its accuracy, and its speed beside its transformer on whole text.
 
 Each command's result is kept in the work folder, and training has checkpoints, so a rerun does only what is
-missing. On a CPU without bfloat16, training takes about two hours of one core.
+missing. On a CPU without bfloat16, training takes about an hour of two cores.
 """
 
 import json
