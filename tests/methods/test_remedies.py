@@ -214,7 +214,7 @@ def test_the_weights_of_ends_favour_the_lengths_where_classes_meet_and_leave_lik
 
     short, middle, long = weights(0, 100, 200)
     assert [short[:100].mean(), long[200:].mean()] == pytest.approx([1, 1])
-    assert short[99] / short[0] == pytest.approx(np.exp(1.25 * 0.99)) == long[200] / long[299]
+    assert short[99] / short[0] == pytest.approx(np.exp(1.75 * 0.99)) == long[200] / long[299]
     assert middle == pytest.approx(1) and weights(7, 7) == pytest.approx(1)
 
 
@@ -230,6 +230,23 @@ def test_the_weights_of_ends_favour_the_lengths_where_classes_meet_and_leave_lik
 def test_the_best_worst_group_wins_unless_no_fix_is_as_good(worst_groups, chosen):
     trials = [Trial(str(at), 0.9, 0.9, 0.8, *group) for at, group in enumerate(worst_groups)]
     assert best_of(trials) is trials[chosen]
+
+
+@pytest.mark.parametrize(
+    ("worst_group", "error", "chosen"),
+    [
+        (0.87, 0.04, "accurate"),
+        (0.87, 0.01, "even"),
+        (0.76, 0.15, "even"),  # too unsure to be better than no fix
+    ],
+)
+def test_accuracy_decides_between_remedies_whose_worst_groups_differ_by_chance(worst_group, error, chosen):
+    trials = [
+        Trial("none", 0.98, 0.99, 0.8, 0.74, 0.04),
+        Trial("even", 0.92, 0.92, 0.9, 0.90, 0.01),
+        Trial("accurate", 0.95, 0.95, 0.9, worst_group, error),
+    ]
+    assert best_of(trials).method == chosen
 
 
 @pytest.mark.parametrize("family", families(["bert", "roberta", "xlm-roberta"]))

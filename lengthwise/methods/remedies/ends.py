@@ -13,7 +13,7 @@ from lengthwise.methods.remedies.cutting import Cuttable, cuttable_rows
 from lengthwise.methods.remedies.remedy import Batch, NewRow, Remedy
 
 _KEPT_SHARE = 0.9  # of a row's matched length
-_TILT = 1.25  # the logarithm of the greatest ratio between two weights of one class
+_TILT = 1.75  # the logarithm of the greatest ratio between two weights of one class
 
 
 class CutEnds(Remedy):

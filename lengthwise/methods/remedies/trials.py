@@ -68,11 +68,26 @@ def try_remedies(plan: Plan, sample: Batch, methods: Sequence[str], progress: Pr
 
 
 def best_of(trials: Sequence[Trial]) -> Trial:
-    """Take the trial whose worst group is surest to be good, unless the first and plainest is as good."""
-    best = max(trials, key=lambda trial: trial.worst_group_accuracy - trial.standard_error)
-    gain = best.worst_group_accuracy - trials[0].worst_group_accuracy
-    noise = math.hypot(best.standard_error, trials[0].standard_error)
-    return best if gain > max(noise, _LEAST_GAIN) else trials[0]
+    """Choose by the worst group. The first trial is the plainest, and another must clearly beat it.
+
+    A worst group is often small. Where chance could explain one trial's lead in it, accuracy decides.
+    """
+
+    def surely_gets(trial: Trial) -> float:
+        return trial.worst_group_accuracy - trial.standard_error
+
+    plainest, surest = trials[0], max(trials, key=surely_gets)
+    if not _leads(surest, plainest, _LEAST_GAIN):
+        return plainest
+    as_good = [
+        trial for trial in trials if _leads(trial, plainest, _LEAST_GAIN) and not _leads(surest, trial)
+    ]
+    return max(as_good, key=lambda trial: (trial.accuracy, surely_gets(trial)))
+
+
+def _leads(trial: Trial, other: Trial, least: float = 0) -> bool:
+    noise = math.hypot(trial.standard_error, other.standard_error)
+    return trial.worst_group_accuracy - other.worst_group_accuracy > max(noise, least)
 
 
 def _utf8(rows: Sequence[NewRow]) -> tuple[Utf8Texts, Utf8Texts | None]:
