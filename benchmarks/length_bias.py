@@ -97,7 +97,7 @@ class Amazon:
     rows: int
     test_rows: int
     cases: tuple[str, ...] = tuple(SHORT_CLASSES)
-    variants: tuple[str, ...] = ("unbiased", "no_fix", "auto")
+    variants: tuple[str, ...] = ("auto", "unbiased", "no_fix")
 
     def measure(self, name: str, data: Path, work: Path) -> Figures:
         train, test = (pq.read_table(data / "amazon" / f"{part}.parquet") for part in ("train", "test"))

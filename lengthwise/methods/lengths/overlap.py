@@ -75,11 +75,12 @@ def overall_overlap(counts: Ints, seed: int) -> tuple[float, float]:
     if (classes := len(counts)) == 2:
         return overlap(*counts), p_value(counts[0], counts[1], seed)
     rows = counts.sum(axis=1, keepdims=True)
+    shares = counts / rows
     bins = min(max(rows.min() // _ROWS_A_BIN, classes), _MOST_BINS)
-    by_bin = binned(counts, bin_ends((counts / rows).sum(axis=0), int(bins)))
+    by_bin = binned(counts, bin_ends(shares.sum(axis=0), int(bins)))
     right = (by_bin / rows).max(axis=0).sum()
     overall = min(1.0, float(classes - right) / (classes - 1))
-    if (of_pairs := _mean_overlap_of_pairs(counts / rows)) <= _PAIRS_FAR_APART:
+    if (of_pairs := _mean_overlap_of_pairs(shares)) <= _PAIRS_FAR_APART:
         overall = min(overall, of_pairs)
     return overall, _chi_squared_p_value(by_bin)
 
