@@ -43,7 +43,7 @@ Run = Callable[[Path], Figures]  # given a folder to work in
 
 
 def run_missing(runs: dict[Path, Run]) -> None:
-    """Each run has a core to itself, which gets more done than threads do. Its figures go to its path."""
+    """Each run has a core to itself, and writes its figures to its path."""
     cores = SPAWN.SimpleQueue()
     for core in (usable := os.sched_getaffinity(0)):
         cores.put(core)
