@@ -13,9 +13,9 @@ from lengthwise.core.locations import location
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.shortening_settings import METHODS, Method, ShortenSettings
 from lengthwise.core.upgrades import upgraded_shortener
-from lengthwise.methods.linear.clauses import EvidenceGuide
 from lengthwise.methods.model_fit import misfits, scoring_misfit
 from lengthwise.methods.results import Shortened, TokenScores
+from lengthwise.methods.scoring.evidence_guide import EvidenceGuide
 from lengthwise.methods.scoring.guide import ClassCounts, count_rows, refuse_ids
 from lengthwise.methods.scoring.scorers import Scorer
 from lengthwise.methods.shortener_spec import ShortenerSpec

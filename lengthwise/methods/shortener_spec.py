@@ -14,11 +14,11 @@ from lengthwise.core.locations import location, make_folder
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.core.stored import read_record, write_record
 from lengthwise.methods.cutting.cutter import cut_rows
-from lengthwise.methods.linear.clauses import EvidenceGuide
 from lengthwise.methods.linear.model import LinearModel
 from lengthwise.methods.model_files import on_disk, weights_fingerprint
 from lengthwise.methods.results import Shortened
 from lengthwise.methods.scoring.carrying import carry_scorer
+from lengthwise.methods.scoring.evidence_guide import EvidenceGuide
 from lengthwise.methods.scoring.guide import Guide
 from lengthwise.methods.scoring.scorers import Scorer, check_model, load_scorer
 from lengthwise.methods.tokenizer import Tokenizer

@@ -14,7 +14,7 @@ from lengthwise.actors import Forward, arrow
 from lengthwise.actors.labelled_rows import PART_NAMES, VALIDATION
 from lengthwise.classification.batch import Batch
 from lengthwise.classification.explaining import Explained, strongest, whole_spans
-from lengthwise.classification.guides import LinearTraining
+from lengthwise.classification.linear_training import LinearTraining
 from lengthwise.classification.stages.base import Candidate, Entry, Fit, Output, Stage
 from lengthwise.classification.task import Floats
 from lengthwise.core.columns import Columns
@@ -22,7 +22,7 @@ from lengthwise.engines.machine import training_threads, usable_cores
 from lengthwise.methods.linear.clauses import clause_weights
 from lengthwise.methods.linear.model import LinearModel
 from lengthwise.methods.model_folder import ModelFolder
-from lengthwise.methods.tokens import Ints, interleave
+from lengthwise.methods.tokens import Ints, Mask, interleave
 
 if TYPE_CHECKING:
     from lengthwise.classification.context import TrainingContext
@@ -44,16 +44,21 @@ class LinearStage(Stage):
         started, rows, task, sample = time.perf_counter(), context.rows, context.task, context.sample
         count = sum(rows.rows[PART_NAMES[part]] for part in rows.learnt_parts)
         learnt = rows.held.map_batches(partial(_only_parts, rows.learnt_parts))
-        training = LinearTraining(learnt, count, rows.columns, len(task.labels), task.targets)
-        settings, in_sample = training.choose_settings(context.progress), []
+        in_sample: list[Mask] = []
+        training = LinearTraining(
+            learnt,
+            count,
+            rows.columns,
+            len(task.labels),
+            task.targets,
+            on_batch=lambda table: in_sample.append(sample.contains(table)),
+        )
         # The decision's thresholds do as much for uneven classes, so weights are used only if asked for.
         is_balanced = context.plan.choices.class_weight == "balanced"
-        fitted = training.fit(
-            settings,
+        fitted = training.run(
             context.progress,
             context.objective.class_weights if is_balanced else None,
             with_fold_models=len(context.plan.stages) > 1 or context.plan.keeps_fold_stages,
-            see=lambda table: in_sample.append(sample.contains(table)),
         )
         logits = np.empty((len(sample), len(task.labels)), np.float32)
         logits[sample.is_learnt] = fitted.held_out_logits[np.concatenate(in_sample)]
@@ -68,7 +73,7 @@ class LinearStage(Stage):
             {
                 "features": fitted.model.feature_count,
                 "linear_seconds": seconds,
-                "linear_settings": settings.summary(),
+                "linear_settings": fitted.settings.summary(),
             },
             [f"Fitted the linear model on {count:,} rows of {len(task.labels)} classes in {seconds:.1f} s"],
             fold_models=fitted.fold_models,

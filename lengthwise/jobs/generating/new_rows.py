@@ -15,7 +15,8 @@ import numpy as np
 from lengthwise.actors.generation.augmenting import BatchWriter, find_passages, sampled
 from lengthwise.actors.generation.generating import KEYWORDS
 from lengthwise.actors.labelled_rows import TRAIN
-from lengthwise.classification.guides import LinearTraining, fit_guide
+from lengthwise.classification.guides import fit_guide
+from lengthwise.classification.linear_training import LinearTraining
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.core.augment_settings import AugmentSettings
 from lengthwise.core.columns import listed
@@ -185,7 +186,7 @@ class Filling:
         training = LinearTraining(
             rows.part(TRAIN), rows.rows["training"], rows.columns, len(task.labels), task.targets
         )
-        fitted = training.fit(training.choose_settings(progress), progress, with_fold_models=True)
+        fitted = training.run(progress, with_fold_models=True)
         assert fitted.fold_models is not None
         return fitted.fold_models, rows.objective(ObjectiveSettings()).rarity
 

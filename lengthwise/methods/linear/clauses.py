@@ -3,6 +3,7 @@
 A clause reads as language, so a pretrained model understands it where it would stumble on single words.
 """
 
+import pkgutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -189,14 +190,8 @@ def evidence_scores(model: LinearModel, tokens: Tokens, folds: Ints | None = Non
     return found[:-1]
 
 
-@dataclass(frozen=True)
-class EvidenceGuide:
-    """This is what the `evidence` method has learnt."""
-
-    model: LinearModel
-
-    def weigh(self, tokens: Tokens, _: Scores) -> Scores:
-        return evidence_scores(self.model, tokens)
-
-    def digest(self) -> str:
-        return self.model.digest()
+def __getattr__(name: str) -> type:
+    """Stored pickles of a fitted `Shortener` look for its guide's class in this module."""
+    if name != "EvidenceGuide":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return pkgutil.resolve_name("lengthwise.methods.scoring.evidence_guide:EvidenceGuide")

@@ -12,7 +12,6 @@ from lengthwise.methods.utf8 import Utf8Texts
 Floats = NDArray[Any]  # of float32, which NumPy's annotations lose in arithmetic
 
 VERSION = 2
-FOLDS = 5
 FEATURE_BITS = 24
 FEATURE = (1 << FEATURE_BITS) - 1  # the mask that leaves out a feature's count
 # What a feature counts for in a row that has it so many times. A higher count is taken for the last.

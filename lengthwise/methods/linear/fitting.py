@@ -4,7 +4,7 @@ It is logistic regression by a few passes of AdaGrad. Each fold's model is fitte
 one, without that fold's rows, and gives them their held-out logits.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -12,17 +12,18 @@ import numpy as np
 
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.scratch import scratch_array, scratch_folder
-from lengthwise.methods.linear.featuriser import FOLDS, Floats
+from lengthwise.methods.linear.featuriser import Floats
+from lengthwise.methods.linear.folds import FOLDS, text_folds
 from lengthwise.methods.linear.learner import Learner, LinearSettings
-from lengthwise.methods.linear.model import LinearModel, class_logits, text_folds
+from lengthwise.methods.linear.model import LinearModel, class_logits
+from lengthwise.methods.linear.rows import TextRows, TrainingRows
 from lengthwise.methods.linear.spool import MOST_CLASSES, FeatureRows, Spool
-from lengthwise.methods.linear.tuning import SAMPLE_ROWS, choose_settings
+from lengthwise.methods.linear.tuning import tune
 from lengthwise.methods.utf8 import utf8_sides
 
-__all__ = ["MOST_CLASSES", "FeatureRows", "Fitted", "fit_linear", "fit_texts"]
+__all__ = ["MOST_CLASSES", "FeatureRows", "Fitted", "fit_linear", "fit_texts", "train_linear"]
 
 _MOST_LOGITS_IN_MEMORY = 1 << 26
-_BATCH_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,38 @@ class Fitted:
     model: LinearModel
     fold_models: LinearModel | None  # they score a training row as if it were new
     held_out_logits: Floats  # row by class, each from the model of the row's fold
+    settings: LinearSettings
+
+
+def train_linear(
+    rows: TrainingRows,
+    settings: LinearSettings | None = None,
+    *,
+    class_weights: Floats | None = None,
+    with_fold_models: bool = False,
+    progress: Progress = SILENT,
+    threads: int = 1,
+) -> Fitted:
+    """Choose the settings unless they are given, extract the rows' features, and fit."""
+    if settings is None:
+        progress.step("Choosing the linear model's features")
+        settings = tune(rows)
+
+    def batches() -> Iterator[FeatureRows]:
+        for batch in rows.features(settings.featuriser):
+            yield batch
+            progress.advance(len(batch.folds))
+
+    progress.step("Finding each row's words", rows.count)
+    return fit_linear(
+        batches(),
+        rows.classes,
+        settings,
+        class_weights=class_weights,
+        with_fold_models=with_fold_models,
+        progress=progress,
+        threads=threads,
+    )
 
 
 def fit_linear(
@@ -73,6 +106,7 @@ def fit_linear(
         model_of(slice(-1, None)),
         model_of(slice(FOLDS)) if with_fold_models else None,
         class_logits(held_out, spool.several_labels),
+        settings,
     )
 
 
@@ -87,22 +121,7 @@ def fit_texts(
 ) -> Fitted:
     """Choose the settings and fit, with fold models. Classes are numbered as they first occur."""
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
-    classes, weights = (
-        np.array([numbers[label] for label in labels], np.int32),
-        np.ones(len(texts), np.float32),
-    )
-    first, second = utf8_sides(texts, pairs)
-    folds = text_folds(first, second)
-
-    sample = np.sort(np.random.default_rng(0).permutation(len(texts))[:SAMPLE_ROWS])
-    sides = first.take(sample), second and second.take(sample)
-    settings = choose_settings(
-        *sides, classes[sample], len(numbers), folds[sample], weights[sample], len(texts)
-    )
-
-    def batch(rows: np.ndarray) -> FeatureRows:
-        features = settings.featuriser.features(first.take(rows), second and second.take(rows))
-        return FeatureRows(*features, classes[rows], folds[rows], weights[rows])
-
-    batches = map(batch, np.split(np.arange(len(texts)), range(_BATCH_ROWS, len(texts), _BATCH_ROWS)))
-    return fit_linear(batches, len(numbers), settings, with_fold_models=True)
+    targets = np.array([numbers[label] for label in labels], np.int32)
+    sides = utf8_sides(texts, pairs)
+    rows = TextRows(*sides, targets, len(numbers), text_folds(*sides), np.ones(len(texts), np.float32))
+    return train_linear(rows, with_fold_models=True)

@@ -7,7 +7,8 @@ import numpy as np
 
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.methods.linear import descent
-from lengthwise.methods.linear.featuriser import FOLDS, Featuriser, Floats
+from lengthwise.methods.linear.featuriser import Featuriser, Floats
+from lengthwise.methods.linear.folds import FOLDS
 from lengthwise.methods.linear.spool import Spool
 
 

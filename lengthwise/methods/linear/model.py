@@ -15,7 +15,8 @@ from safetensors.numpy import load, save
 
 from lengthwise.core.errors import UsageError
 from lengthwise.methods.linear import version_1
-from lengthwise.methods.linear.featuriser import FEATURE_BITS, FOLDS, VERSION, Featuriser, Floats
+from lengthwise.methods.linear.featuriser import FEATURE_BITS, VERSION, Featuriser, Floats
+from lengthwise.methods.linear.folds import FOLDS, text_folds
 from lengthwise.methods.tokens import Ints
 from lengthwise.methods.utf8 import Utf8Texts, utf8_sides
 
@@ -23,13 +24,6 @@ __all__ = ["FOLDS", "Floats", "LinearModel", "class_logits", "text_folds"]
 
 _BYTES_A_THREAD = 100_000  # fewer aren't worth starting one
 _HALVES = np.array([-0.5, 0.5], np.float32)
-
-
-def text_folds(texts: Utf8Texts, pairs: Utf8Texts | None) -> Ints:
-    """Give each row's fold, from its text alone, so that copies share one."""
-    from lengthwise.methods.linear.hashing import text_hashes
-
-    return (text_hashes(texts, pairs) % FOLDS).astype(np.int8)
 
 
 def class_logits(scores: Floats, several_labels: bool) -> Floats:

@@ -7,14 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from lengthwise.core.scratch import scratch_folder
-from lengthwise.methods.linear.featuriser import FOLDS, Featuriser, Floats
+from lengthwise.methods.linear.featuriser import Featuriser, Floats
+from lengthwise.methods.linear.folds import FOLDS
 from lengthwise.methods.linear.learner import Learner, LinearSettings
 from lengthwise.methods.linear.model import class_logits
+from lengthwise.methods.linear.rows import TrainingRows
 from lengthwise.methods.linear.spool import FeatureRows, Spool
 from lengthwise.methods.tokens import Ints
 from lengthwise.methods.utf8 import Utf8Texts
 
-__all__ = ["SAMPLE_ROWS", "LinearSettings", "choose_settings", "sample_share"]
+__all__ = ["SAMPLE_ROWS", "LinearSettings", "choose_settings", "sample_share", "tune"]
 
 SAMPLE_ROWS = 20_000
 
@@ -34,6 +36,14 @@ _TEMPERATURES = 1.25 ** np.arange(-5, 5, dtype=np.float32)
 def sample_share(rows: int, text_bytes: int) -> float:
     """Say what share of a corpus's rows to hand to `choose_settings`. It leaves some to spare for chance."""
     return min(SAMPLE_ROWS / rows, 2 * max(_MOST_BYTES / max(text_bytes, 1), _FEWEST_ROWS / rows))
+
+
+def tune(rows: TrainingRows) -> LinearSettings:
+    sample = rows.sample()
+    sample = sample.take(np.sort(np.random.default_rng(0).permutation(sample.count)[:SAMPLE_ROWS]))
+    return choose_settings(
+        sample.texts, sample.pairs, sample.targets, rows.classes, sample.folds, sample.weights, rows.count
+    )
 
 
 def choose_settings(

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lengthwise.core.hashing import stable_hash
-from lengthwise.methods.linear.featuriser import FEATURE_BITS, FOLDS, Floats
+from lengthwise.methods.linear.featuriser import FEATURE_BITS, Floats
+from lengthwise.methods.linear.folds import FOLDS
 from lengthwise.methods.linear.terms import APOSTROPHE, MARK, SPACE, Terms, code_points, find_terms, kinds_of
 from lengthwise.methods.tokens import Ints, bounds_of, interleave, positions_within
 
