@@ -1,7 +1,6 @@
 """The step that applies a remedy to numbered rows, and the columns that it adds."""
 
-from collections.abc import Sequence
-from itertools import groupby, pairwise
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 from lengthwise.actors import arrow
 from lengthwise.actors.labelled_rows import LINEAR_WEIGHT
 from lengthwise.actors.lengths import measured
-from lengthwise.core.columns import Columns, edit_columns
+from lengthwise.core.columns import Columns
 from lengthwise.core.hashing import stable_hash
 from lengthwise.methods.linear.hashing import text_hashes
 from lengthwise.methods.remedies.plan import Plan
@@ -18,8 +17,8 @@ from lengthwise.methods.remedies.remedy import Batch, load_remedy
 from lengthwise.methods.tokenizer import Tokenizer
 
 SOURCE_HASH = "source_hash"  # equal for the rows made from copies of one text, however they were cut
+LENGTH_WEIGHT = "length_weight"  # in place of `weight`, if the input has a column of that name
 
-_LENGTH_WEIGHT = "length_weight"  # in place of `weight`, if the input has a column of that name
 _UNWRITTEN_BITS = 14  # a spreadsheet keeps 15 digits of a hash
 
 
@@ -29,9 +28,9 @@ def as_training_rows(columns: Columns, tokenizer: Tokenizer, table: pa.Table) ->
     # A source's rows lie together, so their places among themselves don't depend on the batch.
     keys = [stable_hash(source, n) for source, rows in groupby(sources) for n, _ in enumerate(rows)]
     weights = table["weight"]
-    if _LENGTH_WEIGHT in table.column_names:
-        weights = pc.multiply(weights, table[_LENGTH_WEIGHT])
-    replaced = {"weight", "key", "source_row", "edit", SOURCE_HASH, LINEAR_WEIGHT, _LENGTH_WEIGHT}
+    if LENGTH_WEIGHT in table.column_names:
+        weights = pc.multiply(weights, table[LENGTH_WEIGHT])
+    replaced = {"weight", "key", "source_row", "edit", SOURCE_HASH, LINEAR_WEIGHT, LENGTH_WEIGHT}
     table = table.select([name for name in table.column_names if name not in replaced])
     lengths = measured(table, columns, tokenizer)[1]
     return arrow.with_columns(table, {"weight": weights, "key": np.array(keys, np.int64), "length": lengths})
@@ -46,7 +45,7 @@ def rebalanced_schema(schema: pa.Schema, columns: Columns, prefix: str, weights:
     fields = [pa.field(field.name, pa.string()) if field.name in columns.sides else field for field in schema]
     added = {"source_row": pa.int64(), "edit": pa.string()}
     if weights:
-        added[_LENGTH_WEIGHT if prefix + "weight" in schema.names else "weight"] = pa.float64()
+        added[LENGTH_WEIGHT if prefix + "weight" in schema.names else "weight"] = pa.float64()
     return pa.schema([*fields, *(pa.field(prefix + name, kind) for name, kind in added.items())])
 
 
@@ -57,16 +56,6 @@ def planned_schema(plan: Plan, schema: pa.Schema, columns: Columns, prefix: str)
     if plan.adds_hashes:
         schema = schema.append(pa.field(prefix + SOURCE_HASH, pa.int64()))
     return schema
-
-
-def remedy_weight_columns(names: Sequence[str]) -> list[str]:
-    """Find the weights that `rebalance` wrote. They follow `edit`, where a user's `weight` precedes it."""
-    edits = edit_columns(names)
-    return [
-        name
-        for before, name in pairwise(names)
-        if before in edits and name.removeprefix(before.removesuffix("edit")) in ("weight", _LENGTH_WEIGHT)
-    ]
 
 
 class Rebalance:

@@ -1,5 +1,6 @@
 """What `evaluate` prints."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from lengthwise.methods.classifying.metrics import has_learnt
@@ -10,6 +11,7 @@ MANY_CLASSES = 20
 _WEAKEST_CLASSES = 10
 _SHOWN_PAIRS = 5
 _SHOWN_SPLITS = 5
+_NOTABLE_DIFFERENCE = 0.05  # in accuracy, between the intervals of two bands of lengths
 _PARTITIONS = {"gap": "right", "reverse": "wrong"}
 
 
@@ -28,10 +30,8 @@ def class_table(result: dict[str, Any], whole: bool = False) -> list[list[str]]:
     ]
 
 
-def evaluation_lines(result: dict[str, Any]) -> list[str]:
-    by_length = ", ".join(
-        f"{span['from']:,}-{span['to']:,}: {span['accuracy']:.1%}" for span in result["by_length"]
-    )
+def evaluation_lines(result: dict[str, Any], with_lengths: bool = False) -> list[str]:
+    """Length is left out unless it matters to this model, or the lines are asked for `with_lengths`."""
     accuracy = with_interval(result["accuracy"], result["accuracy_interval"])
     rows = f"{result['rows']:,} rows" + (" of shortened text" if result["shortened"] else "")
     if "micro_f1" in result:
@@ -43,8 +43,17 @@ def evaluation_lines(result: dict[str, Any]) -> list[str]:
         lines.append(f"Always answering the commonest class: {result['majority_accuracy']:.1%}")
     lines += [*abstaining_lines(result), *_probability_lines(result), *share_lines(result)]
     lines += _confusion_lines(result)
-    lines.append(f"Accuracy by length in tokens: {by_length}")
-    return lines if "micro_f1" in result else lines + _partition_lines(result)
+    shows_partitions = with_lengths or (result["leans_on_length"] and has_learnt(result))
+    if shows_partitions or _varies_with_length(result["by_length"]):
+        bands = (f"{band['from']:,}-{band['to']:,}: {band['accuracy']:.1%}" for band in result["by_length"])
+        lines.append(f"Accuracy by length in {result.get('length_unit', 'tokens')}: {', '.join(bands)}")
+    return lines + _partition_lines(result) if shows_partitions and "micro_f1" not in result else lines
+
+
+def _varies_with_length(bands: list[dict[str, Any]]) -> bool:
+    """Tell whether one band of lengths is clearly more accurate than another."""
+    lows, highs = zip(*(band["accuracy_interval"] for band in bands), strict=True)
+    return max(lows) - min(highs) >= _NOTABLE_DIFFERENCE
 
 
 def _confusion_lines(result: dict[str, Any]) -> list[str]:
@@ -98,7 +107,8 @@ def _partition_lines(result: dict[str, Any]) -> list[str]:
         ]
     if isinstance(split, list) and len(split) > _SHOWN_SPLITS:
         split = f"{len(split):,} splits from {split[0]:,} to {split[-1]:,}"
-    lines = [f"Length split: {split} tokens, with {result['short_class']!r} as the short class"]
+    unit = result.get("length_unit", "tokens")
+    lines = [f"Length split: {split} {unit}, with {result['short_class']!r} as the short class"]
     for name, how in _PARTITIONS.items():
         rows = result[f"{name}_rows"]
         figure = (
@@ -114,9 +124,8 @@ def _partition_lines(result: dict[str, Any]) -> list[str]:
     return lines
 
 
-def leaning_in_words(scores: dict[str, Any]) -> str:
-    lead = 100 * (scores["gap_accuracy"] - scores["reverse_accuracy"])
+def leaning_in_words(scores: Mapping[str, Any]) -> str:
     return (
-        f"The model leans on length: it gets {scores['reverse_accuracy']:.1%} of the rows whose length "
-        f"misleads, {lead:.1f} points less than of the others. Run `lengthwise audit` on its training rows."
+        f"The model leans on length: within a class, it is {100 * scores['gap_lead']:.1f} points less "
+        "accurate on the rows whose length misleads. Run `lengthwise audit` on its training rows."
     )

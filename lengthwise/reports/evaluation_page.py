@@ -16,7 +16,7 @@ def evaluation_page(result: dict[str, Any]) -> Page:
     warnings = doubts(result)
     return Page(
         title="Evaluation",
-        verdict=[*evaluation_lines(result), *warnings],
+        verdict=[*evaluation_lines(result, with_lengths=True), *warnings],
         tone="caution" if warnings else "neutral",
         panels=_panels(result) if result["calibration"] else [],
         caption=_caption(result),

@@ -9,12 +9,13 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import label_name, respelled
 from lengthwise.core.options import LengthSplit
 from lengthwise.core.progress import Progress
+from lengthwise.core.settings import BERT_BASE
 from lengthwise.corpus.writer import record_of
 from lengthwise.jobs.common.run import LabelledInput
 from lengthwise.methods.lengths.audit import FLAGGED, bias_of
 from lengthwise.methods.lengths.classifier import LengthClassifier
 from lengthwise.methods.lengths.histogram import Histogram
-from lengthwise.methods.lengths.measuring import SavedSplit
+from lengthwise.methods.lengths.measuring import SavedSplit, length_counter, length_unit
 from lengthwise.methods.tokenizer import Tokenizer
 
 
@@ -38,8 +39,10 @@ class SplitChoice:
         return self.splits is not None and self.short_class is None and self.saved is None
 
     def tokenizer(self, at_hand: Tokenizer) -> Tokenizer:
-        """Give the one whose tokens the splits count."""
-        return self.saved.tokenizer(at_hand) if self.saved and self.splits is None else at_hand
+        """Give the one whose tokens the splits count. A given split is in tokens, as the audit's is."""
+        if self.splits is None:
+            return self.saved.tokenizer(at_hand) if self.saved else at_hand
+        return length_counter(BERT_BASE) if length_unit(at_hand) == "words" else at_hand
 
     def classifier(self, histogram: Histogram, renamed: Mapping[str, str]) -> LengthClassifier | None:
         """Nothing is fitted to `histogram`. It only names the classes, and orders them if need be."""

@@ -1,15 +1,16 @@
 """Training on what `rebalance` wrote: with its weights, and with held-out rows that give nothing away."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import Transform, arrow
 from lengthwise.actors.labelled_rows import LINEAR_WEIGHT
-from lengthwise.actors.rebalancing import SOURCE_HASH, remedy_weight_columns
+from lengthwise.actors.rebalancing import LENGTH_WEIGHT, SOURCE_HASH
 from lengthwise.classification.rows import Holdout, LabelledRows
 from lengthwise.classification.split import source_column
 from lengthwise.core.columns import GENERATED, edit_columns, listed
@@ -17,9 +18,9 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Rows
 from lengthwise.jobs.common.run import Input, LabelledInput, Run
+from lengthwise.methods.remedies.remedy import UNEDITED, WEIGHTED
 
 _FILLED = "^(lengthened|shortened)"  # the edits of `mlm`
-_FIRST_ROWS = 200  # which show whether `mlm` kept the originals
 _FILLED_COLUMNS = pa.schema({"filled_source_row": pa.null(), "filled_edit": pa.string()})
 
 
@@ -34,11 +35,11 @@ def gather_for_training(run: Run, sources: Sequence[LabelledInput | None], holdo
 def _with_remedy_columns(source: LabelledInput, progress: Progress) -> LabelledInput:
     """The user's groups and weights hold too."""
     names = source.input.schema.names
-    prefixes = [name.removesuffix("edit") for name in edit_columns(names)]
-    written = remedy_weight_columns(names)
+    prefixes = sorted(name.removesuffix("edit") for name in edit_columns(names))
+    written = [name for prefix in prefixes if (name := _remedy_weights(source.input, prefix))]
     for prefix in prefixes:
         if prefix + LINEAR_WEIGHT in names and prefix + LINEAR_WEIGHT != source.weights:
-            source = replace(source, linear_weights=prefix + LINEAR_WEIGHT)  # of the last remedy
+            source = replace(source, linear_weights=prefix + LINEAR_WEIGHT)
         if _has_fills_beside_originals(source.input, prefix):
             source = _mapped(source, partial(_with_fills_as_generated, prefix + "edit"), _FILLED_COLUMNS)
         if (hashes := prefix + SOURCE_HASH) in names:
@@ -71,13 +72,36 @@ def _mapped(source: LabelledInput, transform: Transform, added: Sequence[pa.Fiel
     )
 
 
+def _remedy_weights(source: Input, prefix: str) -> str | None:
+    """Name the column of weights that `reweight` wrote. A `weight` beside other edits is the user's."""
+    names, weight = source.schema.names, prefix + "weight"
+    if prefix + LENGTH_WEIGHT in names:
+        return prefix + LENGTH_WEIGHT
+    if weight not in names:
+        return None
+    edits = {edit for table in _edits(source, prefix) for edit in pc.unique(table["edit"]).to_pylist()}
+    # Earlier releases gave weighted rows no edit, and only the order of the columns tells their weights.
+    is_older_output = edits == {UNEDITED} and (prefix + "edit", weight) in pairwise(names)
+    return weight if WEIGHTED in edits or is_older_output else None
+
+
 def _has_fills_beside_originals(source: Input, prefix: str) -> bool:
-    if source.corpus is None:
+    if source.corpus is None or not (tables := list(_edits(source, prefix))):
         return False
-    first = source.corpus.head(_FIRST_ROWS)
-    is_filled = _is_filled(first[prefix + "edit"]).fill_null(False).to_numpy(zero_copy_only=False)
-    sources = first[prefix + "source_row"].to_numpy()
-    return bool((is_filled[1:] & ~is_filled[:-1] & (sources[1:] == sources[:-1])).any())
+    table = pa.concat_tables(tables)
+    is_filled = _is_filled(table["edit"])
+    filled, originals = (table["source"].filter(kind) for kind in (is_filled, pc.invert(is_filled)))
+    return bool(pc.any(pc.is_in(filled, originals.combine_chunks())).as_py())
+
+
+def _edits(source: Input, prefix: str) -> Iterator[pa.Table]:
+    """Read every row's source and edit, since the rows may have been sorted or shuffled."""
+    return iter(source.rows().map_batches(partial(_source_and_edit, prefix)).tables())
+
+
+def _source_and_edit(prefix: str, table: pa.Table) -> pa.Table:
+    sources, edits = (arrow.label_names(table[prefix + name]) for name in ("source_row", "edit"))
+    return pa.table({"source": sources, "edit": edits})
 
 
 def _is_filled(edits: pa.ChunkedArray) -> pa.Array:

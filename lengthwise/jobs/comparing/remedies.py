@@ -15,6 +15,7 @@ from lengthwise.core.remedy_settings import NO_REMEDY, RebalanceSettings
 from lengthwise.core.settings import ROBERTA_BASE
 from lengthwise.core.stored import read_record, write_record
 from lengthwise.core.training_settings import TrainSettings
+from lengthwise.jobs.classifying.leaning import length_histogram
 from lengthwise.jobs.classifying.train import PARTS, tokenizer_for
 from lengthwise.jobs.common.length_split import SplitChoice
 from lengthwise.jobs.common.misfit import check_filler, check_training
@@ -50,7 +51,9 @@ def run(options: CompareRemedies, run: Run) -> Result:
         check_training(run, source, None, (training.settings.model, tokenizer))
     rows = gather_for_training(run, sources, comparison_holdout(run, training.settings))
     check_comparable(rows)
-    histograms = {name: rows.histogram(part, tokenizer, is_exact=True) for part, name in enumerate(rows.rows)}
+    histograms = {
+        name: length_histogram(rows, part, tokenizer, is_exact=True) for part, name in enumerate(rows.rows)
+    }
     histogram = histograms["training"]
     by_length = choice.classifier(histogram, {}) or LengthClassifier.fit(histogram)
 

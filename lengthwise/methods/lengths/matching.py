@@ -1,9 +1,12 @@
 """Ways to make the classes' lengths alike: by dropping rows, by cutting them, and by weighing them."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from lengthwise.methods.lengths.audit import FLAGGED, bias_of
 from lengthwise.methods.lengths.histogram import FEWEST_ROWS, Histogram, Shares, bin_ends, binned
 from lengthwise.methods.tokens import Ints
 
@@ -11,6 +14,7 @@ ENOUGH_ROWS = 1000  # the paper's estimate of what fine-tuning needs
 LEAST_WEIGHT, MOST_WEIGHT = 0.01, 20
 
 _MOST_BINS, _ROWS_A_THINNED_BIN, _ROWS_A_WEIGHTED_BIN = 40, 10, 25
+_STEPS_PER_DOUBLING = 16  # in which the sizes of texts are counted
 
 
 def chances_to_stay(histogram: Histogram) -> Shares:
@@ -65,6 +69,18 @@ def length_weights(histogram: Histogram) -> Shares:
         bounded = ratios.clip(LEAST_WEIGHT, MOST_WEIGHT)
         weights[sizeable] = np.repeat(bounded, np.diff(ends, prepend=-1), axis=1)
     return weights
+
+
+def weights_against_length(labels: Sequence[str], sizes: Ints) -> Shares:
+    """Weigh rebalanced rows, whose sizes are in bytes, so that any bias that the remedy left is gone.
+
+    A stage of a cascade that leans on length then gains nothing by it on held-out rows.
+    """
+    steps = (_STEPS_PER_DOUBLING * np.log2(1 + sizes)).astype(np.int64)
+    histogram = Histogram.of(Counter(zip(labels, steps.tolist(), strict=True)))
+    if bias_of(histogram)["verdict"] not in FLAGGED:
+        return np.ones(len(sizes))
+    return length_weights(histogram)[histogram.class_numbers(labels), histogram.lengths.searchsorted(steps)]
 
 
 def as_weighted(histogram: Histogram) -> Histogram:

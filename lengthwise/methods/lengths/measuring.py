@@ -1,4 +1,4 @@
-"""Measuring rows in one model's tokens."""
+"""Measuring rows, in one model's tokens or in words."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -6,7 +6,19 @@ from typing import Any, Self
 
 from lengthwise.methods.lengths.classifier import LengthClassifier
 from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokenizer_files import counting_tokenizer, word_counter
 from lengthwise.methods.tokens import Ints, interleave
+
+WORDS = "(words)"  # in place of a model's name, where words and punctuation marks are counted
+
+
+def length_counter(model: str) -> Tokenizer:
+    """Load a tokenizer that only measures lengths, without importing transformers if that can be avoided."""
+    return word_counter() if model == WORDS else counting_tokenizer(model) or Tokenizer.load(model)
+
+
+def length_unit(tokenizer: Tokenizer) -> str:
+    return "words" if tokenizer.vocabulary_hash == word_counter().vocabulary_hash else "tokens"
 
 
 def row_lengths(
@@ -38,4 +50,4 @@ class SavedSplit:
         return asdict(self)
 
     def tokenizer(self, at_hand: Tokenizer) -> Tokenizer:
-        return at_hand if f"{at_hand.vocabulary_hash:016x}" == self.vocabulary else Tokenizer.load(self.model)
+        return at_hand if f"{at_hand.vocabulary_hash:016x}" == self.vocabulary else length_counter(self.model)

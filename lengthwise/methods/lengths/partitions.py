@@ -8,12 +8,13 @@ import numpy as np
 from lengthwise.methods.classifying.metrics import wilson_interval
 from lengthwise.methods.lengths.classifier import LengthClassifier
 from lengthwise.methods.lengths.histogram import bin_ends
-from lengthwise.methods.tokens import Mask
+from lengthwise.methods.tokens import Ints, Mask
 
 Answers = Counter[tuple[str, str, int]]  # rows by label, prediction and length
 
 _LENGTH_BINS = 5
 _LEAST_LEAD = 0.05  # gap rows are often a little easier, even for a model that never saw a bias
+_CLEAR_DEVIATIONS = 2.58  # standard deviations, for p < 0.01
 
 
 def accuracy_by_length(answers: Answers, by_length: LengthClassifier | None) -> dict[str, Any]:
@@ -44,12 +45,24 @@ def accuracy_by_length(answers: Answers, by_length: LengthClassifier | None) -> 
             for first, last in zip(np.r_[0, ends[:-1] + 1], ends, strict=True)
         ],
     }
-    return found | {"leans_on_length": _leans(found)}
+    lead, is_clear = _lead_within_classes(labels, gap, right, rows)
+    leans = None if lead is None else is_clear and lead >= _LEAST_LEAD
+    return found | {"gap_lead": lead, "leans_on_length": leans}
 
 
-def _leans(found: dict[str, Any]) -> bool | None:
-    """Tell whether the gap rows lead the reverse rows by more than chance explains, if there are both."""
-    if not (found["gap_rows"] and found["reverse_rows"]):
-        return None
-    is_clear = found["reverse_accuracy_interval"][1] < found["gap_accuracy_interval"][0]
-    return bool(is_clear and found["gap_accuracy"] - found["reverse_accuracy"] >= _LEAST_LEAD)
+def _lead_within_classes(labels: np.ndarray, gap: Mask, right: Mask, rows: Ints) -> tuple[float | None, bool]:
+    """Give how much more accurate a class's gap rows are than its reverse rows, and if that is beyond chance.
+
+    Pooled over the classes, the two partitions may hold different classes, and one class may just be harder.
+    So this is the Mantel-Haenszel risk difference, with the Cochran-Mantel-Haenszel test.
+    """
+    classes = np.unique(labels, return_inverse=True)[1]
+    counts = np.array([np.bincount(classes, rows * kind) for kind in (gap, ~gap, gap & right, right)])
+    in_gap, in_reverse, right_in_gap, all_right = counts[:, (counts[:2] > 0).all(axis=0)]
+    if not len(in_gap):
+        return None, False
+    total = in_gap + in_reverse
+    weights, recalls = in_gap * in_reverse / total, all_right / total
+    excess = (right_in_gap - in_gap * recalls).sum()
+    variance = (weights * recalls * (1 - recalls) * total / (total - 1)).sum()
+    return float(excess / weights.sum()), bool(excess > _CLEAR_DEVIATIONS * np.sqrt(variance))

@@ -14,6 +14,7 @@ from lengthwise.methods.remedies.plan import Plan
 from lengthwise.methods.tokens import Ints
 
 UNEDITED = "none"
+WEIGHTED = "weighted"  # the edit of `reweight`, by which its weights are told from a column of the user's
 
 Sides = tuple[str | None, ...]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from lengthwise.methods.lengths.histogram import Shares
 from lengthwise.methods.lengths.matching import chances_to_stay, length_weights
-from lengthwise.methods.remedies.remedy import Batch, NewRow, Remedy, uniform
+from lengthwise.methods.remedies.remedy import WEIGHTED, Batch, NewRow, Remedy, uniform
 
 
 class KeepSharedLengths(Remedy):
@@ -26,4 +26,4 @@ class Reweight(Remedy):
 
     def __call__(self, batch: Batch) -> list[NewRow]:
         weights = self.weights[self.cells(batch)].tolist()
-        return [NewRow(at, batch.rows[at], weight=weight) for at, weight in enumerate(weights)]
+        return [NewRow(at, batch.rows[at], WEIGHTED, weight) for at, weight in enumerate(weights)]
