@@ -56,7 +56,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         result_: What `fit` found, as `lengthwise train --json` prints it.
 
     Example:
-        >>> model = Classifier(cascade=True).fit(frame["text"], frame["label"])
+        >>> model = Classifier().fit(frame["text"], frame["label"])
         >>> model.predict(["The acting was superb."])
     """
 
@@ -88,12 +88,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
             groups: Rows with the same value stay on one side of every split.
 
         Example:
-            >>> Classifier().fit(["Superb.", "Dull."] * 50, [1, 0] * 50).result_["accuracy"]
+            >>> Classifier(linear=True).fit(["Superb.", "Dull."] * 50, [1, 0] * 50).result_["accuracy"]
         """
         table = text_table(texts, pairs)
         columns = {"text_column": "text", "pair_column": "pair" if table.num_columns == 2 else None}
         label_rows = checked_labels(labels, len(table), several=True)
-        truths = label_column(label_rows)
+        truths = label_column(label_rows, range(indicator_width(label_rows)))
         for name, given in {"weight": sample_weight, "group": groups}.items():
             if given is not None:
                 if len(values := list(map(_as_weight if name == "weight" else label_name, given))) != len(
@@ -261,9 +261,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
             >>> model.score(test["text"], test["label"])
         """
         probabilities = self._fitted.probabilities(texts, None, False)
-        truths = label_column(
-            checked_labels(labels, len(probabilities), several=True), self.classes_.tolist()
-        )
+        rows, classes = checked_labels(labels, len(probabilities), several=True), self.classes_.tolist()
+        is_matrix = indicator_width(rows) == len(classes)
+        if (
+            is_matrix
+            and classes == [0, 1]
+            and not (self._matrix_width or len(getattr(labels, "shape", ())) == 2)
+        ):
+            # A list such as [0, 1] may hold the ids of two labels. It does, if the model learnt from lists.
+            is_matrix = not self._model.spec.task.is_multi_label or any(row[0] == row[1] for row in rows)
+        truths = label_column(rows, classes if is_matrix else ())
         return float(np.average(self._model.is_right(probabilities, truths), weights=sample_weight))
 
     def __sklearn_tags__(self) -> Any:

@@ -90,7 +90,7 @@ def train(data: Data, output: Path, **options: Any) -> dict[str, Any]:
 
 
 @documented
-def predict(data: Data, model: Path, output: Path | None = None, **options: Any) -> Any:
+def predict(data: Data = None, model: Path | None = None, output: Path | None = None, **options: Any) -> Any:
     """>>> lengthwise.predict(frame, "model")["prediction"]"""
     return _call("predict", data=data, model=model, output=output, **options)
 

@@ -5,7 +5,8 @@
 | `text`, and for pairs `pair` | the texts |
 | `label` | the label's name, or a list of names |
 | `part` | `TRAIN`, `VALIDATION` or `TEST` |
-| `fold` | for cross-validation; copies of a text and rows of a group share one |
+| `split_group` | a hash that is equal for rows that could give each other away, such as copies |
+| `fold` | for cross-validation; the rows of a split group share one |
 | `key` | a hash to shuffle and to sample by |
 | `weight`, `added` | how much a row counts, and whether it was generated or copied |
 | `linear_weight` | if `rebalance` wrote one, a factor of `weight` that only the linear model learns with |
@@ -25,6 +26,7 @@ from lengthwise.methods.tokens import Mask
 TRAIN, VALIDATION, TEST = range(3)
 PART_NAMES = ("training", "validation", "test")
 ADDED = "added"
+SPLIT_GROUP = "split_group"
 LINEAR_WEIGHT = "linear_weight"
 
 

@@ -1,9 +1,8 @@
-"""Counts of the rows that a split gives, and the checks of their labels before any training."""
+"""Counts of the rows that a split gives, by part, label and fold."""
 
 import pickle
-import re
-from collections import Counter
-from collections.abc import Set
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -12,15 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
-from lengthwise.actors.labelled_rows import ADDED, PART_NAMES, TEST, TRAIN, VALIDATION, only_part
+from lengthwise.actors.labelled_rows import ADDED, PART_NAMES, TRAIN, only_part
 from lengthwise.classification.split import KEPT
-from lengthwise.core.columns import listed
-from lengthwise.core.errors import UsageError
-from lengthwise.core.labels import MOST_CLASSES, sorted_labels
 from lengthwise.engines.base import Rows
-
-_FRACTION = re.compile(r"-?\d*[.,]\d+(e-?\d+)?")
-_MOST_GRADES = 20  # half stars, say, are classes
 
 
 @dataclass
@@ -29,6 +22,7 @@ class Census:
 
     rows: Counter[tuple[int, int]] = field(default_factory=Counter)  # by part and fate
     labels: Counter[tuple[int, Any]] = field(default_factory=Counter)  # by part and name, which may be None
+    folds: Counter[tuple[int, Any, int]] = field(default_factory=Counter)  # by part, name and fold
     spellings: Counter[tuple[str, Any]] = field(default_factory=Counter)  # by name and value as given
     weights: Counter[Any] = field(default_factory=Counter)  # of the training rows by name, and in all by None
     added: Counter[str] = field(default_factory=Counter)  # of the training rows, by name
@@ -40,7 +34,7 @@ class Census:
         whole = cls()
         for table in rows.map_batches(_packed_census).tables():
             for batch in map(pickle.loads, table["census"].to_pylist()):
-                for name in ("rows", "labels", "spellings", "weights", "added"):
+                for name in ("rows", "labels", "folds", "spellings", "weights", "added"):
                     getattr(whole, name).update(getattr(batch, name))
                 whole.key_digests = np.bitwise_xor(whole.key_digests, batch.key_digests).tolist()
                 whole.weight_digest ^= batch.weight_digest
@@ -49,12 +43,21 @@ class Census:
     def labels_of(self, part: int) -> Counter[str]:
         return Counter({name: rows for (where, name), rows in self.labels.items() if where == part})
 
+    def labels_in_one_fold(self, parts: Collection[int]) -> Counter[str]:
+        """Count the rows of each label that, within these parts, occurs in a single fold."""
+        rows, folds = Counter[str](), defaultdict[str, set[int]](set)
+        for (part, name, fold), count in self.folds.items():
+            if part in parts and name is not None:
+                rows[name] += count
+                folds[name].add(fold)
+        return Counter({name: count for name, count in rows.items() if len(folds[name]) == 1})
+
 
 def _packed_census(table: pa.Table) -> pa.Table:
     if "fate" not in table.column_names:  # these are labelled rows already
         table = arrow.with_columns(table, {"fate": np.full(len(table), KEPT), "given": table["label"]})
     census = Census(rows=_counted(table.select(["part", "fate"])))
-    table = table.select(["part", "key", "label", "given", "weight", ADDED]).filter(
+    table = table.select(["part", "fold", "key", "label", "given", "weight", ADDED]).filter(
         pc.equal(table["fate"], KEPT)
     )
     keys, parts = table["key"].to_numpy(), table["part"].to_numpy()
@@ -64,6 +67,7 @@ def _packed_census(table: pa.Table) -> pa.Table:
 
     table = _one_row_a_label(table)
     census.labels = _counted(table.select(["part", "label"]))
+    census.folds = _counted(table.select(["part", "label", "fold"]))
     given = table["given"].combine_chunks()
     spelled = pa.table({"label": table["label"], "given": getattr(given, "storage", given)})
     census.spellings = _counted(spelled.drop_null())
@@ -91,32 +95,3 @@ def _one_row_a_label(table: pa.Table) -> pa.Table:
 
 def _counted(table: pa.Table) -> Counter[Any]:
     return Counter({tuple(entry.values())[:-1]: entry["rows"] for entry in arrow.tallied(table).to_pylist()})
-
-
-def check_labels(counts: list[Counter[str]]) -> None:
-    """Refuse labels that are no classes, and held-out rows with a label that no training row has."""
-    labels = set(counts[TRAIN])
-    if len(fractions := sorted(filter(_FRACTION.fullmatch, labels))) > _MOST_GRADES:
-        raise UsageError(
-            f"The labels are {len(labels):,} different numbers, such as {fractions[0]}. A continuous "
-            "target isn't supported: group the values into classes, or check --label-column."
-        )
-    if len(labels) > min(MOST_CLASSES, max(20, counts[TRAIN].total() // 2)):
-        raise UsageError(f"The training rows have {len(labels):,} different labels. Check --label-column.")
-    for part in (VALIDATION, TEST):
-        if unseen := sorted_labels(set(counts[part]) - labels):
-            raise UsageError(
-                f"The {PART_NAMES[part]} rows have the labels {listed(unseen)}, which no training row has "
-                f"(those have {listed(sorted_labels(labels))}). Add training rows for them, or remove those "
-                f"{PART_NAMES[part]} rows."
-            )
-
-
-def joined_labels(labels: Set[str]) -> list[str]:
-    """Find the labels that are other labels with a separator between them."""
-    pieces = {label: set(map(str.strip, re.split("[,;|]", label))) for label in labels}
-    return sorted(
-        label
-        for label, parts in pieces.items()
-        if len(parts) > 1 and parts <= labels and not _FRACTION.fullmatch(label)
-    )

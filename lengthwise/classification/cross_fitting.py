@@ -15,17 +15,17 @@ from lengthwise.classification.context import TrainingContext, TrainingPlan
 from lengthwise.classification.decision import Decision
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.running import no_network
-from lengthwise.classification.split import mixed
 from lengthwise.classification.stages.base import Fit, Stage
 from lengthwise.classification.task import Floats, Task
+from lengthwise.classification.templates import template_hashes
 from lengthwise.classification.training import train_classifier
 from lengthwise.core.columns import Columns
 from lengthwise.core.progress import Progress
 from lengthwise.core.scratch import scratch_folder
 from lengthwise.engines.base import Engine, Rows
 from lengthwise.methods.classifying.metrics import sigmoid
+from lengthwise.methods.linear.folds import hash_folds
 from lengthwise.methods.linear.hashing import text_hashes
-from lengthwise.methods.linear.model import FOLDS
 from lengthwise.methods.tokens import Ints, Mask
 
 _HASHED = pa.schema({"hash": pa.int64(), "fold": pa.int8()})
@@ -91,7 +91,7 @@ class CrossFitted:
     def probabilities(self, batch: Batch, networks: Mapping[str, Forward]) -> Floats:
         """A row without text gets NaN."""
         hashes, is_blank = text_hashes(*batch.utf8), batch.is_blank
-        self.grouped_folds.fill(hashes, folds := _folds_by_text(hashes))
+        self.grouped_folds.fill(hashes, folds := hash_folds(template_hashes(*batch.utf8, hashes)))
         logits = np.zeros((len(self.fold_stages), len(batch), len(self.task.labels)))
         for stages, found in zip(self.fold_stages, logits, strict=True):
             name, is_left = stages[0].name, ~is_blank
@@ -132,10 +132,6 @@ def _calibrated(fits: Sequence[Fit], context: TrainingContext) -> tuple[Mix, Dec
     return mix, task.decision_type.tuned(task.probabilities(mix(*logits)), merit, objective)
 
 
-def _folds_by_text(hashes: Ints) -> Ints:
-    return mixed(hashes) % FOLDS
-
-
 def _hashes_and_folds(rows: Rows, columns: Columns, only_grouped: bool) -> tuple[Ints, Ints]:
     tables = list(rows.map_batches(partial(_hashed, columns, only_grouped)).tables())
     whole = pa.concat_tables([_HASHED.empty_table(), *tables])
@@ -143,6 +139,7 @@ def _hashes_and_folds(rows: Rows, columns: Columns, only_grouped: bool) -> tuple
 
 
 def _hashed(columns: Columns, only_grouped: bool, table: pa.Table) -> pa.Table:
-    hashes, folds = text_hashes(*Batch.of(table, columns).utf8), table["fold"].to_numpy()
+    sides = Batch.of(table, columns).utf8
+    hashes, folds = text_hashes(*sides), table["fold"].to_numpy()
     found = pa.table([hashes, folds], schema=_HASHED)
-    return found.filter(folds != _folds_by_text(hashes)) if only_grouped else found
+    return found.filter(folds != hash_folds(template_hashes(*sides, hashes))) if only_grouped else found

@@ -9,21 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lengthwise.classification.objective import TrainingObjective
-from lengthwise.core.errors import UsageError
 from lengthwise.methods.tokens import Ints, Mask
 
 Floats = NDArray[Any]
 Predictions = NDArray[Any]
 Merit = Callable[[Predictions], float]  # the metric of some predictions for the held-out rows
 
-_RISK = 0.05  # that the threshold for abstaining misses its precision on new rows
-_DRIFT = 1.15  # the factor by which a row's odds may be higher under the final model than under its fold's
-_STARTS = 10  # of the search for that threshold
+NEVER = 2.0  # a threshold that no probability reaches
 
 
 @dataclass(frozen=True)
 class Decision(ABC):
     min_score: float | None = None  # a label with a lower probability is withheld
+    label_min_scores: list[float] | None = None  # by class, if some need a higher threshold than that
 
     @classmethod
     @abstractmethod
@@ -40,19 +38,23 @@ class Decision(ABC):
 
     @abstractmethod
     def confident(self, probabilities: Floats, predictions: Predictions) -> tuple[Predictions, Mask]:
-        """Give the predictions that reach `min_score`, and the rows for which the model abstains."""
+        """Give the predictions that reach their thresholds, and the rows for which the model abstains."""
 
     @abstractmethod
-    def claims(self, probabilities: Floats, truths: Predictions) -> tuple[Floats, Mask]:
-        """For each label that is predicted, give its probability and whether it is right."""
+    def claims(self, probabilities: Floats) -> tuple[Ints, Ints]:
+        """Give the row and the class of each label that is predicted."""
 
-    def with_precision(self, precision: float, probabilities: Floats, truths: Predictions) -> Self:
-        """Held-out scores may come from the folds' models, which the final one differs from a little.
+    def thresholds(self, classes: int) -> Floats:
+        """Give the probability that each class needs in order to be answered."""
+        return np.maximum(self.min_score or 0, self.label_min_scores or np.zeros(classes))
 
-        Many rows of nearly one score could then all cross the threshold, so it is raised by that much.
-        """
-        least = least_safe_score(*self.claims(probabilities, truths), precision)
-        return replace(self, min_score=least * _DRIFT / (least * _DRIFT + 1 - least))
+    def merged(self, new_numbers: Ints) -> Self:
+        """Give the decision after a label map has merged classes. Each gets its classes' lowest threshold."""
+        if self.label_min_scores is None:
+            return self
+        lowest = np.full(new_numbers.max() + 1, NEVER)
+        np.minimum.at(lowest, new_numbers, self.label_min_scores)
+        return replace(self, label_min_scores=lowest.tolist())
 
 
 @dataclass(frozen=True)
@@ -82,11 +84,15 @@ class BestLabel(Decision):
         return probabilities[np.arange(len(predictions)), predictions]
 
     def confident(self, probabilities: Floats, predictions: Predictions) -> tuple[Predictions, Mask]:
-        return predictions, self.scores(probabilities, predictions) < (self.min_score or 0)
+        thresholds = self.thresholds(probabilities.shape[1])
+        return predictions, self.scores(probabilities, predictions) < thresholds[predictions]
 
-    def claims(self, probabilities: Floats, truths: Predictions) -> tuple[Floats, Mask]:
-        predictions = self.predictions(probabilities)
-        return self.scores(probabilities, predictions), predictions == truths
+    def claims(self, probabilities: Floats) -> tuple[Ints, Ints]:
+        return np.arange(len(probabilities)), self.predictions(probabilities)
+
+    def merged(self, new_numbers: Ints) -> Self:
+        """The factors were tuned for other classes, so the likeliest of the merged labels wins."""
+        return replace(super().merged(new_numbers), factors=None)
 
 
 @dataclass(frozen=True)
@@ -110,41 +116,9 @@ class EveryLikelyLabel(Decision):
         return probabilities.max(axis=1)
 
     def confident(self, probabilities: Floats, predictions: Predictions) -> tuple[Predictions, Mask]:
-        kept = predictions & (probabilities >= (self.min_score or 0))
+        kept = predictions & (probabilities >= self.thresholds(probabilities.shape[1]))
         return kept, np.logical_and(predictions.any(axis=1), ~kept.any(axis=1))
 
-    def claims(self, probabilities: Floats, truths: Predictions) -> tuple[Floats, Mask]:
-        predictions = self.predictions(probabilities)
-        return probabilities[predictions], truths[predictions]
-
-
-def least_safe_score(scores: Floats, right: Mask, precision: float) -> float:
-    """Give the lowest score at which new answers like these held-out ones reach a precision, 19 times in 20.
-
-    Each threshold has a Clopper-Pearson lower bound. Taking the lowest threshold whose bound is high enough
-    would be many tests at once. So the search lowers the threshold only until a bound fails, which is one
-    test, and it does so from ten starts, which share the risk.
-    """
-    from scipy.special import betaincinv
-
-    order = np.argsort(-scores, kind="stable")
-    last_of_each_score = np.flatnonzero(np.diff(scores[order], append=-1))
-    answered = last_of_each_score + 1
-    correct = np.cumsum(right[order])[last_of_each_score]
-    bounds = np.nan_to_num(betaincinv(correct, answered - correct + 1, _RISK / _STARTS))
-    starts = np.unique(np.searchsorted(answered, len(scores) * np.arange(1, _STARTS + 1) / _STARTS))
-    starts = starts[starts < len(answered)]
-    if not len(passing := starts[bounds[starts] >= precision]):
-        best = max(starts, key=bounds.__getitem__, default=None)
-        if best is None:
-            raise UsageError(
-                "--min-precision is chosen on held-out rows, and there are none. Give more rows."
-            )
-        raise UsageError(
-            f"No threshold is sure to reach a precision of {precision:.1%}. On {len(scores):,} held-out "
-            f"answers, the most that can be promised is {np.floor(1000 * bounds[best]) / 1000:.1%}, by "
-            f"giving the surest {answered[best] / len(scores):.0%} of them. Lower --min-precision to that, "
-            "or give more rows."
-        )
-    passed = np.append(bounds[passing[-1] :] >= precision, False).argmin()
-    return float(scores[order[last_of_each_score[passing[-1] + passed - 1]]])
+    def claims(self, probabilities: Floats) -> tuple[Ints, Ints]:
+        rows, classes = self.predictions(probabilities).nonzero()
+        return rows, classes

@@ -1,7 +1,7 @@
 """Running a classifier over labelled rows, and adding up how it did."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -11,44 +11,42 @@ import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors import Step
-from lengthwise.actors.labelled_rows import PART_NAMES, with_lengths, without_texts
+from lengthwise.actors.labelled_rows import PART_NAMES, SPLIT_GROUP, with_lengths, without_texts
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.running import Answers, classifying_steps
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.task import Floats, Targets
-from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import sorted_labels
 from lengthwise.core.progress import Progress
 from lengthwise.core.training_settings import STAGES
-from lengthwise.methods.classifying.metrics import class_counts
+from lengthwise.methods.classifying.metrics import class_counts, design_effect_of, with_design_effect
 from lengthwise.methods.classifying.outcomes import Names, Outcomes, ScoreHistogram
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints
 
 
 class Judgement:
-    """Adds up a classifier's answers.
+    """Adds up a classifier's answers. The model lacks the `unknown_labels`, so it gets their rows wrong."""
 
-    `names` are its labels in the data's spelling, of which two may be alike.
-    """
-
-    def __init__(self, spec: ClassifierSpec, names: list[str]) -> None:
-        self.spec = spec
-        self.task = replace(spec.task, labels=Labels.named(sorted_labels(set(names))))
-        self.numbers = np.array([self.task.labels.names.index(name) for name in names])
+    def __init__(self, spec: ClassifierSpec, unknown_labels: Sequence[str] = ()) -> None:
+        self.spec, self.unknown_labels = spec, list(unknown_labels)
+        self.task = replace(spec.task, labels=Labels.named([*spec.task.labels.names, *unknown_labels]))
+        self.groups: list[Ints] = []
         self.tally: Floats = np.zeros(1)
         self.counts = Counter[str]()
         self.outcomes = Outcomes()  # this and the next are filled only if the rows' lengths are given
         self.by_score = ScoreHistogram()
 
-    def add(self, answers: Answers, truths: Targets, whole_tokens: int, lengths: Ints | None = None) -> None:
+    def add(
+        self, answers: Answers, truths: Targets, groups: Ints, whole_tokens: int, lengths: Ints | None = None
+    ) -> None:
         """`truths` go by `self.task`, and `whole_tokens` are all those of the texts for the last stage."""
-        task, decision = self.task, self.spec.decision
-        best = decision.predictions(answers.probabilities)
-        given, abstained = decision.confident(answers.probabilities, best)
-        best, given = task.regrouped(best, self.numbers), task.regrouped(given, self.numbers)
-        probabilities = task.merged(answers.probabilities, self.numbers)
+        task, decision, probabilities = self.task, self.spec.decision, answers.probabilities
+        best = decision.predictions(probabilities)
+        given, abstained = decision.confident(probabilities, best)
+        probabilities, best, given = map(self._with_unknown_labels, (probabilities, best, given))
+        self.groups.append(groups)
         self.tally = self.tally + task.tally(probabilities, truths, best)
 
         is_right, by_first = task.is_right(truths, best), answers.answered_by == 0
@@ -72,6 +70,14 @@ class Judgement:
             is_predicted = task.flags(best)
             self.by_score.add(probabilities[is_predicted], task.flags(truths)[is_predicted])
 
+    def _with_unknown_labels(self, values: np.ndarray) -> np.ndarray:
+        """Add a column of zeros for each. Class numbers need none."""
+        return np.pad(values, ((0, 0), (0, len(self.unknown_labels)))) if values.ndim == 2 else values
+
+    @property
+    def design_effect(self) -> float:
+        return design_effect_of(np.concatenate(self.groups))
+
     def _names(self, targets: Targets) -> list[Names]:
         names = self.task.labels.names
         if self.task.is_multi_label:
@@ -79,8 +85,11 @@ class Judgement:
         return [(names[number],) for number in targets.tolist()]
 
     def scores(self) -> dict[str, Any]:
-        scores, counts, first = self.task.scores(self.tally), self.counts, self.spec.stages[0].name
+        scores = with_design_effect(self.task.scores(self.tally), self.design_effect)
+        counts, first = self.counts, self.spec.stages[0].name
         scores |= {
+            "classes": {name: scores["classes"][name] for name in sorted_labels(scores["classes"])},
+            "unknown_labels": self.unknown_labels,
             "share_of_tokens_read": counts["tokens"] / max(counts["whole tokens"], 1),
             "rows_cut": counts["cut"],
             "answered_by": {name: counts[name] for name in STAGES},
@@ -126,9 +135,9 @@ def judge(
     measured_by: Tokenizer | None = None,
 ) -> Judgement:
     """With a tokenizer to measure them by, the rows are also counted by length."""
-    if rows.is_multi_label and not spec.task.is_multi_label:
-        raise UsageError("Some rows have several labels, but this model gives one. Train it on such rows.")
-    judgement = Judgement(spec, spec.task.labels.spelled_like(set(rows.counts[part])))
+    found = set(rows.counts[part])
+    spec = spec.with_label_names(spec.task.labels.spelled_like(found))
+    judgement = Judgement(spec, sorted_labels(found - set(spec.task.labels.names)))
     reads_by = spec.stages[-1].tokenizer
     tokenizers = {"measured": measured_by} if measured_by else {}
     counted = "measured" if reads_by == measured_by else "counted"
@@ -143,7 +152,12 @@ def judge(
         answers, lengths = Answers.of(table), table["measured"].to_numpy() if measured_by else None
         has_text = answers.has_text  # only an earlier release's split keeps rows without text
         truths = judgement.task.targets(table["label"])[has_text]
+        groups = table[SPLIT_GROUP].to_numpy()[has_text]
         judgement.add(
-            answers.take(has_text), truths, whole_tokens, None if lengths is None else lengths[has_text]
+            answers.take(has_text),
+            truths,
+            groups,
+            whole_tokens,
+            None if lengths is None else lengths[has_text],
         )
     return judgement

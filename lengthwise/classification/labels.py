@@ -15,14 +15,14 @@ import pyarrow.compute as pc
 from lengthwise.actors.arrow import is_list, label_names
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.labels import is_integer, label_map_hint, renaming, respelled
+from lengthwise.core.labels import label_map_hint, renaming, respelled, sorted_labels
+from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.stored import RECORD_FILE, read_record, write_record
-from lengthwise.methods.user_texts import indicator_width
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Both lists go by class number. A label map can give two classes one label."""
+    """Both lists go by class number."""
 
     names: list[str]
     column: pa.Array
@@ -48,7 +48,13 @@ class Labels:
         if "label_values" not in record:
             return cls.named(record["labels"], record.get("label_type", "string"))
         table = pa.ipc.open_stream(base64.b64decode(record["label_values"])).read_all()
-        return cls(record["labels"], table.column(0).combine_chunks())
+        column = table.column(0).combine_chunks()
+        if label_names(column).to_pylist() != record["labels"]:
+            raise UsageError(
+                f"The labels in the model's {RECORD_FILE} were changed after training. Copy the whole folder "
+                "again. To rename labels, use --label-map."
+            )
+        return cls(record["labels"], column)
 
     def stored(self) -> dict[str, Any]:
         """JSON has no dates or decimals, so the values are stored as an Arrow stream."""
@@ -58,34 +64,33 @@ class Labels:
         values = base64.b64encode(sink.getvalue()).decode()
         return {"labels": self.names, "label_type": str(self.column.type), "label_values": values}
 
-    def renamed(self, label_map: Mapping[str, object] | None) -> Self:
-        if not (new_names := renaming(label_map)):
-            return self
+    def mapped(self, label_map: Mapping[str, object]) -> list[str]:
+        """Give each label's new name. Several may get the same one."""
+        new_names = renaming(label_map)
         if unknown := [name for name in new_names if name not in self.names]:
             raise UsageError(
                 f"--label-map names {listed(unknown)}, but the model's labels are {listed(self.names)}."
             )
-        names = [new_names.get(name, name) for name in self.names]
-        return self.named(names, "int64" if all(map(is_integer, names)) else "string")
+        return [new_names.get(name, name) for name in self.names]
 
-    def spelled_like(self, found: Set[str]) -> list[str]:
-        """Give the names in the data's spelling, and refuse data with a label that the model lacks."""
+    def spelled_like(self, found: Set[str], progress: Progress = SILENT) -> list[str]:
+        """Give the names in the data's spelling. Refuse data that has none of them."""
         names = respelled(self.names, found)
-        if unknown := sorted(found - set(names)):
+        unknown = sorted_labels(found - set(names))
+        if unknown and found.isdisjoint(names):
             raise UsageError(
                 f"The data has the labels {listed(unknown)}, which the model lacks: "
                 f"it has {listed(self.names)}. {label_map_hint(self.names, found)}"
             )
+        if unknown:
+            progress.warn(f"The model lacks the labels {listed(unknown)}, so their rows count as wrong.")
         return names
 
 
-def label_column(rows: list[Any], classes: Sequence[Any] = ()) -> pa.Array:
-    """Make a column of what `checked_labels` gave.
-
-    The places of an indicator matrix stand for `classes` if there are as many, and else for their numbers.
-    """
-    if width := indicator_width(rows):
-        rows = [list(compress(classes if len(classes) == width else range(width), row)) for row in rows]
+def label_column(rows: list[Any], indicated: Sequence[Any] = ()) -> pa.Array:
+    """Make a column of what `checked_labels` gave. `indicated` names an indicator matrix's columns."""
+    if len(indicated):
+        rows = [list(compress(indicated, row)) for row in rows]
     has_lists = bool(rows) and isinstance(rows[0], list)
     kinds = set(map(type, (label for row in rows for label in row) if has_lists else rows))
     # Arrow would silently make a float of True beside 1.5.
@@ -103,4 +108,4 @@ def restore_labels(folder: Path, labels: pa.Array) -> None:
     if pa.types.is_string(given.type) and len(given) == len(record["labels"]):
         places = pc.index_in(pa.array(record["labels"]), label_names(given))
         restored = Labels(record["labels"], given.take(places))
-        write_record(folder / RECORD_FILE, "classifier", record | restored.stored())
+        write_record(folder / RECORD_FILE, "classifier", record | restored.stored(), with_checksum=True)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
+from lengthwise.actors.filtering import IS_DROPPED
 from lengthwise.classification.judging import rows_by_stage
 from lengthwise.classification.running import EVIDENCE, EVIDENCE_TYPE, Answers
 from lengthwise.classification.spec import ClassifierSpec
@@ -67,7 +68,7 @@ class AddPredictions:
     min_score: float | None = None
 
     def __post_init__(self) -> None:
-        self._wanted_classes()  # which refuses a label that the model lacks
+        self.wanted_classes()  # which refuses a label that the model lacks
 
     @property
     def fields(self) -> list[pa.Field]:
@@ -102,43 +103,50 @@ class AddPredictions:
             table = table.append_column(field, columns[field.name.removeprefix(self.prefix)])
         if not self.only and self.min_score is None:
             return table
-        wanted = spec.task.flags(verdicts.given) & self._wanted_classes()
-        passes = (wanted & (answers.probabilities.round(_DECIMALS) >= (self.min_score or 0))).any(axis=1)
-        return table.filter(passes & ~verdicts.missing)
+        wanted = spec.task.flags(verdicts.given) & self.wanted_classes()
+        passes = (wanted & (answers.probabilities >= (self.min_score or 0))).any(axis=1)
+        return table.append_column(IS_DROPPED, pa.array(~passes | verdicts.missing))
 
     def _score_columns(self, probabilities: Floats, no_text: Mask) -> dict[str, pa.Array]:
         labels, mask = self.spec.task.labels, pa.array(no_text)
-        distinct = list(dict.fromkeys(labels.names))
-        probabilities = self.spec.task.merged(probabilities, np.array([*map(distinct.index, labels.names)]))
-        values = labels.column.take(list(map(labels.names.index, distinct)))
         top, top_scores = top_classes(probabilities[~no_text], self.top or 1)
         by_label = list(np.ascontiguousarray(probabilities.T).round(_DECIMALS))
         bounds = pa.array(bounds_of(np.where(no_text, 0, top.shape[1])), pa.int32())
         return {
-            "scores": pa.StructArray.from_arrays(by_label, distinct, mask=mask),
-            "top_labels": pa.ListArray.from_arrays(bounds, values.take(top.reshape(-1)), mask=mask),
+            "scores": pa.StructArray.from_arrays(by_label, labels.names, mask=mask),
+            "top_labels": pa.ListArray.from_arrays(bounds, labels.column.take(top.reshape(-1)), mask=mask),
             "top_scores": pa.ListArray.from_arrays(
                 bounds, top_scores.reshape(-1).round(_DECIMALS), mask=mask
             ),
         }
 
-    def _wanted_classes(self) -> Mask:
+    def wanted_classes(self) -> Mask:
         names = self.spec.task.labels.names
         # A comma separates labels, unless it is part of one.
         parts = ([given] if label_name(given) in names else several(given) for given in self.only)
         wanted = respelled([str(label_name(label)) for labels in parts for label in labels], set(names))
+        if self.only and not wanted:
+            raise UsageError(f"--only names no label. Give one or more of {listed(names)}.")
         if unknown := [name for name in wanted if name not in names]:
             raise UsageError(f"--only names {listed(unknown)}, but the model's labels are {listed(names)}.")
         return np.isin(names, wanted or names)
 
     def totals(self, table: pa.Table) -> dict[str, float]:
-        """Count the rows that this has given, by their prediction and by the stage that answered."""
-        answers, predictions = Answers.of(table), table[self.fields[0].name]
-        labels = pc.list_flatten(predictions) if self.spec.task.is_multi_label else predictions
-        counts = pc.value_counts(arrow.label_names(labels).drop_null()).to_pylist()
-        return {
-            **{f"prediction {entry['values']}": entry["counts"] for entry in counts},
+        """Count the rows by their prediction and by the stage that answered, and the dropped ones apart."""
+        totals: dict[str, float] = {}
+        if IS_DROPPED in table.column_names:
+            totals = self._by_prediction("dropped", table.filter(table[IS_DROPPED]))
+            table = table.filter(pc.invert(table[IS_DROPPED]))
+        answers = Answers.of(table)
+        return totals | {
+            **self._by_prediction("prediction", table),
             **{f"stage {name}": rows for name, rows in rows_by_stage(self.spec, answers).items()},
             "rows_cut": int(answers.cut.sum()),
-            "abstained": predictions.null_count - int((~answers.has_text).sum()),
+            "abstained": table[self.fields[0].name].null_count - int((~answers.has_text).sum()),
         }
+
+    def _by_prediction(self, prefix: str, table: pa.Table) -> dict[str, float]:
+        predictions = table[self.fields[0].name]
+        labels = pc.list_flatten(predictions) if self.spec.task.is_multi_label else predictions
+        counts = pc.value_counts(arrow.label_names(labels).drop_null()).to_pylist()
+        return {f"{prefix} {entry['values']}": entry["counts"] for entry in counts}

@@ -1,7 +1,7 @@
 """Gathering the training, validation and test rows, split and counted."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, Self
@@ -14,15 +14,15 @@ from lengthwise.actors import arrow
 from lengthwise.actors.labelled_rows import (
     ADDED,
     PART_NAMES,
+    SPLIT_GROUP,
     TEST,
     TRAIN,
     VALIDATION,
-    is_sampled,
     only_part,
     row_columns,
-    with_lengths,
 )
-from lengthwise.classification.census import Census, check_labels, joined_labels
+from lengthwise.classification.census import Census
+from lengthwise.classification.label_checks import check_labels, check_rows
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.split import (
@@ -39,16 +39,13 @@ from lengthwise.core.columns import Columns, edit_columns, listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import are_uneven, sorted_labels
-from lengthwise.core.progress import SILENT, Progress
+from lengthwise.core.progress import Progress
 from lengthwise.core.training_settings import ObjectiveSettings
-from lengthwise.core.upgrades import NEW_SPLIT_MARK
+from lengthwise.core.upgrades import SPLIT_VERSION
 from lengthwise.engines.base import Engine, Rows
-from lengthwise.methods.lengths.histogram import Histogram, Tally
-from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.methods.tokens import Ints
 
 MOST_VALIDATION_ROWS = 20_000  # that are held out unless the user gives a share
-
-_MEASURED_ROWS, _MEASURED_ROWS_A_CLASS = 2000, 200  # whose lengths stand for those of all rows
 
 
 class Source(Protocol):
@@ -72,7 +69,11 @@ class Holdout:
 
     share: float = 0
     most_rows: int | None = None
-    old_split: bool = False  # whether an earlier release began the job, whose split then stays
+    split_version: int = SPLIT_VERSION  # an earlier one, if an earlier release began the job
+
+    @property
+    def old_split(self) -> bool:
+        return self.split_version == 1
 
 
 @dataclass(frozen=True)
@@ -81,11 +82,14 @@ class LabelledRows:
     sides: int
     census: Census
     label_type: pa.DataType  # of the first input's column
+    label_column: str = "label"
     has_validation_file: bool = False
     rebalanced: bool = False
     has_weights: bool = False
     fingerprint: str = ""
     is_scored: bool = False  # whether the rows have been through their shortener's scoring steps
+    # Gives further weights to the rows that choose the settings, from their labels and sizes in bytes.
+    sample_weights: Callable[[Sequence[str], Ints], np.ndarray] | None = None
 
     @classmethod
     def gather(
@@ -94,16 +98,21 @@ class LabelledRows:
         holdout: Holdout,
         engine: Engine,
         progress: Progress,
-        several_labels: bool = False,
+        several_labels: bool | None = None,
     ) -> Self:
-        """The sources go by part. With `several_labels`, single labels are taken as lists of one."""
+        """The sources go by part.
+
+        Whether a row has several labels is for `several_labels` to say, or else for the training rows.
+        """
         given = {part: source for part, source in enumerate(sources) if source is not None}
         first = next(iter(given.values()))
         if any(len(source.columns.sides) != len(first.columns.sides) for source in given.values()):
             raise UsageError("Some files hold pairs of texts and others single texts. Name the columns.")
-        types = [source.input.schema.field(source.columns.label).type for source in given.values()]
-        several_labels = several_labels or any(map(arrow.is_list, types))
-        label_type = pa.list_(types[0]) if several_labels and not arrow.is_list(types[0]) else types[0]
+        label_type = first.input.schema.field(first.columns.label).type
+        if several_labels is None:
+            several_labels = arrow.is_list(label_type)
+        elif several_labels != arrow.is_list(label_type):
+            label_type = pa.list_(label_type) if several_labels else label_type.value_type
         parts = [
             source.input.rows().apply(
                 ToRows(
@@ -111,9 +120,9 @@ class LabelledRows:
                     part,
                     label_type,
                     several_labels,
-                    source.group,
+                    first.group,
                     source.weights,
-                    holdout.old_split,
+                    holdout.split_version,
                     first.linear_weights,
                 )
             )
@@ -131,8 +140,16 @@ class LabelledRows:
         needs_relations = TRAIN in given and (is_linked or len(given) > 1) and not holdout.old_split
         tables = list(unsplit.map_batches(_for_relations).tables()) if needs_relations else []
         relations = engine.shared(Relations.of(pa.concat_tables(tables))) if tables else None
-        marked, census = _split(unsplit, Split(share, relations, old_split=holdout.old_split), is_linked)
-        _report(census, given, share, progress)
+        split = Split(share, relations, split_version=holdout.split_version)
+        marked, census = _split(unsplit, split, is_linked, has_validation_file=VALIDATION in given)
+        check_rows(census, {part: str(source.columns.label) for part, source in given.items()}, progress)
+        if share and TRAIN in given and not census.rows[VALIDATION, KEPT]:
+            progress.warn(
+                "No validation rows are left: there are too few rows, or too few groups of them, to hold any "
+                "out. Give --validation FILE, or a larger --validation-share."
+            )
+        if weightless := sorted_labels(name for name in census.labels_of(TRAIN) if not census.weights[name]):
+            raise UsageError(f"The training rows of {listed(weightless)} all weigh 0 in {first.weights!r}.")
 
         mean_weight = census.weights[None] / max(census.rows[TRAIN, KEPT], 1) if first.weights else 1
         digests = [*census.key_digests]
@@ -142,10 +159,12 @@ class LabelledRows:
             sides=len(first.columns.sides),
             census=census,
             label_type=label_type,
+            label_column=str(first.columns.label),
             has_validation_file=VALIDATION in given,
             rebalanced=len(edit_columns(names)) > 1 if +census.added else source_column(names) is not None,
             has_weights=first.weights is not None,
-            fingerprint=("" if holdout.old_split else NEW_SPLIT_MARK) + f"{stable_hash(digests):016x}",
+            fingerprint=("" if holdout.old_split else f"{holdout.split_version}-")
+            + f"{stable_hash(digests):016x}",
         )
 
     def with_rows(self, held: Rows) -> Self:
@@ -169,6 +188,11 @@ class LabelledRows:
     def learnt_parts(self) -> list[int]:
         """The parts that a stage learns from if it cross-validates. A validation file is only for judging."""
         return [TRAIN] if self.has_validation_file else [TRAIN, VALIDATION]
+
+    @property
+    def labels_in_one_fold(self) -> Counter[str]:
+        """The rows of each label that cross-validation can't judge, since no other fold has that label."""
+        return self.census.labels_in_one_fold(self.learnt_parts)
 
     @property
     def generated(self) -> Counter[str]:
@@ -200,6 +224,12 @@ class LabelledRows:
             labels = Labels(self.labels, pa.array([values[name] for name in self.labels], plain_type))
         return MultiLabel(labels) if self.is_multi_label else SingleLabel(labels)
 
+    @property
+    def test_task(self) -> Task:
+        """The task, with a further class for each label that only test rows have."""
+        unknown = sorted_labels(self.census.labels_of(TEST).keys() - set(self.labels))
+        return replace(self.task, labels=Labels.named([*self.labels, *unknown]))
+
     def objective(self, given: ObjectiveSettings) -> TrainingObjective:
         counts = self.counts[TRAIN]
         class_rows = [self.census.weights[name] for name in self.labels]
@@ -221,18 +251,8 @@ class LabelledRows:
     def part(self, part: int) -> Rows:
         return self.held.map_batches(partial(only_part, part))
 
-    def histogram(self, part: int, tokenizer: Tokenizer, is_exact: bool = False) -> Histogram:
-        """Measure the lengths of all rows of a part, or else of a sample that has rows of every class."""
-        share = 1 if is_exact else _MEASURED_ROWS / self.rows[PART_NAMES[part]]
-        shares = {name: _MEASURED_ROWS_A_CLASS / rows for name, rows in self.counts[part].items()}
-        sample = self.held.map_batches(partial(_sampled, part, share, shares))
-        tally = Tally()
-        for entry in sample.apply(partial(_count_lengths, tokenizer, self.columns)).tallies(SILENT):
-            tally[entry["label"], entry["length"]] += entry["rows"]
-        return Histogram.of(tally)
-
     def check_labels(self) -> None:
-        check_labels(self.counts)
+        check_labels(self.counts, self.label_column)
 
     def check_trainable(self) -> None:
         if len(self.labels) < 2:
@@ -243,80 +263,56 @@ class LabelledRows:
         self.check_labels()
 
 
-def _split(unsplit: Rows, split: Split, is_linked: bool) -> tuple[Rows, Census]:
-    """Mend what chance does to small classes.
+def _split(unsplit: Rows, split: Split, is_linked: bool, has_validation_file: bool) -> tuple[Rows, Census]:
+    """Split the rows by their hashes, and then correct what chance has done to small classes.
 
-    One whose only rows would be held out keeps them for training. One that would have under half its share of
-    validation rows gets that share, unless its rows hang together with others.
+    A class whose only rows would be held out keeps them for training. One that would have under half its
+    share of validation rows gets that share, unless its rows are linked to others. One whose groups all fell
+    into one fold has a group moved to the next.
     """
     census, share = Census.take(marked := unsplit.map_batches(split)), split.validation_share
-    if not share or split.old_split:
+    if split.split_version == 1:
         return marked, census
+    parts = [TRAIN] if has_validation_file else [TRAIN, VALIDATION]
     training, validation = census.labels_of(TRAIN), census.labels_of(VALIDATION)
-    lost = set(validation) - set(training) - {None}
+    lost = set(validation) - set(training) - {None} if share else set()
     wanted = {name: round(share * rows) for name, rows in (training + validation).items() if name is not None}
     short = {
         name for name in wanted if 2 * validation[name] < wanted[name] < training[name] and not is_linked
     }
-    if not (lost or short):
+    in_one_fold = census.labels_in_one_fold(parts) if split.split_version > 2 else {}
+    crowded = {name for name, rows in in_one_fold.items() if rows > 1}
+    if not (lost or short or crowded):
         return marked, census
-    found = pa.concat_tables(marked.map_batches(partial(_families_with, sorted(lost | short))).tables())
-    names, families = found["label"].to_numpy(), found["family"].to_numpy()
-    must_train = np.unique(families[np.isin(names, list(lost))]).tolist()
-    # The families of least hash are those that are held out anyway. A class keeps one at least.
-    least = (np.unique(families[names == name])[:-1][: wanted[name]].tolist() for name in short)
-    must_validate = sorted(set().union(*least) - set(must_train))
-    marked = unsplit.map_batches(replace(split, must_train=must_train, must_validate=must_validate))
+    find = partial(_groups_with, sorted(lost | short | crowded), parts)
+    found = pa.concat_tables(marked.map_batches(find).tables()).group_by("label")
+    groups = {
+        entry["label"]: sorted(entry[f"{SPLIT_GROUP}_distinct"])
+        for entry in found.aggregate([(SPLIT_GROUP, "distinct")]).to_pylist()
+    }
+    must_train = {group for name in lost for group in groups[name]}
+    # The groups of least hash are those that are held out anyway. A class keeps one at least.
+    must_validate = {group for name in short for group in groups[name][:-1][: wanted[name]]} - must_train
+    next_fold = {groups[name][0] for name in crowded if len(groups[name]) > 1}
+    corrected = replace(
+        split, must_train=sorted(must_train), must_validate=sorted(must_validate), next_fold=sorted(next_fold)
+    )
+    marked = unsplit.map_batches(corrected)
     return marked, Census.take(marked)
 
 
-def _report(census: Census, sources: Mapping[int, Source], share: float, progress: Progress) -> None:
-    """Refuse rows without a label, and say which rows are left out."""
-    for part, source in sources.items():
-        parts = [part, VALIDATION] if part == TRAIN and VALIDATION not in sources else [part]
-        name, total = PART_NAMES[part], sum(rows for (at, _), rows in census.rows.items() if at in parts)
-        blank = sum(census.rows[at, WITHOUT_TEXT] for at in parts)
-        if total == blank:
-            raise UsageError(f"There are no {name} rows" + (" with a text." if blank else "."))
-        if unlabelled := sum(census.labels[at, None] for at in parts):
-            raise UsageError(
-                f"{unlabelled:,} of the {total:,} {name} rows have no label in {source.columns.label!r}. "
-                "Label or remove them."
-            )
-        if blank:
-            progress.warn(f"{blank:,} of the {total:,} {name} rows have no text, and are left out.")
-        if repeated := census.rows[part, ALSO_IN_TRAINING]:
-            progress.warn(
-                f"{repeated:,} of the {total:,} {name} rows are training rows too. They would flatter the "
-                "model, so they are left out of its figures."
-            )
-    if share and TRAIN in sources and not census.rows[VALIDATION, KEPT]:
-        progress.warn(
-            "No validation rows are left: there are too few rows, or too few groups of them, to hold any "
-            "out. Give --validation FILE, or a larger --validation-share."
-        )
-    if weightless := sorted_labels(name for name in census.labels_of(TRAIN) if not census.weights[name]):
-        raise UsageError(
-            f"The training rows of {listed(weightless)} all weigh 0 in {sources[TRAIN].weights!r}."
-        )
-    if joined := joined_labels(census.labels_of(TRAIN).keys()):
-        progress.warn(
-            f"Labels such as {listed(joined[:2])} look like several for one row. Each combination counts as "
-            "a class of its own, unless you give --label-separator."
-        )
-
-
 def _for_relations(table: pa.Table) -> pa.Table:
-    return table.select(["text_hash", "links", "part", ADDED]).filter(pc.equal(table["fate"], KEPT))
+    return table.select(["text_hash", "template_hash", "links", "part", ADDED]).filter(
+        pc.equal(table["fate"], KEPT)
+    )
 
 
-def _families_with(names: list[str], table: pa.Table) -> pa.Table:
-    """Give the label and the family of each row of the training file that has one of these labels."""
-    table = table.select(["label", "family"]).filter(table["part"].to_numpy() != TEST)
+def _groups_with(names: list[str], parts: list[int], table: pa.Table) -> pa.Table:
+    """Give the label and the split group of each row of these parts that has one of these labels."""
+    table = table.select(["label", SPLIT_GROUP]).filter(np.isin(table["part"].to_numpy(), parts))
     if arrow.is_list((labels := table["label"]).type):
-        table = pa.table(
-            {"label": pc.list_flatten(labels), "family": table["family"].take(pc.list_parent_indices(labels))}
-        )
+        groups = table[SPLIT_GROUP].take(pc.list_parent_indices(labels))
+        table = pa.table({"label": pc.list_flatten(labels), SPLIT_GROUP: groups})
     return table.filter(pc.is_in(table["label"], pa.array(names)))
 
 
@@ -324,17 +320,4 @@ def _kept_rows(mean_weight: float, table: pa.Table) -> pa.Table:
     if pc.any(left_out := pc.not_equal(table["fate"], KEPT)).as_py():
         table = table.filter(pc.invert(left_out))
     weights = pc.divide(table["weight"], float(mean_weight))
-    return table.drop_columns(["given", "fate", "family", "weight"]).append_column("weight", weights)
-
-
-def _sampled(part: int, share: float, label_shares: Mapping[str, float], table: pa.Table) -> pa.Table:
-    """Keep a share of a part's rows, or a label's own share where that is larger."""
-    shares: Any = share
-    if label_shares:
-        places = pc.index_in(table["label"], pa.array(label_shares.keys(), pa.string())).fill_null(0)
-        shares = np.maximum(share, np.array(list(label_shares.values()))[places.to_numpy()])
-    return table.filter(is_sampled(shares, table) & (table["part"].to_numpy() == part))
-
-
-def _count_lengths(tokenizer: Tokenizer, columns: Columns, table: pa.Table) -> pa.Table:
-    return arrow.tallied(with_lengths(tokenizer, columns, table).select(["label", "length"]))
+    return table.drop_columns(["given", "fate", "weight"]).append_column("weight", weights)

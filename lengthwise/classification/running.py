@@ -47,13 +47,14 @@ class Answers:
     answered_by: Ints  # the number of the last stage that read the row
     tokens: Ints  # that this stage's network read
     cut: Mask
+    unmerged: Floats | None = None  # the probabilities of the stages' own classes, if a label map merges some
 
     @property
     def has_text(self) -> Mask:
         return self.answered_by != NO_TEXT
 
     def take(self, rows: Ints | Mask) -> "Answers":
-        return Answers(self.probabilities[rows], self.answered_by[rows], self.tokens[rows], self.cut[rows])
+        return Answers(*(None if values is None else values[rows] for values in vars(self).values()))  # type: ignore[arg-type]
 
     def columns(self) -> dict[str, Any]:
         values = arrow.rows_of(self.probabilities), self.answered_by, self.tokens, self.cut
@@ -92,7 +93,11 @@ class Runner:
     def answer(self, batch: Batch, stages: int | None = None) -> tuple[Answers, Mask]:
         """Walk all stages, or only the first few. Also mark the rows that a stage past those would read."""
         task, count = self.spec.task, len(batch)
-        logits, answered_by = np.zeros((count, len(task.labels))), np.full(count, NO_TEXT, np.int8)
+        label_of_class = self.spec.label_of_class
+        logits, answered_by = (
+            np.zeros((count, len(label_of_class or task.labels))),
+            np.full(count, NO_TEXT, np.int8),
+        )
         tokens, cut, unfinished = np.zeros(count, np.int64), np.zeros(count, bool), np.zeros(count, bool)
         has_text = ~batch.is_blank
         for number, stage in enumerate(self.spec.stages):
@@ -105,13 +110,16 @@ class Runner:
                 answered_by[rows], tokens[rows], cut[rows] = number, output.tokens, output.cut
         probabilities = task.probabilities(logits)
         probabilities[~has_text] = np.nan
-        return Answers(probabilities, answered_by, tokens, cut), unfinished
+        if label_of_class is None:
+            return Answers(probabilities, answered_by, tokens, cut), unfinished
+        merged = task.merged(probabilities, np.array(label_of_class))
+        return Answers(merged, answered_by, tokens, cut, probabilities), unfinished
 
     def logits_of_one(self, text: str, pair: str | None) -> Floats | None:
         """Give a row's logits by the first stage's short way, or None if the row needs more."""
         first, later = self.spec.stages[0], self.spec.stages[1:]
         # A text with a letter or digit at its start is not blank. The long way judges any other.
-        if self.spec.shortener or not any(map(str.isalnum, text[:4])):
+        if self.spec.shortener or self.spec.label_of_class or not any(map(str.isalnum, text[:4])):
             return None
         if (logits := first.logits_of_one(text, pair)) is None:
             return None
@@ -124,6 +132,14 @@ class Runner:
         """The stage that answered a row explains it."""
         found = [Reasons([], [None] * batch.sides)] * len(batch)
         favoured, rivals = self.spec.task.contenders(answers.probabilities, predictions)
+        if answers.unmerged is not None:  # a merged label is explained by the likeliest of its classes
+            labels = np.array(self.spec.label_of_class)
+            favoured, rivals = (
+                np.where(
+                    chosen < 0, -1, np.where(labels == chosen[:, None], answers.unmerged, -1).argmax(axis=1)
+                )
+                for chosen in (favoured, rivals)
+            )
         for number, stage in enumerate(self.spec.stages):
             if not len(rows := np.flatnonzero(answers.answered_by == number)):
                 continue

@@ -1,6 +1,5 @@
 """The rows on which a classifier's choices are made: the validation rows, and a sample of the rest."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,17 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
-from lengthwise.actors.labelled_rows import ADDED, TRAIN, VALIDATION, is_sampled, stored_weights
+from lengthwise.actors.labelled_rows import ADDED, SPLIT_GROUP, TRAIN, VALIDATION, is_sampled, stored_weights
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.task import Floats, Targets, Task
 from lengthwise.engines.base import Engine, Rows
-from lengthwise.methods.lengths.audit import FLAGGED, bias_of
-from lengthwise.methods.lengths.histogram import Histogram
-from lengthwise.methods.lengths.matching import length_weights
 from lengthwise.methods.tokens import Ints, Mask
 
 MOST_ROWS, _MOST_LOGITS = 200_000, 2**23
-_STEPS_A_DOUBLING = 16  # in which the sizes of texts are counted
 
 
 @dataclass(frozen=True)
@@ -33,6 +28,7 @@ class Sample:
     keys: Ints
     parts: Ints
     folds: Ints
+    groups: Ints  # the hash of each row's split group
     weights: Floats
     truths: Targets
     is_learnt: Mask  # by a stage that cross-validates: every row but those of a validation file
@@ -53,17 +49,26 @@ class Sample:
         # Generated rows repeat what their generator read, in whatever fold that lies.
         is_held_apart = labelled.has_validation_file or (labelled.generated and (parts == VALIDATION).any())
         judged = parts == VALIDATION if is_held_apart else ~table[ADDED].to_numpy()
-        flags = task.flags(truths)
-        folds_of_class = sum(flags[is_learnt & (folds == fold)].any(axis=0) for fold in np.unique(folds))
-        is_known = ~is_learnt | ~(flags & (folds_of_class < 2)).any(axis=1)
-        if not (judged & is_known).any():
-            judged = parts == VALIDATION
+        in_one_fold = np.isin(task.labels.names, list(labelled.labels_in_one_fold))
+        is_known = ~is_learnt | ~task.flags(truths)[:, in_one_fold].any(axis=1)
+        judged &= is_known
         keys, weights = table["key"].to_numpy(), stored_weights(table)
-        if labelled.rebalanced and not (
-            labelled.has_weights or labelled.has_validation_file or task.is_multi_label
-        ):
-            weights = weights * _weights_against_length(task, truths, table["size"].to_numpy())
-        return cls(rows, share, keys, parts, folds, weights, truths, is_learnt, judged, is_known)
+        if labelled.sample_weights is not None:
+            further = labelled.sample_weights(table["label"].to_pylist(), table["size"].to_numpy())
+            weights = weights * further.astype(np.float32)
+        return cls(
+            rows,
+            share,
+            keys,
+            parts,
+            folds,
+            table[SPLIT_GROUP].to_numpy(),
+            weights,
+            truths,
+            is_learnt,
+            judged,
+            is_known,
+        )
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -100,21 +105,9 @@ def _members(share: float, table: pa.Table) -> pa.Table:
 def _without_texts(table: pa.Table) -> pa.Table:
     sides = [table[name] for name in ("text", "pair") if name in table.column_names]
     sizes = sum(pc.binary_length(side).fill_null(0).to_numpy() for side in sides)
-    return table.select(["key", "part", "fold", "weight", "label", ADDED]).append_column("size", [sizes])
-
-
-def _weights_against_length(task: Task, truths: Targets, sizes: Ints) -> Floats:
-    """Rows were rebalanced because length won't tell the classes apart in use. A remedy may leave some bias.
-
-    Under these weights there is none, so a stage that leans on length gains nothing by it on held-out rows.
-    """
-    steps = (_STEPS_A_DOUBLING * np.log2(1 + sizes)).astype(np.int64)
-    labels = np.array(task.labels.names, object)[truths].tolist()
-    histogram = Histogram.of(Counter(zip(labels, steps.tolist(), strict=True)))
-    if bias_of(histogram)["verdict"] not in FLAGGED:
-        return np.ones(len(sizes), np.float32)
-    cells = histogram.class_numbers(labels), histogram.lengths.searchsorted(steps)
-    return length_weights(histogram)[cells].astype(np.float32)
+    return table.select(["key", "part", "fold", "weight", "label", SPLIT_GROUP, ADDED]).append_column(
+        "size", [sizes]
+    )
 
 
 def _selected(wanted: Callable[[], Mask], table: pa.Table) -> pa.Table:

@@ -1,9 +1,12 @@
 """A trained classifier as plain data: what travels to workers, and what its folder holds."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from lengthwise.classification.calibration import Mix
 from lengthwise.classification.decision import Decision
@@ -12,6 +15,8 @@ from lengthwise.classification.stages import stage_class
 from lengthwise.classification.stages.base import EVERY_ROW, Entry, Stage
 from lengthwise.classification.task import TASKS, BestOfIndependentLabels, SingleLabel, Task
 from lengthwise.core.errors import UsageError
+from lengthwise.core.hashing import stable_hash
+from lengthwise.core.labels import is_integer
 from lengthwise.core.training_settings import LongText
 from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.model_folder import ModelFolder
@@ -30,6 +35,7 @@ class ClassifierSpec:
     sides: int | None  # None for a model that was trained elsewhere
     shortener: ShortenerSpec | None = None  # which all texts go through first
     folder: ModelFolder = ModelFolder("", {})  # noqa: RUF009  # without a name, until it is saved
+    label_of_class: tuple[int, ...] | None = None  # if a label map has merged some of the stages' classes
 
     @classmethod
     def load(
@@ -42,7 +48,7 @@ class ClassifierSpec:
         """Open a folder, a URI or a name on the Hub. Networks are loaded only where they run."""
         folder = ModelFolder.open(model, "classifier")
         record = folder.record or _record_of_foreign_model(folder.name)
-        task = TASKS[record["task"]](Labels.from_record(record).renamed(label_map))
+        task = TASKS[record["task"]](Labels.from_record(record))
         stages: list[Stage] = []
         for entry in record["stages"]:
             stage = stage_class(entry["name"]).load(folder, entry, stages).reading(long_text)
@@ -57,6 +63,8 @@ class ClassifierSpec:
             shortener=ShortenerSpec.load(folder.source) if has_shortener else None,
             folder=folder,
         )
+        if label_map:
+            spec = spec.with_label_names(task.labels.mapped(label_map))
         return spec.on_whole_text() if whole_text else spec
 
     def save(self, folder: Path, exported: bool = False) -> dict[str, Any]:
@@ -76,6 +84,19 @@ class ClassifierSpec:
             "decision": asdict(self.decision),
             "shortener": self.shortener and self.shortener.settings.stored(),
         }
+
+    def with_label_names(self, names: Sequence[str]) -> Self:
+        """Rename the labels. Those that get one name are merged, before anything is decided."""
+        distinct = list(dict.fromkeys(names))
+        labels = Labels.named(distinct, "int64" if all(map(is_integer, distinct)) else "string")
+        renamed = replace(self, task=replace(self.task, labels=labels))
+        if len(distinct) == len(names):
+            return renamed
+        new_numbers = np.array([distinct.index(name) for name in names])
+        label_of_class = new_numbers[list(self.label_of_class)] if self.label_of_class else new_numbers
+        return replace(
+            renamed, decision=self.decision.merged(new_numbers), label_of_class=tuple(label_of_class.tolist())
+        )
 
     def on_whole_text(self) -> Self:
         return replace(
@@ -125,10 +146,12 @@ class ClassifierSpec:
 
     def identity(self) -> dict[str, object]:
         """Give what a resumed job compares, to tell that the model is the same."""
+        names = self.task.labels.names
         return {
             "model": self.name,
             "weights": "".join(stage.digest() for stage in self.stages),
-            "labels": self.task.labels.names,
+            "routing": f"{stable_hash(json.dumps(self.folder.record.get('stages'), sort_keys=True)):016x}",
+            "labels": [names[number] for number in self.label_of_class or range(len(names))],
             "shortener": self.shortener and self.shortener.identity(),
             "decision": {name: value for name, value in asdict(self.decision).items() if value} or None,
         }

@@ -1,25 +1,29 @@
 """Which rows train, which validate, and which fold each falls into.
 
-Rows that could give each other away form a *family*: the copies of a text, the rows of a group, and the rows
-that were made from one source. A hash of its family decides a row's side and its fold.
+Rows that could give each other away form a *split group*: the copies of a text, texts that differ only in
+their numbers, the rows with one value in the user's group column, and the rows that were made from one
+source. A hash of its split group decides a row's part and its fold.
 """
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
-from lengthwise.actors.labelled_rows import ADDED, LINEAR_WEIGHT, TEST, TRAIN, VALIDATION
+from lengthwise.actors.labelled_rows import ADDED, LINEAR_WEIGHT, SPLIT_GROUP, TEST, TRAIN, VALIDATION
+from lengthwise.classification.templates import template_hashes
 from lengthwise.core import upgrades
 from lengthwise.core.columns import GENERATED, Columns, edit_columns, origin_column
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
+from lengthwise.engines.base import Rows
+from lengthwise.methods.linear.folds import hash_folds
 from lengthwise.methods.linear.hashing import is_blank, text_hashes
-from lengthwise.methods.linear.model import FOLDS
 from lengthwise.methods.tokens import Ints, Mask
 
 KEPT, WITHOUT_TEXT, ALSO_IN_TRAINING, NOT_REAL = range(4)  # a row's `fate`
@@ -29,7 +33,8 @@ KEPT, WITHOUT_TEXT, ALSO_IN_TRAINING, NOT_REAL = range(4)  # a row's `fate`
 class ToRows:
     """Brings one input's rows into the shape of labelled rows, but for their fold and their final part.
 
-    It also adds what the split needs: each row's `text_hash`, its `links`, and its label as it was `given`.
+    It also adds what the split needs: each row's `text_hash`, `template_hash` and `links`, and its label
+    as it was `given`.
     """
 
     columns: Columns
@@ -38,18 +43,22 @@ class ToRows:
     several_labels: bool
     group: str | None = None
     weights: str | None = None
-    old_split: bool = False  # whether an earlier release began the job
+    split_version: int = upgrades.SPLIT_VERSION
     linear_weights: str | None = None  # a column of the training rows
 
     def __call__(self, table: pa.Table) -> pa.Table:
         sides = [table[name].cast(pa.large_string()) for name in self.columns.sides]
         given = self._as_list(table[self.columns.label].combine_chunks())
         labels = arrow.label_names(given)
-        if self.old_split:
+        if arrow.is_list(labels.type) and not self.several_labels:
+            labels = _as_one_name(labels)
+        if self.split_version == 1:
             hashes, keys, blank = *self._old_hashes(table), np.zeros(len(table), bool)
+            templates = hashes
         else:
             texts, pairs = arrow.utf8_texts(sides[0]), arrow.utf8_texts(sides[1]) if sides[1:] else None
             hashes, blank = text_hashes(texts, pairs), is_blank(texts) & is_blank(pairs or texts)
+            templates = template_hashes(texts, pairs, hashes) if self.split_version > 2 else hashes
             # Salted by the row's place, or else the copies of a text would all be trained on in one stretch.
             salt = mixed(np.arange(len(table)) + np.bitwise_xor.reduce(hashes))
             keys = mixed(hashes ^ salt ^ mixed(np.diff(texts.bounds)) ^ _label_hashes(labels))
@@ -62,6 +71,7 @@ class ToRows:
             "fate": np.where(blank, WITHOUT_TEXT, KEPT).astype(np.int8),
             "key": keys,
             "text_hash": hashes,
+            "template_hash": templates if self.part == TRAIN else self._held_out_groups(table, templates),
             "links": arrow.rows_of(self._links(table)),
             "weight": _weights(table, self.weights),
             ADDED: np.any([np.zeros(len(table), bool), *generated], axis=0),
@@ -80,6 +90,13 @@ class ToRows:
             np.arange(len(labels) + 1, dtype=np.int32), labels, mask=labels.is_null()
         )
 
+    def _held_out_groups(self, table: pa.Table, templates: Ints) -> Ints:
+        """A validation or test file may have the group column too. Its groups only widen the intervals."""
+        if self.group not in table.column_names:
+            return templates
+        groups = _label_hashes(arrow.label_names(table[self.group]))
+        return np.where(groups != 0, groups, templates)
+
     def _links(self, table: pa.Table) -> Ints:
         """Give a hash of each row's source and of its group, or 0 where it has none."""
         links = np.zeros((len(table), 2), np.int64)
@@ -94,6 +111,23 @@ class ToRows:
         labels = arrow.read_labels(table, str(self.columns.label))
         families, keys = upgrades.old_row_hashes(*arrow.read_texts(table, self.columns), labels, links)
         return np.array(families, np.int64), np.array(keys, np.int64)
+
+
+def template_groups(rows: Rows, columns: Columns) -> Ints:
+    """Give a hash for each row that has a text, equal for copies and for texts of one template."""
+    tables = rows.map_batches(partial(_template_group, columns)).tables()
+    return np.concatenate([np.zeros(0, np.int64), *(table[SPLIT_GROUP].to_numpy() for table in tables)])
+
+
+def _template_group(columns: Columns, table: pa.Table) -> pa.Table:
+    texts, pairs = arrow.read_utf8(table, columns)
+    hashes = template_hashes(texts, pairs, text_hashes(texts, pairs))
+    return pa.table({SPLIT_GROUP: hashes[~(is_blank(texts) & is_blank(pairs or texts))]})
+
+
+def _as_one_name(lists: pa.Array) -> pa.Array:
+    """A model of one label a row can't give several, or none. So such a row gets a class that it lacks."""
+    return pc.if_else(pc.equal(pc.list_value_length(lists), 0), "(no label)", pc.binary_join(lists, " + "))
 
 
 def _weights(table: pa.Table, column: str | None) -> np.ndarray:
@@ -132,19 +166,19 @@ def _label_hashes(names: pa.Array) -> Ints:
 class Relations:
     """What the split must know of rows that lie in other batches."""
 
-    linked_texts: Ints  # hashes, sorted
+    linked_texts: Ints  # template hashes, sorted
     families: Ints  # for each of those, the hash that stands for its family
     trained_on: Ints  # the hashes of the validation and test files' texts that the training file has too
 
     @classmethod
     def of(cls, table: pa.Table) -> "Relations":
-        """The table has every row's `text_hash`, `links`, `part` and `added`."""
+        """The table has every row's `text_hash`, `template_hash`, `links`, `part` and `added`."""
         hashes, training = table["text_hash"].to_numpy(), table["part"].to_numpy() == TRAIN
         others = hashes[~training]
         trained_on = np.unique(hashes[training & _is_among(hashes, np.unique(others))])
         links = arrow.matrix(table["links"])
-        linked = links.any(axis=1)
-        return cls(*_families(hashes[linked], links[linked], table[ADDED].to_numpy()[linked]), trained_on)
+        linked, templates = links.any(axis=1), table["template_hash"].to_numpy()
+        return cls(*_families(templates[linked], links[linked], table[ADDED].to_numpy()[linked]), trained_on)
 
     def family_of(self, hashes: Ints) -> Ints:
         linked = _is_among(hashes, self.linked_texts)
@@ -185,23 +219,25 @@ def _is_among(values: Ints, sorted_values: Ints) -> Mask:
 
 @dataclass(frozen=True)
 class Split:
-    """Gives the rows of `ToRows` their `family`, `part`, `fold` and `fate`."""
+    """Gives the rows of `ToRows` their `split_group`, `part`, `fold` and `fate`."""
 
     validation_share: float
     relations: Callable[[], Relations] | None = None
     must_train: Sequence[int] = ()  # families that hold a class's only rows
     must_validate: Sequence[int] = ()  # those of a class that would have too few validation rows
-    old_split: bool = False
+    next_fold: Sequence[int] = ()  # those that move on by one fold, so that their class is in two
+    split_version: int = upgrades.SPLIT_VERSION
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        families, parts = table["text_hash"].to_numpy(), table["part"].to_numpy()
+        families, parts = table["template_hash"].to_numpy(), table["part"].to_numpy()
         fates = table["fate"].to_numpy().copy()
         if self.relations is not None:
             relations = self.relations()
-            repeated = (parts != TRAIN) & _is_among(families, relations.trained_on)
+            repeated = (parts != TRAIN) & _is_among(table["text_hash"].to_numpy(), relations.trained_on)
             fates[repeated & (fates == KEPT)] = ALSO_IN_TRAINING
             families = relations.family_of(families)
-        if not self.old_split:
+        hashes = families
+        if self.split_version > 1:
             families = mixed(families)  # the least of several hashes is no longer uniform
         held_out = (families / 2**63 < self.validation_share) & ~np.isin(families, self.must_train)
         held_out |= np.isin(families, self.must_validate)
@@ -209,9 +245,10 @@ class Split:
         # Only real rows judge a model, and what was written from them must not train it.
         fates[table[ADDED].to_numpy() & np.isin(parts, (VALIDATION, TEST))] = NOT_REAL
         columns = {
-            "family": families,
+            SPLIT_GROUP: families,
             "part": parts,
-            "fold": (families % FOLDS).astype(np.int8),
+            "fold": hash_folds(hashes + np.isin(families, self.next_fold)),
             "fate": fates,
         }
-        return arrow.with_columns(table.drop_columns(["text_hash", "links", "part", "fate"]), columns)
+        used_up = ["text_hash", "template_hash", "links", "part", "fate"]
+        return arrow.with_columns(table.drop_columns(used_up), columns)

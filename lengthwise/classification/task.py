@@ -49,10 +49,6 @@ class Task(ABC):
         """Turn predictions into the labels as the user gave them."""
 
     @abstractmethod
-    def regrouped(self, predictions: Targets, new_numbers: Ints) -> Targets:
-        """Give the predictions with each class under its new number."""
-
-    @abstractmethod
     def probabilities(self, logits: Floats) -> Floats: ...
 
     @abstractmethod
@@ -90,12 +86,12 @@ class Task(ABC):
         return (truths == predictions).reshape(len(truths), -1 if len(truths) else 0).all(axis=1)
 
     def metric(self, truths: Targets, predictions: Targets, metric: Metric, weights: Floats) -> float:
+        if metric == "accuracy":
+            return float(weights @ self.is_right(truths, predictions) / max(weights.sum(), 1e-12))
         return metrics.metric_of(metrics.class_counts(truths, predictions, len(self.labels), weights), metric)
 
     def merged(self, probabilities: Floats, new_numbers: Ints) -> Floats:
         """Give one probability for the classes that a label map has given one label."""
-        if (new_numbers == np.arange(len(new_numbers))).all():
-            return probabilities
         columns = (probabilities[:, new_numbers == number] for number in range(new_numbers.max() + 1))
         return np.stack([self.combine.reduce(alike, axis=1) for alike in columns], axis=1)
 
@@ -119,9 +115,6 @@ class SingleLabel(Task):
 
     def label_column(self, predictions: Targets, missing: Mask) -> pa.Array:
         return self.labels.column.take(pa.array(predictions, mask=missing))
-
-    def regrouped(self, predictions: Targets, new_numbers: Ints) -> Targets:
-        return new_numbers[predictions]
 
     def probabilities(self, logits: Floats) -> Floats:
         return metrics.softmax(logits)
@@ -179,16 +172,11 @@ class MultiLabel(Task):
         return targets
 
     def label_column(self, predictions: Targets, missing: Mask) -> pa.Array:
-        chosen, names = predictions & ~missing[:, None], self.labels.names
-        if len(set(names)) < len(names):  # a label map has joined some, and a list holds each label once
-            chosen = self.regrouped(chosen, np.array([*map(names.index, names)]))
+        chosen = predictions & ~missing[:, None]
         bounds = pa.array(bounds_of(chosen.sum(axis=1)), pa.int32())
         return pa.ListArray.from_arrays(
             bounds, self.labels.column.take(chosen.nonzero()[1]), mask=pa.array(missing)
         )
-
-    def regrouped(self, predictions: Targets, new_numbers: Ints) -> Targets:
-        return predictions @ (new_numbers[:, None] == np.arange(new_numbers.max() + 1))
 
     def probabilities(self, logits: Floats) -> Floats:
         return metrics.sigmoid(logits)

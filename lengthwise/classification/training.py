@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lengthwise.actors.labelled_rows import TRAIN, VALIDATION
+from lengthwise.classification.abstaining import with_precision
 from lengthwise.classification.context import TrainingContext, TrainingPlan
 from lengthwise.classification.guides import fit_guide
 from lengthwise.classification.judging import Judgement
@@ -90,10 +91,14 @@ def train_stages(
 ) -> Iterator[Trained]:
     """Give the model so far after each stage, and last the finished one."""
     rows.check_trainable()
-    if len(plan.stages) > 1 and plan.needs_validation_rows and not rows.rows["validation"]:
+    if (
+        len(plan.stages) > 1
+        and plan.needs_validation_rows
+        and not (plan.settings.validation_share or rows.has_validation_file)
+    ):
         raise UsageError(
-            "A cascade is chosen on validation rows, and there are none. Give --validation FILE, or more "
-            "rows and a --validation-share."
+            "A cascade is chosen on validation rows, and there are none. Give --validation FILE, or a "
+            "--validation-share above 0."
         )
     if plan.shortener is not None and plan.shortener.needs_fitting:
         if rows.is_multi_label:
@@ -114,8 +119,8 @@ def train_stages(
     if (precision := plan.choices.min_precision) is not None:
         held_out = trained.held_out
         probabilities = held_out.answers(task).probabilities
-        truths = context.sample.truths[held_out.judged]
-        decision = held_out.decision.with_precision(precision, probabilities, truths)
+        truths, groups = context.sample.truths[held_out.judged], context.sample.groups[held_out.judged]
+        decision = with_precision(held_out.decision, precision, probabilities, task.flags(truths), groups)
         trained = replace(trained, spec=replace(trained.spec, decision=decision))
     yield trained
 
@@ -163,7 +168,8 @@ def _with_later_stage(so_far: Trained, stage_class: type[Stage]) -> Trained:
 
 
 def _scores(spec: ClassifierSpec, held_out: HeldOut, sample: Sample) -> dict[str, Any]:
-    judgement = Judgement(spec, spec.task.labels.names)
+    judgement = Judgement(spec)
     whole_tokens = 0 if held_out.lengths is None else int(np.sum(held_out.lengths[held_out.judged]))
-    judgement.add(held_out.answers(spec.task), sample.truths[held_out.judged], whole_tokens)
+    judged = held_out.judged
+    judgement.add(held_out.answers(spec.task), sample.truths[judged], sample.groups[judged], whole_tokens)
     return judgement.scores()

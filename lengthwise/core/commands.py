@@ -6,7 +6,7 @@ A class's docstring is its command's help, and its `job` names the module in `jo
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, model_validator
 
 from lengthwise.core import options as o
 from lengthwise.core.augment_settings import AugmentSettings, SamplingName
@@ -21,10 +21,12 @@ from lengthwise.core.generator_settings import GeneratorSettings, Prompts, Sampl
 from lengthwise.core.remedy_settings import AuditSettings, RebalanceSettings, SkewSettings
 from lengthwise.core.settings import MINILM, ModelName, Several, same_as, setting
 from lengthwise.core.shortening_settings import ShortenChoices
-from lengthwise.core.training_settings import ClassifierChoices, TrainSettings
+from lengthwise.core.training_settings import STAGES, ClassifierChoices, TrainSettings
 
 _CLASSIFIER = "A folder from `train` or `export`, or any Hugging Face text classifier."
 _KEYWORD_SHARE = "Share of each text's tokens that become keywords."
+_OF_A_TRANSFORMER = {*STAGES["transformer"], "model", "preset", "paper", "shorten", "shortener"}
+_OF_A_CASCADE = {*STAGES["embeddings"], "budget"}
 
 
 def _one_or_more(given: Any) -> Any:
@@ -51,7 +53,7 @@ class Shorten(Command, ShortenChoices, o.SavedShortener, o.AddingColumns, o.Labe
 
 
 class Inspect(Command, o.Labelled):
-    """Show how an input is read: its format, columns, rows and labels. No Ray, no model."""
+    """Show how an input is read: its format, columns, rows and labels."""
 
     job = "inspect"
     examples = (
@@ -63,15 +65,15 @@ class Inspect(Command, o.Labelled):
 
 
 class Train(Command, o.Checkpoints, o.Testing, o.ClassifierOptions, o.GroupColumn, o.Labelled):
-    """Train a classifier: a transformer, a linear model, or a cascade of stages.
+    """Train a classifier. By default it is a cascade, which keeps only the stages that help.
 
-    A list in the label column gives a row several labels. An interrupted run continues when repeated.
+    A list in the label column gives a row several labels. Repeat an interrupted command to continue it.
     """
 
     job = "classifying.train"
     examples = (
+        "train.csv -o model --test test.csv",
         "train.csv -o model --linear",
-        "train.csv -o model --cascade --test test.csv",
         "train.csv -o model --stages linear,transformer --model FacebookAI/roberta-base --budget 0.1",
         "train.csv -o model --linear --min-precision 0.95",
         "train.csv -o model --shorten guided --keep 0.1",
@@ -80,6 +82,17 @@ class Train(Command, o.Checkpoints, o.Testing, o.ClassifierOptions, o.GroupColum
     output: str = o.output("classifier", "MODEL", "The model's folder.")
     weight_column: str | None = setting(None, "How much each training row counts.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_default_stages(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """The default is the cascade. A transformer's options alone ask for that transformer alone."""
+        if given.get("linear") or given.get("stages") or "cascade" in given:
+            return given
+        named = {name for name, value in given.items() if value is not False}
+        if named.isdisjoint(_OF_A_TRANSFORMER) or not named.isdisjoint(_OF_A_CASCADE):
+            return given | {"cascade": True}
+        return given
+
 
 class Predict(Command, o.Classifying, o.AddingColumns, o.TextColumns, o.ReadOptions, o.Running):
     """Classify texts. Adds prediction and score, and for a cascade answered_by."""
@@ -87,12 +100,16 @@ class Predict(Command, o.Classifying, o.AddingColumns, o.TextColumns, o.ReadOpti
     job = "classifying.predict"
     examples = (
         "model new.csv -o predictions.csv",
+        'model --text "The plot was thin, but the acting was superb."',
         "model new.csv -o predictions.jsonl --explain --top 3",
         "model corpus.parquet -o spam.parquet --only spam --min-score 0.9",
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english new.csv -o predictions.csv",
     )
     arguments = ("model", "data")
     model: ModelName = setting(..., _CLASSIFIER, metavar="MODEL", reads="model")
+    data: o.Data = same_as(o.ReadOptions, "data", shown="")
+    text: str | None = setting(None, "Classify this one text, and print the answer.")
+    pair: str | None = setting(None, "The second text, for a model of pairs.", metavar="TEXT")
     all_scores: bool = setting(False, "Add scores: every label's probability.")
     explain: bool = setting(False, "Add answered_by, and evidence: the clauses that decided.")
     top: int | None = setting(None, "Add top_labels and top_scores: so many of the likeliest.", ge=1)
@@ -105,7 +122,7 @@ class Predict(Command, o.Classifying, o.AddingColumns, o.TextColumns, o.ReadOpti
 
 
 class Evaluate(Command, o.Classifying, o.LengthSplit, o.Writing, o.Labelled, o.Running):
-    """Judge a classifier: accuracy with its 95% interval, macro-F1, confusions, and reliance on length."""
+    """Evaluate a classifier: accuracy with its 95% interval, macro-F1 and the most confused classes."""
 
     job = "classifying.evaluate"
     examples = (
@@ -163,7 +180,7 @@ class Export(Command, o.Writing, o.TextColumns, o.ReadOptions):
 
 
 class Audit(Command, AuditSettings, o.Writing, o.Labelled, o.Running):
-    """Does length give the label away? If so, measures what that costs a linear model."""
+    """Check whether the length of a text gives its label away, and what that costs."""
 
     job = "length_bias.audit"
     examples = (

@@ -42,7 +42,7 @@ class CompareShortening(Command, o.Scoring, o.ComparingVariants):
 
 
 class CompareLayers(Command, o.Renaming, o.Scoring, o.Comparing):
-    """Judge one classifier on text filtered by each layer's attention. Each row takes a forward pass."""
+    """Evaluate one classifier on text shortened by each layer's attention. Each row takes a forward pass."""
 
     job = "comparing.layers"
     examples = (

@@ -1,5 +1,6 @@
 """Versioned JSON records: manifests, saved settings and results."""
 
+import hashlib
 import json
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -13,7 +14,7 @@ from lengthwise.core.upgrades import upgraded
 FORMAT_VERSIONS = {
     "output": 1,
     "shortener": 2,
-    "classifier": 3,
+    "classifier": 4,
     "generator": 2,
     "training-run": 2,
     "comparison": 1,
@@ -21,6 +22,8 @@ FORMAT_VERSIONS = {
 }
 
 RECORD_FILE = "lengthwise.json"  # in a model's folder
+
+_CHECKSUM = "checksum"
 
 
 def package_version() -> str:
@@ -30,17 +33,26 @@ def package_version() -> str:
         return "unknown"
 
 
-def write_record(path: Path, kind: str, content: dict[str, Any]) -> None:
+def write_record(path: Path, kind: str, content: dict[str, Any], with_checksum: bool = False) -> None:
     """Write the record whole or not at all."""
     header = {
         "format": f"lengthwise-{kind}",
         "format_version": FORMAT_VERSIONS[kind],
         "lengthwise_version": package_version(),
     }
-    write_whole(path, json.dumps(header | content, indent=2, ensure_ascii=False) + "\n")
+    record = header | content
+    if with_checksum:
+        record[_CHECKSUM] = _checksum(json.loads(json.dumps(record)))
+    write_whole(path, json.dumps(record, indent=2, ensure_ascii=False) + "\n")
 
 
-def read_record(path: Path, kind: str) -> dict[str, Any]:
+def _checksum(record: dict[str, Any]) -> str:
+    """Spacing and line ends make no difference to it, since git or an editor may change them."""
+    content = {name: value for name, value in record.items() if name != _CHECKSUM}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def read_record(path: Path, kind: str, verify: bool = False) -> dict[str, Any]:
     try:
         record = json.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
@@ -51,6 +63,11 @@ def read_record(path: Path, kind: str) -> dict[str, Any]:
         raise UsageError(
             f"{path} has format version {record['format_version']}, written by a newer lengthwise. "
             "Upgrade lengthwise to open it."
+        )
+    if verify and _CHECKSUM in record and record[_CHECKSUM] != _checksum(record):
+        raise UsageError(
+            f"{path} is damaged, or was changed after training. Copy the whole folder again. "
+            "To rename labels, use --label-map."
         )
     return upgraded(kind, record)
 

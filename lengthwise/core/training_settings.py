@@ -125,7 +125,10 @@ class ClassifierChoices(ObjectiveSettings):
     linear: bool = setting(False, "Train the linear model alone, in seconds.")
     cascade: bool = setting(False, "Try every stage from the cheapest up, and keep those that help.")
     stages: Several[str] | None = setting(
-        None, f"The stages to try, of {', '.join(STAGES)}.", metavar="STAGE,...", shown="transformer"
+        None,
+        f"The stages to try, of {', '.join(STAGES)}.",
+        metavar="STAGE,...",
+        shown="all; with only a transformer's options, transformer",
     )
     embedding_model: ModelName = setting(
         MINILM, "The frozen sentence encoder of the embeddings stage.", shown="MiniLM", reads="model"

@@ -9,7 +9,9 @@ from lengthwise.core.hashing import stable_hash
 
 Record = dict[str, Any]
 
-NEW_SPLIT_MARK = "2-"  # begins the fingerprint of rows that today's hashes have split
+# Version 1 of the split had other hashes, and version 2 knew no templates. From version 2 on, the
+# fingerprint of a job's rows begins with the version.
+SPLIT_VERSION = 3
 OLD_GENERATOR_SHARE = 0.05  # of the rows, which `train-generator` held out by default
 
 _OLD_CHOICES = {"class_weight": "auto", "linear": False, "cascade": False, "long_text": "head"}
@@ -50,12 +52,18 @@ def _classifier_as_stages(record: Record) -> Record:
     }
 
 
-def has_old_split(manifest: Path, overwrite: bool) -> bool:
-    """Tell whether an earlier release began the job here. It goes on with the rows that it held out."""
+def split_version_of(manifest: Path, overwrite: bool) -> int:
+    """An unfinished job goes on with the rows that it held out, whichever release began it."""
     if overwrite or not manifest.is_file():
-        return False
-    job = json.loads(manifest.read_text(encoding="utf-8")).get("job", {})
-    return not job.get("fingerprint", NEW_SPLIT_MARK).startswith(NEW_SPLIT_MARK)
+        return SPLIT_VERSION
+    return _split_version(json.loads(manifest.read_text(encoding="utf-8")).get("job", {}))
+
+
+def _split_version(job: Record) -> int:
+    if "fingerprint" not in job:
+        return SPLIT_VERSION
+    version, separator, _ = job["fingerprint"].partition("-")
+    return int(version) if separator else 1
 
 
 def old_row_hashes(
@@ -76,9 +84,12 @@ def old_row_hashes(
 
 def upgraded_job(earlier: Record, today: Record) -> Record:
     """Restate the job of an earlier release's unfinished run, so that the same command is the same job."""
-    if earlier.get("fingerprint", NEW_SPLIT_MARK).startswith(NEW_SPLIT_MARK):
-        return earlier
     job = dict(earlier)
+    for key in ("settings", "classifier"):
+        if "routing" in today.get(key, {}) and key in job:  # it was not recorded before
+            job[key] = {"routing": today[key]["routing"]} | job[key]
+    if _split_version(earlier) > 1:
+        return job
     for key in ("settings", "classifier"):
         if job.get(key, {}).get("epochs") == _OLD_EPOCHS and today.get(key, {}).get("epochs") is None:
             job[key] = job[key] | {"epochs": None}

@@ -40,7 +40,7 @@ class ModelFolder:
             _refuse_if_ours(name)
             return cls(name, {})
         revision = None if _is_folder(name) else record_path.parent.name
-        folder = cls(name, read_record(record_path, kind), revision)
+        folder = cls(name, read_record(record_path, kind, verify=True), revision)
         folder._check_files()
         return folder
 
@@ -95,9 +95,8 @@ def seal(folder: Path, kind: str, record: dict[str, Any]) -> None:
         config.write_text(json.dumps(marked, indent=2) + "\n", encoding="utf-8")
     files = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
     digests = {file: _digest(folder / file) for file in files if _decides_answers(file)}
-    write_record(
-        folder / RECORD_FILE, kind, record | {"files": sorted({*files, RECORD_FILE}), "digests": digests}
-    )
+    contents = {"files": sorted({*files, RECORD_FILE}), "digests": digests}
+    write_record(folder / RECORD_FILE, kind, record | contents, with_checksum=True)
     for weights in folder.rglob("*.safetensors"):  # safetensors lets only their owner read them
         shutil.copymode(folder / RECORD_FILE, weights)
 

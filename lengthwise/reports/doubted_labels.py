@@ -13,7 +13,9 @@ def doubted_lines(result: dict[str, Any]) -> list[str]:
             f"  is labelled {row['label']!r}, with a score of {row['label_score']:.2g}. "
             f"Suggested: {row['suggested_label']!r}",
         ]
-    scored = result["rows"] - result["unlabelled_rows"] - result["rows_without_text"]
+    scored = (
+        result["rows"] - result["unlabelled_rows"] - result["rows_without_text"] - result["unscored_rows"]
+    )
     lines.append(
         f"The suggestion differs from the label in {result['disputed_rows']:,} of {scored:,} rows. The "
         "models make mistakes too, so sort by the score and read from the lowest up."

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from lengthwise.core.columns import listed
 from lengthwise.reports.evaluation import abstaining_lines, scores_in_words, share_lines
 
 _SURE_ENOUGH = 0.85
@@ -22,7 +23,27 @@ def training_lines(result: dict[str, Any], stage_lines: Sequence[Sequence[str]],
         lines.append("The classes' thresholds were chosen for macro-F1")
     for part in ("validation", "test"):
         lines += _score_lines(result, part)
+    if own := result["label_min_scores"]:
+        thresholds = ", ".join(f"{label!r} {score:.3f}" for label, score in own.items())
+        lines.append(f"These labels were under --min-precision, and got higher thresholds: {thresholds}")
+    if never := result["never_answered"]:
+        lines.append(f"Never answered: {listed(never)}")
     return [*lines, *_budget_lines(result), f"Wrote the model and its card to {output}"]
+
+
+def never_answered_in_words(labels: Sequence[str]) -> str:
+    return (
+        f"The model never answers {listed(labels)}, since no threshold is sure to bring those answers up to "
+        "--min-precision. Lower that, or give more rows of those labels."
+    )
+
+
+def one_text_in_words(labels: Sequence[str]) -> str:
+    subject = f"The class {labels[0]!r} has" if len(labels) == 1 else f"Each of {listed(labels, 10)} has"
+    return (
+        f"{subject} one distinct text, so it can't be judged. (Copies, texts that differ only in their "
+        "numbers, and the rows of one group count as one.)"
+    )
 
 
 def _verdict(stage: dict[str, Any], metric: str) -> str:

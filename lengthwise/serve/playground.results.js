@@ -71,6 +71,7 @@ function nameOf(label, names) {
 }
 
 function answerInWords(result, chosen, minScore) {
+  if (result.abstained && result.score >= minScore) return ["No answer: this label needs a higher score than others do."];
   if (result.abstained) return [`No answer: the model abstains under a score of ${percent(minScore)}.`];
   if (!chosen.length) return ["None of the labels applies."];
   const chips = chosen.flatMap((name) => [" ", element("span", { className: "chip", dir: "auto" }, name)]);

@@ -10,8 +10,8 @@ import pytest
 from support import FILLER, TOPICS, cli, cli_json, read_jsonl, refusal, topic_rows, write_jsonl
 
 import lengthwise
-from lengthwise import Classifier, UsageError, pipelines
-from lengthwise.classification.decision import least_safe_score
+from lengthwise import Classifier, pipelines
+from lengthwise.classification.abstaining import HeldOutAnswers
 
 
 def unsure_rows(count, seed):
@@ -46,9 +46,8 @@ def test_the_threshold_misses_its_precision_at_most_one_time_in_twenty(chance, r
     generator, grid, missed, kept = np.random.default_rng(0), np.linspace(0, 1, 10_001), 0, []
     for _ in range(200):
         scores = generator.random(rows)
-        try:
-            threshold = least_safe_score(scores, generator.random(rows) < chance(scores), 0.9)
-        except UsageError:
+        answers = HeldOutAnswers(scores, generator.random(rows) < chance(scores), np.arange(rows))
+        if (threshold := answers.lowest_safe_threshold(0.9, 0.005)) is None:
             continue
         missed += chance(grid[grid >= threshold]).mean() < 0.9
         kept.append(1 - threshold)

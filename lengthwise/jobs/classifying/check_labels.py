@@ -18,7 +18,8 @@ from lengthwise.classification.running import gpu_networks
 from lengthwise.core.columns import Columns, listed, refuse_clashes
 from lengthwise.core.commands import CheckLabels
 from lengthwise.core.errors import UsageError
-from lengthwise.core.labels import label_name
+from lengthwise.core.labels import label_name, sorted_labels
+from lengthwise.core.progress import Progress
 from lengthwise.core.training_settings import ClassifierSettings, TrainSettings
 from lengthwise.corpus.label_columns import LabelColumn
 from lengthwise.corpus.reader import Corpus
@@ -27,10 +28,12 @@ from lengthwise.jobs.common.delivering import Delivered, RowJob, deliver
 from lengthwise.jobs.common.run import LabelledInput, Run
 from lengthwise.reports.doubted_labels import doubted_lines
 from lengthwise.reports.result import Result
+from lengthwise.reports.training import one_text_in_words
 
 _SHOWN_ROWS = 10
-_COUNTS = ("disputed_rows", "unlabelled_rows", "rows_without_text")
+_COUNTS = ("disputed_rows", "unlabelled_rows", "rows_without_text", "unscored_rows")
 _IS_DISPUTED = arrow.INTERNAL + "is_disputed"
+_IS_UNSCORED = arrow.INTERNAL + "is_unscored"
 
 
 def run(options: CheckLabels, run: Run) -> Result:
@@ -59,9 +62,10 @@ def run(options: CheckLabels, run: Run) -> Result:
     }
 
     rows = LabelledRows.gather([_labelled_part(source)], Holdout(), run.engine, run.progress)
+    unscored = _labels_without_score(rows, run.progress)
     model = CrossFitted.train(plan, rows, run.engine, run.progress)
     fields = [pa.field(score, pa.float64()), pa.field(suggestion, model.task.prediction_type)]
-    add_scores = partial(_AddScores, run.engine.shared(model), source.columns, fields)
+    add_scores = partial(_AddScores, run.engine.shared(model), source.columns, fields, unscored)
     networks = gpu_networks(tuple(stages[0] for stages in model.fold_stages), None)
     job = RowJob(
         command="check-labels",
@@ -77,6 +81,23 @@ def run(options: CheckLabels, run: Run) -> Result:
         return Result({}, rows=delivered.rows)
     doubted = _most_doubted(delivered.reopen(), source.columns, score, suggestion)
     return _result(options, delivered, choices.stage_names, doubted)
+
+
+def _labels_without_score(rows: LabelledRows, progress: Progress) -> list[str]:
+    """No model that is blind to a label's only group knows that label, so each of its rows would be doubted.
+
+    A label on a single row is scored all the same, since that is how a misspelling shows.
+    """
+    rows.check_trainable()
+    if len({fold for _, _, fold in rows.census.folds}) < 2:
+        raise UsageError(
+            "A label is checked by models that learnt from other groups of rows, and these rows are all one "
+            "group, or nearly so. Leave out --group-column, or give rows that differ in more than numbers."
+        )
+    labels = sorted_labels(name for name, count in rows.labels_in_one_fold.items() if count > 1)
+    if labels:
+        progress.warn(f"{one_text_in_words(labels)} Those rows get no label_score.")
+    return labels
 
 
 def _labelled_part(source: LabelledInput) -> LabelledInput:
@@ -95,6 +116,7 @@ class _AddScores:
     model: Callable[[], CrossFitted]
     columns: Columns
     fields: list[pa.Field]
+    unscored_labels: list[str]
     networks: Mapping[str, Forward] = field(default_factory=dict)
 
     def __call__(self, table: pa.Table) -> pa.Table:
@@ -103,15 +125,19 @@ class _AddScores:
         task = model.task
         probabilities = model.probabilities(Batch.of(table, self.columns), self.networks)
         has_text = ~np.isnan(probabilities[:, 0])
-        is_scored = has_text & names.is_valid().to_numpy(zero_copy_only=False)
-        truths = task.targets(pa.chunked_array([names.filter(is_scored)]))
+        is_labelled = has_text & names.is_valid().to_numpy(zero_copy_only=False)
+        truths = task.targets(pa.chunked_array([names.filter(is_labelled)]))
+        can_score = ~task.flags(truths)[:, np.isin(task.labels.names, self.unscored_labels)].any(axis=1)
+        is_scored, truths = is_labelled.copy(), truths[can_score]
+        is_scored[is_labelled] = can_score
+        is_unscored = is_labelled & ~is_scored
         predictions = model.decision.predictions(probabilities)
         scores, is_disputed = np.zeros(len(table)), np.zeros(len(table), bool)
         scores[is_scored] = task.label_scores(probabilities[is_scored], truths)
         is_disputed[is_scored] = ~task.is_right(truths, predictions[is_scored])
         table = table.append_column(self.fields[0], pa.array(_six_digits(scores), mask=~is_scored))
-        table = table.append_column(self.fields[1], task.label_column(predictions, ~has_text))
-        return table.append_column(_IS_DISPUTED, pa.array(is_disputed))
+        table = table.append_column(self.fields[1], task.label_column(predictions, ~has_text | is_unscored))
+        return arrow.with_columns(table, {_IS_DISPUTED: is_disputed, _IS_UNSCORED: is_unscored})
 
 
 def _six_digits(scores: np.ndarray) -> np.ndarray:
@@ -120,10 +146,12 @@ def _six_digits(scores: np.ndarray) -> np.ndarray:
 
 
 def _totals(score: str, suggestion: str, table: pa.Table) -> dict[str, float]:
+    unscored = pc.sum(table[_IS_UNSCORED]).as_py() or 0
     return {
+        "unscored_rows": unscored,
         "disputed_rows": pc.sum(table[_IS_DISPUTED]).as_py() or 0,
         "unlabelled_rows": table[score].null_count - table[suggestion].null_count,
-        "rows_without_text": table[suggestion].null_count,
+        "rows_without_text": table[suggestion].null_count - unscored,
     }
 
 

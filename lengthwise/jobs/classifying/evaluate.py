@@ -8,6 +8,7 @@ from lengthwise.classification.judging import judge
 from lengthwise.classification.prediction_column import read_outcomes, spelled_like_labels
 from lengthwise.classification.rows import Holdout, LabelledRows
 from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.classification.split import template_groups
 from lengthwise.core.columns import require
 from lengthwise.core.commands import Evaluate
 from lengthwise.core.errors import UsageError
@@ -17,10 +18,10 @@ from lengthwise.corpus.workspace import target_path
 from lengthwise.jobs.classifying.predict import check_language, warn_of_cut_rows
 from lengthwise.jobs.common.length_split import SplitChoice
 from lengthwise.jobs.common.run import Run
-from lengthwise.methods.classifying.metrics import doubts
+from lengthwise.methods.classifying.metrics import design_effect_of, doubts, with_design_effect
 from lengthwise.methods.classifying.outcomes import Outcomes, confusions, scores_of_outcomes
 from lengthwise.methods.lengths.histogram import Histogram, Tally
-from lengthwise.methods.lengths.measuring import SavedSplit
+from lengthwise.methods.lengths.measuring import SavedSplit, length_unit
 from lengthwise.methods.lengths.partitions import Answers, accuracy_by_length
 from lengthwise.methods.model_folder import ModelFolder
 from lengthwise.methods.tokenizer_files import read_tokenizer
@@ -57,7 +58,11 @@ def run(options: Evaluate, run: Run) -> Result:
     figures = scores | {"confusions": confusions(outcomes)} | accuracy_by_length(answers, by_length)
     for doubt in doubts(figures):
         run.progress.warn(doubt)
-    result = Result(figures, table=class_table(figures), answer=evaluation_lines(figures))
+    result = Result(
+        figures,
+        table=class_table(figures),
+        answer=evaluation_lines(figures, with_lengths=bool(options.length_split)),
+    )
     if options.report is not None:
         write_whole(target_path(options.report), evaluation_page(figures).html())
         result.summary = [f"Wrote the report to {options.report}"]
@@ -73,10 +78,13 @@ def _judge_model(options: Evaluate, run: Run) -> Judged:
     rows = LabelledRows.gather(
         [None, None, source], Holdout(), run.engine, run.progress, spec.task.is_multi_label
     )
-    judgement = judge(spec, rows, TEST, run.progress, options.half, choice.tokenizer(spec.length_tokenizer()))
+    spec.task.labels.spelled_like(set(rows.counts[TEST]), run.progress)  # which warns of labels that it lacks
+    tokenizer = choice.tokenizer(spec.length_tokenizer())
+    judgement = judge(spec, rows, TEST, run.progress, options.half, tokenizer)
     scores: dict[str, Any] = judgement.scores() | {
         "calibration": judgement.by_score.calibration(),
         "precision_by_coverage": judgement.by_score.precision_by_coverage(),
+        "length_unit": length_unit(tokenizer),
         "shortened": spec.shortener is not None,
         "rows_without_text": rows.left_out(TEST)["rows_without_text"],
     }
@@ -95,9 +103,11 @@ def _judge_column(options: Evaluate, run: Run) -> Judged:
     outcomes = spelled_like_labels(outcomes, column, options.label_map or {}, run.progress)
     several_labels = arrow.is_list(source.label_type) or arrow.is_list(schema.field(column).type)
     scores = scores_of_outcomes(outcomes, several_labels) | dict.fromkeys(_OF_A_MODEL)
+    scores = with_design_effect(scores, design_effect_of(template_groups(rows, source.columns)))
     if "coverage" in scores:
         run.progress.notice(f"An empty {column!r} is an abstention. The accuracy counts it as wrong.")
-    return scores | {"shortened": False, "rows_without_text": without_text}, outcomes, choice
+    scores |= {"shortened": False, "rows_without_text": without_text, "length_unit": length_unit(tokenizer)}
+    return scores, outcomes, choice
 
 
 def _split_choice(options: Evaluate, folder: ModelFolder) -> SplitChoice:

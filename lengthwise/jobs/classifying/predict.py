@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter
+from itertools import compress
 
 import pyarrow as pa
 
@@ -9,9 +10,11 @@ from lengthwise.actors import Step
 from lengthwise.classification.predictions import AddPredictions
 from lengthwise.classification.running import classifying_steps
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.core.columns import Columns, refuse_clashes
+from lengthwise.core.columns import Columns, listed, refuse_clashes
 from lengthwise.core.commands import Predict
+from lengthwise.core.errors import UsageError
 from lengthwise.core.training_settings import STAGES
+from lengthwise.jobs.classifying.predict_text import predict_one_text
 from lengthwise.jobs.common.delivering import Delivered, RowJob, deliver
 from lengthwise.jobs.common.misfit import sampled_texts
 from lengthwise.jobs.common.run import Input, Run
@@ -26,8 +29,14 @@ _EXPORT_HINT = "On a CPU an int8 copy is about twice as fast: lengthwise export 
 
 
 def run(options: Predict, run: Run) -> Result:
+    if (options.text is None) == (options.data is None):
+        raise UsageError('Give a file and where to write it (IN -o OUT), or else one --text "...".')
+    if options.text is None and options.pair is not None:
+        raise UsageError("--pair goes with --text. For a file, name the --pair-column.")
     run.progress.step("Loading the model")
     spec = ClassifierSpec.load(options.model, options.whole_text, options.label_map, options.long_text)
+    if options.text is not None:
+        return predict_one_text(options, spec)
     run.cost = spec.cost
     source = run.open()
     columns = source.completed(run.named, run.progress).texts_in(source.schema)
@@ -49,7 +58,17 @@ def run(options: Predict, run: Run) -> Result:
     )
     delivered = deliver(run, source, job)
     warn_of_cut_rows(run, spec, delivered.totals["rows_cut"], delivered.totals["rows"])
-    return _result(options, spec, delivered, source.count)
+    wanted = list(compress(spec.task.labels.names, adding.wanted_classes()))
+    result = _result(options, spec, delivered, source.count, wanted)
+    dropped = result.get("dropped", {})
+    if emptied := {
+        name: dropped[name] for name in wanted if dropped.get(name) and not result["predictions"][name]
+    }:
+        run.progress.warn(
+            f"--min-score dropped every row whose prediction is {listed(emptied)} ({sum(emptied.values()):,} "
+            "in all). A rare class can be the prediction at a low score. Lower --min-score to keep them."
+        )
+    return result
 
 
 def _without_none(settings: dict[str, object]) -> dict[str, object]:
@@ -68,7 +87,9 @@ def warn_of_cut_rows(run: Run, spec: ClassifierSpec, cut: int, rows: int) -> Non
         run.progress.warn(f"{cut:,} of {rows:,} rows are {note}")
 
 
-def _result(options: Predict, spec: ClassifierSpec, delivered: Delivered, rows_in: int | None) -> Result:
+def _result(
+    options: Predict, spec: ClassifierSpec, delivered: Delivered, rows_in: int | None, wanted: list[str]
+) -> Result:
     totals, seconds = delivered.totals, delivered.seconds
     counts = {label: totals[f"prediction {label}"] for label in spec.task.labels.names}
     figures = {
@@ -89,14 +110,26 @@ def _result(options: Predict, spec: ClassifierSpec, delivered: Delivered, rows_i
     if options.only or options.min_score is not None:
         figures["rows_dropped"] = dropped = (rows_in or 0) - totals["rows"]
         summary.append(f"Dropped {dropped:,} of {rows_in or 0:,} rows, which did not pass")
+        figures["dropped"] = {label: totals[f"dropped {label}"] for label in counts}
+        summary += _dropped_lines(figures["dropped"], wanted)
     elif spec.decision.min_score is not None:
         figures["abstained"] = totals["abstained"]
-        summary.append(
-            f"Abstained on {totals['abstained']:,} rows, whose score is under {spec.decision.min_score:.3f}"
-        )
+        threshold = f"{spec.decision.min_score:.3f}"
+        if spec.decision.label_min_scores:
+            threshold += ", or under their label's own threshold"
+        summary.append(f"Abstained on {totals['abstained']:,} rows, whose score is under {threshold}")
     if spec.uses_gpus and seconds > _WORTH_EXPORTING_SECONDS and not usable_gpus():
         summary.append(_EXPORT_HINT.format(model=shlex.quote(options.model)))
     return Result(figures, table=_prediction_table(counts), summary=summary, rows=delivered.rows)
+
+
+def _dropped_lines(dropped: dict[str, int], wanted: list[str]) -> list[str]:
+    """The labels that the user asked for come first, since those are the rows that may be missed."""
+    ranked = sorted(filter(dropped.get, dropped), key=lambda label: (label not in wanted, -dropped[label]))
+    lines = [f"  {dropped[label]:,} with the prediction {label!r}" for label in ranked[:_SHOWN_LABELS]]
+    return lines + [f"  and rows of {len(ranked) - _SHOWN_LABELS:,} more labels"] * (
+        len(ranked) > _SHOWN_LABELS
+    )
 
 
 def _prediction_table(counts: dict[str, int]) -> list[list[str]]:

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Set
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from lengthwise.actors.labelled_rows import TEST, TRAIN
 from lengthwise.classification.context import TrainingPlan
+from lengthwise.classification.decision import NEVER
 from lengthwise.classification.judging import judge
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.spec import ClassifierSpec
@@ -16,32 +16,29 @@ from lengthwise.classification.stages import stage_class
 from lengthwise.classification.training import Trained, train_stages
 from lengthwise.core.commands import Train
 from lengthwise.core.errors import UsageError
+from lengthwise.core.labels import sorted_labels
 from lengthwise.core.locations import remove_folder
 from lengthwise.core.options import ShorteningFirst, Training
 from lengthwise.core.progress import Progress
-from lengthwise.core.settings import BERT_BASE
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.core.training_settings import STAGES, ClassifierSettings
 from lengthwise.corpus.workspace import beside, target_path
-from lengthwise.jobs.classifying.leaning import LeaningCheck
+from lengthwise.jobs.classifying.leaning import LengthBiasCheck
 from lengthwise.jobs.common.guard import holds_only_a_model
-from lengthwise.jobs.common.length_split import SplitChoice, split_before_remedy, warn_of_bias
 from lengthwise.jobs.common.misfit import check_training, sampled_texts
 from lengthwise.jobs.common.model_output import draft_of, holdout_for, training_workspace
 from lengthwise.jobs.common.rebalanced_rows import gather_for_training
 from lengthwise.jobs.common.run import Run
 from lengthwise.jobs.shorten import chosen_shortener
 from lengthwise.methods.classifying.metrics import doubts
-from lengthwise.methods.lengths.audit import FLAGGED
 from lengthwise.methods.model_fit import main_language
 from lengthwise.methods.model_folder import seal
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.tokenizer_files import counting_tokenizer, word_counter, write_tokenizer
-from lengthwise.reports.evaluation import leaning_in_words
+from lengthwise.methods.tokenizer_files import counting_tokenizer, write_tokenizer
 from lengthwise.reports.model_card import write_classifier_card
 from lengthwise.reports.result import Result
-from lengthwise.reports.training import training_lines
+from lengthwise.reports.training import never_answered_in_words, one_text_in_words, training_lines
 
 PARTS = ("data", "validation", "test")
 
@@ -65,42 +62,35 @@ def run(options: Train, run: Run) -> Result:
     sources = run.labelled(*PARTS, split="train", several_labels=True)
     training = sources[TRAIN]
     assert training is not None
-    split_choice = SplitChoice.of(options, split_before_remedy(training))
 
     run.progress.step("Loading the model")
     settings, target = options.train_settings(), target_path(options.output)
     plan = TrainingPlan(settings, choices, _shortener(options), options.checkpoint_steps)
     run.uses_gpus = any(stage.has_network for stage in plan.stages)
-    identity, tokenizer = plan.prepare(), _tokenizer_or_words(plan, options, run.progress)
-    check_training(
-        run, training, plan.shortener, (settings.model, tokenizer) if plan.needs_validation_rows else None
-    )
-
+    identity = plan.prepare()
+    tokenizer = Tokenizer.load(settings.model) if plan.needs_validation_rows else None
+    check_training(run, training, plan.shortener, tokenizer and (settings.model, tokenizer))
     holdout = holdout_for(settings, beside(target, "unfinished"), options.overwrite)
     if not (plan.needs_validation_rows or holdout.most_rows is None or training.origin):
         holdout = replace(holdout, share=0)  # every stage is judged by cross-validation
     rows = gather_for_training(run, sources, holdout)
     rows.check_trainable()
-    bias = length_split = leaning = None
-    if not rows.is_multi_label:
-        histogram = rows.histogram(TRAIN, tokenizer)
-        length_split = split_choice.for_training(rows, histogram, settings.model, tokenizer, run.progress)
-        if choices.stage_names == ["transformer"] and plan.shortener is None:
-            histogram = histogram.up_to(min(settings.max_length, tokenizer.limit))  # it learns from no more
-        bias = warn_of_bias(rows, histogram, run.progress)
-        if length_split and (rows.rebalanced or bias["verdict"] in FLAGGED):
-            leaning = LeaningCheck(length_split.classifier, length_split.tokenizer(tokenizer))
-    facts = {
-        "language": main_language(sampled_texts(training.input, training.columns)),
-        "length_classifier": length_split and length_split.stored(),
-    }
-    result = train_to_folder(run, plan, rows, ModelOutput(target, tokenizer, facts), identity, leaning)
+    reads_whole_rows = choices.stage_names != ["transformer"] or plan.shortener is not None
+    max_length = None if reads_whole_rows else settings.max_length
+    check = LengthBiasCheck.of(options, training, rows, run.progress, tokenizer, max_length)
+    facts = {"language": main_language(sampled_texts(training.input, training.columns)), **check.record()}
+    result = train_to_folder(run, plan, rows, ModelOutput(target, check.tokenizer, facts), identity, check)
+    if (unjudged := rows.labels_in_one_fold) and not rows.has_validation_file:
+        run.progress.warn(
+            f"{one_text_in_words(sorted_labels(unjudged))} The model learns from those rows "
+            f"({unjudged.total():,}), but no validation figure includes them."
+        )
+    if result["never_answered"]:
+        run.progress.warn(never_answered_in_words(result["never_answered"]))
     judged = result["test"] if result["test"] is not None else result["validation"]
-    for doubt in doubts(judged or {}):
-        run.progress.warn(doubt)
-    if judged and judged.get("leans_on_length"):
-        run.progress.warn(leaning_in_words(judged))
-    result["length_bias"] = bias
+    for warning in [*doubts(judged or {}), *check.warnings(judged)]:
+        run.progress.warn(warning)
+    result["length_bias"] = check.bias
     return result
 
 
@@ -134,20 +124,6 @@ def tokenizer_for(plan: TrainingPlan) -> Tokenizer:
     """
     model = plan.settings.model
     return (None if plan.needs_validation_rows else counting_tokenizer(model)) or Tokenizer.load(model)
-
-
-def _tokenizer_or_words(plan: TrainingPlan, options: Train, progress: Progress) -> Tokenizer:
-    """A tokenizer that only measures lengths, and that the user didn't ask for, is not worth a failure."""
-    if plan.needs_validation_rows or plan.settings.model != BERT_BASE or options.length_split:
-        return tokenizer_for(plan)
-    with suppress(UsageError):
-        if tokenizer := counting_tokenizer(plan.settings.model):
-            return tokenizer
-    progress.warn(
-        f"The tokenizer of {plan.settings.model} can't be fetched, so this model measures lengths in words. "
-        "Its answers don't depend on that."
-    )
-    return word_counter()
 
 
 def _shortener(options: Train) -> ShortenerSpec | None:
@@ -192,7 +168,7 @@ def train_to_folder(
     rows: LabelledRows,
     output: ModelOutput,
     identity: dict[str, Any],
-    leaning: LeaningCheck | None = None,
+    check: LengthBiasCheck | None = None,
 ) -> Result:
     """`identity` is what `plan.prepare` gave."""
     started, progress, overwrite = time.perf_counter(), run.progress, run.options.overwrite
@@ -213,10 +189,10 @@ def train_to_folder(
         assert trained is not None
         scores = {
             "validation": trained.validation_scores(),
-            "test": _test_scores(trained.spec, rows, progress, leaning),
+            "test": _test_scores(trained.spec, rows, progress, check),
         }
-        if leaning and scores["validation"]:
-            scores["validation"] |= leaning.of_held_out(trained)
+        if check and scores["validation"]:
+            scores["validation"] |= check.validation_scores(trained)
         figures = _figures(trained, scores, progress)
         progress.step("Saving the model")
         output.write(trained, scores, overwrite)
@@ -228,17 +204,18 @@ def train_to_folder(
 
 
 def _test_scores(
-    spec: ClassifierSpec, rows: LabelledRows, progress: Progress, leaning: LeaningCheck | None = None
+    spec: ClassifierSpec, rows: LabelledRows, progress: Progress, check: LengthBiasCheck | None = None
 ) -> dict[str, Any] | None:
     left_out = rows.left_out(TEST)
     if rows.rows["test"]:
-        judgement = judge(spec, rows, TEST, progress, measured_by=leaning.tokenizer if leaning else None)
-        return judgement.scores() | left_out | (leaning.of_outcomes(judgement.outcomes) if leaning else {})
+        judgement = judge(spec, rows, TEST, progress, measured_by=check.test_tokenizer if check else None)
+        return judgement.scores() | left_out | (check.test_scores(judgement.outcomes) if check else {})
     return {"rows": 0, **left_out} if any(left_out.values()) else None
 
 
 def _figures(trained: Trained, scores: dict[str, Any], progress: Progress) -> dict[str, Any]:
     context, spec = trained.context, trained.spec
+    own_thresholds = dict(zip(spec.task.labels.names, spec.decision.label_min_scores or (), strict=False))
     figures: dict[str, Any] = _WITHOUT_FINE_TUNING | {
         "kind": spec.kind,
         "labels": spec.task.labels.names,
@@ -248,6 +225,8 @@ def _figures(trained: Trained, scores: dict[str, Any], progress: Progress) -> di
         "training_seconds": sum(report.seconds for report in trained.reports),
         "stages": [report.figures(context.objective.metric) for report in trained.reports],
         "min_score": spec.decision.min_score,
+        "label_min_scores": {label: score for label, score in own_thresholds.items() if 0 < score < NEVER},
+        "never_answered": [label for label, score in own_thresholds.items() if score == NEVER],
     }
     for report in trained.reports:
         figures |= report.fit.figures if report.fit else {}

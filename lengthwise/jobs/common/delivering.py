@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from lengthwise.actors import Step
 from lengthwise.actors.arrow import ROW_NUMBER, without_internal
+from lengthwise.actors.filtering import without_dropped
 from lengthwise.core.errors import LengthwiseError, UsageError
 from lengthwise.corpus.memory import POSITION, like, open_table
 from lengthwise.corpus.reader import Corpus
@@ -32,7 +33,8 @@ def column_sums(columns: dict[str, str], table: pa.Table) -> dict[str, float]:
 class RowJob:
     """What a command does to rows, and all that decides the result.
 
-    A step drops rows by filtering its table. Each row's place in the input travels in a column of that table.
+    A step drops rows by filtering its table, or by marking them with `IS_DROPPED` if `totals` is to see them.
+    Each row's place in the input travels in a column of that table.
     """
 
     command: str
@@ -67,7 +69,7 @@ def deliver(run: Run, source: Input, job: RowJob) -> Delivered:
         delivered = _to_files(run, source.corpus, job, output)
     elif source.corpus is None or run.lazy:
         rows = source.rows().numbered() if job.numbered and source.corpus else source.rows()
-        mapped: Any = rows.map([*job.steps, Step.ready(without_internal)], source.count, job.batch_rows)
+        mapped: Any = rows.map([*job.steps, Step.ready(_as_written)], source.count, job.batch_rows)
         delivered = Delivered(rows=mapped.dataset)
     else:
         delivered = _to_table(run, source, source.corpus, job)
@@ -84,7 +86,7 @@ def _to_table(run: Run, source: Input, corpus: Corpus, job: RowJob) -> Delivered
     reached = 0
     for table in source.rows().numbered().map(steps, corpus.rows, job.batch_rows).tables():
         totals.update(job.totals(table))
-        tables.append(table.select(schema.names).cast(schema))
+        tables.append(without_dropped(table).select(schema.names).cast(schema))
         run.progress.advance((last := table[POSITION][-1].as_py() + 1) - reached)
         reached = last
     run.progress.advance(corpus.rows - reached)
@@ -152,4 +154,9 @@ def _commit_the_rest(run: Run, corpus: Corpus, job: RowJob, parts: Parts) -> int
 
 
 def _commit(parts: Parts, totals: Totals, number: int, table: pa.Table) -> None:
-    parts.write(number, without_internal(table), {"rows": len(table)} | totals(table))
+    written = _as_written(table)
+    parts.write(number, written, {"rows": len(written)} | totals(table))
+
+
+def _as_written(table: pa.Table) -> pa.Table:
+    return without_internal(without_dropped(table))

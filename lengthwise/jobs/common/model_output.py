@@ -11,7 +11,7 @@ from lengthwise.core.locations import is_uri, remove_folder
 from lengthwise.core.scratch import scratch_folder
 from lengthwise.core.settings import Written
 from lengthwise.core.training_settings import TrainSettings
-from lengthwise.core.upgrades import has_old_split
+from lengthwise.core.upgrades import split_version_of
 from lengthwise.corpus.workspace import MANIFEST, beside, commit, locked, workspace_for
 from lengthwise.jobs.common.guard import check_output
 from lengthwise.jobs.common.run import Run
@@ -19,9 +19,11 @@ from lengthwise.jobs.common.run import Run
 
 def holdout_for(settings: TrainSettings, workspace: Path, overwrite: bool) -> Holdout:
     """Say which rows to hold out for a job whose unfinished work, if any, lies in this folder."""
-    is_default = settings.validation_share == type(settings).model_fields["validation_share"].default
-    most_rows = MOST_VALIDATION_ROWS if is_default else None
-    return Holdout(settings.validation_share, most_rows, has_old_split(workspace / MANIFEST, overwrite))
+    version = split_version_of(workspace / MANIFEST, overwrite)
+    is_default = "validation_share" not in settings.model_fields_set
+    if version == 2:  # that release could not tell a given share from an equal default
+        is_default = settings.validation_share == type(settings).model_fields["validation_share"].default
+    return Holdout(settings.validation_share, MOST_VALIDATION_ROWS if is_default else None, version)
 
 
 @contextmanager

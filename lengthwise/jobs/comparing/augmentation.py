@@ -104,9 +104,11 @@ def _entry(name: str, variant: Runs, runs: dict[str, Runs], filled: list[int]) -
     entry = {
         "name": name,
         "rows": round(variant.cost("rows")),
-        **accuracy_of(variant.outcomes("test")),
+        **accuracy_of(variant.outcomes("test"), design_effect=variant.design_effect),
         **variant.by_class(),
-        "macro_f1_interval": np.clip(macro_f1_with_interval(truths, answers, classes)[1], 0, 1).tolist(),
+        "macro_f1_interval": np.clip(
+            macro_f1_with_interval(truths, answers, classes, None, variant.design_effect)[1], 0, 1
+        ).tolist(),
         "macro_f1_by_seed": np.nanmean(by_class, axis=1).tolist(),
         "filled_classes_f1": float(np.nanmean(met))
         if np.isfinite(met := by_class[:, filled]).any()
@@ -115,7 +117,9 @@ def _entry(name: str, variant: Runs, runs: dict[str, Runs], filled: list[int]) -
     }
     if name not in (*CHEAP_WAYS, LINEAR):
         against = {
-            way: macro_f1_with_interval(truths, answers, classes, runs[way].answers("test"))
+            way: macro_f1_with_interval(
+                truths, answers, classes, runs[way].answers("test"), variant.design_effect
+            )
             for way in CHEAP_WAYS
         }
         entry["against"] = {

@@ -5,12 +5,13 @@ from functools import partial
 from typing import Any
 
 from lengthwise.actors import Step
-from lengthwise.actors.labelled_rows import TEST
+from lengthwise.actors.labelled_rows import SPLIT_GROUP, TEST
 from lengthwise.classification.context import TrainingPlan
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.comparison_commands import CompareLayers
 from lengthwise.core.errors import UsageError
+from lengthwise.core.progress import SILENT
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.core.stored import RECORD_FILE
 from lengthwise.core.training_settings import ClassifierSettings
@@ -26,7 +27,8 @@ from lengthwise.jobs.common.rebalanced_rows import gather_for_training
 from lengthwise.jobs.common.run import Run
 from lengthwise.jobs.comparing.folder import comparison_folder, comparison_holdout
 from lengthwise.jobs.comparing.layer_trial import LayerTrial
-from lengthwise.methods.classifying.metrics import wilson_interval
+from lengthwise.jobs.comparing.variant_runs import in_key_order
+from lengthwise.methods.classifying.metrics import design_effect_of, wilson_interval
 from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.reports.comparisons import layers_page
@@ -73,19 +75,26 @@ def run(options: CompareLayers, run: Run) -> Result:
                 output = ModelOutput(folder.classifier, tokenizer_for(plan), {})
                 train_to_folder(run, plan, rows, output, plan.prepare())
             fixed = ClassifierSpec.load(str(folder.classifier))
-        labels, total = fixed.task.labels.spelled_like(set(rows.counts[TEST])), rows.rows["test"]
+        labels, total = (
+            fixed.task.labels.spelled_like(
+                set(rows.counts[TEST]), progress if options.classifier else SILENT
+            ),
+            rows.rows["test"],
+        )
         step = Step(partial(LayerTrial, shortener, keeps, fixed, labels, rows.columns), has_model=True)
         progress.step("Filtering by each layer", total)
         right: Counter[tuple[str, float]] = Counter()
         for entry in rows.part(TEST).map([step], total, _BATCH_ROWS).tallies(progress):
             right[entry["filter"], entry["keep"]] += entry["right"]
 
+        design_effect = design_effect_of(in_key_order(rows.part(TEST))[SPLIT_GROUP].to_numpy())
+
         def judged(name: str, keep: float) -> dict[str, Any]:
             count = right[name, keep]
             return {
                 "keep": keep,
                 "accuracy": count / total,
-                "accuracy_interval": wilson_interval(count, total),
+                "accuracy_interval": wilson_interval(count, total, design_effect),
             }
 
         results = {

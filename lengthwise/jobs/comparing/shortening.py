@@ -127,7 +127,7 @@ def _entry(name: str, method: str, keep: float, runs: dict[str, Runs]) -> dict[s
         "method": method,
         "keep": keep,
         "kept": variant.cost("tokens_out") / variant.cost("tokens_in") if name != WHOLE else 1.0,
-        **accuracy_of(right),
+        **accuracy_of(right, design_effect=variant.design_effect),
         **variant.by_class(),
         "whole_text_accuracy": float(variant.outcomes("test_whole").mean()),
         "validation_accuracy": float(variant.outcomes("validation").mean()),
@@ -137,7 +137,9 @@ def _entry(name: str, method: str, keep: float, runs: dict[str, Runs]) -> dict[s
     }
     for label, rival in (("whole", WHOLE), ("random", f"random {keep:g}")):
         if rival in runs and rival != name and (label, method) != ("random", CASCADE):
-            difference, interval = mean_with_interval(right - runs[rival].outcomes("test"))
+            difference, interval = mean_with_interval(
+                right - runs[rival].outcomes("test"), variant.design_effect
+            )
             entry[f"against_{label}"] = {"difference": difference, "interval": interval}
     return entry
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lengthwise.actors.labelled_rows import TEST, VALIDATION, without_texts
+from lengthwise.actors.labelled_rows import SPLIT_GROUP, TEST, VALIDATION, without_texts
 from lengthwise.classification.context import TrainingPlan
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.core.errors import UsageError
@@ -26,6 +26,7 @@ from lengthwise.jobs.comparing.folder import ComparisonFolder
 from lengthwise.jobs.comparing.variants import UNCHANGED, Variant, VariantTrainer, unpack_outcomes
 from lengthwise.methods.classifying.metrics import (
     confusion,
+    design_effect_of,
     has_learnt,
     mean_with_interval,
     summarise,
@@ -42,6 +43,7 @@ class Runs:
     rows: dict[str, int]
     truths: dict[str, Ints]
     labels: list[str]
+    design_effect: float  # of the test rows, for intervals
 
     def outcomes(self, name: str) -> NDArray[np.float64]:
         """Seed by row: 1 where the answer was right."""
@@ -82,14 +84,14 @@ class Runs:
         return float(np.mean([record["costs"].get(name, 0) for record in self.records]))
 
 
-def accuracy_of(right: NDArray[np.float64], prefix: str = "") -> dict[str, Any]:
+def accuracy_of(right: NDArray[np.float64], prefix: str = "", design_effect: float = 1) -> dict[str, Any]:
     """Of a seed-by-row array. No rows have no accuracy."""
     names = [prefix + name for name in ("accuracy", "accuracy_interval", "accuracy_by_seed")]
     if not right.size:
         return dict.fromkeys(names)
-    accuracy, (low, high) = mean_with_interval(right)
+    accuracy, (low, high) = mean_with_interval(right, design_effect)
     # That interval shrinks to nothing as the accuracy nears 0 or 1, which Wilson's doesn't.
-    least, most = wilson_interval(accuracy * right.shape[1], right.shape[1])
+    least, most = wilson_interval(accuracy * right.shape[1], right.shape[1], design_effect)
     interval = [max(0.0, min(low, least)), min(1.0, max(high, most))]
     return dict(zip(names, (accuracy, interval, right.mean(axis=1).tolist()), strict=True))
 
@@ -169,13 +171,14 @@ class Schedule:
             for record in engine.run_all(trainer, self.waiting):
                 write_record(self.paths[record["variant"]][record["seed"]], "comparison", record)
                 progress.advance(1, f"(last: {record['variant']})")
-        parts = {"validation": VALIDATION, "test": TEST}
-        truths = {
-            name: rows.task.targets(in_key_order(rows.part(part))["label"]) for name, part in parts.items()
+        parts = {"validation": in_key_order(rows.part(VALIDATION)), "test": in_key_order(rows.part(TEST))}
+        task, design_effect = rows.test_task, design_effect_of(parts["test"][SPLIT_GROUP].to_numpy())
+        truths = {name: task.targets(table["label"]) for name, table in parts.items()}
+        records = {
+            name: [read_record(path, "comparison") for path in paths.values()]
+            for name, paths in self.paths.items()
         }
         return {
-            name: Runs(
-                [read_record(path, "comparison") for path in paths.values()], rows.rows, truths, rows.labels
-            )
-            for name, paths in self.paths.items()
+            name: Runs(of_variant, rows.rows, truths, task.labels.names, design_effect)
+            for name, of_variant in records.items()
         }

@@ -137,4 +137,4 @@ def _test_answers(spec: ClassifierSpec, rows: LabelledRows) -> tuple[tuple[Ints,
         read = answers.tokens[answers.answered_by == len(spec.stages) - 1]
         tokens["tokens_in"] = float(table["length"].to_numpy().sum())
         tokens["tokens_out"] = float(read.sum() - len(read) * tokenizer.template(rows.sides).size)
-    return (spec.task.targets(table["label"]), spec.decision.predictions(answers.probabilities)), tokens
+    return (rows.test_task.targets(table["label"]), spec.decision.predictions(answers.probabilities)), tokens

@@ -19,7 +19,7 @@ from lengthwise.core.commands import Augment
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import children, is_uri
 from lengthwise.core.scratch import scratch_folder
-from lengthwise.core.upgrades import has_old_split
+from lengthwise.core.upgrades import SPLIT_VERSION, split_version_of
 from lengthwise.corpus.workspace import MANIFEST, beside, locked, target_path, workspace_for
 from lengthwise.jobs.common.delivering import RowJob, deliver
 from lengthwise.jobs.common.run import Run
@@ -36,7 +36,7 @@ def run(options: Augment, run: Run) -> Result:
         raise UsageError("A Ray dataset gives a Ray dataset. Leave out output, and write the result.")
     generator = chosen_generator(run, source)
     numbered = replace(source.input, content=source.input.rows().numbered())
-    holdout = Holdout(options.validation_share, old_split=_has_old_split(options))
+    holdout = Holdout(options.validation_share, split_version=_split_version(options))
     # An earlier release split these rows by their numbers.
     group = source.group or (ROW_NUMBER if holdout.old_split and not source.origin else None)
     rows = LabelledRows.gather(
@@ -75,10 +75,10 @@ def run(options: Augment, run: Run) -> Result:
     return Result(figures, table=classes_table(figures["classes"]), summary=summary, rows=delivered.rows)
 
 
-def _has_old_split(options: Augment) -> bool:
+def _split_version(options: Augment) -> int:
     if options.output is None:
-        return False
-    return has_old_split(beside(target_path(options.output), "draft") / MANIFEST, options.overwrite)
+        return SPLIT_VERSION
+    return split_version_of(beside(target_path(options.output), "draft") / MANIFEST, options.overwrite)
 
 
 def _class_figures(rows: int, counts: Counter[str]) -> dict[str, int]:

@@ -14,6 +14,7 @@ ODDS_BINS = 2000
 _Z_95 = 1.959964
 _CONFIDENCE_BINS = 10
 _TELLING_ROWS = 10  # a class of fewer rows may be missed by chance
+_FEW_ROWS = 50  # on fewer, an interval can be 30 points wide
 _MOST_LOG_ODDS = 20
 
 
@@ -46,7 +47,7 @@ def class_counts(truths: NDArray, predictions: NDArray, classes: int, weights: N
 
 
 def metric_of(counts: NDArray, metric: Metric) -> float:
-    """Compute a metric from `class_counts`. With one label a row, accuracy equals micro-F1.
+    """Compute a metric from `class_counts`. They give accuracy only for one label a row, as micro-F1.
 
     Macro-F1 is over the classes that occur or are predicted.
     """
@@ -58,8 +59,30 @@ def metric_of(counts: NDArray, metric: Metric) -> float:
     return float(2 * right.sum() / met.sum())
 
 
-def wilson_interval(right: float, rows: int) -> list[float]:
-    share, pull = round(right) / rows, _Z_95**2 / rows
+def design_effect_of(groups: Ints) -> float:
+    """Give the number of rows that count as one independent row, from the group of each (Kish's formula).
+
+    Copies of a text tend to be right or wrong together, so each group is counted once.
+    """
+    sizes = np.unique(groups, return_counts=True)[1].astype(np.float64)
+    return float(sizes @ sizes / sizes.sum()) if len(sizes) else 1.0
+
+
+def with_design_effect(scores: dict[str, Any], design_effect: float) -> dict[str, Any]:
+    """Correct those of `scores_by_class`'s figures that take the rows to be independent."""
+    rows = scores["rows"]
+    corrected: dict[str, Any] = {
+        "independent_rows": round(rows / design_effect),
+        "accuracy_interval": wilson_interval(scores["accuracy"] * rows, rows, design_effect),
+    }
+    if scores["beats_majority"]:
+        true, recall = np.array([(c["rows"], c["recall"]) for c in scores["classes"].values() if c["rows"]]).T
+        corrected["beats_majority"] = _beats_majority(true * recall / design_effect, true / design_effect)
+    return scores | corrected
+
+
+def wilson_interval(right: float, rows: int, design_effect: float = 1) -> list[float]:
+    share, pull = round(right) / rows, _Z_95**2 * design_effect / rows
     half = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
     return [float(np.clip((share + pull / 2 + side) / (1 + pull), 0, 1)) for side in (-half, half)]
 
@@ -112,9 +135,16 @@ def _beats_majority(right: NDArray, true: NDArray) -> bool:
 def doubts(scores: dict[str, Any]) -> list[str]:
     """Say in words what a reader of `summarise`'s accuracy must be told."""
     found = []
-    if missed := scores.get("never_predicted"):
+    unknown = scores.get("unknown_labels", ())  # those have a warning of their own
+    if missed := [label for label in scores.get("never_predicted", ()) if label not in unknown]:
         rows = sum(scores["classes"][label]["rows"] for label in missed)
         found.append(f"The model never predicts {listed(missed)}, the label of {rows:,} of these rows.")
+    if (independent := scores.get("independent_rows")) and independent < min(_FEW_ROWS, scores["rows"] / 2):
+        found.append(
+            f"These {scores['rows']:,} rows count as only {independent:,} independent ones, which is too few "
+            "to judge a model by. Copies, texts that differ only in their numbers, and the rows of one group "
+            "are counted once. Add rows in other words."
+        )
     occurring = sum(of_class["rows"] > 0 for of_class in scores.get("classes", {}).values())
     if scores.get("beats_majority") is False and occurring > 1:
         found.append(
@@ -197,19 +227,20 @@ def _odds_histograms(probabilities: NDArray[np.floating], truths: Mask) -> Ints:
 
 
 def _mean_auc(histograms: NDArray) -> float | None:
-    """Give the mean over the classes, each against the rest."""
+    """Give the mean over the classes, each against the rest. A class that the model lacks has no scores."""
     others, members = histograms.reshape(-1, 2, ODDS_BINS).swapaxes(0, 1)
     wins = (members * (others.cumsum(axis=1) - others / 2)).sum(axis=1)
-    meetings = members.sum(axis=1) * others.sum(axis=1)
+    meetings = members.sum(axis=1) * others.sum(axis=1) * (members + others)[:, 1:].any(axis=1)
     return float(np.mean(wins[meetings > 0] / meetings[meetings > 0])) if meetings.any() else None
 
 
-def mean_with_interval(outcomes: NDArray[np.floating]) -> tuple[float, list[float]]:
+def mean_with_interval(outcomes: NDArray[np.floating], design_effect: float = 1) -> tuple[float, list[float]]:
     """Average a seed-by-row array, such as one variant's right answers less another's on the same rows.
 
     The interval covers both the choice of rows and, given several, the choice of seeds.
     """
     mean = float(outcomes.mean())
-    variance = sum(means.var(ddof=1) / len(means) for means in map(outcomes.mean, (0, 1)) if len(means) > 1)
+    spreads = (outcomes.mean(axis=0), design_effect), (outcomes.mean(axis=1), 1)
+    variance = sum(factor * means.var(ddof=1) / len(means) for means, factor in spreads if len(means) > 1)
     half = _Z_95 * float(variance) ** 0.5
     return mean, [mean - half, mean + half]

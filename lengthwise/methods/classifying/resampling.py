@@ -19,7 +19,7 @@ def class_f1(
 
 
 def macro_f1_with_interval(
-    truths: Ints, answers: Ints, classes: int, rival: Ints | None = None
+    truths: Ints, answers: Ints, classes: int, rival: Ints | None = None, design_effect: float = 1
 ) -> tuple[float, list[float]]:
     """The mean of seed-by-row answers, less that of a rival's on the same rows.
 
@@ -41,7 +41,7 @@ def macro_f1_with_interval(
     resampled = [
         signs @ by_run(draw.multinomial(len(truths), counts / len(truths))) for _ in range(_RESAMPLES)
     ]
-    squares = t.ppf(0.975, _RESAMPLES) ** 2 * np.var(resampled)
+    squares = t.ppf(0.975, _RESAMPLES) ** 2 * np.var(resampled) * design_effect
     for runs in np.split(scores, [len(answers)]):
         if len(runs) > 1:  # a few seeds say little of their spread, which Student's t allows for
             squares += t.ppf(0.975, len(runs) - 1) ** 2 * runs.var(ddof=1) / len(runs)

@@ -1,0 +1,116 @@
+"""Choosing the thresholds under which a model abstains, so that its answers reach a given precision."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from lengthwise.classification.decision import NEVER, Decision, Floats
+from lengthwise.core.errors import UsageError
+from lengthwise.methods.tokens import Ints, Mask
+
+_RISK = 0.05  # that the threshold misses its precision on new rows
+_STARTS = 10  # of the search for a threshold
+# Held-out scores come from the folds' models. Under the final model a row's odds may be this much higher, and
+# many rows of nearly one score could then cross a threshold together. So each threshold is raised by as much.
+_DRIFT = 1.15
+
+
+@dataclass(frozen=True)
+class HeldOutAnswers:
+    """The labels that a model predicted for held-out rows."""
+
+    scores: Floats
+    is_right: Mask
+    groups: Ints  # the answers of one group are not independent, and together count as one
+
+    def take(self, chosen: Mask | Ints) -> Self:
+        return type(self)(self.scores[chosen], self.is_right[chosen], self.groups[chosen])
+
+    def cumulative_counts(self) -> tuple[Floats, Floats]:
+        """For the first answer, the first two and so on, count all of them and the right ones.
+
+        Each group counts once. That may lower the share of right answers, but never raises it.
+        """
+        _, group_numbers, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
+        weights = 1 / sizes[group_numbers]
+        answered = np.cumsum(weights)
+        plain_share = np.cumsum(self.is_right) / np.arange(1, len(weights) + 1)
+        return answered, np.minimum(np.cumsum(weights * self.is_right), plain_share * answered)
+
+    def is_clearly_under(self, precision: float) -> bool:
+        """Tell whether even the upper Clopper-Pearson bound of their precision is lower."""
+        from scipy.special import betaincinv
+
+        if self.is_right.all():
+            return False
+        answered, right = (counts[-1] for counts in self.cumulative_counts())
+        return bool(betaincinv(right + 1, answered - right, 1 - _RISK) < precision)
+
+    def lower_bounds(self, risk: float) -> tuple[Floats, Floats, Ints]:
+        """Give every possible threshold from the highest down, with a Clopper-Pearson bound on its precision.
+
+        Also give the places among them from which to search: those that answer a tenth, two tenths and so on.
+        """
+        from scipy.special import betaincinv
+
+        ranked = self.take(np.argsort(-self.scores, kind="stable"))
+        last_of_each_score = np.flatnonzero(np.diff(ranked.scores, append=-1))
+        answered, right = (counts[last_of_each_score] for counts in ranked.cumulative_counts())
+        bounds = np.nan_to_num(betaincinv(right, answered - right + 1, risk))
+        tenths = len(self.scores) * np.arange(1, _STARTS + 1) / _STARTS
+        starts = np.unique(np.searchsorted(last_of_each_score + 1, tenths))
+        return ranked.scores[last_of_each_score], bounds, starts
+
+    def lowest_safe_threshold(self, precision: float, risk: float) -> float | None:
+        """Give the lowest threshold at which new answers reach the precision, with that risk for each start.
+
+        Taking the lowest threshold whose bound is high enough would be many tests at once. So from each start
+        the threshold is lowered only until a bound fails, which is one test.
+        """
+        thresholds, bounds, starts = self.lower_bounds(risk)
+        if not len(passing := starts[bounds[starts] >= precision]):
+            return None
+        passed = np.append(bounds[passing[-1] :] >= precision, False).argmin()
+        return float(thresholds[passing[-1] + passed - 1])
+
+
+def with_precision(
+    decision: Decision, precision: float, probabilities: Floats, true_flags: Mask, groups: Ints
+) -> Decision:
+    """Set a threshold at which all answers together reach the precision, 19 times in 20.
+
+    A common label can hide a rare one's mistakes. So a label that is clearly under the precision at that
+    threshold gets a higher one of its own, or is never answered if none is high enough.
+    """
+    rows, classes = decision.claims(probabilities)
+    if not len(rows):
+        raise UsageError("--min-precision is chosen on held-out rows, and there are none. Give more rows.")
+    answers = HeldOutAnswers(probabilities[rows, classes], true_flags[rows, classes], groups[rows])
+    if (lowest := answers.lowest_safe_threshold(precision, _RISK / _STARTS)) is None:
+        raise _out_of_reach(answers, precision)
+
+    min_score, own = _with_drift(lowest), [0.0] * probabilities.shape[1]
+    for number in np.unique(classes).tolist():
+        of_label = answers.take((classes == number) & (answers.scores >= min_score))
+        if of_label.is_clearly_under(precision):
+            lowest = of_label.lowest_safe_threshold(precision, _RISK)
+            own[number] = NEVER if lowest is None else _with_drift(lowest)
+    return replace(decision, min_score=min_score, label_min_scores=own if any(own) else None)
+
+
+def _with_drift(score: float) -> float:
+    return score * _DRIFT / (score * _DRIFT + 1 - score)
+
+
+def _out_of_reach(answers: HeldOutAnswers, precision: float) -> UsageError:
+    thresholds, bounds, starts = answers.lower_bounds(_RISK / _STARTS)
+    best = max(starts, key=bounds.__getitem__)
+    count, groups = len(answers.scores), len(np.unique(answers.groups))
+    linked = f", which count as {groups:,} independent ones" if groups < count else ""
+    return UsageError(
+        f"No threshold is sure to reach a precision of {precision:.1%}. On {count:,} held-out "
+        f"answers{linked}, the most that can be promised is {np.floor(1000 * bounds[best]) / 1000:.1%}, by "
+        f"giving the surest {np.mean(answers.scores >= thresholds[best]):.0%} of them. Lower --min-precision "
+        "to that, or give more rows."
+    )

@@ -1,0 +1,103 @@
+"""Checks of the rows and their labels, before any training."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Set
+
+from lengthwise.actors.labelled_rows import PART_NAMES, TEST, TRAIN, VALIDATION
+from lengthwise.classification.census import Census
+from lengthwise.classification.split import ALSO_IN_TRAINING, WITHOUT_TEXT
+from lengthwise.core.columns import listed
+from lengthwise.core.errors import UsageError
+from lengthwise.core.labels import MOST_CLASSES, sorted_labels
+from lengthwise.core.progress import Progress
+
+_FRACTION = re.compile(r"-?\d*[.,]\d+(e-?\d+)?")
+_ID_COLUMN = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|url))$|[a-z]I[dD]$")
+_FEW_CLASSES = 20  # so many labels are always taken for classes, such as half stars
+_ID_SHARE = 0.9  # ids are nearly as many as the rows
+_LONGEST_NAME = 40  # characters that the names of classes have at most, on average
+
+
+def check_rows(census: Census, label_columns: Mapping[int, str], progress: Progress) -> None:
+    """Refuse rows without a label, and say which rows are left out. `label_columns` has each given file's."""
+    for part, column in label_columns.items():
+        parts = [part, VALIDATION] if part == TRAIN and VALIDATION not in label_columns else [part]
+        name, total = PART_NAMES[part], sum(rows for (at, _), rows in census.rows.items() if at in parts)
+        blank = sum(census.rows[at, WITHOUT_TEXT] for at in parts)
+        if total == blank:
+            raise UsageError(f"There are no {name} rows" + (" with a text." if blank else "."))
+        if unlabelled := sum(census.labels[at, None] for at in parts):
+            raise UsageError(
+                f"{unlabelled:,} of the {total:,} {name} rows have no label in {column!r}. "
+                "Label or remove them."
+            )
+        if blank:
+            progress.warn(f"{blank:,} of the {total:,} {name} rows have no text, and are left out.")
+        if repeated := census.rows[part, ALSO_IN_TRAINING]:
+            progress.warn(
+                f"{repeated:,} of the {total:,} {name} rows are training rows too. They would flatter the "
+                "model, so they are left out of its figures."
+            )
+    training, test = census.labels_of(TRAIN), census.labels_of(TEST)
+    if joined := _joined_labels(training.keys()):
+        progress.warn(
+            f"Labels such as {listed(joined[:2])} look like several for one row. Each combination counts as "
+            "a class of its own, unless you give --label-separator."
+        )
+    if test.keys() & training.keys() and (unknown := sorted_labels(test.keys() - training.keys())):
+        progress.warn(
+            f"No training row has the labels {listed(unknown)}. The test rows that have them "
+            f"({sum(test[name] for name in unknown):,}) count as wrong."
+        )
+
+
+def check_labels(counts: list[Counter[str]], column: str) -> None:
+    """Refuse labels that are not classes, and held-out rows whose labels don't fit the training rows'."""
+    labels = set(counts[TRAIN])
+    _check_classes(labels, (counts[TRAIN] + counts[VALIDATION]).total(), column)
+    known = listed(sorted_labels(labels))
+    if unknown := sorted_labels(set(counts[VALIDATION]) - labels):
+        raise UsageError(
+            f"The validation rows have the labels {listed(unknown)}, which no training row has (those have "
+            f"{known}). Add training rows for them, or remove those validation rows."
+        )
+    if counts[TEST] and labels.isdisjoint(counts[TEST]):
+        raise UsageError(
+            f"The test rows have the labels {listed(sorted_labels(counts[TEST]))}, which no training row has "
+            f"(those have {known}). Give the classes the same names in both files."
+        )
+
+
+def _check_classes(labels: Set[str], rows: int, column: str) -> None:
+    if len(labels) <= _FEW_CLASSES:
+        return
+    if len(fractions := sorted(filter(_FRACTION.fullmatch, labels))) > _FEW_CLASSES:
+        raise UsageError(
+            f"The labels are {len(labels):,} different numbers, such as {fractions[0]}. A continuous "
+            "target isn't supported: group the values into classes, or check --label-column."
+        )
+    characters = "".join(labels)
+    is_mostly_digits = 2 * sum(map(str.isdecimal, characters)) >= sum(map(str.isalnum, characters))
+    if len(labels) > MOST_CLASSES:
+        reason = f"A model can have {MOST_CLASSES:,} at most."
+    elif len(labels) > _ID_SHARE * rows and (is_mostly_digits or _ID_COLUMN.search(column)):
+        reason = "They look like ids."
+    elif 2 * len(labels) > rows and len(characters) > _LONGEST_NAME * len(labels):
+        reason = "They look like free text."
+    else:
+        return
+    raise UsageError(
+        f"The {rows:,} training rows have {len(labels):,} different labels in {column!r}. {reason} "
+        "Check --label-column."
+    )
+
+
+def _joined_labels(labels: Set[str]) -> list[str]:
+    """Find the labels that are other labels with a separator between them."""
+    pieces = {label: set(map(str.strip, re.split("[,;|]", label))) for label in labels}
+    return sorted(
+        label
+        for label, parts in pieces.items()
+        if len(parts) > 1 and parts <= labels and not _FRACTION.fullmatch(label)
+    )
