@@ -1,4 +1,4 @@
-"""Makes the folder `9db24a5` and `surface.json` with that release. They are never made with later code.
+"""Makes the folder `9db24a5` with that release. It is never made with later code.
 
     PYTHONPATH=RELEASE:tests python tests/released/make_samples_9db24a5.py SCRATCH
 
@@ -11,11 +11,10 @@ import random
 import shlex
 import shutil
 import sys
-from contextlib import chdir
 from pathlib import Path
 from unittest.mock import patch
 
-from released import stored, surface
+from released import stored
 from released import stored_9db24a5 as pinned
 from released.make_samples import save_models
 from support import FILLER, TOPICS, cli, cli_json, read_jsonl, write_jsonl
@@ -114,19 +113,6 @@ def save_pickles(answers):
         Path(f"{name}.pickle").write_bytes(pickle.dumps(value).replace(folder, b".".ljust(len(folder), b"/")))
 
 
-def results_of_older_commands(scratch):
-    """What this release prints for the commands of 5515b55."""
-    results = {}
-    for name, command in (stored.MAKING | stored.ASKING | stored.OTHERS).items():
-        stored.copy_samples(scratch / name)
-        words = shlex.split(command)
-        if name in stored.MAKING:
-            words.append("--overwrite")
-        with chdir(scratch / name):
-            results[name] = cli_json(*words)
-    return results
-
-
 if __name__ == "__main__":
     scratch = Path(sys.argv[1]).resolve()
     (scratch / "samples").mkdir(parents=True)
@@ -140,4 +126,3 @@ if __name__ == "__main__":
     stop_a_training()
     save_pickles(answers)
     stored.keep_samples(answers, pinned.HOME)
-    surface.write_listing(results_of_older_commands(scratch) | answers["results"])

@@ -92,6 +92,15 @@ def keep_samples(answers, home=HERE):
         path.write_text(path.read_text().replace(str(Path.cwd()), FOLDER))
 
 
+def renew_digests(record, changed):
+    """A model's record has a digest of each of its files, and some of those files hold a path."""
+    text = record.read_text(encoding="utf-8")
+    for file, digest in json.loads(text).get("digests", {}).items():
+        if (path := record.parent / file) in changed:
+            text = text.replace(digest, hashlib.sha256(path.read_bytes()).hexdigest())
+    record.write_text(text, encoding="utf-8")
+
+
 def copy_samples(folder, home=HERE):
     """As if the release had made them in this folder. Gives its answers."""
     shutil.copytree(home / "samples", folder, dirs_exist_ok=True)
@@ -108,8 +117,11 @@ def copy_samples(folder, home=HERE):
         new = released_hash(map(moved, parts))
         changes[f"{old:016x}"], jobs[b"%x" % old] = f"{new:016x}", b"%x" % new
         changes[f"-{old % 16**8:08x}-"] = f"-{new % 16**8:08x}-"
+    with_paths = [path for path in texts_in(folder) if FOLDER in path.read_text(encoding="utf-8")]
     for path in texts_in(folder):
         path.write_text(moved(path.read_text(encoding="utf-8")), encoding="utf-8")
+    for record in folder.glob("*/lengthwise.json"):
+        renew_digests(record, with_paths)
     for path in folder.rglob("part-*.parquet"):
         table, notes = pq.read_table(path), pq.read_metadata(path).metadata
         with pq.ParquetWriter(path, table.schema) as writer:

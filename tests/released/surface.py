@@ -1,4 +1,4 @@
-"""What lengthwise offers to other programs, as plain data. `surface.json` holds that of release 9db24a5."""
+"""What lengthwise offers to other programs, as plain data. `surface.json` holds that of release 2cc7d12."""
 
 import inspect
 import json

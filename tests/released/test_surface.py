@@ -14,12 +14,7 @@ from support import read_jsonl
 import lengthwise
 
 RELEASED = json.loads(surface.LISTING.read_text())
-CHANGED_DEFAULTS = {
-    "long_text",
-    "epochs",
-    "half",
-    "validation_share",
-}  # each has its upgrade step in CHANGELOG.md
+CHANGED_DEFAULTS = set()  # keywords, each of which needs an upgrade step in CHANGELOG.md
 
 
 def test_every_command_takes_its_arguments_and_flags_and_requires_no_more():
@@ -69,6 +64,7 @@ def test_a_serve_config_file_keeps_its_args(answers):
         "shortener": "guided",
         "classifier": "carrier",
         "generator": "generator",
+        "long_text": "head",
         "half": False,
         "no_auth": False,
     }
