@@ -25,7 +25,7 @@ from sklearn.svm import LinearSVC
 RESULT = Path(__file__).parent / "results" / "linear_accuracy.json"
 CORPORA = [
     *["sms_spam", "banking77_ten", "banking77", "ohsumed", "fever", "arxiv"],
-    *["amazon", "goemotions", "fakebr", "imdb", "arxiv_large"],
+    *["amazon", "goemotions", "fakebr", "news", "imdb", "arxiv_large"],
 ]
 MANY_ROWS = 20_000  # among so many, the baselines drop the features of a single row
 

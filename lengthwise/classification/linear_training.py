@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
 from lengthwise.actors.labelled_rows import is_sampled, linear_weights
-from lengthwise.classification.task import Floats, Targets
 from lengthwise.core.columns import Columns
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Rows
 from lengthwise.engines.machine import training_threads, usable_cores
-from lengthwise.methods.linear.featuriser import Featuriser
+from lengthwise.methods.linear.featuriser import Featuriser, Floats
 from lengthwise.methods.linear.fitting import Fitted, train_linear
 from lengthwise.methods.linear.rows import TextRows
 from lengthwise.methods.linear.spool import FeatureRows
@@ -33,16 +33,21 @@ class LinearTraining:
     count: int
     columns: Columns
     classes: int
-    targets: Callable[[pa.ChunkedArray], Targets]
+    targets: Callable[[pa.ChunkedArray], np.ndarray]
     on_batch: Callable[[pa.Table], None] | None = None
 
     def run(
-        self, progress: Progress, class_weights: Floats | None = None, with_fold_models: bool = False
+        self,
+        progress: Progress,
+        class_weights: Floats | None = None,
+        with_fold_models: bool = False,
+        one_way_folds: bool = False,
     ) -> Fitted:
         return train_linear(
             self,
             class_weights=class_weights,
             with_fold_models=with_fold_models,
+            one_way_folds=one_way_folds,
             progress=progress,
             threads=training_threads(usable_cores()),
         )

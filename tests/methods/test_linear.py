@@ -20,8 +20,9 @@ from lengthwise.methods.linear.clauses import clause_weights, clauses_of
 from lengthwise.methods.linear.featuriser import Featuriser
 from lengthwise.methods.linear.fitting import FeatureRows, fit_linear, fit_texts
 from lengthwise.methods.linear.model import LinearModel, text_folds
+from lengthwise.methods.linear.rows import TextRows
 from lengthwise.methods.linear.terms import find_terms
-from lengthwise.methods.linear.tuning import LinearSettings, choose_settings
+from lengthwise.methods.linear.tuning import LinearSettings, tune
 from lengthwise.methods.utf8 import Utf8Texts, utf8_sides
 
 USUAL = LinearSettings(by_rarity=True, passes=4)
@@ -224,7 +225,7 @@ def test_each_of_several_labels_has_its_own_logit(count):
         " ".join([f"w{random.integers(99)}", *(f"hint{n}" for n in np.flatnonzero(row))]) for row in labels
     ]
     sides = utf8_sides(texts[:500], None)
-    settings = choose_settings(*sides, labels[:500], count, text_folds(*sides), np.ones(500, np.float32), 500)
+    settings = tune(TextRows(*sides, labels[:500], count, text_folds(*sides), np.ones(500, np.float32)))
     fitted = fit(texts[:500], labels[:500], settings=settings)
     assert np.mean((logits(fitted.model, texts[500:]) > 0) == labels[500:]) > 0.98
     assert np.mean((fitted.held_out_logits > 0) == labels[:500]) > 0.98

@@ -7,18 +7,19 @@ one, without that fold's rows, and gives them their held-out logits.
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.scratch import scratch_array, scratch_folder
+from lengthwise.methods.linear import tuning
 from lengthwise.methods.linear.featuriser import Floats
 from lengthwise.methods.linear.folds import FOLDS, text_folds
 from lengthwise.methods.linear.learner import Learner, LinearSettings
 from lengthwise.methods.linear.model import LinearModel, class_logits
 from lengthwise.methods.linear.rows import TextRows, TrainingRows
 from lengthwise.methods.linear.spool import MOST_CLASSES, FeatureRows, Spool
-from lengthwise.methods.linear.tuning import tune
 from lengthwise.methods.utf8 import utf8_sides
 
 __all__ = ["MOST_CLASSES", "FeatureRows", "Fitted", "fit_linear", "fit_texts", "train_linear"]
@@ -40,16 +41,20 @@ def train_linear(
     *,
     class_weights: Floats | None = None,
     with_fold_models: bool = False,
+    one_way_folds: bool = False,
     progress: Progress = SILENT,
     threads: int = 1,
 ) -> Fitted:
-    """Choose the settings unless they are given, extract the rows' features, and fit."""
+    """Choose the settings unless they are given, extract the rows' features, and fit.
+
+    The other arguments are those of `fit_linear`.
+    """
     if settings is None:
         progress.step("Choosing the linear model's features")
-        settings = tune(rows)
+    start = settings or tuning.choose_features(rows)
 
     def batches() -> Iterator[FeatureRows]:
-        for batch in rows.features(settings.featuriser):
+        for batch in rows.features(start.featuriser):
             yield batch
             progress.advance(len(batch.folds))
 
@@ -57,9 +62,11 @@ def train_linear(
     return fit_linear(
         batches(),
         rows.classes,
-        settings,
+        start,
+        tune_optimiser=settings is None,
         class_weights=class_weights,
         with_fold_models=with_fold_models,
+        one_way_folds=one_way_folds,
         progress=progress,
         threads=threads,
     )
@@ -70,33 +77,51 @@ def fit_linear(
     classes: int,
     settings: LinearSettings,
     *,
+    tune_optimiser: bool = False,
     class_weights: Floats | None = None,
     with_fold_models: bool = False,
+    one_way_folds: bool = False,
     progress: Progress = SILENT,
     threads: int = 1,
 ) -> Fitted:
     """The result depends on the rows and their order, and not on the batching or the threads.
 
-    `classes` is their number, or 0 to take it from the targets. Several labels take no class weights.
-    The logits are not calibrated.
+    `classes` is their number, or 0 to take it from the targets. `Learner` explains `class_weights` and
+    `one_way_folds`. The logits are not calibrated.
     """
     with scratch_folder() as scratch:
         spool = Spool(batches, classes, scratch)
-        learner = Learner(spool, class_weights)
-        held_out = _zeros((len(spool.folds), learner.score_count))
-        progress.step("Fitting the linear model", (FOLDS + 1) * settings.passes * spool.block_count, "steps")
-        left_out = [*range(FOLDS), None]
-        kept: list[int | None] = left_out if with_fold_models else [None]
-        weights = np.empty((len(kept), len(spool.rarities), learner.score_count), np.float32)
-        intercepts = np.empty((len(kept), learner.score_count), np.float32)
+        learner = Learner(spool, class_weights, one_way_folds)
+        fit = partial(_fit_models, learner, with_fold_models, progress, threads)
+        if not tune_optimiser:
+            return fit(settings)
+        progress.step("Tuning the linear model")
+        fitted = fit(tuning.choose_optimiser(spool, settings))
+        if not tuning.needs_search(spool, fitted.held_out_logits):
+            return fitted
+        del fitted  # its memory serves the next fit
+        progress.step("Tuning the linear model")
+        return fit(tuning.search(spool, settings))
 
-        def fit(fold: int | None) -> None:
-            found = learner.fit(settings, fold, held_out, progress)
-            if fold in kept:
-                weights[kept.index(fold)], intercepts[kept.index(fold)] = found
 
-        with ThreadPoolExecutor(threads) as pool:
-            list((pool.map if threads > 1 else map)(fit, left_out))
+def _fit_models(
+    learner: Learner, with_fold_models: bool, progress: Progress, threads: int, settings: LinearSettings
+) -> Fitted:
+    spool = learner.spool
+    held_out = _zeros((len(spool.folds), learner.score_count))
+    progress.step("Fitting the linear model", (FOLDS + 1) * settings.passes * spool.block_count, "steps")
+    left_out = [*range(FOLDS), None]
+    kept: list[int | None] = left_out if with_fold_models else [None]
+    weights = np.empty((len(kept), len(spool.rarities), learner.score_count), np.float32)
+    intercepts = np.empty((len(kept), learner.score_count), np.float32)
+
+    def fit(fold: int | None) -> None:
+        found = learner.fit(settings, fold, held_out, progress)
+        if fold in kept:
+            weights[kept.index(fold)], intercepts[kept.index(fold)] = found
+
+    with ThreadPoolExecutor(threads) as pool:
+        list((pool.map if threads > 1 else map)(fit, left_out))
 
     def model_of(models: slice) -> LinearModel:
         arrays = spool.features, weights[models], intercepts[models], learner.rarities(settings)
@@ -117,11 +142,14 @@ def _zeros(shape: tuple[int, int]) -> Floats:
 
 
 def fit_texts(
-    texts: Sequence[str | None], pairs: Sequence[str | None] | None, labels: Sequence[str]
+    texts: Sequence[str | None],
+    pairs: Sequence[str | None] | None,
+    labels: Sequence[str],
+    one_way_folds: bool = False,
 ) -> Fitted:
     """Choose the settings and fit, with fold models. Classes are numbered as they first occur."""
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
     targets = np.array([numbers[label] for label in labels], np.int32)
     sides = utf8_sides(texts, pairs)
     rows = TextRows(*sides, targets, len(numbers), text_folds(*sides), np.ones(len(texts), np.float32))
-    return train_linear(rows, with_fold_models=True)
+    return train_linear(rows, with_fold_models=True, one_way_folds=one_way_folds)

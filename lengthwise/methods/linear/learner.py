@@ -10,6 +10,7 @@ from lengthwise.methods.linear import descent
 from lengthwise.methods.linear.featuriser import Featuriser, Floats
 from lengthwise.methods.linear.folds import FOLDS
 from lengthwise.methods.linear.spool import Spool
+from lengthwise.methods.tokens import Mask
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,15 @@ class LinearSettings:
 
 
 class Learner:
-    def __init__(self, spool: Spool, class_weights: Floats | None = None) -> None:
-        """For several labels a row, class weights are ignored."""
-        self.spool = spool
+    def __init__(
+        self, spool: Spool, class_weights: Floats | None = None, one_way_folds: bool = False
+    ) -> None:
+        """For several labels a row, class weights are ignored.
+
+        With `one_way_folds`, a fold's model learns from only two other folds, whose models don't learn from
+        it. So no two rows are each scored by a model that has seen the other's label.
+        """
+        self.spool, self._one_way_folds = spool, one_way_folds
         self.score_count = 1 if spool.classes == 2 and not spool.several_labels else spool.classes
         rows = len(spool.folds)
         self._row_weights = weights = _with_mean_one(spool.weights)
@@ -51,7 +58,7 @@ class Learner:
     ) -> tuple[Floats, Floats]:
         """Give the weights and intercepts of a model without this fold. Its rows' scores go to `held_out`."""
         spool, rarities = self.spool, self.rarities(settings)
-        is_used = spool.folds != (-1 if fold is None else fold)
+        is_used = self._training_rows(fold)
         table = np.zeros((len(rarities), descent.table_width(self.score_count)), np.float32)
         # A stored weight includes its feature's rarity, which these two columns allow for.
         table[:, descent.SQUARES], scales = settings.initial_accumulator / rarities**2, rarities
@@ -73,10 +80,17 @@ class Learner:
                 descent.descend(block, chosen, rates, targets, table, intercepts, squares)
                 done += len(chosen)
                 progress.advance(1)
-        for number in range(0 if is_used.all() else spool.block_count):
+        for number in range(0 if fold is None else spool.block_count):
             block = spool.block(number, settings.by_rarity)
-            descent.write_scores(block, np.flatnonzero(~is_used[block.rows]), table, intercepts, held_out)
+            chosen = np.flatnonzero(spool.folds[block.rows] == fold)
+            descent.write_scores(block, chosen, table, intercepts, held_out)
         return table[:, : self.score_count], intercepts
+
+    def _training_rows(self, fold: int | None) -> Mask:
+        folds = self.spool.folds
+        if fold is None:
+            return np.ones(len(folds), bool)
+        return np.isin((fold - folds) % FOLDS, (1, 2)) if self._one_way_folds else folds != fold
 
     def _log_priors(self, is_used: np.ndarray) -> Floats:
         weights = self._weights * is_used
@@ -90,7 +104,7 @@ class Learner:
         if fold not in self._ratios:
             if self._counts is None:
                 self._counts = self._counts_by_class(np.ones(len(self._classes), bool))
-            is_left_out = self.spool.folds == (-1 if fold is None else fold)
+            is_left_out = ~self._training_rows(fold)
             sizes = self._row_weights * self.spool.sizes * ~is_left_out
             ratios = np.empty(len(self._counts), np.float32)
             totals = np.bincount(self._classes, sizes, self.spool.classes)
