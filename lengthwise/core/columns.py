@@ -9,12 +9,14 @@ MOST_COLUMNS = 10_000
 GENERATED = "generated"  # the `edit` of a row that `augment` added
 
 _TEXT_NAMES = {"text", "review", "sentence", "content", "body", "message", "document", "abstract", "comment"}
+_TITLE_NAMES = {"title", "subject"}
 _PAIR_NAMES = [
     ("claim", "evidence"),
     ("premise", "hypothesis"),
     ("sentence1", "sentence2"),
     ("question1", "question2"),
     ("text", "text_pair"),
+    ("short_text", "short_pair"),
 ]
 _LABEL_NAMES = {"label", "labels", "class", "category", "sentiment", "target"}
 _NO_TEXTS = _LABEL_NAMES | {"id", "idx", "index"}
@@ -115,6 +117,10 @@ def names_texts(name: str) -> bool:
         "question",
         "headline",
     }
+
+
+def names_title(name: str) -> bool:
+    return _plain(name) in _TITLE_NAMES
 
 
 def names_label(name: str) -> bool:

@@ -1,8 +1,13 @@
 """Labels go by name, so that the 1 of a Parquet file is the "1" of a CSV file."""
 
+import ast
+import base64
 import re
 from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
+from datetime import UTC, datetime
 from numbers import Number
+from unicodedata import normalize
 
 from lengthwise.core.columns import listed
 
@@ -10,6 +15,8 @@ MOST_CLASSES = 5000  # more than this, and the column is no label
 UNEVEN = 3  # times the smallest class's rows, past which classes count as uneven
 
 _WHOLE_DECIMAL = re.compile(r"(-?\d+)[.,]0{1,2}")
+_LONG_DECIMAL = re.compile(r"-?\d+\.\d{12,}")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 
 
 def is_missing(value: object) -> bool:
@@ -33,6 +40,23 @@ def label_name(value: object) -> str | None:
     return whole[1] if (whole := _WHOLE_DECIMAL.fullmatch(name)) else name or None
 
 
+def spelling_key(name: str) -> str:
+    """Equal for the names that one label has in different files.
+
+    They differ in case, spaces or Unicode form, or in how a format writes a number, a time or bytes.
+    """
+    with suppress(ValueError, SyntaxError, TypeError, OverflowError):
+        if _DATE.fullmatch(name):
+            moment = datetime.fromisoformat(name)
+            name = str(moment.astimezone(UTC) if moment.tzinfo else moment)
+        elif _LONG_DECIMAL.fullmatch(name):
+            name = f"{float(name):.15g}"  # a sheet keeps 15 digits
+        elif name.startswith(("b'", 'b"')):
+            name = base64.b64encode(ast.literal_eval(name)).decode()
+    key = " ".join(normalize("NFKC", name).casefold().split())
+    return whole[1] if (whole := _WHOLE_DECIMAL.fullmatch(key)) else key
+
+
 def sorted_labels(names: Iterable[str]) -> list[str]:
     """Whole numbers in numeric order, so that label 10 is class 10; then the rest, alphabetically."""
     return sorted(names, key=lambda name: (0, int(name), name) if is_integer(name) else (1, 0, name))
@@ -43,9 +67,9 @@ def renaming(label_map: Mapping[str, object] | None) -> dict[str, str]:
 
 
 def respelled(labels: Sequence[str], found: Set[str]) -> list[str]:
-    """A model's labels in the data's spelling. Only case, and LABEL_0 for 0, are matched unasked."""
-    spellings = {name.casefold(): name for name in found} | {f"label_{name}": name for name in found}
-    return [name if name in found else spellings.get(name.casefold(), name) for name in labels]
+    """A model's labels in the data's spelling. Only spellings, and LABEL_0 for 0, are matched unasked."""
+    spellings = {spelling_key(name): name for name in found} | {f"label_{name}": name for name in found}
+    return [name if name in found else spellings.get(spelling_key(name), name) for name in labels]
 
 
 def label_map_hint(labels: Sequence[str], found: Set[str]) -> str:

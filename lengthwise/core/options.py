@@ -90,9 +90,22 @@ class TextColumns(TextColumn):
 class LabelColumn(Settings):
     panel = "Columns"
 
-    label_column: str | None = setting(None, "The label. Found when obvious.")
+    label_column: Annotated[str | None, BeforeValidator(_joined)] = setting(
+        None,
+        "The label, or a nested field such as meta.topic. Several, as in spam,urgent, each hold 0 or 1 for "
+        "one label. Found when obvious.",
+        repeats=True,
+    )
     label_separator: str | None = setting(
-        None, "What stands between a row's several labels, such as a comma.", metavar="MARK", min_length=1
+        None,
+        "What stands between a row's several labels, such as a comma, or none.",
+        metavar="MARK",
+        min_length=1,
+    )
+    empty_labels: Literal["skip", "keep"] | None = setting(
+        None,
+        "What an empty label or list means: skip leaves the row out, and keep says that no label applies.",
+        metavar="skip|keep",
     )
 
 

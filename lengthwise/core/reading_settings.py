@@ -10,7 +10,10 @@ from lengthwise.core.settings import Settings, setting
 MOST_CHARACTERS = 1_000_000  # in one text: about ten long book chapters
 NO_MARK = "none"
 
-FormatName = Literal["csv", "tsv", "jsonl", "json", "parquet", "xlsx", "fasttext", "lines", "documents"]
+FormatName = Literal[
+    "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "fasttext", "lines", "documents", "rasa"
+]
+ToolName = Literal["label-studio", "prodigy", "doccano", "argilla", "spacy", "rasa", "none"]
 
 _MARK_NAMES = {
     "tab": "\t",
@@ -36,6 +39,9 @@ class ReadSettings(Settings):
     split: str | None = setting(None, "The split of IN, for a dataset or a folder that has several.")
     usual_split: str | None = None  # taken if the input has splits, and no `split` is given
     subset: str | None = setting(None, "A Hub dataset's configuration.")
+    labelling_tool: ToolName | None = setting(
+        None, f"Whose export IN is: {', '.join(get_args(ToolName))}.", metavar="TOOL"
+    )
     on_bad_row: Literal["stop", "skip"] = setting(
         "stop", "skip counts malformed rows, and writes them aside."
     )

@@ -63,7 +63,7 @@ def _type_of(value: object) -> pa.DataType:
         return pa.struct(fields) if fields and MIXED not in fields.values() else MIXED
     if type(value) is int:
         return pa.int64() if -(2**63) <= value < 2**63 else MIXED
-    return _SCALARS[type(value)]
+    return _SCALARS[type(value)] if type(value) in _SCALARS else pa.scalar(value).type
 
 
 def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
@@ -84,6 +84,16 @@ def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
 def json_values(column: pa.ChunkedArray) -> list[Any]:
     values = column.to_pylist()
     return [value and json.loads(value) for value in values] if column.type == MIXED else values
+
+
+def json_array(values: list[Any], kind: pa.DataType) -> pa.Array:
+    """The inverse of `json_values`. In a column of texts, any other value becomes its JSON text."""
+    if kind in (MIXED, pa.string()):
+        kept = (type(None),) if kind == MIXED else (type(None), str)
+        values = [
+            v if type(v) in kept else json.dumps(v, ensure_ascii=False, default=to_json) for v in values
+        ]
+    return pa.array(values, kind)
 
 
 def to_json(value: object) -> str:

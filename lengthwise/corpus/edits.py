@@ -1,38 +1,140 @@
-"""The two things that the reader does to rows: it joins text columns, and turns cells into labels."""
+"""What the reader does to stored rows: it computes columns from others, and leaves rows out."""
 
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
+from itertools import islice
+from typing import Any, Protocol, Self, TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from lengthwise.core.columns import find_column, require
-from lengthwise.corpus.arrow_types import json_values
-from lengthwise.corpus.label_columns import LabelColumn
+from lengthwise.core.columns import check_columns
+from lengthwise.core.errors import UsageError
+from lengthwise.corpus.arrow_types import MIXED, common_type, json_array, json_values, type_of_values
+from lengthwise.corpus.table_file import overlong
+
+SAMPLE_ROWS = 1000
+
+
+class Edit(Protocol):
+    """It reads the columns `sources`, and adds or replaces those of `fields`."""
+
+    @property
+    def sources(self) -> Sequence[str]: ...
+    @property
+    def fields(self) -> Sequence[pa.Field]: ...
+    def applied(self, table: pa.Table) -> pa.Table: ...
+
+
+class Source(Protocol):
+    """Rows that can be edited before they are read: files, a table in memory or a Ray dataset."""
+
+    @property
+    def schema(self) -> pa.Schema: ...
+    @property
+    def format(self) -> str: ...
+    def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]: ...
+    def cell_counts(self, column: str) -> Iterable[tuple[Any, int]]: ...
+    def edited(self, edit: Edit) -> Self: ...
+
+
+AnySource = TypeVar("AnySource", bound=Source)
+
+
+def cells(source: Source, column: str) -> Iterator[Any]:
+    return (cell for table in source.tables([column]) for cell in json_values(table[column]))
+
+
+def first_cells(source: Source, column: str) -> list[Any]:
+    return list(islice(cells(source, column), SAMPLE_ROWS))
+
+
+def decoded(cell: Any) -> Any:
+    """A CSV file or a sheet holds a list or an object as JSON text."""
+    if isinstance(cell, str) and cell.startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(cell)
+    return cell
+
+
+def edited_schema(schema: pa.Schema, edit: Edit) -> pa.Schema:
+    for field in edit.fields:
+        index = schema.get_field_index(field.name)
+        schema = schema.append(field) if index < 0 else schema.set(index, field)
+    return schema
+
+
+def with_column(table: pa.Table, field: pa.Field, values: pa.Array | pa.ChunkedArray) -> pa.Table:
+    index = table.schema.get_field_index(field.name)
+    return table.append_column(field, values) if index < 0 else table.set_column(index, field, values)
+
+
+def needed_for(columns: Iterable[str], edits: Sequence[Edit]) -> tuple[set[str], list[Edit]]:
+    """The columns and the edits that these columns depend on."""
+    names, needed = set(columns), []
+    for edit in reversed(edits):
+        if isinstance(edit, WithoutRows) or any(field.name in names for field in edit.fields):
+            names.update(edit.sources)
+            needed.append(edit)
+    return names, needed[::-1]
 
 
 @dataclass(frozen=True)
-class Edits:
-    joined: str | None = None  # the new column
-    parts: tuple[str, ...] = ()
-    labels: tuple[LabelColumn, ...] = ()
+class Computed:
+    """Columns that `function` makes of each row. It takes the cells of `sources`, and gives cells by name."""
+
+    sources: Sequence[str]
+    function: Callable[..., Mapping[str, Any]]
+    fields: Sequence[pa.Field] = ()
 
     @classmethod
-    def joining(cls, schema: pa.Schema, text_column: str | None) -> Self:
-        if text_column is None or "," not in text_column or find_column(schema.names, text_column):
-            return cls()
-        parts = tuple(require(schema.names, part, "--text-column") for part in text_column.split(","))
-        return cls(text_column, parts)
-
-    def schema(self, read: pa.Schema) -> pa.Schema:
-        for column in self.labels:
-            read = read.set(read.get_field_index(column.name), pa.field(column.name, column.type))
-        return read if self.joined is None else read.append(pa.field(self.joined, pa.string()))
+    def of(
+        cls, source: Source, sources: Sequence[str], function: Callable[..., Mapping[str, Any]]
+    ) -> "Computed":
+        """Go through all rows, to find which columns the function gives and what their types are."""
+        types: dict[str, pa.DataType] = {}
+        kinds: dict[str, set[type]] = {}
+        for rows in map(cls(sources, function)._rows, source.tables(sources)):
+            for name in dict.fromkeys(name for row in rows for name in row):
+                values = [row.get(name) for row in rows]
+                types[name] = common_type(types.get(name, pa.null()), type_of_values(values))
+                kinds.setdefault(name, set()).update(map(type, values))
+            check_columns(len(types), "The input")
+        for name, kind in types.items():
+            if kind == MIXED and str in kinds[name] and kinds[name].isdisjoint((list, dict)):
+                types[name] = pa.string()  # a stray number among texts is a text
+        return cls(sources, function, list(pa.schema(types)))
 
     def applied(self, table: pa.Table) -> pa.Table:
-        if self.joined is not None:
-            rows = zip(*(json_values(table[part]) for part in self.parts), strict=True)
-            texts = ["\n".join(str(part) for part in row if part not in (None, "")) for row in rows]
-            table = table.append_column(self.joined, pa.array(texts, pa.string()))
-        for column in self.labels:
-            table = column.applied(table)
+        rows = self._rows(table)
+        for field in self.fields:
+            values = [row.get(field.name) for row in rows]
+            table = with_column(table, field, json_array(values, field.type))
         return table
+
+    def _rows(self, table: pa.Table) -> list[Mapping[str, Any]]:
+        rows = list(map(self.function, *(json_values(table[name]) for name in self.sources)))
+        if problem := overlong(value for row in rows for value in row.values()):
+            raise UsageError(f"In column {self.sources[0]!r}, {problem}")
+        return rows
+
+
+@dataclass(frozen=True)
+class WithoutRows:
+    """Leaves out the rows in which `column` is one of `values`. Without values, those in which it is null."""
+
+    column: str
+    values: Sequence[str] = ()
+    fields: Sequence[pa.Field] = ()
+
+    @property
+    def sources(self) -> list[str]:
+        return [self.column]
+
+    def applied(self, table: pa.Table) -> pa.Table:
+        column = table[self.column]
+        if not self.values:
+            return table.filter(column.is_valid())
+        return table.filter(pc.invert(pc.is_in(column.cast(pa.string()), pa.array(self.values))))

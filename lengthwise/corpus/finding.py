@@ -9,7 +9,7 @@ from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import children, is_uri, location
 from lengthwise.core.reading_settings import ReadSettings
-from lengthwise.corpus.formats import TEXT, format_by_name, open_file
+from lengthwise.corpus.formats import COMPRESSED_ENDINGS, TEXT, format_by_name, open_file
 from lengthwise.corpus.hub import (
     HubDataset,
     chosen_split,
@@ -27,6 +27,7 @@ from lengthwise.corpus.writer import BAD_ROWS_ENDING, SIDECAR_ENDING, refuse_unf
 
 _UNLABELLED_FOLDERS = {"unsup", "unlabeled", "unlabelled"}
 _BY_PATH = "give the path of its folder or files"
+_SHORTENER_ENDING = ".shortener"  # of the folder that `shorten` saves beside its output
 _NOT_DATA = ("readme", "license", "licence", "dataset_info")
 
 
@@ -48,7 +49,8 @@ def find_files(source: str, settings: ReadSettings) -> tuple[Path, list[TableFil
             return path, [DocumentFolder(path.parent, settings.encoding, {path.name: path}, False)]
         return path, [open_file(path, settings)]
     if any(mark in source for mark in "*?["):
-        if files := [file for file in _matches(path) if is_data(file) and not file.is_dir()]:
+        files = [file for file in _matches(path) if is_data(file) and not file.is_dir()]
+        if files := [file for file in files if file.parent.suffix != _SHORTENER_ENDING]:
             return path, _opened(path, files, settings)
         raise UsageError(f"No file matches {source}. Check the pattern.")
     like_dataset = source.count("/") <= 1 and not Path(source).suffix and not source.startswith(("/", "."))
@@ -67,7 +69,8 @@ def _matches(pattern: Path) -> list[Path]:
 def is_data(path: Path) -> bool:
     name = path.name.lower()
     return not (
-        name.startswith((".", "_", "~$", *_NOT_DATA)) or name.endswith((SIDECAR_ENDING, BAD_ROWS_ENDING))
+        name.startswith((".", "_", "~$", *_NOT_DATA))
+        or name.endswith((SIDECAR_ENDING, BAD_ROWS_ENDING, _SHORTENER_ENDING))
     )
 
 
@@ -93,6 +96,10 @@ def _in_folder(folder: Path, settings: ReadSettings) -> list[TableFile]:
     files = [
         entry for entry in entries if (settings.format or format_by_name(entry.name)) and not entry.is_dir()
     ]
+    # An archive that was unpacked where it lies has the same rows as the file beside it.
+    names = {file.name for file in files}
+    archives = [file for file in files if file.suffix.lower() in COMPRESSED_ENDINGS and file.stem in names]
+    files = [file for file in files if file not in archives]
     folders = [entry for entry in entries if not format_by_name(entry.name) and entry.is_dir()]
     tables = [file for file in files if format_by_name(file.name) not in (TEXT, None)]
     if folders and not tables:
@@ -106,7 +113,7 @@ def _in_folder(folder: Path, settings: ReadSettings) -> list[TableFile]:
         )
     found = _opened(folder, _of_one_split(folder, tables or files, settings), settings)
     texts = [file for file in files if tables and format_by_name(file.name) in (TEXT, None)]
-    if unread := [entry.name for entry in folders + texts]:
+    if unread := [entry.name for entry in folders + texts + archives]:
         found[0].warnings.append(f"Beside it, {listed(unread, 5)} are not read. A pattern can name them.")
     return found
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import NO_MARK, ReadSettings
+from lengthwise.corpus.compression import zipped_name
 from lengthwise.corpus.delimited import DelimitedFile, Dialect
 from lengthwise.corpus.formulas import write_delimited
 from lengthwise.corpus.json_files import open_json, write_json_lines
@@ -13,6 +14,7 @@ from lengthwise.corpus.plain_text import FASTTEXT_LABEL, FastTextFile, LinesFile
 from lengthwise.corpus.spreadsheet import SheetFile, write_workbook
 from lengthwise.corpus.table_file import TableFile
 from lengthwise.corpus.text_files import TextSource
+from lengthwise.corpus.tools.rasa import RasaFile, is_json_document
 from lengthwise.corpus.typed_tables import ParquetFile, write_parquet
 
 WRITERS: dict[str, Callable[..., None]] = {
@@ -26,7 +28,7 @@ WRITERS: dict[str, Callable[..., None]] = {
 WRITTEN_ENDINGS = ".parquet, .csv, .tsv, .jsonl or .xlsx"
 
 TEXT = "text"  # its content tells the rest
-COMPRESSED_ENDINGS = {".gz", ".gzip", ".bz2", ".zst", ".zstd"}
+COMPRESSED_ENDINGS = {".gz", ".gzip", ".bz2", ".zst", ".zstd", ".xz", ".zip"}
 BY_ENDING = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".csv", ".psv"), "csv"),
@@ -45,6 +47,12 @@ def format_by_name(name: str) -> str | None:
 
 def open_file(path: Path, settings: ReadSettings) -> TableFile:
     name = settings.format or format_by_name(path.name)
+    if path.suffix.lower() == ".zip":
+        name = settings.format or format_by_name(zipped_name(path)) or name
+        if name in ("parquet", "xlsx"):
+            raise UsageError(f"{path} holds a {name} file, which can't be read as a stream. Unpack it.")
+    elif name is None and path.suffix.lower() in (".yml", ".yaml"):  # in a folder, these are settings
+        name = "rasa"
     if name is None and path.suffix.lower() not in ("", *COMPRESSED_ENDINGS):
         raise UsageError(
             f"The format of {path} is unknown. Its name should end in .parquet, .csv, .tsv, .jsonl, .json, "
@@ -57,6 +65,8 @@ def open_file(path: Path, settings: ReadSettings) -> TableFile:
     source = TextSource(path, settings.encoding)
     if name in (None, TEXT):
         name = _format_of_text(source, settings)
+    if name == "rasa" or (name == "json" and is_json_document(source)):
+        return RasaFile(source)
     if name in ("json", "jsonl"):
         return open_json(source, name == "jsonl")
     if name in ("csv", "tsv"):

@@ -8,13 +8,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from lengthwise.core.columns import listed
+from lengthwise.core.columns import find_column, listed, require
 from lengthwise.core.errors import UsageError, first_line
 from lengthwise.core.locations import is_uri
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.core.settings import anchor_folder
 from lengthwise.corpus.arrow_types import plain_table
-from lengthwise.corpus.edits import Edits
+from lengthwise.corpus.derived_columns import Joined
 from lengthwise.corpus.typed_tables import ClassNames, TypedFile
 
 _PREFIXES = ("hf://datasets/", "hf:")
@@ -122,7 +122,11 @@ def tables_in_memory(dataset: Any, settings: ReadSettings, limit: int | None) ->
     for table in dataset.with_format("arrow").iter(batch_size=4096):
         names = ClassNames.of(stored or table.schema)
         table = names.named(plain_table(table), names.schema(table.schema))
-        yield Edits.joining(table.schema, settings.text_column).applied(table)
+        text = settings.text_column or ""
+        if "," in text and not find_column(table.column_names, text):
+            parts = [require(table.column_names, part, "--text-column") for part in text.split(",")]
+            table = Joined(parts, text).applied(table)
+        yield table
 
 
 def split_in(name: str) -> str | None:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from lengthwise.core.columns import check_columns, find_column, find_texts, is_usual_name, names_label
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import MOST_CHARACTERS
-from lengthwise.corpus.arrow_types import MIXED, common_type, json_lines, type_of_values
+from lengthwise.corpus.arrow_types import MIXED, common_type, json_array, json_lines, type_of_values
 from lengthwise.corpus.table_file import BadRow, overlong
 from lengthwise.corpus.text_files import LONGEST_RECORD, LineFile, TextFile, TextSource
 
@@ -61,14 +61,8 @@ class JsonFile(TextFile):
         check_columns(len(self.types), self.path)
         self.schema = pa.schema(self.types)
 
-    def array(self, values: list[Any], kind: pa.DataType) -> pa.Array:
-        if kind in (MIXED, pa.string()):
-            kept = (type(None),) if kind == MIXED else (type(None), str)
-            values = [v if type(v) in kept else json.dumps(v, ensure_ascii=False) for v in values]
-        return pa.array(values, kind)
-
     def table(self, records: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
-        columns = [self.array([record.get(field.name) for record in records], field.type) for field in schema]
+        columns = [json_array([record.get(field.name) for record in records], field.type) for field in schema]
         return pa.table(columns, schema=schema)
 
 
@@ -241,20 +235,7 @@ def as_record(value: object, written: str) -> dict[str, Any] | str:
             json.dumps(value, ensure_ascii=False).encode()
         except UnicodeEncodeError:
             return "a string holds half of a surrogate pair. Remove that \\u escape."
-    if isinstance(value.get("data"), dict) and isinstance(value.get("annotations"), list):
-        value = value["data"] | _choices(value["annotations"]) | value
     return (len(written) > MOST_CHARACTERS and overlong(value.values())) or value
-
-
-def _choices(annotations: list[Any]) -> dict[str, list[str]]:
-    """For each question of a Label Studio task, the answer that most annotators gave, or else the latest."""
-    answers: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
-    for annotation in reversed(annotations):
-        with suppress(AttributeError, KeyError, TypeError):  # it is some other tool's
-            for result in [] if annotation.get("was_cancelled") else annotation["result"]:
-                if "choices" in result.get("value", ()):
-                    answers[result["from_name"]][tuple(sorted(result["value"]["choices"]))] += 1
-    return {name: list(votes.most_common(1)[0][0]) for name, votes in answers.items() if votes}
 
 
 def _is_deeper(value: object, levels: int) -> bool:

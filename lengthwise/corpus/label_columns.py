@@ -1,37 +1,33 @@
-"""What a label column holds: one label a row or several, in the forms that people and labelling tools write.
+"""What a column of labels or predictions holds: one label a row or several.
 
 Python sees each different cell once, and Arrow spreads the result over the rows.
 """
 
-import ast
-import json
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
-from unicodedata import normalize
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.labels import MOST_CLASSES, is_missing, label_name
+from lengthwise.core.labels import MOST_CLASSES, is_missing, label_name, spelling_key
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.arrow_types import MIXED, holds_text, json_values
+from lengthwise.corpus.edits import Source, with_column
+from lengthwise.corpus.label_cells import bare_list, labels_in_object, written_list, written_object
 
-ANSWER = "answer"  # the column in which Prodigy says whether a row's label was accepted
-_NOT_ACCEPTED = ["reject", "ignore"]
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_NUMBER = r"-?\d+(?:\.\d*)?"
-_WRITTEN_LIST = re.compile(rf"[\[({{](?:(?:{_QUOTED})[,\s]*)+[\])}}]|\[\s*(?:{_NUMBER}(?:[,\s]+|(?=\])))*\]")
-_WHOLE_DECIMAL = re.compile(r"(-?\d+)[.,]0{1,2}")
+@dataclass(frozen=True)
+class KnownLabels:
+    """The labels of a model, or of the training rows. They settle what a column alone leaves open."""
 
-# Gives each cell of a column with its number of rows. With True, only rows that Prodigy accepted count.
-CellCounter = Callable[[str, bool], Iterable[tuple[Any, int]]]
+    names: Set[str]
+    has_several: bool = False
+    is_indicator: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,42 +37,56 @@ class LabelColumn:
     name: str
     type: pa.DataType
     separator: str | None = None
-    accepted_only: bool = False
     has_written_lists: bool = True
+    has_bare_lists: bool = False  # as in [a, b]
     is_indicator: bool = False  # each list has a 0 or a 1 for every label
+    empty: str | None = None  # the user's --empty-labels
     spellings: dict[str, str] = field(default_factory=dict)
 
     @property
     def has_several(self) -> bool:
         return pa.types.is_list(self.type)
 
+    @property
+    def sources(self) -> list[str]:
+        return [self.name]
+
+    @property
+    def fields(self) -> list[pa.Field]:
+        return [pa.field(self.name, self.type)]
+
     def parsed(self, cell: Any) -> Any:
         """One label, a tuple of labels, or None for an unlabelled row."""
+        labels = self._parsed_cell(cell)
+        if self.empty and labels in (None, ()):
+            return None if self.empty == "skip" else ()
+        return labels
+
+    def _parsed_cell(self, cell: Any) -> Any:
         if isinstance(cell, str):
             cell = self._parsed_text(cell)
         if isinstance(cell, dict):
-            cell = _chosen(cell)
+            cell = labels_in_object(cell)
         if not isinstance(cell, list | dict):
             return None if is_missing(cell) else cell
         if isinstance(cell, dict) or any(isinstance(item, list | tuple | dict) for item in cell):
             raise UsageError(
                 f"Column {self.name!r} holds {str(cell)[:80]}, which is neither a label nor a list of "
-                "labels. Name another column with --label-column."
+                f"labels. Name another with --label-column, or one of its fields as {self.name}.FIELD."
             )
         if self.is_indicator:
-            return tuple(place for place, item in enumerate(cell) if item)
+            return tuple(index for index, item in enumerate(cell) if item)
         return tuple(item for item in cell if label_name(item) is not None)
 
     def _parsed_text(self, cell: str) -> Any:
         if not (text := cell.strip()):
             return None
-        if self.has_written_lists and _WRITTEN_LIST.fullmatch(text):
-            with suppress(ValueError, SyntaxError):
-                items = re.findall(f"{_QUOTED}|{_NUMBER}", text)
-                return [json.loads(item) if item[0] == '"' else ast.literal_eval(item) for item in items]
-        if text.startswith(('{"', "{'")):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError):
-                return json.loads(text) if text[1] == '"' else dict(ast.literal_eval(text))
+        if self.has_written_lists and (items := written_list(text)) is not None:
+            return items
+        if (fields := written_object(text)) is not None:
+            return fields
+        if self.has_bare_lists and (items := bare_list(text, self.separator or ",")) is not None:
+            return items
         return [part.strip() for part in text.split(self.separator)] if self.separator else cell
 
     def spelled(self, labels: Any) -> list[Any]:
@@ -85,11 +95,9 @@ class LabelColumn:
         return list(dict.fromkeys(self.spellings.get(item, item) for item in items))
 
     def applied(self, table: pa.Table) -> pa.Table:
-        if self.accepted_only:
-            table = table.filter(is_accepted(table))
         cells, places = _distinct(table[self.name])
         labels = pa.array([self._value(self.parsed(cell)) for cell in cells], self.type)
-        return table.set_column(table.column_names.index(self.name), self.name, labels.take(places))
+        return with_column(table, self.fields[0], labels.take(places))
 
     def _value(self, labels: Any) -> Any:
         if labels is None:
@@ -105,26 +113,39 @@ class FoundLabels:
     column: LabelColumn
     counts: Counter[Any]  # of rows, by what `LabelColumn.parsed` makes of them
     stored_type: pa.DataType
-    rows_not_accepted: int = 0
 
     @classmethod
-    def of(cls, schema: pa.Schema, name: str, counter: CellCounter, separator: str | None = None) -> Self:
-        stored = schema.field(name).type
-        answers: Counter[Any] = Counter()
-        if name != ANSWER and ANSWER in schema.names and holds_text(schema.field(ANSWER).type):
-            answers = _counts(LabelColumn(ANSWER, pa.string()), counter)
-        is_prodigy = answers.keys() <= {"accept", *_NOT_ACCEPTED, None}
-        not_accepted = sum(answers[answer] for answer in _NOT_ACCEPTED) if is_prodigy else 0
-        column = LabelColumn(name, stored, separator, accepted_only=not_accepted > 0)
-        counts = _counts(column, counter)
+    def of(
+        cls,
+        source: Source,
+        name: str,
+        separator: str | None = None,
+        known: KnownLabels | None = None,
+        empty: str | None = None,
+    ) -> Self:
+        stored = source.schema.field(name).type
+        column = LabelColumn(name, stored, separator)
+        counts = _counts(column, source)
         lists = [labels for labels in counts if isinstance(labels, tuple)]
-        if lists and any(isinstance(label, str) and label[0] in "([" for label in counts):
-            column = replace(column, has_written_lists=False)  # they are ranges, such as [0,5] and (5,10]
-            counts = _counts(column, counter)
-        elif len(set(map(len, lists))) == 1 and len(lists[0]) > 1 and set().union(*lists) <= {0, 1}:
+        if any(isinstance(label, str) and label.lstrip()[0] in "([{" for label in _labels_in(counts)):
+            bare = replace(column, has_bare_lists=True)
+            if _are_bare_lists(_counts(bare, source), known):
+                column = bare
+            elif lists and not any(isinstance(label, str) for label in _labels_in(lists)):
+                column = replace(column, has_written_lists=False)  # they are ranges, such as [0,5] and (5,10]
+        elif _are_indicators(lists, known):
             column = replace(column, is_indicator=True)
-            counts = _counts(column, counter)
-        return cls(column, counts, stored, not_accepted)
+        # A row of zeros is an answer, and so is never skipped.
+        column = replace(column, empty=None if column.is_indicator and empty == "skip" else empty)
+        return cls(
+            column,
+            counts if column == LabelColumn(name, stored, separator) else _counts(column, source),
+            stored,
+        )
+
+    def as_known(self) -> KnownLabels:
+        names = {str(label_name(label)) for label in self.rows_by_label()}
+        return KnownLabels(names, bool(self.without_one_label()), self.column.is_indicator)
 
     @property
     def has_lists(self) -> bool:
@@ -133,7 +154,7 @@ class FoundLabels:
     @property
     def changes_nothing(self) -> bool:
         column = self.column
-        is_plain = column.type == self.stored_type and not (self.has_lists or column.accepted_only)
+        is_plain = column.type == self.stored_type and not (self.has_lists or column.empty)
         return is_plain and column.spellings.keys().isdisjoint(self.counts)
 
     def rows_by_label(self) -> Counter[Any]:
@@ -152,9 +173,12 @@ class FoundLabels:
         """With the plain type that holds its labels: a list, unless every labelled row has exactly one."""
         found = replace(self, column=replace(self.column, spellings=spellings))
         kind = self.stored_type
-        if self.has_lists or kind == MIXED or pa.types.is_nested(kind):
-            kind = pa.int64() if all(map(_is_whole_number, found.rows_by_label() or [""])) else pa.string()
-        elif pa.types.is_dictionary(kind):
+        if hasattr(kind, "value_field") and not self.column.is_indicator:
+            kind = kind.value_type
+            kind = pa.string() if holds_text(kind) or pa.types.is_null(kind) else kind
+        elif self.has_lists or kind == MIXED or pa.types.is_nested(kind):
+            kind = _type_of(list(found.rows_by_label()), kind)
+        if pa.types.is_dictionary(kind):
             kind = kind.value_type
         if as_lists or found.without_one_label():
             kind = pa.list_(kind)
@@ -169,15 +193,10 @@ def spelled_alike(columns: Sequence[FoundLabels], progress: Progress) -> list[Fo
     """
     forms: dict[str, list[Any]] = {}
     for found in columns:
-        if found.rows_not_accepted:
-            progress.warn(
-                f"{found.rows_not_accepted:,} rows are left out, since their {ANSWER!r} is reject or ignore."
-            )
         if found.column.is_indicator:
             progress.notice(f"The lists of 0 and 1 in {found.column.name!r} mark labels by their place.")
         for label, _ in found.rows_by_label().most_common():
-            name = " ".join(normalize("NFKC", shown_name(label)).casefold().split())
-            known = forms.setdefault(whole[1] if (whole := _WHOLE_DECIMAL.fullmatch(name)) else name, [])
+            known = forms.setdefault(spelling_key(shown_name(label)), [])
             if label not in known:
                 known.append(label)
     spellings: dict[str, str] = {}
@@ -195,20 +214,18 @@ def shown_name(label: object) -> str:
     return label.strip() if isinstance(label, str) else str(label_name(label))
 
 
-def cell_counts(tables: Iterable[pa.Table], column: str, accepted_only: bool) -> Iterator[tuple[Any, int]]:
+def cell_counts(tables: Iterable[pa.Table], column: str) -> Iterator[tuple[Any, int]]:
     for table in tables:
-        if accepted_only:
-            table = table.filter(is_accepted(table))
         cells, places = _distinct(table[column])
         for entry in pc.value_counts(places).to_pylist():
             yield cells[entry["values"]], entry["counts"]
 
 
-def _counts(column: LabelColumn, counter: CellCounter) -> Counter[Any]:
+def _counts(column: LabelColumn, source: Source) -> Counter[Any]:
     """It ends early if there are more values than any label column has."""
     counts: Counter[Any] = Counter()
     different_labels: set[Any] = set()
-    for cell, rows in counter(column.name, column.accepted_only):
+    for cell, rows in source.cell_counts(column.name):
         labels = column.parsed(cell)
         counts[labels] += rows
         different_labels.update(labels if isinstance(labels, tuple) else [labels])
@@ -229,23 +246,43 @@ def _distinct(column: pa.ChunkedArray) -> tuple[list[Any], pa.Array]:
         with suppress(pa.ArrowException):  # its items are nested too
             keys = pc.binary_join(cells.cast(pa.list_(pa.string())), "\x1f")
     if pa.types.is_nested(keys.type) or pa.types.is_null(keys.type):
-        return cells.to_pylist(), pa.array(range(len(cells)), pa.int32())
+        return json_values(cells), pa.array(range(len(cells)), pa.int32())
     encoded = keys.dictionary_encode(null_encoding="encode")
     return json_values(cells.take(pc.index_in(encoded.dictionary, keys))), encoded.indices
 
 
-def is_accepted(table: pa.Table) -> pa.ChunkedArray:
-    return pc.invert(pc.is_in(table[ANSWER].cast(pa.string()), pa.array(_NOT_ACCEPTED)))
+def _labels_in(rows: Iterable[Any]) -> set[Any]:
+    return {label for row in rows for label in (row if isinstance(row, tuple) else [row])} - {None}
 
 
-def _chosen(cell: dict[str, Any]) -> Any:
-    """The labels in Label Studio's choices or in spaCy's cats. Any other object is left as it is."""
-    if "choices" in cell:
-        return cell["choices"]
-    if all(isinstance(score, int | float | None) and 0 <= (score or 0) <= 1 for score in cell.values()):
-        is_labelled = any(score is not None for score in cell.values())
-        return [label for label, score in cell.items() if (score or 0) >= 0.5] if is_labelled else None
-    return cell
+def _are_bare_lists(counts: Counter[Any], known: KnownLabels | None) -> bool:
+    """Labels recur in different lists. The bounds of ranges, or a class such as [deleted], don't."""
+    rows = counts.keys() - {None}
+    if not all(isinstance(row, tuple) for row in rows):
+        return False
+    labels = _labels_in(rows)
+    return len(labels) < len(rows) or (known is not None and not known.names.isdisjoint(labels))
+
+
+def _are_indicators(lists: list[tuple[Any, ...]], known: KnownLabels | None) -> bool:
+    """Ids don't repeat in a list, so only [0, 1] and [1, 0] can be read in two ways."""
+    if len(set(map(len, lists))) != 1 or len(lists[0]) < 2 or not _labels_in(lists) <= {0, 1}:
+        return False
+    if known is None or any(len(set(row)) < len(row) for row in lists):
+        return True
+    return len(known.names) <= 2 and (known.is_indicator or len(lists) == 2)
+
+
+def _type_of(labels: list[Any], stored: pa.DataType) -> pa.DataType:
+    """For labels that were parsed from text, or whose column has no one type."""
+    kinds = set(map(type, labels))
+    if labels and all(map(_is_whole_number, labels)):
+        return pa.int64()
+    if kinds == {bool}:
+        return pa.bool_()
+    if float in kinds and kinds <= {int, float}:
+        return pa.float64()
+    return stored if kinds and kinds.isdisjoint((str, int, float, bool)) else pa.string()
 
 
 def _is_whole_number(label: Any) -> bool:

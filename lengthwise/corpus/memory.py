@@ -16,7 +16,6 @@ from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.corpus.arrow_types import holds_text, plain_table
 from lengthwise.corpus.hub import chosen_split
-from lengthwise.corpus.label_columns import is_accepted
 from lengthwise.corpus.reader import Corpus
 from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, TableFile
 from lengthwise.corpus.typed_tables import TypedFile
@@ -136,7 +135,11 @@ def like(data: Any, corpus: Corpus, after: pa.Table) -> Any:
     whole, skipped = pa.concat_tables(file.table for file in files), [n - 1 for f in files for n in f.skipped]
     positions = np.delete(np.arange(len(whole)), skipped)
     if any(reading.kept_rows for reading in corpus.readings):
-        positions = positions[is_accepted(whole).to_numpy()[positions]]
+        kept = files[0].class_names.named(whole.take(positions), files[0].schema)
+        kept = kept.append_column(POSITION, pa.array(positions))
+        for edit in corpus.edits:
+            kept = edit.applied(kept)
+        positions = kept[POSITION].to_numpy()
     positions = positions[after[POSITION].to_numpy()]
     stored, after = whole.take(positions), after.drop_columns(POSITION)
     before = files[0].class_names.named(stored, files[0].schema)

@@ -1,7 +1,7 @@
 """The one reader: it cuts an input into numbered chunks that depend on the input alone."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,12 +16,13 @@ from lengthwise.core.hashing import stable_hash
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.corpus import stretches
-from lengthwise.corpus.arrow_types import json_values
+from lengthwise.corpus.arrow_types import json_array, json_values
 from lengthwise.corpus.counting import ValueCounts
-from lengthwise.corpus.edits import Edits
+from lengthwise.corpus.derived_columns import with_text
+from lengthwise.corpus.edits import Edit, WithoutRows, edited_schema, needed_for
 from lengthwise.corpus.finding import find_files
 from lengthwise.corpus.json_files import JsonFile, common_json_schema
-from lengthwise.corpus.label_columns import ANSWER, FoundLabels, LabelColumn, cell_counts, is_accepted
+from lengthwise.corpus.label_columns import FoundLabels, LabelColumn, cell_counts
 from lengthwise.corpus.plain_text import FastTextFile
 from lengthwise.corpus.table_file import (
     MOST_CHUNK_ROWS,
@@ -34,6 +35,7 @@ from lengthwise.corpus.table_file import (
     TableFile,
 )
 from lengthwise.corpus.text_files import TextFile
+from lengthwise.corpus.tools import PLAIN, Export, with_plain_rows
 
 # A small input still makes enough chunks for every core; a huge one makes no more parts than are handy.
 _FEWEST_CHUNKS, _MOST_CHUNKS = 32, 8192
@@ -52,7 +54,7 @@ class ChunkReader:
     piece: Piece
     first_chunk: int
     schema: pa.Schema
-    edits: Edits
+    edits: tuple[Edit, ...] = ()
     kept_rows: tuple[int, ...] | None = None  # of each chunk, if the edits drop some
 
     @property
@@ -60,22 +62,31 @@ class ChunkReader:
         return range(self.first_chunk, self.first_chunk + len(self.piece.chunk_rows))
 
     def chunks(self) -> Iterator[tuple[int, pa.Table]]:
-        self.file.require_visible()
-        tables = self.file.read(self.piece, self.schema)
-        for number, rows, table in zip(self.numbers, self.piece.chunk_rows, tables, strict=True):
-            if len(table) != rows:
-                raise UsageError(f"{self.file.path} changed while it was being read. Run the command again.")
-            yield number, self.edits.applied(table)
+        return zip(self.numbers, self._read(self.schema, self.edits), strict=True)
 
     def tables(self) -> Iterator[pa.Table]:
-        return (table for _, table in self.chunks())
+        return self._read(self.schema, self.edits)
 
-    def with_labels(self, column: LabelColumn) -> Self:
-        reading = replace(self, edits=replace(self.edits, labels=(*self.edits.labels, column)))
-        if not column.accepted_only:
+    def columns(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """Reads and computes only what these columns need."""
+        names, edits = needed_for(columns, self.edits)
+        schema = pa.schema(field for field in self.schema if field.name in names)
+        return (table.select(list(dict.fromkeys(columns))) for table in self._read(schema, edits))
+
+    def _read(self, schema: pa.Schema, edits: Sequence[Edit]) -> Iterator[pa.Table]:
+        self.file.require_visible()
+        for rows, table in zip(self.piece.chunk_rows, self.file.read(self.piece, schema), strict=True):
+            if len(table) != rows:
+                raise UsageError(f"{self.file.path} changed while it was being read. Run the command again.")
+            for edit in edits:
+                table = edit.applied(table)
+            yield table
+
+    def edited(self, edit: Edit) -> Self:
+        reading = replace(self, edits=(*self.edits, edit))
+        if not isinstance(edit, WithoutRows):
             return reading
-        answers = self.file.read(self.piece, pa.schema([self.schema.field(ANSWER)]))
-        return replace(reading, kept_rows=tuple(len(table.filter(is_accepted(table))) for table in answers))
+        return replace(reading, kept_rows=tuple(map(len, reading.columns(edit.sources))))
 
 
 @dataclass(frozen=True)
@@ -87,7 +98,7 @@ class Corpus:
     readings: list[ChunkReader]
     bad_rows: list[BadRow]
     values: ValueCounts
-    label_separator: str | None = None
+    export: Export = PLAIN
 
     @classmethod
     def open(
@@ -133,21 +144,22 @@ class Corpus:
         _tell(files, settings, progress)
         schema = _common_schema(files, settings)
         check_columns(len(schema), path)
-        edits = Edits.joining(schema, settings.text_column)
         readings: list[ChunkReader] = []
         for file, file_pieces in zip(files, pieces, strict=True):
             for piece in file_pieces:
                 readings.append(
-                    ChunkReader(file, piece, readings[-1].numbers.stop if readings else 0, schema, edits)
+                    ChunkReader(file, piece, readings[-1].numbers.stop if readings else 0, schema)
                 )
-        return cls(path, files, stamps[: len(files)], edits.schema(schema), readings, bad_rows, values)
+        stored = cls(path, files, stamps[: len(files)], schema, readings, bad_rows, values)
+        corpus, export = with_plain_rows(stored, settings.labelling_tool)
+        return with_text(replace(corpus, export=export), settings.text_column)
 
     @cached_property
     def fingerprint(self) -> str:
         names = [(file.path.name, file.decisions()) for file in self.files]
         facts: list[Any] = [names, self.stamps, [reading.piece for reading in self.readings]]
-        if self.label_separator:
-            facts.append(self.label_separator)
+        labels = [edit for edit in self.edits if isinstance(edit, LabelColumn)]
+        facts += [choice for column in labels for choice in (column.separator, column.empty) if choice]
         return f"{stable_hash(*facts):016x}"
 
     @cached_property
@@ -157,6 +169,14 @@ class Corpus:
     @property
     def rows(self) -> int:
         return sum(self.chunk_rows)
+
+    @property
+    def format(self) -> str:
+        return self.files[0].format
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        return self.readings[0].edits if self.readings else ()
 
     @property
     def paths(self) -> list[Path]:
@@ -175,7 +195,7 @@ class Corpus:
 
     def value_counts(self, column: str) -> Counter[Any]:
         """For a column of single labels. It ends early if there are more values than any label has."""
-        found = FoundLabels.of(self.schema, column, self.cell_counts)
+        found = FoundLabels.of(self, column)
         if found.has_lists:
             raise UsageError(
                 f"Column {column!r} holds lists, and this command takes one label a row. Give each row one, "
@@ -183,25 +203,23 @@ class Corpus:
             )
         return found.counts
 
-    def cell_counts(self, column: str, accepted_only: bool) -> Iterable[tuple[Any, int]]:
-        """The cells as they are stored, from the survey's counts where it has them."""
-        if any(reading.edits.joined == column for reading in self.readings[:1]):
-            raise UsageError(f"Column {column!r} can't be both the text and the label.")
-        counts, first = self.values.by_column.get(column), self.files[0]
-        if counts and not accepted_only and all(isinstance(file, RecordFile) for file in self.files):
+    def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        return (table for reading in self.readings for table in reading.columns(columns))
+
+    def cell_counts(self, column: str) -> Iterable[tuple[Any, int]]:
+        """Each cell with its number of rows, from the survey's counts where those hold."""
+        counts, (_, edits) = self.values.by_column.get(column), needed_for([column], self.edits)
+        if counts and not edits and all(isinstance(file, RecordFile) for file in self.files):
             cells = [cell for _, cell in counts]
-            if isinstance(first, JsonFile):
-                cells = json_values(first.array(cells, self.schema.field(column).type))
+            if isinstance(self.files[0], JsonFile):
+                cells = json_values(json_array(cells, self.schema.field(column).type))
             lacking = sum(sum(reading.piece.chunk_rows) for reading in self.readings) - counts.total()
             return [*zip(cells, counts.values(), strict=True), *([(None, lacking)] if lacking else [])]
-        schema = pa.schema(map(self.schema.field, [column, ANSWER] if accepted_only else [column]))
-        tables = (table for reading in self.readings for table in reading.file.read(reading.piece, schema))
-        return cell_counts(tables, column, accepted_only)
+        return cell_counts(self.tables([column]), column)
 
-    def with_labels(self, column: LabelColumn) -> Self:
-        readings = [reading.with_labels(column) for reading in self.readings]
-        schema = Edits(labels=(column,)).schema(self.schema)
-        return replace(self, schema=schema, readings=readings, label_separator=column.separator)
+    def edited(self, edit: Edit) -> Self:
+        readings = [reading.edited(edit) for reading in self.readings]
+        return replace(self, schema=edited_schema(self.schema, edit), readings=readings)
 
     def check_unchanged(self) -> None:
         for file, before in zip(self.files, self.stamps, strict=True):

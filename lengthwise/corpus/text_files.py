@@ -2,29 +2,25 @@
 
 import codecs
 import io
-import re
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, Self, TextIO
 
-import pyarrow as pa
-
-from lengthwise.core.errors import UsageError, first_line
-from lengthwise.core.locations import open_to_read
+from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import MOST_CHARACTERS
+from lengthwise.corpus.compression import compression_of, open_unpacked
 from lengthwise.corpus.stretches import batches_from_workers
 from lengthwise.corpus.table_file import BadRow, RecordFile, Survey, Surveyed, in_chunks
 
 UTF8 = "utf-8"
 LONGEST_RECORD = 32 * MOST_CHARACTERS
 
-_COMPRESSIONS = {"gzip": rb"\x1f\x8b", "zstd": rb"\x28\xb5\x2f\xfd", "bz2": rb"BZh\d(1AY|\x17rE)"}
 _ENCODINGS = [
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1", "mac-roman", "koi8-r", "cp874", "cp932"),
     *("cp949", "euc_jp", "gb18030", "big5", *(f"cp{number}" for number in range(1250, 1258))),
@@ -58,9 +54,7 @@ class TextSource:
 
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.path, self.encoding, self.settled = path, encoding or UTF8, encoding is not None
-        with open_to_read(path) as file:
-            start = file.read(8)
-        self.compression = next((name for name, mark in _COMPRESSIONS.items() if re.match(mark, start)), None)
+        self.compression = compression_of(path)
         with self.binary() as file:
             if not (head := file.read(_BLOCK_BYTES)).isascii() or _is_wide(head):
                 self.settle()
@@ -85,16 +79,8 @@ class TextSource:
     def is_wide(self) -> bool:
         return self.encoding.startswith(("utf-16", "utf-32"))
 
-    @contextmanager
-    def binary(self) -> Iterator[BinaryIO]:
-        with open_to_read(self.path) as file:
-            if self.compression is None:
-                yield file
-                return
-            try:
-                yield io.BufferedReader(pa.input_stream(file, self.compression))
-            except (OSError, pa.ArrowInvalid) as error:
-                raise UsageError(f"{self.path} is damaged: {first_line(error)}. Copy it again.") from None
+    def binary(self) -> AbstractContextManager[BinaryIO]:
+        return open_unpacked(self.path, self.compression)
 
     @contextmanager
     def text(self, encoding: str, offset: int = 0) -> Iterator[TextIO]:

@@ -75,6 +75,24 @@ def overlong_rows(table: pa.Table, file: object, first_row: int) -> Iterator[Bad
                 yield BadRow(str(file), first_row + row + 1, too_long(lengths[row]), content, "row")
 
 
+def undecodable_rows(table: pa.Table, file: object, first_row: int) -> Iterator[BadRow]:
+    """Arrow reads a Parquet file's strings without checking that they are UTF-8."""
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        try:
+            column.validate(full=True)
+        except pa.ArrowInvalid:
+            for row, cell in enumerate(column, start=first_row + 1):
+                try:
+                    cell.as_py()
+                except UnicodeDecodeError as error:
+                    problem = f"column {name!r} is not valid UTF-8. Decode it before you save the file."
+                    yield BadRow(str(file), row, problem, error.object.decode(errors="replace"), "row")
+
+
+def bad_rows(table: pa.Table, file: object, first_row: int) -> list[BadRow]:
+    return [*undecodable_rows(table, file, first_row), *overlong_rows(table, file, first_row)]
+
+
 class TypedFile(TableFile):
     """Its rows are counted without being read. The survey reads them only to skip bad ones."""
 
@@ -93,7 +111,7 @@ class TypedFile(TableFile):
             bad: dict[int | None, BadRow] = {}
             if survey.skips_bad_rows:
                 for at, table in self._numbered(stretch, first, MOST_CHUNK_ROWS, self.schema.names):
-                    bad |= {row.line: row for row in overlong_rows(table, self.path, at)}
+                    bad |= {row.line: row for row in bad_rows(table, self.path, at)}
             found.bad_rows += bad.values()
             if good := min(rows - len(bad), rows if left is None else left):
                 found.pieces.append(Piece((stretch, first), survey.even_chunks(good, row_bytes)))
@@ -113,7 +131,7 @@ class TypedFile(TableFile):
     def _good_rows(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
         stretch, first = piece.start
         for at, table in self._numbered(stretch, first, piece.chunk_rows[0], schema.names):
-            for bad in overlong_rows(table, self.path, at):
+            for bad in bad_rows(table, self.path, at):
                 if bad.line not in self.skipped:
                     raise bad.error()
             if skipped := [number - at - 1 for number in self.skipped if at < number <= at + len(table)]:

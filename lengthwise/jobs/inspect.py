@@ -4,51 +4,59 @@ import json
 from collections import Counter
 from typing import Any
 
-from lengthwise.core.columns import UnclearColumn, find_label
+from lengthwise.core.columns import UnclearColumn
 from lengthwise.core.commands import Inspect
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import sorted_labels
 from lengthwise.corpus.arrow_types import json_lines
-from lengthwise.corpus.label_columns import FoundLabels, shown_name, spelled_alike
-from lengthwise.corpus.reader import Corpus
+from lengthwise.corpus.label_columns import FoundLabels, shown_name
 from lengthwise.engines.base import is_ray_dataset
 from lengthwise.jobs.common.run import Run
+from lengthwise.jobs.input_columns import label_of, texts_for_training
+from lengthwise.jobs.inputs import Input
 from lengthwise.reports.result import Result
 
 _CELL_CHARACTERS, _SHOWN_LABELS = 60, 20
 
 
 def run(options: Inspect, run: Run) -> Result:
-    if is_ray_dataset(options.data) or (corpus := run.open().corpus) is None:
+    if is_ray_dataset(options.data):
         raise UsageError("A Ray dataset has been read already. Ask it for its schema().")
-    found = _inspected(corpus, options.show, run)
+    found = _inspected(run.open(), options.show, run)
     cells = [[_clipped(row[name]) for name in found["columns"]] for row in found["first_rows"]]
     return Result(found, table=[found["columns"], *cells] if cells else [], answer=["", *_lines(found)])
 
 
-def _inspected(corpus: Corpus, rows: int, run: Run) -> dict[str, Any]:
+def _inspected(source: Input, rows: int, run: Run) -> dict[str, Any]:
     """A column that is unclear is a question here, not an error."""
-    found: dict[str, Any] = corpus.files[0].decisions() | {
-        "files": len(corpus.files),
-        "rows": corpus.rows,
-        "columns": corpus.schema.names,
+    assert source.corpus is not None
+    found: dict[str, Any] = source.corpus.files[0].decisions() | {
+        "labelling_tool": source.export.tool,
+        "files": len(source.corpus.files),
+        "rows": source.corpus.rows,
+        "columns": source.schema.names,
         **dict.fromkeys(("text_column", "pair_column", "label_column", "labels")),
         "questions": [],
     }
     try:
-        named = run.named.completed(corpus, run.progress, with_label=True)
-        texts = named.any_texts_in(corpus.schema)
+        source, named = texts_for_training(source, run.named, run.progress)
+        texts = named.any_texts_in(source.schema)
         found |= {"text_column": texts.text, "pair_column": texts.pair}
-        found["label_column"] = find_label(corpus.schema.names, texts, named.label).label
+        found["label_column"] = column = label_of(source, named, texts, run.progress)
+        ((source, labels),) = run.label_reading.applied([(source, column)])
+        assert labels is not None
+        found |= _label_counts(labels)
+        if source.export.tool and (not_accepted := found["rows"] - _rows_read(source, labels)):
+            found["rows_not_accepted"] = not_accepted
     except UnclearColumn as question:
         found["questions"].append(str(question))
-    if column := found["label_column"]:
-        stored = FoundLabels.of(corpus.schema, column, corpus.cell_counts, run.label_separator)
-        (labels,) = spelled_alike([stored], run.progress)
-        found |= _label_counts(labels)
-        if not labels.changes_nothing:
-            corpus = corpus.with_labels(labels.column)
-    return found | {"first_rows": list(map(json.loads, json_lines(corpus.head(rows))))}
+    assert source.corpus is not None
+    return found | {"first_rows": list(map(json.loads, json_lines(source.corpus.head(rows))))}
+
+
+def _rows_read(source: Input, labels: FoundLabels) -> int:
+    """Before any are skipped for having no label."""
+    return (source.count or 0) + (labels.counts[None] if labels.column.empty == "skip" else 0)
 
 
 def _label_counts(labels: FoundLabels) -> dict[str, Any]:
@@ -59,8 +67,6 @@ def _label_counts(labels: FoundLabels) -> dict[str, Any]:
         "labels": {label: rows[label] for label in sorted_labels(rows)},
         "unlabelled_rows": labels.counts[None],
     }
-    if labels.rows_not_accepted:
-        found["rows_not_accepted"] = labels.rows_not_accepted
     if lists := labels.without_one_label():
         found["rows_with_several_labels"] = sum(count for several, count in lists if several)
         found["rows_where_no_label_applies"] = sum(count for several, count in lists if not several)

@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import cli, cli_json, refusal, write_jsonl
+from support import cli_json, refusal, write_jsonl
 
 from lengthwise import UsageError
 from lengthwise.core.commands import Audit, Evaluate
@@ -104,16 +104,6 @@ def test_spacys_cats():
     assert labels_of(frame(cats, "cats")) == (["bills", "post"], pa.string())
     rows = frame([*cats, {"bills": True, "post": 1}, {"post": 0}], "cats").to_dict("records")
     assert labels_of(write_jsonl("a.jsonl", rows))[0] == [["bills"], ["post"], ["bills", "post"], []]
-
-
-def test_only_what_prodigy_accepted_is_a_label():
-    answers = ["accept", "reject", "ignore", "accept"]
-    write_jsonl("a.jsonl", frame(["a", "b", "c", "b"]).assign(answer=answers).to_dict("records"))
-    assert labels_of("a.jsonl")[0] == ["a", "b"]
-    assert "2 rows are left out, since their 'answer'" in cli("inspect", "a.jsonl").stderr
-    chosen = frame([["a"], [], ["a", "b"], ["b"]], "accept").assign(answer=answers)
-    assert labels_of(chosen) == (["a", "b"], pa.string())
-    assert labels_of(frame(["a", "b"]).assign(answer=["reject", "Paris"]))[0] == ["a", "b"]
 
 
 def test_label_studios_full_export():

@@ -253,7 +253,7 @@ def test_labels_that_differ_only_in_form_are_one():
             "a.csv",
             "--no-header",
         ),
-        ({"a.csv": b"PK\x03\x04\x14\0\0\0\x08\0\x9c\x01" * 9}, "a.csv", "not a text file"),
+        ({"a.csv": b"PK\x03\x04\x14\0\0\0\x08\0\x9c\x01" * 9}, "a.csv", "not a zip file"),
         ({"d/train.csv": CLEAN, "d/test.csv": CLEAN}, "d", "--split"),
         ({"d/a.txt": "one\ntwo\n", "d/b.txt": "three\n"}, "d", "--format documents"),
         ({"a.dat": CLEAN}, "a.dat", "--format"),

@@ -1,110 +1,43 @@
 """One call of a job: its guard, its inputs and its engine."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
-from lengthwise.core.columns import (
-    Columns,
-    UnclearColumn,
-    find_column,
-    find_label,
-    listed,
-    origin_column,
-    require,
-)
-from lengthwise.core.commands import COMMANDS
+from lengthwise.core.columns import Columns, UnclearColumn, find_label, listed, require
+from lengthwise.core.commands import COMMANDS, Evaluate, Shorten
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import write_whole
 from lengthwise.core.options import Running
 from lengthwise.core.progress import Progress
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.core.settings import usage_of
-from lengthwise.corpus.arrow_types import MIXED, holds_text
-from lengthwise.corpus.edits import Edits
-from lengthwise.corpus.label_columns import ANSWER, FoundLabels, cell_counts, spelled_alike
+from lengthwise.corpus.derived_columns import with_label, with_nested, with_text
+from lengthwise.corpus.label_columns import FoundLabels, KnownLabels
 from lengthwise.corpus.memory import one_split, open_table
 from lengthwise.corpus.naming import Named
 from lengthwise.corpus.reader import Corpus
 from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, BadRow, Spread
+from lengthwise.corpus.tools import require_tool, with_plain_rows
+from lengthwise.corpus.training_columns import TrainingColumns
 from lengthwise.corpus.writer import bad_rows_files, bad_rows_text
-from lengthwise.engines.base import Engine, Rows, is_ray_dataset
+from lengthwise.engines.base import Engine, is_ray_dataset
 from lengthwise.engines.choice import choose_engine, start_engine
 from lengthwise.jobs.common.guard import Guard
+from lengthwise.jobs.input_columns import LabelReading, labelled_columns, texts_for_model
+from lengthwise.jobs.inputs import Input, LabelledInput
+
+__all__ = ["Input", "LabelledInput", "Run"]
 
 USUAL_SPLITS = {"validation": "validation", "test": "test", "fit_on": "train", "train": "train"}
 
 SPREAD_BYTES = 2**26  # less text is surveyed here within a second
 
 
-@dataclass(frozen=True)
-class Input:
-    """Files or a table in memory, which are a corpus, or else a Ray dataset."""
-
-    given: Any
-    schema: pa.Schema
-    content: Corpus | Rows
-    engine: Callable[[], Engine]
-
-    @property
-    def corpus(self) -> Corpus | None:
-        return self.content if isinstance(self.content, Corpus) else None
-
-    @property
-    def count(self) -> int | None:
-        return self.corpus.rows if self.corpus else None
-
-    def rows(self) -> Rows:
-        return self.engine().read(self.content) if isinstance(self.content, Corpus) else self.content
-
-    def completed(self, named: Named, progress: Progress, with_label: bool = False) -> Named:
-        return named.completed(self.corpus, progress, with_label) if self.corpus else named
-
-    def has_plain_labels(self, column: str) -> bool:
-        """Say whether the schema alone says that each cell is a row's label."""
-        kind = self.schema.field(column).type
-        return not (pa.types.is_nested(kind) or kind == MIXED or ANSWER in self.schema.names)
-
-    def labels(self, column: str, separator: str | None) -> FoundLabels:
-        return FoundLabels.of(self.schema, column, self._cell_counts, separator)
-
-    def with_labels(self, found: FoundLabels) -> "Input":
-        if found.changes_nothing:
-            return self
-        schema = Edits(labels=(found.column,)).schema(self.schema)
-        if isinstance(self.content, Corpus):
-            return replace(self, schema=schema, content=self.content.with_labels(found.column))
-        return replace(self, schema=schema, content=self.content.map_batches(found.column.applied))
-
-    def _cell_counts(self, column: str, accepted_only: bool) -> Iterable[tuple[Any, int]]:
-        if isinstance(self.content, Corpus):
-            return self.content.cell_counts(column, accepted_only)
-        select = methodcaller("select", [column, ANSWER] if accepted_only else [column])
-        return cell_counts(self.content.map_batches(select).tables(), column, accepted_only)
-
-
-@dataclass(frozen=True)
-class LabelledInput:
-    input: Input
-    columns: Columns
-    group: str | None = None  # columns, which only the training rows have
-    weights: str | None = None
-    linear_weights: str | None = None  # which only the linear model learns with
-
-    @property
-    def label_type(self) -> pa.DataType:
-        return self.input.schema.field(self.columns.label).type
-
-    @property
-    def origin(self) -> str | None:
-        """Name the `source_row` of rebalanced rows."""
-        return origin_column(self.input.schema.names)
+_ONLY_IN_DATA = ("prediction", "group", "weight", "keywords", "generated")  # columns that only IN needs
 
 
 class Run:
@@ -119,7 +52,10 @@ class Run:
         self.named = Named(
             *(getattr(options, f"{name}_column", None) for name in ("text", "pair", "label", "prediction"))
         )
-        self.label_separator: str | None = getattr(options, "label_separator", None)
+        self.label_reading = LabelReading(
+            progress, getattr(options, "label_separator", None), getattr(options, "empty_labels", None)
+        )
+        self._opened: dict[tuple[str, str | None, int], Input] = {}
         self._corpora: list[Corpus] = []
         self._bad_rows: list[BadRow] = []
         self._bad_rows_file: Path | None = None
@@ -162,58 +98,86 @@ class Run:
             with suppress(UnclearColumn):
                 label = str(find_label(opened.schema.names, Columns(""), self.named.label).label)
                 if opened.has_plain_labels(label):
-                    (opened,) = self.respelled([(opened, label)], several_labels=True)
+                    reading = replace(self.label_reading, asks=False)
+                    ((opened, _),) = reading.applied([(opened, label)])
         return opened
 
+    def peek(self, split: str | None) -> Input:
+        """Open IN before the job does. The job then gets the same input, without a second survey."""
+        return self._open("data", split, MOST_CHUNK_ROWS)
+
+    def texts_for(self, record: Mapping[str, Any]) -> tuple[Input, Columns]:
+        """Open IN, and find the texts that the model with this record is to read."""
+        source, named = texts_for_model(
+            self.open(), self.named, TrainingColumns.from_record(record), self.progress
+        )
+        return source, named.texts_in(source.schema)
+
     def labelled(
-        self, *options: str, split: str | None = None, several_labels: bool = False
+        self,
+        *options: str,
+        split: str | None = None,
+        several_labels: bool = False,
+        record: Mapping[str, Any] | None = None,
+        known: KnownLabels | None = None,
     ) -> list[LabelledInput | None]:
         """IN, and any other inputs that options name. Their columns are checked at once.
 
         A label column is scalar if each labelled row has exactly one label. Otherwise it holds lists, which
         are refused without `several_labels`. An empty list says that no label applies, and null that the row
-        is unlabelled.
+        is unlabelled. `record` and `known` are the record and the labels of a model that is to be judged.
         """
+        trained, reading = TrainingColumns.from_record(record or {}), replace(self.label_reading, known=known)
+        if trained is not None:
+            reading = reading.as_trained(trained)
+        is_learning = not isinstance(self.options, Evaluate)
         opened, columns = {}, {}
         for option in options:
             if (given := getattr(self.options, option)) is None:
                 continue
-            opened[option] = source = self._with_listed_predictions(
-                self._open(option, split, MOST_CHUNK_ROWS)
-            )
+            source = self._open(option, split, MOST_CHUNK_ROWS)
             try:
-                columns[option] = source.completed(self.named, self.progress, True).labelled_in(source.schema)
+                source, found = labelled_columns(source, self.named, trained, is_learning, self.progress)
             except UsageError as error:
                 raise UsageError(f"{given if isinstance(given, str) else option}: {error}") from None
-        labels = [(source, str(columns[option].label)) for option, source in opened.items()]
-        alike = self.respelled(labels, several_labels)
-        found = dict(zip(opened, map(LabelledInput, alike, columns.values()), strict=True))
-        if data := found.get("data"):
-            group, weights = (self._named_column(data.input, name) for name in ("group", "weight"))
-            found["data"] = replace(data, group=group, weights=weights)
-        return [found.get(option) for option in options]
+            opened[option], columns[option] = source, found
+            if is_learning and trained is None:  # the other inputs are read like the first
+                trained = TrainingColumns.of(source.schema.names, found, label_separator=reading.separator)
+        labelled = [(source, str(columns[option].label)) for option, source in opened.items()]
+        inputs = {}
+        for option, (source, labels) in zip(
+            opened, self._read(reading, labelled, several_labels), strict=True
+        ):
+            source = reading.with_predictions(source, self.named.prediction, labels)
+            inputs[option] = LabelledInput(source, columns[option])
+            if option == "data":
+                group, weights = (self._named_column(source, name) for name in ("group", "weight"))
+                if trained and labels:
+                    trained = replace(trained, is_indicator=labels.column.is_indicator)
+                inputs[option] = replace(
+                    inputs[option], group=group, weights=weights, training_columns=trained
+                )
+        return [inputs.get(option) for option in options]
 
-    def one_labelled(self, split: str | None = None, several_labels: bool = False) -> LabelledInput:
-        (found,) = self.labelled("data", split=split, several_labels=several_labels)
+    def one_labelled(
+        self, split: str | None = None, several_labels: bool = False, **model: Any
+    ) -> LabelledInput:
+        (found,) = self.labelled("data", split=split, several_labels=several_labels, **model)
         assert found is not None
         return found
 
     def respelled(self, labelled: Sequence[tuple[Input, str]], several_labels: bool = False) -> list[Input]:
-        """Give the inputs, with labels as `labelled` gives them, each spelled one way in all of them.
+        """Give the inputs, with labels as `labelled` gives them, each spelled one way in all of them."""
+        return [source for source, _ in self._read(self.label_reading, labelled, several_labels)]
 
-        A Ray dataset of plain labels is left as it is, since a look at them would compute all of it.
-        """
-        inputs = [source for source, _ in labelled]
-        found = {
-            at: source.labels(column, self.label_separator)
-            for at, (source, column) in enumerate(labelled)
-            if source.corpus or self.label_separator or not source.has_plain_labels(column)
-        }
-        for at, labels in zip(found, spelled_alike(list(found.values()), self.progress), strict=True):
-            if labels.column.has_several and not several_labels:
+    def _read(
+        self, reading: LabelReading, labelled: Sequence[tuple[Input, str]], several_labels: bool
+    ) -> list[tuple[Input, FoundLabels | None]]:
+        found = reading.applied(labelled)
+        for _, labels in found:
+            if labels and labels.column.has_several and not several_labels:
                 raise self._one_label_only(labels)
-            inputs[at] = inputs[at].with_labels(labels)
-        return inputs
+        return found
 
     def _one_label_only(self, labels: FoundLabels) -> UsageError:
         names = (name for name, command in COMMANDS.items() if isinstance(self.options, command))
@@ -225,26 +189,34 @@ class Run:
             "each row one label, or name another column with --label-column."
         )
 
-    def _with_listed_predictions(self, source: Input) -> Input:
-        """A CSV file or a sheet holds each list of predictions as text."""
-        column = self.named.prediction and find_column(source.schema.names, self.named.prediction)
-        if not (column and source.corpus and holds_text(source.schema.field(column).type)):
-            return source
-        found = source.labels(column, self.label_separator)
-        return source.with_labels(found.typed({}, as_lists=True)) if found.has_lists else source
-
     def _named_column(self, source: Input, role: str) -> str | None:
         given = getattr(self.options, f"{role}_column", None)
         return require(source.schema.names, given, f"--{role}-column") if given else None
 
     def input_of(self, given: Any, corpus: Corpus) -> Input:
-        return Input(given, corpus.schema, corpus, lambda: self.engine)
+        return Input(given, corpus.schema, corpus, lambda: self.engine, export=corpus.export)
 
     def _open(self, option: str, split: str | None, most_rows: int) -> Input:
+        """With the columns that the options name, if the input only has what they are made of."""
+        if (key := (option, split, most_rows)) not in self._opened:
+            source = self._open_as_stored(option, split, most_rows)
+            if option == "data":  # the test rows may come from elsewhere
+                require_tool(source.export, self.options.labelling_tool)
+            is_labelled = option != "data" or not isinstance(self.options, Shorten)
+            if is_labelled and self.named.label not in source.export.aliases:
+                source = with_label(source, self.named.label)
+            for role in ("pair", *(_ONLY_IN_DATA if option == "data" else ())):
+                source = with_nested(source, getattr(self.options, f"{role}_column", None))
+            self._opened[key] = source
+        return self._opened[key]
+
+    def _open_as_stored(self, option: str, split: str | None, most_rows: int) -> Input:
         given, limit = getattr(self.options, option), self.options.limit if option == "data" else None
         if is_ray_dataset(given):
             rows = self.engine.rows_of(given if limit is None else given.limit(limit))  # type: ignore[attr-defined]
-            return Input(given, rows.schema(), rows, lambda: self.engine)
+            stored = Input(given, rows.schema(), rows, lambda: self.engine)
+            source, export = with_plain_rows(stored, self.options.labelling_tool)
+            return with_text(replace(source, export=export), self.named.text)
         splits = (
             {"usual_split": split}
             if option == "data"

@@ -1,0 +1,92 @@
+"""Compressed files and zip archives of one table, which are unpacked as they stream."""
+
+import io
+import lzma
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any, BinaryIO
+from zipfile import BadZipFile, ZipFile, ZipInfo
+
+import pyarrow as pa
+
+from lengthwise.core.columns import listed
+from lengthwise.core.errors import UsageError, first_line
+from lengthwise.core.locations import open_to_read
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_MARKS = {
+    "gzip": rb"\x1f\x8b",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    "bz2": rb"BZh\d(1AY|\x17rE)",
+    "xz": rb"\xfd7zXZ\x00",
+    "zip": rb"PK(\x03\x04|\x05\x06)",
+}
+_LONGEST_WINDOW = {zstd.DecompressionParameter.window_log_max: 31}  # as `zstd --long=31` writes
+_DAMAGE = (OSError, EOFError, pa.ArrowInvalid, lzma.LZMAError, zstd.ZstdError, zlib.error, BadZipFile)
+_NOT_A_TABLE = (".", "readme", "license", "licence")
+
+
+def compression_of(path: Path) -> str | None:
+    with open_to_read(path) as file:
+        start = file.read(8)
+    return next((name for name, mark in _MARKS.items() if re.match(mark, start)), None)
+
+
+@contextmanager
+def open_unpacked(path: Path, compression: str | None) -> Iterator[BinaryIO]:
+    with open_to_read(path) as file:
+        if compression is None:
+            yield file
+            return
+        with _naming_damage(path):
+            yield io.BufferedReader(_unpacked(file, compression, path))
+
+
+def zipped_name(path: Path) -> str:
+    """The name of the one table in a zip archive."""
+    with open_to_read(path) as file, _naming_damage(path):
+        return _only_table(ZipFile(file), path).filename
+
+
+def _unpacked(file: BinaryIO, compression: str, path: Path) -> Any:
+    if compression == "zip":
+        archive = ZipFile(file)
+        try:
+            return archive.open(_only_table(archive, path))
+        except RuntimeError:
+            raise UsageError(f"{path} has a password or an unusual compression. Unpack it.") from None
+    if compression == "xz":
+        return lzma.LZMAFile(file)
+    if compression == "zstd":
+        return zstd.ZstdFile(file, options=_LONGEST_WINDOW)
+    return pa.input_stream(file, compression)
+
+
+def _only_table(archive: ZipFile, path: Path) -> ZipInfo:
+    files = [
+        member
+        for member in archive.infolist()
+        if not (member.is_dir() or PurePosixPath(member.filename).name.lower().startswith(_NOT_A_TABLE))
+    ]
+    if len(files) != 1:
+        raise UsageError(
+            f"{path} must hold one table, but it holds {listed((file.filename for file in files), 5)}. "
+            "Unpack it, and name the file or the folder. If it is a workbook, give --format xlsx."
+        )
+    return files[0]
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise UsageError(f"{path} is damaged: {first_line(error)}. Copy it again.") from None

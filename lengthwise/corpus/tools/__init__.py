@@ -1,0 +1,41 @@
+"""The exports of labelling tools. Each tool has one reader, which knows the export by its marks."""
+
+from lengthwise.core.errors import UsageError
+from lengthwise.corpus.edits import AnySource, Source
+from lengthwise.corpus.tools import argilla, doccano, label_studio, prodigy, rasa, spacy
+from lengthwise.corpus.tools.base import PLAIN, Export
+
+__all__ = ["PLAIN", "Export", "ask_about_tool", "require_tool", "with_plain_rows"]
+
+# Each has `TITLE`, `has_marks(source)` and `read(source)`, which gives None if the input lacks its columns.
+READERS = {
+    "label-studio": label_studio,
+    "prodigy": prodigy,
+    "argilla": argilla,
+    "doccano": doccano,
+    "spacy": spacy,
+    "rasa": rasa,
+}
+
+
+def with_plain_rows(source: AnySource, tool: str | None) -> tuple[AnySource, Export]:
+    """The source with a plain column for each field and question of its tool. `tool` is the user's word."""
+    if tool == "none":
+        return source, Export(is_declared=True)
+    name = tool or next((name for name, reader in READERS.items() if reader.has_marks(source)), None)
+    if name is None or (export := READERS[name].read(source)) is None:
+        return source, PLAIN
+    return source if export.columns is None else source.edited(export.columns), export
+
+
+def require_tool(export: Export, tool: str | None) -> None:
+    if tool in READERS and export.tool is None:
+        raise UsageError(
+            f"The input lacks the columns of an export of {READERS[tool].TITLE}. Leave out --labelling-tool."
+        )
+
+
+def ask_about_tool(source: Source, column: str, export: Export) -> None:
+    """Ask if the input may be an export that has lost its marks, and its labels would then be others."""
+    if export.tool is None and not export.is_declared:
+        prodigy.ask_if_unmarked(source, column)

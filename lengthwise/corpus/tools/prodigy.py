@@ -1,0 +1,67 @@
+"""Prodigy's `db-out`. A row's `answer` says whether its `label` or its choices in `accept` were accepted."""
+
+from functools import partial
+
+import pyarrow as pa
+
+from lengthwise.core.columns import UnclearColumn
+from lengthwise.core.labels import label_name
+from lengthwise.core.progress import Progress
+from lengthwise.corpus.edits import Computed, Edit, Source, WithoutRows, first_cells
+from lengthwise.corpus.tools.base import Export, holds
+
+TITLE = "Prodigy"
+
+_MARKS = {"_view_id", "_input_hash", "_task_hash", "_session_id", "_annotator_id"}
+_ANSWERS = ("accept", "reject", "ignore")
+
+
+def has_marks(source: Source) -> bool:
+    names = source.schema.names
+    return "answer" in names and (not _MARKS.isdisjoint(names) or holds(source, "accept", list))
+
+
+def read(source: Source) -> Export | None:
+    names = source.schema.names
+    if "answer" not in names:
+        return None
+    answers = [name for name in ("accept", "label") if name in names][:1]
+    return Export(TITLE, answers=answers, label_edits=_label_edits)
+
+
+def ask_if_unmarked(source: Source, column: str) -> None:
+    """A table that has Prodigy's answers but none of its marks may be an export that someone has trimmed."""
+    if column != "label" or "answer" not in source.schema.names:
+        return
+    answers, labels = ({*map(label_name, first_cells(source, name))} - {None} for name in ("answer", column))
+    if {"accept"} < answers <= set(_ANSWERS) and not labels & answers:
+        raise UnclearColumn(
+            "Does the column 'answer' say whether each row's label was accepted, as Prodigy's does? Then "
+            "give --labelling-tool prodigy. To read every label as it is, give --labelling-tool none."
+        )
+
+
+def _label_edits(source: Source, column: str, progress: Progress) -> list[Edit]:
+    if column not in ("accept", "label"):
+        return []
+    edits: list[Edit] = []
+    left_out = ["reject", "ignore"]
+    if column == "label" and (label := _only_label(source)):
+        progress.notice(f"Every row asks about {label!r}, so a rejected row has the label 'not {label}'.")
+        fields = [pa.field(column, pa.string())]
+        edits.append(Computed(["answer"], partial(_yes_or_no, label), fields))
+        left_out = ["ignore"]
+    if rows := sum(count for answer, count in source.cell_counts("answer") if answer in left_out):
+        progress.warn(f"{rows:,} rows are left out, since their 'answer' is {' or '.join(left_out)}.")
+        edits.append(WithoutRows("answer", left_out))
+    return edits
+
+
+def _only_label(source: Source) -> str | None:
+    """With several labels, a rejection doesn't tell which is right. Our outputs have the 'not' already."""
+    labels = sorted({str(label_name(cell)) for cell, _ in source.cell_counts("label")}, key=len)
+    return labels[0] if labels and labels[1:] in ([], [f"not {labels[0]}"]) else None
+
+
+def _yes_or_no(label: str, answer: str | None) -> dict[str, str | None]:
+    return {"label": {"accept": label, "reject": f"not {label}"}.get(answer or "")}

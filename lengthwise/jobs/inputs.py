@@ -1,0 +1,87 @@
+"""An input of a job, whether it is files, a table in memory or a Ray dataset."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from operator import methodcaller
+from typing import Any, Self
+
+import pyarrow as pa
+
+from lengthwise.core.columns import Columns, origin_column
+from lengthwise.core.progress import Progress
+from lengthwise.corpus.arrow_types import MIXED
+from lengthwise.corpus.edits import Edit, edited_schema
+from lengthwise.corpus.label_columns import cell_counts
+from lengthwise.corpus.naming import Named
+from lengthwise.corpus.reader import Corpus
+from lengthwise.corpus.tools import PLAIN, Export
+from lengthwise.corpus.training_columns import TrainingColumns
+from lengthwise.engines.base import Engine, Rows
+
+
+@dataclass(frozen=True)
+class Input:
+    """Files or a table in memory, which are a corpus, or else a Ray dataset."""
+
+    given: Any
+    schema: pa.Schema
+    content: Corpus | Rows
+    engine: Callable[[], Engine]
+    export: Export = field(default=PLAIN, kw_only=True)
+
+    @property
+    def corpus(self) -> Corpus | None:
+        return self.content if isinstance(self.content, Corpus) else None
+
+    @property
+    def count(self) -> int | None:
+        return self.corpus.rows if self.corpus else None
+
+    @property
+    def format(self) -> str:
+        return self.corpus.format if self.corpus else "ray"
+
+    def rows(self) -> Rows:
+        return self.engine().read(self.content) if isinstance(self.content, Corpus) else self.content
+
+    def completed(self, named: Named, progress: Progress, with_label: bool = False) -> Named:
+        if self.corpus:
+            return named.completed(self.corpus, progress, with_label)
+        return named.with_answers(self.export) if with_label else named
+
+    def has_plain_labels(self, column: str) -> bool:
+        """Say whether the schema alone says that each cell is a row's label."""
+        kind = self.schema.field(column).type
+        return not (pa.types.is_nested(kind) or kind == MIXED or self.export.tool)
+
+    def tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        if isinstance(self.content, Corpus):
+            return self.content.tables(columns)
+        return self.content.map_batches(methodcaller("select", list(columns))).tables()
+
+    def cell_counts(self, column: str) -> Iterable[tuple[Any, int]]:
+        return self.corpus.cell_counts(column) if self.corpus else cell_counts(self.tables([column]), column)
+
+    def edited(self, edit: Edit) -> Self:
+        rows = self.content
+        content = rows.edited(edit) if isinstance(rows, Corpus) else rows.map_batches(edit.applied)
+        return replace(self, schema=edited_schema(self.schema, edit), content=content)
+
+
+@dataclass(frozen=True)
+class LabelledInput:
+    input: Input
+    columns: Columns
+    group: str | None = None  # columns, which only the training rows have
+    weights: str | None = None
+    linear_weights: str | None = None  # which only the linear model learns with
+    training_columns: TrainingColumns | None = None  # what a model that is trained on these rows remembers
+
+    @property
+    def label_type(self) -> pa.DataType:
+        return self.input.schema.field(self.columns.label).type
+
+    @property
+    def origin(self) -> str | None:
+        """Name the `source_row` of rebalanced rows."""
+        return origin_column(self.input.schema.names)
