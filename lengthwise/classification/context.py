@@ -1,8 +1,7 @@
 """What a stage is given while it is trained: the plan, the rows, and the earlier stages' answers."""
 
-import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,26 +14,21 @@ from lengthwise.actors.labelled_rows import with_lengths
 from lengthwise.actors.shortening import scoring_steps
 from lengthwise.classification.batch import Batch
 from lengthwise.classification.objective import TrainingObjective
-from lengthwise.classification.remembering import RememberingForward
 from lengthwise.classification.routing import HeldOut
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.running import gpu_networks
 from lengthwise.classification.sample import Sample
-from lengthwise.classification.stages import stage_class
-from lengthwise.classification.stages.base import Output, Stage
+from lengthwise.classification.stages import stage_class, stage_module
+from lengthwise.classification.stages.base import Fit, Output, Stage
 from lengthwise.classification.task import Task
 from lengthwise.core.columns import Columns
-from lengthwise.core.progress import Progress
+from lengthwise.core.progress import Progress, TimeLeftNotice
 from lengthwise.core.training_settings import CHECKPOINT_STEPS, ClassifierSettings, TrainSettings
 from lengthwise.engines.base import Engine
-from lengthwise.methods.devices import usable_gpus
 from lengthwise.methods.linear.model import LinearModel
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints, Mask
-
-_LONG_SECONDS = 60
-_SHARE_OF_PEAK = 0.6  # of a plain matrix product's speed, which a network reaches
 
 
 @dataclass(frozen=True)
@@ -55,11 +49,35 @@ class TrainingPlan:
     def needs_validation_rows(self) -> bool:
         return any(stage.needs_validation_rows for stage in self.stages)
 
+    @property
+    def cross_validates(self) -> bool:
+        """Whether every stage is judged by cross-validation, so that no row has to be held out."""
+        return all(stage.cross_validates for stage in self.stages)
+
+    @property
+    def depends_on_seed(self) -> bool:
+        return any(stage.depends_on_seed for stage in self.stages)
+
+    @property
+    def takes_shortener(self) -> bool:
+        """A cascade chooses its own way to shorten."""
+        return len(self.stages) == 1 and self.stages[0].takes_shortener
+
+    @property
+    def model_options(self) -> list[str]:
+        """The options that name the stages' pretrained models."""
+        return [stage.model_option for stage in self.stages if stage.model_option]
+
+    @property
+    def most_tokens_learnt(self) -> int | None:
+        """The length past which texts look equally long to the model in training, if there is one."""
+        return None if self.shortener else self.stages[0].most_tokens_learnt(self.settings)
+
     def prepare(self) -> dict[str, Any]:
         """Fetch and check the pretrained models. Give what a run must share with this one to be continued."""
         settings = self.settings.stored()
         for stage in self.stages:
-            settings |= stage.prepare(self)
+            settings |= stage.prepare(self.settings, self.choices)
         return {
             "settings": settings,
             "shortener": self.shortener and self.shortener.identity(),
@@ -95,26 +113,19 @@ class TrainingContext:
                 lengths[table["place"].to_numpy()] = table["length"].to_numpy() + special
         return lengths
 
-    def outputs(self, stages: Sequence[Stage], wanted: Sequence[Mask], doing: str) -> list[Output]:
-        """Run some stages that share one network, each on its wanted rows of the sample, in one pass."""
-        anywhere = np.any(wanted, axis=0)
+    def output(self, stage: Stage, wanted: Mask, doing: str) -> Output:
+        """Run a stage that has a network on the wanted rows of the sample."""
+        if not (count := int(wanted.sum())):
+            return Output.without_network(np.zeros((0, len(self.task.labels))))
+        self.progress.step(doing, count)
+        build = partial(_RunStage, stage, self.rows.columns, self.plan.shortener)
+        steps = [*self.shortening_steps(), Step(build, networks=gpu_networks((stage,), self.half))]
         tables = []
-        if anywhere.any():
-            self.progress.step(doing, int(np.sum(wanted)))
-            shared = self.engine.shared(np.array(wanted))
-            build = partial(_RunStages, stages, shared, self.rows.columns, self.plan.shortener)
-            steps = [*self.shortening_steps(), Step(build, networks=gpu_networks((stages[0],), self.half))]
-            for table in self.sample.select(anywhere, self.engine).map(steps, int(anywhere.sum())).tables():
-                tables.append(table)
-                self.progress.advance(len(table))
-        if not tables:
-            return [Output.without_network(np.zeros((0, len(self.task.labels))))] * len(stages)
+        for table in self.sample.select(wanted, self.engine).map(steps, count).tables():
+            tables.append(table)
+            self.progress.advance(len(table))
         whole = pa.concat_tables(tables)
-        parts = [whole.filter(whole["stage"].to_numpy() == number) for number in range(len(stages))]
-        return [
-            Output(arrow.matrix(part["logits"]), part["tokens"].to_numpy(), part["cut"].to_numpy())
-            for part in parts
-        ]
+        return Output(arrow.matrix(whole["logits"]), whole["tokens"].to_numpy(), whole["cut"].to_numpy())
 
     @property
     def half(self) -> bool | None:
@@ -124,29 +135,14 @@ class TrainingContext:
         """
         return None if self.plan.settings.half else self.plan.settings.half
 
-    def say_if_long(self, stage: type[Stage], operations: float, doing: str = "Training") -> None:
-        """Before a later stage's work of so many floating-point operations, say how long it takes."""
-        if not self.earlier or usable_gpus():
-            return
-        if (seconds := operations / (_SHARE_OF_PEAK * _operations_a_second())) < _LONG_SECONDS:
-            return
-        duration = f"{seconds / 3600:.1f} hours" if seconds > 5400 else f"{seconds / 60:.0f} minutes"
-        names = self.plan.choices.stage_names
-        self.progress.notice(
-            f"{doing} the {stage.title} may take {duration} on this machine's cores. To leave it "
-            f"out, give --stages {','.join(name for name in names if name != stage.name)}. Ctrl-C saves the "
-            "model so far."
-        )
-
-
-def _operations_a_second() -> float:
-    matrix = np.ones((768, 768), np.float32)
-    times = []
-    for _ in range(3):
-        started = time.perf_counter()
-        matrix @ matrix
-        times.append(time.perf_counter() - started)
-    return 2 * 768**3 / min(times)
+    def fit(self, stage: type[Stage]) -> Fit:
+        """Train a stage. A later one says so if it turns out to be slow, since the user can do without it."""
+        progress = self.progress
+        if self.earlier:
+            others = ",".join(name for name in self.plan.choices.stage_names if name != stage.name)
+            advice = f"To leave out the {stage.title}, give --stages {others}. Ctrl-C saves the model so far."
+            progress = TimeLeftNotice(progress, advice)
+        return getattr(stage_module(stage.name), "fit", stage.fit)(replace(self, progress=progress))
 
 
 def _lengths(tokenizer: Tokenizer, columns: Columns, table: pa.Table) -> pa.Table:
@@ -156,23 +152,13 @@ def _lengths(tokenizer: Tokenizer, columns: Columns, table: pa.Table) -> pa.Tabl
 
 
 @dataclass(frozen=True)
-class _RunStages:
-    stages: Sequence[Stage]
-    wanted: Callable[[], Mask]  # stage by place in the sample
+class _RunStage:
+    stage: Stage
     columns: Columns
     shortener: ShortenerSpec | None
     networks: Mapping[str, Forward]
 
     def __call__(self, table: pa.Table) -> pa.Table:
         batch = Batch.in_training(table, self.columns, self.shortener)
-        wanted = self.wanted()[:, table["place"].to_numpy()]
-        forward = self.networks[self.stages[0].name]
-        if len(self.stages) > 1:
-            forward = RememberingForward(forward)  # a short row is the same in several views
-        parts = []
-        for number, stage in enumerate(self.stages):
-            if len(rows := np.flatnonzero(wanted[number])):
-                output = stage.logits(batch.take(rows), forward)
-                columns = {"logits": arrow.rows_of(output.logits), "tokens": output.tokens, "cut": output.cut}
-                parts.append(pa.table({"stage": np.full(len(rows), number), **columns}))
-        return pa.concat_tables(parts)
+        output = self.stage.logits(batch, self.networks[self.stage.name])
+        return pa.table({"logits": arrow.rows_of(output.logits), "tokens": output.tokens, "cut": output.cut})

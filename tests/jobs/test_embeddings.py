@@ -1,5 +1,6 @@
 """The embeddings stage, against sentence-transformers and scikit-learn themselves."""
 
+import itertools
 import json
 import random
 import re
@@ -7,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,9 +20,9 @@ from support import BERT_TINY, FILLER, TOPICS, cli, read_jsonl, topic_rows, writ
 
 import lengthwise
 from lengthwise import Classifier, UsageError
-from lengthwise.classification import context
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.stages.embeddings import encoder, training
+from lengthwise.core import progress
 
 TEXTS = ["The Storm and the RAIN", "", "goal", "onion, " * 200, "naïve café ☕ in the oven"]
 # Words of two kinds, each of which occurs in one row only. A pretrained encoder knows their kind.
@@ -164,11 +166,13 @@ def test_half_precision_gives_nearly_the_same_scores(cascade):
 
 
 def test_long_work_is_announced_with_the_way_to_leave_it_out(pretrained, monkeypatch):
-    monkeypatch.setattr(context, "_operations_a_second", lambda: 1e6)
-    monkeypatch.setattr(context, "usable_gpus", lambda: 0)
+    clock = itertools.count(step=1000)
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
     options = "--stages", "linear,embeddings", "--embedding-model", pretrained
     said = cli("train", write_jsonl("in.jsonl", rare_word_rows(0)), "-o", "model", *options).stderr
-    assert re.search(r"embedding model may take \d+ minutes.* --stages linear\.", " ".join(said.split()))
+    assert re.search(
+        r"will take about [\d.]+ \w+ more.* embedding model, give --stages linear\.", " ".join(said.split())
+    )
 
 
 def test_an_exported_cascade_predicts_without_torch(cascade):

@@ -1,7 +1,5 @@
 """Calibration, honest measures and the cascade's choices, on made-up models whose quality is known."""
 
-from itertools import pairwise
-
 import numpy as np
 import pytest
 import torch
@@ -13,12 +11,15 @@ from transformers import AutoTokenizer
 from lengthwise.classification.calibration import fit_mix
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.objective import TrainingObjective
-from lengthwise.classification.remembering import RememberingForward
 from lengthwise.classification.routing import Router, affordable_threshold
 from lengthwise.classification.sample import Sample
 from lengthwise.classification.stages.base import Candidate, Output
 from lengthwise.classification.stages.linear import LinearStage
-from lengthwise.classification.stages.transformer.views import Curriculum
+from lengthwise.classification.stages.transformer.views import (
+    best_view_length,
+    training_threshold,
+    view_lengths,
+)
 from lengthwise.classification.task import MultiLabel, SingleLabel
 from lengthwise.core.training_settings import TrainSettings
 from lengthwise.methods.classifying.encoder import Encoder
@@ -27,7 +28,6 @@ from lengthwise.methods.classifying.network import Network
 from lengthwise.methods.learning.examples import Examples
 from lengthwise.methods.learning.learner import half_is_faster
 from lengthwise.methods.learning.loop import Training
-from lengthwise.methods.model_inputs import Sequences
 from lengthwise.methods.tokenizer import Tokenizer
 
 CPU, EVEN = torch.device("cpu"), TrainingObjective((100, 100), (100, 100))
@@ -176,19 +176,39 @@ def test_new_rows_stay_within_the_budget_and_use_most_of_it(budget):
     )
 
 
-def test_the_transformer_trains_on_hard_rows_in_readings_that_could_afford_them():
+def made_up_rows(rows=20_000):
     random = np.random.default_rng(0)
-    linear, lengths = (
-        true_logits(random.integers(2, size=20_000), 2, random),
-        random.integers(100, 500, 20_000),
-    )
-    plan = Curriculum.plan(margins(linear), lengths, 20_000, 0.1, 512)
-    chosen, sureness = plan.assign(margins(linear), np.arange(20_000)), margins(linear)
-    assert set(chosen) == {-1, *range(9)} and 0.2 < np.mean(chosen >= 0) < 0.4
-    assert sureness[chosen >= 0].max() < sureness[chosen < 0].min()
-    assert sureness[chosen == 8].max() < sureness[chosen == 0].max() / 1.5
-    few = Curriculum.plan(margins(linear[:300]), lengths[:300], 300, 0.1, 512)
-    assert (few.assign(margins(linear[:300]), np.arange(300)) >= 0).all()
+    truths = random.integers(2, size=rows)
+    logits = true_logits(truths, 2, random)
+    return margins(logits), random.integers(100, 500, rows), logits.argmax(axis=1) != truths
+
+
+@pytest.mark.parametrize("budget", [0.02, 0.05, 0.1, 0.3])
+def test_the_planned_view_reaches_nearly_the_most_real_errors_that_any_length_could(budget):
+    sureness, lengths, is_wrong = made_up_rows()
+    kept = {length: np.sqrt(np.minimum(1, length / lengths)).mean() for length in view_lengths(512)}
+    order = np.argsort(sureness)
+
+    def reached(length):
+        is_paid_for = np.minimum(lengths, length)[order].cumsum() <= budget * lengths.sum()
+        return kept[length] * is_wrong[order][is_paid_for].sum()
+
+    assert reached(best_view_length(kept, sureness, lengths, budget)) > 0.95 * max(map(reached, kept))
+
+
+def test_a_view_grows_with_the_budget_and_shrinks_where_the_evidence_is_dense():
+    sureness, lengths, _ = made_up_rows()
+    spread, dense = ({length: min(1, length / by) ** 0.5 for length in view_lengths(512)} for by in (500, 64))
+    planned = [best_view_length(spread, sureness, lengths, budget) for budget in (0.01, 0.03, 1)]
+    assert planned == sorted(set(planned)) and planned[-1] == 512
+    assert [best_view_length(dense, sureness, lengths, budget) for budget in (0.05, None)] == [64, 64]
+
+
+def test_the_transformer_trains_on_the_rows_that_the_budget_pays_for_and_on_all_of_a_few():
+    sureness, lengths, _ = made_up_rows()
+    is_hard = sureness < training_threshold(96, sureness, lengths, 0.1, 20_000)
+    assert 96 * is_hard.sum() / lengths.sum() == pytest.approx(0.1, abs=0.005)
+    assert (sureness[:300] < training_threshold(96, sureness[:300], lengths[:300], 0.1, 300)).all()
 
 
 def test_held_out_rows_pick_the_candidate_that_helps_and_else_none():
@@ -307,26 +327,3 @@ def test_the_best_epoch_is_kept_across_a_checkpoint(network_and_examples, tmp_pa
 def test_mixed_precision_is_the_default_on_cpus_with_native_bfloat16(monkeypatch, flags, half):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: flags)
     assert half_is_faster(CPU) == half
-
-
-def test_views_that_are_alike_are_read_once_and_get_the_same_outputs():
-    def rows_of(sequences):
-        pairs = list(zip(sequences.ids.tolist(), sequences.types.tolist(), strict=True))
-        return [tuple(pairs[start:end]) for start, end in pairwise(sequences.bounds)]
-
-    def outputs_of(sequences):
-        return np.array([[hash(row), len(row)] for row in rows_of(sequences)])
-
-    def forward(sequences):
-        read.extend(rows_of(sequences))
-        return outputs_of(sequences)
-
-    random, read, given = np.random.default_rng(0), [], []
-    remembering = RememberingForward(forward)
-    for _ in range(30):
-        bounds = np.cumsum([0, *random.integers(1, 4, size=20)])
-        ids, types = random.integers(2, size=(2, bounds[-1]))
-        sequences = Sequences(bounds, ids.astype(np.int32), types.astype(np.int8))
-        assert (remembering(sequences) == outputs_of(sequences)).all()
-        given += rows_of(sequences)
-    assert sorted(read) == sorted(set(given))

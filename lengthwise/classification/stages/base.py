@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,14 +13,11 @@ from lengthwise.classification.batch import Batch
 from lengthwise.classification.calibration import Mix
 from lengthwise.classification.explaining import Explained
 from lengthwise.classification.task import Floats
-from lengthwise.core.training_settings import LongText
+from lengthwise.core.training_settings import ClassifierSettings, LongText, TrainSettings
 from lengthwise.methods.linear.model import LinearModel
 from lengthwise.methods.model_folder import ModelFolder
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints, Mask
-
-if TYPE_CHECKING:
-    from lengthwise.classification.context import TrainingContext, TrainingPlan
 
 EVERY_ROW, NO_ROW = 1e9, -1e9  # thresholds past any margin
 
@@ -65,25 +62,37 @@ class Fit:
 
 @dataclass(frozen=True, kw_only=True)
 class Stage(ABC):
-    """A stage reads the rows whose margin so far is below its `threshold`, and `mix` updates them."""
+    """A stage reads the rows whose margin so far is below its `threshold`, and `mix` updates them.
+
+    Other code never asks which stage it has. It goes by what the stage declares here.
+    """
 
     name: ClassVar[str]
     title: ClassVar[str]  # as in "the linear model"
     has_network: ClassVar[bool] = False
     cost: ClassVar[float] = 1  # of a byte of text, where shortening's is 1; it decides when Ray is started
     needs_validation_rows: ClassVar[bool] = False  # or else it is judged by cross-validation
+    model_option: ClassVar[str | None] = None  # the option that names its pretrained model
+    cross_validates: ClassVar[bool] = True  # or else it is fitted once, and judged on validation rows
+    depends_on_seed: ClassVar[bool] = False
+    takes_shortener: ClassVar[bool] = False  # whether it can be trained on texts that a shortener has cut
 
     threshold: float = EVERY_ROW
     mix: Mix = field(default_factory=Mix)
 
     @classmethod
-    def prepare(cls, plan: "TrainingPlan") -> dict[str, Any]:
+    def prepare(cls, settings: TrainSettings, choices: ClassifierSettings) -> dict[str, Any]:
         """Fetch and check any pretrained model. Give what identifies it, if a resumed run depends on that."""
         return {}
 
     @classmethod
-    @abstractmethod
-    def fit(cls, context: "TrainingContext") -> Fit: ...
+    def fit(cls, context: Any) -> Fit:
+        return context.fit(cls)
+
+    @classmethod
+    def most_tokens_learnt(cls, settings: TrainSettings) -> int | None:
+        """Give the length past which texts look equally long to it in training, if there is one."""
+        return None
 
     @classmethod
     @abstractmethod

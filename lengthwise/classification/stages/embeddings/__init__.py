@@ -1,5 +1,17 @@
 """The embeddings stage: a frozen sentence encoder under a linear head."""
 
+from typing import TYPE_CHECKING
+
+from lengthwise.classification.stages.base import Fit
 from lengthwise.classification.stages.embeddings.stage import EmbeddingsStage
 
+if TYPE_CHECKING:
+    from lengthwise.classification.context import TrainingContext
+
 STAGE = EmbeddingsStage
+
+
+def fit(context: "TrainingContext") -> Fit:
+    from lengthwise.classification.stages.embeddings import training  # predicting needs none of it
+
+    return training.fit(context)

@@ -61,11 +61,6 @@ class SentenceEncoder:
             features = module(features)
         return features["sentence_embedding"][:, : model.truncate_dim]
 
-    @property
-    def weights_a_token(self) -> int:
-        """Count the weights that each token is multiplied by."""
-        return sum(layer.weight.numel() for layer in self.model.modules() if type(layer) is torch.nn.Linear)
-
     def save(self, folder: Path) -> None:
         with quietly():
             self.model.save(str(folder), create_model_card=False)

@@ -12,9 +12,10 @@ from safetensors.numpy import load_file, save
 from lengthwise.actors import Forward
 from lengthwise.classification.batch import Batch, Texts
 from lengthwise.classification.explaining import Explained, explain_by_clauses
-from lengthwise.classification.stages.base import Entry, Fit, Output, Stage
+from lengthwise.classification.stages.base import Entry, Output, Stage
 from lengthwise.classification.stages.embeddings.inputs import Inputs
 from lengthwise.classification.task import Floats
+from lengthwise.core.training_settings import ClassifierSettings, TrainSettings
 from lengthwise.methods.classifying.exported import GRAPH_FILE, ExportedNetwork
 from lengthwise.methods.model_files import weight_files
 from lengthwise.methods.model_folder import ModelFolder
@@ -23,7 +24,6 @@ from lengthwise.methods.tokenizer_files import read_tokenizer, write_tokenizer
 from lengthwise.methods.tokens import Ints
 
 if TYPE_CHECKING:
-    from lengthwise.classification.context import TrainingContext, TrainingPlan
     from lengthwise.classification.stages.embeddings.encoder import SentenceEncoder
 
 _FOLDER = "embeddings"
@@ -61,20 +61,15 @@ class EmbeddingsStage(Stage):
     name = "embeddings"
     title = "embedding model"
     has_network = True
+    model_option = "embedding_model"
 
     encoder: EncoderFiles
     head: Floats  # feature by class, and a last row of biases
 
     @classmethod
-    def prepare(cls, plan: "TrainingPlan") -> dict[str, Any]:
-        weight_files(plan.choices.embedding_model)  # so that a wrong name is refused before any work
+    def prepare(cls, settings: TrainSettings, choices: ClassifierSettings) -> dict[str, Any]:
+        weight_files(choices.embedding_model)  # so that a wrong name is refused before any work
         return {}
-
-    @classmethod
-    def fit(cls, context: "TrainingContext") -> Fit:
-        from lengthwise.classification.stages.embeddings import training  # it loads torch
-
-        return training.fit(context)
 
     @classmethod
     def load(cls, folder: ModelFolder, entry: Entry, earlier: Sequence[Stage]) -> Self:
@@ -115,9 +110,8 @@ class EmbeddingsStage(Stage):
         return self.encoder.inputs.tokenizer
 
     def logits(self, batch: Batch, forward: Forward) -> Output:
-        """After a stage that has read the whole of a text, it is no news that this one reads its start."""
         features, tokens, cut = self.encoder.inputs.features(*batch.texts, forward)
-        return Output(self.logits_of_features(features), tokens, cut & (len(self.mix.scales) == 1))
+        return Output(self.logits_of_features(features), tokens, cut)
 
     def logits_of_features(self, features: Floats) -> Floats:
         return features @ self.head[:-1] + self.head[-1]

@@ -35,20 +35,18 @@ def fit(context: TrainingContext) -> Fit:
     rows = _Rows(context, EncoderFiles(name, encoder.inputs))
     drawn = rows.drawn(MOST_TOKENS)
     tokens = rows.tokens[drawn | rows.of_each_class].sum()
-    operations_a_token = 2.0 * encoder.weights_a_token
     if context.held_out is not None and tokens > 2 * PILOT_TOKENS:
-        context.say_if_long(EmbeddingsStage, operations_a_token * PILOT_TOKENS, "Trying")
-        pilot, _ = rows.candidate(rows.drawn(PILOT_TOKENS))
+        pilot, _ = rows.candidate(rows.drawn(PILOT_TOKENS), "Trying embeddings on some rows")
         if not Router(context.task, context.objective, context.sample).could_help(context.held_out, pilot):
             return Fit(
                 [], {"embedded_rows": len(pilot.rows)}, [f"Tried embeddings on {len(pilot.rows):,} rows"]
             )
-        tokens -= PILOT_TOKENS
-    context.say_if_long(EmbeddingsStage, operations_a_token * tokens)
-    candidate, penalty = rows.candidate(drawn)
-    if cut := int(candidate.output.cut.sum()):
-        context.progress.warn(f"{cut:,} of {len(candidate.rows):,} rows are {candidate.stage.cut_note()}")
+    candidate, penalty = rows.candidate(drawn, "Embedding the rows")
     figures = {"embedded_rows": len(candidate.rows), "embeddings_penalty": penalty}
+    # A later stage won't read all of these rows. Its truncated ones are counted when the model is evaluated.
+    if not context.earlier and (cut := int(candidate.output.cut.sum())):
+        context.progress.warn(f"{cut:,} of {len(candidate.rows):,} rows are {candidate.stage.cut_note()}")
+        figures["rows_cut"] = cut
     summary = [f"Fitted a head on the embeddings of {len(candidate.rows):,} rows"]
     return Fit([candidate], figures, summary, fold_stages=rows.fold_stages)
 
@@ -86,11 +84,11 @@ class _Rows:
         in_order = self.tokens[among][np.argsort(self.context.sample.keys[among], kind="stable")]
         return self.context.sample.at_most(int((np.cumsum(in_order) <= tokens).sum()), among)
 
-    def candidate(self, drawn: Mask) -> tuple[Candidate, float]:
+    def candidate(self, drawn: Mask, doing: str) -> tuple[Candidate, float]:
         """Fit a head on these rows. Also give its penalty."""
         context = self.context
         sample = self.context.sample
-        table = self._embeddings(drawn | self.of_each_class)
+        table = self._embeddings(drawn | self.of_each_class, doing)
         places = table["place"].to_numpy()
         features = arrow.matrix(table["features"])
         is_learnt = sample.is_learnt[places]
@@ -109,9 +107,8 @@ class _Rows:
         logits = stage.logits_of_features(features)
         logits[is_learnt] = held_out_logits
 
-        cut = table["cut"].to_numpy() & (not context.earlier)
         judged = sample.judged & drawn
-        output = Output(logits, table["tokens"].to_numpy(), cut)
+        output = Output(logits, table["tokens"].to_numpy(), table["cut"].to_numpy())
         limit = self._limit(judged)
         return Candidate(stage, places, output, judged, limit, self.lengths, is_balanced), penalty
 
@@ -126,14 +123,14 @@ class _Rows:
         margins = self.context.task.margins(before.logits[judged])
         return affordable_threshold(margins, lengths, self.most_tokens, share)
 
-    def _embeddings(self, wanted: Mask) -> pa.Table:
+    def _embeddings(self, wanted: Mask, doing: str) -> pa.Table:
         """Embed the wanted rows that aren't embedded yet. Give all so far, in the sample's order."""
         context = self.context
         missing = wanted.copy()
         for table in self._embedded:
             missing[table["place"].to_numpy()] = False
         if count := int(missing.sum()):
-            context.progress.step("Embedding the rows", count)
+            context.progress.step(doing, count)
             build = partial(_Embed, self.encoder.inputs, context.rows.columns)
             step = Step(build, networks={EmbeddingsStage.name: partial(self.encoder.forward, context.half)})
             for table in context.sample.select(missing, context.engine).map([step], count).tables():

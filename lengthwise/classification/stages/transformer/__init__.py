@@ -1,5 +1,17 @@
 """The transformer stage: a fine-tuned network, on whole texts or on a cascade's hard rows."""
 
+from typing import TYPE_CHECKING
+
+from lengthwise.classification.stages.base import Fit
 from lengthwise.classification.stages.transformer.stage import TransformerStage
 
+if TYPE_CHECKING:
+    from lengthwise.classification.context import TrainingContext
+
 STAGE = TransformerStage
+
+
+def fit(context: "TrainingContext") -> Fit:
+    from lengthwise.classification.stages.transformer import training  # predicting needs none of it
+
+    return training.fit(context)

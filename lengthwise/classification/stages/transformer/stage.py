@@ -13,11 +13,11 @@ from lengthwise.actors import Forward
 from lengthwise.classification.batch import Batch, Texts
 from lengthwise.classification.calibration import Mix
 from lengthwise.classification.explaining import Explained, explain_by_clauses, spans_of_tokens, spans_read
-from lengthwise.classification.stages.base import Entry, Fit, Output, Stage
+from lengthwise.classification.stages.base import Entry, Output, Stage
 from lengthwise.classification.stages.transformer.views import InputView
 from lengthwise.core.errors import UsageError
 from lengthwise.core.shortening_settings import ShortenSettings
-from lengthwise.core.training_settings import LongText
+from lengthwise.core.training_settings import ClassifierSettings, LongText, TrainSettings
 from lengthwise.methods.classifying.encoder import MOST_WINDOWS, Encoded, Encoder
 from lengthwise.methods.classifying.exported import GRAPH_FILE, ExportedNetwork
 from lengthwise.methods.cutting.cutter import cut_rows
@@ -34,7 +34,6 @@ from lengthwise.methods.tokenizer_files import read_tokenizer
 from lengthwise.methods.tokens import Ints, Mask, Tokens, bounds_of
 
 if TYPE_CHECKING:
-    from lengthwise.classification.context import TrainingContext, TrainingPlan
     from lengthwise.methods.classifying.network import Network
 
 _LONG_TEXT_SCORER = "long-text-scorer"  # a folder in an exported model
@@ -54,37 +53,40 @@ class TransformerStage(Stage):
     title = "transformer"
     has_network = True
     needs_validation_rows = True
+    model_option = "model"
+    cross_validates = False
+    depends_on_seed = True
+    takes_shortener = True
 
     folder: ModelFolder  # with its weights
     encoder: Encoder
     pretrained: str | None = None  # the model that has its tokenizer's files, until it is saved
+    is_first: bool = True  # among its classifier's stages
     view: InputView | None = None  # in a cascade
     guide: LinearModel | None = None  # whose evidence picks the clauses of such a view
     _scorers: dict[bool, tuple[ShortenerSpec, Scorer]] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def prepare(cls, plan: "TrainingPlan") -> dict[str, Any]:
-        return {"weights": weights_fingerprint(plan.settings.model)}
+    def prepare(cls, settings: TrainSettings, choices: ClassifierSettings) -> dict[str, Any]:
+        return {"weights": weights_fingerprint(settings.model)}
 
     @classmethod
-    def fit(cls, context: "TrainingContext") -> Fit:
-        from lengthwise.classification.stages.transformer import training
-
-        return (
-            training.fit_on_hard_rows(cls, context) if context.earlier else training.fit_alone(cls, context)
-        )
+    def most_tokens_learnt(cls, settings: TrainSettings) -> int:
+        return settings.max_length
 
     @classmethod
     def load(cls, folder: ModelFolder, entry: Entry, earlier: Sequence[Stage]) -> Self:
         tokenizer = read_tokenizer(folder.source)
         encoder = Encoder(tokenizer, entry.get("max_length", tokenizer.limit), entry["long_text"])
         view = InputView(**entry["view"]) if entry.get("view") else None
-        return cls(folder=folder, encoder=encoder, view=view, guide=guide_among(earlier))
+        return cls(
+            folder=folder, encoder=encoder, is_first=not earlier, view=view, guide=guide_among(earlier)
+        )
 
     def save(self, folder: Path) -> Entry:
         """Alone, it takes its calibration into its head, so that plain transformers gives the same scores."""
         self._save_tokenizer(folder)
-        if len(self.mix.scales) > 1:
+        if not self.is_first:
             shutil.copytree(self.folder.source, folder, dirs_exist_ok=True)
             return self._entry()
         network = self._torch_network("cpu", half=False)
@@ -154,13 +156,13 @@ class TransformerStage(Stage):
             batch, was_long = self._shortened(batch)
             encoded = encoder.tokens(*batch.token_ids(self.tokenizer), sides)
             encoded = replace(encoded, cut=encoded.cut | was_long)
-        # A view is meant to leave much out, so that is no news.
+        # A cascade shortens rows on purpose, so they aren't reported as truncated.
         return encoded if self.view is None else replace(encoded, cut=np.zeros(len(batch), bool))
 
     def explain(self, batch: Batch, forward: Forward, favoured: Ints, rivals: Ints) -> Explained:
         def logits_of(texts: Texts, pairs: Texts | None) -> np.ndarray:
             encoded = replace(self.encoder, long_text="head").texts(texts, pairs)
-            return forward(encoded)
+            return self.mix.scales[-1] * forward(encoded)
 
         if self._picks_tokens:
             tokens, kept = self._best_tokens(batch)

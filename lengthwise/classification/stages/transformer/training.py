@@ -1,6 +1,6 @@
 """Fine-tuning the transformer stage: alone on every row, or in a cascade on the hard ones."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,12 +17,13 @@ from lengthwise.classification.fine_tuning import FineTuning, loop_figures
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.rows import MOST_VALIDATION_ROWS
 from lengthwise.classification.stages.base import Candidate, Fit
+from lengthwise.classification.stages.transformer.planning import fit_fold_guides, plan_view
 from lengthwise.classification.stages.transformer.stage import TransformerStage, guide_among
-from lengthwise.classification.stages.transformer.views import Curriculum, limit_of
+from lengthwise.classification.stages.transformer.views import highest_threshold, training_threshold
 from lengthwise.classification.task import Floats, Task
 from lengthwise.core.columns import Columns
 from lengthwise.core.labels import are_uneven
-from lengthwise.core.training_settings import Metric, TrainSettings
+from lengthwise.core.training_settings import Metric
 from lengthwise.engines.base import Rows
 from lengthwise.methods.classifying.encoder import Encoder
 from lengthwise.methods.learning.examples import Examples
@@ -30,19 +31,22 @@ from lengthwise.methods.model_files import from_pretrained
 from lengthwise.methods.model_folder import ModelFolder
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.tokens import Ints
 
 MOST_HARD_ROWS = 40_000  # that a cascade's transformer is trained on
 
-_PLANNING_ROWS = 20_000  # whose lengths plan the views
+_PLANNING_ROWS = 20_000  # whose lengths plan the view
 
 
-def fit_alone(stage_class: type[TransformerStage], context: TrainingContext) -> Fit:
+def fit(context: TrainingContext) -> Fit:
+    return _fit_on_hard_rows(context) if context.earlier else _fit_alone(context)
+
+
+def _fit_alone(context: TrainingContext) -> Fit:
     rows = context.rows
     sample = context.sample
     long_text = context.plan.choices.long_text or "all"
     # A label is about its whole text, so a long row is one example: its start and its end.
-    untrained = _untrained(stage_class, context).reading("head-tail" if long_text == "all" else long_text)
+    untrained = _untrained(context).reading("head-tail" if long_text == "all" else long_text)
     sizes = [rows.rows["training"], rows.rows["validation"]]
     context.progress.step("Shortening" if context.plan.shortener else "Tokenising", sum(sizes))
     encode = partial(_encoded, untrained, rows.columns, context.plan.shortener)
@@ -52,7 +56,7 @@ def fit_alone(stage_class: type[TransformerStage], context: TrainingContext) -> 
     stage = stage.reading(long_text)
 
     held_out = sample.parts == VALIDATION
-    (output,) = context.outputs([stage], [held_out], "Calibrating on the validation rows")
+    output = context.output(stage, held_out, "Calibrating on the validation rows")
     lengths = context.lengths(stage.tokenizer, held_out)
     is_balanced = context.objective.weighted
     candidate = Candidate(
@@ -71,67 +75,55 @@ def fit_alone(stage_class: type[TransformerStage], context: TrainingContext) -> 
     return Fit([candidate], loop_figures(history) | {"rows_cut": history["rows_cut"]}, summary, history)
 
 
-def fit_on_hard_rows(stage_class: type[TransformerStage], context: TrainingContext) -> Fit:
-    """One transformer learns several views of the hard rows. Each view is then a candidate."""
+def _fit_on_hard_rows(context: TrainingContext) -> Fit:
+    """Plan one view of the hard rows, and train on that."""
     assert context.held_out is not None
     sample = context.sample
     budget = context.plan.choices.budget
-    untrained = _untrained(stage_class, context)
     margins = context.task.margins(context.held_out.logits)
     is_training = (sample.parts == TRAIN) & context.held_out.is_scored
     planning = sample.at_most(_PLANNING_ROWS, is_training)
     judged = sample.at_most(MOST_VALIDATION_ROWS, context.held_out.judged & (sample.parts == VALIDATION))
-    if not judged.any():
+    if not judged.any() or not planning.any():
         return Fit([])
     context.progress.step("Finding the hard rows")
-    lengths = context.lengths(untrained.tokenizer, planning | judged)
-    max_length = untrained.encoder.max_length
     guide = guide_among(context.earlier)
-    curriculum = Curriculum.plan(
-        margins[planning],
-        lengths[planning],
-        int(is_training.sum()),
-        budget,
-        max_length,
-        has_guide=guide is not None,
-    )
+    untrained = replace(_untrained(context), guide=guide and fit_fold_guides(context))
+    lengths = context.lengths(untrained.tokenizer, planning | judged)
+    view = plan_view(context, untrained, planning, margins, lengths)
+    untrained = replace(untrained, view=view)
 
-    view_numbers = curriculum.assign(margins, sample.keys)
-    hard = sample.at_most(MOST_HARD_ROWS, is_training & (view_numbers >= 0))
-    watched = judged & (view_numbers >= 0)  # they choose the epoch
-    sizes = [int(hard.sum()), int(watched.sum())]
-    if not sizes[0]:
+    is_hard = margins < training_threshold(
+        view.tokens, margins[planning], lengths[planning], budget, int(is_training.sum())
+    )
+    hard = sample.at_most(MOST_HARD_ROWS, is_training & is_hard)
+    if not hard.any():
         return Fit([])
-    limits = [limit_of(view, margins[judged], lengths[judged], budget) for view in curriculum.views]
-    tried = [judged & (margins < limit) for limit in limits]
-
-    view_tokens = np.array([view.tokens for view in curriculum.views])
-    mean_tokens = np.minimum(lengths[planning], view_tokens[:, None]).mean(axis=1)
-    _say_if_long(
-        stage_class, context, sizes[0], mean_tokens[view_numbers[hard]].sum(), mean_tokens @ np.sum(tried, 1)
-    )
-    # A training row's clauses are picked by the model of its fold, so that its label has no say.
-    learners = [replace(untrained, view=view, guide=context.fold_models) for view in curriculum.views]
-    encode = partial(_encoded_in_views, context.engine.shared((learners, view_numbers)), context.rows.columns)
+    watched = judged & is_hard & (context.plan.settings.epochs != 1)  # they choose among the epochs
+    sizes = [int(hard.sum()), int(watched.sum())]
     context.progress.step("Shortening the hard rows", sum(sizes))
+    encode = partial(_encoded_in_view, context.engine.shared(untrained), context.rows.columns)
     encoded = sample.select(hard | watched, context.engine).apply(encode)
     stage, history = _fine_tuned(untrained, context, encoded, sizes, _objective_of(context, hard))
 
-    trials = [replace(stage, view=view, guide=context.fold_models) for view in curriculum.views]
-    outputs = context.outputs(trials, tried, "Trying ways to read the hard validation rows")
-    candidates = [
-        Candidate(replace(trial, guide=guide), np.flatnonzero(rows), output, judged, limit, lengths)
-        for trial, rows, output, limit in zip(trials, tried, outputs, limits, strict=True)
-    ]
+    limit = highest_threshold(view.tokens, margins[judged], lengths[judged], budget)
+    tried = judged & (margins < limit)
+    output = context.output(stage, tried, "Reading the hard validation rows")
+    candidate = Candidate(replace(stage, guide=guide), np.flatnonzero(tried), output, judged, limit, lengths)
     summary = [f"Trained the transformer on {sizes[0]:,} hard rows: {_in_words(history)}"]
-    return Fit(candidates, loop_figures(history) | {"hard_rows": sizes[0], "cascade": None}, summary, history)
+    figures = loop_figures(history) | {"hard_rows": sizes[0], "cascade": None}
+    return Fit([candidate], figures, summary, history)
 
 
-def _untrained(stage_class: type[TransformerStage], context: TrainingContext) -> TransformerStage:
+def _untrained(context: TrainingContext) -> TransformerStage:
     settings = context.plan.settings
     tokenizer = Tokenizer.load(settings.model)
-    encoder = Encoder(tokenizer, min(settings.max_length, tokenizer.limit), "all")
-    return stage_class(folder=ModelFolder(settings.model, {}), encoder=encoder, pretrained=settings.model)
+    return TransformerStage(
+        folder=ModelFolder(settings.model, {}),
+        encoder=Encoder(tokenizer, min(settings.max_length, tokenizer.limit), "all"),
+        pretrained=settings.model,
+        is_first=not context.earlier,
+    )
 
 
 def _objective_of(context: TrainingContext, rows: np.ndarray) -> TrainingObjective:
@@ -141,25 +133,6 @@ def _objective_of(context: TrainingContext, rows: np.ndarray) -> TrainingObjecti
     return replace(
         context.objective, class_rows=class_rows, weighted=context.objective.weighted and stays_weighted
     )
-
-
-def _settings_for(context: TrainingContext, rows: int) -> tuple[TrainSettings, Any]:
-    """Give the settings with their epochs and rate, and the pretrained model's configuration."""
-    config = from_pretrained("AutoConfig", context.plan.settings.model)
-    return context.plan.settings.fitted_to(rows, len(context.task.labels), config.hidden_size), config
-
-
-def _say_if_long(
-    stage_class: type[TransformerStage],
-    context: TrainingContext,
-    rows: int,
-    epoch_tokens: float,
-    trial_tokens: float,
-) -> None:
-    """A token costs two operations for each weight, and three times as many when it is learnt from."""
-    settings, config = _settings_for(context, rows)
-    weights = 12 * config.num_hidden_layers * config.hidden_size**2
-    context.say_if_long(stage_class, 2 * weights * (3 * settings.epoch_count * epoch_tokens + trial_tokens))
 
 
 def _fine_tuned(
@@ -172,7 +145,8 @@ def _fine_tuned(
     from lengthwise.methods.classifying.network import Network  # not before: it loads torch
 
     task = context.task
-    (settings, _) = _settings_for(context, sizes[0])
+    width = from_pretrained("AutoConfig", context.plan.settings.model).hidden_size
+    settings = context.plan.settings.fitted_to(sizes[0], len(task.labels), width)
     load = partial(
         Network.untrained,
         settings.model,
@@ -227,13 +201,5 @@ def _encoded(
     return arrow.with_columns(with_sequences(without_texts(table), encoded), {CUT: encoded.cut})
 
 
-def _encoded_in_views(
-    shared: Callable[[], tuple[Sequence[TransformerStage], Ints]], columns: Columns, table: pa.Table
-) -> pa.Table:
-    stages, view_numbers = shared()
-    parts = []
-    for number, stage in enumerate(stages):
-        if len(rows := table.filter(view_numbers[table["place"].to_numpy()] == number)):
-            encoded = stage.encode(Batch.in_training(rows, columns))
-            parts.append(with_sequences(without_texts(rows), encoded))
-    return pa.concat_tables(parts)
+def _encoded_in_view(stage: Callable[[], TransformerStage], columns: Columns, table: pa.Table) -> pa.Table:
+    return with_sequences(without_texts(table), stage().encode(Batch.in_training(table, columns)))

@@ -1,22 +1,24 @@
-"""What a cascade's transformer is shown of a hard row, and which views it is trained on."""
+"""What a cascade's transformer reads of a hard row, and how that is planned before it is trained.
+
+A longer view keeps more of each row's evidence, but the budget then pays for fewer rows. The earlier
+stages' held-out scores say how many errors lie in those rows, so no network is needed to weigh the two.
+"""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 
 from lengthwise.classification.routing import affordable_threshold, threshold_after, threshold_for_errors
 from lengthwise.classification.task import Floats
-from lengthwise.core.training_settings import USUAL_BUDGET
 from lengthwise.methods.tokens import Ints
 
-ViewMethod = Literal["evidence", "head-tail", "head"]
+ViewMethod = Literal["evidence", "head-tail", "head"]  # only a model of an earlier release has `head`
 
-_METHODS: tuple[ViewMethod, ...] = ("evidence", "head-tail", "head")
-_ERRORS_IN_BUDGET = 0.85  # of the earlier stages', by the rows that the shortest view can afford
-_ERRORS_WITHOUT_BUDGET = 0.9
-_FEWEST_TOKENS = 32
-_LENGTH_STEPS = (1, 1.6, 2.56)
+_VIEW_LENGTHS = (32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384)  # tried besides the model's limit
+_ERRORS_COVERED = 0.9  # without a budget: the share of the expected errors that lies in the hard rows
+_EVIDENCE_KEPT = 0.9  # without a budget: of what the longest view keeps
+_NEARLY_BEST = 0.98
 _FEWEST_TRAINING_ROWS = 4000
 
 
@@ -27,56 +29,50 @@ class InputView:
     joins_text: bool = False  # whether `evidence` tokenises its clauses afresh, as an earlier release's did
 
 
-def limit_of(view: InputView, margins: Floats, lengths: Ints, budget: float | None) -> float:
-    """Give the highest threshold worth trying with a view, on rows like these."""
+def view_lengths(max_length: int) -> list[int]:
+    return [length for length in _VIEW_LENGTHS if length < max_length] + [max_length]
+
+
+def hard_threshold(margins: Floats) -> float:
+    """Give the margin under which a row is worth reading again, whatever that costs."""
+    return threshold_for_errors(margins, _ERRORS_COVERED)
+
+
+def highest_threshold(view_length: int, margins: Floats, lengths: Ints, budget: float | None) -> float:
+    """Give the highest threshold worth trying with a view, on rows of these margins and whole lengths."""
     if budget is None:
-        return threshold_for_errors(margins, _ERRORS_WITHOUT_BUDGET)
-    return affordable_threshold(margins, lengths, view.tokens, budget)
+        return hard_threshold(margins)
+    return affordable_threshold(margins, lengths, view_length, budget)
 
 
-@dataclass(frozen=True)
-class Curriculum:
-    """One transformer learns all views: each hard row in one of those that could afford it."""
+def best_view_length(
+    evidence_kept: dict[int, float], margins: Floats, lengths: Ints, budget: float | None
+) -> int:
+    """`evidence_kept` has, for each view length, the share of a hard row's evidence that it keeps.
 
-    views: tuple[InputView, ...]  # the shortest first
-    thresholds: tuple[float, ...]
+    With a budget, maximise that share times the expected errors in the rows that the budget pays for.
+    Without one, take the shortest view that keeps nearly all of the evidence.
+    """
+    if budget is None:
+        enough = _EVIDENCE_KEPT * max(evidence_kept.values())
+        return min(length for length, kept in evidence_kept.items() if kept >= enough)
+    error_chances = np.exp(-np.logaddexp(0, margins))
 
-    @classmethod
-    def plan(
-        cls,
-        margins: Floats,
-        lengths: Ints,
-        rows: int,
-        budget: float | None,
-        max_length: int,
-        has_guide: bool = True,
-    ) -> Self:
-        """The margins and whole lengths are those of a sample of the `rows` training rows."""
-        hard = lengths[margins < threshold_for_errors(margins, _ERRORS_IN_BUDGET)]
-        allowed = (budget or USUAL_BUDGET) * lengths.sum()
-        fitting = [size for size in range(8, max_length, 8) if np.minimum(hard, size).sum() <= allowed]
-        shortest = max([_FEWEST_TOKENS, *fitting])
-        longest = min(max_length, max(int(lengths.max()), _FEWEST_TOKENS))
-        if budget == 1:
-            sizes = [max_length]
-        else:
-            steps = _LENGTH_STEPS if budget else (1, (longest / shortest) ** 0.5, longest / shortest)
-            sizes = sorted({min(8 * int(np.ceil(shortest * step / 8 - 0.5)), longest) for step in steps})
-        views = [
-            InputView(method, size)
-            for size in sizes
-            for method in (_METHODS if size < lengths.max() else ("head-tail",))
-            if has_guide or method != "evidence"
-        ]
-        # Too few hard rows teach the transformer little, so easier ones make up the number.
-        enough = threshold_after(margins, max(1, _FEWEST_TRAINING_ROWS * len(margins) // rows))
-        limits = [limit_of(view, margins, lengths, budget) for view in views]
-        for number, view in enumerate(views):
-            if view.tokens == sizes[0] or budget is None:
-                limits[number] = max(limits[number], enough)
-        return cls(tuple(views), tuple(limits))
+    def errors_reached(length: int) -> float:
+        is_read = margins < affordable_threshold(margins, lengths, length, budget)
+        return evidence_kept[length] * error_chances[is_read].sum()
 
-    def assign(self, margins: Floats, keys: Ints) -> Ints:
-        """Draw each row's view by its key. An easy row gets -1."""
-        open_to = (margins[:, None] < np.array(self.thresholds)).sum(axis=1)
-        return np.where(open_to > 0, keys % np.maximum(open_to, 1), -1)
+    reached = {length: errors_reached(length) for length in evidence_kept}
+    # A transformer also uses words in which the linear model finds nothing, so a near tie goes to the longer.
+    return max(length for length in reached if reached[length] >= _NEARLY_BEST * max(reached.values()))
+
+
+def training_threshold(
+    view_length: int, margins: Floats, lengths: Ints, budget: float | None, rows: int
+) -> float:
+    """Give the margin under which a row is trained on. The arrays are of a sample of so many `rows`.
+
+    Too few hard rows teach the transformer little, so easier ones make up the number.
+    """
+    enough = threshold_after(margins, max(1, _FEWEST_TRAINING_ROWS * len(margins) // rows))
+    return max(enough, highest_threshold(view_length, margins, lengths, budget))
