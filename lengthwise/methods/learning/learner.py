@@ -1,10 +1,11 @@
 """What the training loop asks of a model."""
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lengthwise.methods.batching import TokenBudget
 from lengthwise.methods.learning.examples import Examples
@@ -32,6 +33,10 @@ class Learner(ABC):
 
     def precision(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, self.half_dtype, enabled=self.half)
+
+    def attention_for_training(self) -> AbstractContextManager[Any]:
+        """On a CPU, the fused kernel's bfloat16 gradient is slower than plain matrix products."""
+        return sdpa_kernel(SDPBackend.MATH) if self.half and self.device.type == "cpu" else nullcontext()
 
     @abstractmethod
     def targets(self, window: Examples, rows: Ints) -> int:

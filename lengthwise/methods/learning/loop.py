@@ -129,7 +129,8 @@ class Training:
         try:
             for part in slices:
                 with nullcontext() if part is slices[-1] or self.workers == 1 else self.module.no_sync():
-                    loss = network.summed_loss(self.module, examples, part) * weight
+                    with network.attention_for_training():
+                        loss = network.summed_loss(self.module, examples, part) * weight
                     sharing = self.workers > 1 and part is slices[-1]  # what was sent can't be taken back
                     self.scaler.scale(loss * share).backward()
                 total += loss.detach()
