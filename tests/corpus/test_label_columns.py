@@ -13,7 +13,7 @@ import pytest
 from support import cli_json, refusal, write_jsonl
 
 from lengthwise import UsageError
-from lengthwise.core.commands import Audit, Evaluate
+from lengthwise.core.commands import Audit, Evaluate, Train
 from lengthwise.core.progress import SILENT
 from lengthwise.jobs.common.run import Run
 
@@ -55,6 +55,8 @@ FORMS = {
     "doccano": lambda: write_jsonl("a.jsonl", frame(SEVERAL).to_dict("records")),
     "pandas' cells": lambda: as_csv(SEVERAL),
     "numpy's cells": lambda: as_csv(each(np.array)),
+    "python's tuples": lambda: as_csv(each(lambda labels: repr(tuple(labels)))),
+    "numpy's strings": lambda: as_csv(each(lambda labels: repr(list(np.array(labels))))),
     "json cells": lambda: as_csv(each(json.dumps)),
     "choices in cells": lambda: as_csv(each(lambda labels: json.dumps({"choices": labels}))),
     "lists among strings": lambda: frame(each(lambda labels: labels[0] if len(labels) == 1 else labels)),
@@ -70,6 +72,35 @@ def test_several_labels_arrive_as_lists(form):
     assert labels_of(FORMS[form]()) == (SEVERAL, LISTS)
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda labels: repr(set(labels)),
+        lambda labels: repr(frozenset(labels)),
+        lambda labels: f"[{', '.join(labels)}]",
+        lambda labels: "{" + ",".join(labels) + "}",
+        lambda labels: f"c({json.dumps(labels)[1:-1]})" if labels else "character(0)",
+    ],
+)
+def test_sets_and_lists_without_quotes(write):
+    lists = [["bills", "post"], ["post"], [], ["bills"]]
+    assert list(map(sorted, labels_of(as_csv(list(map(write, lists))))[0])) == lists
+
+
+def test_test_rows_without_quotes_are_read_as_the_training_rows_are():
+    frame(["[a]", "[b]"]).to_csv("b.csv", index=False)
+    options = Train.of(data=as_csv(["[a]", "[b]", "[a, b]"]), test="b.csv", output="m")
+    _, test = Run(options, SILENT, False).labelled("data", "test", several_labels=True)
+    assert test.input.corpus.head(2)["label"].to_pylist() == ["a", "b"]
+
+
+@pytest.mark.parametrize("mark", ",;|#")
+def test_labels_that_look_joined_are_a_question(mark):
+    path = as_csv(["a", "b", f"a{mark}b"])
+    assert f"--label-separator '{mark}'" in " ".join(refusal("train", path, "-o", "m").split())
+    assert labels_of(path, label_separator=mark)[0] == [["a"], ["b"], ["a", "b"]]
+
+
 def test_numbers_stay_numbers_and_indicators_mark_places():
     numbers = pa.list_(pa.int64())
     assert labels_of(as_csv([[3, 10], np.array([2, 11]), []])) == ([[3, 10], [2, 11], []], numbers)
@@ -79,7 +110,17 @@ def test_numbers_stay_numbers_and_indicators_mark_places():
 
 
 @pytest.mark.parametrize(
-    "labels", [["[0,5]", "(5,10]"], ["[deleted]", "kept"], ["1.0", "1.10", "1.1", "2.0"], ["a, b", "c"]]
+    "labels",
+    [
+        ["[0,5]", "(5,10]"],
+        ["[deleted]", "kept"],
+        ["1.0", "1.10", "1.1", "2.0"],
+        ["a, b", "c"],
+        ["[deleted]", "[removed]"],
+        ["(0, 5)", "(5, 10)"],
+        ["[0,5]", "[5,10]", "[10+]"],
+        ["1", "5", "1,5"],
+    ],
 )
 def test_single_labels_that_look_like_something_else_stay_as_given(labels):
     assert labels_of(as_csv(labels)) == (labels, pa.string())
