@@ -33,6 +33,7 @@ from lengthwise.classification.split import (
     Split,
     ToRows,
     source_column,
+    without_mixed_templates,
 )
 from lengthwise.classification.task import MultiLabel, SingleLabel, Task
 from lengthwise.core.columns import Columns, edit_columns, listed
@@ -132,6 +133,7 @@ class LabelledRows:
         progress.step("Reading the rows", None if None in sizes else sum(sizes))
         unsplit = parts[0].concat(parts[1:]).materialize(progress)
 
+        unsplit = without_mixed_templates(unsplit)
         names = first.input.schema.names
         is_linked = first.group is not None or source_column(names) is not None
         share = 0 if VALIDATION in given else holdout.share

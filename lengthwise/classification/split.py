@@ -21,12 +21,16 @@ from lengthwise.core import upgrades
 from lengthwise.core.columns import GENERATED, Columns, edit_columns, origin_column
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
+from lengthwise.core.progress import SILENT
 from lengthwise.engines.base import Rows
 from lengthwise.methods.linear.folds import hash_folds
 from lengthwise.methods.linear.hashing import is_blank, text_hashes
 from lengthwise.methods.tokens import Ints, Mask
 
 KEPT, WITHOUT_TEXT, ALSO_IN_TRAINING, NOT_REAL = range(4)  # a row's `fate`
+
+_LARGE_TEMPLATE_ROWS = 20
+_MIXED_SHARE = 2 / 3  # a template has no one label if its commonest has this share of its rows or less
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ class ToRows:
             "fate": np.where(blank, WITHOUT_TEXT, KEPT).astype(np.int8),
             "key": keys,
             "text_hash": hashes,
-            "template_hash": templates if self.part == TRAIN else self._held_out_groups(table, templates),
+            "template_hash": templates,
             "links": arrow.rows_of(self._links(table)),
             "weight": _weights(table, self.weights),
             ADDED: np.any([np.zeros(len(table), bool), *generated], axis=0),
@@ -90,18 +94,11 @@ class ToRows:
             np.arange(len(labels) + 1, dtype=np.int32), labels, mask=labels.is_null()
         )
 
-    def _held_out_groups(self, table: pa.Table, templates: Ints) -> Ints:
-        """A validation or test file may have the group column too. Its groups only widen the intervals."""
-        if self.group not in table.column_names:
-            return templates
-        groups = _label_hashes(arrow.label_names(table[self.group]))
-        return np.where(groups != 0, groups, templates)
-
     def _links(self, table: pa.Table) -> Ints:
         """Give a hash of each row's source and of its group, or 0 where it has none."""
         links = np.zeros((len(table), 2), np.int64)
         for place, name in enumerate((source_column(table.column_names), self.group)):
-            if name is not None and self.part == TRAIN:
+            if name in table.column_names:
                 links[:, place] = _label_hashes(arrow.label_names(table[name]))
         return links
 
@@ -113,16 +110,51 @@ class ToRows:
         return np.array(families, np.int64), np.array(keys, np.int64)
 
 
-def template_groups(rows: Rows, columns: Columns) -> Ints:
-    """Give a hash for each row that has a text, equal for copies and for texts of one template."""
-    tables = rows.map_batches(partial(_template_group, columns)).tables()
-    return np.concatenate([np.zeros(0, np.int64), *(table[SPLIT_GROUP].to_numpy() for table in tables)])
+def without_mixed_templates(rows: Rows) -> Rows:
+    """Unlink the rows of each large template that has no one label. The rows are those of `ToRows`.
+
+    Such a template gives no label away, and its numbers may be what decides. If it were held out whole, no
+    validation row would show how the final model answers it.
+    """
+    if not (tables := list(rows.map_batches(_templates_and_labels).tables())):
+        return rows
+    by_label = arrow.tallied(pa.concat_tables(tables))
+    counts = by_label.group_by("template").aggregate([("rows", "max"), ("rows", "sum")])
+    commonest, total = counts["rows_max"].to_numpy(), counts["rows_sum"].to_numpy()
+    is_mixed = (total >= _LARGE_TEMPLATE_ROWS) & (commonest <= _MIXED_SHARE * total)
+    if not is_mixed.any():
+        return rows
+    return rows.map_batches(partial(_unlinked, np.sort(counts["template"].to_numpy()[is_mixed])))
 
 
-def _template_group(columns: Columns, table: pa.Table) -> pa.Table:
-    texts, pairs = arrow.read_utf8(table, columns)
-    hashes = template_hashes(texts, pairs, text_hashes(texts, pairs))
-    return pa.table({SPLIT_GROUP: hashes[~(is_blank(texts) & is_blank(pairs or texts))]})
+def _template_keys(table: pa.Table) -> Ints:
+    """Each file has its own, so that test rows have no say in the split."""
+    return table["template_hash"].to_numpy() ^ table["part"].to_numpy()
+
+
+def _templates_and_labels(table: pa.Table) -> pa.Table:
+    found = pa.table(
+        {"template": _template_keys(table), "label": _label_hashes(table["label"].combine_chunks())}
+    )
+    return found.filter(pc.not_equal(table["template_hash"], table["text_hash"]))
+
+
+def _unlinked(templates: Ints, table: pa.Table) -> pa.Table:
+    is_mixed = _is_among(_template_keys(table), templates)
+    hashes = pc.if_else(is_mixed, table["text_hash"], table["template_hash"])
+    return table.set_column(table.column_names.index("template_hash"), "template_hash", hashes)
+
+
+def split_groups(rows: Rows, columns: Columns) -> Ints:
+    """Give the split group of each row that has a text, for a labelled input that is only evaluated."""
+    hashed = rows.map_batches(ToRows(columns, TEST, pa.null(), several_labels=False))
+    hashed = hashed.map_batches(_hashes_of_texts).materialize(SILENT)
+    tables = without_mixed_templates(hashed).tables()
+    return np.concatenate([np.zeros(0, np.int64), *(table["template_hash"].to_numpy() for table in tables)])
+
+
+def _hashes_of_texts(table: pa.Table) -> pa.Table:
+    return table.select(["text_hash", "template_hash", "part", "label"]).filter(pc.equal(table["fate"], KEPT))
 
 
 def _as_one_name(lists: pa.Array) -> pa.Array:
@@ -177,7 +209,7 @@ class Relations:
         others = hashes[~training]
         trained_on = np.unique(hashes[training & _is_among(hashes, np.unique(others))])
         links = arrow.matrix(table["links"])
-        linked, templates = links.any(axis=1), table["template_hash"].to_numpy()
+        linked, templates = links.any(axis=1) & training, table["template_hash"].to_numpy()
         return cls(*_families(templates[linked], links[linked], table[ADDED].to_numpy()[linked]), trained_on)
 
     def family_of(self, hashes: Ints) -> Ints:
@@ -236,6 +268,9 @@ class Split:
             repeated = (parts != TRAIN) & _is_among(table["text_hash"].to_numpy(), relations.trained_on)
             fates[repeated & (fates == KEPT)] = ALSO_IN_TRAINING
             families = relations.family_of(families)
+        # A validation or test file may have the group column too. Its groups only widen the intervals.
+        groups = arrow.matrix(table["links"])[:, 1]
+        families = np.where((parts != TRAIN) & (groups != 0), groups, families)
         hashes = families
         if self.split_version > 1:
             families = mixed(families)  # the least of several hashes is no longer uniform

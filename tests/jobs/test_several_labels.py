@@ -167,7 +167,7 @@ def test_a_shortener_and_a_model_of_one_label_say_so():
     with pytest.raises(UsageError, match="one label for each text"):
         Shortener("guided", model=BERT_TINY).fit(TEXTS, LISTS)
     lengthwise.train([row for row in TRAINING if len(row["label"]) == 1], "single", linear=True, quiet=True)
-    assert "this model gives one" in refusal("evaluate", "single", write_jsonl("new.jsonl", NEW))
+    assert "'cooking + sport'" in cli("evaluate", "single", write_jsonl("new.jsonl", NEW)).stderr
 
 
 @pytest.mark.parametrize("collection", [set, np.array])

@@ -109,6 +109,12 @@ def test_texts_that_differ_only_in_their_numbers_validate_at_chance(number):
     assert (checked["label"] == checked["suggested_label"]).mean() < 0.6
 
 
+def test_a_template_whose_numbers_decide_the_label_is_validated_row_by_row():
+    rows = [{"text": f"order {n} was rated {n % 2 * 4 + 1} stars", "label": n % 2} for n in range(100, 400)]
+    scores = lengthwise.train(rows, "model", **LINEAR)["validation"]
+    assert scores["independent_rows"] == 300 and scores["accuracy"] > 0.95
+
+
 def test_too_few_templates_are_reported():
     rows = [row | {"text": f"{row['text']} {n}"} for row in topic_rows(18) for n in range(15)]
     with pytest.warns(UserWarning, match="270 rows count as only 18 independent"):

@@ -8,7 +8,7 @@ from lengthwise.classification.judging import judge
 from lengthwise.classification.prediction_column import read_outcomes, spelled_like_labels
 from lengthwise.classification.rows import Holdout, LabelledRows
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.classification.split import template_groups
+from lengthwise.classification.split import split_groups
 from lengthwise.core.columns import require
 from lengthwise.core.commands import Evaluate
 from lengthwise.core.errors import UsageError
@@ -103,7 +103,7 @@ def _judge_column(options: Evaluate, run: Run) -> Judged:
     outcomes = spelled_like_labels(outcomes, column, options.label_map or {}, run.progress)
     several_labels = arrow.is_list(source.label_type) or arrow.is_list(schema.field(column).type)
     scores = scores_of_outcomes(outcomes, several_labels) | dict.fromkeys(_OF_A_MODEL)
-    scores = with_design_effect(scores, design_effect_of(template_groups(rows, source.columns)))
+    scores = with_design_effect(scores, design_effect_of(split_groups(rows, source.columns)))
     if "coverage" in scores:
         run.progress.notice(f"An empty {column!r} is an abstention. The accuracy counts it as wrong.")
     scores |= {"shortened": False, "rows_without_text": without_text, "length_unit": length_unit(tokenizer)}
