@@ -109,8 +109,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         restore_labels(scratch.path / "model", truths)
         self._matrix_width = indicator_width(label_rows)
         self._open(scratch)
-        result.summary = result.summary[:-1]  # type: ignore[attr-defined]
-        del result["output"]
+        result.summary = result.summary[1:-1]  # type: ignore[attr-defined]
+        del result["output"], result["columns"]
         self.result_ = result
         return self
 

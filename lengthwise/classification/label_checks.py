@@ -30,7 +30,7 @@ def check_rows(census: Census, label_columns: Mapping[int, str], progress: Progr
         if unlabelled := sum(census.labels[at, None] for at in parts):
             raise UsageError(
                 f"{unlabelled:,} of the {total:,} {name} rows have no label in {column!r}. "
-                "Label or remove them."
+                "Label or remove them, or give --empty-labels skip."
             )
         if blank:
             progress.warn(f"{blank:,} of the {total:,} {name} rows have no text, and are left out.")

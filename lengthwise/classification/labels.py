@@ -102,10 +102,14 @@ def label_column(rows: list[Any], indicated: Sequence[Any] = ()) -> pa.Array:
 
 
 def restore_labels(folder: Path, labels: pa.Array) -> None:
-    """`train` trims the spaces around a label, as a file needs. A caller gets back what they gave."""
-    record = read_record(folder / RECORD_FILE, "classifier")
+    """`train` trims the spaces around a label, as a file needs. A caller gets back what they gave.
+
+    The model also forgets the names of its columns, since the caller gave none.
+    """
+    record = read_record(folder / RECORD_FILE, "classifier") | {"columns": None}
     given = (labels.flatten() if is_list(labels.type) else labels).unique()
     if pa.types.is_string(given.type) and len(given) == len(record["labels"]):
         places = pc.index_in(pa.array(record["labels"]), label_names(given))
         restored = Labels(record["labels"], given.take(places))
-        write_record(folder / RECORD_FILE, "classifier", record | restored.stored(), with_checksum=True)
+        record |= restored.stored()
+    write_record(folder / RECORD_FILE, "classifier", record, with_checksum=True)

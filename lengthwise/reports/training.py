@@ -12,7 +12,7 @@ _METRIC_NAMES = {"accuracy": "accuracy", "macro-f1": "macro-F1", "micro-f1": "mi
 
 def training_lines(result: dict[str, Any], stage_lines: Sequence[Sequence[str]], output: str) -> list[str]:
     """`stage_lines` are what each stage that was tried says of itself."""
-    lines: list[str] = []
+    lines = _column_lines(result["columns"])
     for number, (stage, said) in enumerate(zip(result["stages"], stage_lines, strict=True)):
         lines += said
         if number:
@@ -44,6 +44,13 @@ def one_text_in_words(labels: Sequence[str]) -> str:
         f"{subject} one distinct text, so it can't be judged. (Copies, texts that differ only in their "
         "numbers, and the rows of one group count as one.)"
     )
+
+
+def _column_lines(columns: dict[str, Any] | None) -> list[str]:
+    if columns is None:
+        return []
+    pair = f", its pair from {columns['pair']!r}," if columns["pair"] else ""
+    return [f"Read the text from {columns['text']!r}{pair} and the label from {columns['label']!r}"]
 
 
 def _verdict(stage: dict[str, Any], metric: str) -> str:

@@ -79,7 +79,7 @@ def run(options: CheckLabels, run: Run) -> Result:
     delivered = deliver(run, source.input, job)
     if options.output is None or delivered.reopen is None:  # this caller gets the rows alone
         return Result({}, rows=delivered.rows)
-    doubted = _most_doubted(delivered.reopen(), source.columns, score, suggestion)
+    doubted = _most_doubted(delivered.reopen(), source.columns, score, suggestion, rows.is_multi_label)
     return _result(options, delivered, choices.stage_names, doubted)
 
 
@@ -155,7 +155,9 @@ def _totals(score: str, suggestion: str, table: pa.Table) -> dict[str, float]:
     }
 
 
-def _most_doubted(output: Corpus, columns: Columns, score: str, suggestion: str) -> list[dict[str, Any]]:
+def _most_doubted(
+    output: Corpus, columns: Columns, score: str, suggestion: str, has_several: bool
+) -> list[dict[str, Any]]:
     """Read them from the output, since an earlier run may have written some of it."""
     found: list[dict[str, Any]] = []
     first_row = 1
@@ -170,9 +172,9 @@ def _most_doubted(output: Corpus, columns: Columns, score: str, suggestion: str)
                 {
                     "row": first_row + place,
                     "text": " ".join(str(row[side] or "") for side in columns.sides),
-                    "label": _names(row[columns.label]),
+                    "label": _names(row[columns.label], has_several),
                     "label_score": float(scores[place]),
-                    "suggested_label": _names(row[suggestion]),
+                    "suggested_label": _names(row[suggestion], has_several),
                 }
             )
         found = sorted(found, key=lambda entry: entry["label_score"])[:_SHOWN_ROWS]
@@ -180,9 +182,9 @@ def _most_doubted(output: Corpus, columns: Columns, score: str, suggestion: str)
     return found
 
 
-def _names(cell: Any) -> Any:
+def _names(cell: Any, has_several: bool) -> Any:
     """A CSV file or a sheet holds a list of labels as text."""
-    labels = LabelColumn("label", pa.string()).parsed(cell)
+    labels = LabelColumn("label", pa.string()).parsed(cell) if has_several else cell
     return list(map(label_name, labels)) if isinstance(labels, tuple) else label_name(labels)
 
 

@@ -14,6 +14,7 @@ from lengthwise.core.commands import Evaluate
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import write_whole
 from lengthwise.core.settings import BERT_BASE
+from lengthwise.corpus.label_columns import KnownLabels
 from lengthwise.corpus.workspace import target_path
 from lengthwise.jobs.classifying.predict import check_language, warn_of_cut_rows
 from lengthwise.jobs.common.length_split import SplitChoice
@@ -72,7 +73,8 @@ def run(options: Evaluate, run: Run) -> Result:
 def _judge_model(options: Evaluate, run: Run) -> Judged:
     spec = ClassifierSpec.load(str(options.model), options.whole_text, options.label_map, options.long_text)
     run.cost = spec.cost
-    source = run.one_labelled("test", several_labels=True)
+    known = KnownLabels(set(spec.task.labels.names), spec.task.is_multi_label)
+    source = run.one_labelled("test", several_labels=True, record=spec.folder.record, known=known)
     choice, run.uses_gpus = _split_choice(options, spec.folder), spec.uses_gpus
     check_language(run, spec, source.input, source.columns)
     rows = LabelledRows.gather(

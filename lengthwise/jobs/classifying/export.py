@@ -27,11 +27,11 @@ _LEAST_AGREEMENT = 0.99
 
 def run(options: Export, run: Run) -> Result:
     progress, target = run.progress, target_path(options.output)
-    rows = None if options.data is None else _rows(run)
     progress.step("Loading the model")
     source = ClassifierSpec.load(options.model)
     if source.folder.record.get("exported"):
         raise UsageError(f"{options.model} is exported already. Give the folder that it was made from.")
+    rows = None if options.data is None else _rows(run, source)
     expected = rows and _probabilities(source, *rows, progress, "Classifying with the source model")
 
     with locked(target), draft_of(target, "classifier", options.overwrite) as draft:
@@ -58,13 +58,13 @@ def run(options: Export, run: Run) -> Result:
     return Result({"output": str(target), "bytes": size, "check": check}, summary=summary)
 
 
-def _rows(run: Run) -> tuple[pa.Table, Columns]:
-    if is_ray_dataset(run.options.data) or (given := run.open()).corpus is None:
+def _rows(run: Run, spec: ClassifierSpec) -> tuple[pa.Table, Columns]:
+    if is_ray_dataset(run.options.data):
         raise UsageError(
             "export checks a few rows in this process. Give a file or a table, not a Ray dataset."
         )
-    columns = given.completed(run.named, run.progress).texts_in(given.schema)
-    if not given.corpus.rows:
+    given, columns = run.texts_for(spec.folder.record)
+    if not (given.corpus and given.corpus.rows):
         raise UsageError("There are no rows to check the export on.")
     return given.corpus.head(given.corpus.rows), columns
 

@@ -38,8 +38,7 @@ def run(options: Predict, run: Run) -> Result:
     if options.text is not None:
         return predict_one_text(options, spec)
     run.cost = spec.cost
-    source = run.open()
-    columns = source.completed(run.named, run.progress).texts_in(source.schema)
+    source, columns = run.texts_for(spec.folder.record)
     check_language(run, spec, source, columns)
     shown = {name: getattr(options, name) for name in ("all_scores", "explain", "top", "only", "min_score")}
     adding = AddPredictions(spec, options.column_prefix, **shown)

@@ -79,6 +79,7 @@ def run(options: Train, run: Run) -> Result:
     max_length = None if reads_whole_rows else settings.max_length
     check = LengthBiasCheck.of(options, training, rows, run.progress, tokenizer, max_length)
     facts = {"language": main_language(sampled_texts(training.input, training.columns)), **check.record()}
+    facts["columns"] = training.training_columns and training.training_columns.stored()
     result = train_to_folder(run, plan, rows, ModelOutput(target, check.tokenizer, facts), identity, check)
     if (unjudged := rows.labels_in_one_fold) and not rows.has_validation_file:
         run.progress.warn(
@@ -199,6 +200,7 @@ def train_to_folder(
     if holds_only_a_model("classifier", so_far.target):
         remove_folder(so_far.target)
     figures |= {"output": str(output.target), "seconds": time.perf_counter() - started}
+    figures["columns"] = output.facts.get("columns")
     stage_lines = [report.lines() for report in trained.reports]
     return Result(figures, summary=training_lines(figures, stage_lines, run.options.output))
 
