@@ -103,6 +103,11 @@ def upgraded_job(earlier: Record, today: Record) -> Record:
     return job
 
 
+def job_as_begun(earlier: Record, today: Record) -> Record:
+    """An output's parts name their job by its hash, so the same job goes on under its earlier description."""
+    return earlier if upgraded_job(earlier, today) == json.loads(json.dumps(today)) else today
+
+
 def old_checkpoint(run: Path) -> Path | None:
     """Version 1 of a training run names its checkpoint in a file of Ray Train's."""
     if not (snapshot := run / "checkpoint_manager_snapshot.json").is_file():

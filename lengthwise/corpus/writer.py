@@ -21,6 +21,7 @@ from lengthwise.core.hashing import stable_hash
 from lengthwise.core.locations import children, is_uri, open_to_read, remove_file
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.stored import read_record, write_record
+from lengthwise.core.upgrades import job_as_begun
 from lengthwise.corpus.formats import BY_ENDING, COMPRESSED_ENDINGS, WRITERS, WRITTEN_ENDINGS
 from lengthwise.corpus.formulas import FormulaFound
 from lengthwise.corpus.table_file import BadRow
@@ -119,6 +120,8 @@ class Output:
         self, job: dict[str, Any], chunk_count: int, schema: pa.Schema, progress: Progress = SILENT
     ) -> Iterator[Parts]:
         """The parts to fill, some perhaps there already. The output appears when the block ends well."""
+        if (manifest := beside(self.target, "unfinished") / MANIFEST).is_file():
+            job = job_as_begun(read_record(manifest, "output")["job"], job)
         with (
             locked(self.target),
             workspace_for(self.target, "output", job, self.overwrite, _has_parts) as folder,
