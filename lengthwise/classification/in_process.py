@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,10 @@ from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.task import Floats, MultiLabel
 from lengthwise.core.labels import respelled
 from lengthwise.engines.base import GPU_BATCH_ROWS, PLAIN_BATCH_ROWS
+from lengthwise.methods.linear.hashing import is_blank
 from lengthwise.methods.tokens import Mask
 from lengthwise.methods.user_texts import Texts, check_pair_count, checked_texts, unpacked_sides
+from lengthwise.methods.utf8 import Utf8Texts
 
 
 def text_table(texts: Texts, pairs: Texts | None) -> pa.Table:
@@ -38,12 +40,29 @@ def text_table(texts: Texts, pairs: Texts | None) -> pa.Table:
 
 def _text_column(texts: Any, name: str) -> pa.Array | pa.ChunkedArray:
     """Arrow takes plain strings all at once. Anything else is checked text by text, to say what is wrong."""
-    if isinstance(texts, list | tuple | np.ndarray | pa.Array | pa.ChunkedArray) or hasattr(texts, "iloc"):
+    if isinstance(texts, np.ndarray):
+        texts = texts.tolist()  # Arrow would end a fixed-width string at its first NUL
+    if isinstance(texts, list | tuple | pa.Array | pa.ChunkedArray) or hasattr(texts, "iloc"):
         with suppress(pa.ArrowException, UnicodeError, TypeError, OverflowError):
             column = texts if isinstance(texts, pa.Array | pa.ChunkedArray) else pa.array(texts)
             if column.type in (pa.string(), pa.large_string()):
                 return column.cast(pa.large_string())
     return pa.array(checked_texts(texts, name), pa.large_string())
+
+
+def _is_answerable(text: str) -> bool:
+    """Say whether a batch would score this text. It gives a blank one no answer, and refuses bad Unicode."""
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            return False
+    return any(map(_is_visible, text))
+
+
+@lru_cache(maxsize=1 << 14)
+def _is_visible(character: str) -> bool:
+    return not is_blank(Utf8Texts.of([character]))[0]
 
 
 class InProcess:
@@ -93,6 +112,7 @@ class InProcess:
             and type(texts[0]) is str
             and pairs is None
             and self.spec.sides == 1
+            and _is_answerable(texts[0])
         ):
             return self._runner.logits_of_one(texts[0], None)
         return None
