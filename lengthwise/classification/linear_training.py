@@ -14,7 +14,8 @@ from lengthwise.core.columns import Columns
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Rows
 from lengthwise.engines.machine import training_threads, usable_cores
-from lengthwise.methods.linear.featuriser import Featuriser, Floats
+from lengthwise.methods.linear.constants import Floats
+from lengthwise.methods.linear.featuriser import Featuriser
 from lengthwise.methods.linear.fitting import Fitted, train_linear
 from lengthwise.methods.linear.rows import TextRows
 from lengthwise.methods.linear.spool import FeatureRows

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from support import real_reviews, topic_rows
@@ -296,3 +297,16 @@ def test_clauses_end_at_punctuation_and_have_4_to_24_words():
     assert clauses_of(["word " * 60], None).words.tolist() == [20, 20, 20]
     chinese = "这部电影的情节非常无聊，但是演员的表演真的很好。"
     assert pieces(chinese, clauses_of([chinese], None)) == [chinese[:12], chinese[12:]]
+
+
+def test_a_labels_class_weight_multiplies_its_odds_as_in_scikit_learn():
+    labels = np.random.default_rng(0).random((4000, 2)) < [0.5, 0.05]
+    texts, weights = [f"w{number % 5}" for number in range(4000)], np.array([0.5, 8])
+    found = logits(fit(texts, labels, class_weights=weights).model, texts[:5]).mean(axis=0)
+    expected = [
+        LogisticRegression(class_weight={False: 1, True: weight})
+        .fit(np.zeros((4000, 1)), column)
+        .intercept_[0]
+        for weight, column in zip(weights, labels.T, strict=True)
+    ]
+    assert found == pytest.approx(expected, abs=0.15)

@@ -1,4 +1,4 @@
-"""The linear stage: a model of words, phrases and runs of letters, which reads all of every text."""
+"""The linear stage: a model of word and character n-grams, which reads all of every text."""
 
 import time
 from collections.abc import Sequence
@@ -100,7 +100,7 @@ class LinearStage(Stage):
         return self.model.logits_of_one(text, pair)
 
     def explain(self, batch: Batch, forward: Forward, favoured: Ints, rivals: Ints) -> Explained:
-        """A clause weighs what its words add to the answer's lead."""
+        """A clause's weight is what its words add to the answer's logit, minus the runner-up's."""
         sources = interleave(*batch.sources)
         clauses, weights = clause_weights(self.model, *batch.sources, favoured, rivals)
         spans = zip(clauses.starts.tolist(), clauses.ends.tolist(), strict=True)

@@ -1,1 +1,1 @@
-"""The linear model: words and phrases under logistic regression, and the evidence that it finds."""
+"""The linear model: logistic regression on hashed n-grams, and the evidence that it finds."""

@@ -1,7 +1,7 @@
-"""Folding UTF-8 bytes into letters, so that all spellings of a word are one.
+"""Normalising UTF-8 text (case folding and NFKD), so that all spellings of a word get the same features.
 
 A letter is 32 bits: its kind, and its code point plus a hash of each mark upon it. A table holds what every
-code point folds to, and is filled in as characters are met. Stored models depend on all of this.
+code point folds to, and is filled in when a character is first seen. Stored models depend on all of this.
 """
 
 import sys
@@ -27,7 +27,7 @@ VALUE = (1 << KIND_SHIFT) - 1
 _CODE_POINTS = sys.maxunicode + 1
 _REPLACEMENT = 0xFFFD
 _MOST_LETTERS_A_BYTE = 6  # the ligature U+FDFA has 3 bytes and 18 letters
-_SEARCHED_TOGETHER = 256  # bytes
+_SEARCH_CHUNK = 256  # bytes
 
 _ARABIC_VOWELS = r"\u0610-\u061a\u064b-\u0652\u0656-\u065f\u0670\u06d6-\u06dc\u06df-\u06e4"
 _KINDS = {
@@ -43,7 +43,7 @@ _KINDS = {
     ),
     LETTER: regex.compile(r"\w"),
 }
-_RESPELT = str.maketrans("ı’‘´`ʼ“”„", "i'''''\"\"\"")
+_PLAIN_FORMS = str.maketrans("ı’‘´`ʼ“”„", "i'''''\"\"\"")
 
 
 def _entry(character: str) -> int:
@@ -72,8 +72,8 @@ class _Table:
                     self.entries[code] = self._folded(chr(code))
 
     def _folded(self, character: str) -> int:
-        plain = unicodedata.normalize("NFKD", character.translate(_RESPELT))
-        plain = unicodedata.normalize("NFKD", plain.casefold()).translate(_RESPELT)
+        plain = unicodedata.normalize("NFKD", character.translate(_PLAIN_FORMS))
+        plain = unicodedata.normalize("NFKD", plain.casefold()).translate(_PLAIN_FORMS)
         if len(plain) == 1:
             return _entry(plain)
         first = self._used
@@ -113,12 +113,12 @@ def _learn_characters(data: Bytes) -> None:
 @compiled
 def _next_unseen(data: Bytes, start: int, table: Letters) -> tuple[int, int]:
     """Give the next code point that the table lacks, and its position; or -1."""
-    for first in range(start, len(data), _SEARCHED_TOGETHER):
-        stretch, bits = data[first : first + _SEARCHED_TOGETHER], 0
-        for at in range(len(stretch)):
-            bits |= stretch[at]
+    for first in range(start, len(data), _SEARCH_CHUNK):
+        chunk, bits = data[first : first + _SEARCH_CHUNK], 0
+        for at in range(len(chunk)):
+            bits |= chunk[at]
         if bits >= 0x80:
-            for at in range(first, first + len(stretch)):
+            for at in range(first, first + len(chunk)):
                 if data[at] >= 0xC2:
                     code, _ = decode(data, at)
                     if table[code] == _UNSEEN:

@@ -1,6 +1,6 @@
-"""Clauses, and how much the linear model finds in each.
+"""Splitting texts into clauses, and scoring each clause by the linear model's weights.
 
-A clause reads as language, so a pretrained model understands it where it would stumble on single words.
+A pretrained model understands whole clauses much better than scattered words.
 """
 
 import pkgutil
@@ -12,7 +12,7 @@ import numpy as np
 
 from lengthwise.methods.cutting.negation import may_negate
 from lengthwise.methods.linear import version_1
-from lengthwise.methods.linear.featuriser import Floats
+from lengthwise.methods.linear.constants import Floats
 from lengthwise.methods.linear.model import LinearModel
 from lengthwise.methods.linear.shares import term_shares
 from lengthwise.methods.linear.terms import LETTER, STOP, UNSPACED, Terms, find_terms
@@ -23,7 +23,7 @@ from lengthwise.methods.utf8 import utf8_sides
 Texts = Sequence[str | None]
 
 _FEWEST_WORDS, _MOST_WORDS, _NEGATED_WORDS = 4, 24, 3
-_SPARE_WORDS = 3  # added to a clause's own, so that a short one doesn't win by one strong word
+_SMOOTHING_WORDS = 3  # added to a clause's word count, so that a short one doesn't win by one strong word
 _EDGE_BONUS = 1.3  # texts tend to open and close with their point
 
 
@@ -50,9 +50,9 @@ def clauses_of(texts: Texts, pairs: Texts | None) -> Clauses:
 def clause_weights(
     model: LinearModel, texts: Texts, pairs: Texts | None, favoured: Ints, rivals: Ints
 ) -> tuple[Clauses, Floats]:
-    """Give each clause's share of its row's favoured logit less the rival's. A rival of -1 is none.
+    """Give each clause's share of its row's favoured logit minus the rival's. A rival of -1 is none.
 
-    A row's shares and the intercepts add up to that lead. Version 1 counts a repeated word each time.
+    A row's shares and the intercepts add up to that difference. Version 1 counts a repeated word each time.
     """
     terms, folds = find_terms(texts, pairs), model.folds_of(texts, pairs)
     clauses = _find_clauses(terms)
@@ -71,14 +71,14 @@ def term_evidence(
     rivals: Ints,
     folds: Ints,
 ) -> Floats:
-    """How far each term of these texts speaks for its row's favoured class against the rival."""
+    """Give each term's contribution to its row's favoured logit minus the rival's."""
     if model.featuriser is None:
         return version_1.evidence(model, terms, favoured, rivals, folds)
     return term_shares(model, texts, pairs, terms, favoured, rivals, folds)
 
 
 def _find_clauses(terms: Terms) -> Clauses:
-    """They end at punctuation or a paragraph's end, are joined where short and parted evenly where long."""
+    """Clauses end at punctuation or a paragraph's end. Short ones are joined, and long ones split evenly."""
     count, unspaced = len(terms.kinds), terms.kinds == UNSPACED
     opens_word = unspaced.copy()
     opens_word[1:] |= terms.starts[1:] != terms.ends[:-1]
@@ -89,7 +89,7 @@ def _find_clauses(terms: Terms) -> Clauses:
         return np.maximum.accumulate(np.append(-1, np.where(kinds, np.arange(count), -1)))[:-1]
 
     after_stop = last_before(terms.kinds == STOP) > last_before(unspaced | (terms.kinds == LETTER))
-    may_open = opens_word & ~_bound_to_the_last(terms)
+    may_open = opens_word & ~_joined_to_previous(terms)
     breaks = np.flatnonzero(may_open & (terms.kinds != STOP) & (after_stop | terms.opens_paragraph))
     text_breaks = np.searchsorted(breaks, terms.bounds).tolist()
     candidates = list(zip(breaks.tolist(), words_before[breaks].tolist(), strict=True))
@@ -117,7 +117,7 @@ def _find_clauses(terms: Terms) -> Clauses:
     )
 
 
-def _bound_to_the_last(terms: Terms) -> Mask:
+def _joined_to_previous(terms: Terms) -> Mask:
     """Mark the terms that can't open a clause: those within a link, and an emoji after its sentence."""
     bound = np.zeros(len(terms.kinds), bool)
     for source, (first, last) in zip(terms.sources, pairwise(terms.bounds.tolist()), strict=True):
@@ -131,12 +131,12 @@ def _bound_to_the_last(terms: Terms) -> Mask:
 
 
 def _before_negations(terms: Terms, cuts: Ints, openers: Ints) -> Ints:
-    """A cut within a long clause moves back, if it would part a negation from the words after it."""
+    """A cut within a long clause moves back, if it would separate a negation from the words after it."""
     moved, texts = cuts.copy(), np.searchsorted(terms.bounds, cuts, "right") - 1
-    for number, (place, text) in enumerate(
+    for number, (index, text) in enumerate(
         zip(openers.searchsorted(cuts).tolist(), texts.tolist(), strict=True)
     ):
-        for term in openers[place - _NEGATED_WORDS : place].tolist():
+        for term in openers[index - _NEGATED_WORDS : index].tolist():
             if may_negate(terms.sources[text][terms.starts[term] : terms.ends[term]]):
                 moved[number] = term
                 break
@@ -160,10 +160,10 @@ def sides_of(tokens: Tokens) -> tuple[Texts, Texts | None]:
 
 
 def evidence_scores(model: LinearModel, tokens: Tokens, folds: Ints | None = None) -> Scores:
-    """Over a clause's tokens, their mean is the clause's score. Within it, telling words score higher.
+    """Over a clause's tokens, their mean is the clause's score. Within it, weightier words score higher.
 
     Evidence for either of the two likeliest classes counts, and counts double where it all points one way.
-    Of a model with folds, a row is scored by the one that never saw it, so its label has no say.
+    With fold models, a row is scored by the one that didn't see it.
     """
     texts, pairs = sides_of(tokens)
     folds = model.folds_of(texts, pairs) if folds is None else folds
@@ -173,7 +173,7 @@ def evidence_scores(model: LinearModel, tokens: Tokens, folds: Ints | None = Non
         term_evidence(model, texts, pairs, terms, *top_two(logits), folds),
     )
     scores = (np.abs(clauses.sums(evidence)) + clauses.sums(np.abs(evidence))) / (
-        clauses.words + _SPARE_WORDS
+        clauses.words + _SMOOTHING_WORDS
     )
     filled = np.diff(clauses.bounds) > 0
     scores[np.union1d(clauses.bounds[:-1][filled], clauses.bounds[1:][filled] - 1)] *= _EDGE_BONUS
@@ -181,12 +181,12 @@ def evidence_scores(model: LinearModel, tokens: Tokens, folds: Ints | None = Non
     term_texts = terms.texts
     firsts = first_tokens(tokens, term_texts, terms.starts)
     counts = np.maximum(first_tokens(tokens, term_texts, terms.ends), firsts + 1) - firsts
-    places = np.repeat(firsts - bounds_of(counts)[:-1], counts) + np.arange(counts.sum())
+    indices = np.repeat(firsts - bounds_of(counts)[:-1], counts) + np.arange(counts.sum())
     strengths = np.abs(evidence)
     shifts = scores - clauses.sums(strengths * counts) / clauses.sums(counts.astype(np.float32))
     by_term = strengths + np.repeat(shifts, np.diff(clauses.term_bounds))
     found = np.zeros(len(tokens.ids) + 1, np.float32)
-    found[places] = np.repeat(by_term, counts)
+    found[indices] = np.repeat(by_term, counts)
     return found[:-1]
 
 

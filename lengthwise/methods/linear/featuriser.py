@@ -1,27 +1,19 @@
 """Which features a model reads. The compiled code is imported at first use, since numba is slow to import."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lengthwise.methods.tokens import Ints
 from lengthwise.methods.utf8 import Utf8Texts
 
-Floats = NDArray[Any]  # of float32, which NumPy's annotations lose in arithmetic
-
 VERSION = 2
-FEATURE_BITS = 24
-FEATURE = (1 << FEATURE_BITS) - 1  # the mask that leaves out a feature's count
-# What a feature counts for in a row that has it so many times. A higher count is taken for the last.
-COUNT_VALUES = (1 + np.log(np.arange(64).clip(1))).astype(np.float32)
 
 
 @dataclass(frozen=True)
 class Featuriser:
-    phrase_terms: int = 3  # the longest run of terms that is a feature, from 1 to 3
-    letters: bool = False  # whether runs of 3 to 5 letters within words are features too
+    phrase_terms: int = 3  # the longest word n-gram, from 1 to 3 terms
+    letters: bool = False  # whether character n-grams of 3 to 5, within words, are features too
 
     def options(self, is_pair: bool) -> tuple[bool, int, bool]:
         """Give the featuriser as compiled code takes it."""
@@ -39,5 +31,5 @@ class Featuriser:
         features = np.empty((3 if self.letters else 1) * size + 16, np.uint32)
         row = 0
         while (row := write_features(*given, row, bounds, features)) < len(texts):
-            features = np.concatenate([features, features])  # twice the room
+            features = np.concatenate([features, features])  # double the buffer
         return bounds, features[: bounds[-1]].view(np.int32)

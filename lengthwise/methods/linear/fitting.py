@@ -14,7 +14,7 @@ import numpy as np
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.scratch import scratch_array, scratch_folder
 from lengthwise.methods.linear import tuning
-from lengthwise.methods.linear.featuriser import Floats
+from lengthwise.methods.linear.constants import Floats
 from lengthwise.methods.linear.folds import FOLDS, text_folds
 from lengthwise.methods.linear.learner import Learner, LinearSettings
 from lengthwise.methods.linear.model import LinearModel, class_logits
@@ -30,7 +30,7 @@ _MOST_LOGITS_IN_MEMORY = 1 << 26
 @dataclass(frozen=True)
 class Fitted:
     model: LinearModel
-    fold_models: LinearModel | None  # they score a training row as if it were new
+    fold_models: LinearModel | None  # each scores the training rows that it didn't see
     held_out_logits: Floats  # row by class, each from the model of the row's fold
     settings: LinearSettings
 
@@ -58,7 +58,7 @@ def train_linear(
             yield batch
             progress.advance(len(batch.folds))
 
-    progress.step("Finding each row's words", rows.count)
+    progress.step("Extracting features", rows.count)
     return fit_linear(
         batches(),
         rows.classes,
@@ -99,7 +99,7 @@ def fit_linear(
         fitted = fit(tuning.choose_optimiser(spool, settings))
         if not tuning.needs_search(spool, fitted.held_out_logits):
             return fitted
-        del fitted  # its memory serves the next fit
+        del fitted  # frees its memory for the next fit
         progress.step("Tuning the linear model")
         return fit(tuning.search(spool, settings))
 
@@ -112,7 +112,7 @@ def _fit_models(
     progress.step("Fitting the linear model", (FOLDS + 1) * settings.passes * spool.block_count, "steps")
     left_out = [*range(FOLDS), None]
     kept: list[int | None] = left_out if with_fold_models else [None]
-    weights = np.empty((len(kept), len(spool.rarities), learner.score_count), np.float32)
+    weights = np.empty((len(kept), len(spool.idf), learner.score_count), np.float32)
     intercepts = np.empty((len(kept), learner.score_count), np.float32)
 
     def fit(fold: int | None) -> None:
@@ -124,7 +124,7 @@ def _fit_models(
         list((pool.map if threads > 1 else map)(fit, left_out))
 
     def model_of(models: slice) -> LinearModel:
-        arrays = spool.features, weights[models], intercepts[models], learner.rarities(settings)
+        arrays = spool.features, weights[models], intercepts[models], learner.idf(settings)
         return LinearModel(*arrays, settings.featuriser, spool.several_labels)
 
     return Fitted(

@@ -22,7 +22,7 @@ _FIRST_FACTOR, _SECOND_FACTOR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF584
 
 
 def text_hashes(texts: Utf8Texts, pairs: Utf8Texts | None) -> NDArray[np.int64]:
-    """Hash each row to 63 bits. Case, respellings, white space and HTML tags make no difference."""
+    """Hash each row to 63 bits. Case, Unicode normalisation, white space and HTML tags make no difference."""
     hashes, table = np.ones(len(texts), np.uint64), table_for(texts, pairs)
     for side in (texts, pairs):
         if side is not None:

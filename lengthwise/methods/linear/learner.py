@@ -7,7 +7,8 @@ import numpy as np
 
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.methods.linear import descent
-from lengthwise.methods.linear.featuriser import Featuriser, Floats
+from lengthwise.methods.linear.constants import Floats
+from lengthwise.methods.linear.featuriser import Featuriser
 from lengthwise.methods.linear.folds import FOLDS
 from lengthwise.methods.linear.spool import Spool
 from lengthwise.methods.tokens import Mask
@@ -16,10 +17,10 @@ from lengthwise.methods.tokens import Mask
 @dataclass(frozen=True)
 class LinearSettings:
     featuriser: Featuriser = Featuriser()  # noqa: RUF009
-    by_rarity: bool = False  # whether features are weighted by their inverse document frequency
+    by_rarity: bool = False  # whether features are weighted by their inverse document frequency (IDF)
     ratio_power: float = 2  # steps are scaled by this power of a feature's naive Bayes log-ratio
-    rate: float = 1
-    initial_accumulator: float = 0.01  # AdaGrad's first sum of squares
+    rate: float = 1  # the learning rate
+    initial_accumulator: float = 0.01  # AdaGrad's initial sum of squared gradients
     passes: int = 2
 
     def summary(self) -> dict[str, Any]:
@@ -31,7 +32,7 @@ class Learner:
     def __init__(
         self, spool: Spool, class_weights: Floats | None = None, one_way_folds: bool = False
     ) -> None:
-        """For several labels a row, class weights are ignored.
+        """With several labels a row, a label's class weight scales its loss on the rows that have it.
 
         With `one_way_folds`, a fold's model learns from only two other folds, whose models don't learn from
         it. So no two rows are each scored by a model that has seen the other's label.
@@ -40,8 +41,11 @@ class Learner:
         self.score_count = 1 if spool.classes == 2 and not spool.several_labels else spool.classes
         rows = len(spool.folds)
         self._row_weights = weights = _with_mean_one(spool.weights)
+        self._label_weights = np.ones(spool.classes, np.float32)
         if spool.several_labels:
             self._classes, self._labels = np.zeros(rows, np.int32), np.array(spool.targets, bool, order="C")
+            if class_weights is not None:
+                self._label_weights[:] = class_weights
         else:
             self._classes, self._labels = spool.targets.astype(np.int32), np.zeros((rows, 0), bool)
             if class_weights is not None:
@@ -50,31 +54,31 @@ class Learner:
         self._counts: Floats | None = None
         self._ratios: dict[int | None, Floats] = {}
 
-    def rarities(self, settings: LinearSettings) -> Floats:
-        return self.spool.rarities if settings.by_rarity else np.ones_like(self.spool.rarities)
+    def idf(self, settings: LinearSettings) -> Floats:
+        return self.spool.idf if settings.by_rarity else np.ones_like(self.spool.idf)
 
     def fit(
         self, settings: LinearSettings, fold: int | None, held_out: Floats, progress: Progress = SILENT
     ) -> tuple[Floats, Floats]:
         """Give the weights and intercepts of a model without this fold. Its rows' scores go to `held_out`."""
-        spool, rarities = self.spool, self.rarities(settings)
+        spool, idf = self.spool, self.idf(settings)
         is_used = self._training_rows(fold)
-        table = np.zeros((len(rarities), descent.table_width(self.score_count)), np.float32)
-        # A stored weight includes its feature's rarity, which these two columns allow for.
-        table[:, descent.SQUARES], scales = settings.initial_accumulator / rarities**2, rarities
+        table = np.zeros((len(idf), descent.table_width(self.score_count)), np.float32)
+        # A stored weight includes its feature's IDF, which these two columns allow for.
+        table[:, descent.SQUARES], scales = settings.initial_accumulator / idf**2, idf
         if settings.ratio_power and not spool.several_labels:
             scales = scales * self._log_ratios(fold) ** settings.ratio_power
         table[:, descent.SCALE] = scales
         intercepts, squares = self._log_priors(is_used), np.ones(1, np.float32)
 
         random = np.random.default_rng(FOLDS if fold is None else fold)
-        targets = (self._classes, self._labels, self._weights)
+        targets = (self._classes, self._labels, self._weights, self._label_weights)
         steps, done = settings.passes * int(is_used.sum()), 0
         for _ in range(settings.passes):
             for number in random.permutation(spool.block_count):
                 block = spool.block(number, settings.by_rarity)
                 chosen = random.permutation(np.flatnonzero(is_used[block.rows]))
-                # The rate falls to nothing over the last half, so that the last rows don't sway the model.
+                # The rate decays to 0 over the last half, so that the last rows don't sway the model.
                 left = 1 - (done + np.arange(len(chosen))) / max(steps, 1)
                 rates = (settings.rate * np.minimum(2 * left, 1)).astype(np.float32)
                 descent.descend(block, chosen, rates, targets, table, intercepts, squares)
@@ -96,7 +100,8 @@ class Learner:
         weights = self._weights * is_used
         if self.spool.several_labels:
             totals = np.array([weights[column].sum() for column in self._labels.T])
-            return np.log((totals + 0.5) / (np.maximum(weights.sum() - totals, 0) + 0.5)).astype(np.float32)
+            odds = (totals + 0.5) / (np.maximum(weights.sum() - totals, 0) + 0.5)
+            return np.log(odds * self._label_weights).astype(np.float32)
         logs = np.log(np.bincount(self._classes, weights, self.spool.classes) + 0.5)
         return (np.diff(logs) if self.score_count == 1 else logs - logs.mean()).astype(np.float32)
 
@@ -113,7 +118,7 @@ class Learner:
         return self._ratios[fold]
 
     def _counts_by_class(self, is_counted: np.ndarray) -> Floats:
-        counts = np.zeros((len(self.spool.rarities), self.spool.classes), np.float32)
+        counts = np.zeros((len(self.spool.idf), self.spool.classes), np.float32)
         for number in range(self.spool.block_count):
             block = self.spool.block(number, False)
             chosen = np.flatnonzero(is_counted[block.rows])

@@ -1,4 +1,4 @@
-"""A fitted linear model, which is arrays alone. Compiled code is imported at first use."""
+"""A fitted linear model, which consists only of arrays. Compiled code is imported at first use."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,7 +15,8 @@ from safetensors.numpy import load, save
 
 from lengthwise.core.errors import UsageError
 from lengthwise.methods.linear import version_1
-from lengthwise.methods.linear.featuriser import FEATURE_BITS, VERSION, Featuriser, Floats
+from lengthwise.methods.linear.constants import FEATURE_BITS, Floats
+from lengthwise.methods.linear.featuriser import VERSION, Featuriser
 from lengthwise.methods.linear.folds import FOLDS, text_folds
 from lengthwise.methods.tokens import Ints
 from lengthwise.methods.utf8 import Utf8Texts, utf8_sides
@@ -27,7 +28,7 @@ _HALVES = np.array([-0.5, 0.5], np.float32)
 
 
 def class_logits(scores: Floats, several_labels: bool) -> Floats:
-    """Two classes share one score, which is the second's lead."""
+    """Two classes share one score, which is the log-odds of the second."""
     return scores * _HALVES if scores.shape[-1] == 1 and not several_labels else scores
 
 
@@ -42,16 +43,16 @@ def _for_one_row() -> tuple[Any, Any, Any]:
 
 @dataclass(frozen=True, eq=False)
 class LinearModel:
-    """This is one model, or one for each fold, which was fitted without that fold's rows.
+    """One model, or one for each fold, which was fitted without that fold's rows.
 
-    A score is the sum of each feature's weight times the value of its count, over the row's length, plus an
-    intercept. The length is the Euclidean norm of those values, each times its feature's rarity.
+    A score is the sum of each feature's weight times its sublinear term frequency, divided by the L2 norm of
+    the row's TF-IDF vector, plus an intercept. The weights include the IDF.
     """
 
-    features: Ints  # in rising order, except in version 1
-    weights: Floats  # model by place by score; place 0 is that of all unknown features
+    features: Ints  # in ascending order, except in version 1
+    weights: Floats  # model by feature by score; index 0 stands for all unknown features
     intercepts: Floats  # model by score
-    rarities: Floats | None = None  # by place
+    rarities: Floats | None = None  # the IDF, in the order of the weights
     featuriser: Featuriser | None = None  # version 1 has neither this nor rarities
     several_labels: bool = False
 
@@ -64,26 +65,26 @@ class LinearModel:
 
     @cached_property
     def places(self) -> Ints:
-        """This holds, for every feature, its place among the model's, counted from 1."""
+        """For every possible feature, its index in the weights: from 1, or 0 if the model lacks it."""
         places = np.zeros(1 << FEATURE_BITS, np.int32)
         places[self.features] = np.arange(1, len(self.features) + 1)
         return places
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, ...]:
-        """Give the model as compiled code takes it, with an index a sixteenth the size of `places`.
+        """Give the model as compiled code takes it, with a bitmap a sixteenth the size of `places`.
 
-        An entry of the index has a bit for each of 32 features, and above those the number of earlier ones.
-        A place's rarity lies beside its weights, so that one visit to memory brings both.
+        An entry of the bitmap has a bit for each of 32 features, and above those the number of earlier ones.
+        A feature's IDF is stored beside its weights, so that one memory access reads both.
         """
         groups, size = self.features >> 5, 1 << FEATURE_BITS - 5
         bits = np.bincount(groups, np.int64(1) << (self.features & 31), size).astype(np.uint64)
         counts = np.bincount(groups, minlength=size).astype(np.uint64)
-        index = (np.cumsum(counts) - counts) << np.uint64(32) | bits
-        models, places, scores = self.weights.shape
-        lines = np.empty((models, places, 1 + scores), np.float32)
-        lines[:, :, 0], lines[:, :, 1:] = self.rarities, self.weights
-        return index, lines, np.array(self.intercepts, np.float32, order="C")
+        bitmap = (np.cumsum(counts) - counts) << np.uint64(32) | bits
+        models, size, scores = self.weights.shape
+        parameters = np.empty((models, size, 1 + scores), np.float32)
+        parameters[:, :, 0], parameters[:, :, 1:] = self.rarities, self.weights
+        return bitmap, parameters, np.array(self.intercepts, np.float32, order="C")
 
     def folds_of(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> Ints:
         """Say which model scores each row that has no fold of its own."""
@@ -123,8 +124,8 @@ class LinearModel:
             return scores
         starts = np.searchsorted(texts.bounds, texts.bounds[0] + size * np.arange(threads) // threads)
         with ThreadPoolExecutor(threads) as pool:
-            stretches = pairwise([*starts.tolist(), len(texts)])
-            list(pool.map(lambda rows: score_rows(*given, rows, scores), stretches))
+            row_ranges = pairwise([*starts.tolist(), len(texts)])
+            list(pool.map(lambda rows: score_rows(*given, rows, scores), row_ranges))
         return scores
 
     def logits_of_one(self, text: str, pair: str | None) -> Floats:
@@ -137,8 +138,8 @@ class LinearModel:
         score_row(data, data if pair is None else encoded(pair), options, table, self._arrays, 0, scores)
         return class_logits(scores, self.several_labels)
 
-    def leads(self, features: Ints, favoured: Ints, rivals: Ints, folds: Ints) -> Floats:
-        """Give each feature's weight for its favoured class less its rival's. A rival of -1 is none."""
+    def weight_differences(self, features: Ints, favoured: Ints, rivals: Ints, folds: Ints) -> Floats:
+        """Give each feature's weight for the favoured class minus the rival's. A rival of -1 is none."""
         places = self.places[features]
 
         def weights_for(classes: Ints) -> Floats:

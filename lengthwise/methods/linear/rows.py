@@ -6,7 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from lengthwise.methods.linear.featuriser import Featuriser, Floats
+from lengthwise.methods.linear.constants import Floats
+from lengthwise.methods.linear.featuriser import Featuriser
 from lengthwise.methods.linear.spool import FeatureRows
 from lengthwise.methods.tokens import Ints
 from lengthwise.methods.utf8 import Utf8Texts

@@ -1,23 +1,20 @@
-"""Dividing a row's lead exactly among its terms."""
+"""Attributing the difference between two classes' logits to a row's terms, so that the parts add up to it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lengthwise.methods.linear.featuriser import COUNT_VALUES, FEATURE, FEATURE_BITS, Floats
+from lengthwise.methods.linear.constants import COUNT_VALUES, Floats
+from lengthwise.methods.linear.model import LinearModel
 from lengthwise.methods.linear.terms import Terms
-from lengthwise.methods.tokens import Ints, interleave
+from lengthwise.methods.tokens import Ints, bounds_of, interleave
 from lengthwise.methods.utf8 import Utf8Texts
-
-if TYPE_CHECKING:
-    from lengthwise.methods.linear.model import LinearModel
 
 _BATCH_BYTES = 100_000
 
 
 def term_shares(
-    model: "LinearModel",
+    model: LinearModel,
     texts: Sequence[str | None],
     pairs: Sequence[str | None] | None,
     terms: Terms,
@@ -25,46 +22,42 @@ def term_shares(
     rivals: Ints,
     folds: Ints,
 ) -> Floats:
-    """A feature's part of the lead is divided evenly among its occurrences, and theirs among their terms."""
+    """A feature's contribution is divided evenly among its occurrences, and theirs among their terms."""
     from lengthwise.methods.linear.characters import table_for
-    from lengthwise.methods.linear.features import occurrences
+    from lengthwise.methods.linear.occurrences import add_to_terms, locate_features
 
     assert model.featuriser is not None and model.rarities is not None
     sources = Utf8Texts.of(interleave(texts, pairs))
     data, table, options = sources.data, table_for(sources), model.featuriser.options(pairs is not None)
     character_starts = np.flatnonzero(data & 0xC0 != 0x80)
     first_characters = np.searchsorted(character_starts, sources.bounds)
+    row_bounds, row_terms = sources.bounds[:: terms.sides], terms.row_bounds
     term_starts = character_starts[first_characters[terms.texts] + terms.starts]
+    term_starts -= np.repeat(row_bounds[:-1], np.diff(row_terms))
 
     shares = np.zeros(len(term_starts))
-    row_bounds, row_terms = sources.bounds[:: terms.sides], terms.row_bounds
     filled = np.flatnonzero(np.diff(row_terms))
     for rows in np.split(filled, np.flatnonzero(np.diff(row_bounds[filled] // _BATCH_BYTES)) + 1):
+        if not len(rows):
+            break
         edges = zip(
             row_bounds[rows], sources.bounds[rows * terms.sides + 1], row_bounds[rows + 1], strict=True
         )
-        found = [
-            occurrences(data[start:middle], data[middle:end], options, table, True)
+        located = [
+            locate_features(data[start:middle], data[middle:end], options, table)
             for start, middle, end in edges
         ]
-        if not found:
-            break
-        sizes = [len(features) for features, _ in found]
-        row_of = np.repeat(rows, sizes)
-        keys = row_of << FEATURE_BITS | np.concatenate([features for features, _ in found])
-        keys, key_of, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        key_rows, features = keys >> FEATURE_BITS, keys & FEATURE
-        values = COUNT_VALUES[np.minimum(counts, len(COUNT_VALUES) - 1)]
-        lengths = np.sqrt(np.bincount(key_rows, (values * model.rarities[model.places[features]]) ** 2))
-        leads = model.leads(features, favoured[key_rows], rivals[key_rows], folds[key_rows])
-        parts = (leads * values / lengths[key_rows] / counts)[key_of]
+        row_features, row_counts, indices, locations = zip(*located, strict=True)
+        features, counts = np.concatenate(row_features), np.concatenate(row_counts)
+        sizes = list(map(len, row_features))
+        row_of, bounds = np.repeat(rows, sizes), bounds_of(sizes)
 
-        positions = np.concatenate([places[: 2 * len(features)] for features, places in found]).reshape(-1, 2)
-        spanned = np.searchsorted(term_starts, positions.T + row_bounds[row_of], "right") - 1
-        firsts, lasts = np.maximum(spanned, row_terms[row_of])
-        parts /= lasts + 1 - firsts
-        while len(parts):
-            np.add.at(shares, firsts, parts)
-            goes_on = firsts < lasts
-            firsts, lasts, parts = firsts[goes_on] + 1, lasts[goes_on], parts[goes_on]
+        frequencies = COUNT_VALUES[np.minimum(counts, len(COUNT_VALUES) - 1)]
+        norms = np.sqrt(np.bincount(row_of, (frequencies * model.rarities[model.places[features]]) ** 2))
+        weights = model.weight_differences(features, favoured[row_of], rivals[row_of], folds[row_of])
+        by_occurrence = weights * frequencies / norms[row_of] / counts
+        for number, row in enumerate(rows.tolist()):
+            own = slice(row_terms[row], row_terms[row + 1])
+            values = by_occurrence[bounds[number] :]
+            add_to_terms(values, indices[number], locations[number], term_starts[own], shares[own])
     return shares.astype(np.float32)

@@ -1,4 +1,4 @@
-"""Training rows on disk, dealt at random into blocks that fit in memory."""
+"""The training rows' features on disk, shuffled into blocks that fit in memory."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import numpy as np
 
 from lengthwise.core.errors import UsageError
 from lengthwise.methods.compiling import compiled
-from lengthwise.methods.linear.featuriser import COUNT_VALUES, FEATURE, FEATURE_BITS, Floats
+from lengthwise.methods.linear.constants import COUNT_VALUES, FEATURE, FEATURE_BITS, Floats
 from lengthwise.methods.linear.vectors import prefetch
 from lengthwise.methods.tokens import Ints, bounds_of
 
@@ -18,13 +18,14 @@ MOST_CLASSES = 1000
 
 _BLOCK_FEATURES = 1 << 24
 _MOST_FEATURES, _MOST_WEIGHTS = 1 << 21, 1 << 24  # of one model
-_FEW_FEATURES = {2: 1 << 18, 3: 1 << 19}  # with more features than this, one must be in so many rows
-_AHEAD = 24  # how many features ahead of its use an entry of a large table is fetched
+# Each minimum document frequency applies while more than so many features are left.
+_MIN_DOCUMENT_FREQUENCIES = {2: 1 << 18, 3: 1 << 19}
+_PREFETCH_DISTANCE = 24  # how many features ahead of its use an entry of a large table is fetched
 
 
 @dataclass(frozen=True)
 class FeatureRows:
-    """This is a batch of training rows, as workers make it."""
+    """A batch of training rows, as workers make it."""
 
     bounds: Ints  # these two are from `Featuriser.features`
     features: Ints
@@ -36,12 +37,12 @@ class FeatureRows:
 class Block(NamedTuple):
     rows: Ints  # their numbers among all rows
     bounds: Ints
-    entries: Ints  # as features, but with their places in the model; unknown features are left out
-    scales: Floats  # one over each row's length
+    entries: Ints  # as features, but with their indices in the model; unknown features are left out
+    scales: Floats  # one over each row's L2 norm
 
 
 class Spool:
-    """What it holds depends on the rows and their order, and not on their batching."""
+    """Its contents depend on the rows and their order, and not on their batching."""
 
     def __init__(self, batches: Iterable[FeatureRows], classes: int, folder: Path) -> None:
         """With `classes` 0, the number of classes is taken from the targets."""
@@ -66,34 +67,35 @@ class Spool:
                 f"{self.classes:,}. Check which column is the label."
             )
         self.features = _kept_features(document_frequency, self.classes)
-        # Place 0, of all unknown features, is taken to be in one row.
+        # Index 0 stands for all unknown features, with a document frequency of 1.
         frequencies = np.append(1, document_frequency[self.features])
-        self.rarities = (1 + np.log((1 + len(sizes)) / (1 + frequencies))).astype(np.float32)
-        self._places = document_frequency  # its memory serves again
-        self._places[:] = 0
-        self._places[self.features] = np.arange(1, len(self.features) + 1)
-        self._deal(bounds_of(sizes))
+        self.idf = (1 + np.log((1 + len(sizes)) / (1 + frequencies))).astype(np.float32)
+        self._indices = document_frequency  # its memory is reused
+        self._indices[:] = 0
+        self._indices[self.features] = np.arange(1, len(self.features) + 1)
+        self._shuffle_into_blocks(bounds_of(sizes))
         (folder / "features").unlink()
-        del self._places
+        del self._indices
 
-    def _deal(self, bounds: Ints) -> None:
-        """Read the rows a stretch at a time, and add each to the end of a random block's file."""
+    def _shuffle_into_blocks(self, bounds: Ints) -> None:
+        """Read the rows a chunk at a time, and add each to the end of a random block's file."""
         edges = np.unique(
             [0, *np.searchsorted(bounds, range(0, bounds[-1], _BLOCK_FEATURES)), len(bounds) - 1]
         )
         blocks = np.random.default_rng(0).integers(len(edges) - 1, size=len(bounds) - 1)
         self._block_rows = _grouped(blocks, len(edges) - 1)
-        self.sizes, self._squares = np.empty(len(blocks), np.int64), np.empty((len(blocks), 2), np.float32)
+        self.sizes = np.empty(len(blocks), np.int64)
+        self._squared_norms = np.empty((len(blocks), 2), np.float32)
         for start, end in pairwise(edges.tolist()):
-            stretch = bounds[start : end + 1] - bounds[start]
-            features = np.fromfile(self._folder / "features", np.int32, stretch[-1], offset=4 * bounds[start])
-            _replace_by_places(features, self._places)
+            chunk = bounds[start : end + 1] - bounds[start]
+            features = np.fromfile(self._folder / "features", np.int32, chunk[-1], offset=4 * bounds[start])
+            _replace_by_indices(features, self._indices)
             entries, by_row = (
                 np.empty(len(features) + 1, np.int32),
-                (self.sizes[start:], self._squares[start:]),
+                (self.sizes[start:], self._squared_norms[start:]),
             )
             for number, rows in enumerate(_grouped(blocks[start:end], len(edges) - 1)):
-                size = _gather(features, stretch, rows, self.rarities, entries, *by_row)
+                size = _gather(features, chunk, rows, self.idf, entries, *by_row)
                 with (self._folder / str(number)).open("ab") as file:
                     file.write(entries[:size].data)
 
@@ -101,28 +103,28 @@ class Spool:
     def block_count(self) -> int:
         return len(self._block_rows)
 
-    def block(self, number: int, by_rarity: bool) -> Block:
+    def block(self, number: int, use_idf: bool) -> Block:
         rows = self._block_rows[number]
-        bounds, squares = bounds_of(self.sizes[rows]), self._squares[rows, int(by_rarity)]
+        bounds, squared_norms = bounds_of(self.sizes[rows]), self._squared_norms[rows, int(use_idf)]
         entries = (
             np.memmap(self._folder / str(number), np.int32, "r")
             if bounds[-1]
             else np.frombuffer(b"", np.int32)
         )
-        return Block(rows, bounds, np.asarray(entries), 1 / np.sqrt(np.maximum(squares, 1)))
+        return Block(rows, bounds, np.asarray(entries), 1 / np.sqrt(np.maximum(squared_norms, 1)))
 
 
 def _kept_features(document_frequency: Ints, classes: int) -> Ints:
-    """Keep the commonest features that there is room for, in rising order. Large data drops rare ones."""
+    """Keep the most frequent features that fit, in ascending order. Large data drops rare ones."""
     features = np.flatnonzero(document_frequency > 0).astype(np.int32)
     frequencies = document_frequency[features]
-    for fewest_rows, few_features in _FEW_FEATURES.items():
-        if len(features) > few_features:
-            is_common = frequencies >= fewest_rows
+    for min_frequency, feature_limit in _MIN_DOCUMENT_FREQUENCIES.items():
+        if len(features) > feature_limit:
+            is_common = frequencies >= min_frequency
             features, frequencies = features[is_common], frequencies[is_common]
-    room = min(_MOST_FEATURES, _MOST_WEIGHTS // classes)
-    if len(features) > room:
-        features = np.sort(features[np.argsort(-frequencies, kind="stable")[:room]])
+    limit = min(_MOST_FEATURES, _MOST_WEIGHTS // classes)
+    if len(features) > limit:
+        features = np.sort(features[np.argsort(-frequencies, kind="stable")[:limit]])
     return features
 
 
@@ -133,33 +135,33 @@ def _grouped(groups: Ints, count: int) -> list[Ints]:
 @compiled
 def _count(features: Ints, document_frequency: Ints) -> None:
     for number in range(len(features)):
-        prefetch(document_frequency, features[min(number + _AHEAD, len(features) - 1)] & FEATURE)
+        prefetch(document_frequency, features[min(number + _PREFETCH_DISTANCE, len(features) - 1)] & FEATURE)
         document_frequency[features[number] & FEATURE] += 1
 
 
 @compiled
-def _replace_by_places(features: Ints, places: Ints) -> None:
+def _replace_by_indices(features: Ints, indices: Ints) -> None:
     for number in range(len(features)):
-        prefetch(places, features[min(number + _AHEAD, len(features) - 1)] & FEATURE)
-        features[number] = features[number] & ~FEATURE | places[features[number] & FEATURE]
+        prefetch(indices, features[min(number + _PREFETCH_DISTANCE, len(features) - 1)] & FEATURE)
+        features[number] = features[number] & ~FEATURE | indices[features[number] & FEATURE]
 
 
 @compiled
 def _gather(
-    found: Ints, bounds: Ints, rows: Ints, rarities: Floats, entries: Ints, sizes: Ints, squares: Floats
+    found: Ints, bounds: Ints, rows: Ints, idf: Floats, entries: Ints, sizes: Ints, squared_norms: Floats
 ) -> int:
     """Copy these rows' known features to `entries`, and give their number.
 
-    Each row's own number goes to `sizes`, and its squared length, without and with rarity, to `squares`.
+    Each row's number of them goes to `sizes`, and its squared norm, without and with IDF, to `squared_norms`.
     """
     size = 0
     for row in rows:
-        first, plain, by_rarity = size, np.float32(0), np.float32(0)
+        first, plain, with_idf = size, np.float32(0), np.float32(0)
         for entry in found[bounds[row] : bounds[row + 1]]:
-            value, place = COUNT_VALUES[np.uint64(entry >> FEATURE_BITS)], np.uint64(entry & FEATURE)
+            value, index = COUNT_VALUES[np.uint64(entry >> FEATURE_BITS)], np.uint64(entry & FEATURE)
             plain += value * value
-            by_rarity += (value * rarities[place]) * (value * rarities[place])
+            with_idf += (value * idf[index]) * (value * idf[index])
             entries[np.uint64(size)] = entry
-            size += 1 if place else 0
-        sizes[row], squares[row, 0], squares[row, 1] = size - first, plain, by_rarity
+            size += 1 if index else 0
+        sizes[row], squared_norms[row, 0], squared_norms[row, 1] = size - first, plain, with_idf
     return size

@@ -25,7 +25,7 @@ _KINDS = {
     LETTER: regex.compile(r"\w"),
     SYMBOL: regex.compile("."),
 }
-# By code point, filled in as characters are met.
+# By code point, filled in when a character is first seen.
 _kinds = np.zeros(sys.maxunicode + 1, np.uint8)
 
 

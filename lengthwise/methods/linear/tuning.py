@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lengthwise.core.scratch import scratch_folder
-from lengthwise.methods.linear.featuriser import Featuriser, Floats
+from lengthwise.methods.linear.constants import Floats
+from lengthwise.methods.linear.featuriser import Featuriser
 from lengthwise.methods.linear.folds import FOLDS
 from lengthwise.methods.linear.learner import Learner, LinearSettings
 from lengthwise.methods.linear.model import class_logits
@@ -20,6 +21,16 @@ from lengthwise.methods.linear.rows import TextRows, TrainingRows
 from lengthwise.methods.linear.spool import Spool
 from lengthwise.methods.tokens import Ints
 from lengthwise.methods.utf8 import Utf8Texts
+
+__all__ = [
+    "LinearSettings",
+    "choose_features",
+    "choose_optimiser",
+    "needs_search",
+    "sample_share",
+    "search",
+    "tune",
+]
 
 _WORD_NGRAMS, _CHARACTER_NGRAMS = Featuriser(3, letters=False), Featuriser(2, letters=True)
 _FEWEST_ROWS = 100  # held-out scores of fewer are noise

@@ -4,31 +4,43 @@ import sys
 import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lengthwise.core.hashing import stable_hash
-from lengthwise.methods.linear.featuriser import FEATURE_BITS, Floats
+from lengthwise.methods.linear.constants import FEATURE_BITS, Floats
 from lengthwise.methods.linear.folds import FOLDS
 from lengthwise.methods.linear.terms import APOSTROPHE, MARK, SPACE, Terms, code_points, find_terms, kinds_of
 from lengthwise.methods.tokens import Ints, bounds_of, interleave, positions_within
 
-if TYPE_CHECKING:
-    from lengthwise.methods.linear.model import LinearModel
-
 Hashes = NDArray[Any]  # of uint64
 Texts = Sequence[str | None]
 
-# A term's features span it and the terms before: alone, with one, with two, and alone at a long text's end.
+# The terms that each of a term's features spans: a unigram, a bigram, a trigram, and a long text's ending.
 _WIDTHS = (1, 2, 3, 1)
 _LONG_TERMS, _ENDING_TERMS = 120, 40
 _MOST_LACKING = 6
 _BATCH_CHARACTERS = 100_000
 _PLACE_FACTORS = np.array([stable_hash("place", place) % 2**32 | 1 for place in range(64)], np.uint32)
-# By code point, filled in as characters are met.
+# By code point, filled in when a character is first seen.
 _values, _is_met = np.zeros(sys.maxunicode + 1, np.uint32), np.zeros(sys.maxunicode + 1, bool)
+
+
+class _Model(Protocol):
+    """The parts of `LinearModel` that this module reads."""
+
+    @property
+    def weights(self) -> Floats: ...
+
+    @property
+    def intercepts(self) -> Floats: ...
+
+    @property
+    def places(self) -> Ints: ...
+
+    def weight_differences(self, features: Ints, favoured: Ints, rivals: Ints, folds: Ints) -> Floats: ...
 
 
 def text_folds(texts: Texts, pairs: Texts | None) -> Ints:
@@ -36,7 +48,7 @@ def text_folds(texts: Texts, pairs: Texts | None) -> Ints:
     return np.array([stable_hash("validation", text, pair) % FOLDS for text, pair in rows], np.int8)
 
 
-def scores(model: "LinearModel", texts: Texts, pairs: Texts | None, folds: Ints) -> Floats:
+def scores(model: _Model, texts: Texts, pairs: Texts | None, folds: Ints) -> Floats:
     """A few rows are scored at a time, which bounds memory."""
     from scipy.sparse import csr_array
 
@@ -56,17 +68,20 @@ def scores(model: "LinearModel", texts: Texts, pairs: Texts | None, folds: Ints)
 
 
 def row_scales(terms: Terms) -> Floats:
-    """Say what each of a row's features counts for."""
+    """Give the value of each of a row's features, which is one over its L2 norm."""
     return _scales(np.diff(_distinct(terms, _features_by_term(terms))[0]))
 
 
-def evidence(model: "LinearModel", terms: Terms, favoured: Ints, rivals: Ints, folds: Ints) -> Floats:
+def evidence(model: _Model, terms: Terms, favoured: Ints, rivals: Ints, folds: Ints) -> Floats:
     """Give each term's own weight, and an even share of each longer feature's that it is in."""
     by_term, counts = _features_by_term(terms), np.diff(terms.row_bounds)
     folds, favoured, rivals = (np.repeat(values, counts) for values in (folds, favoured, rivals))
-    found, places = model.leads(by_term[:, 0], favoured, rivals, folds), positions_within(terms.bounds)
+    found, places = (
+        model.weight_differences(by_term[:, 0], favoured, rivals, folds),
+        positions_within(terms.bounds),
+    )
     for features, width in zip(by_term.T[1:], _WIDTHS[1:], strict=True):
-        leads = model.leads(features, favoured, rivals, folds)
+        leads = model.weight_differences(features, favoured, rivals, folds)
         shares = leads * (features != by_term[:, 0]) / np.minimum(places + 1, width)
         for back in range(min(width, len(found))):
             found[: len(found) - back] += (shares * (places >= back))[back:]
@@ -118,7 +133,7 @@ def _features(hashes: Hashes, bounds: Ints, sides: int) -> Ints:
         lacking = np.diff(bounds_of(~shared)[bounds])[filled]
         with_one[firsts] = np.minimum(lacking, _MOST_LACKING) * 2 + filled % 2
     with_one = _mixed(with_one)
-    # In a pair, longer phrases would learn by heart the texts that many rows share.
+    # In a pair, longer n-grams would memorise the texts that many rows share.
     with_two = _mixed(np.roll(with_one, 1) + hashes) if sides == 1 else alone
     with_two[firsts] = alone[firsts]
     ending = (bounds[1:][lengths >= _LONG_TERMS, None] - np.arange(1, _ENDING_TERMS + 1)).reshape(-1)
