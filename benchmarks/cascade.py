@@ -1,34 +1,79 @@
 """The cascade on IMDB with RoBERTa base: its accuracy, and its speed beside its transformer on whole text.
 
-Each command's result is kept in the work folder, and training has checkpoints, so a rerun does only what is
-missing. On a CPU without bfloat16, training takes about an hour of two cores.
+Two seeds run side by side, each in a process of one thread. Each command's result is kept in the work
+folder, and training has checkpoints, so a rerun does only what is missing.
+
+In `cascade_imdb`, seed 0 is tested on the even rows and seed 1 on the odd ones, so their mean covers all
+25,000 test rows at half the cost. `cascade_imdb_all_rows` then tests each seed on its other half too.
 """
 
 import json
+import os
+import resource
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from common import once, row_slice, run_experiments
+import pyarrow.parquet as pq
+from common import half_if_faster, once, row_slice, run_experiments
 
 OPTIONS = ["--stages", "linear,transformer", "--budget", 0.1, "--model", "FacebookAI/roberta-base"]
-OPTIONS += ["--epochs", 1, "--batch-size", 16, "--learning-rate", 2e-5, "--dropout", 0]
-TEST_ROWS = 10_000
+OPTIONS += ["--epochs", 1, "--batch-size", 12, "--learning-rate", 2e-5, "--dropout", 0]
+SEEDS = (0, 1)
+HALVES = ("even", "odd")
+ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    # glibc then keeps freed memory. Otherwise page faults take a fifth of the time.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": "8000000000",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 
 _SCORES = ("rows", "accuracy", "accuracy_interval", "macro_f1", "share_of_tokens_read", "answered_by")
 _TRAINING = ("rows", "hard_rows", "cascade", "stages", "tokens", "training_seconds", "command_seconds")
 
 
-def accuracy(data: Path, work: Path) -> dict[str, Any]:
-    """The test rows are judged by a command of their own, so that they add nothing to the training time."""
-    model, test = work / "cascade", row_slice(data / "imdb/test.parquet", 0, TEST_ROWS, work)
-    words = ["train", data / "imdb/train.parquet", "-o", model, "--checkpoint-steps", 50, *OPTIONS]
-    trained, judged = once(work / "train.json", *words), once(work / "test.json", "evaluate", model, test)
+def trained(seed: int, data: Path, work: Path) -> dict[str, Any]:
+    words = ["train", data / "imdb/train.parquet", "-o", work / f"cascade-{seed}", *OPTIONS, "--seed", seed]
+    return once(work / f"train-{seed}.json", *words, "--checkpoint-steps", 50, "--engine", "local")
+
+
+def one_seed(seed: int, data: Path, work: Path, all_rows: bool, precision: list[str]) -> dict[str, Any]:
+    """The test rows are evaluated by commands of their own, so that they add nothing to the training time."""
+    training, tests = trained(seed, data, work), {}
+    for half in HALVES if all_rows else [HALVES[seed]]:
+        words = ["evaluate", work / f"cascade-{seed}", work / f"{half}.parquet", *precision]
+        scores = once(work / f"test-{seed}-{half}.json", *words, "--engine", "local")
+        tests[half] = {key: scores[key] for key in _SCORES}
+    return {
+        "seed": seed,
+        **{key: training[key] for key in _TRAINING},
+        "validation": {key: training["validation"][key] for key in _SCORES},
+        "test": tests,
+    }
+
+
+def accuracy(data: Path, work: Path, all_rows: bool = False) -> dict[str, Any]:
+    work.mkdir(parents=True, exist_ok=True)
+    test = pq.read_table(data / "imdb/test.parquet")
+    for first, half in enumerate(HALVES):
+        if not (path := work / f"{half}.parquet").exists():
+            pq.write_table(test[first::2], path)
+    precision = half_if_faster()
+    with ThreadPoolExecutor(len(SEEDS)) as pool:
+        seeds = list(pool.map(lambda seed: one_seed(seed, data, work, all_rows, precision), SEEDS))
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(f"This call took {(usage.ru_utime + usage.ru_stime) / 60:.0f} core-minutes")
+    tests = [scores for seed in seeds for scores in seed["test"].values()]
     return {
         "options": " ".join(map(str, OPTIONS)),
-        **{key: trained[key] for key in _TRAINING},
-        "validation": {key: trained["validation"][key] for key in _SCORES},
-        "test": {key: judged[key] for key in _SCORES},
+        "evaluate_options": " ".join(precision),
+        "mean": {key: fmean(test[key] for test in tests) for key in ("accuracy", "share_of_tokens_read")},
+        "seeds": seeds,
     }
 
 
@@ -53,11 +98,12 @@ def rows_a_second(model: Path, rows: int, data: Path, work: Path) -> float:
 
 
 def speed(data: Path, work: Path) -> dict[str, Any]:
-    accuracy(data, work)
-    once(work / "export.json", "export", work / "cascade", "-o", work / "exported", "--overwrite")
+    trained(0, data, work)
+    model = work / "cascade-0"
+    once(work / "export.json", "export", model, "-o", work / "exported", "--overwrite")
     rates = {
-        "whole": rows_a_second(transformer_alone(work / "cascade"), 300, data, work),
-        "cascade": rows_a_second(work / "cascade", 2000, data, work),
+        "whole": rows_a_second(transformer_alone(model), 300, data, work),
+        "cascade": rows_a_second(model, 2000, data, work),
         "exported": rows_a_second(work / "exported", 5000, data, work),
     }
     return {
@@ -66,4 +112,6 @@ def speed(data: Path, work: Path) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    run_experiments(__doc__, {"cascade_imdb": accuracy, "cascade_speed": speed})
+    os.environ.update(ENVIRONMENT)
+    experiments = {"cascade_imdb": accuracy, "cascade_imdb_all_rows": partial(accuracy, all_rows=True)}
+    run_experiments(__doc__, experiments | {"cascade_speed": speed})
