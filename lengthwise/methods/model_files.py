@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import torch
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+_HUB_FAILURES = {408, 429, *range(500, 600)}  # statuses that say nothing of the model
 # Left alone, transformers fetches and runs compiled kernels, and asks the Hub to convert a .bin checkpoint.
 _GUARDS = {"USE_HUB_KERNELS": "NO", "DISABLE_SAFETENSORS_CONVERSION": "1"}
 
@@ -43,7 +44,7 @@ def opening(model: str) -> Iterator[None]:
 
 
 def _why_not_loaded(model: str, error: BaseException) -> str:
-    from huggingface_hub.errors import GatedRepoError
+    from huggingface_hub.errors import GatedRepoError, HfHubHTTPError
 
     cause: BaseException | None = error
     while cause is not None:  # transformers wraps the Hub's error in another
@@ -51,6 +52,11 @@ def _why_not_loaded(model: str, error: BaseException) -> str:
             return (
                 f"Model {model!r} is gated. Ask for access at https://huggingface.co/{model}, and set "
                 "HF_TOKEN to a token of that account, on every machine that loads it."
+            )
+        if isinstance(cause, HfHubHTTPError) and (status := cause.response.status_code) in _HUB_FAILURES:
+            return (
+                f"Model {model!r} can't be fetched now: the Hugging Face Hub answered with status {status}. "
+                "Try again later. If the model is in the cache already, set HF_HUB_OFFLINE=1."
             )
         cause = cause.__cause__
     return (
@@ -122,14 +128,21 @@ def find_file(model: str, name: str) -> Path | None:
     """Find a file of the model, and download it if need be. Give None if the model has no such file."""
     if Path(model := on_disk(model)).is_dir():
         return path if (path := Path(model, name)).is_file() else None
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, RemoteEntryNotFoundError
 
     with opening(model):
         try:
             return Path(hf_hub_download(model, name))
-        except EntryNotFoundError:
+        except RemoteEntryNotFoundError:
             return None
+        except LocalEntryNotFoundError as error:  # the Hub didn't say whether it has the file
+            is_known_to_be_absent = try_to_load_from_cache(model, name) is not None
+            is_offline = not isinstance(error.__cause__, HfHubHTTPError)
+            # Offline, a model that is in the cache consists of the files that it has there.
+            if is_known_to_be_absent or (is_offline and cached_file(model, "config.json")):
+                return None
+            raise
 
 
 def cached_file(model: str, name: str) -> Path | None:
