@@ -169,7 +169,7 @@ def _agreement(
 ) -> dict[str, Any]:
     if not found:
         raise UsageError("--classifier needs labels to agree with. Name them with --label-column.")
-    labels, total = classifier.task.labels.spelled_like(found), rows * len(sides)
+    labels, total = classifier.task.labels.spelled_like(found, progress), rows * len(sides)
     progress.step("Classifying", total, "texts")
     steps = [
         *classifying_steps(classifier, Columns("text")),

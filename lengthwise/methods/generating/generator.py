@@ -6,7 +6,7 @@ row that has ended until the longest one does.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from inspect import signature
 from typing import Any
 
@@ -18,10 +18,12 @@ from lengthwise.methods.generating.cache import roomy_cache
 from lengthwise.methods.generating.language_model import load_language_model
 from lengthwise.methods.generating.sampling import Draft, adjust, draw, guided_by_label
 from lengthwise.methods.generating.spec import GeneratorSpec, Request
+from lengthwise.methods.generating.wording import words_of
 from lengthwise.methods.inference import Inference, to_device
 from lengthwise.methods.tokens import Ints
 
 _CPU_CACHED_TOKENS, _GPU_CACHED_TOKENS = 2**14, 2**18
+_MOST_ATTEMPTS = 4
 _ENDED_SHARE = 0.1  # ended rows leave in groups, since leaving copies the cache
 
 
@@ -30,6 +32,11 @@ class Written:
     text: str
     tokens: int
     prompt_was_cut: bool
+
+
+def _is_text(text: str, label: str | None = None) -> bool:
+    """A model that has learnt little may write a list's number, or its prompt's label, and stop."""
+    return any(map(str.isalpha, text)) and (label is None or words_of(text) != words_of(label))
 
 
 class Generator:
@@ -48,7 +55,18 @@ class Generator:
         self.banned = torch.tensor(banned, dtype=torch.int64, device=device)
 
     def write(self, requests: Sequence[Request], sampling: Sampling) -> list[Written]:
-        """One text for each request, in order."""
+        """Write one text for each request, in order. A row that comes out as no text is drawn again."""
+        written = self._draw(requests, sampling, 0)
+        for attempt in range(1, _MOST_ATTEMPTS):
+            failed = [row for row, each in enumerate(written) if not _is_text(each.text, requests[row].label)]
+            if not failed:
+                break
+            again = self._draw([requests[row] for row in failed], sampling, attempt)
+            for row, each in zip(failed, again, strict=True):
+                written[row] = each
+        return written
+
+    def _draw(self, requests: Sequence[Request], sampling: Sampling, attempt: int) -> list[Written]:
         prompter, room = self.spec.prompter, self.spec.prompt_room(sampling)
         prompts = [prompter.prompt(each.label, each.keywords, each.seed, room) for each in requests]
         labelled = any(each.label is not None for each in requests)
@@ -57,9 +75,9 @@ class Generator:
         drafts: dict[int, Draft] = {}
 
         def work(model: Any, rows: Ints) -> torch.Tensor:
-            batch = {row: Draft(prompts[row], requests[row].seed) for row in rows.tolist()}
+            batch = {row: Draft(prompts[row], requests[row].seed, attempt) for row in rows.tolist()}
             drafts.update(batch)  # afresh, if the batch is repeated
-            return self._complete(model, list(batch.values()), sampling, guided)
+            return self._complete(model, list(batch.values()), sampling, guided, is_redrawn=attempt > 0)
 
         longest = np.array([len(prompt.ids) + sampling.max_new_tokens for prompt in prompts])
         self.inference.batches(2 * longest if guided else longest, work)
@@ -67,7 +85,9 @@ class Generator:
         return [Written(prompter.text(draft.ids), len(draft.ids), draft.prompt.was_cut) for draft in in_order]
 
     @torch.inference_mode()
-    def _complete(self, model: Any, drafts: list[Draft], sampling: Sampling, guided: bool) -> torch.Tensor:
+    def _complete(
+        self, model: Any, drafts: list[Draft], sampling: Sampling, guided: bool, is_redrawn: bool
+    ) -> torch.Tensor:
         """Write the drafts to their ends, and give the sum of all logits, which shows any overflow.
 
         Under guidance the batch has a second half: the same rows without their labels.
@@ -95,6 +115,8 @@ class Generator:
                 logits = guided_by_label(
                     logits[: len(drafts)], logits[len(drafts) :], sampling.label_guidance
                 )
+            if is_redrawn and step == 0:
+                logits.index_fill_(1, self._poor_starts, -torch.inf)
             ids = self._extend(drafts, logits, sampling, step).repeat(copies)[:, None]
             mask = torch.cat([mask, mask[:, -1:]], dim=1)
 
@@ -106,6 +128,23 @@ class Generator:
                 cache.batch_select_indices(kept)
                 ids, mask, drafts = ids[kept], mask[kept], [drafts[row] for row in going]
         return total
+
+    @cached_property
+    def _poor_starts(self) -> torch.Tensor:
+        """The tokens that a second attempt can't start with: those without a letter, and those of a label.
+
+        Without this, a row would come out the same again at a low temperature.
+        """
+        backend = self.spec.prompter.tokenizer.backend
+        pieces = backend.decode_batch([[token] for token in range(self.vocabulary)])
+        labels = {label.casefold() for label in self.spec.labels}
+        poor = [
+            token
+            for token, piece in enumerate(pieces)
+            # U+FFFD stands for some of a character's bytes, which may be a letter's.
+            if "\ufffd" not in piece and (not _is_text(piece) or piece.strip().casefold() in labels)
+        ]
+        return torch.tensor(poor, dtype=torch.int64, device=self.device)
 
     def _extend(
         self, drafts: list[Draft], logits: torch.Tensor, sampling: Sampling, step: int

@@ -14,9 +14,9 @@ from lengthwise.methods.inference import to_device
 class Draft:
     """One text, as far as it is written."""
 
-    def __init__(self, prompt: Prompt, seed: int) -> None:
+    def __init__(self, prompt: Prompt, seed: int, attempt: int = 0) -> None:
         self.prompt, self.unused = prompt, [word for word in prompt.keywords if word]
-        self.random = np.random.default_rng([seed, 1])
+        self.random = np.random.default_rng([seed, 1 + attempt])
         self.ids: list[int] = []
         self.done = False
 
