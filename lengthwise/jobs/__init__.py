@@ -17,8 +17,8 @@ def run_job(options: Command, progress: Progress, lazy: bool = False) -> "Result
     from lengthwise.jobs.common.run import Run
 
     with explaining_full_disk():
-        options = with_fitting_models(options, progress)
         run = Run(options, progress, lazy)
+        run.options = options = with_fitting_models(run)
         result: Result = import_module(f"lengthwise.jobs.{options.job}").run(options, run)
     result.update(run.facts())
     return result

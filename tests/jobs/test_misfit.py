@@ -10,6 +10,7 @@ from lengthwise import Shortener
 from lengthwise.core.commands import COMMANDS
 from lengthwise.core.progress import SILENT
 from lengthwise.jobs.common.multilingual import with_fitting_models
+from lengthwise.jobs.common.run import Run
 
 GERMAN = [
     "Die Lieferung kam nie an und der Händler antwortet nicht.",
@@ -97,7 +98,7 @@ def test_each_default_that_cannot_read_the_texts_gives_way_and_a_choice_stands(
 ):
     required = {key: "x" for key, field in COMMANDS[name].model_fields.items() if field.is_required()}
     given = COMMANDS[name].of(**required | options | {"data": rows(texts)})
-    settled = with_fitting_models(given, SILENT)
+    settled = with_fitting_models(Run(given, SILENT, lazy=False))
     changed = {key: value for key, value in settled if value != getattr(given, key)}
     assert changed == {
         key: SENTENCE_MODEL if key in ("sentence_model", "embedding_model") else NAMED for key in expected

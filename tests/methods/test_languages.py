@@ -12,13 +12,12 @@ from support import TOKENIZERS
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods.cutting.cutter import cut_rows
 from lengthwise.methods.cutting.words import find_words
+from lengthwise.methods.language_id import language_warning, main_language
 from lengthwise.methods.languages import LANGUAGES
 from lengthwise.methods.linear.clauses import clauses_of
 from lengthwise.methods.model_fit import (
     MULTILINGUAL_ENCODER,
     MULTILINGUAL_SENTENCE_MODEL,
-    language_warning,
-    main_language,
     scoring_misfit,
 )
 from lengthwise.methods.remedies.filling import whole_words
@@ -57,6 +56,9 @@ def kept_with(word, text):
         ("O fone na\u0303o carrega.", "carrega", "na\u0303o carrega"),
         ("Non funziona, e il pacco non è mai arrivato.", "funziona|arrivato", "Non funziona mai arrivato"),
         ("De lader werkt niet en er zat geen kabel bij.", "werkt|kabel", "werkt niet geen kabel"),
+        ("Ten czajnik nie działa i przyszedł bez kabla.", "działa|kabla", "nie działa bez kabla"),
+        ("Laddaren fungerar inte och det fanns ingen sladd.", "fungerar|sladd", "fungerar inte ingen sladd"),
+        ("Bu ürün kaliteli değil.", "kaliteli", "kaliteli değil"),
         ("Чайник не работает, гарантии нет.", "работает|гарантии", "не работает гарантии нет"),
         ("The Last of Us мне не понравилась", "понравилась", "не понравилась"),
         ("Die Hard war movie, not fun", "fun", "not fun"),
@@ -209,7 +211,7 @@ def test_english_is_no_misfit(reviews):
         "ok",
         "5/5 👍",
         "HX-20417 03/04 $12.50",
-        "The café serves crème brûlée.",
+        "The café in the old town serves crème brûlée.",
         "battery charger cable case",
     ]
     assert [text for text in [*odd, *(text for text, _ in reviews)] if warning([text])] == []
@@ -224,9 +226,8 @@ JAPANESE = "電気ケトルはすぐに沸きますが、蓋が緩いです。"
     ("text", "name"),
     [
         (GERMAN, "German"),
-        (TURKISH, "a language other than English"),
-        (THAI, "Thai script"),
-        (RUSSIAN, "Cyrillic script"),
+        (TURKISH, "Turkish"),
+        (RUSSIAN, "Russian"),
         (JAPANESE, "Japanese"),
         ("水壶烧水很快，但是盖子不太紧。", "Chinese"),
     ],
@@ -238,6 +239,24 @@ def test_texts_in_another_language_than_the_training_rows_get_a_warning(text, na
     assert language_warning(name, [text, "ok", "HX-20417"]) is None
     assert language_warning("English", [ENGLISH] * 9 + [text]) is None
     assert language_warning(main_language([text, ENGLISH]), [text]) is None
+
+
+def test_a_language_without_a_table_goes_by_its_code():
+    assert main_language([THAI] * 9) == "th"
+    assert "in English, and these are in the language with the ISO 639 code 'th'" in language_warning(
+        "English", [THAI]
+    )
+    assert language_warning("th", [THAI]) is None and language_warning("th", [GERMAN])
+
+
+@pytest.mark.parametrize(
+    ("stored", "own"),
+    [("Cyrillic script", RUSSIAN), ("Thai script", THAI), ("a language other than English", TURKISH)],
+)
+def test_a_stored_name_of_a_script_still_tells_english_apart(stored, own):
+    assert language_warning(stored, [own]) is None
+    assert f"in {stored}, and these are in English" in language_warning(stored, [ENGLISH])
+    assert language_warning("Latin script", [ENGLISH]) is None
 
 
 def test_short_english_texts_get_no_warning_of_their_language(reviews):

@@ -1,8 +1,9 @@
 """Warning, before the work, that a chosen model doesn't fit the language of the input."""
 
 from lengthwise.core.columns import Columns
-from lengthwise.jobs.common.multilingual import SAMPLED_ROWS
+from lengthwise.corpus.sampling import sample_column
 from lengthwise.jobs.common.run import Input, LabelledInput, Run
+from lengthwise.methods.language_id import TEXTS_READ
 from lengthwise.methods.model_fit import misfit, scoring_misfit
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
@@ -46,8 +47,8 @@ def check_generator(run: Run, source: LabelledInput, model: str, tokenizer: Toke
 
 
 def sampled_texts(source: Input, columns: Columns) -> list[str | None]:
-    """A Ray dataset gives no texts, since it would have to run once more for them."""
-    return source.corpus.head(SAMPLED_ROWS)[columns.text].to_pylist() if source.corpus else []
+    """Give texts from all over the input. A Ray dataset gives none, since it would have to run again."""
+    return sample_column(source.corpus, columns.text, TEXTS_READ) if source.corpus else []
 
 
 def _warn(run: Run, warning: str | None) -> None:

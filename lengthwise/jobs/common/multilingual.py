@@ -1,35 +1,29 @@
 """Before a job runs, multilingual models take the place of English defaults that can't read its texts.
 
-The choice rests on the input's first rows alone, so a run that is repeated makes it again.
+The choice rests on a sample that depends on the input alone, so a run that is repeated makes it again.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lengthwise.core import commands
 from lengthwise.core.augment_settings import AugmentSettings
 from lengthwise.core.errors import UsageError
 from lengthwise.core.options import Training
-from lengthwise.core.progress import SILENT, Progress
-from lengthwise.core.reading_settings import ReadSettings
+from lengthwise.core.progress import SILENT
 from lengthwise.core.settings import BERT_BASE
 from lengthwise.core.shortening_settings import METHODS
 from lengthwise.core.stored import RECORD_FILE
 from lengthwise.core.training_settings import ClassifierSettings
-from lengthwise.corpus.memory import one_split, open_table
-from lengthwise.corpus.naming import Named
-from lengthwise.corpus.reader import Corpus
+from lengthwise.corpus.memory import open_table
+from lengthwise.corpus.sampling import sample_column
 from lengthwise.engines.base import is_ray_dataset
+from lengthwise.jobs.common.run import Run
+from lengthwise.methods.language_id import TEXTS_READ, may_be_foreign
 from lengthwise.methods.model_files import find_file
-from lengthwise.methods.model_fit import (
-    may_be_foreign,
-    multilingual_model,
-    overall_misfit,
-)
+from lengthwise.methods.model_fit import multilingual_model, overall_misfit
 from lengthwise.methods.tokenizer import Tokenizer
-
-SAMPLED_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -43,12 +37,13 @@ class _ModelOption:
 _OF_STAGES = {"embeddings": _ModelOption("embedding_model", method="similarity")}
 
 
-def with_fitting_models(options: Any, progress: Progress) -> Any:
+def with_fitting_models(run: Run) -> Any:
     """The command's options, with a model named wherever the user named none and the default won't do."""
+    options = run.options
     if getattr(options, "paper", False):
         return options
     defaults = [option for option in _model_options(options) if option.name not in options.model_fields_set]
-    if not defaults or not may_be_foreign(texts := _first_texts(options)):
+    if not defaults or not may_be_foreign(texts := _sampled_texts(run)):
         return options
     found = overall_misfit(Tokenizer.load(BERT_BASE), texts)
     chosen = {
@@ -61,7 +56,7 @@ def with_fitting_models(options: Any, progress: Progress) -> Any:
     if not chosen:
         return options
     flags = " ".join(f"--{name.replace('_', '-')} {model}" for name, model in chosen.items())
-    progress.notice(f"These texts are not in English, so this runs with {flags}")
+    run.progress.notice(f"Many of these texts are not in English, so this runs with {flags}")
     return options.model_copy(update=chosen)
 
 
@@ -116,31 +111,26 @@ def _scorer(option: str, method: str) -> _ModelOption:
     return _ModelOption(option, not METHODS[method].needs_weights, method)
 
 
-def _first_texts(options: Any) -> list[str | None]:
+def _sampled_texts(run: Run) -> list[str | None]:
     """There are none if the input can't be read. The job then says why."""
+    options, named = run.options, run.named
     if options.data is None:
         return [getattr(options, "text", None)]
-    text = options.text_column
     if isinstance(options, commands.EvaluateGenerated):
-        text = options.generated_column or "generated_text"
-    named = Named(
-        text, *(getattr(options, f"{name}_column", None) for name in ("pair", "label", "prediction"))
-    )
+        named = replace(named, text=options.generated_column or "generated_text")
     with suppress(UsageError):
-        corpus = _first_rows(options)
+        if is_ray_dataset(options.data):  # any later rows would have to be computed
+            corpus = open_table(options.data.take(min(TEXTS_READ, options.limit or TEXTS_READ)))
+        else:
+            corpus = run.peek(_usual_split(options)).corpus
+        assert corpus is not None
         columns = named.completed(corpus, SILENT).any_texts_in(corpus.schema)
-        return corpus.head(SAMPLED_ROWS)[columns.text].to_pylist()
+        return sample_column(corpus, columns.text, TEXTS_READ)
     return []
 
 
-def _first_rows(options: Any) -> Corpus:
-    rows = min(SAMPLED_ROWS, options.limit or SAMPLED_ROWS)
-    split = "test" if isinstance(options, commands.Evaluate) else "train"
-    settings = ReadSettings.of(**options.given(ReadSettings) | {"usual_split": split})
-    if isinstance(options.data, str):
-        return Corpus.open(options.data, rows, settings)
-    if isinstance(options.data, list | tuple):
-        return open_table(options.data[:rows], rows, settings)
-    if is_ray_dataset(options.data):
-        return open_table(options.data.take(rows), rows, settings)
-    return open_table(one_split(options.data, settings), rows, settings)
+def _usual_split(options: Any) -> str | None:
+    """Name the split that the job asks for, so that it is given the input that is open already."""
+    if isinstance(options, commands.Evaluate):
+        return "test"
+    return "train" if isinstance(options, Training | commands.TrainGenerator | commands.CheckLabels) else None

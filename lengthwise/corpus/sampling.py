@@ -1,0 +1,46 @@
+"""Rows from all over an input, for decisions that its first rows would get wrong."""
+
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+
+from lengthwise.corpus.reader import Corpus
+
+_MOST_READINGS = 32  # an input of more is sampled at this many places
+
+
+def sample_column(corpus: Corpus, column: str, size: int) -> list:
+    """Give up to `size` of a column's values, evenly spread and in order. They depend on the input alone.
+
+    An input of many pieces costs one chunk at each of a few places, whatever its size. A file that can't be
+    entered in the middle, such as a compressed one, is read through.
+    """
+    if not corpus.rows:
+        return []
+    chunk_starts = np.cumsum([0, *corpus.chunk_rows])
+    first_chunks = np.array([reading.first_chunk for reading in corpus.readings])
+    if len(first_chunks) <= _MOST_READINGS:
+        rows = _spread(0, corpus.rows, size)
+    else:
+        places = _spread(0, corpus.rows, _MOST_READINGS)
+        chunks = first_chunks[chunk_starts[first_chunks].searchsorted(places, "right") - 1]
+        each = size // _MOST_READINGS
+        rows = np.sort(np.concatenate([_spread(*chunk_starts[chunk : chunk + 2], each) for chunk in chunks]))
+    chunk_of_row = chunk_starts.searchsorted(rows, "right") - 1
+    values = []
+    for reading in corpus.readings:
+        first, stop = reading.first_chunk, reading.numbers.stop
+        wanted = chunk_of_row[(chunk_of_row >= first) & (chunk_of_row < stop)] - first
+        for number, table in islice(reading.chunks(), wanted.max(initial=-1) + 1):
+            within = rows[chunk_of_row == number] - chunk_starts[number]
+            values += table[column].take(pa.array(within)).to_pylist()
+    return values
+
+
+def _spread(start: int, stop: int, size: int) -> np.ndarray:
+    """Draw one number from each of `size` even stretches, so that no pattern in the rows' order is missed."""
+    if stop - start <= size:
+        return np.arange(start, stop)
+    edges = start + (stop - start) * np.arange(size + 1) // size
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
