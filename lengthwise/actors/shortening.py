@@ -18,6 +18,11 @@ SCORES = arrow.INTERNAL + "scores"
 _SPANS = pa.list_(pa.list_(pa.int32()))
 
 
+def is_short_column(name: str) -> bool:
+    """Say whether this is the name that `shorten` gives its texts, under any --column-prefix."""
+    return name.endswith("short_text")
+
+
 @dataclass(frozen=True)
 class AddedColumns:
     pair: bool
@@ -84,7 +89,9 @@ def scoring_steps(shortener: ShortenerSpec | None, columns: Columns) -> list[Ste
     ]
 
 
-COUNTS = pa.schema({"label": pa.string()} | dict.fromkeys(["rows", "cells", "counts"], pa.list_(pa.int64())))
+COUNTS = pa.schema(
+    {"label": pa.string()} | dict.fromkeys(["hashes", "cells", "counts"], pa.list_(pa.int64()))
+)
 
 
 class CountTokens:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from operator import methodcaller
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +30,12 @@ def fit_fold_models(
     rows: Rows, columns: Columns, progress: Progress, labels: list[str] | None = None
 ) -> LinearModel:
     """Fit a linear model for each fold of any rows that have a label. They fall into folds by their text."""
+    return _fit_evidence(rows, columns, progress, labels).model
+
+
+def _fit_evidence(
+    rows: Rows, columns: Columns, progress: Progress, labels: list[str] | None = None
+) -> EvidenceGuide:
     progress.step("Reading the rows")
     held = rows.apply(partial(_as_labelled_rows, columns)).materialize(progress)
     tables = list(held.map_batches(_count_labels).tables())
@@ -40,9 +47,9 @@ def fit_fold_models(
     training = LinearTraining(
         held, sum(counts["rows"].to_pylist()), shape, len(names), partial(_numbers, names)
     )
-    fold_models = training.run(progress, with_fold_models=True).fold_models
-    assert fold_models is not None
-    return fold_models
+    fitted = training.run(progress, with_fold_models=True, one_way_folds=True)
+    hashes = pa.concat_tables(held.map_batches(methodcaller("select", ["text_hash"])).tables())
+    return EvidenceGuide.of(fitted, hashes["text_hash"].to_numpy())
 
 
 def _as_labelled_rows(columns: Columns, table: pa.Table) -> pa.Table:
@@ -52,6 +59,7 @@ def _as_labelled_rows(columns: Columns, table: pa.Table) -> pa.Table:
         | {
             "label": read_every_label(table, str(columns.label)),
             "part": np.zeros(len(table), np.int8),
+            "text_hash": hashes,
             "key": mixed(hashes),
             "fold": hash_folds(hashes),
             "weight": np.ones(len(table)),
@@ -72,12 +80,12 @@ def fit_guide(
 ) -> ShortenerSpec:
     """Only counts or features leave the workers."""
     if shortener.settings.method == "evidence":
-        return replace(shortener, guide=EvidenceGuide(fit_fold_models(rows, columns, progress)))
+        return replace(shortener, guide=_fit_evidence(rows, columns, progress))
     progress.step("Counting each class's words", total)
     counts = ClassCounts(shortener.tokenizer.size)
     for table in rows.apply(CountTokens(shortener.tokenizer, columns)).tables():
         for label, *arrays in zip(*(table[name] for name in COUNTS.names), strict=True):
-            by_fold, cells, document_frequency = (array.values.to_numpy() for array in arrays)
-            counts.add(label.as_py(), by_fold, cells, document_frequency)
-            progress.advance(int(by_fold.sum()))
+            hashes, cells, document_frequency = (array.values.to_numpy() for array in arrays)
+            counts.add(label.as_py(), hashes, cells, document_frequency)
+            progress.advance(len(hashes))
     return replace(shortener, guide=counts.guide())

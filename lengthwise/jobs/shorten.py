@@ -19,6 +19,7 @@ from lengthwise.corpus.workspace import target_path
 from lengthwise.jobs.common.delivering import Delivered, RowJob, column_sums, deliver
 from lengthwise.jobs.common.misfit import check_scorer
 from lengthwise.jobs.common.run import Input, Run
+from lengthwise.jobs.common.short_texts import leave_shortener
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.reports.result import Result
 
@@ -44,7 +45,10 @@ def run(options: Shorten, run: Run) -> Result:
         result = _one_text(spec, options.text, run.progress)
     else:
         job = shorten_job(source, spec, columns, options)
-        result = _result(deliver(run, source, job), options.output)
+        delivered = deliver(run, source, job)
+        target = None if options.output is None else target_path(options.output)
+        leave_shortener(spec, job.identity, target, delivered.rows)
+        result = _result(delivered, options.output)
     if options.save_shortener is not None:
         spec.save(target_path(options.save_shortener))
     return result

@@ -27,6 +27,7 @@ from lengthwise.methods.user_texts import (
     texts_and_pairs,
     with_text_input,
 )
+from lengthwise.methods.utf8 import utf8_sides
 
 _BATCH_CHARACTERS = 250_000  # bounds the working memory, however many texts are given
 
@@ -141,10 +142,11 @@ class Shortener(TransformerMixin, BaseEstimator):
         refuse_ids(len(set(names)), len(names))
         if self._spec.settings.method == "evidence":
             from lengthwise.methods.linear.fitting import fit_texts  # not before: numba is slow to import
+            from lengthwise.methods.linear.hashing import text_hashes
 
-            fold_models = fit_texts(rows, pairs, names).fold_models
-            assert fold_models is not None
-            self._spec = replace(self._spec, guide=EvidenceGuide(fold_models))
+            fitted = fit_texts(rows, pairs, names, one_way_folds=True)
+            guide = EvidenceGuide.of(fitted, text_hashes(*utf8_sides(rows, pairs)))
+            self._spec = replace(self._spec, guide=guide)
             return self
         counts, done = ClassCounts(self._spec.tokenizer.size), 0
         for tokens in self._batches(rows, pairs):

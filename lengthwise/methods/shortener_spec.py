@@ -19,6 +19,7 @@ from lengthwise.methods.model_files import on_disk, weights_fingerprint
 from lengthwise.methods.results import Shortened
 from lengthwise.methods.scoring.carrying import carry_scorer
 from lengthwise.methods.scoring.evidence_guide import EvidenceGuide
+from lengthwise.methods.scoring.fitted_rows import FittedRows
 from lengthwise.methods.scoring.guide import Guide
 from lengthwise.methods.scoring.scorers import Scorer, check_model, load_scorer
 from lengthwise.methods.tokenizer import Tokenizer
@@ -26,6 +27,9 @@ from lengthwise.methods.tokens import Scores, Tokens
 
 SETTINGS_FILE = "shortener.json"
 GUIDE_FILE = "guide.safetensors"
+_FULL_MODEL_FILE = "guide-for-new-rows.safetensors"
+_FITTED_ROWS_FILE = "guide-fitted-rows.safetensors"
+SHORTENER_FILES = {SETTINGS_FILE, GUIDE_FILE, _FULL_MODEL_FILE, _FITTED_ROWS_FILE}
 _SCORER_FOLDER = "scorer"
 
 
@@ -65,16 +69,15 @@ class ShortenerSpec:
         carried = str(Path(on_disk(str(folder)), _SCORER_FOLDER)) if record.get("carries_scorer") else None
         if keep is not None or max_tokens is not None:
             settings = settings.changed(keep=keep, max_tokens=max_tokens)
-        if settings.method == "evidence":
-            return cls.prepare(settings, EvidenceGuide(LinearModel.load(folder / GUIDE_FILE)), carried)
         if not settings.learns:
             return cls.prepare(settings, None, carried)
-        try:
-            guide = Guide(load((folder / GUIDE_FILE).read_bytes())["weights"])
-        except (OSError, SafetensorError) as error:
-            raise UsageError(
-                f"{folder / GUIDE_FILE} can't be read ({error}). Copy the whole folder."
-            ) from error
+        rows = None
+        if record.get("knows_fitted_rows"):
+            rows = FittedRows(_read_array(folder / _FITTED_ROWS_FILE, "bits"))
+        if settings.method != "evidence":
+            return cls.prepare(settings, Guide(_read_array(folder / GUIDE_FILE, "weights"), rows), carried)
+        full_model = None if rows is None else LinearModel.load(folder / _FULL_MODEL_FILE)
+        guide = EvidenceGuide(LinearModel.load(folder / GUIDE_FILE), full_model, rows)
         return cls.prepare(settings, guide, carried)
 
     def save(self, folder: Path, with_scorer: bool = False) -> None:
@@ -84,10 +87,14 @@ class ShortenerSpec:
             carry_scorer(self._local_settings, folder / _SCORER_FOLDER)
         if isinstance(self.guide, EvidenceGuide):
             self.guide.model.save(folder / GUIDE_FILE)
+            if self.guide.full_model is not None:
+                self.guide.full_model.save(folder / _FULL_MODEL_FILE)
         elif self.guide is not None:
-            # Not `save_file`, whose files only their owner can read.
-            (folder / GUIDE_FILE).write_bytes(save({"weights": np.ascontiguousarray(self.guide.weights)}))
+            _write_array(folder / GUIDE_FILE, "weights", self.guide.weights)
         record = {"settings": self.settings.stored(), "carries_scorer": with_scorer}
+        if self.guide is not None and self.guide.fitted_rows is not None:
+            _write_array(folder / _FITTED_ROWS_FILE, "bits", self.guide.fitted_rows.bits)
+            record["knows_fitted_rows"] = True
         write_record(folder / SETTINGS_FILE, "shortener", record)
 
     @property
@@ -102,6 +109,11 @@ class ShortenerSpec:
     def needs_fitting(self) -> bool:
         return self.settings.learns and self.guide is None
 
+    @property
+    def may_leak_labels(self) -> bool:
+        """Whether its guide is cross-fitted both ways, as those saved without their `fitted_rows` are."""
+        return self.guide is not None and self.guide.fitted_rows is None
+
     def require_fitted(self) -> None:
         if self.needs_fitting:
             raise UsageError(
@@ -111,12 +123,13 @@ class ShortenerSpec:
 
     def identity(self) -> dict[str, object]:
         """Equal for two shorteners that shorten alike."""
-        return self.settings.stored() | {
+        identity = self.settings.stored() | {
             "weights": weights_fingerprint(self._local_settings.model)
             if self.settings.needs_weights
             else None,
             "guide": self.guide and self.guide.digest(),
         }
+        return identity | ({"knows_fitted_rows": True} if self.guide and not self.may_leak_labels else {})
 
     def weigh(self, tokens: Tokens, scores: Scores) -> Scores:
         self.require_fitted()
@@ -124,3 +137,15 @@ class ShortenerSpec:
 
     def cut(self, tokens: Tokens, scores: Scores) -> list[Shortened]:
         return cut_rows(tokens, self.weigh(tokens, scores), self.settings, self.tokenizer)
+
+
+def _write_array(path: Path, name: str, array: np.ndarray) -> None:
+    # Not `save_file`, whose files only their owner can read.
+    path.write_bytes(save({name: np.ascontiguousarray(array)}))
+
+
+def _read_array(path: Path, name: str) -> np.ndarray:
+    try:
+        return load(path.read_bytes())[name]
+    except (OSError, SafetensorError, KeyError) as error:
+        raise UsageError(f"{path} can't be read ({error}). Copy the whole folder.") from error

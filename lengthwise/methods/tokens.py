@@ -57,6 +57,14 @@ class Tokens:
         texts = self.texts
         return [stable_hash(*salt, *texts[at : at + self.sides]) for at in range(0, len(texts), self.sides)]
 
+    def of_rows(self, wanted: Mask) -> tuple["Tokens", Mask]:
+        """Give the wanted rows, and mark which of this batch's tokens are theirs."""
+        texts, lengths = np.repeat(wanted, self.sides), np.diff(self.bounds)
+        kept = np.repeat(texts, lengths)
+        sources = [self.sources[text] for text in np.flatnonzero(texts)]
+        arrays = bounds_of(lengths[texts]), self.ids[kept], self.starts[kept], self.ends[kept]
+        return Tokens(sources, self.sides, *arrays), kept
+
     def first(self, lengths: Ints) -> tuple["Tokens", Mask]:
         """The first `lengths[t]` tokens of each text, and which of this batch's tokens those are."""
         kept = positions_within(self.bounds) < np.repeat(lengths, np.diff(self.bounds))

@@ -84,7 +84,7 @@ def test_a_variant_has_the_weights_that_train_gives(chosen, comparison):
     name = "linear" if chosen.get("linear") else "guided 0.3" if chosen else "whole"
     lengthwise.train(rows, "model", **{"model": BERT_TINY} if chosen.get("linear") else settings, **chosen)
     (file,) = [
-        path.name for path in (folder / name).glob("*.safetensors") if path.name != "guide.safetensors"
+        path.name for path in (folder / name).glob("*.safetensors") if not path.name.startswith("guide")
     ]
     assert Path("model", file).read_bytes() == (folder / name / file).read_bytes()
 

@@ -21,17 +21,19 @@ def weights(guided, folder, text):
     return guided.score([text])[0].scores / Shortener(model=folder).score([text])[0].scores
 
 
-def test_a_weight_is_the_log_of_the_highest_share_over_the_lowest_in_the_other_folds(tiny_model):
+def test_a_weight_is_the_log_of_the_highest_share_over_the_lowest_in_the_four_folds_before(tiny_model):
     rows = topic_rows(300, labels=("cooking", "cooking", "cooking", "sport", "sport", "weather"))
     guided, texts = fitted(tiny_model(), rows), [row["text"] for row in rows]
     labels = np.array([row["label"] for row in rows])
     words = CountVectorizer(binary=True).fit(texts)
     holding = words.transform(texts).toarray()
-    folds = np.array([stable_hash("fold", text) % 10 for text in texts])
-    assert len(set(folds[:40])) == 10
+    folds = np.array([stable_hash("fold", text) % 9 for text in texts])
+    assert len(set(folds[:60])) == 9
     plain = Shortener(model=tiny_model())
-    for text, fold in zip(texts[:40], folds, strict=False):
-        others = [holding[(labels == label) & (folds != fold)] for label in TOPICS]
+    new = topic_rows(1, seed=1)[0]["text"]
+    sources = [np.isin((fold - folds) % 9, (1, 2, 3, 4)) for fold in folds[:60]]
+    for text, seen in [*zip(texts, sources, strict=False), (new, True)]:
+        others = [holding[(labels == label) & seen] for label in TOPICS]
         shares = np.array([own.mean(axis=0) for own in others]) + 15 / np.mean(list(map(len, others)))
         expected = np.log(shares.max(axis=0) / shares.min(axis=0)) + 0.01
         own = [words.vocabulary_[word] for word in text.split()]

@@ -1,8 +1,7 @@
 """How well each token separates the classes: the weights of the `guided` method.
 
-Rows fall into folds by a hash of their text, and a row is weighted by counts from the other folds
-alone. So no row's own label shapes its words, whether or not it was among the counted rows, and
-applying the weights needs no label.
+Rows fall into folds by a hash of their text. A row that was counted is weighted by counts from some of the
+other folds, as `fitted_rows` explains, and a new row by all counts. Applying the weights needs no label.
 """
 
 import hashlib
@@ -17,28 +16,37 @@ from numpy.typing import NDArray
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import MOST_CLASSES
-from lengthwise.methods.tokens import Scores, Tokens
+from lengthwise.methods.scoring.fitted_rows import FittedRows, learns_from
+from lengthwise.methods.tokens import Ints, Scores, Tokens
 
-FOLDS = 10
+FOLDS = 9
 _SMOOTHING_ROWS = 15  # added to each class's count, so that a rare token starts out neutral
 _LEAST_WEIGHT = 0.01  # lets attention rank the tokens that separate nothing
 _FEW_CLASSES = 20  # this many are allowed, however few the rows
 
 
-def _folds(tokens: Tokens, folds: int) -> NDArray[np.int64]:
-    return np.array(tokens.row_hashes("fold"), np.int64) % folds
+def _hashes(tokens: Tokens) -> Ints:
+    return np.array(tokens.row_hashes("fold"), np.int64)
 
 
 @dataclass(frozen=True)
 class Guide:
-    weights: NDArray[np.float32]  # fold by token id
+    """One that was saved without `fitted_rows` has only its folds' weights, and gives them to every row."""
+
+    weights: NDArray[np.float32]  # by token id: for each fold, and last for new rows
+    fitted_rows: FittedRows | None = None
 
     def weigh(self, tokens: Tokens, attention: Scores) -> Scores:
-        folds = np.repeat(_folds(tokens, len(self.weights)), np.diff(tokens.row_bounds))
-        return attention * self.weights[folds, tokens.ids]
+        hashes = _hashes(tokens)
+        if self.fitted_rows is None:
+            folds = hashes % len(self.weights)
+        else:
+            folds = np.where(self.fitted_rows.contains(hashes), hashes % (len(self.weights) - 1), -1)
+        return attention * self.weights[np.repeat(folds, np.diff(tokens.row_bounds)), tokens.ids]
 
     def digest(self) -> str:
-        return hashlib.sha256(self.weights.tobytes()).hexdigest()[:16]
+        rows = b"" if self.fitted_rows is None else self.fitted_rows.bits.tobytes()
+        return hashlib.sha256(self.weights.tobytes() + rows).hexdigest()[:16]
 
 
 def refuse_ids(classes: int, rows: int | None = None) -> None:
@@ -59,18 +67,19 @@ class ClassCounts:
 
     vocabulary: int
     rows: dict[str, NDArray[np.int64]] = field(default_factory=dict)
-    document_frequency: dict[str, Any] = field(
-        default_factory=dict
-    )  # sparse, so that a small class takes little memory
+    # Sparse, so that a small class takes little memory.
+    document_frequency: dict[str, Any] = field(default_factory=dict)
+    fitted_rows: FittedRows = field(default_factory=FittedRows)
 
-    def add(self, label: str, rows: NDArray[np.int64], cells: NDArray, counts: NDArray) -> None:
+    def add(self, label: str, hashes: Ints, cells: NDArray, counts: NDArray) -> None:
         """Add one entry of `count_rows`."""
         from scipy.sparse import csr_array
 
         document_frequency = csr_array(
             (counts, np.divmod(cells, self.vocabulary)), (FOLDS, self.vocabulary), np.int32
         )
-        self.rows[label] = self.rows.get(label, 0) + rows.astype(np.int64)
+        self.rows[label] = self.rows.get(label, 0) + np.bincount(hashes % FOLDS, minlength=FOLDS)
+        self.fitted_rows.add(hashes)
         self.document_frequency[label] = self.document_frequency.get(label, 0) + document_frequency
         refuse_ids(len(self.rows))
 
@@ -78,34 +87,32 @@ class ClassCounts:
         if len(self.rows) < 2:
             raise UsageError(f"guided needs rows of two classes or more, and found {listed(self.rows)}.")
         refuse_ids(len(self.rows), int(sum(rows.sum() for rows in self.rows.values())))
-        other_rows = {label: np.maximum(rows.sum() - rows, 1)[:, None] for label, rows in self.rows.items()}
-        mean_rows = sum(other_rows.values()) / len(other_rows)
-        highest, lowest = (
-            np.full((FOLDS, self.vocabulary), -np.inf),
-            np.full((FOLDS, self.vocabulary), np.inf),
-        )
-        for label, sparse in self.document_frequency.items():
-            document_frequency = sparse.toarray()
-            share = (document_frequency.sum(axis=0) - document_frequency) / other_rows[label]
+        sources = np.vstack([learns_from(FOLDS), np.ones(FOLDS)])  # the folds behind each set of weights
+        seen_rows = {label: np.maximum(sources @ rows, 1)[:, None] for label, rows in self.rows.items()}
+        mean_rows = sum(seen_rows.values()) / len(seen_rows)
+        highest = np.full((len(sources), self.vocabulary), -np.inf)
+        lowest = -highest
+        for label, document_frequency in self.document_frequency.items():
+            share = sources @ document_frequency / seen_rows[label]
             # Smoothing the share, not the count, keeps a token neutral when classes differ in size.
             log_share = np.log(share + _SMOOTHING_ROWS / mean_rows)
             highest, lowest = np.maximum(highest, log_share), np.minimum(lowest, log_share)
-        return Guide((highest - lowest + _LEAST_WEIGHT).astype(np.float32))
+        return Guide((highest - lowest + _LEAST_WEIGHT).astype(np.float32), self.fitted_rows)
 
 
 def count_rows(
     tokens: Tokens, labels: Sequence[str], vocabulary: int
 ) -> list[tuple[str, NDArray[np.int64], NDArray, NDArray]]:
-    """For each label of the batch: rows by fold, and sparse counts over the fold-by-token cells."""
-    folds = _folds(tokens, FOLDS)
+    """For each label of the batch: its rows' hashes, and sparse counts over the fold-by-token cells."""
+    hashes = _hashes(tokens)
+    folds = hashes % FOLDS
     token_rows = np.repeat(np.arange(tokens.rows), np.diff(tokens.row_bounds))
     rows, ids = np.divmod(np.unique(token_rows * vocabulary + tokens.ids), vocabulary)
     names, classes = np.unique(np.array(labels, object), return_inverse=True)
-    class_rows = np.bincount(classes * FOLDS + folds, minlength=len(names) * FOLDS).reshape(-1, FOLDS)
     keys, counts = np.unique((classes[rows] * FOLDS + folds[rows]) * vocabulary + ids, return_counts=True)
     owners, cells = np.divmod(keys, FOLDS * vocabulary)
     edges = pairwise(np.searchsorted(owners, np.arange(len(names) + 1)).tolist())
     return [
-        (name, fold_rows, cells[start:end], counts[start:end])
-        for name, fold_rows, (start, end) in zip(names, class_rows, edges, strict=True)
+        (name, hashes[classes == number], cells[start:end], counts[start:end])
+        for number, (name, (start, end)) in enumerate(zip(names, edges, strict=True))
     ]
