@@ -87,7 +87,9 @@ def test_a_greedy_batch_equals_transformers_one_by_one(generator, prompter, refe
         if "guidance_scale" in theirs:
             options["negative_prompt_ids"] = torch.tensor([prompt.unlabelled_ids])
         ids = reference.generate(torch.tensor([prompt.ids]), do_sample=False, **options)[0, len(prompt.ids) :]
-        assert written.text == prompter.text(ids.tolist())
+        expected = prompter.text(ids.tolist())
+        is_drawn_again = not any(map(str.isalpha, expected))
+        assert (written.text == expected) != is_drawn_again
 
 
 def test_tokens_are_drawn_with_transformers_probabilities():
