@@ -116,10 +116,9 @@ class Runner:
         return Answers(merged, answered_by, tokens, cut, probabilities), unfinished
 
     def logits_of_one(self, text: str, pair: str | None) -> Floats | None:
-        """Give a row's logits by the first stage's short way, or None if the row needs more."""
+        """Give a row's logits by the first stage's fast path, or None if it needs more. It is not blank."""
         first, later = self.spec.stages[0], self.spec.stages[1:]
-        # A text with a letter or digit at its start is not blank. The long way judges any other.
-        if self.spec.shortener or self.spec.label_of_class or not any(map(str.isalnum, text[:4])):
+        if self.spec.shortener or self.spec.label_of_class:
             return None
         if (logits := first.logits_of_one(text, pair)) is None:
             return None

@@ -93,7 +93,7 @@ def train_stages(
     rows.check_trainable()
     if (
         len(plan.stages) > 1
-        and plan.needs_validation_rows
+        and not plan.cross_validates
         and not (plan.settings.validation_share or rows.has_validation_file)
     ):
         raise UsageError(
@@ -128,14 +128,14 @@ def train_stages(
 def _with_first_stage(context: TrainingContext) -> Trained:
     started = time.perf_counter()
     stage_class = context.plan.stages[0]
-    fit = stage_class.fit(context)
+    fit = context.fit(stage_class)
     stage, held_out = Router(context.task, context.objective, context.sample).first(fit.candidates[0])
     spec = ClassifierSpec(
         (stage,), context.task, held_out.decision, context.rows.sides, context.plan.shortener
     )
     scores = _scores(spec, held_out, context.sample) if held_out.judged.any() else None
     report = StageReport(stage_class, fit, stage, time.perf_counter() - started, after=scores)
-    context = replace(context, earlier=spec.stages, held_out=held_out, fold_models=fit.fold_models)
+    context = replace(context, earlier=spec.stages, held_out=held_out)
     return Trained(spec, context, held_out, (report,))
 
 
@@ -151,7 +151,7 @@ def _with_later_stage(so_far: Trained, stage_class: type[Stage]) -> Trained:
     if context.task.is_right(sample.truths[before.judged], predictions).all():
         return replace(so_far, reports=(*so_far.reports, StageReport(stage_class, None, None, 0)))
 
-    fit = stage_class.fit(context)
+    fit = context.fit(stage_class)
     router = Router(context.task, context.objective, sample)
     chosen = (
         router.later(before, len(so_far.spec.stages), fit.candidates, tolerance) if fit.candidates else None

@@ -41,9 +41,9 @@ def run(options: CheckLabels, run: Run) -> Result:
         stages=options.stages, embedding_model=options.embedding_model, class_weight="none"
     )
     plan = TrainingPlan(TrainSettings(), choices)
-    if slow := [stage.name for stage in plan.stages if stage.needs_validation_rows]:
+    if slow := [stage.name for stage in plan.stages if not stage.cross_validates]:
         raise UsageError(f"check-labels has no {listed(slow)} stage. Give --stages linear,embeddings.")
-    if "embeddings" not in options.stages and "embedding_model" in options.model_fields_set:
+    if "embedding_model" in options.model_fields_set and "embedding_model" not in plan.model_options:
         raise UsageError(
             "--embedding-model is for the embeddings stage. Leave it out, or add that to --stages."
         )

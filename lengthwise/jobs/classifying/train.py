@@ -12,7 +12,6 @@ from lengthwise.classification.decision import NEVER
 from lengthwise.classification.judging import judge
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.classification.stages import stage_class
 from lengthwise.classification.training import Trained, train_stages
 from lengthwise.core.commands import Train
 from lengthwise.core.errors import UsageError
@@ -53,31 +52,30 @@ _WITHOUT_FINE_TUNING = {
 
 def run(options: Train, run: Run) -> Result:
     choices = chosen_stages(options, ClassifierSettings.of(**options.given(ClassifierSettings)))
-    if (options.shorten or options.shortener) and choices.stage_names != ["transformer"]:
+    plan = TrainingPlan(options.train_settings(), choices, checkpoint_steps=options.checkpoint_steps)
+    if (options.shorten or options.shortener) and not plan.takes_shortener:
         raise UsageError(
             "Only a transformer alone is trained on shortened text: a cascade chooses its own way to "
             f"shorten. Leave out --{'shorten' if options.shorten else 'shortener'}, or the other stages."
         )
-    run.cost = max(stage_class(name).cost for name in choices.stage_names)
+    run.cost = max(stage.cost for stage in plan.stages)
     sources = run.labelled(*PARTS, split="train", several_labels=True)
     training = sources[TRAIN]
     assert training is not None
 
     run.progress.step("Loading the model")
-    settings, target = options.train_settings(), target_path(options.output)
-    plan = TrainingPlan(settings, choices, _shortener(options), options.checkpoint_steps)
+    settings, target = plan.settings, target_path(options.output)
+    plan = replace(plan, shortener=_shortener(options))
     run.uses_gpus = any(stage.has_network for stage in plan.stages)
     identity = plan.prepare()
-    tokenizer = Tokenizer.load(settings.model) if plan.needs_validation_rows else None
+    tokenizer = Tokenizer.load(settings.model) if "model" in plan.model_options else None
     check_training(run, training, plan.shortener, tokenizer and (settings.model, tokenizer))
     holdout = holdout_for(settings, beside(target, "unfinished"), options.overwrite)
-    if not (plan.needs_validation_rows or holdout.most_rows is None or training.origin):
-        holdout = replace(holdout, share=0)  # every stage is judged by cross-validation
+    if plan.cross_validates and holdout.most_rows is not None and not training.origin:
+        holdout = replace(holdout, share=0)
     rows = gather_for_training(run, sources, holdout)
     rows.check_trainable()
-    reads_whole_rows = choices.stage_names != ["transformer"] or plan.shortener is not None
-    max_length = None if reads_whole_rows else settings.max_length
-    check = LengthBiasCheck.of(options, training, rows, run.progress, tokenizer, max_length)
+    check = LengthBiasCheck.of(options, training, rows, run.progress, tokenizer, plan.most_tokens_learnt)
     facts = {"language": main_language(sampled_texts(training.input, training.columns)), **check.record()}
     facts["columns"] = training.training_columns and training.training_columns.stored()
     result = train_to_folder(run, plan, rows, ModelOutput(target, check.tokenizer, facts), identity, check)
@@ -113,7 +111,7 @@ def chosen_stages(
                     f"{' and '.join(choices.stage_names)} would be trained. Leave it out, or choose other "
                     "stages."
                 )
-    if options.preset_name and choices.stage_names == ["transformer"]:
+    if options.preset_name and all("long_text" in STAGES[name] for name in choices.stage_names):
         return choices.changed(long_text=choices.long_text or "head")
     return choices
 
@@ -124,7 +122,7 @@ def tokenizer_for(plan: TrainingPlan) -> Tokenizer:
     Without a model to fine-tune, transformers isn't needed for it.
     """
     model = plan.settings.model
-    return (None if plan.needs_validation_rows else counting_tokenizer(model)) or Tokenizer.load(model)
+    return (None if "model" in plan.model_options else counting_tokenizer(model)) or Tokenizer.load(model)
 
 
 def _shortener(options: Train) -> ShortenerSpec | None:

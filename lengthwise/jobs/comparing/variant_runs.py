@@ -144,8 +144,7 @@ class Schedule:
         for variant in variants:
             name, shortener = re.sub(r"[^\w.+-]+", "-", variant.name), variant.plan.shortener
             identity = stable_hash(variant.rows_name, shortener and shortener.identity()) % 16**8
-            # Only fine-tuning has randomness.
-            its_seeds = seeds if variant.plan.needs_validation_rows else seeds[:1]
+            its_seeds = seeds if variant.plan.depends_on_seed else seeds[:1]
             for seed in its_seeds if variant.seed is None else [variant.seed]:
                 path = folder.path / "runs" / f"{name}-{identity:08x}-seed{seed}.json"
                 self.paths.setdefault(variant.name, {})[seed] = path
