@@ -1,4 +1,4 @@
-"""Shorten texts to the words that matter, train classifiers on them and remove length bias, on Ray."""
+"""Train fast text classifiers, shorten texts and remove length bias, on one machine or on a Ray cluster."""
 
 import os
 from importlib import import_module

@@ -8,22 +8,33 @@ from typing import Annotated, Any
 
 import typer
 
+import lengthwise
 from lengthwise.cli import serve, submit
 from lengthwise.cli.flags import Json, examples, with_flags
-from lengthwise.core.commands import COMMANDS, Command, Evaluate, Shorten
+from lengthwise.cli.help import JOB_OF, CommandsByJob, HelpCommand, HelpGroup
+from lengthwise.core.commands import COMMANDS, Command, Evaluate
 from lengthwise.core.errors import UsageError
 from lengthwise.core.stored import package_version
 
 app = typer.Typer(
-    help="Shorten texts to the words that matter, train on them, write new ones, and remove length bias.",
-    epilog=examples("shorten", Shorten.examples),
+    cls=CommandsByJob,
+    help=lengthwise.__doc__,
+    epilog=(
+        "Examples:\n\n"
+        "lengthwise train train.csv -o model --linear\n\n"
+        'lengthwise predict model --text "The acting was superb."\n\n'
+        "lengthwise shorten reviews.csv -o short.csv --keep 0.3\n\n"
+        "lengthwise audit train.csv\n\n"
+        "Each command's --help has its options and more examples."
+    ),
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 compare = typer.Typer(
-    help="Train variants side by side: one table and one plot.",
+    cls=HelpGroup,
+    help="Compare ways of shortening, rebalancing or augmenting your data, by training with each.",
     epilog=examples("compare shortening", COMMANDS["compare_shortening"].examples),
     no_args_is_help=True,
 )
@@ -71,12 +82,16 @@ def _add_commands() -> None:
         words = name.replace("compare_", "compare ").replace("_", "-")
         group = compare if " " in words else app
         described = group.command(
-            words.split()[-1], help=command.__doc__, epilog=examples(words, command.examples)
+            words.split()[-1],
+            cls=HelpCommand,
+            help=command.__doc__,
+            epilog=examples(words, command.examples),
+            rich_help_panel=JOB_OF.get(words),
         )
         described(_batch_command(command))
-    app.command(epilog=serve.EXAMPLES)(serve.serve)
-    app.command(epilog=submit.EXAMPLES)(submit.submit)
-    app.add_typer(compare, name="compare")
+    app.command(cls=HelpCommand, epilog=serve.EXAMPLES, rich_help_panel=JOB_OF["serve"])(serve.serve)
+    app.command(cls=HelpCommand, epilog=submit.EXAMPLES, rich_help_panel=JOB_OF["submit"])(submit.submit)
+    app.add_typer(compare, name="compare", rich_help_panel=JOB_OF["compare"])
 
 
 _add_commands()

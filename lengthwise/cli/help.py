@@ -1,0 +1,50 @@
+"""How `--help` is laid out: the commands by job, and a plain word for each option's value."""
+
+from typing import Any
+
+from typer.core import TyperCommand, TyperGroup
+
+# `--help`, the README and the reference list the commands under these headings, in this order.
+JOBS = {
+    "Classify texts": ("train", "predict", "evaluate", "check-labels", "export"),
+    "Shorten texts": ("shorten",),
+    "Find and remove length bias": ("audit", "rebalance", "skew"),
+    "Generate texts": ("train-generator", "generate", "augment", "evaluate-generated"),
+    "Serve and scale": ("serve", "submit"),
+    "Explore your data": ("inspect", "compare"),
+}
+JOB_OF = {command: job for job, commands in JOBS.items() for command in commands}
+
+
+def placeholder(parameter: Any) -> str:
+    """The word that stands for an option's value, as in `--limit N`. A switch or an argument has none."""
+    if parameter.param_type_name == "argument" or parameter.is_flag:
+        return ""
+    if parameter.metavar:
+        return str(parameter.metavar)
+    if (last_word := parameter.name.rpartition("_")[2]) in ("column", "model"):
+        return last_word.upper()
+    return {"int": "N", "float": "NUMBER"}.get(parameter.bare_type(), "TEXT")
+
+
+def _hide_python_types(parameters: list[Any]) -> None:
+    """typer would print `<bool>` or `<list[str]>`, and has no setting for its own `--help` or arguments."""
+    for parameter in parameters:
+        parameter.display_type_rich = lambda ctx, own=parameter: placeholder(own)
+
+
+class HelpCommand(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _hide_python_types(self.get_params(ctx))
+        super().format_help(ctx, formatter)
+
+
+class HelpGroup(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _hide_python_types(self.get_params(ctx))
+        super().format_help(ctx, formatter)
+
+
+class CommandsByJob(HelpGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return sorted(self.commands, key=list(JOB_OF).index)
