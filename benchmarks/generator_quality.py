@@ -1,4 +1,4 @@
-"""distilgpt2 on Amazon reviews: label agreement and BERTScore, with their controls."""
+"""distilgpt2 on Amazon reviews: label agreement and BERTScore, as in the attention paper."""
 
 import random
 from pathlib import Path
@@ -8,7 +8,7 @@ from common import lengthwise, run_experiments
 TRAINING_ROWS = 6000
 TRAINING = ["--model", "distilbert/distilgpt2", "--epochs", 1, "--batch-size", 8, "--validation-share", 0.02]
 JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-TEST_ROWS, CONTROL_ROWS = 1000, 200
+TEST_ROWS, FEWER_ROWS = 1000, 200
 
 
 def reviews(data: Path, part: str, start: int, rows: int, work: Path, corpus: str = "amazon") -> Path:
@@ -30,28 +30,16 @@ def training(data: Path, work: Path) -> dict:
     return lengthwise("train-generator", rows, "-o", work / "generator", *TRAINING)
 
 
-def judged(data: Path, work: Path, name: str, rows: int, options: list, measures: list) -> dict:
+def evaluated(data: Path, work: Path, name: str, rows: int, options: list, measures: list) -> dict:
     path, source = work / f"generated-{name}.parquet", reviews(data, "test", 0, rows, work)
-    if name == "flipped":
-        source = flipped(source)
     written = lengthwise("generate", work / "generator", source, "-o", path, *options, "--overwrite")
     return {"generate": written} | lengthwise("evaluate-generated", path, "--classifier", JUDGE, *measures)
-
-
-def flipped(source: Path) -> Path:
-    import pyarrow.compute as pc
-    import pyarrow.parquet as pq
-
-    table, path = pq.read_table(source), source.with_stem(source.stem + "-flipped")
-    other = pc.if_else(pc.equal(table["label"], "positive"), "negative", "positive")
-    pq.write_table(table.append_column("other", other), path)
-    return path
 
 
 def with_label(data: Path, work: Path) -> dict:
     import pyarrow.parquet as pq
 
-    result = judged(
+    result = evaluated(
         data, work, "label", TEST_ROWS, [], ["--train", reviews(data, "train", 0, TRAINING_ROWS, work)]
     )
     rows = pq.read_table(work / "generated-label.parquet", columns=["label", "keywords", "generated_text"])
@@ -59,20 +47,13 @@ def with_label(data: Path, work: Path) -> dict:
 
 
 def without_label(data: Path, work: Path) -> dict:
-    return judged(data, work, "no-label", TEST_ROWS, ["--no-label"], ["--no-bertscore"])
+    return evaluated(data, work, "no-label", TEST_ROWS, ["--no-label"], ["--no-bertscore"])
 
 
-def controls(data: Path, work: Path) -> dict:
-    alone = ["--generated-column", "keywords", "--limit", CONTROL_ROWS]
-    return {
-        "flipped": judged(
-            data, work, "flipped", CONTROL_ROWS, ["--label-column", "other"], ["--no-bertscore"]
-        ),
-        "fifth": judged(data, work, "fifth", CONTROL_ROWS, ["--keep", 0.2], []),
-        "keywords_alone": lengthwise("evaluate-generated", work / "generated-label.parquet", *alone),
-    }
+def more_keywords(data: Path, work: Path) -> dict:
+    return evaluated(data, work, "fifth", FEWER_ROWS, ["--keep", 0.2], [])
 
 
 if __name__ == "__main__":
-    experiments = (training, with_label, without_label, controls)
+    experiments = (training, with_label, without_label, more_keywords)
     run_experiments(__doc__, {f"generator_{each.__name__}": each for each in experiments})
