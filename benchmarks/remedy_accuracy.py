@@ -1,4 +1,4 @@
-"""What length bias costs, and what each remedy wins back: the experiments of docs/results.md."""
+"""What length bias costs, and what each remedy wins back: the experiments of docs/reference/papers.md."""
 
 from functools import partial
 from pathlib import Path

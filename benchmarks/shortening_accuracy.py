@@ -1,4 +1,4 @@
-"""What shortening costs in accuracy: the experiments of docs/results.md, run through the commands."""
+"""What shortening costs in accuracy: the experiments of docs/reference/papers.md."""
 
 from pathlib import Path
 from typing import Any

@@ -94,7 +94,7 @@ def test_the_kuberay_files_agree_and_autoscale_gpus():
 
 def test_every_documented_command_parses(monkeypatch):
     monkeypatch.setenv("RAY_API_SERVER_ADDRESS", "http://127.0.0.1:8265")
-    texts = [path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]]
+    texts = [path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]]
     lines = re.findall(
         r"^(?:    |\$ )?lengthwise ([a-z].*)", "\n".join(texts).replace("\\\n", " "), re.MULTILINE
     )

@@ -177,7 +177,7 @@ def test_a_small_request_overtakes_a_large_one_that_is_under_way(post, server):
 
 
 def test_the_manuals_examples_run(server):
-    manual = (ROOT / "docs/serving.md").read_text().replace("http://127.0.0.1:8000", server.url)
+    manual = (ROOT / "docs/reference/http.md").read_text().replace("http://127.0.0.1:8000", server.url)
     outputs = {
         kind: subprocess.check_output(
             [sys.executable if kind == "python" else kind, "-c", code],
