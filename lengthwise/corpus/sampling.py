@@ -32,7 +32,8 @@ def sample_column(corpus: Corpus, column: str, size: int) -> list:
     for reading in corpus.readings:
         first, stop = reading.first_chunk, reading.numbers.stop
         wanted = chunk_of_row[(chunk_of_row >= first) & (chunk_of_row < stop)] - first
-        for number, table in islice(reading.chunks(), wanted.max(initial=-1) + 1):
+        tables = islice(reading.columns([column]), wanted.max(initial=-1) + 1)
+        for number, table in enumerate(tables, first):
             within = rows[chunk_of_row == number] - chunk_starts[number]
             values += table[column].take(pa.array(within)).to_pylist()
     return values

@@ -33,10 +33,6 @@ class _ModelOption:
     method: str | None = None  # of shortening, if the model is its scorer
 
 
-# The pretrained models of a classifier's stages, but for the one that is fine-tuned.
-_OF_STAGES = {"embeddings": _ModelOption("embedding_model", method="similarity")}
-
-
 def with_fitting_models(run: Run) -> Any:
     """The command's options, with a model named wherever the user named none and the default won't do."""
     options = run.options
@@ -62,8 +58,7 @@ def with_fitting_models(run: Run) -> Any:
 
 def _model_options(options: Any) -> list[_ModelOption]:
     """Those that this call makes use of."""
-    found = [_ModelOption("model")] if _fine_tunes_an_encoder(options) else []
-    found += [option for stage, option in _OF_STAGES.items() if stage in _stages(options)]
+    found = _models_of_stages(options)
     match options:
         case commands.Shorten(shortener=None):
             found.append(_scorer("model", options.method))
@@ -93,18 +88,20 @@ def _model_options(options: Any) -> list[_ModelOption]:
     return found
 
 
-def _fine_tunes_an_encoder(options: Any) -> bool:
-    """A preset stands for its model. The linear model reads every language as it is."""
-    if not isinstance(options, Training) or options.preset:
-        return False
-    return "transformer" in _stages(options) and getattr(options, "classifier", None) is None
+def _models_of_stages(options: Any) -> list[_ModelOption]:
+    """A preset, or a classifier that is trained already, stands for --model."""
+    if not isinstance(options, Training | commands.CheckLabels):
+        return []
+    from lengthwise.classification.stages import stage_class  # other commands start sooner without it
 
-
-def _stages(options: Any) -> list[str]:
     chosen = {name: getattr(options, name, None) for name in ("linear", "stages")}
     if isinstance(options, commands.Train):
         chosen["cascade"] = options.cascade
-    return ClassifierSettings.of(**chosen).stage_names
+    used = {stage_class(name).model_option for name in ClassifierSettings.of(**chosen).stage_names}
+    if getattr(options, "preset", None) or getattr(options, "classifier", None):
+        used.discard("model")
+    known = [_ModelOption("model"), _ModelOption("embedding_model", method="similarity")]
+    return [option for option in known if option.name in used]
 
 
 def _scorer(option: str, method: str) -> _ModelOption:

@@ -20,6 +20,7 @@ from lengthwise.core.progress import Progress
 from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.corpus.memory import library_of
 from lengthwise.corpus.reader import Corpus
+from lengthwise.corpus.training_columns import TrainingColumns
 from lengthwise.corpus.writer import record_of
 from lengthwise.jobs.common.run import LabelledInput
 from lengthwise.methods.shortener_spec import ShortenerSpec
@@ -39,6 +40,13 @@ class ShortTextOrigin:
 
     def carried_by(self, spec: ClassifierSpec) -> ClassifierSpec:
         return replace(spec, shortener=self.shortener, reads_short_text=True)
+
+    def columns_to_read(self, trained_on: TrainingColumns) -> TrainingColumns:
+        """A model that can shorten looks for the whole texts, since new rows come with those."""
+        if self.whole_columns is None:
+            return trained_on
+        text, *pairs = self.whole_columns
+        return replace(trained_on, text=text, pair=pairs[0] if pairs and trained_on.pair else None)
 
 
 class _FrameNote(str):
@@ -88,6 +96,8 @@ def short_text_origin(
             f"{column!r} is shortened already. Leave out --shorten, or give the whole texts' --text-column."
         )
     origin = _recorded_origin(training, column)
+    if len(origin.whole_columns or training.columns.sides) != len(training.columns.sides):
+        origin = ShortTextOrigin(may_leak_labels=origin.may_leak_labels)  # a pair's sides share one budget
     if named is not None:
         named.require_fitted()
         return ShortTextOrigin(named, origin.whole_columns, named.may_leak_labels)
@@ -170,6 +180,11 @@ def check_guide(
 def fitted_to_column(spec: ClassifierSpec, columns: Columns, whole_text: bool) -> ClassifierSpec:
     """Give the model as it must run on this column: a `short_text` is not shortened a second time."""
     if is_short_column(columns.text):
+        if spec.shortener and columns.pair and not columns.pair.endswith("short_pair"):
+            raise UsageError(
+                f"{columns.text!r} is shortened and {columns.pair!r} is not. Add --pair-column short_pair, "
+                "or name both whole texts."
+            )
         return replace(spec, shortener=None)
     if spec.reads_short_text and spec.shortener is None and not whole_text:
         raise UsageError(
