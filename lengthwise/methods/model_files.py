@@ -164,14 +164,23 @@ def read_config(model: str) -> dict[str, Any]:
         return json.loads(path.read_text(encoding="utf-8"))
 
 
-def weight_files(model: str) -> list[Path]:
+def transformer_subfolder(model: str) -> str:
+    """An older sentence-transformers model keeps its transformer in a subfolder, such as 0_Transformer."""
+    path = find_file(model, "modules.json")
+    with opening(model):
+        return json.loads(path.read_text(encoding="utf-8"))[0]["path"] if path else ""
+
+
+def weight_files(model: str, within: str = "") -> list[Path]:
     with opening(model):
         for name in _WEIGHT_FILES:
-            if path := find_file(model, name):
+            if path := find_file(model, within + name):
                 return [path]
-            if index := find_file(model, f"{name}.index.json"):
+            if index := find_file(model, f"{within}{name}.index.json"):
                 shards = sorted(set(json.loads(index.read_text(encoding="utf-8"))["weight_map"].values()))
-                return [path for shard in shards if (path := find_file(model, shard))]
+                return [path for shard in shards if (path := find_file(model, within + shard))]
+        if not within and (subfolder := transformer_subfolder(model)):
+            return weight_files(model, f"{subfolder}/")
         raise FileNotFoundError(f"it has neither {' nor '.join(_WEIGHT_FILES)}.")
 
 
