@@ -16,6 +16,7 @@ from lengthwise.classification.explaining import Explanation
 from lengthwise.classification.in_process import InProcess, text_table
 from lengthwise.classification.labels import label_column, restore_labels
 from lengthwise.classification.predictions import Verdicts, top_classes
+from lengthwise.classification.short_texts import is_named_short
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import label_name
@@ -145,7 +146,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         else:
             loaded._open(opened.name, half, device)
         loaded._loaded_from = opened.name
-        if shortener := loaded._model.spec.shortener:
+        if (shortener := loaded._model.spec.shortener) and not loaded._model.spec.reads_short_text:
             loaded.shortener = Shortener._from_spec(shortener)
         return loaded
 
@@ -187,6 +188,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Example:
             >>> model.predict_proba(["The acting was superb."])[0].max()
         """
+        whole_text = whole_text or self._is_short_already(texts)
         return self._in_class_order(self._fitted.probabilities(texts, pairs, whole_text))
 
     @taking_x_and_y
@@ -209,7 +211,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Example:
             >>> frame["prediction"] = model.predict(frame["text"])
         """
-        model = self._fitted
+        model, whole_text = self._fitted, whole_text or self._is_short_already(texts)
         if not self._matrix_width:
             return model.predictions(texts, pairs, whole_text, min_score)
         verdicts = Verdicts.of(model.spec, model.probabilities(texts, pairs, whole_text), min_score)
@@ -245,6 +247,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Example:
             >>> model.explain(["The plot was thin, but the acting was superb."])[0].spans
         """
+        whole_text = whole_text or self._is_short_already(texts)
         return list(filter(None, self._fitted.explanations(texts, pairs, whole_text, explain=True)))
 
     @taking_x_and_y
@@ -260,7 +263,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Example:
             >>> model.score(test["text"], test["label"])
         """
-        probabilities = self._fitted.probabilities(texts, None, False)
+        probabilities = self._fitted.probabilities(texts, None, self._is_short_already(texts))
         rows, classes = checked_labels(labels, len(probabilities), several=True), self.classes_.tolist()
         is_matrix = indicator_width(rows) == len(classes)
         if (
@@ -326,6 +329,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.classes_ = (
             np.arange(self._matrix_width) if self._matrix_width else self._model.values[self._order]
         )
+
+    def _is_short_already(self, texts: Texts) -> bool:
+        return self._fitted.spec.reads_short_text and is_named_short(texts)
 
     def _in_class_order(self, by_class_number: np.ndarray) -> np.ndarray:
         if not self._matrix_width:

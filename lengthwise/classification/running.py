@@ -12,6 +12,7 @@ from lengthwise.actors import Forward, Step, arrow, lazily
 from lengthwise.actors.shortening import scoring_steps
 from lengthwise.classification.batch import Batch
 from lengthwise.classification.explaining import Evidence
+from lengthwise.classification.short_texts import as_short_texts, evidence_in_whole_text
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.stages.base import Stage
 from lengthwise.classification.task import Floats, Targets
@@ -92,6 +93,7 @@ class Runner:
 
     def answer(self, batch: Batch, stages: int | None = None) -> tuple[Answers, Mask]:
         """Walk all stages, or only the first few. Also mark the rows that a stage past those would read."""
+        batch = as_short_texts(batch) if self.spec.reads_short_text else batch
         task, count = self.spec.task, len(batch)
         label_of_class = self.spec.label_of_class
         logits, answered_by = (
@@ -129,6 +131,11 @@ class Runner:
 
     def explain(self, batch: Batch, answers: Answers, predictions: Targets) -> list[Reasons]:
         """The stage that answered a row explains it."""
+        if self.spec.reads_short_text and batch.shortened is not None:
+            in_short_texts = enumerate(self.explain(as_short_texts(batch), answers, predictions))
+            return [
+                Reasons(evidence_in_whole_text(batch, row, r.evidence), r.read) for row, r in in_short_texts
+            ]
         found = [Reasons([], [None] * batch.sides)] * len(batch)
         favoured, rivals = self.spec.task.contenders(answers.probabilities, predictions)
         if answers.unmerged is not None:  # a merged label is explained by the likeliest of its classes

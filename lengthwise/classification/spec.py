@@ -35,6 +35,7 @@ class ClassifierSpec:
     sides: int | None  # None for a model that was trained elsewhere
     shortener: ShortenerSpec | None = None  # which all texts go through first
     folder: ModelFolder = ModelFolder("", {})  # noqa: RUF009  # without a name, until it is saved
+    reads_short_text: bool = False  # whether it was trained on `shorten`'s output
     label_of_class: tuple[int, ...] | None = None  # if a label map has merged some of the stages' classes
 
     @classmethod
@@ -62,6 +63,7 @@ class ClassifierSpec:
             sides=record.get("sides"),
             shortener=ShortenerSpec.load(folder.source) if has_shortener else None,
             folder=folder,
+            reads_short_text=record.get("reads_short_text", False),
         )
         if label_map:
             spec = spec.with_label_names(task.labels.mapped(label_map))
@@ -83,6 +85,7 @@ class ClassifierSpec:
             "stages": entries,
             "decision": asdict(self.decision),
             "shortener": self.shortener and self.shortener.settings.stored(),
+            "reads_short_text": self.reads_short_text,
         }
 
     def with_label_names(self, names: Sequence[str]) -> Self:
@@ -99,6 +102,8 @@ class ClassifierSpec:
         )
 
     def on_whole_text(self) -> Self:
+        if self.reads_short_text:  # its stages then read what they are given, as they did in training
+            return replace(self, shortener=None)
         return replace(
             self, shortener=None, stages=tuple(stage.reading(whole_text=True) for stage in self.stages)
         )

@@ -13,7 +13,7 @@ from lengthwise.core.upgrades import upgraded
 # Raise a version only together with a way to read the old one in `upgrades`, and a test that opens it.
 FORMAT_VERSIONS = {
     "output": 1,
-    "shortener": 2,
+    "shortener": 3,
     "classifier": 4,
     "generator": 2,
     "training-run": 2,

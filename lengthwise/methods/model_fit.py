@@ -12,8 +12,6 @@ from lengthwise.core.shortening_settings import ShortenSettings
 from lengthwise.methods.language_id import (
     CHARACTERS_READ,
     FOREIGN_SHARE,
-    language_warning,  # noqa: F401
-    main_language,  # noqa: F401
     may_be_foreign,
     other_language,
     text_beginnings,

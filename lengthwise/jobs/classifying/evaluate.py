@@ -19,6 +19,7 @@ from lengthwise.corpus.workspace import target_path
 from lengthwise.jobs.classifying.predict import check_language, warn_of_cut_rows
 from lengthwise.jobs.common.length_split import SplitChoice
 from lengthwise.jobs.common.run import Run
+from lengthwise.jobs.common.short_texts import fitted_to_column
 from lengthwise.methods.classifying.metrics import design_effect_of, doubts, with_design_effect
 from lengthwise.methods.classifying.outcomes import Outcomes, confusions, scores_of_outcomes
 from lengthwise.methods.lengths.histogram import Histogram, Tally
@@ -75,7 +76,10 @@ def _judge_model(options: Evaluate, run: Run) -> Judged:
     run.cost = spec.cost
     known = KnownLabels(set(spec.task.labels.names), spec.task.is_multi_label)
     source = run.one_labelled("test", several_labels=True, record=spec.folder.record, known=known)
+    spec = fitted_to_column(spec, source.columns, options.whole_text)
     choice, run.uses_gpus = _split_choice(options, spec.folder), spec.uses_gpus
+    if spec.reads_short_text and spec.shortener:  # its stored split is between shortened texts' lengths
+        choice = SplitChoice.of(options, None)
     check_language(run, spec, source.input, source.columns)
     rows = LabelledRows.gather(
         [None, None, source], Holdout(), run.engine, run.progress, spec.task.is_multi_label

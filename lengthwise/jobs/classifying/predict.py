@@ -18,8 +18,9 @@ from lengthwise.jobs.classifying.predict_text import predict_one_text
 from lengthwise.jobs.common.delivering import Delivered, RowJob, deliver
 from lengthwise.jobs.common.misfit import sampled_texts
 from lengthwise.jobs.common.run import Input, Run
+from lengthwise.jobs.common.short_texts import fitted_to_column
 from lengthwise.methods.devices import usable_gpus
-from lengthwise.methods.model_fit import language_warning
+from lengthwise.methods.language_id import language_warning
 from lengthwise.reports.result import Result
 
 _DECIDING_OPTIONS = {"long_text", "whole_text", "top", "only", "min_score"}
@@ -39,6 +40,7 @@ def run(options: Predict, run: Run) -> Result:
         return predict_one_text(options, spec)
     run.cost = spec.cost
     source, columns = run.texts_for(spec.folder.record)
+    spec = fitted_to_column(spec, columns, options.whole_text)
     check_language(run, spec, source, columns)
     shown = {name: getattr(options, name) for name in ("all_scores", "explain", "top", "only", "min_score")}
     adding = AddPredictions(spec, options.column_prefix, **shown)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lengthwise.actors.labelled_rows import TEST, TRAIN
+from lengthwise.actors.shortening import is_short_column
 from lengthwise.classification.context import TrainingPlan
 from lengthwise.classification.decision import NEVER
 from lengthwise.classification.judging import judge
@@ -28,9 +29,10 @@ from lengthwise.jobs.common.misfit import check_training, sampled_texts
 from lengthwise.jobs.common.model_output import draft_of, holdout_for, training_workspace
 from lengthwise.jobs.common.rebalanced_rows import gather_for_training
 from lengthwise.jobs.common.run import Run
+from lengthwise.jobs.common.short_texts import ShortTextOrigin, check_guide, short_text_origin
 from lengthwise.jobs.shorten import chosen_shortener
 from lengthwise.methods.classifying.metrics import doubts
-from lengthwise.methods.model_fit import main_language
+from lengthwise.methods.language_id import main_language
 from lengthwise.methods.model_folder import seal
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
@@ -53,19 +55,23 @@ _WITHOUT_FINE_TUNING = {
 def run(options: Train, run: Run) -> Result:
     choices = chosen_stages(options, ClassifierSettings.of(**options.given(ClassifierSettings)))
     plan = TrainingPlan(options.train_settings(), choices, checkpoint_steps=options.checkpoint_steps)
-    if (options.shorten or options.shortener) and not plan.takes_shortener:
-        raise UsageError(
-            "Only a transformer alone is trained on shortened text: a cascade chooses its own way to "
-            f"shorten. Leave out --{'shorten' if options.shorten else 'shortener'}, or the other stages."
-        )
     run.cost = max(stage.cost for stage in plan.stages)
     sources = run.labelled(*PARTS, split="train", several_labels=True)
     training = sources[TRAIN]
     assert training is not None
+    shortens = (options.shorten or options.shortener) and not is_short_column(training.columns.text)
+    if shortens and not plan.takes_shortener:
+        raise UsageError(
+            "Only a transformer alone is trained on shortened text: a cascade chooses its own way to "
+            f"shorten. Leave out --{'shorten' if options.shorten else 'shortener'}, or the other stages."
+        )
 
     run.progress.step("Loading the model")
     settings, target = plan.settings, target_path(options.output)
-    plan = replace(plan, shortener=_shortener(options))
+    shortener = _shortener(options)
+    origin = short_text_origin(sources, shortener, options.shorten, run.progress)
+    check_guide(origin or shortener, choices.min_precision, run.progress)
+    plan = replace(plan, shortener=None if origin else shortener)
     run.uses_gpus = any(stage.has_network for stage in plan.stages)
     identity = plan.prepare()
     tokenizer = Tokenizer.load(settings.model) if "model" in plan.model_options else None
@@ -77,8 +83,11 @@ def run(options: Train, run: Run) -> Result:
     rows.check_trainable()
     check = LengthBiasCheck.of(options, training, rows, run.progress, tokenizer, plan.most_tokens_learnt)
     facts = {"language": main_language(sampled_texts(training.input, training.columns)), **check.record()}
-    facts["columns"] = training.training_columns and training.training_columns.stored()
-    result = train_to_folder(run, plan, rows, ModelOutput(target, check.tokenizer, facts), identity, check)
+    if columns := training.training_columns:
+        facts["columns"] = (origin.columns_to_read(columns) if origin else columns).stored()
+    result = train_to_folder(
+        run, plan, rows, ModelOutput(target, check.tokenizer, facts, origin), identity, check
+    )
     if (unjudged := rows.labels_in_one_fold) and not rows.has_validation_file:
         run.progress.warn(
             f"{one_text_in_words(sorted_labels(unjudged))} The model learns from those rows "
@@ -144,9 +153,11 @@ class ModelOutput:
     target: Path
     tokenizer: Tokenizer  # that measures lengths
     facts: dict[str, Any]  # for the record
+    origin: ShortTextOrigin | None = None  # if the rows are `shorten`'s output
 
     def write(self, trained: Trained, scores: dict[str, Any], overwrite: bool) -> None:
-        context, spec = trained.context, trained.spec
+        context = trained.context
+        spec = self.origin.carried_by(trained.spec) if self.origin else trained.spec
         with draft_of(self.target, "classifier", overwrite) as draft:
             write_tokenizer(self.tokenizer, draft)
             histories = [report.fit.history for report in trained.reports if report.kept and report.fit]

@@ -22,7 +22,7 @@ from lengthwise.corpus.hub import hub_name
 from lengthwise.corpus.ratings import key_of
 from lengthwise.corpus.workspace import MANIFEST, beside, check_target, target_path
 from lengthwise.corpus.writer import SIDECAR_ENDING, Output
-from lengthwise.methods.shortener_spec import GUIDE_FILE, SETTINGS_FILE
+from lengthwise.methods.shortener_spec import SETTINGS_FILE, SHORTENER_FILES
 
 _NO_PART_OF_A_MODEL = (*WRITERS, ".html", SIDECAR_ENDING, ".key.json")
 
@@ -110,7 +110,7 @@ def _names_in(folder: Path) -> set[str]:
 _OWNED: dict[str, Callable[[Path], bool]] = {
     "classifier": partial(holds_only_a_model, "classifier"),
     "generator": partial(holds_only_a_model, "generator"),
-    "shortener": lambda folder: _names_in(folder) <= {SETTINGS_FILE, GUIDE_FILE},
+    "shortener": lambda folder: _names_in(folder) <= SHORTENER_FILES,
     "comparison": lambda folder: (
         (folder / MANIFEST).is_file() and bool(read_record(folder / MANIFEST, "comparison"))
     ),
