@@ -1,7 +1,7 @@
 """Accuracy and speed with default options, beside TF-IDF, fastText and frozen embeddings.
 
     pip install -c constraints.txt ".[benchmarks]"
-    python benchmarks/accuracy.py DATA WORK [--only ohsumed abstaining fine_tuning]
+    python benchmarks/accuracy.py DATA WORK [--only ohsumed abstaining fine_tuning] [--linear-only]
 
 Each text is embedded once, and kept in WORK for every model that needs it. Speeds are measured without that
 store, in CPU seconds. Figures are merged into benchmarks/results/accuracy.json. On a whole corpus, TF-IDF and
@@ -13,6 +13,7 @@ import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -41,6 +42,7 @@ SUBSAMPLES = {
     "arxiv": (500, 500),
     "arxiv_large": (500, 500),
     "fakebr": (300, 300),
+    "news": (500, 500),
 }
 OURS = {"linear": "linear", "embeddings": "embeddings", "cascade": "linear,embeddings"}
 TIMED_CHARACTERS = 100_000  # of test rows, for a model with a network
@@ -168,13 +170,24 @@ def fit_logistic_regression(matrix: np.ndarray, train: pd.DataFrame) -> Callable
     return model.predict
 
 
-def compared(corpus: str, data: Path, work: Path) -> dict[str, Any]:
+def read(data: Path, corpus: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     train, test = linear_accuracy.read(data, corpus)
+    training_rows, test_rows = SUBSAMPLES.get(corpus, (None, None))
+    return train[:training_rows], test[:test_rows]
+
+
+def linear_alone(corpus: str, data: Path, work: Path) -> dict[str, Any]:
+    """It names its own machine, since the corpus's other figures may come from another."""
+    figures = ours("linear", *read(data, corpus), Store(work / f"{corpus}-linear.pickle"))
+    return {"linear": figures | {"machine": machine()}}
+
+
+def compared(corpus: str, data: Path, work: Path) -> dict[str, Any]:
+    train, test = read(data, corpus)
     store, peers = Store(work / f"{corpus.removesuffix('_ten')}.pickle"), {}
     if corpus in SUBSAMPLES:
         import fasttext_accuracy
 
-        train, test = train[: SUBSAMPLES[corpus][0]], test[: SUBSAMPLES[corpus][1]]
         peers = {
             name: linear_accuracy.measure(name, train, test) for name in ("tfidf_words", "tfidf_letters")
         }
@@ -210,16 +223,19 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("work", type=Path, help="a folder for models and embeddings")
     parser.add_argument("--only", nargs="+", choices=[*CORPORA, *others], default=[*CORPORA, *others])
+    parser.add_argument("--linear-only", action="store_true", help="renew only the linear model's figures")
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
+    path = RESULTS / "accuracy.json"
     for name in given.only:
-        figures = (
-            others[name](given.data, given.work) if name in others else compared(name, given.data, given.work)
-        )
-        print(name, figures, flush=True)
-        path = RESULTS / "accuracy.json"
         results = json.loads(path.read_text()) if path.exists() else {}
-        path.write_text(json.dumps(results | {name: figures | {"machine": machine()}}, indent=2) + "\n")
+        if not given.linear_only:
+            measure = others.get(name, partial(compared, name))
+            results[name] = measure(given.data, given.work) | {"machine": machine()}
+        elif name in results and name not in others:
+            results[name] |= linear_alone(name, given.data, given.work)
+        print(name, results.get(name), flush=True)
+        path.write_text(json.dumps(results, indent=2) + "\n")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The linear model against sublinear TF-IDF under LinearSVC, with and without runs of letters.
+"""The linear model against sublinear TF-IDF under LinearSVC, with and without character n-grams.
 
     python benchmarks/linear_accuracy.py DATA [--corpora imdb ohsumed] [--models ours]
 
@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from common import machine
 from scipy.sparse import hstack
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.metrics import accuracy_score, f1_score
@@ -46,7 +47,7 @@ def has_several_labels(rows: pd.DataFrame) -> bool:
 
 
 class Tfidf:
-    """Words and word pairs, and beside them, if asked, scikit-learn's `char_wb` runs of 2 to 5 letters."""
+    """Words and word pairs, and beside them, if asked, scikit-learn's `char_wb` n-grams of 2 to 5."""
 
     def __init__(self, with_letters: bool, fewest_rows: int) -> None:
         self.with_letters = with_letters
@@ -134,7 +135,7 @@ def main() -> None:
             figures = measure(model, train, test)
             print(corpus, model, figures, flush=True)
             results = json.loads(RESULT.read_text()) if RESULT.exists() else {}
-            results.setdefault(corpus, {})[model] = figures
+            results.setdefault(corpus, {})[model] = figures | {"machine": machine()}
             RESULT.write_text(json.dumps(results, indent=2) + "\n")
 
 

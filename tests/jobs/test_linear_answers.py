@@ -1,6 +1,7 @@
 """What the linear model learns, and that its answers don't depend on how the texts are handed over."""
 
 import random
+import string
 import subprocess
 import sys
 
@@ -76,20 +77,21 @@ def test_half_of_a_surrogate_pair_is_always_refused(model, container, others):
             method(container(["goal \ud83d", *others]))
 
 
-def long_articles(count, seed):
-    """Each is four reviews, and somewhere among them one of its class's twenty bylines."""
-    draw, reviews = random.Random(seed), [text for text, _ in real_reviews(4 * count)]
+def long_articles(count):
+    """Each is four reviews, and somewhere among them two of its class's sixty made-up names."""
+    draw, reviews = random.Random(0), [text for text, _ in real_reviews(4 * count)]
+    names = [["".join(draw.choices(string.ascii_lowercase, k=7)) for _ in range(60)] for _ in range(3)]
     labels = [number % 3 for number in range(count)]
-    articles = [[*draw.sample(reviews, 4), f"writer{label}x{draw.randrange(20)}"] for label in labels]
+    articles = [draw.sample(reviews, 4) + draw.sample(names[label], 2) for label in labels]
     return [" ".join(draw.sample(parts, len(parts))) for parts in articles], labels
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("counts_as_large", [False, True])
-def test_long_texts_with_one_telling_word_are_learnt(monkeypatch, counts_as_large):
+def test_long_texts_with_a_few_telling_words_are_learnt(monkeypatch, counts_as_large):
     if counts_as_large:
         monkeypatch.setattr(tuning, "_SMALL_CORPUS_VALUES", 0)
-    texts, labels = long_articles(1500, seed=0)
+    texts, labels = long_articles(1500)
     score = fitted(texts[:1200], labels[:1200]).score(texts[1200:], labels[1200:])
     assert score > 0.95, score
 

@@ -39,48 +39,6 @@ class LinearStage(Stage):
     model: LinearModel
 
     @classmethod
-    def fit(cls, context: "TrainingContext") -> Fit:
-        """It learns from the whole training file, whose rows its folds score as if they were new."""
-        started, rows, task, sample = time.perf_counter(), context.rows, context.task, context.sample
-        count = sum(rows.rows[PART_NAMES[part]] for part in rows.learnt_parts)
-        learnt = rows.held.map_batches(partial(_only_parts, rows.learnt_parts))
-        in_sample: list[Mask] = []
-        training = LinearTraining(
-            learnt,
-            count,
-            rows.columns,
-            len(task.labels),
-            task.targets,
-            on_batch=lambda table: in_sample.append(sample.contains(table)),
-        )
-        # The decision's thresholds do as much for uneven classes, so weights are used only if asked for.
-        is_balanced = context.plan.choices.class_weight == "balanced"
-        fitted = training.run(
-            context.progress,
-            context.objective.class_weights if is_balanced else None,
-            with_fold_models=len(context.plan.stages) > 1 or context.plan.keeps_fold_stages,
-        )
-        logits = np.empty((len(sample), len(task.labels)), np.float32)
-        logits[sample.is_learnt] = fitted.held_out_logits[np.concatenate(in_sample)]
-        if not sample.is_learnt.all():
-            tables = rows.part(VALIDATION).apply(partial(_logits, fitted.model, rows.columns)).tables()
-            logits[~sample.is_learnt] = arrow.matrix(pa.concat_tables(tables)["logits"])
-
-        seconds, places = time.perf_counter() - started, np.arange(len(sample))
-        output = Output.without_network(logits)
-        return Fit(
-            [Candidate(cls(model=fitted.model), places, output, sample.judged, is_balanced=is_balanced)],
-            {
-                "features": fitted.model.feature_count,
-                "linear_seconds": seconds,
-                "linear_settings": fitted.settings.summary(),
-            },
-            [f"Fitted the linear model on {count:,} rows of {len(task.labels)} classes in {seconds:.1f} s"],
-            fold_models=fitted.fold_models,
-            fold_stages=[cls(model=model) for model in _each_model(fitted.fold_models)],
-        )
-
-    @classmethod
     def load(cls, folder: ModelFolder, entry: Entry, earlier: Sequence[Stage]) -> Self:
         return cls(model=LinearModel.load(folder.path(_FILE)))
 
@@ -111,6 +69,48 @@ class LinearStage(Stage):
     @property
     def linear_model(self) -> LinearModel:
         return self.model
+
+
+def fit(context: "TrainingContext") -> Fit:
+    """Train on the whole training file. Its rows get held-out logits from the fold models."""
+    started, rows, task, sample = time.perf_counter(), context.rows, context.task, context.sample
+    count = sum(rows.rows[PART_NAMES[part]] for part in rows.learnt_parts)
+    learnt = rows.held.map_batches(partial(_only_parts, rows.learnt_parts))
+    in_sample: list[Mask] = []
+    training = LinearTraining(
+        learnt,
+        count,
+        rows.columns,
+        len(task.labels),
+        task.targets,
+        on_batch=lambda table: in_sample.append(sample.contains(table)),
+    )
+    # The decision's thresholds do as much for uneven classes, so weights are used only if asked for.
+    is_balanced = context.plan.choices.class_weight == "balanced"
+    fitted = training.run(
+        context.progress,
+        context.objective.class_weights if is_balanced else None,
+        with_fold_models=context.plan.keeps_fold_stages,
+    )
+    logits = np.empty((len(sample), len(task.labels)), np.float32)
+    logits[sample.is_learnt] = fitted.held_out_logits[np.concatenate(in_sample)]
+    if not sample.is_learnt.all():
+        tables = rows.part(VALIDATION).apply(partial(_logits, fitted.model, rows.columns)).tables()
+        logits[~sample.is_learnt] = arrow.matrix(pa.concat_tables(tables)["logits"])
+
+    seconds, indices = time.perf_counter() - started, np.arange(len(sample))
+    output = Output.without_network(logits)
+    stage = LinearStage(model=fitted.model)
+    return Fit(
+        [Candidate(stage, indices, output, sample.judged, is_balanced=is_balanced)],
+        {
+            "features": fitted.model.feature_count,
+            "linear_seconds": seconds,
+            "linear_settings": fitted.settings.summary(),
+        },
+        [f"Fitted the linear model on {count:,} rows of {len(task.labels)} classes in {seconds:.1f} s"],
+        fold_stages=[LinearStage(model=model) for model in _each_model(fitted.fold_models)],
+    )
 
 
 def _each_model(models: LinearModel | None) -> list[LinearModel]:
