@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support import BERT_TINY, TOPICS, real_reviews, topic_rows
+from support import TOPICS, real_reviews, topic_rows
 
 from lengthwise import Classifier, UsageError
 from lengthwise.methods.linear import tuning
@@ -40,7 +40,7 @@ TEXTS = st.lists(st.sampled_from(PIECES) | st.characters(codec="utf-8"), max_siz
 
 
 def fitted(texts, labels, **options):
-    return Classifier(linear=True, model=BERT_TINY, **options).fit(texts, labels)
+    return Classifier(linear=True, **options).fit(texts, labels)
 
 
 @pytest.fixture(scope="module")
