@@ -46,7 +46,7 @@ def evaluation_lines(result: dict[str, Any], with_lengths: bool = False) -> list
     shows_partitions = with_lengths or (result["leans_on_length"] and has_learnt(result))
     if shows_partitions or _varies_with_length(result["by_length"]):
         bands = (f"{band['from']:,}-{band['to']:,}: {band['accuracy']:.1%}" for band in result["by_length"])
-        lines.append(f"Accuracy by length in {result.get('length_unit', 'tokens')}: {', '.join(bands)}")
+        lines.append(f"Accuracy by length in {result['length_unit']}: {', '.join(bands)}")
     return lines + _partition_lines(result) if shows_partitions and "micro_f1" not in result else lines
 
 
@@ -107,7 +107,7 @@ def _partition_lines(result: dict[str, Any]) -> list[str]:
         ]
     if isinstance(split, list) and len(split) > _SHOWN_SPLITS:
         split = f"{len(split):,} splits from {split[0]:,} to {split[-1]:,}"
-    unit = result.get("length_unit", "tokens")
+    unit = result["length_unit"]
     lines = [f"Length split: {split} {unit}, with {result['short_class']!r} as the short class"]
     for name, how in _PARTITIONS.items():
         rows = result[f"{name}_rows"]

@@ -93,7 +93,7 @@ def _advice_lines(advice: dict[str, Any]) -> list[str]:
             f"length fits their label, and {unfixed['reverse_accuracy']:.1%} of those whose length misleads."
         )
     if advice["method"] != NO_REMEDY:
-        return [*lines, f"The best remedy is {advice['method']}: {advice['reason']}."]
+        return [*lines, f"Rebalance with `--method {advice['method']}`: {advice['reason']}."]
     return [
         *lines,
         f"Leave the rows as they are: {advice['reason']}. "

@@ -17,6 +17,7 @@ from support import (
     BERT_TINY,
     FILLER,
     QUICK_TRAINING,
+    TOPICS,
     biased_rows,
     cli,
     cli_json,
@@ -29,18 +30,19 @@ from support import (
 )
 
 import lengthwise
-from lengthwise.classification import guides
-from lengthwise.classification.rows import Holdout, LabelledRows
+from lengthwise.classification.rows import Holdout
 from lengthwise.classification.sample import Sample
 from lengthwise.core.commands import Train
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import SILENT
 from lengthwise.core.remedy_settings import REMEDIES
 from lengthwise.corpus.writer import Output
+from lengthwise.jobs.common.rebalanced_rows import gather_for_training
 from lengthwise.jobs.common.run import Run
 from lengthwise.jobs.length_bias import advice
 from lengthwise.methods.learning.loop import Training
 from lengthwise.methods.lengths.histogram import Histogram
+from lengthwise.methods.linear import fitting
 
 TINY = ("--model", BERT_TINY)
 
@@ -76,7 +78,7 @@ def test_audit_reports_fails_on_bias_and_its_next_command_runs():
     assert "--overwrite" in refusal("audit", name, *TINY, "--report", "audit.html")
 
     printed = cli(*shlex.split(found["next_command"])[1:]).stdout
-    assert f"Chose ends: {found['advice']['reason']}" in " ".join(printed.split())
+    assert f"Chose --method ends: {found['advice']['reason']}" in " ".join(printed.split())
     unfixed = found["advice"]["trials"][0]
     assert unfixed["method"] == "none" and unfixed["gap_accuracy"] > unfixed["reverse_accuracy"] + 0.1
     after = cli("audit", "its here-rebalanced.jsonl", *TINY, "--fail-on-bias").stdout
@@ -185,14 +187,14 @@ def test_the_weights_of_ends_are_for_the_linear_model_and_never_for_a_transforme
     assert seen[0].weights is None or (seen[0].weights == 1).all()
 
     # A cascade's linear stage has them too.
-    fitted, fit = [], guides.fit_linear
+    fitted, fit = [], fitting.fit_linear
 
     def watched(batches, *arguments, **options):
         batches = list(batches)
         fitted.append(np.concatenate([batch.weights for batch in batches]))
         return fit(iter(batches), *arguments, **options)
 
-    monkeypatch.setattr(guides, "fit_linear", watched)
+    monkeypatch.setattr(fitting, "fit_linear", watched)
     lengthwise.train(made, "cascade", stages="linear,transformer", model=BERT_TINY, epochs=1)
     assert sorted(fitted[0]) == pytest.approx(sorted(row["linear_weight"] for row in made))
 
@@ -258,12 +260,17 @@ def test_auto_leaves_unbiased_rows_alone():
 
 
 def test_a_bias_that_costs_nothing_is_left_alone():
-    path = write_jsonl("in.jsonl", biased_rows(400))
-    found = cli_json("audit", path, *TINY)
+    """Every word tells the class, so a row of any length does."""
+    draw = random.Random(0)
+    rows = [
+        row | {"text": " ".join(draw.choices(TOPICS[row["label"]], k=length(row)))}
+        for row in biased_rows(400)
+    ]
+    found = cli_json("audit", write_jsonl("in.jsonl", rows), *TINY)
     assert (found["verdict"], found["advice"]["method"]) == ("biased", "none")
     assert found["next_command"].startswith("lengthwise train")
-    assert [row["text"] for row in lengthwise.rebalance(read_jsonl(path), model=BERT_TINY)] == [
-        row["text"] for row in biased_rows(400)
+    assert [row["text"] for row in lengthwise.rebalance(rows, model=BERT_TINY)] == [
+        row["text"] for row in rows
     ]
 
 
@@ -279,11 +286,27 @@ def test_the_advice_rests_on_a_bounded_sample_whatever_the_order_and_the_copies(
     assert "different texts" in lengthwise.audit(rows[:10] * 20, model=BERT_TINY)["advice"]["reason"]
 
 
-def test_ends_adds_weights_only_where_they_help_or_no_row_can_show_it():
+def test_ends_adds_weights_where_no_row_can_show_what_they_do():
     apart = lengthwise.rebalance(leaning_rows(1000), model=BERT_TINY)
     assert apart[0]["edit"] == "ends" and "linear_weight" in apart[0]
-    trials = lengthwise.audit(biased_rows(600, 0, (6, 30), (14, 50)), model=BERT_TINY)["advice"]["trials"]
-    assert [trial["with_linear_weights"] for trial in trials if trial["method"] == "ends"] == [False]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("short_class", [0, 1])
+def test_a_bias_is_cured_though_the_rows_whose_length_misleads_all_lie_next_to_the_split(short_class):
+    """A split in words leaves a small overlap in tokens."""
+    reviews = [
+        (" ".join(text.split()[: 15 + 7 * at % 120]), label)
+        for at, (text, label) in enumerate(real_reviews(3000))
+    ]
+    short = sorted({label for _, label in reviews})[short_class]
+    rows = [
+        {"text": text, "label": label}
+        for text, label in reviews
+        if (len(text.split()) <= 70) == (label == short)
+    ]
+    found = lengthwise.audit(rows, model=BERT_TINY)
+    assert 0.03 < found["overlap"] < 0.15 and found["advice"]["method"] == "ends"
 
 
 def test_rows_are_not_dropped_for_a_bias_that_lies_past_the_models_limit():
@@ -332,7 +355,7 @@ def test_length_tells_nothing_of_the_held_out_rows_that_choose_a_cascade_after_a
     rows = biased_rows(2000, cooking=(6, 30), sport=(14, 40))
     rows = [row | {"source_row": at, "edit": "none"} for at, row in enumerate(rows)]
     run = Run(Train.of(data=rows, output="model"), SILENT, False)
-    labelled = LabelledRows.gather(run.labelled("data"), Holdout(0.2), run.engine, SILENT)
+    labelled = gather_for_training(run, run.labelled("data"), Holdout(0.2))
     sample, lengths = Sample.of(labelled, labelled.task), [length(row) for row in rows]
     means = [np.average(lengths, weights=sample.weights * (sample.truths == label)) for label in (0, 1)]
     assert np.ptp(means) < 1 and mean(lengths[1::2]) - mean(lengths[::2]) > 8
@@ -379,21 +402,21 @@ def test_compare_remedies_recommends_only_from_rows_that_can_tell():
         write_jsonl("test.jsonl", unbiased_rows(200)),
     ]
     printed = cli(
-        "compare", "remedies", *files, "-o", "out", *QUICK_TRAINING, "--method", "overlap,windows,auto"
+        "compare", "remedies", *files, "-o", "out", *QUICK_TRAINING, "--method", "overlap,ends,auto"
     ).stdout
     assert (
         "No recommendation" in printed and "overlap was not trained: the classes share no lengths" in printed
     )
     found = json.loads(Path("out/results.json").read_text())
-    none, windows, auto = found["variants"]
+    none, ends, auto = found["variants"]
     assert (found["recommended"], found["length_split"], len(list(Path("out/runs").glob("*seed*")))) == (
         None,
         19,
         2,
     )
-    assert (none["overlap"], windows["rows"]) == (0, 3 * none["rows"]) and windows["overlap"] >= 0.9
-    assert (auto["method"], auto["accuracy"]) == ("none", none["accuracy"])
-    for entry in (none, windows):
+    assert (none["overlap"], ends["rows"]) == (0, none["rows"]) and ends["overlap"] >= 0.8
+    assert (auto["method"], auto["accuracy"]) == ("ends", ends["accuracy"])
+    for entry in (none, ends):
         right = entry["gap_accuracy"] * found["gap_rows"] + entry["reverse_accuracy"] * found["reverse_rows"]
         assert right == pytest.approx(200 * entry["accuracy"])
     assert Path("out/plot.png").stat().st_size and "No recommendation" in Path("out/report.html").read_text()

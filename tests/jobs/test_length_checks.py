@@ -72,3 +72,21 @@ def test_the_weights_that_an_earlier_release_wrote_still_count():
     rows = biased_rows(200, cooking=(6, 30), sport=(14, 40))
     made = lengthwise.rebalance(rows, method="reweight", model=BERT_TINY)
     assert trained([row | {"edit": "none"} for row in made]) == trained(made)
+
+
+def test_a_linear_model_counts_words_and_a_given_split_is_in_the_audits_tokens():
+    rows = [row | {"text": row["text"] + " xylophonically" * 5} for row in biased_rows(100)]
+    lengthwise.train(rows, "model", linear=True)
+    found, audit = lengthwise.evaluate(rows, "model"), lengthwise.audit(rows)
+    assert (found["length_unit"], found["length_split"], found["reverse_rows"]) == ("words", 24, 0)
+    found = lengthwise.evaluate(rows, "model", length_split=audit["length_split"])
+    assert (found["length_unit"], found["reverse_rows"]) == ("tokens", 0) and found["length_split"] > 30
+
+
+def test_copies_of_the_test_rows_narrow_no_interval_and_a_new_label_is_no_leaning():
+    rows = biased_rows(200, 1, cooking=(6, 40), sport=(6, 40))
+    rows += [row | {"label": "weather"} for row in biased_rows(40, 2)]
+    lengthwise.train(biased_rows(200, cooking=(6, 40), sport=(10, 40)), "model", linear=True)
+    once, tenfold = (lengthwise.evaluate(rows * copies, "model") for copies in (1, 10))
+    assert tenfold["reverse_accuracy_interval"] == pytest.approx(once["reverse_accuracy_interval"])
+    assert once["leans_on_length"] is False

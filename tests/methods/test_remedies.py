@@ -31,6 +31,8 @@ from lengthwise.methods.remedies.ends import tilted_weights
 from lengthwise.methods.remedies.filling import Filler, whole_words
 from lengthwise.methods.remedies.masks import draw_edits
 from lengthwise.methods.remedies.plan import Plan, filling_tokenizer
+from lengthwise.methods.remedies.probes import ProbedRows
+from lengthwise.methods.remedies.remedy import Batch
 from lengthwise.methods.remedies.trials import Trial, best_of
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.utf8 import utf8_sides
@@ -219,34 +221,32 @@ def test_the_weights_of_ends_favour_the_lengths_where_classes_meet_and_leave_lik
 
 
 @pytest.mark.parametrize(
-    ("worst_groups", "chosen"),
+    ("accuracies", "error", "chosen"),
     [
-        ([(0.70, 0.01), (0.80, 0.01), (0.85, 0.01)], 2),
-        ([(0.70, 0.01), (0.86, 0.05), (0.85, 0.01)], 2),  # the other's lead may be luck
-        ([(0.80, 0.04), (0.85, 0.04)], 0),
-        ([(0.80, 0.001), (0.81, 0.001)], 0),  # sure, but too small to change the rows for
+        ([0.70, 0.80, 0.85], 0.01, 2),
+        ([0.70, 0.847, 0.85], 0.001, 1),  # too small a gain to take the less preferred remedy
+        ([0.80, 0.85], 0.04, 0),  # the lead may be luck
+        ([0.80, 0.803], 0.001, 0),
     ],
 )
-def test_the_best_worst_group_wins_unless_no_fix_is_as_good(worst_groups, chosen):
-    trials = [Trial(str(at), 0.9, 0.9, 0.8, *group) for at, group in enumerate(worst_groups)]
+def test_the_first_remedy_wins_that_is_not_clearly_behind_the_best(accuracies, error, chosen):
+    trials = [Trial(str(at), accuracy, error, 0.9, 0.9, 0.8) for at, accuracy in enumerate(accuracies)]
     assert best_of(trials) is trials[chosen]
 
 
-@pytest.mark.parametrize(
-    ("worst_group", "error", "chosen"),
-    [
-        (0.87, 0.04, "accurate"),
-        (0.87, 0.01, "even"),
-        (0.76, 0.15, "even"),  # too unsure to be better than no fix
-    ],
-)
-def test_accuracy_decides_between_remedies_whose_worst_groups_differ_by_chance(worst_group, error, chosen):
-    trials = [
-        Trial("none", 0.98, 0.99, 0.8, 0.74, 0.04),
-        Trial("even", 0.92, 0.92, 0.9, 0.90, 0.01),
-        Trial("accurate", 0.95, 0.95, 0.9, worst_group, error),
-    ]
-    assert best_of(trials).method == chosen
+@pytest.mark.parametrize("is_pair", [False, True])
+def test_probes_put_every_class_in_every_band_with_words_of_their_own_class_and_fold(is_pair):
+    classes, folds = np.arange(600) % 3, np.arange(600) % 5
+    lengths = 2 * (np.random.default_rng(0).integers(1, 20, 600) + 30 * classes)
+    sizes = lengths // 2 if is_pair else lengths
+    texts = [" ".join([f"c{y}f{fold}"] * size) for y, fold, size in zip(classes, folds, sizes, strict=True)]
+    histogram = Histogram.of(Counter(zip(map(str, classes), lengths.tolist(), strict=True)))
+    sample = Batch(texts, texts if is_pair else None, classes, np.arange(600), lengths)
+    probed = ProbedRows.of(sample, histogram, folds)
+    assert np.bincount(3 * probed.bands + classes[probed.sources], minlength=18).min() >= 16
+    for sides, source, length in zip(probed.rows, probed.sources, probed.lengths, strict=True):
+        words = " ".join(sides).split()
+        assert set(words) == set(texts[source].split()) and abs(len(words) - length) <= 2
 
 
 @pytest.mark.parametrize("family", families(["bert", "roberta", "xlm-roberta"]))

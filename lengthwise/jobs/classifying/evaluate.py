@@ -57,7 +57,10 @@ def run(options: Evaluate, run: Run) -> Result:
             f"{by_length.labels[0]!r} is the shortest class in these rows. "
             "If another was in the training rows, name it with --short-class."
         )
-    figures = scores | {"confusions": confusions(outcomes)} | accuracy_by_length(answers, by_length)
+    design_effect = scores["rows"] / scores["independent_rows"]
+    figures = (
+        scores | {"confusions": confusions(outcomes)} | accuracy_by_length(answers, by_length, design_effect)
+    )
     for doubt in doubts(figures):
         run.progress.warn(doubt)
     result = Result(

@@ -17,9 +17,9 @@ from lengthwise.core.commands import Train
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.jobs.common.length_split import SplitChoice, split_before_remedy
 from lengthwise.jobs.common.run import LabelledInput
+from lengthwise.methods.classifying.metrics import design_effect_of
 from lengthwise.methods.classifying.outcomes import Outcomes
 from lengthwise.methods.lengths.audit import FLAGGED, bias_of
-from lengthwise.methods.lengths.classifier import LengthClassifier
 from lengthwise.methods.lengths.histogram import Histogram, Tally
 from lengthwise.methods.lengths.measuring import WORDS, SavedSplit, length_counter
 from lengthwise.methods.lengths.partitions import Answers, accuracy_by_length
@@ -58,7 +58,7 @@ class LengthBiasCheck:
         if rows.is_multi_label:
             return cls(tokenizer)
         histogram = length_histogram(rows, TRAIN, tokenizer)
-        split = choice.for_training(rows, histogram, model, tokenizer, progress)
+        split = choice.for_training(rows.rebalanced, histogram, model, tokenizer, progress)
         bias = bias_of(histogram.up_to(min(max_length, tokenizer.limit)) if max_length else histogram)
         is_biased = bias["verdict"] in FLAGGED
         if is_biased and not (rows.rebalanced and rows.has_weights):  # `rebalance` has checked its weights
@@ -75,12 +75,12 @@ class LengthBiasCheck:
         """Give what the model's record keeps for `evaluate`."""
         return {"length_classifier": self.split and self.split.stored()}
 
-    def test_scores(self, outcomes: Outcomes) -> dict[str, Any]:
+    def test_scores(self, outcomes: Outcomes, design_effect: float = 1) -> dict[str, Any]:
         """`outcomes` are those of the test rows, measured by `test_tokenizer`."""
         answers = Answers()
         for (labels, predictions, length), rows in outcomes.items():
             answers[labels[0], predictions[0] if predictions else "", length] += rows
-        return self._scores(answers)
+        return self._scores(answers, design_effect)
 
     def validation_scores(self, trained: Trained) -> dict[str, Any]:
         """Only a sample is measured. Rows that `rebalance` cut no longer have their lengths, so get none."""
@@ -97,15 +97,15 @@ class LengthBiasCheck:
         predictions = held_out.decision.predictions(context.task.probabilities(held_out.logits[chosen]))
         names = np.array(context.task.labels.names, object)
         answers = zip(names[context.sample.truths[chosen]], names[predictions], lengths.tolist(), strict=True)
-        return self._scores(Answers(answers))
+        return self._scores(Answers(answers), design_effect_of(context.sample.groups[chosen]))
 
     def warnings(self, scores: Mapping[str, Any] | None) -> list[str]:
         return [leaning_in_words(scores)] if scores and scores.get("leans_on_length") else []
 
-    def _scores(self, answers: Answers) -> dict[str, Any]:
+    def _scores(self, answers: Answers, design_effect: float) -> dict[str, Any]:
         if not (answers and self.split):
             return {}
-        found = accuracy_by_length(answers, self.split.classifier)
+        found = accuracy_by_length(answers, self.split.classifier, design_effect)
         return {name: value for name, value in found.items() if name.startswith(("gap", "reverse", "leans"))}
 
 
@@ -133,34 +133,3 @@ def _sampled(shares: Mapping[str, float], table: pa.Table) -> pa.Table:
     """Keep each label's share of its rows."""
     numbers = pc.index_in(table["label"], pa.array(shares.keys(), pa.string())).fill_null(0).to_numpy()
     return table.filter(is_sampled(np.array(list(shares.values()))[numbers], table))
-
-
-@dataclass(frozen=True)
-class LeaningCheck:
-    """Judges a trained model on its gap rows and on its reverse rows."""
-
-    classifier: LengthClassifier
-    tokenizer: Tokenizer
-
-    def of_outcomes(self, outcomes: Outcomes) -> dict[str, Any]:
-        answers = Answers()
-        for (labels, predictions, length), rows in outcomes.items():
-            answers[labels[0], predictions[0] if predictions else "", length] += rows
-        return self._of_answers(answers)
-
-    def _of_answers(self, answers: Answers) -> dict[str, Any]:
-        found = accuracy_by_length(answers, self.classifier)
-        return {name: value for name, value in found.items() if name.startswith(("gap", "reverse", "leans"))}
-
-    def of_held_out(self, trained: Trained) -> dict[str, Any]:
-        """Only a sample of the rows is measured. Those that `rebalance` cut no longer have their lengths."""
-        context, held_out = trained.context, trained.held_out
-        rows = context.rows
-        if not held_out.judged.any() or (rows.rebalanced and not rows.has_validation_file):
-            return {}
-        chosen = context.sample.at_most(_MEASURED_VALIDATION_ROWS, held_out.judged)
-        lengths = context.lengths(self.tokenizer, chosen)[chosen] - self.tokenizer.template(rows.sides).size
-        predictions = held_out.decision.predictions(context.task.probabilities(held_out.logits[chosen]))
-        names = np.array(context.task.labels.names, object)
-        answers = zip(names[context.sample.truths[chosen]], names[predictions], lengths.tolist(), strict=True)
-        return self._of_answers(Answers(answers))

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
-from lengthwise.classification.rows import LabelledRows
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import label_name, respelled
 from lengthwise.core.options import LengthSplit
@@ -12,7 +11,6 @@ from lengthwise.core.progress import Progress
 from lengthwise.core.settings import BERT_BASE
 from lengthwise.corpus.writer import record_of
 from lengthwise.jobs.common.run import LabelledInput
-from lengthwise.methods.lengths.audit import FLAGGED, bias_of
 from lengthwise.methods.lengths.classifier import LengthClassifier
 from lengthwise.methods.lengths.histogram import Histogram
 from lengthwise.methods.lengths.measuring import SavedSplit, length_counter, length_unit
@@ -59,17 +57,17 @@ class SplitChoice:
         return replace(self.saved.classifier, labels=respelled(labels, found))
 
     def for_training(
-        self, rows: LabelledRows, histogram: Histogram, model: str, tokenizer: Tokenizer, progress: Progress
+        self, is_rebalanced: bool, histogram: Histogram, model: str, tokenizer: Tokenizer, progress: Progress
     ) -> SavedSplit | None:
         if self.splits is None and self.saved and set(histogram.labels) <= set(self.saved.classifier.labels):
             return self.saved
-        if self.splits is None and rows.rebalanced:
+        if self.splits is None and is_rebalanced:
             progress.warn(
                 "These rows were rebalanced, and their lengths before that are unknown. "
                 "For gap and reverse accuracy, give `evaluate` the audit's --length-split and --short-class."
             )
             return None
-        if rows.rebalanced and self.guesses_order:
+        if is_rebalanced and self.guesses_order:
             raise UsageError(
                 "Rebalanced rows no longer show which class was the short one. Give --short-class."
             )
@@ -81,16 +79,3 @@ def split_before_remedy(source: LabelledInput) -> SavedSplit | None:
     """If `rebalance` wrote this input, give the length classifier of the rows that it was made from."""
     record = record_of(source.input.corpus.path) if source.input.corpus and source.origin else None
     return None if record is None else SavedSplit.restore(record["job"].get("length_classifier"))
-
-
-def warn_of_bias(rows: LabelledRows, histogram: Histogram, progress: Progress) -> dict[str, Any]:
-    bias = bias_of(histogram)
-    reweighted = rows.rebalanced and rows.has_weights  # `rebalance` has judged those
-    if bias["verdict"] in FLAGGED and not reweighted:
-        progress.warn(
-            f"The training rows have a length bias: {bias['short_class']!r} runs shorter than "
-            f"{bias['long_class']!r}, and their lengths overlap by {bias['overlap']:.0%}. The model may "
-            "learn length instead of meaning, and its accuracy on rows like these won't show it. "
-            "`lengthwise audit` measures what that costs."
-        )
-    return bias

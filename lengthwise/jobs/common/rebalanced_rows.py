@@ -18,6 +18,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Rows
 from lengthwise.jobs.common.run import Input, LabelledInput, Run
+from lengthwise.methods.lengths.matching import weights_against_length
 from lengthwise.methods.remedies.remedy import UNEDITED, WEIGHTED
 
 _FILLED = "^(lengthened|shortened)"  # the edits of `mlm`
@@ -29,7 +30,10 @@ def gather_for_training(run: Run, sources: Sequence[LabelledInput | None], holdo
     training, *others = sources
     if training is not None and not holdout.old_split:
         training = _with_remedy_columns(training, run.progress)
-    return LabelledRows.gather([training, *others], holdout, run.engine, run.progress)
+    rows = LabelledRows.gather([training, *others], holdout, run.engine, run.progress)
+    if rows.rebalanced and not (rows.has_weights or rows.has_validation_file or rows.is_multi_label):
+        return replace(rows, sample_weights=weights_against_length)
+    return rows
 
 
 def _with_remedy_columns(source: LabelledInput, progress: Progress) -> LabelledInput:

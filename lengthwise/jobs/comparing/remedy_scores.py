@@ -64,10 +64,10 @@ def scores(
         "reason": made.reason,
         "rows": made.rows,
         "overlap": made.overlap,
-        **accuracy_of(right),
+        **accuracy_of(right, design_effect=trained.design_effect),
         **trained.by_class(),
-        **accuracy_of(right[:, test.gap], "gap_"),
-        **accuracy_of(right[:, ~test.gap], "reverse_"),
+        **accuracy_of(right[:, test.gap], "gap_", trained.design_effect),
+        **accuracy_of(right[:, ~test.gap], "reverse_", trained.design_effect),
         "validation_accuracy": float(held_out.mean()),
         "worst_group_accuracy": validation.worst_accuracy(held_out),
         "tokens": round(trained.cost("tokens")),
@@ -77,7 +77,8 @@ def scores(
         "hurts": False,
     }
     if made.remedy != NO_REMEDY:
-        difference, interval = mean_with_interval(right - runs[NO_REMEDY].outcomes("test"))
+        gains = right - runs[NO_REMEDY].outcomes("test")
+        difference, interval = mean_with_interval(gains, trained.design_effect)
         entry |= {"against_none": {"difference": difference, "interval": interval}, "hurts": interval[1] < 0}
     return entry
 

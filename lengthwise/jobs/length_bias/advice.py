@@ -66,19 +66,22 @@ class Advice:
 
 
 def _methods_to_try(histogram: Histogram, limit: int) -> list[str]:
-    """Dropping rows can only harm a transformer if too few remain, or if the bias lies past its limit."""
-    methods = [NO_REMEDY, "reweight", "ends"]
+    """List them in order of preference. `ends` keeps every row's whole weight, which a transformer needs.
+
+    Dropping rows can only harm a transformer if too few remain, or if the bias lies past its limit.
+    """
+    methods = [NO_REMEDY, "ends", "reweight"]
     if rows_that_stay(histogram) >= ENOUGH_ROWS and bias_of(histogram.up_to(limit))["verdict"] in FLAGGED:
         methods.append("overlap")
     return methods
 
 
 def _reason(unfixed: Trial, best: Trial) -> str:
-    worst = f"{unfixed.worst_group_accuracy:.1%}"
+    score = "a model's score over all classes and lengths"
     if best is unfixed:
-        return f"a linear model gets {worst} of its worst group of rows, and no remedy does clearly better"
+        return f"{score} is {unfixed.score:.1%}, and no remedy does clearly better"
     return (
-        f"it takes a linear model's worst group of rows from {worst} to {best.worst_group_accuracy:.1%}, "
+        f"it takes {score} from {unfixed.score:.1%} to {best.score:.1%}, "
         f"and its accuracy on rows that share the bias from {unfixed.accuracy:.1%} to {best.accuracy:.1%}"
     )
 

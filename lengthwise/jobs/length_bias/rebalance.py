@@ -76,7 +76,7 @@ def run(options: commands.Rebalance, run: Run) -> Result:
     rows = delivered.totals["rows"]
     figures = {"output": options.output, **advice.figures(), "rows": rows, "overlap": after["overlap"]}
     figures |= {"before": before, "after": after}
-    chosen = "Left the rows as they are" if plan.remedy == NO_REMEDY else f"Chose {plan.remedy}"
+    chosen = "Left the rows as they are" if plan.remedy == NO_REMEDY else f"Chose --method {plan.remedy}"
     summary = [f"{chosen}: {advice.reason}."] if advice.reason else []
     if summary and options.output is None and delivered.reopen:  # this caller gets the rows alone
         progress.notice(summary[0])

@@ -17,8 +17,13 @@ _LEAST_LEAD = 0.05  # gap rows are often a little easier, even for a model that 
 _CLEAR_DEVIATIONS = 2.58  # standard deviations, for p < 0.01
 
 
-def accuracy_by_length(answers: Answers, by_length: LengthClassifier | None) -> dict[str, Any]:
-    """A partition without rows has no accuracy, and without `by_length` there are no partitions."""
+def accuracy_by_length(
+    answers: Answers, by_length: LengthClassifier | None, design_effect: float = 1
+) -> dict[str, Any]:
+    """A partition without rows has no accuracy, and without `by_length` there are no partitions.
+
+    `design_effect` is the number of rows that count as one independent row.
+    """
     labels, predictions, lengths = (np.array(column) for column in zip(*answers, strict=True))
     rows, right = np.array(list(answers.values())), labels == predictions
 
@@ -27,7 +32,7 @@ def accuracy_by_length(answers: Answers, by_length: LengthClassifier | None) -> 
         return {
             f"{prefix}rows": total,
             f"{prefix}accuracy": good / total if total else None,
-            f"{prefix}accuracy_interval": wilson_interval(good, total) if total else None,
+            f"{prefix}accuracy_interval": wilson_interval(good, total, design_effect) if total else None,
         }
 
     nothing = np.zeros(len(rows), bool)
@@ -45,12 +50,14 @@ def accuracy_by_length(answers: Answers, by_length: LengthClassifier | None) -> 
             for first, last in zip(np.r_[0, ends[:-1] + 1], ends, strict=True)
         ],
     }
-    lead, is_clear = _lead_within_classes(labels, gap, right, rows)
+    lead, is_clear = _lead_within_classes(labels, gap, right, rows, design_effect)
     leans = None if lead is None else is_clear and lead >= _LEAST_LEAD
     return found | {"gap_lead": lead, "leans_on_length": leans}
 
 
-def _lead_within_classes(labels: np.ndarray, gap: Mask, right: Mask, rows: Ints) -> tuple[float | None, bool]:
+def _lead_within_classes(
+    labels: np.ndarray, gap: Mask, right: Mask, rows: Ints, design_effect: float
+) -> tuple[float | None, bool]:
     """Give how much more accurate a class's gap rows are than its reverse rows, and if that is beyond chance.
 
     Pooled over the classes, the two partitions may hold different classes, and one class may just be harder.
@@ -65,4 +72,4 @@ def _lead_within_classes(labels: np.ndarray, gap: Mask, right: Mask, rows: Ints)
     weights, recalls = in_gap * in_reverse / total, all_right / total
     excess = (right_in_gap - in_gap * recalls).sum()
     variance = (weights * recalls * (1 - recalls) * total / (total - 1)).sum()
-    return float(excess / weights.sum()), bool(excess > _CLEAR_DEVIATIONS * np.sqrt(variance))
+    return float(excess / weights.sum()), bool(excess > _CLEAR_DEVIATIONS * np.sqrt(design_effect * variance))
