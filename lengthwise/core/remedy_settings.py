@@ -27,7 +27,7 @@ REMEDIES = {
     "windows": RemedyKind("windows:CutWindows", "cuts three windows from each text", rewrites=True),
     "openings": RemedyKind("windows:CutOpenings", "cuts them from its opening", rewrites=True),
     "evidence": RemedyKind(
-        "evidence:CutEvidence", "cuts them where the label finds support", rewrites=True, learns=True
+        "evidence:CutEvidence", "cuts them at the words that decide", rewrites=True, learns=True
     ),
     "mlm": RemedyKind(
         "filling:FillMasks", "lengthens and shortens by filling masks", has_model=True, rewrites=True
