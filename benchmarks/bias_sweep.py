@@ -92,9 +92,7 @@ def scored(rows: pa.Table, remedy: str, model: str, unbiased: dict[str, pa.Table
         lengthwise.rebalance(source, output=rebalanced, method=remedy, model=BERT_TINY, **QUIET)
         source = rebalanced
     lengthwise.train(source, trained, **MODELS[model], **QUIET)
-    return {
-        name: lengthwise.evaluate(table, trained, **QUIET)["macro_f1"] for name, table in unbiased.items()
-    }
+    return {name: lengthwise.evaluate(part, trained, **QUIET)["macro_f1"] for name, part in unbiased.items()}
 
 
 def sweep(model: str, data: Path, work: Path) -> Figures:
