@@ -63,7 +63,7 @@ def sorted_labels(names: Iterable[str]) -> list[str]:
 
 
 def renaming(label_map: Mapping[str, object] | None) -> dict[str, str]:
-    return {str(name): str(label_name(new)) for name, new in (label_map or {}).items()}
+    return {str(label_name(name)): str(label_name(new)) for name, new in (label_map or {}).items()}
 
 
 def respelled(labels: Sequence[str], found: Set[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """The groups of options that several commands share."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -28,10 +29,13 @@ def _joined(given: Any) -> Any:
 def _label_map(given: Any) -> dict[str, str]:
     if isinstance(given, Mapping):
         return renaming(given)
-    pairs = [str(pair).partition("=") for pair in several(given)]
+    # A comma ends a pair only after its "=", so the model's label may hold one.
+    values = [given] if isinstance(given, str) else given
+    parts = [part for value in values for part in re.findall("[^=]*=[^,]*,?|[^=]+", str(value))]
+    pairs = [part.strip(", ").partition("=") for part in parts if part.strip(", ")]
     if not all(old.strip() and new.strip() for old, _, new in pairs):
         raise ValueError("--label-map takes the model's label, =, and the data's: NEGATIVE=0,POSITIVE=1")
-    return {old.strip(): new.strip() for old, _, new in pairs}
+    return renaming({old.strip(): new.strip() for old, _, new in pairs})
 
 
 def _lengths(given: Any) -> list[Any]:

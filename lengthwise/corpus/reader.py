@@ -158,6 +158,8 @@ class Corpus:
     def fingerprint(self) -> str:
         names = [(file.path.name, file.decisions()) for file in self.files]
         facts: list[Any] = [names, self.stamps, [reading.piece for reading in self.readings]]
+        if self.export.columns or self.export.is_declared:
+            facts.append(str(self.export.tool))
         labels = [edit for edit in self.edits if isinstance(edit, LabelColumn)]
         facts += [choice for column in labels for choice in (column.separator, column.empty) if choice]
         return f"{stable_hash(*facts):016x}"

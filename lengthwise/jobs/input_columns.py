@@ -23,6 +23,10 @@ def texts_for_training(source: Input, named: Named, progress: Progress) -> tuple
     """Unless the user named the text, a title or a subject is read with the body."""
     if named.text or named.pair or "short_text" in source.schema.names:
         return source, source.completed(named, progress)
+    names = source.schema.names
+    for name in names:  # joined by an earlier command, which may have rewritten it
+        if "," in name and len(parts := parts_of(names, name)) > 1 and names_title(parts[0]):
+            return source, replace(named, text=name)
     titles = titles_in(source, [named.label, named.prediction, *source.export.answers])
     if not titles or (body := _body(source, named, titles)) is None:
         return source, source.completed(named, progress)
@@ -135,7 +139,9 @@ class LabelReading:
         found, known = {}, self.known
         for index, (source, column) in enumerate(labelled):
             if source.corpus or self.separator or self.empty or not source.has_plain_labels(column):
-                for edit in source.export.label_edits(source, column, self.progress):
+                for edit in source.export.label_edits(
+                    source, column, known.names if known else None, self.progress
+                ):
                     source = source.edited(edit)
                 found[index], inputs[index] = self._found(source, column, known), (source, None)
                 known = known or found[index].as_known()
@@ -162,9 +168,10 @@ class LabelReading:
         found, export = FoundLabels.of(source, column, self._separator, known, self.empty), source.export
         if not self.separator and export.separator and joined_labels(found, export.separator, known):
             found = FoundLabels.of(source, column, export.separator, known, self.empty)
+        if self.asks:
+            ask_about_tool(source, column, export)
         # A program that passes a table can give its labels in the form that it means.
         if self.asks and (isinstance(source.given, str) or export.tool):
-            ask_about_tool(source, column, export)
             if not self.separator:
                 ask_about_separator(found, known)
             if len(parts_of(source.schema.names, column)) == 1:  # or else it has a 0 for every label

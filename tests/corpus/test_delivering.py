@@ -18,7 +18,7 @@ from lengthwise.corpus.reader import Corpus
 from lengthwise.jobs.common.delivering import RowJob, deliver
 from lengthwise.jobs.common.run import Run
 
-ROWS = [{"text": f"row {number} " * 20, "label": "a"} for number in range(600)]
+ROWS = [{"text": f"row {number} " * 20, "label": "ab"[number % 3 % 2]} for number in range(600)]
 PREDICTION = pa.field("prediction", pa.list_(pa.string()))
 
 
@@ -61,6 +61,7 @@ def test_each_kept_row_of_a_frame_keeps_its_index():
     kept = delivered(frame, "row (7|599) ").rows
     assert kept["prediction"].to_dict() == {"r7": ["row", "7"], "r599": ["row", "599"]}
     frame["answer"] = ["reject", "accept"] * 300
+    frame["_task_hash"] = 0
     assert list(delivered(frame, "row (7|8|599) ", labelled=True).rows.index) == ["r7", "r599"]
     assert list(delivered(frame, "row (7|8|599) ").rows.index) == ["r7", "r8", "r599"]
 

@@ -103,6 +103,13 @@ def test_a_title_is_read_with_the_body_unless_it_is_a_category(columns, text):
     assert cli_json("inspect", csv(pd.DataFrame(columns | {"label": NEW_ROWS.label})))["text_column"] == text
 
 
+def test_a_joined_text_that_a_command_has_rewritten_is_read_again():
+    rows = titled(NEW_ROWS).assign(title="Re: hello")
+    assert (
+        cli_json("inspect", csv(rows.assign(**{"title,body": NEW_ROWS.text})))["text_column"] == "title,body"
+    )
+
+
 def test_the_only_column_of_sentences_is_the_text_though_they_recur():
     rows = {
         "How was your stay with us?": ["The room smelled", "Lovely staff and food"] * 3,
@@ -239,3 +246,12 @@ def test_a_time_as_pandas_writes_it_matches_the_one_that_predict_wrote():
         {"text": "b", "label": "2024-01-02", "guess": "2024-01-02T00:00:00"},
     ]
     assert cli_json("evaluate", write_jsonl("a.jsonl", rows), "--prediction-column", "guess")["accuracy"] == 1
+
+
+def test_a_label_map_names_a_label_with_a_comma_or_a_decimal_point():
+    rows = [
+        {"text": "a", "label": "food", "guess": "cooking, baking"},
+        {"text": "b", "label": "x", "guess": 10.0},
+    ]
+    judging = ["evaluate", write_jsonl("a.jsonl", rows), "--prediction-column", "guess"]
+    assert cli_json(*judging, "--label-map", "cooking, baking=food,10.0=x")["accuracy"] == 1

@@ -121,11 +121,18 @@ def test_prodigys_choices_beat_an_imported_label():
 
 def test_a_rejection_of_prodigys_only_label_is_the_other_class():
     rows = prodigy(["SPORT"] * 30, ["accept" if label == "sport" else "reject" for label in LABELS])
-    rows[0]["answer"] = "ignore"
+    rows[0] |= {"answer": "ignore", "label": "Sport"}
     expected = ["SPORT" if label == "sport" else "not SPORT" for label in LABELS[1:]]
     assert read(write_jsonl("a.jsonl", rows)) == (TEXTS[1:], expected)
     checked = lengthwise.check_labels(pd.DataFrame(rows), stages="linear")
     assert list(checked.index) == list(range(1, 30)) and read(checked) == (TEXTS[1:], expected)
+
+
+def test_test_rows_that_ask_about_one_of_a_models_labels_gain_no_new_class():
+    cli("train", write_jsonl("a.jsonl", topic_rows(90, seed=1)), "-o", "m", "--linear")
+    rows = prodigy(["sport"] * 30, ["accept" if label == "sport" else "reject" for label in LABELS])
+    judged = cli_json("evaluate", "m", write_jsonl("b.jsonl", rows))
+    assert (judged["rows"], judged["accuracy"]) == (10, 1)
 
 
 def test_a_rejection_of_one_among_prodigys_labels_tells_nothing():

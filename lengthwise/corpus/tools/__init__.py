@@ -1,5 +1,7 @@
 """The exports of labelling tools. Each tool has one reader, which knows the export by its marks."""
 
+from dataclasses import replace
+
 from lengthwise.core.errors import UsageError
 from lengthwise.corpus.edits import AnySource, Source
 from lengthwise.corpus.tools import argilla, doccano, label_studio, prodigy, rasa, spacy
@@ -25,6 +27,7 @@ def with_plain_rows(source: AnySource, tool: str | None) -> tuple[AnySource, Exp
     name = tool or next((name for name, reader in READERS.items() if reader.has_marks(source)), None)
     if name is None or (export := READERS[name].read(source)) is None:
         return source, PLAIN
+    export = replace(export, is_declared=tool is not None)
     return source if export.columns is None else source.edited(export.columns), export
 
 

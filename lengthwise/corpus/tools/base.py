@@ -1,15 +1,18 @@
 """What the reader of a labelling tool's export tells the general reader."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.edits import Computed, Edit, Source, decoded, first_cells
 
+# Given the rows, the label column, and the labels of the model or the training rows if there are any.
+LabelEdits = Callable[[Source, str, Set[str] | None, Progress], list[Edit]]
 
-def no_edits(source: Source, column: str, progress: Progress) -> list[Edit]:
+
+def no_edits(source: Source, column: str, known: Set[str] | None, progress: Progress) -> list[Edit]:
     return []
 
 
@@ -22,10 +25,10 @@ class Export:
     answers: Sequence[str] = ()  # the columns with the annotators' answers, which are the candidate labels
     are_answers_certain: bool = True  # or else imported columns may be among them
     aliases: Mapping[str, str] = field(default_factory=dict)  # the tool's names for those columns
-    label_edits: Callable[[Source, str, Progress], list[Edit]] = no_edits  # once a column is the label
+    label_edits: LabelEdits = no_edits  # once a column is the label
     separator: str | None = None  # that the tool puts between a row's labels
     empty_list: Literal["no label", "unclear"] | None = None  # what the tool means by one, if that is known
-    is_declared: bool = False  # whether the user said that it is no tool's export
+    is_declared: bool = False  # whether the user named the tool, or said that there is none
 
 
 PLAIN = Export()

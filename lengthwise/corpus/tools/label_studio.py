@@ -5,6 +5,7 @@ ones, JSON-MIN and CSV, have an annotation a row, with imported columns and answ
 """
 
 from collections import defaultdict
+from collections.abc import Set
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -83,7 +84,7 @@ def _may_be_answers(sample: list[Any]) -> bool:
     return any(_short_answer(cell) is not cell for cell in filled) or looks_like_classes(filled)
 
 
-def _short_edits(source: Source, column: str, progress: Progress) -> list[Edit]:
+def _short_edits(source: Source, column: str, known: Set[str] | None, progress: Progress) -> list[Edit]:
     return [Computed.of(source, [column], partial(_short_row, column))]
 
 

@@ -1,11 +1,13 @@
 """Prodigy's `db-out`. A row's `answer` says whether its `label` or its choices in `accept` were accepted."""
 
+from collections import Counter
+from collections.abc import Set
 from functools import partial
 
 import pyarrow as pa
 
 from lengthwise.core.columns import UnclearColumn
-from lengthwise.core.labels import label_name
+from lengthwise.core.labels import label_name, spelling_key
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.edits import Computed, Edit, Source, WithoutRows, first_cells
 from lengthwise.corpus.tools.base import Export, holds
@@ -41,12 +43,13 @@ def ask_if_unmarked(source: Source, column: str) -> None:
         )
 
 
-def _label_edits(source: Source, column: str, progress: Progress) -> list[Edit]:
+def _label_edits(source: Source, column: str, known: Set[str] | None, progress: Progress) -> list[Edit]:
     if column not in ("accept", "label"):
         return []
     edits: list[Edit] = []
     left_out = ["reject", "ignore"]
-    if column == "label" and (label := _only_label(source)):
+    label = _only_label(source) if column == "label" else None
+    if label and (known is None or spelling_key(f"not {label}") in map(spelling_key, known)):
         progress.notice(f"Every row asks about {label!r}, so a rejected row has the label 'not {label}'.")
         fields = [pa.field(column, pa.string())]
         edits.append(Computed(["answer"], partial(_yes_or_no, label), fields))
@@ -59,8 +62,13 @@ def _label_edits(source: Source, column: str, progress: Progress) -> list[Edit]:
 
 def _only_label(source: Source) -> str | None:
     """With several labels, a rejection doesn't tell which is right. Our outputs have the 'not' already."""
-    labels = sorted({str(label_name(cell)) for cell, _ in source.cell_counts("label")}, key=len)
-    return labels[0] if labels and labels[1:] in ([], [f"not {labels[0]}"]) else None
+    rows: Counter[str] = Counter()
+    for cell, count in source.cell_counts("label"):
+        rows[label_name(cell) or ""] += count
+    keys = sorted(set(map(spelling_key, rows)), key=len)
+    if not keys or keys[1:] not in ([], [f"not {keys[0]}"]):
+        return None
+    return next(name for name, _ in rows.most_common() if spelling_key(name) == keys[0])
 
 
 def _yes_or_no(label: str, answer: str | None) -> dict[str, str | None]:
