@@ -21,7 +21,7 @@ NO_PATHS = {
     *("format", "delimiter", "quote", "encoding", "sheet", "split", "subset", "on_bad_row", "column_prefix"),
     *("method", "methods", "controls", "shorten", "preset", "protect", "keep", "engine", "address"),
     *("text", "keywords", "label", "label_map", "label_separator", "length_split", "short_class"),
-    *("prompts", "sampling", "samplings", "stages", "labelling_tool", "empty_labels"),
+    *("prompts", "sampling", "samplings", "stages", "labelling_tool", "empty_labels", "pair"),
 }
 ALSO_NEEDED = {"skew": {"overlap": 0.5}, "rebalance": {"method": "mlm"}}
 HEAD = ("--method", "head", "--model", BERT_TINY)
