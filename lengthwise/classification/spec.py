@@ -55,6 +55,8 @@ class ClassifierSpec:
             stage = stage_class(entry["name"]).load(folder, entry, stages).reading(long_text)
             mix = Mix(**entry.get("mix", {}))
             stages.append(replace(stage, threshold=entry.get("threshold", EVERY_ROW), mix=mix))
+        if long_text not in (None, "all") and all(stage.reading(long_text) is stage for stage in stages):
+            raise UsageError("--long-text is for a transformer, and this model has none. Leave it out.")
         has_shortener = record.get("shortener") and not whole_text
         spec = cls(
             stages=tuple(stages),

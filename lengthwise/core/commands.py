@@ -25,7 +25,7 @@ from lengthwise.core.training_settings import STAGES, ClassifierChoices, TrainSe
 
 _CLASSIFIER = "A folder from `train` or `export`, or any Hugging Face text classifier."
 _KEYWORD_SHARE = "Share of each text's tokens that become keywords."
-_OF_A_TRANSFORMER = {*STAGES["transformer"], "model", "preset", "paper", "shorten", "shortener"}
+_OF_A_TRANSFORMER = {*STAGES["transformer"], "model", "shorten", "shortener"}
 _OF_A_CASCADE = {*STAGES["embeddings"], "budget"}
 
 

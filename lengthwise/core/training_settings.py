@@ -23,7 +23,7 @@ _FINE_TUNING = ("epochs", "learning_rate", "batch_size", "weight_decay", "dropou
 STAGES: dict[str, tuple[str, ...]] = {
     "linear": (),
     "embeddings": ("embedding_model",),
-    "transformer": (*_FINE_TUNING, "long_text"),
+    "transformer": (*_FINE_TUNING, "long_text", "preset", "paper"),
 }
 
 # Fine-tuning needs about this many steps, and so many more for each class.

@@ -220,7 +220,11 @@ def _test_scores(
     left_out = rows.left_out(TEST)
     if rows.rows["test"]:
         judgement = judge(spec, rows, TEST, progress, measured_by=check.test_tokenizer if check else None)
-        return judgement.scores() | left_out | (check.test_scores(judgement.outcomes) if check else {})
+        return (
+            judgement.scores()
+            | left_out
+            | (check.test_scores(judgement.outcomes, judgement.design_effect) if check else {})
+        )
     return {"rows": 0, **left_out} if any(left_out.values()) else None
 
 
