@@ -143,11 +143,11 @@ class LocalEngine(Engine):
     def train(self, job: "TrainingJob", workers: int, tell: Callable[[int, str], None]) -> None:
         from lengthwise.actors.fine_tuning.worker import TrainingWorker
 
-        with _borrowed_torch():
+        with _borrowed_torch(self.device):
             TrainingWorker(job, pick_device(self.device), tell).run()
 
     def run_all(self, build: Callable[..., Callable[..., Value]], calls: Sequence[tuple]) -> Iterator[Value]:
-        with _borrowed_torch():
+        with _borrowed_torch(self.device):
             yield from starmap(build(self.device), calls)
 
     def spread(self, function: Callable[..., Value], calls: Iterable[tuple]) -> Iterator[Value]:
@@ -175,14 +175,16 @@ def _mapped(
 
 
 @contextmanager
-def _borrowed_torch() -> Iterator[None]:
+def _borrowed_torch(device_name: str | None) -> Iterator[None]:
     """The caller's threads, random state and gradient mode are theirs again afterwards."""
     import torch
 
+    device = pick_device(device_name)
+    gpus = [device] if device.type == "cuda" else []  # a card that isn't in use may not be usable
     threads = torch.get_num_threads()
     torch.set_num_threads(training_threads(usable_cores()))
     try:
-        with torch.random.fork_rng(range(torch.cuda.device_count())), torch.enable_grad():
+        with torch.random.fork_rng(gpus), torch.enable_grad():
             yield
     finally:
         torch.set_num_threads(threads)

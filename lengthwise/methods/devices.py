@@ -40,11 +40,16 @@ def pick_device(name: str | None) -> "torch.device":
     import torch
 
     if name is None:
-        return torch.device("cuda" if usable_gpus() else "cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError) as error:
-        raise UsageError(f"Device {name!r} can't be used: {first_line(error)}. Try 'cpu'.") from error
+        device = torch.device("cuda" if usable_gpus() else "cpu")
+    else:
+        try:
+            device = torch.empty(0, device=name).device
+        except (RuntimeError, AssertionError) as error:
+            raise UsageError(f"Device {name!r} can't be used: {first_line(error)}. Try 'cpu'.") from error
+    if device.type == "cuda":
+        # cuDNN's attention makes a plan for each new shape, and nearly every batch here has one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+    return device
 
 
 def means_cpu(name: str | None) -> bool:

@@ -47,7 +47,7 @@ class WarningsOnly(Progress):
 
 
 class TerminalProgress(Progress):
-    """One bar on a terminal. In a log, a line for each step and one more now and then."""
+    """One bar on a terminal. In a log, a line for each new step and one more now and then."""
 
     def __init__(self) -> None:
         self.console = console(stderr=True)
@@ -65,6 +65,8 @@ class TerminalProgress(Progress):
         )
         self.unit = ""
         self.logged_at = 0.0
+        self.logged_steps: list[str] = []
+        self.prefix = ""  # of a step's later lines, if its own line isn't the last above them
 
     def __enter__(self) -> Self:
         if not self.bar.disable:
@@ -85,8 +87,11 @@ class TerminalProgress(Progress):
         self.bar.add_task(name, total=total, completed=done, count="")
         self.unit = unit
         self.logged_at = time.monotonic()
-        if self.bar.disable:
-            self.console.print(name if total is None else f"{name}: {total:,} {unit}")
+        line = name if total is None else f"{name}: {total:,} {unit}"
+        if self.bar.disable and line not in self.logged_steps:
+            self.logged_steps.append(line)
+            self.console.print(line)
+        self.prefix = "  " if self.logged_steps[-1:] == [line] else f"{name}: "
 
     def advance(self, amount: int, detail: str = "") -> None:
         (task,) = self.bar.tasks
@@ -96,7 +101,7 @@ class TerminalProgress(Progress):
         if self.bar.disable and time.monotonic() - self.logged_at >= _LOG_SECONDS:
             self.logged_at = time.monotonic()
             left = f", {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
-            self.console.print(f"  {count}{left}")
+            self.console.print(f"{self.prefix}{count}{left}")
 
     def notice(self, message: str) -> None:
         self.console.print(printable(message))

@@ -131,6 +131,32 @@ def test_embeddings_equal_the_librarys_and_so_do_the_exported_ones(
     assert np.abs(features_of("exported", TEXTS) - expected).mean() < 0.05 * np.abs(expected).mean()
 
 
+def test_a_model_that_keeps_its_transformer_in_a_subfolder_embeds_and_shortens_alike(pretrained):
+    old = Path(shutil.copytree(pretrained, "old"))
+    (old / "0_Transformer").mkdir()
+    for path in old.iterdir():
+        if path.is_file() and path.name not in ("modules.json", "config_sentence_transformers.json"):
+            path.rename(old / "0_Transformer" / path.name)
+    listed = json.loads((old / "modules.json").read_text())
+    (old / "modules.json").write_text(json.dumps([listed[0] | {"path": "0_Transformer"}, *listed[1:]]))
+    lengthwise.train(topic_rows(30), "model", stages="embeddings", embedding_model="old")
+    expected = SentenceTransformer(pretrained, device="cpu").encode(TEXTS)
+    assert features_of("model", TEXTS) == pytest.approx(expected, abs=1e-5)
+    text = ["The storm came at night. It rained all night. We baked bread. The oven was hot."]
+    short = [
+        lengthwise.Shortener("similarity", 0.6, model=own).transform(text) for own in ("old", pretrained)
+    ]
+    assert short[0] == short[1] != text
+
+
+def test_a_cascade_counts_the_rows_of_which_its_embeddings_read_only_the_start(cascade):
+    rows = [{"text": "spain " * size, "label": "country"} for size in (1, 60)]
+    rows.append({"text": "the country of it " * 20, "label": "country"})
+    with pytest.warns(UserWarning, match="1 of 3 rows are past the embedding model's limit of 24"):
+        scores = lengthwise.evaluate(rows, cascade["output"])
+    assert (scores["rows_cut"], scores["answered_by"]["embeddings"]) == (1, 2)
+
+
 def test_the_head_is_scikit_learns_logistic_regression_with_row_and_class_weights(pretrained):
     rows = [row | {"weight": 1 + 2 * (number % 2)} for number, row in enumerate(topic_rows(90))]
     rows = [row for number, row in enumerate(rows) if number % 3 or number < 45]

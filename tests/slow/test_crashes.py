@@ -123,7 +123,7 @@ def test_a_training_that_diverges_is_not_tried_again(tiny_model):
 )
 def test_train_continues_from_its_checkpoint_to_the_same_weights(engine, sent, status):
     words = ["train", write_jsonl("in.jsonl", topic_rows(1600)), *QUICK_TRAINING, "--checkpoint-steps", 40]
-    words += ["--epochs", 12]  # Ray Train takes seconds to stop its workers, and a short run would end first
+    words += ["--epochs", 12]  # so that the run is still going when the signal arrives
     with job(*words, "-o", "model", "--engine", engine) as running:
         running.wait_until(Path(".model.unfinished/run/latest").exists)
         os.killpg(running.process.pid, sent)

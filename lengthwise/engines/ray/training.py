@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import ray.train
-import torch
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 from ray.util.queue import Empty, Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -22,8 +22,21 @@ from lengthwise.engines.machine import training_threads
 from lengthwise.engines.ray.errors import RETRIES, plain_errors
 from lengthwise.engines.ray.pools import Cluster, Pool
 from lengthwise.engines.ray.workers import limit_threads, loading_for_good
+from lengthwise.methods.devices import pick_device
 
 _LEAST_CPUS = 0.01  # a placement group refuses an empty request
+
+
+class _Trainer(TorchTrainer):
+    """Leaves out the actor that frees the workers' resources if Ray Train's controller is killed.
+
+    That actor polls the dashboard. Where there is none, it holds up Ctrl-C and the end of every run for 12
+    seconds. Without it, a killed controller's resources are freed when this process leaves the cluster.
+    """
+
+    def _create_default_callbacks(self) -> list[Any]:
+        callbacks = super()._create_default_callbacks()
+        return [callback for callback in callbacks if not isinstance(callback, PlacementGroupCleanerCallback)]
 
 
 def fit(job: TrainingJob, pool: Pool, tell: Callable[[int, str], None]) -> None:
@@ -31,7 +44,7 @@ def fit(job: TrainingJob, pool: Pool, tell: Callable[[int, str], None]) -> None:
     # A lost node may never be replaced, and any number of workers goes on from a checkpoint.
     is_elastic = pool.actors > 1 and not Cluster.current().is_one_machine
     with _queue() as news, _queue() as errors, _relayed(news, tell), _interruptible(), plain_errors():
-        TorchTrainer(
+        _Trainer(
             _work,
             train_loop_config={"job": job, "threads": threads, "gpu": on_gpu, "news": news, "errors": errors},
             # NCCL refuses two workers on one GPU.
@@ -61,7 +74,7 @@ def _work(config: dict[str, Any]) -> None:
     if not config["errors"].empty():
         return
     limit_threads(config["threads"])
-    device = get_device() if config["gpu"] else torch.device("cpu")
+    device = pick_device(str(get_device()) if config["gpu"] else "cpu")
     try:
         with loading_for_good():
             worker = TrainingWorker(config["job"], device, lambda *news: config["news"].put_nowait(news))

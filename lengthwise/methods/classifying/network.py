@@ -44,7 +44,7 @@ class Network(Learner):
 
         With `multi_label`, a label's class weight counts for the rows that have that label.
         """
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)  # the CPU's alone, where the head is made
         model = from_pretrained(
             _AUTO_CLASS,
             name,

@@ -1,6 +1,7 @@
 """The first layer's attention on a GPU: tables in torch, and padded, length-sorted batches."""
 
 import math
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -37,7 +38,8 @@ class PaddedFirstLayer:
 
         self.heads, self.positions, self.segments = layer.heads, layer.positions, layer.segments
         self.device = device
-        self.inference = Inference(None, TokenBudget.for_device(device))
+        in_float32 = cache(partial(PaddedFirstLayer, layer, device)) if dtype == torch.float16 else None
+        self.inference = Inference(self, TokenBudget.for_device(device), in_float32)
         projection, partners, places = moved(layer.projection), moved(layer.partners), moved(layer.places)
         self.place_rows, self.place_variance = (places @ projection).to(dtype), moved(layer.place_variance)
         self.query_bias = moved(layer.query_bias).to(dtype).view(self.heads, 1, -1)
@@ -59,7 +61,7 @@ class PaddedFirstLayer:
 
     @torch.inference_mode(False)  # a caller's mode would forbid the gradient
     def __call__(self, sequences: Sequences) -> Scores:
-        return self.inference.tokens(sequences, lambda _, rows: self._batch(sequences, rows))
+        return self.inference.tokens(sequences, lambda scorer, rows: scorer._batch(sequences, rows))
 
     def _batch(self, sequences: Sequences, rows: Ints) -> Tensor:
         ids, types, mask = (to_device(array, self.device) for array in sequences.padded(rows, pad_id=0)[:3])

@@ -95,7 +95,7 @@ def _load(source: str, dtype: torch.dtype) -> Any:
         raise UsageError(
             f"{source!r} is not a transformer that embeds text. Choose another --embedding-model."
         )
-    return model.to(dtype)
+    return model  # not cast as a whole, since T5 must keep some layers in float32
 
 
 def _inputs_of(model: Any, source: str) -> Inputs:
