@@ -25,7 +25,6 @@ from lengthwise.core.columns import Columns
 from lengthwise.core.progress import Progress, TimeLeftNotice
 from lengthwise.core.training_settings import CHECKPOINT_STEPS, ClassifierSettings, TrainSettings
 from lengthwise.engines.base import Engine
-from lengthwise.methods.linear.model import LinearModel
 from lengthwise.methods.shortener_spec import ShortenerSpec
 from lengthwise.methods.tokenizer import Tokenizer
 from lengthwise.methods.tokens import Ints, Mask
@@ -44,10 +43,6 @@ class TrainingPlan:
     @property
     def stages(self) -> list[type[Stage]]:
         return list(map(stage_class, self.choices.stage_names))
-
-    @property
-    def needs_validation_rows(self) -> bool:
-        return any(stage.needs_validation_rows for stage in self.stages)
 
     @property
     def cross_validates(self) -> bool:
@@ -97,7 +92,6 @@ class TrainingContext:
     workspace: Path  # for checkpoints
     earlier: tuple[Stage, ...] = ()
     held_out: HeldOut | None = None  # what those make of the sample; None before the first
-    fold_models: LinearModel | None = None
 
     def shortening_steps(self) -> list[Step]:
         """Give the steps after which `Batch.of` can shorten the rows as the plan says."""
@@ -142,7 +136,7 @@ class TrainingContext:
             others = ",".join(name for name in self.plan.choices.stage_names if name != stage.name)
             advice = f"To leave out the {stage.title}, give --stages {others}. Ctrl-C saves the model so far."
             progress = TimeLeftNotice(progress, advice)
-        return getattr(stage_module(stage.name), "fit", stage.fit)(replace(self, progress=progress))
+        return stage_module(stage.name).fit(replace(self, progress=progress))
 
 
 def _lengths(tokenizer: Tokenizer, columns: Columns, table: pa.Table) -> pa.Table:

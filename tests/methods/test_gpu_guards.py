@@ -12,6 +12,7 @@ from transformers import AutoTokenizer, T5Config, T5EncoderModel
 
 import lengthwise
 from lengthwise.classification.stages.embeddings.encoder import SentenceEncoder
+from lengthwise.core.options import Running
 from lengthwise.engines.local import LocalEngine
 from lengthwise.methods import devices, inference
 from lengthwise.methods.classifying.encoder import Encoder
@@ -35,11 +36,12 @@ def test_training_on_a_cpu_touches_no_card_whose_driver_is_too_old(monkeypatch, 
     def too_old(*_):
         raise RuntimeError("The NVIDIA driver on your system is too old")
 
+    folder = tiny_model()
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     for name in ("get_rng_state", "manual_seed_all"):
         monkeypatch.setattr(torch.cuda, name, too_old)
     before = torch.get_rng_state()
-    result = lengthwise.train(topic_rows(30), "model", model=tiny_model(), epochs=1, engine="local")
+    result = lengthwise.train(topic_rows(30), "model", model=folder, epochs=1, engine="local")
     assert result["steps"] == 1 and torch.equal(torch.get_rng_state(), before)
 
 
@@ -49,7 +51,7 @@ def test_only_the_random_state_of_the_card_in_use_is_kept(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
     monkeypatch.setattr(torch.cuda, "get_rng_state", lambda device: f"of {device}")
     monkeypatch.setattr(torch.cuda, "set_rng_state", lambda state, device: restored.append(state))
-    assert list(LocalEngine().run_all(lambda device: abs, [(-1,)])) == [1]
+    assert list(LocalEngine(Running()).run_all(lambda device: abs, [(-1,)])) == [1]
     assert restored == ["of cuda"]
 
 

@@ -13,8 +13,7 @@ import lengthwise
 
 pytestmark = pytest.mark.slow
 
-# It takes about a second. The bound leaves room for a busy machine, and is under the 12 seconds for which
-# Ray Train would wait for a dashboard.
+# The bound leaves room for a busy machine, and is under the 12 seconds that Ray Train waits for a dashboard.
 MOST_SECONDS = 9
 
 

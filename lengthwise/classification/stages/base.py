@@ -56,7 +56,6 @@ class Fit:
     figures: Mapping[str, Any] = field(default_factory=dict)  # for the result of `train`
     summary: Sequence[str] = ()
     history: Mapping[str, Any] | None = None  # of fine-tuning
-    fold_models: LinearModel | None = None  # with which a later stage can pick a training row's clauses
     fold_stages: Sequence["Stage"] = ()  # by fold, the stage as it was fitted without that fold's rows
 
 
@@ -71,7 +70,6 @@ class Stage(ABC):
     title: ClassVar[str]  # as in "the linear model"
     has_network: ClassVar[bool] = False
     cost: ClassVar[float] = 1  # of a byte of text, where shortening's is 1; it decides when Ray is started
-    needs_validation_rows: ClassVar[bool] = False  # or else it is judged by cross-validation
     model_option: ClassVar[str | None] = None  # the option that names its pretrained model
     cross_validates: ClassVar[bool] = True  # or else it is fitted once, and judged on validation rows
     depends_on_seed: ClassVar[bool] = False
@@ -84,10 +82,6 @@ class Stage(ABC):
     def prepare(cls, settings: TrainSettings, choices: ClassifierSettings) -> dict[str, Any]:
         """Fetch and check any pretrained model. Give what identifies it, if a resumed run depends on that."""
         return {}
-
-    @classmethod
-    def fit(cls, context: Any) -> Fit:
-        return context.fit(cls)
 
     @classmethod
     def most_tokens_learnt(cls, settings: TrainSettings) -> int | None:

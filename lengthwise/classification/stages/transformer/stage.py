@@ -52,7 +52,6 @@ class TransformerStage(Stage):
     name = "transformer"
     title = "transformer"
     has_network = True
-    needs_validation_rows = True
     model_option = "model"
     cross_validates = False
     depends_on_seed = True
