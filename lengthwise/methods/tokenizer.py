@@ -17,7 +17,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.locations import is_uri, write_whole
 from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
-from lengthwise.methods.model_files import find_file, from_pretrained, transformer_subfolder
+from lengthwise.methods.model_files import find_file, from_pretrained, read_config, transformer_subfolder
 from lengthwise.methods.tokens import Ints, Mask, Tokens, bounds_of, interleave
 from lengthwise.methods.word_pieces_cache import (
     BertCache,
@@ -92,7 +92,9 @@ class Tokenizer:
 
     @classmethod
     def _from_transformers(cls, model: str) -> Self:
-        subfolder = transformer_subfolder(model)
+        # An older sentence model has either no config.json at its top, or one that isn't a transformer's.
+        is_transformer = find_file(model, "config.json") and "model_type" in read_config(model)
+        subfolder = "" if is_transformer else transformer_subfolder(model)
         alone = Path(model).is_dir() and not Path(model, subfolder, "config.json").exists()
         config = None if alone else from_pretrained("AutoConfig", model, subfolder=subfolder)
         loaded = from_pretrained("AutoTokenizer", model, config=config, subfolder=subfolder)
