@@ -136,11 +136,14 @@ def find_file(model: str, name: str) -> Path | None:
             return Path(hf_hub_download(model, name))
         except RemoteEntryNotFoundError:
             return None
-        except LocalEntryNotFoundError as error:  # the Hub didn't say whether it has the file
-            is_known_to_be_absent = try_to_load_from_cache(model, name) is not None
-            is_offline = not isinstance(error.__cause__, HfHubHTTPError)
+        except LocalEntryNotFoundError as error:
+            status = (
+                error.__cause__.response.status_code if isinstance(error.__cause__, HfHubHTTPError) else None
+            )
+            # A mirror's 404 lacks the header by which the client tells a missing file.
+            is_absent = status == 404 or try_to_load_from_cache(model, name) is not None
             # Offline, a model that is in the cache consists of the files that it has there.
-            if is_known_to_be_absent or (is_offline and cached_file(model, "config.json")):
+            if is_absent or (status is None and cached_file(model, "config.json")):
                 return None
             raise
 

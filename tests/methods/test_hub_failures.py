@@ -22,7 +22,9 @@ class Hub(BaseHTTPRequestHandler):
         status = self.server.failure or (200 if self.path.endswith("/config.json") else 404)
         self.send_response(status)
         headers = {"X-Repo-Commit": COMMIT, "ETag": '"abc"', "Content-Length": len(self.body)}
-        for name, value in (headers | ({"X-Error-Code": "EntryNotFound"} if status == 404 else {})).items():
+        for name, value in (
+            headers | ({"X-Error-Code": "EntryNotFound"} if status == 404 and not self.server.failure else {})
+        ).items():
             self.send_header(name, str(value))
         self.end_headers()
 
@@ -75,3 +77,8 @@ def test_offline_a_cached_model_has_the_files_that_are_cached(hub, monkeypatch):
     assert find_file(MODEL, "modules.json") is None
     with pytest.raises(UsageError, match="offline it must be in the cache"):
         find_file("someone/another", "modules.json")
+
+
+def test_a_mirrors_plain_404_is_a_missing_file(hub):
+    hub.failure = 404
+    assert find_file(MODEL, "tokenizer.json") is None
