@@ -20,7 +20,6 @@ from lengthwise.methods.linear.model import class_logits
 from lengthwise.methods.linear.rows import TextRows, TrainingRows
 from lengthwise.methods.linear.spool import Spool
 from lengthwise.methods.tokens import Ints
-from lengthwise.methods.utf8 import Utf8Texts
 
 __all__ = [
     "LinearSettings",
@@ -64,18 +63,6 @@ def tune(rows: TrainingRows) -> LinearSettings:
     with scratch_folder() as scratch:
         spool = Spool(rows.features(settings.featuriser), rows.classes, scratch)
         return choose_optimiser(spool, settings)
-
-
-def choose_settings(
-    texts: Utf8Texts,
-    pairs: Utf8Texts | None,
-    targets: np.ndarray,
-    classes: int,
-    folds: Ints,
-    weights: Floats,
-    total_rows: int,
-) -> LinearSettings:
-    return tune(TextRows(texts, pairs, targets, classes, folds, weights))
 
 
 def choose_features(rows: TrainingRows) -> LinearSettings:
