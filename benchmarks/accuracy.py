@@ -32,7 +32,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 import lengthwise
 from lengthwise.classification.stages.embeddings.encoder import SentenceEncoder
 from lengthwise.core.settings import MINILM
-from lengthwise.methods.model_fit import MULTILINGUAL_SENTENCE_MODEL
+from lengthwise.networks.language_mismatch import MULTILINGUAL_SENTENCE_MODEL
 
 # The first training and test rows of the corpora that are slow to embed.
 SUBSAMPLES = {

@@ -19,8 +19,8 @@ import pyarrow.parquet as pq
 from common import BERT_TINY, run_experiments
 
 import lengthwise
-from lengthwise.methods.lengths.overlap import overlap
-from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.length_bias.lengths.overlap import overlap
+from lengthwise.networks.tokenizer import Tokenizer
 
 SHORT_CLASSES = {"negative": 0, "positive": 1}
 FIRST_TRAINING_ROW, TRAINING_ROWS = 8000, 4000

@@ -38,7 +38,7 @@ def half_if_faster() -> list[str]:
     """A CPU without instructions for bfloat16 imitates it slowly."""
     import torch
 
-    from lengthwise.methods.learning.learner import half_is_faster
+    from lengthwise.networks.training.learner import half_is_faster
 
     return ["--half"] if half_is_faster(torch.device("cpu")) else []
 

@@ -36,7 +36,7 @@ from random_models import RandomModels, Shape
 
 import lengthwise
 from lengthwise.engines.ray.start import disconnect
-from lengthwise.methods.devices import usable_gpus
+from lengthwise.networks.devices import usable_gpus
 
 SHAPES = {"base": Shape(768, 12, 30_000, 400), "tiny": Shape(64, 2, 500, 40)}
 COMPARED_ROWS, TINY_ROWS, REQUEST_ROWS, CLIENTS = 32, 128, 32, 8

@@ -25,7 +25,7 @@ import pyarrow.parquet as pq
 from common import BERT_TINY, pin_to_one_core, run_experiments
 
 import lengthwise
-from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.networks.tokenizer import Tokenizer
 
 SEEDS = (0, 1, 2)
 MEASURES = ("accuracy", "macro_f1", "gap_accuracy", "reverse_accuracy")

@@ -16,8 +16,8 @@ import lengthwise
 from lengthwise.classification.calibration import Mix
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.stored import write_record
-from lengthwise.methods.model_files import quietly
-from lengthwise.methods.model_folder import seal
+from lengthwise.networks.model_files import quietly
+from lengthwise.networks.model_folder import seal
 
 LABELS = ["no", "yes"]
 HARD_SHARE = 0.2  # of rows that the cascade hands to its transformer

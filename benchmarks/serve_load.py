@@ -24,7 +24,7 @@ import requests
 from common import BERT_BASE, CHECKOUT, arguments, command, environment_for, row_slice, save, texts_of
 
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.core import serve_settings as limits
+from lengthwise.serve import settings as limits
 
 ROUNDS = 5
 JSON = {"Content-Type": "application/json"}

@@ -8,7 +8,7 @@ from lengthwise.core.errors import LengthwiseError, UsageError
 
 if TYPE_CHECKING:
     from lengthwise import pipelines
-    from lengthwise.classification.explaining import Explanation
+    from lengthwise.classification.explanations import Explanation
     from lengthwise.classifier import Classifier
     from lengthwise.engines.ray.start import connect
     from lengthwise.functions import (
@@ -31,8 +31,8 @@ if TYPE_CHECKING:
         train,
         train_generator,
     )
-    from lengthwise.methods.results import Shortened, TokenScores
-    from lengthwise.methods.shortener import Shortener
+    from lengthwise.shortening.results import Shortened, TokenScores
+    from lengthwise.shortening.shortener import Shortener
 
 # ONNX Runtime reports to its maker unless this is set before it is imported. Every process that runs our
 # code, a Ray worker too, passes here first.
@@ -71,10 +71,10 @@ __all__ = [
 # Loaded on first use, so that importing the package and `--help` pay for neither torch nor Ray.
 _HOMES = {
     "Classifier": "classifier",
-    "Explanation": "classification.explaining",
-    "Shortened": "methods.results",
-    "Shortener": "methods.shortener",
-    "TokenScores": "methods.results",
+    "Explanation": "classification.explanations",
+    "Shortened": "shortening.results",
+    "Shortener": "shortening.shortener",
+    "TokenScores": "shortening.results",
     "connect": "engines.ray.start",
 }
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from inspect import Parameter, Signature, cleandoc
 from typing import Any, TypeVar
 
-from lengthwise.core.commands import COMMANDS
+from lengthwise.commands import COMMANDS
 from lengthwise.core.options import Data
 from lengthwise.core.settings import Settings
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 import regex
 
-from lengthwise.methods.markup import TAG
+from lengthwise.text.markup import TAG
 
 INVISIBLE = regex.compile(
     r"(?V1)[\p{Default_Ignorable_Code_Point}\p{Cf}\u0640\u0610-\u061a\u064b-\u0652\u0656-\u065f\u0670"

@@ -11,12 +11,12 @@ import requests
 import uvicorn
 from processes import job
 
-from lengthwise.core.serve_settings import ServeSettings
 from lengthwise.serve.answering import answers
 from lengthwise.serve.application import Offer
 from lengthwise.serve.dispatch import Dispatcher
 from lengthwise.serve.gate import Access, Traffic
 from lengthwise.serve.routes import build_api
+from lengthwise.serve.settings import ServeSettings
 
 
 def free_port():

@@ -19,9 +19,9 @@ from typer.main import get_command
 from lengthwise import UsageError
 from lengthwise.cli import app
 from lengthwise.core.options import Running
-from lengthwise.core.serve_settings import ServeSettings
 from lengthwise.engines.ray.pools import Cluster, size_pools
 from lengthwise.serve.launch import Layout
+from lengthwise.serve.settings import ServeSettings
 
 
 def loaded(name):

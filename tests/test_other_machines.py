@@ -9,15 +9,15 @@ import torch
 from support import topic_rows
 
 from lengthwise import LengthwiseError
-from lengthwise.core.training_settings import TrainSettings
+from lengthwise.classification.settings import TrainSettings
 from lengthwise.corpus.workspace import locked
 from lengthwise.engines.ray.start import _home_with_bootstrap_file
-from lengthwise.methods.classifying.encoder import Encoder
-from lengthwise.methods.classifying.network import Network
-from lengthwise.methods.devices import pick_device, usable_gpus
-from lengthwise.methods.learning.examples import Examples
-from lengthwise.methods.learning.loop import Training
-from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.networks.devices import pick_device, usable_gpus
+from lengthwise.networks.row_encoder import Encoder
+from lengthwise.networks.sequence_classifier import Network
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.networks.training.examples import Examples
+from lengthwise.networks.training.loop import Training
 
 
 @pytest.mark.parametrize(

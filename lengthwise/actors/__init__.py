@@ -7,7 +7,7 @@ from functools import cache, partial, reduce
 import numpy as np
 import pyarrow as pa
 
-from lengthwise.methods.model_inputs import Sequences
+from lengthwise.networks.inputs import Sequences
 
 Transform = Callable[[pa.Table], pa.Table]
 Forward = Callable[[Sequences], np.ndarray]  # a network's output, with a row for each sequence

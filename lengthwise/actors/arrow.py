@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from lengthwise.core.columns import Columns
 from lengthwise.core.labels import label_name
-from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.tokens import Ints, Tokens, bounds_of, interleave
-from lengthwise.methods.utf8 import Utf8Texts
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.text.tokens import Ints, Tokens, bounds_of, interleave
+from lengthwise.text.utf8 import Utf8Texts
 
 # Columns that pass between steps, and never reach an output.
 INTERNAL = "__lengthwise_"

@@ -19,9 +19,9 @@ import pyarrow.compute as pc
 from lengthwise.actors import arrow
 from lengthwise.core.columns import Columns
 from lengthwise.core.errors import UsageError
-from lengthwise.methods.lengths.measuring import row_lengths
-from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.tokens import Mask
+from lengthwise.length_bias.lengths.measuring import row_lengths
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.text.tokens import Mask
 
 TRAIN, VALIDATION, TEST = range(3)
 PART_NAMES = ("training", "validation", "test")

@@ -7,7 +7,7 @@ import numpy as np
 
 from lengthwise.classification.decision import NEVER, Decision, Floats
 from lengthwise.core.errors import UsageError
-from lengthwise.methods.tokens import Ints, Mask
+from lengthwise.text.tokens import Ints, Mask
 
 _RISK = 0.05  # that the threshold misses its precision on new rows
 _STARTS = 10  # of the search for a threshold

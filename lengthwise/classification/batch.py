@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors import arrow
-from lengthwise.actors.shortening import SCORES
 from lengthwise.core.columns import Columns
-from lengthwise.methods.linear.hashing import is_blank
-from lengthwise.methods.results import Shortened
-from lengthwise.methods.shortener_spec import ShortenerSpec
-from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.tokens import Ints, Mask, bounds_of, interleave
-from lengthwise.methods.utf8 import Utf8Texts, utf8_sides
+from lengthwise.linear.hashing import is_blank
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.shortening.results import Shortened
+from lengthwise.shortening.spec import ShortenerSpec
+from lengthwise.shortening.steps import SCORES
+from lengthwise.text.tokens import Ints, Mask, bounds_of, interleave
+from lengthwise.text.utf8 import Utf8Texts, utf8_sides
 
 Texts = Sequence[str | None]
 

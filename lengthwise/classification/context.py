@@ -11,23 +11,23 @@ import pyarrow as pa
 
 from lengthwise.actors import Forward, Step, arrow
 from lengthwise.actors.labelled_rows import with_lengths
-from lengthwise.actors.shortening import scoring_steps
 from lengthwise.classification.batch import Batch
+from lengthwise.classification.inference import gpu_networks
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.routing import HeldOut
 from lengthwise.classification.rows import LabelledRows
-from lengthwise.classification.running import gpu_networks
 from lengthwise.classification.sample import Sample
+from lengthwise.classification.settings import CHECKPOINT_STEPS, ClassifierSettings, TrainSettings
 from lengthwise.classification.stages import stage_class, stage_module
 from lengthwise.classification.stages.base import Fit, Output, Stage
 from lengthwise.classification.task import Task
 from lengthwise.core.columns import Columns
 from lengthwise.core.progress import Progress, TimeLeftNotice
-from lengthwise.core.training_settings import CHECKPOINT_STEPS, ClassifierSettings, TrainSettings
 from lengthwise.engines.base import Engine
-from lengthwise.methods.shortener_spec import ShortenerSpec
-from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.tokens import Ints, Mask
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.shortening.spec import ShortenerSpec
+from lengthwise.shortening.steps import scoring_steps
+from lengthwise.text.tokens import Ints, Mask
 
 
 @dataclass(frozen=True)

@@ -13,20 +13,20 @@ from lengthwise.classification.batch import Batch
 from lengthwise.classification.calibration import Mix, fit_mix
 from lengthwise.classification.context import TrainingContext, TrainingPlan
 from lengthwise.classification.decision import Decision
+from lengthwise.classification.evaluation.metrics import sigmoid
+from lengthwise.classification.inference import no_network
 from lengthwise.classification.rows import LabelledRows
-from lengthwise.classification.running import no_network
 from lengthwise.classification.stages.base import Fit, Stage
 from lengthwise.classification.task import Floats, Task
-from lengthwise.classification.templates import template_hashes
 from lengthwise.classification.training import train_classifier
 from lengthwise.core.columns import Columns
 from lengthwise.core.progress import Progress
 from lengthwise.core.scratch import scratch_folder
 from lengthwise.engines.base import Engine, Rows
-from lengthwise.methods.classifying.metrics import sigmoid
-from lengthwise.methods.linear.folds import hash_folds
-from lengthwise.methods.linear.hashing import text_hashes
-from lengthwise.methods.tokens import Ints, Mask
+from lengthwise.jobs.templates import template_hashes
+from lengthwise.linear.folds import hash_folds
+from lengthwise.linear.hashing import text_hashes
+from lengthwise.text.tokens import Ints, Mask
 
 _HASHED = pa.schema({"hash": pa.int64(), "fold": pa.int8()})
 _MOST_MIXED_ROWS = 20_000

@@ -12,21 +12,21 @@ import pyarrow.compute as pc
 
 from lengthwise.actors import Transform, arrow, chained
 from lengthwise.actors.labelled_rows import row_columns
-from lengthwise.actors.shortening import scoring_steps
 from lengthwise.classification.batch import Batch
 from lengthwise.classification.decision import BestLabel
-from lengthwise.classification.explaining import Explanation
+from lengthwise.classification.explanations import Explanation
+from lengthwise.classification.inference import Answers, Reasons, Runner
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.predictions import Verdicts
-from lengthwise.classification.running import Answers, Reasons, Runner
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.task import Floats, MultiLabel
 from lengthwise.core.labels import respelled
 from lengthwise.engines.base import GPU_BATCH_ROWS, PLAIN_BATCH_ROWS
-from lengthwise.methods.linear.hashing import is_blank
-from lengthwise.methods.tokens import Mask
-from lengthwise.methods.user_texts import Texts, check_pair_count, checked_texts, unpacked_sides
-from lengthwise.methods.utf8 import Utf8Texts
+from lengthwise.linear.hashing import is_blank
+from lengthwise.shortening.steps import scoring_steps
+from lengthwise.text.tokens import Mask
+from lengthwise.text.user_texts import Texts, check_pair_count, checked_texts, unpacked_sides
+from lengthwise.text.utf8 import Utf8Texts
 
 
 def text_table(texts: Texts, pairs: Texts | None) -> pa.Table:

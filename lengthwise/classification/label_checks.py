@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Mapping, Set
 
 from lengthwise.actors.labelled_rows import PART_NAMES, TEST, TRAIN, VALIDATION
-from lengthwise.classification.census import Census
-from lengthwise.classification.split import ALSO_IN_TRAINING, WITHOUT_TEXT
+from lengthwise.classification.label_stats import Census
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import MOST_CLASSES, sorted_labels
 from lengthwise.core.progress import Progress
+from lengthwise.jobs.split import ALSO_IN_TRAINING, WITHOUT_TEXT
 
 _FRACTION = re.compile(r"-?\d*[.,]\d+(e-?\d+)?")
 _ID_COLUMN = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|url))$|[a-z]I[dD]$")

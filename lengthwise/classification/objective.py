@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lengthwise.core.training_settings import Metric
+from lengthwise.classification.settings import Metric
 
 # A smaller class is weighted as if it had this many rows. Or else one row would outweigh all the others.
 _FEWEST_ROWS = 10

@@ -7,12 +7,12 @@ import numpy as np
 
 from lengthwise.classification.calibration import Mix, fit_mix
 from lengthwise.classification.decision import Decision
+from lengthwise.classification.inference import Answers
 from lengthwise.classification.objective import TrainingObjective
-from lengthwise.classification.running import Answers
 from lengthwise.classification.sample import Sample
 from lengthwise.classification.stages.base import EVERY_ROW, NO_ROW, Candidate, Stage
 from lengthwise.classification.task import Floats, Task
-from lengthwise.methods.tokens import Ints, Mask
+from lengthwise.text.tokens import Ints, Mask
 
 TOLERANCE = 0.005  # of the metric, which `--budget auto` gives up for the least cost
 

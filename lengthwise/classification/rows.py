@@ -21,11 +21,20 @@ from lengthwise.actors.labelled_rows import (
     only_part,
     row_columns,
 )
-from lengthwise.classification.census import Census
 from lengthwise.classification.label_checks import check_labels, check_rows
+from lengthwise.classification.label_stats import Census
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.objective import TrainingObjective
-from lengthwise.classification.split import (
+from lengthwise.classification.settings import ObjectiveSettings
+from lengthwise.classification.task import MultiLabel, SingleLabel, Task
+from lengthwise.core.columns import Columns, edit_columns, listed
+from lengthwise.core.errors import UsageError
+from lengthwise.core.hashing import stable_hash
+from lengthwise.core.labels import are_uneven, sorted_labels
+from lengthwise.core.progress import Progress
+from lengthwise.core.upgrades import SPLIT_VERSION
+from lengthwise.engines.base import Engine, Rows
+from lengthwise.jobs.split import (
     ALSO_IN_TRAINING,
     KEPT,
     WITHOUT_TEXT,
@@ -35,16 +44,7 @@ from lengthwise.classification.split import (
     source_column,
     without_mixed_templates,
 )
-from lengthwise.classification.task import MultiLabel, SingleLabel, Task
-from lengthwise.core.columns import Columns, edit_columns, listed
-from lengthwise.core.errors import UsageError
-from lengthwise.core.hashing import stable_hash
-from lengthwise.core.labels import are_uneven, sorted_labels
-from lengthwise.core.progress import Progress
-from lengthwise.core.training_settings import ObjectiveSettings
-from lengthwise.core.upgrades import SPLIT_VERSION
-from lengthwise.engines.base import Engine, Rows
-from lengthwise.methods.tokens import Ints
+from lengthwise.text.tokens import Ints
 
 MOST_VALIDATION_ROWS = 20_000  # that are held out unless the user gives a share
 

@@ -14,7 +14,7 @@ from lengthwise.actors.labelled_rows import ADDED, SPLIT_GROUP, TRAIN, VALIDATIO
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.task import Floats, Targets, Task
 from lengthwise.engines.base import Engine, Rows
-from lengthwise.methods.tokens import Ints, Mask
+from lengthwise.text.tokens import Ints, Mask
 
 MOST_ROWS, _MOST_LOGITS = 200_000, 2**23
 

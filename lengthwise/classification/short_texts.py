@@ -9,10 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from lengthwise.actors.shortening import is_short_column
 from lengthwise.classification.batch import Batch
-from lengthwise.classification.explaining import Evidence
-from lengthwise.methods.results import Span
+from lengthwise.classification.explanations import Evidence
+from lengthwise.shortening.results import Span
+from lengthwise.shortening.steps import is_short_column
 
 
 def as_short_texts(batch: Batch) -> Batch:

@@ -11,18 +11,18 @@ import numpy as np
 from lengthwise.classification.calibration import Mix
 from lengthwise.classification.decision import Decision
 from lengthwise.classification.labels import Labels
+from lengthwise.classification.settings import LongText
 from lengthwise.classification.stages import stage_class
 from lengthwise.classification.stages.base import EVERY_ROW, Entry, Stage
 from lengthwise.classification.task import TASKS, BestOfIndependentLabels, SingleLabel, Task
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import is_integer
-from lengthwise.core.training_settings import LongText
-from lengthwise.methods.model_files import from_pretrained
-from lengthwise.methods.model_folder import ModelFolder
-from lengthwise.methods.shortener_spec import ShortenerSpec
-from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.tokenizer_files import read_tokenizer
+from lengthwise.networks.model_files import from_pretrained
+from lengthwise.networks.model_folder import ModelFolder
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.networks.tokenizer_files import read_tokenizer
+from lengthwise.shortening.spec import ShortenerSpec
 
 
 @dataclass(frozen=True)

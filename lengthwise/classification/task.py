@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lengthwise.classification.decision import BestLabel, Decision, EveryLikelyLabel
+from lengthwise.classification.evaluation import metrics
 from lengthwise.classification.labels import Labels
-from lengthwise.core.training_settings import Metric
-from lengthwise.methods.classifying import metrics
-from lengthwise.methods.tokens import Ints, Mask, bounds_of
+from lengthwise.classification.settings import Metric
+from lengthwise.text.tokens import Ints, Mask, bounds_of
 
 Floats = NDArray[Any]
 Targets = NDArray[Any]

@@ -11,17 +11,17 @@ import numpy as np
 from lengthwise.actors.labelled_rows import TRAIN, VALIDATION
 from lengthwise.classification.abstaining import with_precision
 from lengthwise.classification.context import TrainingContext, TrainingPlan
-from lengthwise.classification.guides import fit_guide
-from lengthwise.classification.judging import Judgement
+from lengthwise.classification.evaluation.evaluator import Judgement
 from lengthwise.classification.routing import TOLERANCE, HeldOut, Router
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.sample import Sample
+from lengthwise.classification.settings import Metric
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.stages.base import Fit, Stage
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
-from lengthwise.core.training_settings import Metric
 from lengthwise.engines.base import Engine
+from lengthwise.shortening.fitting import fit_guide
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import lengthwise
 from lengthwise.cli import serve, submit
 from lengthwise.cli.flags import Json, examples, with_flags
 from lengthwise.cli.help import JOB_OF, CommandsByJob, HelpCommand, HelpGroup
-from lengthwise.core.commands import COMMANDS, Command, Evaluate
+from lengthwise.commands import COMMANDS, Command, Evaluate
 from lengthwise.core.errors import UsageError
 from lengthwise.core.stored import package_version
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from lengthwise.cli.flags import Json, examples, with_flags
 from lengthwise.core.options import Running, Showing
-from lengthwise.core.serve_settings import ServeSettings
 from lengthwise.core.settings import Several, same_as, setting
+from lengthwise.serve.settings import ServeSettings
 
 EXAMPLES = examples(
     "serve",

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from lengthwise.cli.flags import Json, examples, with_flags
-from lengthwise.core.commands import COMMANDS
+from lengthwise.commands import COMMANDS
 from lengthwise.core.errors import LengthwiseError, UsageError
 from lengthwise.core.options import Showing
 

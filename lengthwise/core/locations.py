@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from lengthwise.core.ahead import in_threads
 from lengthwise.core.errors import UsageError, first_line
+from lengthwise.core.prefetch import in_threads
 from lengthwise.core.strict_paths import LocalPath, naming_errors, unreadable
 
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "az", "abfs"}

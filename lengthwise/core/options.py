@@ -6,11 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from lengthwise.core.labels import renaming
-from lengthwise.core.reading_settings import ReadSettings
-from lengthwise.core.settings import ModelName, Settings, Several, same_as, setting, several
-from lengthwise.core.shortening_settings import Method, Patterns, ShortenChoices
-from lengthwise.core.training_settings import (
+from lengthwise.classification.settings import (
     CHECKPOINT_STEPS,
     PRESETS,
     ClassifierChoices,
@@ -18,6 +14,10 @@ from lengthwise.core.training_settings import (
     ObjectiveSettings,
     TrainSettings,
 )
+from lengthwise.core.labels import renaming
+from lengthwise.core.reading_settings import ReadSettings
+from lengthwise.core.settings import ModelName, Settings, Several, same_as, setting, several
+from lengthwise.shortening.settings import Method, Patterns, ShortenChoices
 
 Data = Any  # a path, a pattern, a URI, hf:NAME, a table in memory or a Ray dataset
 

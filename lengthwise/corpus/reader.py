@@ -9,18 +9,17 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from lengthwise.core.ahead import in_threads
 from lengthwise.core.columns import check_columns, listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
+from lengthwise.core.prefetch import in_threads
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.reading_settings import ReadSettings
-from lengthwise.corpus import stretches
+from lengthwise.corpus import parallel_scan
 from lengthwise.corpus.arrow_types import json_array, json_values
-from lengthwise.corpus.counting import ValueCounts
 from lengthwise.corpus.derived_columns import with_text
 from lengthwise.corpus.edits import Edit, WithoutRows, edited_schema, needed_for
-from lengthwise.corpus.finding import find_files
+from lengthwise.corpus.input_files import find_files
 from lengthwise.corpus.json_files import JsonFile, common_json_schema
 from lengthwise.corpus.label_columns import FoundLabels, LabelColumn, cell_counts
 from lengthwise.corpus.plain_text import FastTextFile
@@ -36,6 +35,7 @@ from lengthwise.corpus.table_file import (
 )
 from lengthwise.corpus.text_files import TextFile
 from lengthwise.corpus.tools import PLAIN, Export, with_plain_rows
+from lengthwise.corpus.value_counts import ValueCounts
 
 # A small input still makes enough chunks for every core; a huge one makes no more parts than are handy.
 _FEWEST_CHUNKS, _MOST_CHUNKS = 32, 8192
@@ -242,7 +242,7 @@ def _on_workers(
     files: list[TableFile], sizes: list[int], survey: Survey, spread: Spread
 ) -> Iterator[tuple[TableFile, Surveyed]]:
     """A large file goes in stretches, if it can be entered in the middle. Any other goes whole."""
-    large = max(sum(sizes) // stretches.STRETCHES, stretches.SMALLEST_BYTES)
+    large = max(sum(sizes) // parallel_scan.STRETCHES, parallel_scan.SMALLEST_BYTES)
     cut = [
         isinstance(f, TextFile) and f.seekable and size > large for f, size in zip(files, sizes, strict=True)
     ]

@@ -15,7 +15,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import stamp
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
-from lengthwise.corpus.counting import ValueCounts
+from lengthwise.corpus.value_counts import ValueCounts
 
 MOST_CHUNK_ROWS = 8192
 BATCH_BYTES = 2**20

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, Self, TextIO
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import MOST_CHARACTERS
 from lengthwise.corpus.compression import compression_of, open_unpacked
-from lengthwise.corpus.stretches import batches_from_workers
+from lengthwise.corpus.parallel_scan import batches_from_workers
 from lengthwise.corpus.table_file import BadRow, RecordFile, Survey, Surveyed, in_chunks
 
 UTF8 = "utf-8"

@@ -16,9 +16,9 @@ from lengthwise.core.columns import (
 )
 from lengthwise.core.errors import UsageError
 from lengthwise.corpus.column_content import has_sentences, is_prose, looks_like_classes
+from lengthwise.corpus.column_names import Named, is_meaningless, text_columns
 from lengthwise.corpus.derived_columns import parts_of, with_label, with_nested, with_text
 from lengthwise.corpus.edits import AnySource, Source, first_cells
-from lengthwise.corpus.naming import Named, is_meaningless, text_columns
 from lengthwise.corpus.tools import Export
 
 

@@ -17,8 +17,8 @@ from lengthwise.core.errors import UsageError, first_line
 from lengthwise.core.locations import open_to_read
 from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
 from lengthwise.corpus.arrow_types import plain_table, plain_type
-from lengthwise.corpus.counting import has_longer
 from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, BadRow, Piece, Survey, Surveyed, TableFile, resized
+from lengthwise.corpus.value_counts import has_longer
 
 _ROW_GROUP_BYTES = 32 * 2**20
 

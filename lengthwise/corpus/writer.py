@@ -15,10 +15,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lengthwise.core.ahead import in_threads
 from lengthwise.core.errors import LengthwiseError, UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.locations import children, is_uri, open_to_read, remove_file
+from lengthwise.core.prefetch import in_threads
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.stored import read_record, write_record
 from lengthwise.core.upgrades import job_as_begun

@@ -66,6 +66,6 @@ def _estimated_bytes(corpus: Corpus) -> float:
 
 
 def _gpus() -> int:
-    from lengthwise.methods.devices import usable_gpus
+    from lengthwise.networks.devices import usable_gpus
 
     return usable_gpus()

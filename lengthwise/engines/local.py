@@ -23,9 +23,9 @@ from lengthwise.engines.base import (
     Rows,
     Value,
 )
+from lengthwise.engines.gpu_sharing import map_in_threads
 from lengthwise.engines.machine import training_threads, usable_cores
-from lengthwise.engines.sharing import map_in_threads
-from lengthwise.methods.devices import means_cpu, pick_device
+from lengthwise.networks.devices import means_cpu, pick_device
 
 if TYPE_CHECKING:
     from lengthwise.actors.fine_tuning.worker import TrainingJob

@@ -9,11 +9,11 @@ from lengthwise.core.columns import Columns, UnclearColumn, find_column, find_la
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
 from lengthwise.core.reading_settings import NO_MARK
+from lengthwise.corpus.column_names import Named, guess_text, text_columns
 from lengthwise.corpus.derived_columns import indicator_columns, parts_of, with_text
 from lengthwise.corpus.edits import SAMPLE_ROWS, WithoutRows
 from lengthwise.corpus.label_columns import FoundLabels, KnownLabels, spelled_alike
 from lengthwise.corpus.label_questions import ask_about_empty_lists, ask_about_separator, joined_labels
-from lengthwise.corpus.naming import Named, guess_text, text_columns
 from lengthwise.corpus.tools import ask_about_tool
 from lengthwise.corpus.training_columns import TrainingColumns, titles_in
 from lengthwise.jobs.inputs import Input

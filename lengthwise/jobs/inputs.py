@@ -10,9 +10,9 @@ import pyarrow as pa
 from lengthwise.core.columns import Columns, origin_column
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.arrow_types import MIXED
+from lengthwise.corpus.column_names import Named
 from lengthwise.corpus.edits import Edit, edited_schema
 from lengthwise.corpus.label_columns import cell_counts
-from lengthwise.corpus.naming import Named
 from lengthwise.corpus.reader import Corpus
 from lengthwise.corpus.tools import PLAIN, Export
 from lengthwise.corpus.training_columns import TrainingColumns

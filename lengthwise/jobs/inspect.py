@@ -4,16 +4,16 @@ import json
 from collections import Counter
 from typing import Any
 
+from lengthwise.commands import Inspect
 from lengthwise.core.columns import UnclearColumn
-from lengthwise.core.commands import Inspect
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import sorted_labels
 from lengthwise.corpus.arrow_types import json_lines
 from lengthwise.corpus.label_columns import FoundLabels, shown_name
 from lengthwise.engines.base import is_ray_dataset
-from lengthwise.jobs.common.run import Run
 from lengthwise.jobs.input_columns import label_of, texts_for_training
 from lengthwise.jobs.inputs import Input
+from lengthwise.jobs.run import Run
 from lengthwise.reports.result import Result
 
 _CELL_CHARACTERS, _SHOWN_LABELS = 60, 20

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lengthwise.methods.model_folder import CARD_FILE
-from lengthwise.reports.evaluation import scores_in_words
+from lengthwise.classification.reports.evaluation import scores_in_words
+from lengthwise.networks.model_folder import CARD_FILE
 
 _CURVE_FILE = "loss_curve.png"
 _CALL = """\

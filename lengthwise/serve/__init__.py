@@ -15,7 +15,7 @@ def build(args: dict[str, Any]) -> Any:
     Example:
         >>> ray.serve.run(build({"classifier": "model"}))
     """
-    from lengthwise.core.serve_settings import ServeSettings
     from lengthwise.serve.application import Offer, application
+    from lengthwise.serve.settings import ServeSettings
 
     return application(Offer.prepare(ServeSettings.of(**args)), {})

@@ -9,12 +9,9 @@ from typing import Any, Self
 from ray import serve
 
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.core import serve_settings as limits
 from lengthwise.core.errors import UsageError
-from lengthwise.core.serve_settings import API_KEY_VARIABLE, ServeSettings
-from lengthwise.core.shortening_settings import METHODS, ShortenSettings
-from lengthwise.methods.generating.spec import GeneratorSpec
-from lengthwise.methods.shortener_spec import ShortenerSpec
+from lengthwise.generation.spec import GeneratorSpec
+from lengthwise.serve import settings as limits
 from lengthwise.serve.dispatch import Service
 from lengthwise.serve.errors import RETRY_SECONDS
 from lengthwise.serve.gate import Access
@@ -22,7 +19,10 @@ from lengthwise.serve.ingress import Ingress
 from lengthwise.serve.models import Classifying, Generating, Shortening
 from lengthwise.serve.replica import BATCH_REQUESTS, Replica
 from lengthwise.serve.schemas import Info
+from lengthwise.serve.settings import API_KEY_VARIABLE, ServeSettings
 from lengthwise.serve.work import classifying_work, generating_work, reading_work
+from lengthwise.shortening.settings import METHODS, ShortenSettings
+from lengthwise.shortening.spec import ShortenerSpec
 
 INGRESS = "api"
 DRAIN_SECONDS = 120

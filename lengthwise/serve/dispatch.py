@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from lengthwise.core.serve_settings import MOST_LARGE_REQUESTS
 from lengthwise.serve.answering import Answer, Model, answers
 from lengthwise.serve.errors import OVERLOADED, Refusal
+from lengthwise.serve.settings import MOST_LARGE_REQUESTS
 from lengthwise.serve.work import SMALL_WORK, reading_work, slices
 
 # It takes a request or a slice of one, and whether that goes with the large ones.

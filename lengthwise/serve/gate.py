@@ -14,8 +14,8 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from lengthwise.core.serve_settings import API_KEY_VARIABLE, MOST_BODY_BYTES, MOST_OPEN_REQUESTS
 from lengthwise.serve.errors import OVERLOADED, error_response
+from lengthwise.serve.settings import API_KEY_VARIABLE, MOST_BODY_BYTES, MOST_OPEN_REQUESTS
 
 MODEL_ROUTES = ("/v1/shorten", "/v1/classify", "/v1/generate")
 _TOO_LARGE = f"A body holds at most {MOST_BODY_BYTES:,} bytes. Send fewer texts at a time."

@@ -16,11 +16,11 @@ from ray.serve.schema import ServeDeploySchema
 
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import LengthwiseError, UsageError, first_line
-from lengthwise.core.serve_settings import API_KEY_VARIABLE, ServeSettings
 from lengthwise.engines.ray.pools import Cluster
 from lengthwise.serve.application import DRAIN_SECONDS, INGRESS, Offer, application
 from lengthwise.serve.gate import Access, is_loopback
 from lengthwise.serve.ingress import listening_socket
+from lengthwise.serve.settings import API_KEY_VARIABLE, ServeSettings
 
 IMPORT_PATH = "lengthwise.serve:build"
 

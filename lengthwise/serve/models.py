@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from lengthwise.classification.explaining import Explanation
+from lengthwise.classification.explanations import Explanation
 from lengthwise.classification.in_process import InProcess
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.errors import UsageError
-from lengthwise.core.generator_settings import Sampling
-from lengthwise.methods.generating.keywords import keywords_of, read_keywords
-from lengthwise.methods.generating.spec import GeneratorSpec, Request
-from lengthwise.methods.model_fit import scoring_misfit
-from lengthwise.methods.shortener import Shortener
-from lengthwise.methods.shortener_spec import ShortenerSpec
+from lengthwise.generation.keywords import keywords_of, read_keywords
+from lengthwise.generation.settings import Sampling
+from lengthwise.generation.spec import GeneratorSpec, Request
+from lengthwise.networks.language_mismatch import scoring_misfit
 from lengthwise.serve.schemas import ClassifyBody, GenerateBody, ShortenBody, TextsBody
+from lengthwise.shortening.shortener import Shortener
+from lengthwise.shortening.spec import ShortenerSpec
 
 Results = list[dict[str, Any]]
 
@@ -144,8 +144,8 @@ class Generating:
     def __init__(
         self, spec: GeneratorSpec, shortener: ShortenerSpec, half: bool | None, device: str | None
     ) -> None:
-        from lengthwise.methods.devices import pick_device
-        from lengthwise.methods.generating.generator import Generator
+        from lengthwise.generation.generator import Generator
+        from lengthwise.networks.devices import pick_device
 
         self.spec = spec
         self.shortener = _loaded(shortener, device)

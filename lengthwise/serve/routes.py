@@ -12,12 +12,12 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 
-from lengthwise.core.shortening_settings import METHODS
 from lengthwise.core.stored import package_version
 from lengthwise.serve import schemas
 from lengthwise.serve.dispatch import Dispatcher
 from lengthwise.serve.errors import ERROR_TYPES, Refusal, error_response
 from lengthwise.serve.gate import Access, Gate, Traffic
+from lengthwise.shortening.settings import METHODS
 
 _OPTIONS = {"classify": "classifier", "generate": "generator"}
 _CLIENT_HAS_GONE = 499  # nginx's status for it. Only the metrics see it.

@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from lengthwise.core import serve_settings as limits
-from lengthwise.core.commands import Generate
-from lengthwise.core.generator_settings import Sampling
+from lengthwise.commands import Generate
 from lengthwise.core.options import Classifying
 from lengthwise.core.settings import same_as
-from lengthwise.core.shortening_settings import Method, ShortenChoices
+from lengthwise.generation.settings import Sampling
+from lengthwise.serve import settings as limits
+from lengthwise.shortening.settings import Method, ShortenChoices
 
 Text = Annotated[str, Field(max_length=limits.MOST_TEXT_CHARACTERS)]
 Texts = Annotated[list[Text], Field(max_length=limits.MOST_TEXTS)]

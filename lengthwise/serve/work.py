@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from lengthwise.core.generator_settings import Sampling
-from lengthwise.core.serve_settings import MOST_CLASSIFIED_TOKENS
+from lengthwise.generation.settings import Sampling
 from lengthwise.serve.errors import Refusal
 from lengthwise.serve.schemas import ClassifyBody, GenerateBody, TextsBody
+from lengthwise.serve.settings import MOST_CLASSIFIED_TOKENS
 
 if TYPE_CHECKING:  # an ingress without a classifier is spared its import
     from lengthwise.classification.spec import ClassifierSpec

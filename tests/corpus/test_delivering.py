@@ -12,11 +12,11 @@ import pytest
 from support import refusal, write_jsonl
 
 from lengthwise.actors import Step
-from lengthwise.core.commands import Evaluate, Shorten
+from lengthwise.commands import Evaluate, Shorten
 from lengthwise.core.progress import SILENT
 from lengthwise.corpus.reader import Corpus
-from lengthwise.jobs.common.delivering import RowJob, deliver
-from lengthwise.jobs.common.run import Run
+from lengthwise.jobs.row_output import RowJob, deliver
+from lengthwise.jobs.run import Run
 
 ROWS = [{"text": f"row {number} " * 20, "label": "ab"[number % 3 % 2]} for number in range(600)]
 PREDICTION = pa.field("prediction", pa.list_(pa.string()))

@@ -18,7 +18,7 @@ from support import write_jsonl
 
 from lengthwise import UsageError
 from lengthwise.core.reading_settings import ReadSettings
-from lengthwise.corpus import clean_csv, stretches, table_file, text_files
+from lengthwise.corpus import clean_csv, parallel_scan, table_file, text_files
 from lengthwise.corpus.delimited import DelimitedFile
 from lengthwise.corpus.headers import Layout
 from lengthwise.corpus.reader import Corpus
@@ -30,8 +30,8 @@ class Workers:
 
     def __init__(self, patch, stretch_bytes, run_up_bytes):
         self.side, self.read = "driver", Counter()
-        patch.setattr(stretches, "SMALLEST_BYTES", stretch_bytes)
-        patch.setattr(stretches, "_RUN_UP_BYTES", run_up_bytes)
+        patch.setattr(parallel_scan, "SMALLEST_BYTES", stretch_bytes)
+        patch.setattr(parallel_scan, "_RUN_UP_BYTES", run_up_bytes)
         real = RecordFile.batches
 
         def counted(file, cursor, *limits):
@@ -90,7 +90,7 @@ def messy_json(draw):
 def test_workers_find_the_chunks_types_counts_and_bad_rows_of_one_pass(monkeypatch, seed):
     draw = random.Random(seed)
     workers = Workers(monkeypatch, draw.choice([60, 700, 5000]), draw.choice([1, 30, 1000]))
-    monkeypatch.setattr(stretches, "STRETCHES", 64)
+    monkeypatch.setattr(parallel_scan, "STRETCHES", 64)
     texts = {"a.csv": messy_table(draw, ","), "a.tsv": messy_table(draw, "\t"), "a.jsonl": messy_json(draw)}
     for name, text in texts.items():
         Path(name).write_bytes(text.encode(draw.choice(["utf-8", "cp1252"])))

@@ -9,9 +9,9 @@ import pytest
 from support import cli, cli_json, read_jsonl, refusal, topic_rows, write_jsonl
 
 import lengthwise
-from lengthwise.core.commands import Train
+from lengthwise.commands import Train
 from lengthwise.core.progress import SILENT
-from lengthwise.jobs.common.run import Run
+from lengthwise.jobs.run import Run
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

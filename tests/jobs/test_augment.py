@@ -11,10 +11,10 @@ import pytest
 from support import BERT_TINY, FILLER, TOPICS, cli, cli_json, read_jsonl, refusal, topic_rows, write_jsonl
 
 import lengthwise
-from lengthwise.jobs.comparing.augmentation import conclusion
-from lengthwise.jobs.generating import new_rows
-from lengthwise.methods.generating.generator import Generator, Written
-from lengthwise.methods.generating.prompts import Prompter
+from lengthwise.compare.jobs.augmentation import conclusion
+from lengthwise.generation.generator import Generator, Written
+from lengthwise.generation.jobs import new_rows
+from lengthwise.generation.prompts import Prompter
 
 NEW_WORDS = ["drizzle", "blizzard", "thunder", "hail"]  # of the weather, which no training row has
 

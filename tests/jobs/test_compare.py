@@ -9,8 +9,8 @@ from transformers import pipeline
 
 import lengthwise
 from lengthwise import Shortener
-from lengthwise.jobs.comparing.variants import VariantTrainer
-from lengthwise.reports.comparisons import shortening_page
+from lengthwise.compare.reports.shortening import shortening_page
+from lengthwise.compare.variants import VariantTrainer
 
 
 def test_shortening_reports_recommends_and_resumes_by_variant():

@@ -11,7 +11,7 @@ from support import BERT_TINY, cli, cli_json, read_jsonl, refusal, topic_rows, w
 
 import lengthwise
 from lengthwise import Classifier
-from lengthwise.core.commands import Train
+from lengthwise.commands import Train
 from lengthwise.corpus.writer import Parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -152,7 +152,7 @@ def test_a_plain_classifier_tries_every_stage():
 
 
 def test_a_validation_share_that_is_given_is_not_capped(monkeypatch):
-    monkeypatch.setattr("lengthwise.jobs.common.model_output.MOST_VALIDATION_ROWS", 10)
+    monkeypatch.setattr("lengthwise.jobs.model_output.MOST_VALIDATION_ROWS", 10)
     found = lengthwise.train(topic_rows(900), "model", validation_share=0.1, **LINEAR)
     assert 60 < found["rows"]["validation"] < 120
 

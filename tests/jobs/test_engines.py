@@ -31,10 +31,10 @@ import lengthwise
 from lengthwise import Shortener, UsageError, pipelines
 from lengthwise.actors import Step
 from lengthwise.actors.fine_tuning.worker import TrainingWorker
-from lengthwise.core.commands import Audit
+from lengthwise.commands import Audit
 from lengthwise.core.options import Running
 from lengthwise.core.progress import SILENT
-from lengthwise.corpus import stretches
+from lengthwise.corpus import parallel_scan
 from lengthwise.corpus.memory import open_table
 from lengthwise.corpus.table_file import RecordFile
 from lengthwise.corpus.writer import Parts
@@ -43,8 +43,8 @@ from lengthwise.engines.local import LocalEngine
 from lengthwise.engines.ray.pools import Cluster, place, size_pools
 from lengthwise.engines.ray.rows import RayRows
 from lengthwise.engines.ray.workers import OnChunk, pack
-from lengthwise.jobs.common import run
-from lengthwise.jobs.shorten import scoring_steps
+from lengthwise.jobs import run
+from lengthwise.shortening.job import scoring_steps
 
 QUICK = {"model": BERT_TINY, "learning_rate": 1e-3, "batch_size": 16, "epochs": 1}
 
@@ -178,7 +178,7 @@ def test_different_words_are_counted_across_blocks_and_only_sums_reach_the_drive
 def test_a_large_text_file_is_surveyed_by_rays_workers(cluster, monkeypatch):
     rows, surveyed_here = write_jsonl("in.jsonl", biased_rows(300)), []
     monkeypatch.setattr(run, "SPREAD_BYTES", 1)
-    monkeypatch.setattr(stretches, "SMALLEST_BYTES", 2**14)
+    monkeypatch.setattr(parallel_scan, "SMALLEST_BYTES", 2**14)
     monkeypatch.setattr(RecordFile, "surveyed_batches", lambda *given: surveyed_here.append(given))
     corpus = run.Run(Audit(data=rows, engine="ray"), SILENT, False).open().corpus
     assert (corpus.rows, surveyed_here) == (300, [])
@@ -299,8 +299,8 @@ def test_local_rows_are_batched_alike_however_they_came(sizes):
 
 
 def test_only_the_model_gets_a_gpu_pool_and_chunks_pass_between_pools_whole(tiny_model, reviews, monkeypatch):
-    from lengthwise.actors.shortening import AddedColumns, Rebuild
     from lengthwise.core.columns import Columns
+    from lengthwise.shortening.steps import AddedColumns, Rebuild
 
     monkeypatch.setattr(Cluster, "current", lambda: Cluster(16, 2, 1, memory=2**40))
     texts, pairs = [text for text, _ in reviews[:20]], [None, *(text[:50] for text, _ in reviews[1:20])]

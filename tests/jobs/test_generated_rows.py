@@ -7,9 +7,9 @@ from support import BERT_TINY, topic_rows
 import lengthwise
 from lengthwise.actors.labelled_rows import TRAIN, VALIDATION
 from lengthwise.classification.rows import Holdout, LabelledRows
-from lengthwise.core.commands import Train
+from lengthwise.commands import Train
 from lengthwise.core.progress import SILENT
-from lengthwise.jobs.common.run import Run
+from lengthwise.jobs.run import Run
 
 
 def marked(rows, prefix=""):

@@ -21,14 +21,14 @@ from lengthwise import UsageError
 from lengthwise.actors import Step
 from lengthwise.core.options import Running
 from lengthwise.corpus.memory import open_table
-from lengthwise.engines import local, sharing
+from lengthwise.engines import gpu_sharing, local
 from lengthwise.engines.base import GPU_BATCH_ROWS, WorkerLost
 from lengthwise.engines.local import LocalEngine
 from lengthwise.engines.ray import networks
 from lengthwise.engines.ray.engine import RayEngine
 from lengthwise.engines.ray.pools import Cluster, place
-from lengthwise.methods.model_inputs import GPU_BATCH_TOKENS, Sequences
-from lengthwise.methods.tokens import bounds_of
+from lengthwise.networks.inputs import GPU_BATCH_TOKENS, Sequences
+from lengthwise.text.tokens import bounds_of
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])  # workers can't import the tests
 
@@ -90,7 +90,7 @@ def refuse():
 @pytest.fixture
 def local_gpu(monkeypatch):
     monkeypatch.setattr(local, "means_cpu", lambda device: False)
-    monkeypatch.setattr(sharing, "_PATIENCE_SECONDS", 0.3)  # the tests' machine may be busy
+    monkeypatch.setattr(gpu_sharing, "_PATIENCE_SECONDS", 0.3)  # the tests' machine may be busy
     return LocalEngine(Running())
 
 

@@ -12,7 +12,7 @@ from typer.main import get_command
 import lengthwise
 from lengthwise import Shortener, UsageError
 from lengthwise.cli import app
-from lengthwise.core.commands import COMMANDS
+from lengthwise.commands import COMMANDS
 from lengthwise.core.locations import location, remove_file, remove_folder
 from lengthwise.core.settings import usage_of
 

@@ -10,10 +10,10 @@ from support import BERT_TINY, cli, topic_rows, write_jsonl
 
 import lengthwise
 from lengthwise.classification.rows import Holdout, LabelledRows
-from lengthwise.core.commands import Train
+from lengthwise.commands import Train
 from lengthwise.core.progress import Progress
-from lengthwise.core.remedy_settings import REMEDIES
-from lengthwise.jobs.common.run import Run
+from lengthwise.jobs.run import Run
+from lengthwise.length_bias.settings import REMEDIES
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

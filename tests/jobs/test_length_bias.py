@@ -30,19 +30,19 @@ from support import (
 )
 
 import lengthwise
+from lengthwise.classification.rebalanced_rows import gather_for_training
 from lengthwise.classification.rows import Holdout
 from lengthwise.classification.sample import Sample
-from lengthwise.core.commands import Train
+from lengthwise.commands import Train
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import SILENT
-from lengthwise.core.remedy_settings import REMEDIES
 from lengthwise.corpus.writer import Output
-from lengthwise.jobs.common.rebalanced_rows import gather_for_training
-from lengthwise.jobs.common.run import Run
-from lengthwise.jobs.length_bias import advice
-from lengthwise.methods.learning.loop import Training
-from lengthwise.methods.lengths.histogram import Histogram
-from lengthwise.methods.linear import fitting
+from lengthwise.jobs.run import Run
+from lengthwise.length_bias import advice
+from lengthwise.length_bias.lengths.histogram import Histogram
+from lengthwise.length_bias.settings import REMEDIES
+from lengthwise.linear import fitting
+from lengthwise.networks.training.loop import Training
 
 TINY = ("--model", BERT_TINY)
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from support import TOPICS, real_reviews, topic_rows
 
 from lengthwise import Classifier, UsageError
-from lengthwise.methods.linear import tuning
+from lengthwise.linear import tuning
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -7,10 +7,10 @@ from support import BERT_BASE, BERT_TINY, cli, read_jsonl, write_jsonl
 
 import lengthwise
 from lengthwise import Shortener
-from lengthwise.core.commands import COMMANDS
+from lengthwise.commands import COMMANDS
+from lengthwise.commands.multilingual import with_fitting_models
 from lengthwise.core.progress import SILENT
-from lengthwise.jobs.common.multilingual import with_fitting_models
-from lengthwise.jobs.common.run import Run
+from lengthwise.jobs.run import Run
 
 GERMAN = [
     "Die Lieferung kam nie an und der Händler antwortet nicht.",
@@ -59,7 +59,7 @@ def test_a_command_warns_once_and_names_the_cure(texts, words, cure):
 def multilingual(monkeypatch, tiny_model):
     """A small model with a multilingual vocabulary stands in for XLM-RoBERTa."""
     folder = tiny_model("multilingual")
-    monkeypatch.setattr("lengthwise.methods.model_fit.MULTILINGUAL_ENCODER", folder)
+    monkeypatch.setattr("lengthwise.networks.language_mismatch.MULTILINGUAL_ENCODER", folder)
     return folder
 
 

@@ -14,7 +14,7 @@ CZECH = "Konvice je rychlá a tichá, ale víko se po týdnu uvolnilo a nedrží
 @pytest.fixture
 def multilingual(monkeypatch, tiny_model):
     folder = tiny_model("multilingual")
-    monkeypatch.setattr("lengthwise.methods.model_fit.MULTILINGUAL_ENCODER", folder)
+    monkeypatch.setattr("lengthwise.networks.language_mismatch.MULTILINGUAL_ENCODER", folder)
     return folder
 
 

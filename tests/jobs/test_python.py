@@ -17,7 +17,7 @@ from support import BERT_TINY, biased_rows, cli_json, read_jsonl, topic_rows, wr
 
 import lengthwise
 from lengthwise import Classifier, Shortener, UsageError
-from lengthwise.core.commands import COMMANDS
+from lengthwise.commands import COMMANDS
 
 TINY = {"model": BERT_TINY, "quiet": True}
 KINDS = {

@@ -12,10 +12,10 @@ import pytest
 from lengthwise.actors.encoding import with_sequences
 from lengthwise.actors.fine_tuning import shuffled_rows
 from lengthwise.actors.fine_tuning.shuffled_rows import Shuffle, Shuffled
-from lengthwise.methods.learning import dealing
-from lengthwise.methods.learning.examples import Examples
-from lengthwise.methods.model_inputs import Sequences
-from lengthwise.methods.tokens import bounds_of
+from lengthwise.networks.inputs import Sequences
+from lengthwise.networks.training import sharding
+from lengthwise.networks.training.examples import Examples
+from lengthwise.text.tokens import bounds_of
 
 
 def sequences_of(lengths):
@@ -72,9 +72,9 @@ def test_every_worker_gets_its_hand_of_every_deal_in_order(monkeypatch, deals):
 
     def work(rank):
         here.rank = rank
-        return list(dealing.dealt(([(n, to) for to in range(3)] for n in range(rank, deals, 3)), rank, 3))
+        return list(sharding.dealt(([(n, to) for to in range(3)] for n in range(rank, deals, 3)), rank, 3))
 
-    monkeypatch.setattr(dealing.distributed, "scatter_object_list", scatter)
+    monkeypatch.setattr(sharding.distributed, "scatter_object_list", scatter)
     with ThreadPoolExecutor(3) as threads:
         assert list(threads.map(work, range(3))) == [[(n, to) for n in range(deals)] for to in range(3)]
 
@@ -82,7 +82,7 @@ def test_every_worker_gets_its_hand_of_every_deal_in_order(monkeypatch, deals):
 def test_shares_hold_each_row_of_a_batch_once_and_the_figures_of_the_whole():
     window = Examples(sequences_of(np.arange(1, 8)), np.arange(7))
     batches = [np.array([6, 0, 3, 2, 5]), np.array([4, 1])]
-    shares = dealing.shares_of(window, batches, lambda _, rows: len(rows), 3)
+    shares = sharding.shares_of(window, batches, lambda _, rows: len(rows), 3)
     found = [[(own.examples.classes[b.rows].tolist(), b.is_idle) for b in own.batches()] for own in shares]
     assert found == [
         [([6, 2], False), ([4], False)],

@@ -22,9 +22,9 @@ from transformers import pipeline
 
 import lengthwise
 from lengthwise import Shortener
+from lengthwise.classification.jobs import train
 from lengthwise.engines.local import LocalEngine
-from lengthwise.jobs.classifying import train
-from lengthwise.methods.learning import examples
+from lengthwise.networks.training import examples
 
 
 def test_it_learns_from_sorted_rows_and_judges_every_test_row(topic_model):

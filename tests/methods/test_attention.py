@@ -12,12 +12,12 @@ from support import BERT_BASE, TOKENIZERS, families
 from transformers import AutoModel, AutoTokenizer
 
 from lengthwise import LengthwiseError, Shortener, UsageError
-from lengthwise.methods.batching import TokenBudget
-from lengthwise.methods.model_files import read_config
-from lengthwise.methods.scoring import fused, padded
-from lengthwise.methods.scoring.attention import AttentionScorer
-from lengthwise.methods.scoring.tables import FirstLayer
-from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.networks.batching import TokenBudget
+from lengthwise.networks.model_files import read_config
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.shortening.scoring import fused, padded
+from lengthwise.shortening.scoring.attention import AttentionScorer
+from lengthwise.shortening.scoring.tables import FirstLayer
 
 TEXTS = [
     "ok",

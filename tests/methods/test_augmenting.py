@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
-from lengthwise.methods.classifying.resampling import macro_f1_with_interval
-from lengthwise.methods.generating.keywords import read_keywords
-from lengthwise.methods.generating.sifting import fault_in, passages
-from lengthwise.methods.generating.sources import Source, attempts, rows_wanted
+from lengthwise.classification.evaluation.bootstrap import macro_f1_with_interval
+from lengthwise.generation.filters import fault_in, passages
+from lengthwise.generation.keywords import read_keywords
+from lengthwise.generation.sources import Source, attempts, rows_wanted
 
 SIZES = {"usual": 900, "middling": 400, "rare": 250, "tiny": 10}
 

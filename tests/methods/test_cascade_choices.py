@@ -9,10 +9,12 @@ from sklearn.linear_model import LogisticRegression
 from transformers import AutoTokenizer
 
 from lengthwise.classification.calibration import fit_mix
+from lengthwise.classification.evaluation.metrics import doubts, scores_of, summarise, tally_answers
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.routing import Router, affordable_threshold
 from lengthwise.classification.sample import Sample
+from lengthwise.classification.settings import TrainSettings
 from lengthwise.classification.stages.base import Candidate, Output
 from lengthwise.classification.stages.linear import LinearStage
 from lengthwise.classification.stages.transformer.views import (
@@ -21,14 +23,12 @@ from lengthwise.classification.stages.transformer.views import (
     view_lengths,
 )
 from lengthwise.classification.task import MultiLabel, SingleLabel
-from lengthwise.core.training_settings import TrainSettings
-from lengthwise.methods.classifying.encoder import Encoder
-from lengthwise.methods.classifying.metrics import doubts, scores_of, summarise, tally_answers
-from lengthwise.methods.classifying.network import Network
-from lengthwise.methods.learning.examples import Examples
-from lengthwise.methods.learning.learner import half_is_faster
-from lengthwise.methods.learning.loop import Training
-from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.networks.row_encoder import Encoder
+from lengthwise.networks.sequence_classifier import Network
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.networks.training.examples import Examples
+from lengthwise.networks.training.learner import half_is_faster
+from lengthwise.networks.training.loop import Training
 
 CPU, EVEN = torch.device("cpu"), TrainingObjective((100, 100), (100, 100))
 TWO = SingleLabel(Labels.named(["a", "b"]))

@@ -9,12 +9,12 @@ from scipy import stats
 from sklearn import metrics
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from lengthwise.jobs.comparing.shortening import recommend
-from lengthwise.methods.classifying.encoder import Encoder
-from lengthwise.methods.classifying.metrics import confusion, mean_with_interval, summarise
-from lengthwise.methods.classifying.network import Network
-from lengthwise.methods.learning.examples import length_grouped
-from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.classification.evaluation.metrics import confusion, mean_with_interval, summarise
+from lengthwise.compare.jobs.shortening import recommend
+from lengthwise.networks.row_encoder import Encoder
+from lengthwise.networks.sequence_classifier import Network
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.networks.training.examples import length_grouped
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "modernbert"])

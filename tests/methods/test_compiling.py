@@ -9,8 +9,8 @@ from pathlib import Path
 import numba.core.codegen
 import pytest
 
+from lengthwise.core import compiling
 from lengthwise.core.progress import Progress, on_screen
-from lengthwise.methods import compiling
 
 HEADER = "from lengthwise.methods.compiling import compiled\n"
 CALLEE = HEADER + "OFFSET = {offset}\n@compiled(inline='always')\ndef scaled(x):\n    return {factor} * x\n"

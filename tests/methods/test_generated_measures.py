@@ -10,9 +10,9 @@ import torch
 import transformers
 from support import BERT_TINY, cli_json, refusal
 
-from lengthwise.corpus.ratings import write_rating_sheet
-from lengthwise.methods.generating import wording
-from lengthwise.methods.generating.bertscore import BertScoreModel, BertScorer
+from lengthwise.generation import text_metrics
+from lengthwise.generation.bertscore import BertScoreModel, BertScorer
+from lengthwise.generation.ratings import write_rating_sheet
 
 PAIRS = [("The battery lasts all day.", "Battery life is long, and it charges fast."), ("Awful.", "Bad book")]
 
@@ -46,16 +46,16 @@ def test_a_models_full_name_finds_its_layer():
 
 
 def test_keywords_count_as_whole_words_in_any_case():
-    assert wording.keywords_used(
-        ["Cat", "cat", "don't", "dog", "!"], wording.words_of("CAT, dogs don't")
+    assert text_metrics.keywords_used(
+        ["Cat", "cat", "don't", "dog", "!"], text_metrics.words_of("CAT, dogs don't")
     ) == (2, 3)
 
 
 def test_only_runs_of_eight_words_are_copies():
-    source = wording.words_of("one two three four five six seven eight nine ten")
-    known = np.sort(wording.runs(source, wording.COPY_WORDS))
-    assert wording.copied_words(["x", *source[:9], "y", *source[:7]], known) == 9
-    assert wording.copied_words(source[::-1], known) == wording.copied_words([], known) == 0
+    source = text_metrics.words_of("one two three four five six seven eight nine ten")
+    known = np.sort(text_metrics.runs(source, text_metrics.COPY_WORDS))
+    assert text_metrics.copied_words(["x", *source[:9], "y", *source[:7]], known) == 9
+    assert text_metrics.copied_words(source[::-1], known) == text_metrics.copied_words([], known) == 0
 
 
 def test_a_sheet_is_blind_and_its_scores_come_back_by_source():

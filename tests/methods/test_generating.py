@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lengthwise import UsageError
-from lengthwise.core.generator_settings import GeneratorSettings, Sampling
-from lengthwise.methods.batching import TokenBudget
-from lengthwise.methods.generating.generator import Generator
-from lengthwise.methods.generating.keywords import read_keywords
-from lengthwise.methods.generating.language_model import LanguageModel
-from lengthwise.methods.generating.sampling import draw
-from lengthwise.methods.generating.spec import GeneratorSpec, Request
-from lengthwise.methods.learning.examples import Examples
+from lengthwise.generation.generator import Generator
+from lengthwise.generation.keywords import read_keywords
+from lengthwise.generation.language_model import LanguageModel
+from lengthwise.generation.sampling import draw
+from lengthwise.generation.settings import GeneratorSettings, Sampling
+from lengthwise.generation.spec import GeneratorSpec, Request
+from lengthwise.networks.batching import TokenBudget
+from lengthwise.networks.training.examples import Examples
 
 CPU = torch.device("cpu")
 WORDS = ["oven", "referee", "Stadium", "unbelievably", "frost", "1,000", "rain"]

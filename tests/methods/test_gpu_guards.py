@@ -14,12 +14,12 @@ import lengthwise
 from lengthwise.classification.stages.embeddings.encoder import SentenceEncoder
 from lengthwise.core.options import Running
 from lengthwise.engines.local import LocalEngine
-from lengthwise.methods import devices, inference
-from lengthwise.methods.classifying.encoder import Encoder
-from lengthwise.methods.model_files import read_config
-from lengthwise.methods.scoring.padded import PaddedFirstLayer
-from lengthwise.methods.scoring.tables import FirstLayer
-from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.networks import devices, inference
+from lengthwise.networks.model_files import read_config
+from lengthwise.networks.row_encoder import Encoder
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.shortening.scoring.padded import PaddedFirstLayer
+from lengthwise.shortening.scoring.tables import FirstLayer
 
 CPU = torch.device("cpu")
 

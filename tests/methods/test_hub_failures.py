@@ -9,7 +9,7 @@ import pytest
 from huggingface_hub import constants
 
 from lengthwise import Classifier, UsageError
-from lengthwise.methods.model_files import find_file
+from lengthwise.networks.model_files import find_file
 
 MODEL, COMMIT = "someone/model", "1" * 40
 

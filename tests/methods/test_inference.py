@@ -8,21 +8,21 @@ import torch
 from torch.overrides import TorchFunctionMode
 from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSequenceClassification
 
-from lengthwise.core.generator_settings import Sampling
-from lengthwise.core.training_settings import TrainSettings
-from lengthwise.methods import devices
-from lengthwise.methods.classifying.network import Network
-from lengthwise.methods.generating.generator import Generator
-from lengthwise.methods.generating.spec import GeneratorSpec, Request
-from lengthwise.methods.learning.examples import Examples
-from lengthwise.methods.learning.loop import Training
-from lengthwise.methods.model_files import read_config
-from lengthwise.methods.model_inputs import Sequences
-from lengthwise.methods.remedies.filling import Filler
-from lengthwise.methods.scoring.padded import PaddedFirstLayer
-from lengthwise.methods.scoring.tables import FirstLayer
-from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.tokens import bounds_of
+from lengthwise.classification.settings import TrainSettings
+from lengthwise.generation.generator import Generator
+from lengthwise.generation.settings import Sampling
+from lengthwise.generation.spec import GeneratorSpec, Request
+from lengthwise.length_bias.remedies.filling import Filler
+from lengthwise.networks import devices
+from lengthwise.networks.inputs import Sequences
+from lengthwise.networks.model_files import read_config
+from lengthwise.networks.sequence_classifier import Network
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.networks.training.examples import Examples
+from lengthwise.networks.training.loop import Training
+from lengthwise.shortening.scoring.padded import PaddedFirstLayer
+from lengthwise.shortening.scoring.tables import FirstLayer
+from lengthwise.text.tokens import bounds_of
 
 CPU, CLASSIFIER = torch.device("cpu"), "AutoModelForSequenceClassification"
 

@@ -9,22 +9,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import TOKENIZERS
 
-from lengthwise.core.shortening_settings import ShortenSettings
-from lengthwise.methods.cutting.cutter import cut_rows
-from lengthwise.methods.cutting.words import find_words
-from lengthwise.methods.language_id import language_warning, main_language
-from lengthwise.methods.languages import LANGUAGES
-from lengthwise.methods.linear.clauses import clauses_of
-from lengthwise.methods.model_fit import (
+from lengthwise.length_bias.remedies.filling import whole_words
+from lengthwise.length_bias.remedies.masks import draw_edits, edited
+from lengthwise.linear.clauses import clauses_of
+from lengthwise.networks.language_mismatch import (
     MULTILINGUAL_ENCODER,
     MULTILINGUAL_SENTENCE_MODEL,
     scoring_misfit,
 )
-from lengthwise.methods.remedies.filling import whole_words
-from lengthwise.methods.remedies.masks import draw_edits, edited
-from lengthwise.methods.sentences import sentence_spans
-from lengthwise.methods.shortener_spec import ShortenerSpec
-from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.shortening.cutting.cutter import cut_rows
+from lengthwise.shortening.cutting.words import find_words
+from lengthwise.shortening.settings import ShortenSettings
+from lengthwise.shortening.spec import ShortenerSpec
+from lengthwise.text.language_id import language_warning, main_language
+from lengthwise.text.languages import LANGUAGES
+from lengthwise.text.sentences import sentence_spans
 
 
 @functools.cache

@@ -13,13 +13,13 @@ from support import BERT_TINY, real_reviews
 from transformers import AutoTokenizer
 
 from lengthwise.core.errors import UsageError
-from lengthwise.methods.lengths.audit import FLAGGED, audit, bias_of
-from lengthwise.methods.lengths.classifier import LengthClassifier
-from lengthwise.methods.lengths.histogram import Histogram
-from lengthwise.methods.lengths.measuring import row_lengths
-from lengthwise.methods.lengths.partitions import accuracy_by_length
-from lengthwise.methods.lengths.skew import Skew
-from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.length_bias.lengths.audit import FLAGGED, audit, bias_of
+from lengthwise.length_bias.lengths.classifier import LengthClassifier
+from lengthwise.length_bias.lengths.histogram import Histogram
+from lengthwise.length_bias.lengths.measuring import row_lengths
+from lengthwise.length_bias.lengths.partitions import accuracy_by_length
+from lengthwise.length_bias.lengths.skew import Skew
+from lengthwise.networks.tokenizer import Tokenizer
 
 LENGTHS = st.lists(st.integers(0, 12), min_size=1, max_size=25)
 

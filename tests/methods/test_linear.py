@@ -16,15 +16,15 @@ from sklearn.svm import LinearSVC
 from support import real_reviews, topic_rows
 
 from lengthwise.core.errors import UsageError
-from lengthwise.methods.linear import fitting, spool
-from lengthwise.methods.linear.clauses import clause_weights, clauses_of
-from lengthwise.methods.linear.featuriser import Featuriser
-from lengthwise.methods.linear.fitting import FeatureRows, fit_linear, fit_texts
-from lengthwise.methods.linear.model import LinearModel, text_folds
-from lengthwise.methods.linear.rows import TextRows
-from lengthwise.methods.linear.terms import find_terms
-from lengthwise.methods.linear.tuning import LinearSettings, tune
-from lengthwise.methods.utf8 import Utf8Texts, utf8_sides
+from lengthwise.linear import fitting, spool
+from lengthwise.linear.clauses import clause_weights, clauses_of
+from lengthwise.linear.featuriser import Featuriser
+from lengthwise.linear.fitting import FeatureRows, fit_linear, fit_texts
+from lengthwise.linear.model import LinearModel, text_folds
+from lengthwise.linear.rows import TextRows
+from lengthwise.linear.terms import find_terms
+from lengthwise.linear.tuning import LinearSettings, tune
+from lengthwise.text.utf8 import Utf8Texts, utf8_sides
 
 USUAL = LinearSettings(by_rarity=True, passes=4)
 WITH_LETTERS = replace(USUAL, featuriser=Featuriser(2, letters=True))

@@ -13,10 +13,10 @@ import transformers
 from support import BERT_TINY, DISTILGPT2, topic_rows
 
 from lengthwise import Shortener, UsageError
-from lengthwise.methods.classifying.encoder import Encoder
-from lengthwise.methods.classifying.network import Network
-from lengthwise.methods.model_files import from_pretrained, on_disk, weights_fingerprint
-from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.networks.model_files import from_pretrained, on_disk, weights_fingerprint
+from lengthwise.networks.row_encoder import Encoder
+from lengthwise.networks.sequence_classifier import Network
+from lengthwise.networks.tokenizer import Tokenizer
 
 TEXTS = ["the referee saw a goal again!", "oven!", "we had some rain and some frost all this week"]
 

@@ -15,27 +15,27 @@ from support import BERT_TINY, biased_rows, families, real_reviews
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from lengthwise.actors.arrow import ROW_NUMBER, read_texts
-from lengthwise.actors.lengths import measured
-from lengthwise.actors.rebalancing import Rebalance
 from lengthwise.core.columns import Columns
 from lengthwise.core.errors import UsageError
-from lengthwise.core.remedy_settings import RebalanceSettings
-from lengthwise.methods.lengths.audit import bias_of
-from lengthwise.methods.lengths.histogram import Histogram
-from lengthwise.methods.lengths.matching import as_weighted, length_weights
-from lengthwise.methods.lengths.skew import Skew
-from lengthwise.methods.linear.fitting import FeatureRows, fit_linear
-from lengthwise.methods.linear.model import text_folds
-from lengthwise.methods.linear.tuning import LinearSettings
-from lengthwise.methods.remedies.ends import tilted_weights
-from lengthwise.methods.remedies.filling import Filler, whole_words
-from lengthwise.methods.remedies.masks import draw_edits
-from lengthwise.methods.remedies.plan import Plan, filling_tokenizer
-from lengthwise.methods.remedies.probes import ProbedRows
-from lengthwise.methods.remedies.remedy import Batch
-from lengthwise.methods.remedies.trials import Trial, best_of
-from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.utf8 import utf8_sides
+from lengthwise.length_bias.lengths.audit import bias_of
+from lengthwise.length_bias.lengths.histogram import Histogram
+from lengthwise.length_bias.lengths.matching import as_weighted, length_weights
+from lengthwise.length_bias.lengths.skew import Skew
+from lengthwise.length_bias.remedies.ends import tilted_weights
+from lengthwise.length_bias.remedies.filling import Filler, whole_words
+from lengthwise.length_bias.remedies.masks import draw_edits
+from lengthwise.length_bias.remedies.plan import Plan, filling_tokenizer
+from lengthwise.length_bias.remedies.probes import ProbedRows
+from lengthwise.length_bias.remedies.remedy import Batch
+from lengthwise.length_bias.remedies.trials import Trial, best_of
+from lengthwise.length_bias.settings import RebalanceSettings
+from lengthwise.length_bias.steps.counting import measured
+from lengthwise.length_bias.steps.rebalancing import Rebalance
+from lengthwise.linear.fitting import FeatureRows, fit_linear
+from lengthwise.linear.model import text_folds
+from lengthwise.linear.tuning import LinearSettings
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.text.utf8 import utf8_sides
 
 SINGLE, PAIRED = Columns("text", None, "label"), Columns("text", "pair", "label")
 NOT_IN_A_WORD = r"(?!(?<=\w)\w)"

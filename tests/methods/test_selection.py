@@ -13,9 +13,9 @@ from support import families
 from transformers import AutoTokenizer
 
 from lengthwise import Shortener, UsageError
-from lengthwise.core.shortening_settings import ShortenSettings
-from lengthwise.methods.shortener_spec import ShortenerSpec
-from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.shortening.settings import ShortenSettings
+from lengthwise.shortening.spec import ShortenerSpec
 
 BITS = [
     *[

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from lengthwise import Shortener
 from lengthwise.core.settings import MINILM
-from lengthwise.methods.scoring.similarity import drop_order
+from lengthwise.shortening.scoring.similarity import drop_order
 
 SENTENCES = [
     "The hotel room was very clean and it was tidy as well.",

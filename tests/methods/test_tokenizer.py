@@ -13,8 +13,8 @@ from transformers import AutoTokenizer
 
 from lengthwise import UsageError
 from lengthwise.core.reading_settings import MOST_CHARACTERS
-from lengthwise.methods import word_pieces_cache
-from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.networks import word_pieces_cache
+from lengthwise.networks.tokenizer import Tokenizer
 
 texts = st.lists(
     st.text(string.printable, max_size=30) | st.text("aB1é字_ .", max_size=8), min_size=1, max_size=5

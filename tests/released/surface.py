@@ -98,9 +98,9 @@ def offered(results):
 
     from released.stored import key_paths
 
-    from lengthwise.core.serve_settings import ServeSettings
     from lengthwise.serve.gate import Access
     from lengthwise.serve.routes import build_api
+    from lengthwise.serve.settings import ServeSettings
 
     names = {module: import_module(module).__all__ for module in MODULES}
     called = [f"{module}:{name}" for module, public in names.items() for name in public]

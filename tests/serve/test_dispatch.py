@@ -7,9 +7,9 @@ import threading
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lengthwise.core.serve_settings import MOST_LARGE_REQUESTS
 from lengthwise.serve.dispatch import Dispatcher, Service
 from lengthwise.serve.schemas import ClassifyBody
+from lengthwise.serve.settings import MOST_LARGE_REQUESTS
 from lengthwise.serve.work import SLICE_WORK, reading_work
 
 LONG = "x" * 4 * SLICE_WORK

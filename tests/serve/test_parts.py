@@ -18,7 +18,7 @@ from support import refusal, topic_rows
 from lengthwise import Classifier, UsageError
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.engines.ray.pools import Cluster
-from lengthwise.methods.generating.spec import GeneratorSpec
+from lengthwise.generation.spec import GeneratorSpec
 from lengthwise.serve.answering import answers
 from lengthwise.serve.gate import Access
 from lengthwise.serve.launch import Layout

@@ -5,11 +5,11 @@ from collections import Counter
 import pytest
 from browser import CHROMIUM, chromium
 
-from lengthwise.methods.lengths.audit import audit
-from lengthwise.methods.lengths.histogram import Histogram
-from lengthwise.reports.comparisons import shortening_page
-from lengthwise.reports.lengths import audit_page
-from lengthwise.reports.remedies import remedies_page
+from lengthwise.compare.reports.remedies import remedies_page
+from lengthwise.compare.reports.shortening import shortening_page
+from lengthwise.length_bias.lengths.audit import audit
+from lengthwise.length_bias.lengths.histogram import Histogram
+from lengthwise.length_bias.reports import audit_page
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(CHROMIUM is None, reason="no Chromium is on the PATH")]
 

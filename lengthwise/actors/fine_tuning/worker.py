@@ -22,13 +22,13 @@ from lengthwise.actors.fine_tuning.checkpoints import (
 )
 from lengthwise.actors.fine_tuning.shuffled_rows import Window
 from lengthwise.actors.labelled_rows import stored_weights
+from lengthwise.classification.settings import TrainSettings
 from lengthwise.core.errors import LengthwiseError
-from lengthwise.core.training_settings import TrainSettings
-from lengthwise.methods.learning.dealing import dealt
-from lengthwise.methods.learning.examples import Examples
-from lengthwise.methods.learning.learner import Learner
-from lengthwise.methods.learning.loop import Training
-from lengthwise.methods.model_files import quietly
+from lengthwise.networks.model_files import quietly
+from lengthwise.networks.training.examples import Examples
+from lengthwise.networks.training.learner import Learner
+from lengthwise.networks.training.loop import Training
+from lengthwise.networks.training.sharding import dealt
 
 _NEWS_SECONDS = 0.5
 

@@ -6,9 +6,9 @@ The module names its `Stage` class as `STAGE`, and has a function `fit(context)`
 from importlib import import_module
 from types import ModuleType
 
+from lengthwise.classification.settings import STAGES
 from lengthwise.classification.stages.base import Stage
 from lengthwise.core.errors import UsageError
-from lengthwise.core.training_settings import STAGES
 
 
 def stage_class(name: str) -> type[Stage]:

@@ -11,13 +11,13 @@ import numpy as np
 from lengthwise.actors import Forward
 from lengthwise.classification.batch import Batch
 from lengthwise.classification.calibration import Mix
-from lengthwise.classification.explaining import Explained
+from lengthwise.classification.explanations import Explained
+from lengthwise.classification.settings import ClassifierSettings, LongText, TrainSettings
 from lengthwise.classification.task import Floats
-from lengthwise.core.training_settings import ClassifierSettings, LongText, TrainSettings
-from lengthwise.methods.linear.model import LinearModel
-from lengthwise.methods.model_folder import ModelFolder
-from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.tokens import Ints, Mask
+from lengthwise.linear.model import LinearModel
+from lengthwise.networks.model_folder import ModelFolder
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.text.tokens import Ints, Mask
 
 EVERY_ROW, NO_ROW = 1e9, -1e9  # thresholds past any margin
 

@@ -13,16 +13,16 @@ import pyarrow as pa
 from lengthwise.actors import Forward, arrow
 from lengthwise.actors.labelled_rows import PART_NAMES, VALIDATION
 from lengthwise.classification.batch import Batch
-from lengthwise.classification.explaining import Explained, strongest, whole_spans
-from lengthwise.classification.linear_training import LinearTraining
+from lengthwise.classification.explanations import Explained, strongest, whole_spans
 from lengthwise.classification.stages.base import Candidate, Entry, Fit, Output, Stage
 from lengthwise.classification.task import Floats
 from lengthwise.core.columns import Columns
 from lengthwise.engines.machine import training_threads, usable_cores
-from lengthwise.methods.linear.clauses import clause_weights
-from lengthwise.methods.linear.model import LinearModel
-from lengthwise.methods.model_folder import ModelFolder
-from lengthwise.methods.tokens import Ints, Mask, interleave
+from lengthwise.jobs.linear_training import LinearTraining
+from lengthwise.linear.clauses import clause_weights
+from lengthwise.linear.model import LinearModel
+from lengthwise.networks.model_folder import ModelFolder
+from lengthwise.text.tokens import Ints, Mask, interleave
 
 if TYPE_CHECKING:
     from lengthwise.classification.context import TrainingContext

@@ -13,9 +13,9 @@ from ray.util import ActorPool
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from lengthwise.actors import Step
-from lengthwise.core.ahead import drawn_ahead
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import is_uri
+from lengthwise.core.prefetch import drawn_ahead
 from lengthwise.corpus.reader import ChunkReader, Corpus
 from lengthwise.engines.base import Engine, Value
 from lengthwise.engines.machine import training_threads

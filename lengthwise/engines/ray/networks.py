@@ -16,10 +16,10 @@ import numpy as np
 import ray
 
 from lengthwise.actors import Step, Transform
+from lengthwise.engines.gpu_sharing import SharedDevice
 from lengthwise.engines.ray.errors import RETRIES, plain_errors
 from lengthwise.engines.ray.workers import assigned_device, limit_threads
-from lengthwise.engines.sharing import SharedDevice
-from lengthwise.methods.model_inputs import Sequences
+from lengthwise.networks.inputs import Sequences
 
 _HEARTBEAT_SECONDS, _ABANDONED_HEARTBEATS = 1.0, 5
 

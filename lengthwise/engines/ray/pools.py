@@ -32,7 +32,7 @@ class Cluster:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         cpus, gpus, memory = (sum(node.get(name, 0) for node in nodes) for name in ("CPU", "GPU", "memory"))
         if gpus and has_detected_its_gpus():  # it counts Apple Silicon, and cards that this torch can't use
-            from lengthwise.methods.devices import usable_gpus
+            from lengthwise.networks.devices import usable_gpus
 
             gpus = min(gpus, usable_gpus())
         working = max(1, sum(node.get("CPU", 0) > 0 for node in nodes))

@@ -22,7 +22,7 @@ from lengthwise.engines.machine import training_threads
 from lengthwise.engines.ray.errors import RETRIES, plain_errors
 from lengthwise.engines.ray.pools import Cluster, Pool
 from lengthwise.engines.ray.workers import limit_threads, loading_for_good
-from lengthwise.methods.devices import pick_device
+from lengthwise.networks.devices import pick_device
 
 _LEAST_CPUS = 0.01  # a placement group refuses an empty request
 

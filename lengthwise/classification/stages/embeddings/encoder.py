@@ -14,12 +14,12 @@ from torch import Tensor
 
 from lengthwise.classification.stages.embeddings.inputs import Inputs
 from lengthwise.core.errors import UsageError
-from lengthwise.methods.devices import pick_device
-from lengthwise.methods.inference import Floats, Inference, attention_mask, to_device
-from lengthwise.methods.model_files import on_disk, opening, quietly
-from lengthwise.methods.model_inputs import Sequences
-from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.tokens import Ints
+from lengthwise.networks.devices import pick_device
+from lengthwise.networks.inference import Floats, Inference, attention_mask, to_device
+from lengthwise.networks.inputs import Sequences
+from lengthwise.networks.model_files import on_disk, opening, quietly
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.text.tokens import Ints
 
 MOST_TOKENS = 512  # of a text, however many the model could read
 
@@ -66,7 +66,7 @@ class SentenceEncoder:
             self.model.save(str(folder), create_model_card=False)
 
     def export(self, path: Path) -> None:
-        from lengthwise.methods.classifying.exporting import write_graph  # not before: it loads ONNX
+        from lengthwise.networks.onnx_export import write_graph  # not before: it loads ONNX
 
         def run(model: Any, batch: dict[str, Tensor]) -> Tensor:
             return self._pooled(model, model[0](batch))

@@ -6,12 +6,12 @@ import numpy as np
 
 from lengthwise.actors import Forward
 from lengthwise.classification.batch import Texts
-from lengthwise.classification.explaining import spans_of_tokens
+from lengthwise.classification.explanations import spans_of_tokens
 from lengthwise.classification.task import Floats
-from lengthwise.methods.classifying.encoder import Encoded, Encoder
-from lengthwise.methods.results import Span
-from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.tokens import Ints, Mask, interleave
+from lengthwise.networks.row_encoder import Encoded, Encoder
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.shortening.results import Span
+from lengthwise.text.tokens import Ints, Mask, interleave
 
 
 @dataclass(frozen=True)

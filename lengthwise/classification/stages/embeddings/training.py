@@ -19,8 +19,8 @@ from lengthwise.classification.stages.embeddings.inputs import Inputs
 from lengthwise.classification.stages.embeddings.stage import EmbeddingsStage, EncoderFiles
 from lengthwise.classification.task import Floats
 from lengthwise.core.columns import Columns
-from lengthwise.methods.linear.model import FOLDS
-from lengthwise.methods.tokens import Mask
+from lengthwise.linear.model import FOLDS
+from lengthwise.text.tokens import Mask
 
 MOST_ROWS, MOST_TOKENS = 50_000, 2_000_000  # that are embedded. A linear head learns little from more.
 PILOT_TOKENS = 250_000  # on which a later stage must show its worth, if all its rows have over twice that

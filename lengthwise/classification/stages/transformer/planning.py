@@ -9,7 +9,6 @@ from lengthwise.actors import arrow
 from lengthwise.actors.labelled_rows import TRAIN
 from lengthwise.classification.batch import Batch
 from lengthwise.classification.context import TrainingContext
-from lengthwise.classification.linear_training import LinearTraining
 from lengthwise.classification.stages.transformer.stage import TransformerStage
 from lengthwise.classification.stages.transformer.views import (
     InputView,
@@ -20,10 +19,11 @@ from lengthwise.classification.stages.transformer.views import (
 from lengthwise.classification.task import Floats
 from lengthwise.core.columns import Columns
 from lengthwise.core.progress import SILENT
-from lengthwise.methods.cutting.whole_clauses import tokens_of_best_clauses
-from lengthwise.methods.linear.clauses import evidence_scores
-from lengthwise.methods.linear.model import LinearModel
-from lengthwise.methods.tokens import Ints, Mask
+from lengthwise.jobs.linear_training import LinearTraining
+from lengthwise.linear.clauses import evidence_scores
+from lengthwise.linear.model import LinearModel
+from lengthwise.shortening.cutting.whole_clauses import tokens_of_best_clauses
+from lengthwise.text.tokens import Ints, Mask
 
 _MEASURED_ROWS = 300  # hard rows on which each view length is tried
 

@@ -12,29 +12,29 @@ import numpy as np
 from lengthwise.actors import Forward
 from lengthwise.classification.batch import Batch, Texts
 from lengthwise.classification.calibration import Mix
-from lengthwise.classification.explaining import Explained, explain_by_clauses, spans_of_tokens, spans_read
+from lengthwise.classification.explanations import Explained, explain_by_clauses, spans_of_tokens, spans_read
+from lengthwise.classification.settings import ClassifierSettings, LongText, TrainSettings
 from lengthwise.classification.stages.base import Entry, Output, Stage
 from lengthwise.classification.stages.transformer.views import InputView
 from lengthwise.core.errors import UsageError
-from lengthwise.core.shortening_settings import ShortenSettings
-from lengthwise.core.training_settings import ClassifierSettings, LongText, TrainSettings
-from lengthwise.methods.classifying.encoder import MOST_WINDOWS, Encoded, Encoder
-from lengthwise.methods.classifying.exported import GRAPH_FILE, ExportedNetwork
-from lengthwise.methods.cutting.cutter import cut_rows
-from lengthwise.methods.cutting.whole_clauses import tokens_of_best_clauses
-from lengthwise.methods.linear.clauses import evidence_scores
-from lengthwise.methods.linear.model import LinearModel
-from lengthwise.methods.model_files import from_pretrained, quietly, weights_fingerprint
-from lengthwise.methods.model_folder import ModelFolder
-from lengthwise.methods.scoring.carrying import carry_scorer
-from lengthwise.methods.scoring.scorers import Scorer
-from lengthwise.methods.shortener_spec import ShortenerSpec
-from lengthwise.methods.tokenizer import Tokenizer
-from lengthwise.methods.tokenizer_files import read_tokenizer
-from lengthwise.methods.tokens import Ints, Mask, Tokens, bounds_of
+from lengthwise.linear.clauses import evidence_scores
+from lengthwise.linear.model import LinearModel
+from lengthwise.networks.model_files import from_pretrained, quietly, weights_fingerprint
+from lengthwise.networks.model_folder import ModelFolder
+from lengthwise.networks.onnx_inference import GRAPH_FILE, ExportedNetwork
+from lengthwise.networks.row_encoder import MOST_WINDOWS, Encoded, Encoder
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.networks.tokenizer_files import read_tokenizer
+from lengthwise.shortening.cutting.cutter import cut_rows
+from lengthwise.shortening.cutting.whole_clauses import tokens_of_best_clauses
+from lengthwise.shortening.scoring.bundling import carry_scorer
+from lengthwise.shortening.scoring.scorers import Scorer
+from lengthwise.shortening.settings import ShortenSettings
+from lengthwise.shortening.spec import ShortenerSpec
+from lengthwise.text.tokens import Ints, Mask, Tokens, bounds_of
 
 if TYPE_CHECKING:
-    from lengthwise.methods.classifying.network import Network
+    from lengthwise.networks.sequence_classifier import Network
 
 _LONG_TEXT_SCORER = "long-text-scorer"  # a folder in an exported model
 _CHARACTERS_A_TOKEN = 3
@@ -95,7 +95,7 @@ class TransformerStage(Stage):
         return self._entry() | {"mix": asdict(Mix() if took_offsets else Mix(offsets=self.mix.offsets))}
 
     def export(self, folder: Path) -> Entry:
-        from lengthwise.methods.classifying.exporting import write_classifier_graph  # it loads torch
+        from lengthwise.networks.onnx_export import write_classifier_graph  # it loads torch
 
         self._save_tokenizer(folder)
         if self.encoder.long_text == "shorten":
@@ -127,8 +127,8 @@ class TransformerStage(Stage):
         return ExportedNetwork(self.folder.path(GRAPH_FILE), self.encoder.max_length).logits
 
     def _torch_network(self, device: str | None, half: bool | None) -> "Network":
-        from lengthwise.methods.classifying.network import Network  # not before: it loads torch
-        from lengthwise.methods.devices import pick_device
+        from lengthwise.networks.devices import pick_device
+        from lengthwise.networks.sequence_classifier import Network  # not before: it loads torch
 
         tokenizer = replace(self.tokenizer, limit=self.encoder.max_length)
         return Network.trained(self.folder.source, tokenizer, pick_device(device), half)

@@ -13,9 +13,9 @@ from lengthwise.actors.encoding import CUT, with_sequences
 from lengthwise.actors.labelled_rows import TEST, TRAIN, VALIDATION, without_texts
 from lengthwise.classification.batch import Batch
 from lengthwise.classification.context import TrainingContext
-from lengthwise.classification.fine_tuning import FineTuning, loop_figures
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.rows import MOST_VALIDATION_ROWS
+from lengthwise.classification.settings import Metric
 from lengthwise.classification.stages.base import Candidate, Fit
 from lengthwise.classification.stages.transformer.planning import fit_fold_guides, plan_view
 from lengthwise.classification.stages.transformer.stage import TransformerStage, guide_among
@@ -23,14 +23,14 @@ from lengthwise.classification.stages.transformer.views import highest_threshold
 from lengthwise.classification.task import Floats, Task
 from lengthwise.core.columns import Columns
 from lengthwise.core.labels import are_uneven
-from lengthwise.core.training_settings import Metric
 from lengthwise.engines.base import Rows
-from lengthwise.methods.classifying.encoder import Encoder
-from lengthwise.methods.learning.examples import Examples
-from lengthwise.methods.model_files import from_pretrained
-from lengthwise.methods.model_folder import ModelFolder
-from lengthwise.methods.shortener_spec import ShortenerSpec
-from lengthwise.methods.tokenizer import Tokenizer
+from lengthwise.jobs.fine_tuning import FineTuning, loop_figures
+from lengthwise.networks.model_files import from_pretrained
+from lengthwise.networks.model_folder import ModelFolder
+from lengthwise.networks.row_encoder import Encoder
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.networks.training.examples import Examples
+from lengthwise.shortening.spec import ShortenerSpec
 
 MOST_HARD_ROWS = 40_000  # that a cascade's transformer is trained on
 
@@ -142,7 +142,7 @@ def _fine_tuned(
     sizes: list[int],
     objective: TrainingObjective,
 ) -> tuple[TransformerStage, dict[str, Any]]:
-    from lengthwise.methods.classifying.network import Network  # not before: it loads torch
+    from lengthwise.networks.sequence_classifier import Network  # not before: it loads torch
 
     task = context.task
     width = from_pretrained("AutoConfig", context.plan.settings.model).hidden_size

@@ -1,0 +1,49 @@
+"""Intervals for macro-F1, which is no mean over rows, from resampling the rows."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lengthwise.text.tokens import Ints
+
+_RESAMPLES = 1000
+
+
+def class_f1(
+    truths: Ints, answers: Ints, classes: int, weights: NDArray | None = None
+) -> NDArray[np.float64]:
+    """NaN for a class that neither occurs nor is predicted."""
+    weights = np.ones(len(truths)) if weights is None else weights
+    right = np.bincount(truths, weights * (truths == answers), classes)
+    met = np.bincount(truths, weights, classes) + np.bincount(answers, weights, classes)
+    return 2 * right / np.where(met > 0, met, np.nan)
+
+
+def macro_f1_with_interval(
+    truths: Ints, answers: Ints, classes: int, rival: Ints | None = None, design_effect: float = 1
+) -> tuple[float, list[float]]:
+    """The mean of seed-by-row answers, less that of a rival's on the same rows.
+
+    The 95% interval covers the choice of rows and, given several, the choice of seeds.
+    """
+    from scipy.stats import t
+
+    sides = [answers] if rival is None else [answers, rival]
+    # Rows that every run treats alike are drawn as one kind, which makes a large test set quick.
+    kinds, counts = np.unique(np.vstack([truths, *sides]), axis=1, return_counts=True)
+    signs = np.concatenate(
+        [np.full(len(runs), sign / len(runs)) for runs, sign in zip(sides, (1, -1), strict=False)]
+    )
+
+    def by_run(weights: NDArray) -> NDArray[np.float64]:
+        return np.array([np.nanmean(class_f1(kinds[0], run, classes, weights)) for run in kinds[1:]])
+
+    scores, draw = by_run(counts), np.random.default_rng(0)
+    resampled = [
+        signs @ by_run(draw.multinomial(len(truths), counts / len(truths))) for _ in range(_RESAMPLES)
+    ]
+    squares = t.ppf(0.975, _RESAMPLES) ** 2 * np.var(resampled) * design_effect
+    for runs in np.split(scores, [len(answers)]):
+        if len(runs) > 1:  # a few seeds say little of their spread, which Student's t allows for
+            squares += t.ppf(0.975, len(runs) - 1) ** 2 * runs.var(ddof=1) / len(runs)
+    mean, half = float(signs @ scores), float(squares) ** 0.5
+    return mean, [mean - half, mean + half]

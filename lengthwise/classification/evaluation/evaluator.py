@@ -1,0 +1,163 @@
+"""Running a classifier over labelled rows, and adding up how it did."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lengthwise.actors import Step
+from lengthwise.actors.labelled_rows import PART_NAMES, SPLIT_GROUP, with_lengths, without_texts
+from lengthwise.classification.evaluation.metrics import class_counts, design_effect_of, with_design_effect
+from lengthwise.classification.evaluation.outcomes import Names, Outcomes, ScoreHistogram
+from lengthwise.classification.inference import Answers, classifying_steps
+from lengthwise.classification.labels import Labels
+from lengthwise.classification.rows import LabelledRows
+from lengthwise.classification.settings import STAGES
+from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.classification.task import Floats, Targets
+from lengthwise.core.labels import sorted_labels
+from lengthwise.core.progress import Progress
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.text.tokens import Ints
+
+
+class Judgement:
+    """Adds up a classifier's answers. The model lacks the `unknown_labels`, so it gets their rows wrong."""
+
+    def __init__(self, spec: ClassifierSpec, unknown_labels: Sequence[str] = ()) -> None:
+        self.spec, self.unknown_labels = spec, list(unknown_labels)
+        self.task = replace(spec.task, labels=Labels.named([*spec.task.labels.names, *unknown_labels]))
+        self.groups: list[Ints] = []
+        self.tally: Floats = np.zeros(1)
+        self.counts = Counter[str]()
+        self.outcomes = Outcomes()  # this and the next are filled only if the rows' lengths are given
+        self.by_score = ScoreHistogram()
+
+    def add(
+        self, answers: Answers, truths: Targets, groups: Ints, whole_tokens: int, lengths: Ints | None = None
+    ) -> None:
+        """`truths` go by `self.task`, and `whole_tokens` are all those of the texts for the last stage."""
+        task, decision, probabilities = self.task, self.spec.decision, answers.probabilities
+        best = decision.predictions(probabilities)
+        given, abstained = decision.confident(probabilities, best)
+        probabilities, best, given = map(self._with_unknown_labels, (probabilities, best, given))
+        self.groups.append(groups)
+        self.tally = self.tally + task.tally(probabilities, truths, best)
+
+        is_right, by_first = task.is_right(truths, best), answers.answered_by == 0
+        right, _, claimed = class_counts(truths, given, len(task.labels), (~abstained).astype(float)).sum(
+            axis=1
+        )
+        self.counts.update(
+            {
+                "whole tokens": whole_tokens,
+                "tokens": int(answers.tokens[answers.answered_by == len(self.spec.stages) - 1].sum()),
+                "cut": int(answers.cut.sum()),
+                "first right": int(is_right[by_first].sum()),
+                "abstained": int(abstained.sum()),
+                "right claims": int(right),
+                "claims": int(claimed),
+            }
+        )
+        self.counts.update(rows_by_stage(self.spec, answers))
+        if lengths is not None:
+            self.outcomes.update(zip(self._names(truths), self._names(best), lengths.tolist(), strict=True))
+            is_predicted = task.flags(best)
+            self.by_score.add(probabilities[is_predicted], task.flags(truths)[is_predicted])
+
+    def _with_unknown_labels(self, values: np.ndarray) -> np.ndarray:
+        """Add a column of zeros for each. Class numbers need none."""
+        return np.pad(values, ((0, 0), (0, len(self.unknown_labels)))) if values.ndim == 2 else values
+
+    @property
+    def design_effect(self) -> float:
+        return design_effect_of(np.concatenate(self.groups))
+
+    def _names(self, targets: Targets) -> list[Names]:
+        names = self.task.labels.names
+        if self.task.is_multi_label:
+            return [tuple(compress(names, flags)) for flags in targets.tolist()]
+        return [(names[number],) for number in targets.tolist()]
+
+    def scores(self) -> dict[str, Any]:
+        scores = with_design_effect(self.task.scores(self.tally), self.design_effect)
+        counts, first = self.counts, self.spec.stages[0].name
+        scores |= {
+            "classes": {name: scores["classes"][name] for name in sorted_labels(scores["classes"])},
+            "unknown_labels": self.unknown_labels,
+            "share_of_tokens_read": counts["tokens"] / max(counts["whole tokens"], 1),
+            "rows_cut": counts["cut"],
+            "answered_by": {name: counts[name] for name in STAGES},
+            f"accuracy_of_{first}_answers": counts["first right"] / counts[first] if counts[first] else None,
+        }
+        if self.spec.decision.min_score is not None:
+            scores["coverage"] = 1 - counts["abstained"] / scores["rows"]
+            scores["precision"] = counts["right claims"] / counts["claims"] if counts["claims"] else None
+        return {"accuracy_of_linear_answers": None} | scores
+
+
+def rows_by_stage(spec: ClassifierSpec, answers: Answers) -> dict[str, int]:
+    return {
+        stage.name: int((answers.answered_by == number).sum()) for number, stage in enumerate(spec.stages)
+    }
+
+
+def answer_tables(
+    spec: ClassifierSpec,
+    rows: LabelledRows,
+    part: int,
+    progress: Progress,
+    half: bool | None = None,
+    tokenizers: dict[str, Tokenizer] | None = None,
+) -> Iterator[pa.Table]:
+    """Give a part's rows with their `Answers` and without texts. Each tokenizer adds a column of lengths."""
+    total = rows.rows[PART_NAMES[part]]
+    progress.step(f"Classifying the {PART_NAMES[part]} rows", total)
+    steps = classifying_steps(spec, rows.columns, half, is_scored=rows.is_scored)
+    for name, tokenizer in (tokenizers or {}).items():
+        steps.append(Step.ready(partial(with_lengths, tokenizer, rows.columns, name=name)))
+    for table in rows.part(part).map([*steps, Step.ready(without_texts)], total).tables():
+        yield table
+        progress.advance(len(table))
+
+
+def judge(
+    spec: ClassifierSpec,
+    rows: LabelledRows,
+    part: int,
+    progress: Progress,
+    half: bool | None = None,
+    measured_by: Tokenizer | None = None,
+) -> Judgement:
+    """With a tokenizer to measure them by, the rows are also counted by length."""
+    found = set(rows.counts[part])
+    spec = spec.with_label_names(spec.task.labels.spelled_like(found))
+    judgement = Judgement(spec, sorted_labels(found - set(spec.task.labels.names)))
+    reads_by = spec.stages[-1].tokenizer
+    tokenizers = {"measured": measured_by} if measured_by else {}
+    counted = "measured" if reads_by == measured_by else "counted"
+    if reads_by is not None:
+        tokenizers[counted] = reads_by
+    for table in answer_tables(spec, rows, part, progress, half, tokenizers):
+        whole_tokens = 0
+        if reads_by is not None:
+            whole_tokens = (
+                int(table[counted].to_numpy().sum()) + len(table) * reads_by.template(rows.sides).size
+            )
+        answers, lengths = Answers.of(table), table["measured"].to_numpy() if measured_by else None
+        has_text = answers.has_text  # only an earlier release's split keeps rows without text
+        truths = judgement.task.targets(table["label"])[has_text]
+        groups = table[SPLIT_GROUP].to_numpy()[has_text]
+        judgement.add(
+            answers.take(has_text),
+            truths,
+            groups,
+            whole_tokens,
+            None if lengths is None else lengths[has_text],
+        )
+    return judgement

@@ -1,0 +1,246 @@
+"""How good a classifier's answers and probabilities are, from counts that add up over batches."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lengthwise.classification.settings import Metric
+from lengthwise.core.columns import listed
+from lengthwise.text.tokens import Ints, Mask
+
+ODDS_BINS = 2000
+
+_Z_95 = 1.959964
+_CONFIDENCE_BINS = 10
+_TELLING_ROWS = 10  # a class of fewer rows may be missed by chance
+_FEW_ROWS = 50  # on fewer, an interval can be 30 points wide
+_MOST_LOG_ODDS = 20
+
+
+def softmax(logits: NDArray[np.floating]) -> NDArray[np.floating]:
+    raised = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return raised / raised.sum(axis=1, keepdims=True)
+
+
+def sigmoid(logits: NDArray[np.floating]) -> NDArray[np.floating]:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
+def confusion(truths: Ints, predictions: Ints, classes: int) -> NDArray:
+    """Count the rows by true class, then by predicted class. The counts add up over batches."""
+    cells = truths.astype(np.int64) * classes + predictions
+    return np.bincount(cells, minlength=classes**2).reshape(classes, -1)
+
+
+def class_counts(truths: NDArray, predictions: NDArray, classes: int, weights: NDArray) -> NDArray:
+    """Give three rows: for each class, the weight of its right answers, of its rows and of its predictions.
+
+    The truths and predictions are class numbers or, for several labels a row, a flag for each label.
+    """
+    if truths.ndim == 2:
+        return np.array([weights @ flags for flags in (truths & predictions, truths, predictions)])
+    right = np.bincount(truths, weights * (truths == predictions), classes)
+    return np.array(
+        [right, np.bincount(truths, weights, classes), np.bincount(predictions, weights, classes)]
+    )
+
+
+def metric_of(counts: NDArray, metric: Metric) -> float:
+    """Compute a metric from `class_counts`. They give accuracy only for one label a row, as micro-F1.
+
+    Macro-F1 is over the classes that occur or are predicted.
+    """
+    right, met = counts[0], counts[1] + counts[2]
+    if not met.any():
+        return 0.0
+    if metric == "macro-f1":
+        return float(np.mean(2 * right[met > 0] / met[met > 0]))
+    return float(2 * right.sum() / met.sum())
+
+
+def design_effect_of(groups: Ints) -> float:
+    """Give the number of rows that count as one independent row, from the group of each (Kish's formula).
+
+    Copies of a text tend to be right or wrong together, so each group is counted once.
+    """
+    sizes = np.unique(groups, return_counts=True)[1].astype(np.float64)
+    return float(sizes @ sizes / sizes.sum()) if len(sizes) else 1.0
+
+
+def with_design_effect(scores: dict[str, Any], design_effect: float) -> dict[str, Any]:
+    """Correct those of `scores_by_class`'s figures that take the rows to be independent."""
+    rows = scores["rows"]
+    corrected: dict[str, Any] = {
+        "independent_rows": round(rows / design_effect),
+        "accuracy_interval": wilson_interval(scores["accuracy"] * rows, rows, design_effect),
+    }
+    if scores["beats_majority"]:
+        true, recall = np.array([(c["rows"], c["recall"]) for c in scores["classes"].values() if c["rows"]]).T
+        corrected["beats_majority"] = _beats_majority(true * recall / design_effect, true / design_effect)
+    return scores | corrected
+
+
+def wilson_interval(right: float, rows: int, design_effect: float = 1) -> list[float]:
+    share, pull = round(right) / rows, _Z_95**2 * design_effect / rows
+    half = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+    return [float(np.clip((share + pull / 2 + side) / (1 + pull), 0, 1)) for side in (-half, half)]
+
+
+def summarise(counts: NDArray[np.int64], labels: list[str]) -> dict[str, Any]:
+    """Give the scores of a confusion matrix."""
+    by_class = np.array([np.diag(counts), counts.sum(axis=1), counts.sum(axis=0)])
+    return scores_by_class(int(counts.sum()), np.trace(counts), by_class, labels, several_labels=False)
+
+
+def scores_by_class(
+    rows: int, right_rows: float, counts: NDArray, labels: list[str], several_labels: bool
+) -> dict[str, Any]:
+    """Give the scores of `class_counts`. A row is right only if all its labels are."""
+    right, true, predicted = counts
+    classes = {
+        labels[at]: {
+            "rows": int(true[at]),
+            "precision": float(right[at] / max(predicted[at], 1)),
+            "recall": float(right[at] / max(true[at], 1)),
+            "f1": float(2 * right[at] / (true[at] + predicted[at])),
+        }
+        for at in np.flatnonzero(true + predicted)
+    }
+    scores = {
+        "rows": rows,
+        "accuracy": float(right_rows / rows),
+        "accuracy_interval": wilson_interval(right_rows, rows),
+        "macro_f1": metric_of(counts, "macro-f1"),
+        "never_predicted": [labels[at] for at in np.flatnonzero((true > 0) & (predicted == 0))],
+        "classes": classes,
+        "majority_accuracy": None if several_labels else float(true.max() / rows),
+        "beats_majority": None if several_labels else _beats_majority(right[true > 0], true[true > 0]),
+    }
+    return scores | {"micro_f1": metric_of(counts, "micro-f1")} if several_labels else scores
+
+
+def _beats_majority(right: NDArray, true: NDArray) -> bool:
+    """Tell whether the answers are better, beyond noise, than always naming the commonest class.
+
+    A model that finds a rare class may give up accuracy for it, so a clear gain in mean recall counts too.
+    """
+    commonest = true.argmax()
+    won, lost = right.sum() - right[commonest], true[commonest] - right[commonest]
+    smoothed = (right + 1) / (true + 2)
+    recall_noise = np.sqrt((smoothed * (1 - smoothed) / true).sum())
+    return bool(won - lost > _Z_95 * (won + lost) ** 0.5 or (right / true).sum() - 1 > _Z_95 * recall_noise)
+
+
+def doubts(scores: dict[str, Any]) -> list[str]:
+    """Say in words what a reader of `summarise`'s accuracy must be told."""
+    found = []
+    unknown = scores.get("unknown_labels", ())  # those have a warning of their own
+    if missed := [label for label in scores.get("never_predicted", ()) if label not in unknown]:
+        rows = sum(scores["classes"][label]["rows"] for label in missed)
+        found.append(f"The model never predicts {listed(missed)}, the label of {rows:,} of these rows.")
+    if (independent := scores.get("independent_rows")) and independent < min(_FEW_ROWS, scores["rows"] / 2):
+        found.append(
+            f"These {scores['rows']:,} rows count as only {independent:,} independent ones, which is too few "
+            "to judge a model by. Copies, texts that differ only in their numbers, and the rows of one group "
+            "are counted once. Add rows in other words."
+        )
+    occurring = sum(of_class["rows"] > 0 for of_class in scores.get("classes", {}).values())
+    if scores.get("beats_majority") is False and occurring > 1:
+        found.append(
+            f"On these {scores['rows']:,} rows the model is not clearly better than always answering the "
+            f"commonest class, which is right for {scores['majority_accuracy']:.1%}."
+        )
+    return found
+
+
+def has_learnt(scores: dict[str, Any]) -> bool:
+    """Tell whether a model is fit to be recommended. It may miss a class by chance if that has few rows."""
+    missed = (scores["classes"][label]["rows"] for label in scores["never_predicted"])
+    return scores["beats_majority"] and max(missed, default=0) < _TELLING_ROWS
+
+
+def tally_answers(
+    probabilities: NDArray[np.floating], truths: Ints, predictions: Ints
+) -> NDArray[np.float64]:
+    """Give all that `scores_of` needs, as one array that adds up over batches and workers."""
+    rows, classes = probabilities.shape
+    probabilities = probabilities.clip(0, 1)
+    loss = -np.log(probabilities[np.arange(rows), truths].clip(1e-12)).sum()
+    overconfidence = _overconfidence(probabilities[np.arange(rows), predictions], predictions == truths)
+    histograms = _odds_histograms(probabilities, truths[:, None] == np.arange(classes))
+    return np.concatenate([[loss], overconfidence, histograms, confusion(truths, predictions, classes).flat])
+
+
+def scores_of(tally: NDArray[np.float64], labels: list[str]) -> dict[str, Any]:
+    classes = len(labels)
+    loss, overconfidence, histograms, counts = np.split(tally, [1, 1 + _CONFIDENCE_BINS, -(classes**2)])
+    scores = summarise(counts.astype(np.int64).reshape(classes, -1), labels)
+    return scores | {
+        "loss": float(loss[0]) / scores["rows"],
+        "auc": _mean_auc(histograms),
+        "calibration_error": float(np.abs(overconfidence).sum()) / scores["rows"],
+    }
+
+
+def tally_label_sets(
+    probabilities: NDArray[np.floating], truths: Mask, predictions: Mask
+) -> NDArray[np.float64]:
+    """Do as `tally_answers` does, for several labels a row."""
+    rows, classes = probabilities.shape
+    probabilities = probabilities.clip(0, 1)
+    loss = -np.log(np.where(truths, probabilities, 1 - probabilities).clip(1e-12)).sum()
+    totals = [rows, (truths == predictions).all(axis=1).sum(), loss]
+    overconfidence = _overconfidence(probabilities[predictions], truths[predictions])
+    counts = class_counts(truths, predictions, classes, np.ones(rows))
+    return np.concatenate([totals, overconfidence, _odds_histograms(probabilities, truths), counts.flat])
+
+
+def scores_of_label_sets(tally: NDArray[np.float64], labels: list[str]) -> dict[str, Any]:
+    totals, overconfidence, histograms, counts = np.split(tally, [3, 3 + _CONFIDENCE_BINS, -3 * len(labels)])
+    (rows, right_rows, loss), counts = totals, counts.reshape(3, -1)
+    return scores_by_class(int(rows), right_rows, counts, labels, several_labels=True) | {
+        "loss": float(loss / rows),
+        "auc": _mean_auc(histograms),
+        "calibration_error": float(np.abs(overconfidence).sum() / max(counts[2].sum(), 1)),
+    }
+
+
+def _overconfidence(confidence: NDArray[np.floating], right: Mask) -> NDArray:
+    """Sum by how much the confidence passes the accuracy, in ten even bins."""
+    bins = np.minimum(confidence * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(np.int64)
+    return np.bincount(bins, confidence.astype(np.float64) - right, _CONFIDENCE_BINS)
+
+
+def odds_bins(probabilities: NDArray[np.floating]) -> Ints:
+    """Put probabilities into even bins of their log-odds, which tell the surest apart too."""
+    with np.errstate(divide="ignore"):
+        odds = (np.log(probabilities) - np.log1p(-probabilities)) / _MOST_LOG_ODDS
+    return ((odds.clip(-1, 1) + 1) / 2 * (ODDS_BINS - 1)).astype(np.int64)
+
+
+def _odds_histograms(probabilities: NDArray[np.floating], truths: Mask) -> Ints:
+    """For each class, count its log-odds over the other rows, and then over its own."""
+    classes = probabilities.shape[1]
+    cells = (np.arange(classes) * 2 + truths) * ODDS_BINS + odds_bins(probabilities)
+    return np.bincount(cells.reshape(-1), minlength=classes * 2 * ODDS_BINS)
+
+
+def _mean_auc(histograms: NDArray) -> float | None:
+    """Give the mean over the classes, each against the rest. A class that the model lacks has no scores."""
+    others, members = histograms.reshape(-1, 2, ODDS_BINS).swapaxes(0, 1)
+    wins = (members * (others.cumsum(axis=1) - others / 2)).sum(axis=1)
+    meetings = members.sum(axis=1) * others.sum(axis=1) * (members + others)[:, 1:].any(axis=1)
+    return float(np.mean(wins[meetings > 0] / meetings[meetings > 0])) if meetings.any() else None
+
+
+def mean_with_interval(outcomes: NDArray[np.floating], design_effect: float = 1) -> tuple[float, list[float]]:
+    """Average a seed-by-row array, such as one variant's right answers less another's on the same rows.
+
+    The interval covers both the choice of rows and, given several, the choice of seeds.
+    """
+    mean = float(outcomes.mean())
+    spreads = (outcomes.mean(axis=0), design_effect), (outcomes.mean(axis=1), 1)
+    variance = sum(factor * means.var(ddof=1) / len(means) for means, factor in spreads if len(means) > 1)
+    half = _Z_95 * float(variance) ** 0.5
+    return mean, [mean - half, mean + half]

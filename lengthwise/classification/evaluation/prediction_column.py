@@ -1,0 +1,84 @@
+"""Reading predictions that were made elsewhere, from a column beside the labels."""
+
+import json
+from collections.abc import Mapping
+from functools import partial
+
+import pyarrow as pa
+
+from lengthwise.actors import arrow
+from lengthwise.classification.evaluation.outcomes import Names, Outcomes
+from lengthwise.core.columns import Columns, listed
+from lengthwise.core.errors import UsageError
+from lengthwise.core.labels import MOST_CLASSES, label_map_hint, respelled, sorted_labels
+from lengthwise.core.progress import Progress
+from lengthwise.engines.base import Rows
+from lengthwise.length_bias.lengths.measuring import row_lengths
+from lengthwise.networks.tokenizer import Tokenizer
+
+
+def read_outcomes(
+    rows: Rows, columns: Columns, prediction_column: str, tokenizer: Tokenizer, progress: Progress
+) -> tuple[Outcomes, int]:
+    """Also count the rows that are left out, since they have neither a text nor a prediction."""
+    outcomes, without_text, unlabelled = Outcomes(), 0, 0
+    for entry in rows.apply(partial(_counted, columns, prediction_column, tokenizer)).tallies(progress):
+        labels, predictions = _names(entry["label"]), _names(entry["predicted"])
+        if predictions is None and not entry["length"]:
+            without_text += entry["rows"]
+        elif labels is None:
+            unlabelled += entry["rows"]
+        else:
+            outcomes[labels, predictions, entry["length"]] += entry["rows"]
+    if unlabelled:
+        total = outcomes.total() + without_text + unlabelled
+        raise UsageError(
+            f"{unlabelled:,} of the {total:,} rows have nothing in {columns.label!r}. Fill or remove them."
+        )
+    if not outcomes:
+        raise UsageError("There are no test rows.")
+    return outcomes, without_text
+
+
+def spelled_like_labels(
+    outcomes: Outcomes, column: str, label_map: Mapping[str, str], progress: Progress
+) -> Outcomes:
+    """Rename the predictions, and refuse those that have nothing to do with the labels."""
+    found = {name for labels, _, _ in outcomes for name in labels}
+    written = sorted_labels({name for _, predictions, _ in outcomes for name in predictions or ()})
+    if len(written) > MOST_CLASSES:
+        raise UsageError(
+            f"{column!r} has {len(written):,} different values. It should hold labels, not scores."
+        )
+    if not (found or written):
+        raise UsageError("Every list of labels and of predictions is empty. Check --label-column.")
+    renamed = respelled([label_map.get(name, name) for name in written], found)
+    if written and found.isdisjoint(renamed):
+        raise UsageError(
+            f"The predictions are {listed(written)}, but the labels are {listed(sorted_labels(found))}. "
+            + label_map_hint(written, found)
+        )
+    if strangers := sorted_labels(set(renamed) - found):
+        progress.warn(f"No row has the predicted labels {listed(strangers)}, so they count as wrong.")
+    new_names, result = dict(zip(written, renamed, strict=True)), Outcomes()
+    for (labels, predictions, length), rows in outcomes.items():
+        result[labels, predictions and tuple({new_names[name] for name in predictions}), length] += rows
+    return result
+
+
+def _counted(columns: Columns, prediction_column: str, tokenizer: Tokenizer, table: pa.Table) -> pa.Table:
+    """Arrow can't group by lists, so the names travel as JSON."""
+    found = {
+        name: pa.array(map(json.dumps, arrow.label_names(table[column]).to_pylist()), pa.string())
+        for name, column in (("label", columns.label), ("predicted", prediction_column))
+    }
+    return arrow.tallied(
+        pa.table(found | {"length": row_lengths(tokenizer, *arrow.read_texts(table, columns))})
+    )
+
+
+def _names(cell: str) -> Names | None:
+    names = json.loads(cell)
+    if isinstance(names, list):
+        return tuple(set(filter(None, names)))
+    return None if names is None else (names,)

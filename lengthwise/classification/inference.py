@@ -1,0 +1,204 @@
+"""Classifying rows: the one walk through the stages that every command, `Classifier` and the server take."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from lengthwise.actors import Forward, Step, arrow, lazily
+from lengthwise.classification.batch import Batch
+from lengthwise.classification.explanations import Evidence
+from lengthwise.classification.short_texts import as_short_texts, evidence_in_whole_text
+from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.classification.stages.base import Stage
+from lengthwise.classification.task import Floats, Targets
+from lengthwise.core.columns import Columns
+from lengthwise.networks.inputs import Sequences
+from lengthwise.shortening.cutting.cut import joined
+from lengthwise.shortening.steps import scoring_steps
+from lengthwise.text.tokens import Ints, Mask, interleave
+
+NO_TEXT = -1  # in place of a stage's number
+
+EVIDENCE = arrow.INTERNAL + "evidence"
+EVIDENCE_TYPE = pa.list_(
+    pa.struct(
+        {
+            "text": pa.string(),
+            "start": pa.int32(),
+            "end": pa.int32(),
+            "side": pa.string(),
+            "weight": pa.float64(),
+            "spans": pa.list_(pa.list_(pa.int32())),
+        }
+    )
+)
+
+_COLUMNS = [arrow.INTERNAL + name for name in ("probabilities", "answered_by", "tokens_read", "was_cut")]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What the stages make of some rows, before any decision."""
+
+    probabilities: Floats  # row by class; NaN for a row without text
+    answered_by: Ints  # the number of the last stage that read the row
+    tokens: Ints  # that this stage's network read
+    cut: Mask
+    unmerged: Floats | None = None  # the probabilities of the stages' own classes, if a label map merges some
+
+    @property
+    def has_text(self) -> Mask:
+        return self.answered_by != NO_TEXT
+
+    def take(self, rows: Ints | Mask) -> "Answers":
+        return Answers(*(None if values is None else values[rows] for values in vars(self).values()))  # type: ignore[arg-type]
+
+    def columns(self) -> dict[str, Any]:
+        values = arrow.rows_of(self.probabilities), self.answered_by, self.tokens, self.cut
+        return dict(zip(_COLUMNS, values, strict=True))
+
+    @classmethod
+    def of(cls, table: pa.Table) -> Self:
+        """Read them from a table that has been through `classifying_steps`."""
+        return cls(arrow.matrix(table[_COLUMNS[0]]), *(table[name].to_numpy() for name in _COLUMNS[1:]))
+
+
+@dataclass(frozen=True)
+class Reasons:
+    evidence: list[Evidence]
+    read: list[str | None]  # of each side
+
+
+class Runner:
+    """A classifier with its networks.
+
+    One that an engine doesn't serve is loaded here when it is first needed.
+    """
+
+    def __init__(
+        self,
+        spec: ClassifierSpec,
+        half: bool | None = None,
+        device: str | None = None,
+        networks: Mapping[str, Forward] | None = None,
+    ) -> None:
+        self.spec = spec
+        loaders = {stage.name: stage.network(half) for stage in spec.stages}
+        self.networks = {name: lazily(load, device) if load else no_network for name, load in loaders.items()}
+        self.networks |= networks or {}
+
+    def answer(self, batch: Batch, stages: int | None = None) -> tuple[Answers, Mask]:
+        """Walk all stages, or only the first few. Also mark the rows that a stage past those would read."""
+        batch = as_short_texts(batch) if self.spec.reads_short_text else batch
+        task, count = self.spec.task, len(batch)
+        label_of_class = self.spec.label_of_class
+        logits, answered_by = (
+            np.zeros((count, len(label_of_class or task.labels))),
+            np.full(count, NO_TEXT, np.int8),
+        )
+        tokens, cut, unfinished = np.zeros(count, np.int64), np.zeros(count, bool), np.zeros(count, bool)
+        has_text = ~batch.is_blank
+        for number, stage in enumerate(self.spec.stages):
+            is_routed = has_text & (task.margins(logits) < stage.threshold) if number else has_text
+            if stages is not None and number >= stages:
+                unfinished |= is_routed
+            elif len(rows := np.flatnonzero(is_routed)):
+                output = stage.logits(batch.take(rows), self.networks[stage.name])
+                logits[rows] = stage.mix(logits[rows], output.logits) if number else stage.mix(output.logits)
+                answered_by[rows], tokens[rows], cut[rows] = number, output.tokens, output.cut
+        probabilities = task.probabilities(logits)
+        probabilities[~has_text] = np.nan
+        if label_of_class is None:
+            return Answers(probabilities, answered_by, tokens, cut), unfinished
+        merged = task.merged(probabilities, np.array(label_of_class))
+        return Answers(merged, answered_by, tokens, cut, probabilities), unfinished
+
+    def logits_of_one(self, text: str, pair: str | None) -> Floats | None:
+        """Give a row's logits by the first stage's fast path, or None if it needs more. It is not blank."""
+        first, later = self.spec.stages[0], self.spec.stages[1:]
+        if self.spec.shortener or self.spec.label_of_class:
+            return None
+        if (logits := first.logits_of_one(text, pair)) is None:
+            return None
+        logits = first.mix(logits)
+        if later and self.spec.task.margins(logits[None])[0] < max(stage.threshold for stage in later):
+            return None
+        return logits
+
+    def explain(self, batch: Batch, answers: Answers, predictions: Targets) -> list[Reasons]:
+        """The stage that answered a row explains it."""
+        if self.spec.reads_short_text and batch.shortened is not None:
+            in_short_texts = enumerate(self.explain(as_short_texts(batch), answers, predictions))
+            return [
+                Reasons(evidence_in_whole_text(batch, row, r.evidence), r.read) for row, r in in_short_texts
+            ]
+        found = [Reasons([], [None] * batch.sides)] * len(batch)
+        favoured, rivals = self.spec.task.contenders(answers.probabilities, predictions)
+        if answers.unmerged is not None:  # a merged label is explained by the likeliest of its classes
+            labels = np.array(self.spec.label_of_class)
+            favoured, rivals = (
+                np.where(
+                    chosen < 0, -1, np.where(labels == chosen[:, None], answers.unmerged, -1).argmax(axis=1)
+                )
+                for chosen in (favoured, rivals)
+            )
+        for number, stage in enumerate(self.spec.stages):
+            if not len(rows := np.flatnonzero(answers.answered_by == number)):
+                continue
+            answered = batch.take(rows)
+            explained = stage.explain(answered, self.networks[stage.name], favoured[rows], rivals[rows])
+            sources = zip(interleave(*answered.sources), explained.read, strict=True)
+            read = [source and joined(source, spans) for source, spans in sources]
+            for place, row in enumerate(rows):
+                found[row] = Reasons(explained.evidence[place], read[place * batch.sides :][: batch.sides])
+        return found
+
+
+def no_network(sequences: Sequences) -> np.ndarray:
+    raise AssertionError("This stage named no network.")
+
+
+class Classify:
+    """Adds the columns of `Answers` to a table, and its `EVIDENCE` if asked."""
+
+    def __init__(
+        self,
+        spec: ClassifierSpec,
+        columns: Columns,
+        explain: bool,
+        networks: Mapping[str, Forward] | None = None,
+    ) -> None:
+        self.runner, self.columns, self.explain = Runner(spec, networks=networks), columns, explain
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        spec = self.runner.spec
+        batch = Batch.of(table, self.columns, spec.shortener)
+        answers, _ = self.runner.answer(batch)
+        added = answers.columns()
+        if self.explain:
+            reasons = self.runner.explain(batch, answers, spec.decision.predictions(answers.probabilities))
+            evidence = [row.evidence for row in reasons]
+            added[EVIDENCE] = pa.array(evidence, EVIDENCE_TYPE, mask=~answers.has_text)
+        return arrow.with_columns(arrow.without_internal(table), added)
+
+
+def classifying_steps(
+    spec: ClassifierSpec,
+    columns: Columns,
+    half: bool | None = None,
+    explain: bool = False,
+    is_scored: bool = False,
+) -> list[Step]:
+    """`is_scored` says that the rows have been through the shortener's scoring steps."""
+    spec.check_sides(len(columns.sides))
+    classify = Step(partial(Classify, spec, columns, explain), networks=gpu_networks(spec.stages, half))
+    return [classify] if is_scored else [*scoring_steps(spec.shortener, columns), classify]
+
+
+def gpu_networks(stages: tuple[Stage, ...], half: bool | None) -> dict[str, Any]:
+    """Give the loaders of the networks that an engine may place on GPUs."""
+    return {stage.name: stage.network(half) for stage in stages if stage.uses_gpus}

@@ -1,0 +1,142 @@
+"""`predict`: classifying rows, and keeping those that are wanted."""
+
+import shlex
+from collections import Counter
+from itertools import compress
+
+import pyarrow as pa
+
+from lengthwise.actors import Step
+from lengthwise.classification.inference import classifying_steps
+from lengthwise.classification.jobs.predict_text import predict_one_text
+from lengthwise.classification.predictions import AddPredictions
+from lengthwise.classification.settings import STAGES
+from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.commands import Predict
+from lengthwise.core.columns import Columns, listed, refuse_clashes
+from lengthwise.core.errors import UsageError
+from lengthwise.jobs.language_checks import sampled_texts
+from lengthwise.jobs.row_output import Delivered, RowJob, deliver
+from lengthwise.jobs.run import Input, Run
+from lengthwise.networks.devices import usable_gpus
+from lengthwise.reports.result import Result
+from lengthwise.shortening.short_text_origin import fitted_to_column
+from lengthwise.text.language_id import language_warning
+
+_DECIDING_OPTIONS = {"long_text", "whole_text", "top", "only", "min_score"}
+_WORTH_EXPORTING_SECONDS = 30
+_SHOWN_LABELS = 20
+_EXPORT_HINT = "On a CPU an int8 copy is about twice as fast: lengthwise export {model} -o DIR"
+
+
+def run(options: Predict, run: Run) -> Result:
+    if (options.text is None) == (options.data is None):
+        raise UsageError('Give a file and where to write it (IN -o OUT), or else one --text "...".')
+    if options.text is None and options.pair is not None:
+        raise UsageError("--pair goes with --text. For a file, name the --pair-column.")
+    run.progress.step("Loading the model")
+    spec = ClassifierSpec.load(options.model, options.whole_text, options.label_map, options.long_text)
+    if options.text is not None:
+        return predict_one_text(options, spec)
+    run.cost = spec.cost
+    source, columns = run.texts_for(spec.folder.record)
+    spec = fitted_to_column(spec, columns, options.whole_text)
+    check_language(run, spec, source, columns)
+    shown = {name: getattr(options, name) for name in ("all_scores", "explain", "top", "only", "min_score")}
+    adding = AddPredictions(spec, options.column_prefix, **shown)
+    names = [field.name for field in adding.fields]
+    refuse_clashes(source.schema.names, names)
+    chosen = options.model_dump(mode="json", include=_DECIDING_OPTIONS, exclude_defaults=True)
+    settings = spec.identity() | {"half": bool(options.half)} | chosen
+    job = RowJob(
+        command="predict",
+        doing="Classifying",
+        identity={"settings": _without_none(settings), "text_columns": columns.sides, "added_columns": names},
+        steps=[*classifying_steps(spec, columns, options.half, options.explain), Step.ready(adding)],
+        schema=pa.schema([*source.schema, *adding.fields]),
+        totals=adding.totals,
+        drops_rows=bool(options.only) or options.min_score is not None,
+    )
+    delivered = deliver(run, source, job)
+    warn_of_cut_rows(run, spec, delivered.totals["rows_cut"], delivered.totals["rows"])
+    wanted = list(compress(spec.task.labels.names, adding.wanted_classes()))
+    result = _result(options, spec, delivered, source.count, wanted)
+    dropped = result.get("dropped", {})
+    if emptied := {
+        name: dropped[name] for name in wanted if dropped.get(name) and not result["predictions"][name]
+    }:
+        run.progress.warn(
+            f"--min-score dropped every row whose prediction is {listed(emptied)} ({sum(emptied.values()):,} "
+            "in all). A rare class can be the prediction at a low score. Lower --min-score to keep them."
+        )
+    return result
+
+
+def _without_none(settings: dict[str, object]) -> dict[str, object]:
+    return {name: value for name, value in settings.items() if value is not None or name == "shortener"}
+
+
+def check_language(run: Run, spec: ClassifierSpec, source: Input, columns: Columns) -> None:
+    if warning := language_warning(spec.folder.record.get("language"), sampled_texts(source, columns)):
+        run.progress.warn(warning)
+
+
+def warn_of_cut_rows(run: Run, spec: ClassifierSpec, cut: int, rows: int) -> None:
+    if cut:
+        notes = [stage.cut_note() for stage in spec.stages if stage.has_network]
+        note = notes[0] if len(notes) == 1 else "too long to be read in full by the stage that answered them."
+        run.progress.warn(f"{cut:,} of {rows:,} rows are {note}")
+
+
+def _result(
+    options: Predict, spec: ClassifierSpec, delivered: Delivered, rows_in: int | None, wanted: list[str]
+) -> Result:
+    totals, seconds = delivered.totals, delivered.seconds
+    counts = {label: totals[f"prediction {label}"] for label in spec.task.labels.names}
+    figures = {
+        "output": options.output,
+        "rows": totals["rows"],
+        "predictions": counts,
+        "shortened": spec.shortener is not None,
+        "answered_by": {name: totals[f"stage {name}"] for name in STAGES},
+        "rows_cut": totals["rows_cut"],
+        "seconds": seconds,
+    }
+    how = ", classified by their shortened text" if spec.shortener else ""
+    if later := [
+        f"the {stage.title} answered {totals[f'stage {stage.name}']:,}" for stage in spec.stages[1:]
+    ]:
+        how = f", of which {' and '.join(later)}"
+    summary = [f"Wrote {totals['rows']:,} rows to {options.output}{how} ({seconds:.1f} s)"]
+    if options.only or options.min_score is not None:
+        figures["rows_dropped"] = dropped = (rows_in or 0) - totals["rows"]
+        summary.append(f"Dropped {dropped:,} of {rows_in or 0:,} rows, which did not pass")
+        figures["dropped"] = {label: totals[f"dropped {label}"] for label in counts}
+        summary += _dropped_lines(figures["dropped"], wanted)
+    elif spec.decision.min_score is not None:
+        figures["abstained"] = totals["abstained"]
+        threshold = f"{spec.decision.min_score:.3f}"
+        if spec.decision.label_min_scores:
+            threshold += ", or under their label's own threshold"
+        summary.append(f"Abstained on {totals['abstained']:,} rows, whose score is under {threshold}")
+    if spec.uses_gpus and seconds > _WORTH_EXPORTING_SECONDS and not usable_gpus():
+        summary.append(_EXPORT_HINT.format(model=shlex.quote(options.model)))
+    return Result(figures, table=_prediction_table(counts), summary=summary, rows=delivered.rows)
+
+
+def _dropped_lines(dropped: dict[str, int], wanted: list[str]) -> list[str]:
+    """The labels that the user asked for come first, since those are the rows that may be missed."""
+    ranked = sorted(filter(dropped.get, dropped), key=lambda label: (label not in wanted, -dropped[label]))
+    lines = [f"  {dropped[label]:,} with the prediction {label!r}" for label in ranked[:_SHOWN_LABELS]]
+    return lines + [f"  and rows of {len(ranked) - _SHOWN_LABELS:,} more labels"] * (
+        len(ranked) > _SHOWN_LABELS
+    )
+
+
+def _prediction_table(counts: dict[str, int]) -> list[list[str]]:
+    given, heading = +Counter(counts), "prediction"
+    shown = list(given.items())
+    if len(given) > _SHOWN_LABELS:
+        shown = given.most_common(_SHOWN_LABELS)
+        heading = f"commonest {_SHOWN_LABELS} of {len(given):,} predictions"
+    return [[heading, "rows"], *([label, f"{rows:,}"] for label, rows in shown)]

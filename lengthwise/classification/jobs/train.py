@@ -1,0 +1,268 @@
+"""`train`: a classifier of one stage, or a cascade of several."""
+
+import time
+from collections.abc import Set
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from lengthwise.actors.labelled_rows import TEST, TRAIN
+from lengthwise.classification.context import TrainingPlan
+from lengthwise.classification.decision import NEVER
+from lengthwise.classification.evaluation.evaluator import judge
+from lengthwise.classification.evaluation.metrics import doubts
+from lengthwise.classification.length_check import LengthBiasCheck
+from lengthwise.classification.rebalanced_rows import gather_for_training
+from lengthwise.classification.reports.training import (
+    never_answered_in_words,
+    one_text_in_words,
+    training_lines,
+)
+from lengthwise.classification.rows import LabelledRows
+from lengthwise.classification.settings import STAGES, ClassifierSettings
+from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.classification.training import Trained, train_stages
+from lengthwise.commands import Train
+from lengthwise.core.errors import UsageError
+from lengthwise.core.labels import sorted_labels
+from lengthwise.core.locations import remove_folder
+from lengthwise.core.options import ShorteningFirst, Training
+from lengthwise.core.progress import Progress
+from lengthwise.corpus.workspace import beside, target_path
+from lengthwise.jobs.guard import holds_only_a_model
+from lengthwise.jobs.language_checks import check_training, sampled_texts
+from lengthwise.jobs.model_output import draft_of, holdout_for, training_workspace
+from lengthwise.jobs.run import Run
+from lengthwise.networks.model_folder import seal
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.networks.tokenizer_files import counting_tokenizer, write_tokenizer
+from lengthwise.reports.model_card import write_classifier_card
+from lengthwise.reports.result import Result
+from lengthwise.shortening.job import chosen_shortener
+from lengthwise.shortening.settings import ShortenSettings
+from lengthwise.shortening.short_text_origin import ShortTextOrigin, check_guide, short_text_origin
+from lengthwise.shortening.spec import ShortenerSpec
+from lengthwise.shortening.steps import is_short_column
+from lengthwise.text.language_id import main_language
+
+PARTS = ("data", "validation", "test")
+
+_HEADLINE = ("accuracy", "accuracy_interval", "macro_f1", "majority_accuracy")
+_IF_KNOWN = ("micro_f1", "coverage", "precision")
+_WITHOUT_FINE_TUNING = {
+    **dict.fromkeys(("steps", "resumed_from_step", "tokens", "tokens_per_second", "rows_cut"), 0),
+    "workers": 1,
+    "best_epoch": None,
+}
+
+
+def run(options: Train, run: Run) -> Result:
+    choices = chosen_stages(options, ClassifierSettings.of(**options.given(ClassifierSettings)))
+    plan = TrainingPlan(options.train_settings(), choices, checkpoint_steps=options.checkpoint_steps)
+    run.cost = max(stage.cost for stage in plan.stages)
+    sources = run.labelled(*PARTS, split="train", several_labels=True)
+    training = sources[TRAIN]
+    assert training is not None
+    shortens = (options.shorten or options.shortener) and not is_short_column(training.columns.text)
+    if shortens and not plan.takes_shortener:
+        raise UsageError(
+            "Only a transformer alone is trained on shortened text: a cascade chooses its own way to "
+            f"shorten. Leave out --{'shorten' if options.shorten else 'shortener'}, or the other stages."
+        )
+
+    run.progress.step("Loading the model")
+    settings, target = plan.settings, target_path(options.output)
+    shortener = _shortener(options)
+    origin = short_text_origin(sources, shortener, options.shorten, run.progress)
+    check_guide(origin or shortener, choices.min_precision, run.progress)
+    plan = replace(plan, shortener=None if origin else shortener)
+    run.uses_gpus = any(stage.has_network for stage in plan.stages)
+    identity = plan.prepare()
+    tokenizer = Tokenizer.load(settings.model) if "model" in plan.model_options else None
+    check_training(run, training, plan.shortener, tokenizer and (settings.model, tokenizer))
+    holdout = holdout_for(settings, beside(target, "unfinished"), options.overwrite)
+    if plan.cross_validates and holdout.most_rows is not None and not training.origin:
+        holdout = replace(holdout, share=0)
+    rows = gather_for_training(run, sources, holdout)
+    rows.check_trainable()
+    check = LengthBiasCheck.of(options, training, rows, run.progress, tokenizer, plan.most_tokens_learnt)
+    facts = {"language": main_language(sampled_texts(training.input, training.columns)), **check.record()}
+    if columns := training.training_columns:
+        facts["columns"] = (origin.columns_to_read(columns) if origin else columns).stored()
+    result = train_to_folder(
+        run, plan, rows, ModelOutput(target, check.tokenizer, facts, origin), identity, check
+    )
+    if (unjudged := rows.labels_in_one_fold) and not rows.has_validation_file:
+        run.progress.warn(
+            f"{one_text_in_words(sorted_labels(unjudged))} The model learns from those rows "
+            f"({unjudged.total():,}), but no validation figure includes them."
+        )
+    if result["never_answered"]:
+        run.progress.warn(never_answered_in_words(result["never_answered"]))
+    judged = result["test"] if result["test"] is not None else result["validation"]
+    for warning in [*doubts(judged or {}), *check.warnings(judged)]:
+        run.progress.warn(warning)
+    result["length_bias"] = check.bias
+    return result
+
+
+def chosen_stages(
+    options: Training, choices: ClassifierSettings, also_used: Set[str] = frozenset()
+) -> ClassifierSettings:
+    """Refuse an option that no chosen stage uses.
+
+    A paper's preset reads the start of a long text, as it did.
+    """
+    for stage, names in STAGES.items():
+        for name in [] if stage in choices.stage_names else sorted(set(names) - also_used):
+            if (
+                name in options.model_fields_set
+                and getattr(options, name) != type(options).model_fields[name].default
+            ):
+                raise UsageError(
+                    f"--{name.replace('_', '-')} is for the {stage} stage, and only "
+                    f"{' and '.join(choices.stage_names)} would be trained. Leave it out, or choose other "
+                    "stages."
+                )
+    if options.preset_name and all("long_text" in STAGES[name] for name in choices.stage_names):
+        return choices.changed(long_text=choices.long_text or "head")
+    return choices
+
+
+def tokenizer_for(plan: TrainingPlan) -> Tokenizer:
+    """Load the tokenizer that measures the rows.
+
+    Without a model to fine-tune, transformers isn't needed for it.
+    """
+    model = plan.settings.model
+    return (None if "model" in plan.model_options else counting_tokenizer(model)) or Tokenizer.load(model)
+
+
+def _shortener(options: Train) -> ShortenerSpec | None:
+    first = options.given(ShorteningFirst)
+    given = {name: value for name, value in first.items() if name in ShortenSettings.model_fields}
+    given |= {"method": options.shorten, "model": options.scorer_model}
+    if options.shorten is None and options.shortener is None:
+        if any(given.values()):
+            raise UsageError("Options for shortening need a method: add --shorten guided, for one.")
+        return None
+    if options.shorten == "evidence" and options.scorer_model is None:
+        given["model"] = options.train_settings().model  # it only counts tokens, so count the classifier's
+    seed = options.seed if options.shortener is None else None
+    return chosen_shortener(options.shortener, **given, paper=options.paper, seed=seed)
+
+
+@dataclass(frozen=True)
+class ModelOutput:
+    target: Path
+    tokenizer: Tokenizer  # that measures lengths
+    facts: dict[str, Any]  # for the record
+    origin: ShortTextOrigin | None = None  # if the rows are `shorten`'s output
+
+    def write(self, trained: Trained, scores: dict[str, Any], overwrite: bool) -> None:
+        context = trained.context
+        spec = self.origin.carried_by(trained.spec) if self.origin else trained.spec
+        with draft_of(self.target, "classifier", overwrite) as draft:
+            write_tokenizer(self.tokenizer, draft)
+            histories = [report.fit.history for report in trained.reports if report.kept and report.fit]
+            record = spec.save(draft) | self.facts | scores
+            record |= {
+                "rows": context.rows.rows,
+                "settings": context.plan.settings.stored(),
+                "choices": context.plan.choices.stored(),
+                "history": next(filter(None, histories), None),
+            }
+            write_classifier_card(draft, record, [note for stage in spec.stages for note in stage.notes()])
+            seal(draft, "classifier", record)
+
+
+def train_to_folder(
+    run: Run,
+    plan: TrainingPlan,
+    rows: LabelledRows,
+    output: ModelOutput,
+    identity: dict[str, Any],
+    check: LengthBiasCheck | None = None,
+) -> Result:
+    """`identity` is what `plan.prepare` gave."""
+    started, progress, overwrite = time.perf_counter(), run.progress, run.options.overwrite
+    so_far, trained = replace(output, target=beside(output.target, "so-far")), None
+    with training_workspace(run, output.target, identity | {"fingerprint": rows.fingerprint}) as workspace:
+        try:
+            for trained in train_stages(plan, rows, run.engine, progress, workspace):  # noqa: B007
+                pass
+        except KeyboardInterrupt:
+            if trained is not None:
+                so_far.write(
+                    trained, {"validation": trained.validation_scores(), "test": None}, overwrite=True
+                )
+                progress.warn(
+                    f"The model so far is in {so_far.target}. Use that, or repeat the command to go on."
+                )
+            raise
+        assert trained is not None
+        scores = {
+            "validation": trained.validation_scores(),
+            "test": _test_scores(trained.spec, rows, progress, check),
+        }
+        if check and scores["validation"]:
+            scores["validation"] |= check.validation_scores(trained)
+        figures = _figures(trained, scores, progress)
+        progress.step("Saving the model")
+        output.write(trained, scores, overwrite)
+    if holds_only_a_model("classifier", so_far.target):
+        remove_folder(so_far.target)
+    figures |= {"output": str(output.target), "seconds": time.perf_counter() - started}
+    figures["columns"] = output.facts.get("columns")
+    stage_lines = [report.lines() for report in trained.reports]
+    return Result(figures, summary=training_lines(figures, stage_lines, run.options.output))
+
+
+def _test_scores(
+    spec: ClassifierSpec, rows: LabelledRows, progress: Progress, check: LengthBiasCheck | None = None
+) -> dict[str, Any] | None:
+    left_out = rows.left_out(TEST)
+    if rows.rows["test"]:
+        judgement = judge(spec, rows, TEST, progress, measured_by=check.test_tokenizer if check else None)
+        return (
+            judgement.scores()
+            | left_out
+            | (check.test_scores(judgement.outcomes, judgement.design_effect) if check else {})
+        )
+    return {"rows": 0, **left_out} if any(left_out.values()) else None
+
+
+def _figures(trained: Trained, scores: dict[str, Any], progress: Progress) -> dict[str, Any]:
+    context, spec = trained.context, trained.spec
+    own_thresholds = dict(zip(spec.task.labels.names, spec.decision.label_min_scores or (), strict=False))
+    figures: dict[str, Any] = _WITHOUT_FINE_TUNING | {
+        "kind": spec.kind,
+        "labels": spec.task.labels.names,
+        "rows": context.rows.rows,
+        "class_weights": context.objective.weighted,
+        "metric": context.objective.metric,
+        "training_seconds": sum(report.seconds for report in trained.reports),
+        "stages": [report.figures(context.objective.metric) for report in trained.reports],
+        "min_score": spec.decision.min_score,
+        "label_min_scores": {label: score for label, score in own_thresholds.items() if 0 < score < NEVER},
+        "never_answered": [label for label, score in own_thresholds.items() if score == NEVER],
+    }
+    for report in trained.reports:
+        figures |= report.fit.figures if report.fit else {}
+        figures |= report.kept.figures() if report.kept else {}
+    if len(trained.reports) > 1:
+        figures = {"budget": context.plan.choices.budget or "auto", "cascade": None, "hard_rows": 0} | figures
+    if len(spec.stages) > 1 and spec.answers_without_network:
+        first = trained.with_first_stage_alone()
+        alone = {
+            "validation": first.validation_scores(),
+            "test": _test_scores(first.spec, context.rows, progress),
+        }
+        figures[f"{spec.stages[0].name}_alone"] = alone
+    if figures["best_epoch"] and scores["validation"]:
+        scores["validation"]["step"] = figures["best_step"]
+    judged = (scores["test"] if scores["test"] is not None else scores["validation"]) or {}
+    headline = {name: judged.get(name) for name in _HEADLINE} | {
+        name: judged[name] for name in _IF_KNOWN if name in judged
+    }
+    return figures | scores | headline

@@ -1,0 +1,97 @@
+"""Counts of the rows that a split gives, by part, label and fold."""
+
+import pickle
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lengthwise.actors import arrow
+from lengthwise.actors.labelled_rows import ADDED, PART_NAMES, TRAIN, only_part
+from lengthwise.engines.base import Rows
+from lengthwise.jobs.split import KEPT
+
+
+@dataclass
+class Census:
+    """The censuses of batches add up. Only `rows` counts the rows that are left out."""
+
+    rows: Counter[tuple[int, int]] = field(default_factory=Counter)  # by part and fate
+    labels: Counter[tuple[int, Any]] = field(default_factory=Counter)  # by part and name, which may be None
+    folds: Counter[tuple[int, Any, int]] = field(default_factory=Counter)  # by part, name and fold
+    spellings: Counter[tuple[str, Any]] = field(default_factory=Counter)  # by name and value as given
+    weights: Counter[Any] = field(default_factory=Counter)  # of the training rows by name, and in all by None
+    added: Counter[str] = field(default_factory=Counter)  # of the training rows, by name
+    key_digests: list[int] = field(default_factory=lambda: [0, 0, 0])  # by part
+    weight_digest: int = 0
+
+    @classmethod
+    def take(cls, rows: Rows) -> Self:
+        whole = cls()
+        for table in rows.map_batches(_packed_census).tables():
+            for batch in map(pickle.loads, table["census"].to_pylist()):
+                for name in ("rows", "labels", "folds", "spellings", "weights", "added"):
+                    getattr(whole, name).update(getattr(batch, name))
+                whole.key_digests = np.bitwise_xor(whole.key_digests, batch.key_digests).tolist()
+                whole.weight_digest ^= batch.weight_digest
+        return whole
+
+    def labels_of(self, part: int) -> Counter[str]:
+        return Counter({name: rows for (where, name), rows in self.labels.items() if where == part})
+
+    def labels_in_one_fold(self, parts: Collection[int]) -> Counter[str]:
+        """Count the rows of each label that, within these parts, occurs in a single fold."""
+        rows, folds = Counter[str](), defaultdict[str, set[int]](set)
+        for (part, name, fold), count in self.folds.items():
+            if part in parts and name is not None:
+                rows[name] += count
+                folds[name].add(fold)
+        return Counter({name: count for name, count in rows.items() if len(folds[name]) == 1})
+
+
+def _packed_census(table: pa.Table) -> pa.Table:
+    if "fate" not in table.column_names:  # these are labelled rows already
+        table = arrow.with_columns(table, {"fate": np.full(len(table), KEPT), "given": table["label"]})
+    census = Census(rows=_counted(table.select(["part", "fate"])))
+    table = table.select(["part", "fold", "key", "label", "given", "weight", ADDED]).filter(
+        pc.equal(table["fate"], KEPT)
+    )
+    keys, parts = table["key"].to_numpy(), table["part"].to_numpy()
+    census.key_digests = [int(np.bitwise_xor.reduce(keys[parts == part])) for part in range(len(PART_NAMES))]
+    weights = table["weight"].to_numpy()[parts == TRAIN]
+    census.weight_digest = int(np.bitwise_xor.reduce(keys[parts == TRAIN] * (weights.view(np.int64) | 1)))
+
+    table = _one_row_a_label(table)
+    census.labels = _counted(table.select(["part", "label"]))
+    census.folds = _counted(table.select(["part", "label", "fold"]))
+    given = table["given"].combine_chunks()
+    spelled = pa.table({"label": table["label"], "given": getattr(given, "storage", given)})
+    census.spellings = _counted(spelled.drop_null())
+    training = only_part(TRAIN, table)
+    sums = training.group_by("label", use_threads=False).aggregate([("weight", "sum"), (ADDED, "sum")])
+    for entry in sums.to_pylist():
+        census.weights[entry["label"]], census.added[entry["label"]] = entry["weight_sum"], entry["added_sum"]
+    census.weights[None] = weights.sum()
+    return pa.table({"census": [pickle.dumps(census)]})
+
+
+def _one_row_a_label(table: pa.Table) -> pa.Table:
+    """Repeat a row for each label in its list. A row that lacks a list is kept, without a label."""
+    if not arrow.is_list(table["label"].type):
+        return table
+    lists = table["label"].fill_null([None])
+    given = table["given"].fill_null([None])
+    names, values = pc.list_flatten(lists), pc.list_flatten(given)
+    rows = table.drop_columns(["label", "given"]).take(pc.list_parent_indices(lists))
+    return arrow.with_columns(
+        rows,
+        {"label": names, "given": values if len(values) == len(names) else pa.nulls(len(names), values.type)},
+    )
+
+
+def _counted(table: pa.Table) -> Counter[Any]:
+    return Counter({tuple(entry.values())[:-1]: entry["rows"] for entry in arrow.tallied(table).to_pylist()})

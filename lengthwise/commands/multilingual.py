@@ -1,0 +1,133 @@
+"""Before a job runs, multilingual models take the place of English defaults that can't read its texts.
+
+The choice rests on a sample that depends on the input alone, so a run that is repeated makes it again.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lengthwise import commands
+from lengthwise.classification.settings import ClassifierSettings
+from lengthwise.core.errors import UsageError
+from lengthwise.core.options import Training
+from lengthwise.core.progress import SILENT
+from lengthwise.core.settings import BERT_BASE
+from lengthwise.core.stored import RECORD_FILE
+from lengthwise.corpus.memory import open_table
+from lengthwise.corpus.sampling import sample_column
+from lengthwise.engines.base import is_ray_dataset
+from lengthwise.generation.augment_settings import AugmentSettings
+from lengthwise.jobs.run import Run
+from lengthwise.networks.language_mismatch import multilingual_model, overall_misfit
+from lengthwise.networks.model_files import find_file
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.shortening.settings import METHODS
+from lengthwise.text.language_id import TEXTS_READ, may_be_foreign
+
+
+@dataclass(frozen=True)
+class _ModelOption:
+    name: str
+    counts_only: bool = False
+    method: str | None = None  # of shortening, if the model is its scorer
+
+
+def with_fitting_models(run: Run) -> Any:
+    """The command's options, with a model named wherever the user named none and the default won't do."""
+    options = run.options
+    if getattr(options, "paper", False):
+        return options
+    defaults = [option for option in _model_options(options) if option.name not in options.model_fields_set]
+    if not defaults or not may_be_foreign(texts := _sampled_texts(run)):
+        return options
+    found = overall_misfit(Tokenizer.load(BERT_BASE), texts)
+    chosen = {
+        option.name: multilingual_model(option.method)
+        for option in defaults
+        if found.matters(option.counts_only)
+    }
+    if chosen and isinstance(options, AugmentSettings) and find_file(options.generator, RECORD_FILE):
+        chosen.pop("scorer_model", None)  # a trained generator carries its scorer
+    if not chosen:
+        return options
+    flags = " ".join(f"--{name.replace('_', '-')} {model}" for name, model in chosen.items())
+    run.progress.notice(f"Many of these texts are not in English, so this runs with {flags}")
+    return options.model_copy(update=chosen)
+
+
+def _model_options(options: Any) -> list[_ModelOption]:
+    """Those that this call makes use of."""
+    found = _models_of_stages(options)
+    match options:
+        case commands.Shorten(shortener=None):
+            found.append(_scorer("model", options.method))
+        case commands.Train(shortener=None) if options.shorten not in (None, "evidence"):
+            found.append(_scorer("scorer_model", options.shorten))
+        case commands.Rebalance(method="mlm"):
+            if options.model is None:  # or else that fills the masks
+                found.append(_ModelOption("fill_model"))
+        case commands.Audit() | commands.Skew() | commands.Rebalance():
+            found.append(_ModelOption("model", counts_only=True))
+        case commands.Evaluate() if options.prediction_column is not None:
+            found.append(_ModelOption("model", counts_only=True))
+        case commands.EvaluateGenerated(bertscore=True):
+            found.append(_ModelOption("model"))
+        case (
+            commands.TrainGenerator(shortener=None, prompts="keywords")
+            | AugmentSettings(prompts="keywords")
+            | commands.CompareLayers()
+        ):
+            found.append(_ModelOption("scorer_model"))
+        case commands.CompareShortening():
+            found.append(_ModelOption("scorer_model"))
+            if any(method.startswith("similarity") for method in options.methods):
+                found.append(_scorer("sentence_model", "similarity"))
+        case commands.CompareRemedies() if "mlm" in options.methods:
+            found.append(_ModelOption("fill_model"))
+    return found
+
+
+def _models_of_stages(options: Any) -> list[_ModelOption]:
+    """A preset, or a classifier that is trained already, stands for --model."""
+    if not isinstance(options, Training | commands.CheckLabels):
+        return []
+    from lengthwise.classification.stages import stage_class  # other commands start sooner without it
+
+    chosen = {name: getattr(options, name, None) for name in ("linear", "stages")}
+    if isinstance(options, commands.Train):
+        chosen["cascade"] = options.cascade
+    used = {stage_class(name).model_option for name in ClassifierSettings.of(**chosen).stage_names}
+    if getattr(options, "preset", None) or getattr(options, "classifier", None):
+        used.discard("model")
+    known = [_ModelOption("model"), _ModelOption("embedding_model", method="similarity")]
+    return [option for option in known if option.name in used]
+
+
+def _scorer(option: str, method: str) -> _ModelOption:
+    return _ModelOption(option, not METHODS[method].needs_weights, method)
+
+
+def _sampled_texts(run: Run) -> list[str | None]:
+    """There are none if the input can't be read. The job then says why."""
+    options, named = run.options, run.named
+    if options.data is None:
+        return [getattr(options, "text", None)]
+    if isinstance(options, commands.EvaluateGenerated):
+        named = replace(named, text=options.generated_column or "generated_text")
+    with suppress(UsageError):
+        if is_ray_dataset(options.data):  # any later rows would have to be computed
+            corpus = open_table(options.data.take(min(TEXTS_READ, options.limit or TEXTS_READ)))
+        else:
+            corpus = run.peek(_usual_split(options)).corpus
+        assert corpus is not None
+        columns = named.completed(corpus, SILENT).any_texts_in(corpus.schema)
+        return sample_column(corpus, columns.text, TEXTS_READ)
+    return []
+
+
+def _usual_split(options: Any) -> str | None:
+    """Name the split that the job asks for, so that it is given the input that is open already."""
+    if isinstance(options, commands.Evaluate):
+        return "test"
+    return "train" if isinstance(options, Training | commands.TrainGenerator | commands.CheckLabels) else None

@@ -1,0 +1,72 @@
+"""Judging one classifier on text filtered by each layer's attention."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from lengthwise.actors import arrow
+from lengthwise.classification.batch import Batch
+from lengthwise.classification.inference import Runner
+from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.core.columns import Columns
+from lengthwise.shortening.scoring.scorers import Scorer, load_scorer, within_paper_limit
+from lengthwise.shortening.spec import ShortenerSpec
+
+
+class LayerTrial:
+    """Maps rows to their counts of right answers. The shortener's `layer` is the last one to try."""
+
+    def __init__(
+        self,
+        shortener: ShortenerSpec,
+        keeps: Sequence[float],
+        classifier: ClassifierSpec,
+        labels: list[str],
+        columns: Columns,
+        device: str | None,
+    ) -> None:
+        from lengthwise.networks.devices import inference_dtype, pick_device
+        from lengthwise.shortening.scoring.any_layer import Layers
+        from lengthwise.shortening.scoring.attention import AttentionScorer
+
+        self.shortener, self.keeps, self.columns = shortener, keeps, columns
+        self.labels = np.array(labels, object)
+        settings, chosen = shortener.settings, pick_device(device)
+        layers = Layers(
+            settings.model,
+            shortener.tokenizer,
+            settings.layer,
+            chosen,
+            inference_dtype(chosen, settings.half),
+        )
+        scorer: Scorer = AttentionScorer(layers.each, shortener.tokenizer)
+        self.by_layer = within_paper_limit(scorer, shortener.tokenizer) if settings.paper else scorer
+        self.random = settings.changed(method="random", layer=1)
+        self.runner = Runner(classifier, settings.half or None, device)
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        truths, whole, spec = table["label"].to_numpy(), Batch.of(table, self.columns), self.runner.spec
+
+        def counted(name: str, keep: float, batch: Batch) -> dict[str, object]:
+            predicted = spec.task.flags(spec.decision.predictions(self.runner.answer(batch)[0].probabilities))
+            right = (predicted & (truths[:, None] == self.labels)).any(axis=1)
+            rows = len(table) if name == "whole" else 0  # each is counted once
+            return {"filter": name, "keep": keep, "right": int(right.sum()), "rows": rows}
+
+        tokens = arrow.tokenize(table, self.columns, self.shortener.tokenizer)
+        filters = [
+            (str(n), self.shortener.settings, scores)
+            for n, scores in enumerate(self.by_layer(tokens), start=1)
+        ]
+        filters.append(
+            ("random", self.random, load_scorer(self.random, self.shortener.tokenizer, None)(tokens))
+        )
+        found = [counted("whole", 1.0, whole)]
+        for name, settings, scores in filters:
+            for keep in self.keeps:
+                shortener = replace(self.shortener, settings=settings.changed(keep=keep))
+                shortened = replace(whole, shortener=shortener, shortened=shortener.cut(tokens, scores))
+                found.append(counted(name, keep, shortened))
+        return pa.Table.from_pylist(found)

@@ -1,0 +1,35 @@
+"""Why a generated text is not worth training on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lengthwise.core.hashing import stable_hash
+from lengthwise.generation.text_metrics import COPY_WORDS, Hashes, runs
+
+BLANK, COPIED, REPEATED, OTHER_CLASS = REASONS = ("blank", "copied", "repeated", "other_class")
+
+_MOST_SHARED = 0.5  # of a text's words, or of its trigrams
+
+
+def passages(words: Sequence[str]) -> Hashes:
+    """Its runs of words, and last the whole of it, which may be shorter than a run."""
+    return np.append(runs(words, COPY_WORDS), np.uint64(stable_hash(*words)))
+
+
+def is_mostly_among(words: Sequence[str], known: set[int]) -> bool:
+    *starts, whole = (passage in known for passage in passages(words).tolist())
+    shared = int(np.count_nonzero(np.convolve(starts, np.ones(COPY_WORDS)))) if starts else 0
+    return whole or shared > _MOST_SHARED * len(words)
+
+
+def fault_in(words: Sequence[str], real: set[int], kept: set[int]) -> str | None:
+    """`real` and `kept` are passages, of the real rows and of the generated ones so far."""
+    if not words:
+        return BLANK
+    if is_mostly_among(words, real):
+        return COPIED
+    trigrams = runs(words, 3)
+    if len(np.unique(trigrams)) < _MOST_SHARED * len(trigrams) or is_mostly_among(words, kept):
+        return REPEATED
+    return None

@@ -1,0 +1,223 @@
+"""`evaluate-generated`: measuring what `generate` wrote, and blind ratings of it."""
+
+from collections import Counter
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lengthwise.actors import Step, arrow
+from lengthwise.classification.evaluation.metrics import wilson_interval
+from lengthwise.classification.inference import Answers, classifying_steps
+from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.commands import EvaluateGenerated
+from lengthwise.core.columns import Columns, find_label, find_texts, names_label, require
+from lengthwise.core.errors import UsageError
+from lengthwise.core.progress import SILENT, Progress
+from lengthwise.corpus.column_names import Named, text_columns
+from lengthwise.corpus.workspace import target_path
+from lengthwise.engines.base import PLAIN_BATCH_ROWS, Rows, shuffle_batch_rows
+from lengthwise.generation.bertscore import BertScoreModel
+from lengthwise.generation.ratings import key_of, read_ratings, write_rating_sheet
+from lengthwise.generation.reports.evaluation import generation_lines, generation_table, ratings_table
+from lengthwise.generation.steps import evaluating
+from lengthwise.generation.steps.evaluating import SIDES, ToPairs
+from lengthwise.generation.text_metrics import COPY_WORDS
+from lengthwise.jobs.run import Run
+from lengthwise.reports.result import Result
+
+_SCORES = ("precision", "recall", "f1")
+
+
+def run(options: EvaluateGenerated, run: Run) -> Result:
+    if options.ratings:
+        return _read_ratings(options)
+    if options.data is None:
+        raise UsageError("Give the file that `generate` wrote, or else --ratings with a filled sheet.")
+    source, progress = run.open(), run.progress
+    columns = _pair_columns(
+        source.schema, run.named, options.generated_column, options.keywords_column, options.seed
+    )
+    if columns.original_label:
+        (source,) = run.respelled([(source, columns.original_label)])
+    if options.rating_sheet and not columns.original:
+        raise UsageError("A blind rating needs the original texts. Name them with --text-column.")
+    if training := None if options.train is None else run.open("train"):
+        named = Named(columns.original if columns.original in training.schema.names else None)
+        training_text = named.texts_in(training.schema).text
+    progress.step("Loading the models")
+    scorer = (
+        BertScoreModel.prepare(options.model, options.layer)
+        if options.bertscore and columns.original
+        else None
+    )
+    classifier = options.classifier and ClassifierSpec.load(options.classifier, False, options.label_map)
+
+    pairs, sides = source.rows().apply(columns).materialize(), SIDES if columns.original else SIDES[:1]
+    progress.step("Measuring the wording", source.count)
+    sums = _added_up(pairs.apply(evaluating.measure_wording), progress)
+    if not (rows := int(sums["rows"])):
+        raise UsageError("The input has no rows.")
+    progress.step("Counting the different words")
+    hashes = pairs.map_batches(evaluating.hash_wording, max(shuffle_batch_rows(rows), PLAIN_BATCH_ROWS))
+    different = _added_up(hashes.sorted_by(["hash"]).map_batches(evaluating.count_different), SILENT)
+    pairs = pairs.sorted_by(["key"])
+    result: dict[str, Any] = {
+        "rows": rows,
+        "blank_texts": int(sums["blank"]),
+        "keyword_coverage": _share(sums["used"], sums["keywords"]),
+        "diversity": {side: _diversity(side, sums, different) for side in sides},
+        "copy_run_words": COPY_WORDS,
+        "copied_from_source": _copied(sums, sums) if columns.original else None,
+        **dict.fromkeys(("copied_from_training", "label_agreement", "original_accuracy", *_SCORES)),
+    }
+    if classifier:
+        found = {name.removeprefix("label ") for name in sums if name.startswith("label ")}
+        result |= _agreement(pairs, sides, classifier, found, rows, progress)
+    if training:
+        progress.step("Searching the training rows", training.count)
+        written = pairs.apply(partial(evaluating.long_runs, "generated", None)).gathered(evaluating.all_runs)
+        search = partial(evaluating.long_runs, training_text, written)
+        shared = training.rows().apply(search).materialize(progress).gathered(evaluating.all_runs)
+        copies = _added_up(pairs.apply(partial(evaluating.count_copies, shared)), SILENT)
+        result["copied_from_training"] = _copied(copies, sums)
+    if scorer is not None:
+        result |= _bertscore(pairs, scorer, rows, progress)
+
+    shown = Result(result, table=generation_table(result), answer=generation_lines(result))
+    if options.rating_sheet:
+        sheet = target_path(options.rating_sheet)
+        count = write_rating_sheet(sheet, _texts_to_rate(pairs, options.rating_texts), options.seed)
+        shown.update(rating_sheet=str(sheet), rating_key=str(key_of(sheet)))
+        shown.summary = [
+            f"Wrote {count} texts to {options.rating_sheet}. Keep {key_of(sheet).name} from the raters."
+        ]
+    return shown
+
+
+def _read_ratings(options: EvaluateGenerated) -> Result:
+    if options.rating_sheet or options.classifier or options.train is not None:
+        raise UsageError("--ratings only reads filled sheets. Measure the texts in a call of their own.")
+    ratings = read_ratings(
+        [options.ratings] if isinstance(options.ratings, str) else options.ratings, options.rating_key
+    )
+    return Result({"ratings": ratings}, table=ratings_table(ratings))
+
+
+def _pair_columns(
+    schema: pa.Schema, named: Named, generated: str | None, keywords: str | None, seed: int
+) -> ToPairs:
+    """The columns that `generate` wrote, under any prefix. Text made from keywords alone has no original."""
+    names = schema.names
+    written = [name for name in names if name.endswith("generated_text")]
+    prefix = written[-1].removesuffix("generated_text") if written else ""
+    generated = require(names, generated or prefix + "generated_text", "--generated-column")
+    if generated not in text_columns(schema) and not pa.types.is_list(schema.field(generated).type):
+        raise UsageError(f"Column {generated!r} does not hold text. Name another with --generated-column.")
+    if keywords is not None:
+        keywords = require(names, keywords, "--keywords-column")
+    keywords = keywords or next((name for name in (prefix + "keywords", "keywords") if name in names), None)
+    asked = prefix + "generated_label" if prefix + "generated_label" in names and not named.label else None
+
+    ours = (generated, keywords, *written, prefix + "generated_label", prefix + "sample", named.label)
+    texts = [name for name in text_columns(schema) if name not in ours and not names_label(name)]
+    original = find_texts(names, texts, named.text, None).text if texts or named.text else None
+    has_label = named.label or any(map(names_label, names))
+    label = find_label(names, Columns(generated), named.label).label if has_label else None
+    return ToPairs(generated, original, asked, label, keywords, seed)
+
+
+def _added_up(summaries: Rows, progress: Progress) -> Counter[str]:
+    sums: Counter[str] = Counter()
+    for table in summaries.tables():
+        before = sums["rows"]
+        for entry in table.to_pylist():
+            sums[entry["name"]] += entry["sum"]
+        progress.advance(int(sums["rows"] - before))
+    return sums
+
+
+def _share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def _diversity(side: str, sums: Counter[str], different: Counter[str]) -> dict[str, float | None]:
+    return {
+        "mean_words": sums[f"{side} words"] / sums["rows"],
+        **{f"distinct_{n}": _share(different[f"{side} {n}"], sums[f"{side} {n}"]) for n in (1, 2)},
+        "distinct_texts": different[f"{side} texts"] / sums["rows"],
+        "repeated_trigrams": _share(sums[f"{side} repeats"], sums[f"{side} 3"]),
+    }
+
+
+def _copied(copies: Counter[str], sums: Counter[str]) -> dict[str, float | None]:
+    return {
+        "words": _share(copies["copied"], sums["generated words"]),
+        "texts": copies["copying"] / sums["rows"],
+    }
+
+
+def _agreement(
+    pairs: Rows,
+    sides: tuple[str, ...],
+    classifier: ClassifierSpec,
+    found: set[str],
+    rows: int,
+    progress: Progress,
+) -> dict[str, Any]:
+    if not found:
+        raise UsageError("--classifier needs labels to agree with. Name them with --label-column.")
+    labels, total = classifier.task.labels.spelled_like(found, progress), rows * len(sides)
+    progress.step("Classifying", total, "texts")
+    steps = [
+        *classifying_steps(classifier, Columns("text")),
+        Step.ready(partial(_count_agreement, classifier, labels)),
+    ]
+    texts = pairs.apply(partial(evaluating.labelled_sides, sides))
+    right, judged = Counter[str](), Counter[str]()
+    for entry in texts.map(steps, total, batch_rows=64).tallies(progress):
+        judged[entry["side"]] += entry["rows"]
+        right[entry["side"]] += entry["rows"] if entry["agrees"] else 0
+    result: dict[str, Any] = {"classifier": classifier.name}
+    for side, name in zip(SIDES, ("label_agreement", "original_accuracy"), strict=True):
+        if judged[side]:
+            result |= {
+                name: right[side] / judged[side],
+                f"{name}_interval": wilson_interval(right[side], judged[side]),
+            }
+    return result
+
+
+def _count_agreement(classifier: ClassifierSpec, labels: list[str], table: pa.Table) -> pa.Table:
+    """A text agrees if its label is predicted. A blank one gets no prediction."""
+    answers = Answers.of(table)
+    predicted = classifier.task.flags(classifier.decision.predictions(answers.probabilities))
+    is_its_label = table["label"].to_numpy()[:, None] == np.array(labels, object)
+    agrees = (predicted & is_its_label).any(axis=1) & answers.has_text
+    return arrow.tallied(pa.table({"side": table["side"], "agrees": agrees}))
+
+
+def _bertscore(pairs: Rows, chosen: BertScoreModel, rows: int, progress: Progress) -> dict[str, Any]:
+    progress.step("Computing BERTScore", rows)
+    step = Step(partial(evaluating.ScorePairs, chosen), has_model=True)
+    sums = _added_up(pairs.map([step], rows, evaluating.SHUFFLED_ROWS), progress)
+    return {
+        **{name: sums[name] / sums["rows"] for name in _SCORES},
+        "shuffled": {name: _share(sums[f"shuffled {name}"], sums["shuffled rows"]) for name in _SCORES},
+        "bertscore_model": chosen.model,
+        "bertscore_layer": chosen.layer,
+        "truncated_pairs": int(sums["truncated"]),
+    }
+
+
+def _texts_to_rate(pairs: Rows, count: int) -> dict[str, list[str]]:
+    """From different rows if there are enough, since a text beside its own original gives itself away."""
+    rows = list(
+        islice((row for table in pairs.tables() for row in table[: 2 * count].to_pylist()), 2 * count)
+    )
+    return {
+        "generated": [row["generated"] for row in rows[:count]],
+        "original": list(dict.fromkeys(row["original"] for row in reversed(rows)))[:count],
+    }

@@ -1,1 +1,0 @@
-"""What the jobs share: a call's inputs and engine, the guard of users' files, and writing rows."""

@@ -1,0 +1,171 @@
+"""The one guard of users' files. It learns from a command's options all that a call reads and writes."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from fsspec.utils import glob_translate
+
+from lengthwise.core.errors import UsageError
+from lengthwise.core.locations import children, is_uri, location
+from lengthwise.core.settings import Settings, Written, usage_of
+from lengthwise.core.stored import RECORD_FILE, read_record
+from lengthwise.corpus.formats import WRITERS
+from lengthwise.corpus.hub import hub_name
+from lengthwise.corpus.input_files import is_data, would_be_read
+from lengthwise.corpus.workspace import MANIFEST, beside, check_target, target_path
+from lengthwise.corpus.writer import SIDECAR_ENDING, Output
+from lengthwise.generation.ratings import key_of
+from lengthwise.shortening.spec import SETTINGS_FILE, SHORTENER_FILES
+
+_NO_PART_OF_A_MODEL = (*WRITERS, ".html", SIDECAR_ENDING, ".key.json")
+
+
+class Guard:
+    """Made before a job reads or writes anything."""
+
+    def __init__(self, options: Settings) -> None:
+        self.inputs: list[Path] = []
+        self.data: list[Path] = []  # those whose files are found afresh by each run
+        self.outputs: list[Path] = []
+        written = []
+        for name, field in options.offered().items():
+            usage, given = usage_of(field), getattr(options, name)
+            if usage.writes and given is not None:
+                written.append((given, usage.writes))
+            each = given if usage.repeats and isinstance(given, list | tuple) else [given]
+            for path in filter(None, map(_named_path, each)) if usage.reads else ():
+                self.inputs += _model_files(path) if usage.reads == "model" else [path]
+                if usage.reads == "data":
+                    self.data.append(path)
+        targets = [(target_path(name), kind) for name, kind in written]
+        for (first, _), (second, _) in combinations(targets, 2):
+            if first == second:
+                raise UsageError(f"Two outputs are both {first}. Give each its own name.")
+        for target, kind in targets:
+            self.add_output(target, is_folder=kind != "report" and target.suffix.lower() not in WRITERS)
+            for companion in _companions(target, kind):
+                self.add_output(companion)
+        for name, kind in written:
+            check_output(name, kind, getattr(options, "overwrite", False))
+
+    def protect(self, inputs: Iterable[Path]) -> None:
+        """This is for inputs that are known only once they are opened."""
+        self.inputs += (more := list(inputs))
+        _keep_apart(self.outputs, more)
+
+    def add_output(self, target: Path, is_folder: bool = False) -> None:
+        self.outputs.append(target := target_path(target))
+        _keep_apart([target], self.inputs)
+        for source in self.data:
+            if _a_rerun_reads(source, target, is_folder):
+                raise UsageError(
+                    f"{target} lies within the input {source}, and a rerun would read it as rows. "
+                    "Choose an output elsewhere."
+                )
+
+
+def check_output(name: str | Path, kind: Written, overwrite: bool) -> None:
+    """Refuse what is in the way. A folder is replaced only if all of it is what this kind of job wrote."""
+    target = target_path(name)
+    if kind == "rows":
+        Output(str(name), overwrite)
+    elif kind in ("report", "rating-sheet"):
+        if kind == "rating-sheet" and target.suffix.lower() != ".xlsx":
+            raise UsageError(f"A rating sheet is a workbook. End {name} in .xlsx.")
+        for path in [target, key_of(target)] if kind == "rating-sheet" else [target]:
+            check_target(path, overwrite, lambda folder: False)
+    elif target.is_file():
+        raise UsageError(f"{target} is a file, and a {kind} is a folder. Choose another output.")
+    else:
+        if kind == "comparison" and is_uri(target):
+            raise UsageError(
+                f"A comparison is written to a disk that every node shares, not to a URI: {target}"
+            )
+        # An earlier comparison is no obstacle: it is continued.
+        check_target(target, overwrite or kind == "comparison", _OWNED[kind])
+
+
+def holds_only_a_model(kind: str, folder: Path) -> bool:
+    if not (folder / RECORD_FILE).is_file():
+        return False
+    return _names_in(folder) <= set(read_record(folder / RECORD_FILE, kind)["files"])
+
+
+def _names_in(folder: Path) -> set[str]:
+    """Name the files at any depth."""
+    nested = (
+        {f"{path.name}/{name}" for name in _names_in(path)} if path.is_dir() else {path.name}
+        for path in children(folder)
+    )
+    return set().union(*nested)
+
+
+_OWNED: dict[str, Callable[[Path], bool]] = {
+    "classifier": partial(holds_only_a_model, "classifier"),
+    "generator": partial(holds_only_a_model, "generator"),
+    "shortener": lambda folder: _names_in(folder) <= SHORTENER_FILES,
+    "comparison": lambda folder: (
+        (folder / MANIFEST).is_file() and bool(read_record(folder / MANIFEST, "comparison"))
+    ),
+}
+
+
+def _named_path(given: Any) -> Path | None:
+    name = given._spec.settings.model if hasattr(type(given), "_from_spec") else given  # of a Shortener
+    return target_path(hub_name(str(name)) or name) if isinstance(name, str | Path) and name else None
+
+
+def _model_files(folder: Path, depth: int = 2) -> list[Path]:
+    """List a model's files, and those of the models that its records name. A Hub name has none here."""
+    if not folder.is_dir():
+        return []
+    found = [
+        folder,
+        *(file for file in children(folder) if not file.name.lower().endswith(_NO_PART_OF_A_MODEL)),
+    ]
+    found = [path for path in found if path is folder or path.is_file()]
+    for file, key in ((SETTINGS_FILE, "settings"), (RECORD_FILE, "length_classifier")):
+        with suppress(OSError, ValueError, TypeError, KeyError):  # whoever opens the model reports that
+            named = json.loads((folder / file).read_text(encoding="utf-8"))[key]["model"]
+            found += _model_files(location(named), depth - 1) if depth else []
+    return found
+
+
+def _companions(target: Path, kind: Written) -> list[Path]:
+    records = {"rows": [target.with_name(target.name + SIDECAR_ENDING)], "rating-sheet": [key_of(target)]}
+    return records.get(kind, []) + [
+        beside(target, purpose) for purpose in ("unfinished", "lock", "replaced", "draft")
+    ]
+
+
+def _keep_apart(outputs: list[Path], inputs: list[Path]) -> None:
+    there = [target for target in outputs if is_uri(target) or target.exists()]
+    for path in inputs if there else ():
+        real = target_path(path)
+        for target in there:
+            linked = not (is_uri(target) or is_uri(real)) and real.exists() and real.samefile(target)
+            if linked or _within(real, target) is not None or _within(location(path), target) is not None:
+                raise UsageError(
+                    f"Writing to {target} would destroy the input {path}. Choose another output."
+                )
+
+
+def _within(path: Path, folder: Path) -> list[str] | None:
+    """Give the names that lead from the folder to the path."""
+    inner, outer = (str(side).replace(os.sep, "/").rstrip("/") + "/" for side in (path, folder))
+    return inner.removeprefix(outer).split("/")[:-1] if inner.startswith(outer) else None
+
+
+def _a_rerun_reads(source: Path, target: Path, is_folder: bool) -> bool:
+    if names := _within(target, source):
+        return would_be_read(source, names, is_folder)
+    file = target / "part-00000000.parquet" if is_folder else target
+    matches = re.match(glob_translate(str(source)), str(file)) and str(file) != str(source)
+    return bool(matches) and is_data(target) and not source.exists()

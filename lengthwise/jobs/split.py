@@ -1,0 +1,289 @@
+"""Which rows train, which validate, and which fold each falls into.
+
+Rows that could give each other away form a *split group*: the copies of a text, texts that differ only in
+their numbers, the rows with one value in the user's group column, and the rows that were made from one
+source. A hash of its split group decides a row's part and its fold.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lengthwise.actors import arrow
+from lengthwise.actors.labelled_rows import ADDED, LINEAR_WEIGHT, SPLIT_GROUP, TEST, TRAIN, VALIDATION
+from lengthwise.core import upgrades
+from lengthwise.core.columns import GENERATED, Columns, edit_columns, origin_column
+from lengthwise.core.errors import UsageError
+from lengthwise.core.hashing import stable_hash
+from lengthwise.core.progress import SILENT
+from lengthwise.engines.base import Rows
+from lengthwise.jobs.templates import template_hashes
+from lengthwise.linear.folds import hash_folds
+from lengthwise.linear.hashing import is_blank, text_hashes
+from lengthwise.text.tokens import Ints, Mask
+
+KEPT, WITHOUT_TEXT, ALSO_IN_TRAINING, NOT_REAL = range(4)  # a row's `fate`
+
+_LARGE_TEMPLATE_ROWS = 20
+_MIXED_SHARE = 2 / 3  # a template has no one label if its commonest has this share of its rows or less
+
+
+@dataclass(frozen=True)
+class ToRows:
+    """Brings one input's rows into the shape of labelled rows, but for their fold and their final part.
+
+    It also adds what the split needs: each row's `text_hash`, `template_hash` and `links`, and its label
+    as it was `given`.
+    """
+
+    columns: Columns
+    part: int
+    given_type: pa.DataType  # of the first input's labels
+    several_labels: bool
+    group: str | None = None
+    weights: str | None = None
+    split_version: int = upgrades.SPLIT_VERSION
+    linear_weights: str | None = None  # a column of the training rows
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        sides = [table[name].cast(pa.large_string()) for name in self.columns.sides]
+        given = self._as_list(table[self.columns.label].combine_chunks())
+        labels = arrow.label_names(given)
+        if arrow.is_list(labels.type) and not self.several_labels:
+            labels = _as_one_name(labels)
+        if self.split_version == 1:
+            hashes, keys, blank = *self._old_hashes(table), np.zeros(len(table), bool)
+            templates = hashes
+        else:
+            texts, pairs = arrow.utf8_texts(sides[0]), arrow.utf8_texts(sides[1]) if sides[1:] else None
+            hashes, blank = text_hashes(texts, pairs), is_blank(texts) & is_blank(pairs or texts)
+            templates = template_hashes(texts, pairs, hashes) if self.split_version > 2 else hashes
+            # Salted by the row's place, or else the copies of a text would all be trained on in one stretch.
+            salt = mixed(np.arange(len(table)) + np.bitwise_xor.reduce(hashes))
+            keys = mixed(hashes ^ salt ^ mixed(np.diff(texts.bounds)) ^ _label_hashes(labels))
+        edits = [arrow.label_names(table[name]) for name in edit_columns(table.column_names)]
+        generated = [pc.equal(edit, GENERATED).fill_null(False).to_numpy(False) for edit in edits]
+        columns = dict(zip(("text", "pair"), sides, strict=False)) | {
+            "label": labels,
+            "given": given if given.type == self.given_type else pa.nulls(len(table), self.given_type),
+            "part": np.full(len(table), self.part, np.int8),
+            "fate": np.where(blank, WITHOUT_TEXT, KEPT).astype(np.int8),
+            "key": keys,
+            "text_hash": hashes,
+            "template_hash": templates,
+            "links": arrow.rows_of(self._links(table)),
+            "weight": _weights(table, self.weights),
+            ADDED: np.any([np.zeros(len(table), bool), *generated], axis=0),
+        }
+        if self.linear_weights is not None:
+            columns[LINEAR_WEIGHT] = _weights(table, self.linear_weights if self.part == TRAIN else None)
+        if arrow.ROW_NUMBER in table.column_names:
+            columns[arrow.ROW_NUMBER] = table[arrow.ROW_NUMBER]
+        return pa.table(columns)
+
+    def _as_list(self, labels: pa.Array) -> pa.Array:
+        """Of several files, one may happen to have a single label in every row."""
+        if not self.several_labels or arrow.is_list(labels.type):
+            return labels
+        return pa.ListArray.from_arrays(
+            np.arange(len(labels) + 1, dtype=np.int32), labels, mask=labels.is_null()
+        )
+
+    def _links(self, table: pa.Table) -> Ints:
+        """Give a hash of each row's source and of its group, or 0 where it has none."""
+        links = np.zeros((len(table), 2), np.int64)
+        for place, name in enumerate((source_column(table.column_names), self.group)):
+            if name in table.column_names:
+                links[:, place] = _label_hashes(arrow.label_names(table[name]))
+        return links
+
+    def _old_hashes(self, table: pa.Table) -> tuple[Ints, Ints]:
+        names = filter(None, (origin_column(table.column_names), self.group))
+        links = [arrow.read_labels(table, name) for name in names]
+        labels = arrow.read_labels(table, str(self.columns.label))
+        families, keys = upgrades.old_row_hashes(*arrow.read_texts(table, self.columns), labels, links)
+        return np.array(families, np.int64), np.array(keys, np.int64)
+
+
+def without_mixed_templates(rows: Rows) -> Rows:
+    """Unlink the rows of each large template that has no one label. The rows are those of `ToRows`.
+
+    Such a template gives no label away, and its numbers may be what decides. If it were held out whole, no
+    validation row would show how the final model answers it.
+    """
+    if not (tables := list(rows.map_batches(_templates_and_labels).tables())):
+        return rows
+    by_label = arrow.tallied(pa.concat_tables(tables))
+    counts = by_label.group_by("template").aggregate([("rows", "max"), ("rows", "sum")])
+    commonest, total = counts["rows_max"].to_numpy(), counts["rows_sum"].to_numpy()
+    is_mixed = (total >= _LARGE_TEMPLATE_ROWS) & (commonest <= _MIXED_SHARE * total)
+    if not is_mixed.any():
+        return rows
+    return rows.map_batches(partial(_unlinked, np.sort(counts["template"].to_numpy()[is_mixed])))
+
+
+def _template_keys(table: pa.Table) -> Ints:
+    """Each file has its own, so that test rows have no say in the split."""
+    return table["template_hash"].to_numpy() ^ table["part"].to_numpy()
+
+
+def _templates_and_labels(table: pa.Table) -> pa.Table:
+    found = pa.table(
+        {"template": _template_keys(table), "label": _label_hashes(table["label"].combine_chunks())}
+    )
+    return found.filter(pc.not_equal(table["template_hash"], table["text_hash"]))
+
+
+def _unlinked(templates: Ints, table: pa.Table) -> pa.Table:
+    is_mixed = _is_among(_template_keys(table), templates)
+    hashes = pc.if_else(is_mixed, table["text_hash"], table["template_hash"])
+    return table.set_column(table.column_names.index("template_hash"), "template_hash", hashes)
+
+
+def split_groups(rows: Rows, columns: Columns) -> Ints:
+    """Give the split group of each row that has a text, for a labelled input that is only evaluated."""
+    hashed = rows.map_batches(ToRows(columns, TEST, pa.null(), several_labels=False))
+    hashed = hashed.map_batches(_hashes_of_texts).materialize(SILENT)
+    tables = without_mixed_templates(hashed).tables()
+    return np.concatenate([np.zeros(0, np.int64), *(table["template_hash"].to_numpy() for table in tables)])
+
+
+def _hashes_of_texts(table: pa.Table) -> pa.Table:
+    return table.select(["text_hash", "template_hash", "part", "label"]).filter(pc.equal(table["fate"], KEPT))
+
+
+def _as_one_name(lists: pa.Array) -> pa.Array:
+    """A model of one label a row can't give several, or none. So such a row gets a class that it lacks."""
+    return pc.if_else(pc.equal(pc.list_value_length(lists), 0), "(no label)", pc.binary_join(lists, " + "))
+
+
+def _weights(table: pa.Table, column: str | None) -> np.ndarray:
+    if column is None:
+        return np.ones(len(table))
+    with suppress(pa.ArrowException):
+        weights = table[column].cast(pa.float64()).to_numpy()
+        if (np.isfinite(weights) & (weights >= 0)).all():
+            return weights
+    raise UsageError(f"Every row needs a number of 0 or more in {column!r} (--weight-column).")
+
+
+def source_column(names: Sequence[str]) -> str | None:
+    """Find where `rebalance` or `augment` named each row's source. Another column may end like theirs."""
+    ours = [name.removesuffix("edit") + "source_row" for name in edit_columns(names)]
+    return next((name for name in names if name in ours or name == "source_row"), None)
+
+
+def mixed(values: Ints) -> Ints:
+    """Hash each number to 63 bits, by SplitMix64's last steps."""
+    hashes = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    hashes = (hashes ^ hashes >> 30) * 0xBF58476D1CE4E5B9
+    hashes = (hashes ^ hashes >> 27) * 0x94D049BB133111EB
+    return ((hashes ^ hashes >> 31) >> 1).astype(np.int64)
+
+
+def _label_hashes(names: pa.Array) -> Ints:
+    """Hash each name, or each list of names. A missing one has 0."""
+    names = pc.binary_join(names, "\n") if arrow.is_list(names.type) else names
+    encoded = names.dictionary_encode()
+    hashes = pa.array(map(stable_hash, encoded.dictionary.to_pylist()), pa.int64())
+    return hashes.take(encoded.indices).fill_null(0).to_numpy()
+
+
+@dataclass(frozen=True)
+class Relations:
+    """What the split must know of rows that lie in other batches."""
+
+    linked_texts: Ints  # template hashes, sorted
+    families: Ints  # for each of those, the hash that stands for its family
+    trained_on: Ints  # the hashes of the validation and test files' texts that the training file has too
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "Relations":
+        """The table has every row's `text_hash`, `template_hash`, `links`, `part` and `added`."""
+        hashes, training = table["text_hash"].to_numpy(), table["part"].to_numpy() == TRAIN
+        others = hashes[~training]
+        trained_on = np.unique(hashes[training & _is_among(hashes, np.unique(others))])
+        links = arrow.matrix(table["links"])
+        linked, templates = links.any(axis=1) & training, table["template_hash"].to_numpy()
+        return cls(*_families(templates[linked], links[linked], table[ADDED].to_numpy()[linked]), trained_on)
+
+    def family_of(self, hashes: Ints) -> Ints:
+        linked = _is_among(hashes, self.linked_texts)
+        families = hashes.copy()
+        families[linked] = self.families[self.linked_texts.searchsorted(hashes[linked])]
+        return families
+
+
+def _families(hashes: Ints, links: Ints, added: Mask) -> tuple[Ints, Ints]:
+    """Join the texts that share a source or a group, however long the chain between them.
+
+    A family goes by its least real text. So `augment`'s rows fall on the side that their source was on.
+    """
+    if not len(hashes):
+        return hashes, hashes
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    texts, text_of_row = np.unique(hashes, return_inverse=True)
+    rows, kinds = links.nonzero()
+    groups, group_of_link = np.unique(mixed(links[rows, kinds] + kinds), return_inverse=True)
+    edges = np.ones(len(rows), bool), (text_of_row[rows], len(texts) + group_of_link)
+    count, components = connected_components(
+        coo_array(edges, (len(texts) + len(groups),) * 2), directed=False
+    )
+    order = np.lexsort((hashes, added))
+    met, first_rows = np.unique(components[text_of_row[order]], return_index=True)
+    least = np.zeros(count, np.int64)
+    least[met] = hashes[order[first_rows]]
+    return texts, least[components[: len(texts)]]
+
+
+def _is_among(values: Ints, sorted_values: Ints) -> Mask:
+    if not len(sorted_values):
+        return np.zeros(len(values), bool)
+    return sorted_values.take(sorted_values.searchsorted(values), mode="clip") == values
+
+
+@dataclass(frozen=True)
+class Split:
+    """Gives the rows of `ToRows` their `split_group`, `part`, `fold` and `fate`."""
+
+    validation_share: float
+    relations: Callable[[], Relations] | None = None
+    must_train: Sequence[int] = ()  # families that hold a class's only rows
+    must_validate: Sequence[int] = ()  # those of a class that would have too few validation rows
+    next_fold: Sequence[int] = ()  # those that move on by one fold, so that their class is in two
+    split_version: int = upgrades.SPLIT_VERSION
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        families, parts = table["template_hash"].to_numpy(), table["part"].to_numpy()
+        fates = table["fate"].to_numpy().copy()
+        if self.relations is not None:
+            relations = self.relations()
+            repeated = (parts != TRAIN) & _is_among(table["text_hash"].to_numpy(), relations.trained_on)
+            fates[repeated & (fates == KEPT)] = ALSO_IN_TRAINING
+            families = relations.family_of(families)
+        # A validation or test file may have the group column too. Its groups only widen the intervals.
+        groups = arrow.matrix(table["links"])[:, 1]
+        families = np.where((parts != TRAIN) & (groups != 0), groups, families)
+        hashes = families
+        if self.split_version > 1:
+            families = mixed(families)  # the least of several hashes is no longer uniform
+        held_out = (families / 2**63 < self.validation_share) & ~np.isin(families, self.must_train)
+        held_out |= np.isin(families, self.must_validate)
+        parts = np.where((parts == TRAIN) & held_out, VALIDATION, parts).astype(np.int8)
+        # Only real rows judge a model, and what was written from them must not train it.
+        fates[table[ADDED].to_numpy() & np.isin(parts, (VALIDATION, TEST))] = NOT_REAL
+        columns = {
+            SPLIT_GROUP: families,
+            "part": parts,
+            "fold": hash_folds(hashes + np.isin(families, self.next_fold)),
+            "fate": fates,
+        }
+        used_up = ["text_hash", "template_hash", "links", "part", "fate"]
+        return arrow.with_columns(table.drop_columns(used_up), columns)

@@ -1,0 +1,87 @@
+"""What a remedy is given and gives back. A row's random choices follow from the seed and its number alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pkgutil import resolve_name
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lengthwise.core.hashing import stable_hash
+from lengthwise.length_bias.lengths.measuring import row_lengths
+from lengthwise.length_bias.remedies.plan import Plan
+from lengthwise.text.tokens import Ints
+
+UNEDITED = "none"
+WEIGHTED = "weighted"  # the edit of `reweight`, by which its weights are told from a column of the user's
+
+Sides = tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
+class NewRow:
+    source: int  # in the batch
+    sides: Sides
+    edit: str = UNEDITED
+    weight: float = 1
+
+
+@dataclass(frozen=True)
+class Batch:
+    texts: list[str | None]
+    pairs: list[str | None] | None
+    classes: Ints
+    numbers: Ints  # in the whole input
+    lengths: Ints | None = None  # if they are known already
+
+    @cached_property
+    def rows(self) -> list[Sides]:
+        if self.pairs is None:
+            return [(text,) for text in self.texts]
+        return list(zip(self.texts, self.pairs, strict=True))
+
+    def rewritten(self, at: int, side: int, text: str, edit: str, weight: float = 1) -> NewRow:
+        """Replace one side of a row. A side without a text stays so."""
+        source = self.rows[at]
+        sides = tuple(text if old and number == side else old for number, old in enumerate(source))
+        return NewRow(at, sides, UNEDITED if sides == source else edit, weight)
+
+    def in_parts(self, size: int, remedy: "Callable[[Batch], list[NewRow]]") -> list[NewRow]:
+        """Apply a remedy to so many rows at a time, which bounds its memory."""
+        made: list[NewRow] = []
+        for start in range(0, len(self.texts), size):
+            fields = self.texts, self.pairs, self.classes, self.numbers, self.lengths
+            part = Batch(*(None if field is None else field[start : start + size] for field in fields))  # type: ignore[arg-type]
+            made += [replace(row, source=start + row.source) for row in remedy(part)]
+        return made
+
+
+class Remedy:
+    """This one leaves the rows as they are. One source's new rows must lie together."""
+
+    def __init__(self, plan: Plan, device: str | None) -> None:
+        self.plan, self.seed, self.device = plan, plan.settings.seed, device
+
+    def __call__(self, batch: Batch) -> list[NewRow]:
+        return [NewRow(at, sides) for at, sides in enumerate(batch.rows)]
+
+    def cells(self, batch: Batch) -> tuple[Ints, Ints]:
+        """Give each row's class, and the place of its length in the plan's histogram."""
+        lengths = batch.lengths
+        if lengths is None:
+            lengths = row_lengths(self.plan.tokenizer, batch.texts, batch.pairs)
+        return batch.classes, self.plan.histogram.lengths.searchsorted(lengths)
+
+
+def load_remedy(plan: Plan, device: str | None) -> Remedy:
+    return resolve_name(f"lengthwise.length_bias.remedies.{plan.kind.remedy}")(plan, device)
+
+
+def uniform(seed: int, rows: Ints, purpose: str) -> NDArray[np.float64]:
+    """Draw one number from 0 up to 1 for each row."""
+    return np.array([stable_hash(seed, row, purpose) >> 10 for row in rows.tolist()], np.int64) / 2**53
+
+
+def generator(seed: int, row: int, purpose: str) -> np.random.Generator:
+    return np.random.default_rng(stable_hash(seed, row, purpose))

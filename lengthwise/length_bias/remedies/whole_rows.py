@@ -1,0 +1,29 @@
+"""The remedies that change no text: `overlap` drops rows, and `reweight` weighs them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from lengthwise.length_bias.lengths.histogram import Shares
+from lengthwise.length_bias.lengths.matching import chances_to_stay, length_weights
+from lengthwise.length_bias.remedies.remedy import WEIGHTED, Batch, NewRow, Remedy, uniform
+
+
+class KeepSharedLengths(Remedy):
+    @cached_property
+    def chances(self) -> Shares:
+        return chances_to_stay(self.plan.histogram)
+
+    def __call__(self, batch: Batch) -> list[NewRow]:
+        kept = uniform(self.seed, batch.numbers, "matching") < self.chances[self.cells(batch)]
+        return [NewRow(at, batch.rows[at]) for at in np.flatnonzero(kept).tolist()]
+
+
+class Reweight(Remedy):
+    @cached_property
+    def weights(self) -> Shares:
+        return length_weights(self.plan.histogram)
+
+    def __call__(self, batch: Batch) -> list[NewRow]:
+        weights = self.weights[self.cells(batch)].tolist()
+        return [NewRow(at, batch.rows[at], WEIGHTED, weight) for at, weight in enumerate(weights)]

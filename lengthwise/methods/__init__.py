@@ -1,1 +1,0 @@
-"""The algorithms, in plain torch, numpy and tokenizers."""

@@ -1,0 +1,49 @@
+"""An exported network in ONNX Runtime, which needs neither torch nor transformers."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lengthwise.networks.inputs import Sequences
+from lengthwise.networks.model_files import opening
+
+GRAPH_FILE = "model.onnx"
+
+_BATCH_TOKENS = 768
+_WIDTH_STEP = 8
+
+
+class ExportedNetwork:
+    def __init__(self, path: Path, limit: int) -> None:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()  # in case the caller imported it before lengthwise
+        options = onnxruntime.SessionOptions()
+        threads = os.environ.get("OMP_NUM_THREADS", "")  # a worker's share of its node
+        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
+        options.log_severity_level = 3
+        with opening(str(path.parent)):
+            self.session = onnxruntime.InferenceSession(
+                path,
+                options,
+                ["CPUExecutionProvider"],
+                disabled_optimizers=["SkipLayerNormFusion"],  # slower than the steps that it joins
+            )
+        self.limit = limit
+
+    def logits(self, sequences: Sequences) -> NDArray[np.float32]:
+        """A row's padding follows from its own length, since other padding would round otherwise."""
+        widths = np.minimum(-(-sequences.lengths // _WIDTH_STEP) * _WIDTH_STEP, self.limit)
+        numbers, outputs = [], []
+        names = [argument.name for argument in self.session.get_inputs()]
+        for width in np.unique(widths):
+            alike = np.flatnonzero(widths == width)
+            size = max(1, _BATCH_TOKENS // width)
+            for rows in np.split(alike, range(size, len(alike), size)):
+                ids, types, mask, _ = sequences.padded(rows, 0, width)
+                arrays = {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": types}
+                outputs.append(self.session.run(None, {name: arrays[name] for name in names})[0])
+                numbers.append(rows)
+        return np.concatenate(outputs)[np.argsort(np.concatenate(numbers))]

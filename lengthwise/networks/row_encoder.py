@@ -1,0 +1,88 @@
+"""Rows as a network reads them: framed, and cut or divided into windows where they pass its limit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lengthwise.classification.settings import LongText
+from lengthwise.networks.inputs import Sequences, frame, truncated_lengths
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.text.tokens import Ints, Mask, bounds_of, interleave, positions_within
+
+MOST_WINDOWS = 16  # of a row. Those of a longer one are spread over it, with gaps between them.
+
+
+@dataclass(frozen=True)
+class Encoded(Sequences):
+    cut: Mask  # the rows that were too long to be read in full
+    windows: Ints  # how many sequences each row has
+
+    def pooled(self, outputs: np.ndarray) -> np.ndarray:
+        """Give each row the mean of its windows' outputs."""
+        if len(outputs) == len(self.windows):
+            return outputs
+        sums = np.add.reduceat(outputs, bounds_of(self.windows)[:-1])
+        return sums / self.windows[:, None].astype(outputs.dtype)
+
+    @property
+    def row_tokens(self) -> Ints:
+        return np.diff(self.bounds[bounds_of(self.windows)])
+
+
+@dataclass(frozen=True)
+class Encoder:
+    tokenizer: Tokenizer
+    max_length: int
+    long_text: LongText = "head"
+
+    def room(self, sides: int) -> int:
+        """Give how many of a row's tokens fit beside the special ones."""
+        return min(self.max_length, self.tokenizer.limit) - self.tokenizer.template(sides).size
+
+    def texts(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> Encoded:
+        return self.tokens(*self.tokenizer.encode(interleave(texts, pairs)), sides=1 if pairs is None else 2)
+
+    def tokens(self, bounds: Ints, ids: Ints, sides: int) -> Encoded:
+        """Frame texts that are tokenised already. Text t has `ids[bounds[t]:bounds[t + 1]]`."""
+        windows, places, lengths = self._places(bounds, sides)
+        starts = bounds_of(lengths.reshape(-1))[:-1].reshape(-1, sides)
+        framed = frame(ids[places], starts, lengths, self.tokenizer.template(sides))[0]
+        unread = bounds_of(~self._flags(places, bounds))[bounds[::sides]]
+        return Encoded(framed.bounds, framed.ids, framed.types, np.diff(unread) > 0, windows)
+
+    def is_read(self, bounds: Ints, sides: int) -> Mask:
+        """Mark the tokens that reach the network."""
+        return self._flags(self._places(bounds, sides)[1], bounds)
+
+    @staticmethod
+    def _flags(places: Ints, bounds: Ints) -> Mask:
+        flags = np.zeros(bounds[-1], bool)
+        flags[places] = True
+        return flags
+
+    def _places(self, bounds: Ints, sides: int) -> tuple[Ints, Ints, Ints]:
+        """Give each row's number of windows, the place of every token in them, and their sides' lengths."""
+        whole, starts = np.diff(bounds).reshape(-1, sides), bounds[:-1].reshape(-1, sides)
+        lengths = truncated_lengths(bounds, sides, self.room(sides))
+        windows = np.ones(len(whole), np.int64)
+        if self.long_text == "all":
+            # A side that fits is in every window. A longer one is divided evenly among them.
+            needed = -(-whole // np.maximum(lengths, 1))
+            windows = needed.max(axis=1).clip(1, MOST_WINDOWS)
+            lengths = np.minimum(lengths, -(-whole // np.maximum(needed, 1)))
+            whole, starts, lengths = (
+                np.repeat(values, windows, axis=0) for values in (whole, starts, lengths)
+            )
+            number, last = (
+                positions_within(bounds_of(windows)),
+                np.repeat(np.maximum(windows - 1, 1), windows),
+            )
+            starts = starts + (whole - lengths) * number[:, None] // last[:, None]
+        flat_lengths = lengths.reshape(-1)
+        within = positions_within(bounds_of(flat_lengths))
+        places = np.repeat(starts.reshape(-1), flat_lengths) + within
+        if self.long_text == "head-tail":  # a quarter of the room goes to the start, and the rest to the end
+            in_tail = within >= np.repeat(flat_lengths // 4, flat_lengths)
+            places += np.where(in_tail, np.repeat((whole - lengths).reshape(-1), flat_lengths), 0)
+        return windows, places, lengths

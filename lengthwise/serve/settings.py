@@ -1,0 +1,35 @@
+"""What a server offers, and the limits that it states."""
+
+from lengthwise.classification.settings import LongText
+from lengthwise.core.options import Classifying
+from lengthwise.core.settings import BERT_BASE, MINILM, ModelName, Settings, Several, same_as, setting
+from lengthwise.shortening.settings import METHODS, Method, ShortenChoices
+
+API_KEY_VARIABLE = "LENGTHWISE_API_KEY"
+
+MOST_BODY_BYTES = 2 * 2**20
+MOST_TEXTS = 256
+MOST_TEXT_CHARACTERS = 100_000
+MOST_CLASSIFIED_TOKENS = 300_000
+MOST_GENERATED = 16
+MOST_NEW_TOKENS = 520
+MOST_WORDS = 200
+MOST_WORD_CHARACTERS = 100
+MOST_OPEN_REQUESTS = 1024
+MOST_LARGE_REQUESTS = 96  # of one model
+
+
+class ServeSettings(Settings):
+    """The `args` of a Serve config file, and the options of `lengthwise serve`."""
+
+    panel = "Models"
+
+    classifier: ModelName | None = setting(None, "Enables /v1/classify.", metavar="MODEL")
+    generator: ModelName | None = setting(None, "Enables /v1/generate.", metavar="MODEL")
+    shortener: ModelName | None = setting(None, "A fitted one enables guided or evidence.", metavar="DIR")
+    model: ModelName = same_as(ShortenChoices, "model", BERT_BASE, shown="BERT base")
+    sentence_model: ModelName = setting(MINILM, "The model for similarity.", shown="MiniLM", reads="model")
+    methods: Several[Method] = setting(tuple(METHODS), "The first is the default.", shown="all", min_length=1)
+    long_text: LongText | None = same_as(Classifying, "long_text", shown="as trained")
+    half: bool | None = setting(None, "Run models in half precision.", shown="on a GPU, but for shortening")
+    no_auth: bool = setting(False, "Let anyone in who can reach the host.")

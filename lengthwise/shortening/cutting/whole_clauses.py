@@ -1,0 +1,100 @@
+"""The cutter for `evidence`: the best whole clauses that fit, in the text's order."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from lengthwise.linear.clauses import Clauses, clauses_of, first_tokens, sides_of
+from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.shortening.cutting.cut import Cut, budgets, joined_as_written, ranked
+from lengthwise.shortening.cutting.whole_words import cut_words
+from lengthwise.shortening.settings import ShortenSettings
+from lengthwise.text import markup
+from lengthwise.text.tokens import Ints, Mask, Scores, Tokens
+
+
+@dataclass(frozen=True)
+class _Choice:
+    clauses: Clauses
+    firsts: Ints  # each clause's first token, and the one past its last
+    lasts: Ints
+    kept: Mask
+    spare: list[list[int]]  # by row, the kept clauses that it could do without, the best first
+
+
+def _choose_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings) -> _Choice:
+    """Each side of a pair keeps a clause, even past the budget."""
+    clauses, sources, sides = clauses_of(*sides_of(tokens)), tokens.texts, tokens.sides
+    firsts, lasts = (first_tokens(tokens, clauses.texts, edges) for edges in (clauses.starts, clauses.ends))
+    sums = np.append(0, np.cumsum(scores, dtype=np.float64))
+    means = (sums[lasts] - sums[firsts]) / np.maximum(lasts - firsts, 1)
+    row_clauses = clauses.bounds[::sides]
+    order, costs = ranked(means, row_clauses, settings.lowest).tolist(), (lasts - firsts).tolist()
+    limits = budgets(settings, np.diff(tokens.row_bounds))
+    protected, texts = _protected(clauses, sources, settings.protect).tolist(), clauses.texts.tolist()
+
+    kept, spare = np.zeros(len(costs), bool), []
+    for row, (start, end) in enumerate(pairwise(row_clauses.tolist())):
+        best_first = order[start:end]
+        needed = {clause for clause in best_first if protected[clause]}
+        served = {texts[clause] for clause in needed}
+        needed |= set({texts[c]: c for c in reversed(best_first) if texts[c] not in served}.values())
+        room, taken = int(limits[row]) - sum(costs[clause] for clause in needed), []
+        for clause in best_first:
+            if costs[clause] <= room and clause not in needed:
+                taken.append(clause)
+                room -= costs[clause]
+        kept[[*needed, *taken]] = True
+        spare.append(taken)
+    return _Choice(clauses, firsts, lasts, kept, spare)
+
+
+def tokens_of_best_clauses(tokens: Tokens, scores: Scores, most_tokens: int) -> Mask:
+    """Mark the tokens to keep, for a model that reads them without their becoming text again."""
+    choice = _choose_clauses(tokens, scores, ShortenSettings(method="evidence", max_tokens=most_tokens))
+    edges = np.zeros(len(tokens.ids) + 1, np.int64)
+    np.add.at(edges, choice.firsts[choice.kept], 1)
+    np.add.at(edges, choice.lasts[choice.kept], -1)
+    lengths = np.diff(tokens.row_bounds)
+    return (np.cumsum(edges)[:-1] > 0) | np.repeat(lengths <= most_tokens, lengths)
+
+
+def cut_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokenizer: Tokenizer) -> Cut:
+    """A row whose budget is too small for a clause of each side keeps its best words."""
+    choice, sources, sides = _choose_clauses(tokens, scores, settings), tokens.texts, tokens.sides
+    clauses, kept, spare = choice.clauses, choice.kept, choice.spare
+    limits, cramped = budgets(settings, np.diff(tokens.row_bounds)), set()
+    cut = Cut([""] * len(sources), [[] for _ in sources], np.zeros(len(sources), np.int64))
+    rows = list(range(tokens.rows))
+    while rows:  # again only for rows whose clauses take more tokens once joined
+        row_texts = [row * sides + side for row in rows for side in range(sides)]
+        for text in row_texts:
+            chosen = clauses.bounds[text] + np.flatnonzero(kept[slice(*clauses.bounds[text : text + 2])])
+            spans = zip(clauses.starts[chosen].tolist(), clauses.ends[chosen].tolist(), strict=True)
+            cut.spans[text] = [
+                at for span in spans for at in markup.stretches_between_tags(sources[text], *span)
+            ]
+            cut.texts[text] = joined_as_written(sources[text], cut.spans[text])
+        cut.token_counts[row_texts] = tokenizer.count([cut.texts[text] for text in row_texts])
+        over = cut.token_counts.reshape(-1, sides).sum(axis=1) > limits
+        cramped |= {row for row in rows if over[row] and not spare[row]}
+        rows = [row for row in rows if over[row] and spare[row]]
+        kept[[spare[row].pop() for row in rows]] = False
+
+    if cramped:
+        words = cut_words(tokens, scores, settings, tokenizer)
+        for text in (row * sides + side for row in cramped for side in range(sides)):
+            cut.texts[text], cut.spans[text] = words.texts[text], words.spans[text]
+            cut.token_counts[text] = words.token_counts[text]
+    return cut
+
+
+def _protected(clauses: Clauses, sources: list[str], patterns: tuple[str, ...]) -> Mask:
+    protected = np.zeros(len(clauses.starts), bool)
+    for source, (first, last) in zip(sources, pairwise(clauses.bounds.tolist()), strict=True):
+        for match in (match for pattern in patterns for match in re.finditer(pattern, source) if match[0]):
+            begins = clauses.ends[first:last].searchsorted(match.start(), "right")
+            protected[first + begins : first + clauses.starts[first:last].searchsorted(match.end())] = True
+    return protected

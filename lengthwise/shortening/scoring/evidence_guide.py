@@ -1,0 +1,55 @@
+"""What the `evidence` shortening method learns from labelled rows."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from lengthwise.linear.clauses import evidence_scores, sides_of
+from lengthwise.linear.model import LinearModel
+from lengthwise.shortening.scoring.fitted_rows import FittedRows
+from lengthwise.text.tokens import Ints, Scores, Tokens
+from lengthwise.text.utf8 import utf8_sides
+
+if TYPE_CHECKING:
+    from lengthwise.linear.fitting import Fitted
+
+
+@dataclass(frozen=True)
+class EvidenceGuide:
+    """A row that it was fitted on is scored by the linear model of its fold. See `fitted_rows`.
+
+    A guide that was saved without `fitted_rows` scores every row that way.
+    """
+
+    model: LinearModel  # one for each fold
+    full_model: LinearModel | None = None  # of all folds, for new rows
+    fitted_rows: FittedRows | None = None
+
+    @classmethod
+    def of(cls, fitted: "Fitted", hashes: Ints) -> Self:
+        """`fitted` has one-way folds, and `hashes` are the `text_hashes` of its rows."""
+        assert fitted.fold_models is not None
+        fitted_rows = FittedRows()
+        fitted_rows.add(hashes)
+        return cls(fitted.fold_models, fitted.model, fitted_rows)
+
+    def weigh(self, tokens: Tokens, _: Scores) -> Scores:
+        if self.full_model is None or self.fitted_rows is None:
+            return evidence_scores(self.model, tokens)
+        from lengthwise.linear.hashing import text_hashes  # not before: numba is slow to import
+
+        is_fitted = self.fitted_rows.contains(text_hashes(*utf8_sides(*sides_of(tokens))))
+        scores = np.zeros(len(tokens.ids), np.float32)
+        for model, rows in ((self.model, is_fitted), (self.full_model, ~is_fitted)):
+            if rows.any():
+                some, their_tokens = tokens.of_rows(rows)
+                scores[their_tokens] = evidence_scores(model, some)
+        return scores
+
+    def digest(self) -> str:
+        if self.full_model is None or self.fitted_rows is None:
+            return self.model.digest()
+        models = self.model.digest() + self.full_model.digest()
+        return hashlib.sha256(models.encode() + self.fitted_rows.bits.tobytes()).hexdigest()[:16]

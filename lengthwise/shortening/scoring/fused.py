@@ -1,0 +1,79 @@
+"""The first layer's attention on a CPU, without torch: the compiled kernel, and the table that it reads."""
+
+import threading
+
+import numpy as np
+
+from lengthwise.networks.inputs import Sequences
+from lengthwise.shortening.scoring import kernel
+from lengthwise.shortening.scoring.tables import MAX_TABLE_BYTES, FirstLayer, centred
+from lengthwise.shortening.scoring.vectors import LANES
+from lengthwise.text.tokens import Ints, Scores, positions_within
+
+_LEARNT_AT_ONCE = 32 * kernel.ROWS  # their embeddings stay in a core's own cache
+
+
+class FusedFirstLayer:
+    """A token gets its row of the table when it is first seen. A text's scores never depend on its batch."""
+
+    def __init__(self, layer: FirstLayer) -> None:
+        self.words, self.places, self.place_variance = layer.words, layer.places, layer.place_variance
+        self.positions, self.segments = layer.positions, layer.segments
+        width = len(layer.projection)
+        size = width // layer.heads
+        filler = (0, -size % LANES)
+        self.query_bias = np.pad(layer.query_bias.reshape(-1, size), [(0, 0), filler])
+        by_head = layer.projection.reshape(width, 2, layer.heads, size).swapaxes(1, 2)
+        projection = np.pad(by_head, [(0, 0)] * 3 + [filler]).reshape(width, -1)
+        # A row has the queries and keys, and then the covariances.
+        self.first_covariance = projection.shape[1]
+        self.panels = kernel.in_panels(np.hstack([projection, layer.partners]))
+        self.columns = self.panels.size // width
+        self.most_tokens = min(len(self.words), max(self.positions, MAX_TABLE_BYTES // (4 * self.columns)))
+        self.lock = threading.Lock()
+        self._forget()
+
+    def __call__(self, sequences: Sequences) -> Scores:
+        assert sequences.lengths.max(initial=0) <= self.positions  # the kernel checks no index
+        with self.lock:
+            rows = self._rows(sequences.ids)
+            table, variance = self.table, self.variance
+        if rows is None:
+            halves = np.array_split(np.arange(len(sequences.lengths)), 2)
+            return np.concatenate([self(sequences.take(half)) for half in halves])
+        positions = positions_within(sequences.bounds)
+        segments = np.minimum(sequences.types, self.segments - 1, dtype=np.int64)
+        places = segments * self.positions + positions
+        covariances = rows * self.columns + self.first_covariance
+        covariance = table.take(covariances + positions) + table.take(covariances + self.positions + segments)
+        scales = 1 / np.sqrt(variance.take(rows) + self.place_variance.take(places) + covariance)
+        return kernel.column_sums(table, self.query_bias, sequences.bounds, rows, places, scales)
+
+    def _forget(self) -> None:
+        """A new table, since another thread may still read the old one. The places come first."""
+        self.table = kernel.aligned(len(self.places) + self.most_tokens + kernel.ROWS, self.columns)
+        self.variance = np.empty(len(self.table), np.float32)
+        self.row_of = np.full(len(self.words), -1, np.int64)
+        self.filled = 0
+        self._append(self.places)
+
+    def _append(self, embeddings: Scores) -> None:
+        kernel.multiply(embeddings, self.panels, self.table[self.filled :])
+        self.variance[self.filled :][: len(embeddings)] = np.square(embeddings).mean(1)
+        self.filled += len(embeddings)
+
+    def _rows(self, ids: Ints) -> Ints | None:
+        """Each token's row. None if there are more different tokens than even an empty table holds."""
+        rows = self.row_of.take(ids)
+        new = np.unique(ids[rows < 0])
+        if not len(new):
+            return rows
+        if self.filled + len(new) > len(self.places) + self.most_tokens:
+            if len(new := np.unique(ids)) > self.most_tokens:
+                return None
+            self._forget()
+        for start in range(0, len(new), _LEARNT_AT_ONCE):
+            some, first = new[start : start + _LEARNT_AT_ONCE], self.filled
+            self._append(centred(self.words[some]))
+            self.row_of[some] = np.arange(first, self.filled)
+        return self.row_of.take(ids)

@@ -1,0 +1,110 @@
+"""The `similarity` scorer: a sentence scores by how long it outlasts the others.
+
+The longer sentence of the most similar pair is dropped, again and again.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from lengthwise.networks.batching import TokenBudget
+from lengthwise.networks.devices import inference_dtype, pick_device
+from lengthwise.networks.inference import Inference
+from lengthwise.networks.model_files import on_disk, opening, quietly
+from lengthwise.shortening.settings import ShortenSettings
+from lengthwise.text.sentences import row_sentences
+from lengthwise.text.tokens import Ints, Scores, Tokens
+
+_GRID = 2**20  # on a grid, products are exact in float64, so a's similarity to b equals b's to a
+_STEPS = 10_000  # similarities closer than one step are ties, whatever batch embedded them
+_WINDOW_SENTENCES = 512
+
+
+def drop_order(embeddings: NDArray[np.floating], lengths: Ints) -> list[int]:
+    """Every sentence, from the first dropped to the one that is left. Embeddings have unit length.
+
+    Two sentences that are each other's nearest stay so until one goes, whatever else is dropped. So a
+    chain of nearest neighbours finds all pairs in quadratic time and linear memory; sorting orders them.
+    """
+    points = np.round(embeddings.astype(np.float64) * _GRID)
+    alive = np.ones(len(points), bool)
+    drops: list[tuple[float, int, int, int]] = []
+    chain: list[int] = []
+    while len(drops) < len(points) - 1:
+        chain = chain or [int(alive.argmax())]
+        similarities = np.where(alive, np.round(points @ points[chain[-1]] * (_STEPS / _GRID**2)), -np.inf)
+        similarities[chain[-1]] = -np.inf
+        nearest = int(similarities.argmax())
+        if len(chain) > 1 and nearest == chain[-2]:
+            earlier, later = sorted((chain.pop(), chain.pop()))
+            dropped = earlier if lengths[earlier] > lengths[later] else later
+            alive[dropped] = False
+            drops.append((-similarities[nearest], earlier, later, dropped))
+        else:
+            chain.append(nearest)
+    return [drop[-1] for drop in sorted(drops)] + np.flatnonzero(alive).tolist()
+
+
+def windowed_drop_order(embeddings: NDArray[np.floating], lengths: Ints) -> list[int]:
+    """Sentences are compared within even windows, which keeps a book linear. All windows shrink alike."""
+    windows = np.array_split(np.arange(len(lengths)), -(-len(lengths) // _WINDOW_SENTENCES))
+    places = [
+        (rank / len(window), int(window[number]))
+        for window in windows
+        for rank, number in enumerate(drop_order(embeddings[window], lengths[window]), start=1)
+    ]
+    return [number for _, number in sorted(places)]
+
+
+class SimilarityScorer:
+    def __init__(self, settings: ShortenSettings, _: object, device_name: str | None) -> None:
+        from sentence_transformers import SentenceTransformer
+
+        device = pick_device(device_name)
+        with quietly(), opening(settings.model):
+            self.encoder = SentenceTransformer(
+                on_disk(settings.model),
+                device=str(device),
+                trust_remote_code=False,
+                model_kwargs={"dtype": inference_dtype(device, settings.half)},
+            )
+        self.keep_tags = settings.paper
+        self.inference = Inference(self.encoder, TokenBudget.for_device(device))
+
+    def __call__(self, tokens: Tokens) -> Scores:
+        rows = row_sentences(tokens, self.keep_tags)
+        # A lone sentence has no pair to be compared with.
+        lengths = {sentence.words: len(sentence.tokens) for row in rows if len(row) > 1 for sentence in row}
+        embedded = self._embed(lengths)
+        scores = np.zeros(len(tokens.ids), np.float32)
+        for row in filter(None, rows):
+            order = [0]
+            if len(row) > 1:
+                embeddings = np.stack([embedded[sentence.words] for sentence in row])
+                order = windowed_drop_order(embeddings, np.array([len(sentence.tokens) for sentence in row]))
+            for rank, number in enumerate(order, start=1):
+                scores[row[number].tokens] = rank
+        return scores
+
+    def _embed(self, lengths: dict[str, int]) -> dict[str, NDArray[np.float32]]:
+        sentences = list(lengths)
+        framed = np.minimum(
+            np.array(list(lengths.values()), np.int64) + 2, self.encoder.max_seq_length or 512
+        )
+
+        def embed(encoder: Any, batch: Ints) -> torch.Tensor:
+            found = encoder.encode(
+                [sentences[at] for at in batch],
+                batch_size=len(batch),
+                convert_to_tensor=True,
+                show_progress_bar=False,
+            )
+            return torch.nn.functional.normalize(found.float())
+
+        return {
+            sentences[at]: embedding
+            for batch, embeddings in self.inference.batches(framed, embed)
+            for at, embedding in zip(batch, embeddings, strict=True)
+        }

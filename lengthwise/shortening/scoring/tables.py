@@ -1,0 +1,99 @@
+"""What the first layer's queries and keys are made of, so that they can be read from tables.
+
+They depend on token, position and segment alone. Centring is linear, so LayerNorm followed by the
+projection is `(A[token] + B[place]) / sigma + c`, where a place is a position in a segment.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from lengthwise.core.errors import UsageError
+from lengthwise.networks.model_files import read_arrays
+from lengthwise.networks.tokenizer import OFFSET_POSITIONS
+from lengthwise.text.tokens import Scores
+
+MAX_TABLE_BYTES = 512 * 2**20
+
+_EMBEDDINGS = {
+    "words": ("embeddings.word_embeddings.weight",),
+    "positions": ("embeddings.position_embeddings.weight",),
+    "segments": ("embeddings.token_type_embeddings.weight",),
+    "gain": ("embeddings.LayerNorm.weight", "embeddings.LayerNorm.gamma"),
+    "shift": ("embeddings.LayerNorm.bias", "embeddings.LayerNorm.beta"),
+}
+_PROJECTIONS = {
+    "query": ("layer.0.attention.self.query.weight", "layer.0.attention.q_lin.weight"),
+    "query_bias": ("layer.0.attention.self.query.bias", "layer.0.attention.q_lin.bias"),
+    "key": ("layer.0.attention.self.key.weight", "layer.0.attention.k_lin.weight"),
+}
+_FAMILIES = {"bert", "roberta", "xlm-roberta", "camembert", "distilbert"}
+
+
+def has_tables(config: dict[str, Any]) -> bool:
+    return (
+        config.get("model_type") in _FAMILIES
+        and config.get("position_embedding_type", "absolute") == "absolute"
+        and not config.get("is_decoder")
+    )
+
+
+def is_in_tables(name: str) -> bool:
+    return any(map(name.endswith, (_EMBEDDINGS | _PROJECTIONS).values()))
+
+
+def centred(rows: np.ndarray) -> Scores:
+    rows = rows.astype(np.float32, copy=False)
+    return rows - rows.mean(-1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class FirstLayer:
+    """Queries are scaled so that a query times a key is the attention logit in base 2."""
+
+    heads: int
+    positions: int
+    segments: int
+    words: np.ndarray  # the embeddings as stored. A is their centred rows times the projection.
+    places: Scores  # centred. B is these times the projection.
+    place_variance: Scores  # with LayerNorm's epsilon
+    projection: Scores  # to all queries, then all keys
+    query_bias: Scores  # c. The keys' own adds one number to a whole row of logits, which softmax ignores.
+    partners: (
+        Scores  # a centred word times these is twice its covariance with each position, then each segment
+    )
+
+    @classmethod
+    def read(cls, model: str, config: dict[str, Any]) -> Self:
+        weights = _read_weights(model)
+        words = weights.pop("words")
+        weights = {role: weight.astype(np.float32, copy=False) for role, weight in weights.items()}
+        heads, width = config.get("num_attention_heads") or config.get("n_heads", 12), words.shape[1]
+        skipped = config.get("pad_token_id", 1) + 1 if config["model_type"] in OFFSET_POSITIONS else 0
+        positions = centred(weights["positions"][skipped:])
+        segments = centred(weights.get("segments", np.zeros((1, width))))
+        places = (segments[:, None] + positions).reshape(-1, width)
+        scale = math.log2(math.e) / math.sqrt(width // heads)
+        query = weights["query"] * scale
+        return cls(
+            heads=heads,
+            positions=len(positions),
+            segments=len(segments),
+            words=words,
+            places=places,
+            place_variance=np.square(places).mean(1) + config.get("layer_norm_eps", 1e-12),
+            projection=(np.vstack([query, weights["key"]]) * weights["gain"]).T,
+            query_bias=(query * weights["shift"]).sum(1) + weights["query_bias"] * scale,
+            partners=np.vstack([positions, segments]).T * (2 / width),
+        )
+
+
+def _read_weights(model: str) -> dict[str, np.ndarray]:
+    endings = _EMBEDDINGS | _PROJECTIONS
+    stored = read_arrays(model, is_in_tables)
+    weights = {role: stored[name] for role, ends in endings.items() for name in stored if name.endswith(ends)}
+    if missing := [ends[0] for role, ends in endings.items() if role not in weights and role != "segments"]:
+        raise UsageError(f"The checkpoint of {model!r} lacks {', '.join(missing)}. Is it complete?")
+    return weights

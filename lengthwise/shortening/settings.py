@@ -1,0 +1,101 @@
+"""The shortening methods, and their settings."""
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from lengthwise.core.settings import BERT_BASE, MINILM, ModelName, Settings, setting
+
+DEFAULT_KEEP = 0.5
+
+
+@dataclass(frozen=True)
+class ShorteningMethod:
+    scorer: str  # MODULE:NAME in `scoring`, which makes a `Scorer` of settings, tokenizer and device
+    model: str = BERT_BASE
+    needs_weights: bool = False
+    uses_attention: bool = False
+    learns: bool = False  # from labelled rows
+
+
+METHODS = {
+    "attention": ShorteningMethod("attention:load", needs_weights=True, uses_attention=True),
+    "guided": ShorteningMethod("attention:load", needs_weights=True, uses_attention=True, learns=True),
+    "evidence": ShorteningMethod("controls:Even", learns=True),
+    "similarity": ShorteningMethod("similarity:SimilarityScorer", MINILM, needs_weights=True),
+    "head": ShorteningMethod("controls:Head"),
+    "head-tail": ShorteningMethod("controls:HeadTail"),
+    "random": ShorteningMethod("controls:Random"),
+}
+
+if TYPE_CHECKING:
+    Method = str
+else:
+    Method = Literal[*METHODS]
+Patterns = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
+
+
+class ShortenChoices(Settings):
+    """As the user gives them. Names of stored runs depend on their order."""
+
+    panel = "Shortening"
+
+    method: Method = setting("attention", ", ".join(METHODS) + ".")
+    keep: float | None = setting(None, "Share of each text's tokens to keep.", shown="0.5", gt=0, le=1)
+    max_tokens: int | None = setting(None, "A fixed budget, in place of --keep.", ge=1)
+    model: ModelName = setting(
+        BERT_BASE, "The model that scores the words.", shown="BERT base; MiniLM for similarity", reads="model"
+    )
+    layer: int = setting(1, "Whose attention scores; 1 is by far the fastest.", ge=1)
+    protect: Patterns = setting((), "Always keep the words that match. Repeatable.", metavar="REGEX")
+    paper: bool = setting(False, "The paper's way: word pieces, first 512 tokens, no protections.")
+    lowest: bool = setting(False, "Keep the lowest scores, as a control.")
+    seed: int = setting(0, "Decides every random choice.", ge=0)
+    half: bool = setting(False, "Run models in half precision.")
+
+
+class ShortenSettings(ShortenChoices):
+    """Everything that decides what a text is shortened to."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
+        values = dict(given)
+        if values.get("keep") is None and values.get("max_tokens") is None:
+            values["keep"] = DEFAULT_KEEP
+        if method := METHODS.get(values.get("method", "")):
+            values.setdefault("model", method.model)
+        return values
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.keep is not None and self.max_tokens is not None:
+            raise ValueError("Give one budget, keep or max_tokens, not both.")
+        if self.paper and self.protect:
+            raise ValueError("The paper's procedure protects nothing: leave out paper or protect.")
+        if self.paper and self.method == "evidence":
+            raise ValueError("evidence is no method of the paper's: leave out paper.")
+        if self.layer != 1 and not self.uses_attention:
+            raise ValueError(f"Method {self.method} reads no attention layer: leave out layer.")
+        for pattern in self.protect:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"protect: {pattern!r} is not a regular expression ({error}).") from None
+        return self
+
+    @property
+    def uses_attention(self) -> bool:
+        return METHODS[self.method].uses_attention
+
+    @property
+    def learns(self) -> bool:
+        return METHODS[self.method].learns
+
+    @property
+    def needs_weights(self) -> bool:
+        return METHODS[self.method].needs_weights
