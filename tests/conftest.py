@@ -9,7 +9,16 @@ import functools
 
 import pytest
 from hypothesis import settings
-from support import TOKENIZERS, real_reviews, save_random_generator, save_random_model
+from support import (
+    QUICK_TRAINING,
+    TOKENIZERS,
+    cli_json,
+    real_reviews,
+    save_random_generator,
+    save_random_model,
+    topic_rows,
+    write_jsonl,
+)
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -57,3 +66,22 @@ def cluster():
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def topic_model(tmp_path_factory):
+    """It is trained on shortened rows that are sorted by label. Gives the command's result."""
+    folder = tmp_path_factory.mktemp("topics")
+    training = write_jsonl(folder / "train.jsonl", sorted(topic_rows(450), key=lambda row: row["label"]))
+    test = write_jsonl(folder / "test.jsonl", topic_rows(101, seed=1))
+    shortening = ["--shorten", "guided", "--keep", 0.25, "--scorer-model", QUICK_TRAINING[1]]
+    return cli_json(
+        "train",
+        training,
+        "--test",
+        test,
+        "-o",
+        folder / "model",
+        *QUICK_TRAINING,
+        *shortening,
+    )

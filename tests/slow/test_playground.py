@@ -3,7 +3,7 @@
 import pytest
 import requests
 from browser import CHROMIUM, chromium
-from jobs.test_cascade import QUICK, puzzles
+from classification.test_cascade import QUICK, puzzles
 from playwright.sync_api import expect
 from servers import LocalServer, served
 from support import QUICK_TRAINING, cli, topic_rows, write_jsonl
