@@ -16,18 +16,18 @@ from lengthwise.classification.explanations import Explanation
 from lengthwise.classification.in_process import InProcess, text_table
 from lengthwise.classification.labels import label_column, restore_labels
 from lengthwise.classification.predictions import Verdicts, top_classes
-from lengthwise.classification.settings import LongText
+from lengthwise.classification.settings import ClassifierOptions
 from lengthwise.classification.short_texts import is_named_short
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import label_name
-from lengthwise.core.options import ClassifierOptions
 from lengthwise.core.scratch import ScratchFolder
 from lengthwise.core.upgrades import upgraded_parameters
 from lengthwise.corpus.workspace import locked, target_path
 from lengthwise.jobs.guard import check_output
 from lengthwise.jobs.model_output import draft_of
 from lengthwise.networks.model_folder import ModelFolder
+from lengthwise.networks.settings import LongText
 from lengthwise.shortening.shortener import Shortener
 from lengthwise.text.user_texts import Texts, checked_labels, indicator_width, taking_x_and_y, with_text_input
 

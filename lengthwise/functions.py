@@ -62,7 +62,7 @@ def documented(function: Function, returns: str | None = None) -> Function:
 
 
 def _call(name: str, **given: Any) -> Any:
-    from lengthwise.jobs import run_job
+    from lengthwise.commands import run_job
     from lengthwise.reports.notebook import for_python
 
     options = COMMANDS[name].of(**given)

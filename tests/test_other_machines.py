@@ -9,12 +9,12 @@ import torch
 from support import topic_rows
 
 from lengthwise import LengthwiseError
-from lengthwise.classification.settings import TrainSettings
 from lengthwise.corpus.workspace import locked
 from lengthwise.engines.ray.start import _home_with_bootstrap_file
 from lengthwise.networks.devices import pick_device, usable_gpus
 from lengthwise.networks.row_encoder import Encoder
 from lengthwise.networks.sequence_classifier import Network
+from lengthwise.networks.settings import TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import Examples
 from lengthwise.networks.training.loop import Training

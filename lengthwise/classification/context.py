@@ -17,13 +17,14 @@ from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.routing import HeldOut
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.sample import Sample
-from lengthwise.classification.settings import CHECKPOINT_STEPS, ClassifierSettings, TrainSettings
+from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.classification.stages import stage_class, stage_module
 from lengthwise.classification.stages.base import Fit, Output, Stage
 from lengthwise.classification.task import Task
 from lengthwise.core.columns import Columns
 from lengthwise.core.progress import Progress, TimeLeftNotice
 from lengthwise.engines.base import Engine
+from lengthwise.networks.settings import CHECKPOINT_STEPS, TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.spec import ShortenerSpec
 from lengthwise.shortening.steps import scoring_steps

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors.labelled_rows import PART_NAMES, TRAIN, is_sampled
+from lengthwise.classification.commands import Train
 from lengthwise.classification.evaluation.metrics import design_effect_of
 from lengthwise.classification.evaluation.outcomes import Outcomes
 from lengthwise.classification.reports.evaluation import leaning_in_words
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.training import Trained
-from lengthwise.commands import Train
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.jobs.run import LabelledInput
 from lengthwise.length_bias.length_split import SplitChoice, split_before_remedy

@@ -1,20 +1,30 @@
-"""How a classifier is trained, and the two papers' own settings."""
+"""Which classifier is trained and for what, and how a trained one is run."""
 
-import math
+import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from lengthwise.core.columns import listed
-from lengthwise.core.errors import UsageError
-from lengthwise.core.settings import BERT_BASE, MINILM, ROBERTA_BASE, ModelName, Settings, Several, setting
+from lengthwise.core.labels import renaming
+from lengthwise.core.options import Running
+from lengthwise.core.settings import (
+    MINILM,
+    ModelName,
+    Settings,
+    Several,
+    same_as,
+    setting,
+)
+from lengthwise.length_bias.settings import LengthSplit
+from lengthwise.networks.settings import LongText, Training
+from lengthwise.shortening.settings import Scoring, ShorteningFirst
 
-CHECKPOINT_STEPS = 500
 USUAL_BUDGET = 0.1
 
 ClassWeight = Literal["auto", "none", "balanced"]
 Metric = Literal["accuracy", "macro-f1", "micro-f1"]
-LongText = Literal["all", "head", "head-tail", "shorten"]
 
 _FINE_TUNING = ("epochs", "learning_rate", "batch_size", "weight_decay", "dropout", "warmup", "max_length")
 
@@ -25,79 +35,6 @@ STAGES: dict[str, tuple[str, ...]] = {
     "embeddings": ("embedding_model",),
     "transformer": (*_FINE_TUNING, "long_text", "preset", "paper"),
 }
-
-# Fine-tuning needs about this many steps, and so many more for each class.
-_LEAST_STEPS, _STEPS_A_CLASS = 300, 20
-_FEWEST_EPOCHS, _MOST_EPOCHS = 2, 20
-
-_ROBERTA = {"model": ROBERTA_BASE, "epochs": 2, "batch_size": 8, "weight_decay": 0}
-
-PRESETS: dict[str, dict[str, Any]] = {
-    # The attention paper names "the default parameters" for IMDB, which we take to be transformers'.
-    "imdb": {"learning_rate": 5e-5, "epochs": 3, "batch_size": 8, "weight_decay": 0, "warmup": 0},
-    "arxiv": {
-        "model": "allenai/scibert_scivocab_uncased",
-        "learning_rate": 3e-5,
-        "epochs": 5,
-        "batch_size": 16,
-        "warmup": 0,
-        "validation_share": 0.3,
-    },
-    "amazon": _ROBERTA | {"learning_rate": 5e-5, "warmup": 0.1},
-    "yelp": _ROBERTA | {"learning_rate": 1e-5, "warmup": 35_000},
-}
-
-
-class TrainSettings(Settings):
-    """Everything that decides a trained model, besides its rows and its shortener."""
-
-    panel = "Training"
-
-    model: ModelName = setting(BERT_BASE, "The encoder to fine-tune.", shown="BERT base", reads="model")
-    epochs: int | None = setting(
-        None, "Passes over the rows.", shown="2 to 20, by the rows and classes, until validation stalls", ge=1
-    )
-    learning_rate: float | None = setting(
-        None,
-        "The peak rate.",
-        shown="4e-5 x 768 / model width, up to twice that with many classes",
-        gt=0,
-        lt=1,
-    )
-    batch_size: int = setting(32, "Rows a step, over all workers.", ge=1)
-    weight_decay: float = setting(0.01, "AdamW's.", ge=0)
-    dropout: float | None = setting(
-        None, "Share of values dropped. 0 is quicker on a CPU.", shown="the model's own", ge=0, lt=1
-    )
-    warmup: float = setting(0.1, "Below 1 a share of the steps, or else a number of steps.", ge=0)
-    max_length: int = setting(512, "Tokens that the classifier reads.", ge=8)
-    validation_share: float = setting(0.1, "Share of IN that a transformer does not learn from.", ge=0, lt=1)
-    seed: int = setting(0, "Decides every random choice.", ge=0)
-    half: bool | None = setting(None, "Mixed precision.", shown="on GPUs, and CPUs with bfloat16")
-
-    @classmethod
-    def from_preset(cls, preset: str | None, **given: Any) -> Self:
-        if preset and preset not in PRESETS:
-            raise UsageError(f"There is no preset {preset!r}. Presets: {listed(PRESETS)}.")
-        return cls.of(**PRESETS.get(preset or "", {}) | given)
-
-    @property
-    def epoch_count(self) -> int:
-        return self.epochs or _FEWEST_EPOCHS
-
-    def rate_for(self, width: int, classes: int = 2) -> float:
-        """A narrow model needs a higher rate: 4e-5 suits BERT base, and leaves BERT tiny undertrained.
-
-        Many classes raise it, but at most to twice that, since a base model can diverge from about 1e-4.
-        """
-        for_classes = min(1 + math.log2(max(classes, 2) / 2) / 4, 2)
-        return self.learning_rate or 4e-5 * 768 / width * for_classes
-
-    def fitted_to(self, rows: int, classes: int, width: int) -> Self:
-        """Fill in the epochs and the rate, if they weren't given, for a classifier of this size."""
-        enough = math.ceil((_LEAST_STEPS + _STEPS_A_CLASS * classes) / math.ceil(rows / self.batch_size))
-        epochs = self.epochs or min(max(enough, _FEWEST_EPOCHS), _MOST_EPOCHS)
-        return self.changed(epochs=epochs, learning_rate=self.rate_for(width, classes))
 
 
 class ObjectiveSettings(Settings):
@@ -172,3 +109,31 @@ class ClassifierSettings(ClassifierChoices):
         if self.linear:
             return ["linear"]
         return [name for name in STAGES if name in (self.stages or ("transformer",))]
+
+
+def _label_map(given: Any) -> dict[str, str]:
+    if isinstance(given, Mapping):
+        return renaming(given)
+    # A comma ends a pair only after its "=", so the model's label may hold one.
+    values = [given] if isinstance(given, str) else given
+    parts = [part for value in values for part in re.findall("[^=]*=[^,]*,?|[^=]+", str(value))]
+    pairs = [part.strip(", ").partition("=") for part in parts if part.strip(", ")]
+    if not all(old.strip() and new.strip() for old, _, new in pairs):
+        raise ValueError("--label-map takes the model's label, =, and the data's: NEGATIVE=0,POSITIVE=1")
+    return renaming({old.strip(): new.strip() for old, _, new in pairs})
+
+
+class Renaming(Settings):
+    label_map: Annotated[dict[str, str] | None, BeforeValidator(_label_map)] = setting(
+        None, "Rename the model's labels, as in NEGATIVE=0,POSITIVE=1.", metavar="OWN=DATA,..."
+    )
+
+
+class Classifying(Renaming):
+    whole_text: bool = setting(False, "Don't apply the shortener that the model carries.")
+    long_text: LongText | None = same_as(ClassifierChoices, "long_text", shown="as trained")
+    half: bool | None = setting(None, "Predict in half precision.", shown="on a GPU")
+
+
+class ClassifierOptions(ClassifierChoices, Training, Scoring, ShorteningFirst, LengthSplit, Running):
+    """What `train` and `Classifier` both take."""

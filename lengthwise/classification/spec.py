@@ -11,7 +11,6 @@ import numpy as np
 from lengthwise.classification.calibration import Mix
 from lengthwise.classification.decision import Decision
 from lengthwise.classification.labels import Labels
-from lengthwise.classification.settings import LongText
 from lengthwise.classification.stages import stage_class
 from lengthwise.classification.stages.base import EVERY_ROW, Entry, Stage
 from lengthwise.classification.task import TASKS, BestOfIndependentLabels, SingleLabel, Task
@@ -20,6 +19,7 @@ from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import is_integer
 from lengthwise.networks.model_files import from_pretrained
 from lengthwise.networks.model_folder import ModelFolder
+from lengthwise.networks.settings import LongText
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.tokenizer_files import read_tokenizer
 from lengthwise.shortening.spec import ShortenerSpec

@@ -9,10 +9,12 @@ from typing import Annotated, Any
 import typer
 
 import lengthwise
+from lengthwise.classification.commands import Evaluate
 from lengthwise.cli import serve, submit
 from lengthwise.cli.flags import Json, examples, with_flags
 from lengthwise.cli.help import JOB_OF, CommandsByJob, HelpCommand, HelpGroup
-from lengthwise.commands import COMMANDS, Command, Evaluate
+from lengthwise.commands import COMMANDS
+from lengthwise.core.command_base import Command
 from lengthwise.core.errors import UsageError
 from lengthwise.core.stored import package_version
 
@@ -44,7 +46,7 @@ def _run(command: type[Command], given: dict[str, Any], as_json: bool) -> None:
     from lengthwise.cli.running import running, show
 
     with running(given["quiet"], given["verbose"]) as progress:
-        from lengthwise.jobs import run_job
+        from lengthwise.commands import run_job
 
         if len(models := given.pop("models", [])) > 1:
             raise UsageError("Give one MODEL and one file, as in: lengthwise evaluate model test.csv")

@@ -7,21 +7,25 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lengthwise import commands
+from lengthwise.classification.commands import CheckLabels, Evaluate, Train
 from lengthwise.classification.settings import ClassifierSettings
+from lengthwise.compare.commands import CompareLayers, CompareRemedies, CompareShortening
 from lengthwise.core.errors import UsageError
-from lengthwise.core.options import Training
 from lengthwise.core.progress import SILENT
 from lengthwise.core.settings import BERT_BASE
 from lengthwise.core.stored import RECORD_FILE
 from lengthwise.corpus.memory import open_table
 from lengthwise.corpus.sampling import sample_column
 from lengthwise.engines.base import is_ray_dataset
-from lengthwise.generation.augment_settings import AugmentSettings
+from lengthwise.generation.commands import EvaluateGenerated, TrainGenerator
+from lengthwise.generation.settings import AugmentSettings
 from lengthwise.jobs.run import Run
+from lengthwise.length_bias.commands import Audit, Rebalance, Skew
 from lengthwise.networks.language_mismatch import multilingual_model, overall_misfit
 from lengthwise.networks.model_files import find_file
+from lengthwise.networks.settings import Training
 from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.shortening.commands import Shorten
 from lengthwise.shortening.settings import METHODS
 from lengthwise.text.language_id import TEXTS_READ, may_be_foreign
 
@@ -60,42 +64,42 @@ def _model_options(options: Any) -> list[_ModelOption]:
     """Those that this call makes use of."""
     found = _models_of_stages(options)
     match options:
-        case commands.Shorten(shortener=None):
+        case Shorten(shortener=None):
             found.append(_scorer("model", options.method))
-        case commands.Train(shortener=None) if options.shorten not in (None, "evidence"):
+        case Train(shortener=None) if options.shorten not in (None, "evidence"):
             found.append(_scorer("scorer_model", options.shorten))
-        case commands.Rebalance(method="mlm"):
+        case Rebalance(method="mlm"):
             if options.model is None:  # or else that fills the masks
                 found.append(_ModelOption("fill_model"))
-        case commands.Audit() | commands.Skew() | commands.Rebalance():
+        case Audit() | Skew() | Rebalance():
             found.append(_ModelOption("model", counts_only=True))
-        case commands.Evaluate() if options.prediction_column is not None:
+        case Evaluate() if options.prediction_column is not None:
             found.append(_ModelOption("model", counts_only=True))
-        case commands.EvaluateGenerated(bertscore=True):
+        case EvaluateGenerated(bertscore=True):
             found.append(_ModelOption("model"))
         case (
-            commands.TrainGenerator(shortener=None, prompts="keywords")
+            TrainGenerator(shortener=None, prompts="keywords")
             | AugmentSettings(prompts="keywords")
-            | commands.CompareLayers()
+            | CompareLayers()
         ):
             found.append(_ModelOption("scorer_model"))
-        case commands.CompareShortening():
+        case CompareShortening():
             found.append(_ModelOption("scorer_model"))
             if any(method.startswith("similarity") for method in options.methods):
                 found.append(_scorer("sentence_model", "similarity"))
-        case commands.CompareRemedies() if "mlm" in options.methods:
+        case CompareRemedies() if "mlm" in options.methods:
             found.append(_ModelOption("fill_model"))
     return found
 
 
 def _models_of_stages(options: Any) -> list[_ModelOption]:
     """A preset, or a classifier that is trained already, stands for --model."""
-    if not isinstance(options, Training | commands.CheckLabels):
+    if not isinstance(options, Training | CheckLabels):
         return []
     from lengthwise.classification.stages import stage_class  # other commands start sooner without it
 
     chosen = {name: getattr(options, name, None) for name in ("linear", "stages")}
-    if isinstance(options, commands.Train):
+    if isinstance(options, Train):
         chosen["cascade"] = options.cascade
     used = {stage_class(name).model_option for name in ClassifierSettings.of(**chosen).stage_names}
     if getattr(options, "preset", None) or getattr(options, "classifier", None):
@@ -113,7 +117,7 @@ def _sampled_texts(run: Run) -> list[str | None]:
     options, named = run.options, run.named
     if options.data is None:
         return [getattr(options, "text", None)]
-    if isinstance(options, commands.EvaluateGenerated):
+    if isinstance(options, EvaluateGenerated):
         named = replace(named, text=options.generated_column or "generated_text")
     with suppress(UsageError):
         if is_ray_dataset(options.data):  # any later rows would have to be computed
@@ -128,6 +132,6 @@ def _sampled_texts(run: Run) -> list[str | None]:
 
 def _usual_split(options: Any) -> str | None:
     """Name the split that the job asks for, so that it is given the input that is open already."""
-    if isinstance(options, commands.Evaluate):
+    if isinstance(options, Evaluate):
         return "test"
-    return "train" if isinstance(options, Training | commands.TrainGenerator | commands.CheckLabels) else None
+    return "train" if isinstance(options, Training | TrainGenerator | CheckLabels) else None

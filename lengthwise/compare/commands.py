@@ -4,16 +4,17 @@ from typing import Annotated
 
 from pydantic import Field
 
-from lengthwise.classification.settings import USUAL_BUDGET
-from lengthwise.core import options as o
+from lengthwise.classification.settings import USUAL_BUDGET, Renaming
+from lengthwise.compare.settings import Comparing, ComparingSeeds, ComparingVariants
 from lengthwise.core.command_base import Command
 from lengthwise.core.settings import ModelName, Several, same_as, setting
-from lengthwise.generation.augment_settings import AugmentSettings, SamplingName
-from lengthwise.length_bias.settings import RebalanceSettings
+from lengthwise.generation.settings import AugmentSettings, SamplingName
+from lengthwise.length_bias.settings import LengthSplit, RebalanceSettings
 from lengthwise.serve.settings import ServeSettings
+from lengthwise.shortening.settings import Scoring
 
 
-class CompareShortening(Command, o.Scoring, o.ComparingVariants):
+class CompareShortening(Command, Scoring, ComparingVariants):
     """How much can I cut, and what does it cost? Trains each method at each keep rate, and recommends one.
 
     Repeated on the same folder, it trains only the variants that are missing.
@@ -41,7 +42,7 @@ class CompareShortening(Command, o.Scoring, o.ComparingVariants):
     sentence_model: ModelName | None = same_as(ServeSettings, "sentence_model")
 
 
-class CompareLayers(Command, o.Renaming, o.Scoring, o.Comparing):
+class CompareLayers(Command, Renaming, Scoring, Comparing):
     """Evaluate one classifier on text shortened by each layer's attention. Each row takes a forward pass."""
 
     job = "compare.jobs.layers"
@@ -55,7 +56,7 @@ class CompareLayers(Command, o.Renaming, o.Scoring, o.Comparing):
     keep: Several[float] = setting((0.5,), "Keep rates to try.", min_length=1)
 
 
-class CompareRemedies(Command, o.LengthSplit, o.ComparingVariants):
+class CompareRemedies(Command, LengthSplit, ComparingVariants):
     """Which fix for length bias works on my data? Trains with none and with each, and recommends one.
 
     Repeated on the same folder, it trains only the variants that are missing.
@@ -74,7 +75,7 @@ class CompareRemedies(Command, o.LengthSplit, o.ComparingVariants):
     replace: bool = same_as(RebalanceSettings, "replace", False)
 
 
-class CompareAugmentation(Command, AugmentSettings, o.ComparingSeeds):
+class CompareAugmentation(Command, AugmentSettings, ComparingSeeds):
     """Does generated text help my classifier? Sets it against class weights and oversampling.
 
     Repeated on the same folder, it writes and trains only what is missing.

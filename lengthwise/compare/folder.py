@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from lengthwise.classification.rows import Holdout
-from lengthwise.classification.settings import TrainSettings
 from lengthwise.compare.stored_rows import store
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import remove_folder
@@ -23,6 +22,7 @@ from lengthwise.engines.base import Rows
 from lengthwise.jobs.guard import check_output, holds_only_a_model
 from lengthwise.jobs.model_output import holdout_for
 from lengthwise.jobs.run import Run
+from lengthwise.networks.settings import TrainSettings
 from lengthwise.reports.page import Page
 from lengthwise.reports.result import Result
 

@@ -25,10 +25,10 @@ from lengthwise.classification.jobs.train import chosen_stages
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.settings import ClassifierSettings, ObjectiveSettings
 from lengthwise.compare.folder import ComparisonFolder
+from lengthwise.compare.settings import ComparingVariants
 from lengthwise.compare.variants import UNCHANGED, Variant, VariantTrainer, unpack_outcomes
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
-from lengthwise.core.options import ComparingVariants
 from lengthwise.core.stored import read_record, write_record
 from lengthwise.engines.base import Rows
 from lengthwise.engines.local import LocalRows

@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from lengthwise.actors.fine_tuning.checkpoints import HISTORY_FILE, MODEL_FOLDER, last_checkpoint
 from lengthwise.actors.fine_tuning.shuffled_rows import Shuffle, Shuffled
-from lengthwise.classification.settings import TrainSettings
 from lengthwise.classification.task import Targets
 from lengthwise.core.locations import make_folder, remove_folder
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Engine, Rows, shuffle_batch_rows
+from lengthwise.networks.settings import TrainSettings
 from lengthwise.networks.training.examples import window_rows
 
 if TYPE_CHECKING:

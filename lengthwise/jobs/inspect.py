@@ -4,13 +4,13 @@ import json
 from collections import Counter
 from typing import Any
 
-from lengthwise.commands import Inspect
 from lengthwise.core.columns import UnclearColumn
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import sorted_labels
 from lengthwise.corpus.arrow_types import json_lines
 from lengthwise.corpus.label_columns import FoundLabels, shown_name
 from lengthwise.engines.base import is_ray_dataset
+from lengthwise.jobs.commands import Inspect
 from lengthwise.jobs.input_columns import label_of, texts_for_training
 from lengthwise.jobs.inputs import Input
 from lengthwise.jobs.run import Run

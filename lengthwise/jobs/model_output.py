@@ -7,7 +7,6 @@ from typing import Any
 
 from lengthwise.actors.fine_tuning.checkpoints import MODEL_FOLDER, last_checkpoint
 from lengthwise.classification.rows import MOST_VALIDATION_ROWS, Holdout
-from lengthwise.classification.settings import TrainSettings
 from lengthwise.core.locations import is_uri, remove_folder
 from lengthwise.core.scratch import scratch_folder
 from lengthwise.core.settings import Written
@@ -15,6 +14,7 @@ from lengthwise.core.upgrades import split_version_of
 from lengthwise.corpus.workspace import MANIFEST, beside, commit, locked, workspace_for
 from lengthwise.jobs.guard import check_output
 from lengthwise.jobs.run import Run
+from lengthwise.networks.settings import TrainSettings
 
 
 def holdout_for(settings: TrainSettings, workspace: Path, overwrite: bool) -> Holdout:

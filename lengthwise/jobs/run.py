@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from lengthwise.commands import COMMANDS, Evaluate, Shorten
+from lengthwise.classification.commands import Evaluate
+from lengthwise.commands import COMMANDS
 from lengthwise.core.columns import Columns, UnclearColumn, find_label, listed, require
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import write_whole
@@ -29,6 +30,7 @@ from lengthwise.engines.choice import choose_engine, start_engine
 from lengthwise.jobs.guard import Guard
 from lengthwise.jobs.input_columns import LabelReading, labelled_columns, texts_for_model
 from lengthwise.jobs.inputs import Input, LabelledInput
+from lengthwise.shortening.commands import Shorten
 
 __all__ = ["Input", "LabelledInput", "Run"]
 

@@ -6,7 +6,6 @@ from typing import Self
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import label_name, respelled
-from lengthwise.core.options import LengthSplit
 from lengthwise.core.progress import Progress
 from lengthwise.core.settings import BERT_BASE
 from lengthwise.corpus.writer import record_of
@@ -14,6 +13,7 @@ from lengthwise.jobs.run import LabelledInput
 from lengthwise.length_bias.lengths.classifier import LengthClassifier
 from lengthwise.length_bias.lengths.histogram import Histogram
 from lengthwise.length_bias.lengths.measuring import SavedSplit, length_counter, length_unit
+from lengthwise.length_bias.settings import LengthSplit
 from lengthwise.networks.tokenizer import Tokenizer
 
 

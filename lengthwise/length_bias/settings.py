@@ -1,11 +1,20 @@
 """How length bias is injected, and how it is removed."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
-from lengthwise.core.settings import BERT_BASE, ROBERTA_BASE, ModelName, Settings, same_as, setting
+from lengthwise.core.settings import (
+    BERT_BASE,
+    ROBERTA_BASE,
+    ModelName,
+    Settings,
+    Several,
+    same_as,
+    setting,
+    several,
+)
 from lengthwise.shortening.settings import ShortenChoices
 
 
@@ -93,3 +102,21 @@ class RebalanceSettings(Settings):
     @property
     def filling_model(self) -> str:
         return self.fill_model or self.model or ROBERTA_BASE
+
+
+def _lengths(given: Any) -> list[Any]:
+    if not all(str(length).isdecimal() for length in several(given)):
+        raise ValueError("--length-split takes a number of tokens, such as 80, or several: 40,80")
+    return several(given)
+
+
+class LengthSplit(Settings):
+    panel = "Length bias"
+
+    length_split: Annotated[Several[int] | None, BeforeValidator(_lengths)] = setting(
+        None,
+        "Rows up to this length look like the short class. Give one between each two classes.",
+        metavar="TOKENS",
+        shown="from the training rows",
+    )
+    short_class: Any = setting(None, "The class below --length-split.", metavar="LABEL", shown="the shortest")

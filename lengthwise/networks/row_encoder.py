@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lengthwise.classification.settings import LongText
 from lengthwise.networks.inputs import Sequences, frame, truncated_lengths
+from lengthwise.networks.settings import LongText
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.text.tokens import Ints, Mask, bounds_of, interleave, positions_within
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 import ray.data
 
 from lengthwise import functions
-from lengthwise.commands import COMMANDS
+from lengthwise.commands import COMMANDS, run_job
 from lengthwise.core.errors import UsageError
 from lengthwise.core.options import Data, Labelled, Running
 from lengthwise.core.progress import NoticesAsWarnings
@@ -16,7 +16,6 @@ from lengthwise.corpus.hub import tables_in_memory
 from lengthwise.corpus.memory import library_of
 from lengthwise.engines.ray.start import connect
 from lengthwise.functions import documented, parameters_in_words, signature_with
-from lengthwise.jobs import run_job
 from lengthwise.jobs.run import USUAL_SPLITS, Run
 
 _IN_THIS_PROCESS = {"inspect", "export"}  # they read a few rows, and need no Ray

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from lengthwise.commands import Generate
-from lengthwise.core.options import Classifying
+from lengthwise.classification.settings import Classifying
 from lengthwise.core.settings import same_as
+from lengthwise.generation.commands import Generate
 from lengthwise.generation.settings import Sampling
 from lengthwise.serve import settings as limits
 from lengthwise.shortening.settings import Method, ShortenChoices

@@ -1,8 +1,8 @@
 """What a server offers, and the limits that it states."""
 
-from lengthwise.classification.settings import LongText
-from lengthwise.core.options import Classifying
+from lengthwise.classification.settings import Classifying
 from lengthwise.core.settings import BERT_BASE, MINILM, ModelName, Settings, Several, same_as, setting
+from lengthwise.networks.settings import LongText
 from lengthwise.shortening.settings import METHODS, Method, ShortenChoices
 
 API_KEY_VARIABLE = "LENGTHWISE_API_KEY"

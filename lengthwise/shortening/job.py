@@ -7,7 +7,6 @@ from typing import Any
 import pyarrow as pa
 
 from lengthwise.actors import Step
-from lengthwise.commands import Shorten
 from lengthwise.core.columns import Columns, find_label, refuse_clashes
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
@@ -17,6 +16,7 @@ from lengthwise.jobs.language_checks import check_scorer
 from lengthwise.jobs.row_output import Delivered, RowJob, column_sums, deliver
 from lengthwise.jobs.run import Input, Run
 from lengthwise.reports.result import Result
+from lengthwise.shortening.commands import Shorten
 from lengthwise.shortening.fitting import fit_guide
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.shortening.short_text_origin import leave_shortener

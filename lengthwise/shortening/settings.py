@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from lengthwise.core.settings import BERT_BASE, MINILM, ModelName, Settings, setting
+from lengthwise.core.settings import BERT_BASE, MINILM, ModelName, Settings, same_as, setting
 
 DEFAULT_KEEP = 0.5
 
@@ -99,3 +99,29 @@ class ShortenSettings(ShortenChoices):
     @property
     def needs_weights(self) -> bool:
         return METHODS[self.method].needs_weights
+
+
+class SavedShortener(Settings):
+    panel = "Shortening"
+
+    shortener: Any = setting(
+        None, "A saved shortener, or a model that has one.", metavar="DIR", reads="model"
+    )
+
+
+class Scoring(Settings):
+    panel = "Shortening"
+
+    scorer_model: ModelName | None = same_as(ShortenChoices, "model", shown="BERT base")
+    paper: bool = same_as(ShortenChoices, "paper", False)
+
+
+class ShorteningFirst(SavedShortener):
+    panel = "Shortening"
+
+    shorten: Method | None = setting(None, "Train on text shortened by this method.", metavar="METHOD")
+    keep: float | None = same_as(ShortenChoices, "keep")
+    max_tokens: int | None = same_as(ShortenChoices, "max_tokens")
+    layer: int | None = same_as(ShortenChoices, "layer")
+    protect: Patterns = same_as(ShortenChoices, "protect", ())
+    lowest: bool = same_as(ShortenChoices, "lowest", False)

@@ -14,7 +14,6 @@ from lengthwise.classification.labels import Labels
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.routing import Router, affordable_threshold
 from lengthwise.classification.sample import Sample
-from lengthwise.classification.settings import TrainSettings
 from lengthwise.classification.stages.base import Candidate, Output
 from lengthwise.classification.stages.linear import LinearStage
 from lengthwise.classification.stages.transformer.views import (
@@ -25,6 +24,7 @@ from lengthwise.classification.stages.transformer.views import (
 from lengthwise.classification.task import MultiLabel, SingleLabel
 from lengthwise.networks.row_encoder import Encoder
 from lengthwise.networks.sequence_classifier import Network
+from lengthwise.networks.settings import TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import Examples
 from lengthwise.networks.training.learner import half_is_faster

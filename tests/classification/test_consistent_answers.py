@@ -11,7 +11,7 @@ from support import BERT_TINY, cli, cli_json, read_jsonl, refusal, topic_rows, w
 
 import lengthwise
 from lengthwise import Classifier
-from lengthwise.commands import Train
+from lengthwise.classification.commands import Train
 from lengthwise.corpus.writer import Parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

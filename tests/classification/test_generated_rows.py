@@ -6,8 +6,8 @@ from support import BERT_TINY, topic_rows
 
 import lengthwise
 from lengthwise.actors.labelled_rows import TRAIN, VALIDATION
+from lengthwise.classification.commands import Train
 from lengthwise.classification.rows import Holdout, LabelledRows
-from lengthwise.commands import Train
 from lengthwise.core.progress import SILENT
 from lengthwise.jobs.run import Run
 

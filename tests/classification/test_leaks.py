@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support import BERT_TINY, cli, topic_rows, write_jsonl
 
 import lengthwise
+from lengthwise.classification.commands import Train
 from lengthwise.classification.rows import Holdout, LabelledRows
-from lengthwise.commands import Train
 from lengthwise.core.progress import Progress
 from lengthwise.jobs.run import Run
 from lengthwise.length_bias.settings import REMEDIES

@@ -12,11 +12,12 @@ import pytest
 from support import refusal, write_jsonl
 
 from lengthwise.actors import Step
-from lengthwise.commands import Evaluate, Shorten
+from lengthwise.classification.commands import Evaluate
 from lengthwise.core.progress import SILENT
 from lengthwise.corpus.reader import Corpus
 from lengthwise.jobs.row_output import RowJob, deliver
 from lengthwise.jobs.run import Run
+from lengthwise.shortening.commands import Shorten
 
 ROWS = [{"text": f"row {number} " * 20, "label": "ab"[number % 3 % 2]} for number in range(600)]
 PREDICTION = pa.field("prediction", pa.list_(pa.string()))

@@ -13,9 +13,10 @@ import pytest
 from support import cli_json, refusal, write_jsonl
 
 from lengthwise import UsageError
-from lengthwise.commands import Audit, Evaluate, Train
+from lengthwise.classification.commands import Evaluate, Train
 from lengthwise.core.progress import SILENT
 from lengthwise.jobs.run import Run
+from lengthwise.length_bias.commands import Audit
 
 SEVERAL = [["bills", "post"], ["post"], [], None, ["it's, odd", "bills"]]
 TEXTS = [f"a message about thing {number}" for number in range(len(SEVERAL))]

@@ -9,7 +9,7 @@ import pytest
 from support import cli, cli_json, read_jsonl, refusal, topic_rows, write_jsonl
 
 import lengthwise
-from lengthwise.commands import Train
+from lengthwise.classification.commands import Train
 from lengthwise.core.progress import SILENT
 from lengthwise.jobs.run import Run
 

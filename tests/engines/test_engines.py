@@ -31,7 +31,6 @@ import lengthwise
 from lengthwise import Shortener, UsageError, pipelines
 from lengthwise.actors import Step
 from lengthwise.actors.fine_tuning.worker import TrainingWorker
-from lengthwise.commands import Audit
 from lengthwise.core.options import Running
 from lengthwise.core.progress import SILENT
 from lengthwise.corpus import parallel_scan
@@ -44,6 +43,7 @@ from lengthwise.engines.ray.pools import Cluster, place, size_pools
 from lengthwise.engines.ray.rows import RayRows
 from lengthwise.engines.ray.workers import OnChunk, pack
 from lengthwise.jobs import run
+from lengthwise.length_bias.commands import Audit
 from lengthwise.shortening.job import scoring_steps
 
 QUICK = {"model": BERT_TINY, "learning_rate": 1e-3, "batch_size": 16, "epochs": 1}

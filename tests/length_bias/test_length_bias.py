@@ -30,10 +30,10 @@ from support import (
 )
 
 import lengthwise
+from lengthwise.classification.commands import Train
 from lengthwise.classification.rebalanced_rows import gather_for_training
 from lengthwise.classification.rows import Holdout
 from lengthwise.classification.sample import Sample
-from lengthwise.commands import Train
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import SILENT
 from lengthwise.corpus.writer import Output

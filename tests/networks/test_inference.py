@@ -8,7 +8,6 @@ import torch
 from torch.overrides import TorchFunctionMode
 from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSequenceClassification
 
-from lengthwise.classification.settings import TrainSettings
 from lengthwise.generation.generator import Generator
 from lengthwise.generation.settings import Sampling
 from lengthwise.generation.spec import GeneratorSpec, Request
@@ -17,6 +16,7 @@ from lengthwise.networks import devices
 from lengthwise.networks.inputs import Sequences
 from lengthwise.networks.model_files import read_config
 from lengthwise.networks.sequence_classifier import Network
+from lengthwise.networks.settings import TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import Examples
 from lengthwise.networks.training.loop import Training

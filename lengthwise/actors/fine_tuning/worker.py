@@ -22,9 +22,9 @@ from lengthwise.actors.fine_tuning.checkpoints import (
 )
 from lengthwise.actors.fine_tuning.shuffled_rows import Window
 from lengthwise.actors.labelled_rows import stored_weights
-from lengthwise.classification.settings import TrainSettings
 from lengthwise.core.errors import LengthwiseError
 from lengthwise.networks.model_files import quietly
+from lengthwise.networks.settings import TrainSettings
 from lengthwise.networks.training.examples import Examples
 from lengthwise.networks.training.learner import Learner
 from lengthwise.networks.training.loop import Training

@@ -11,14 +11,14 @@ import pyarrow.compute as pc
 
 from lengthwise.actors import Forward, Step, arrow
 from lengthwise.classification.batch import Batch
+from lengthwise.classification.commands import CheckLabels
 from lengthwise.classification.context import TrainingPlan
 from lengthwise.classification.cross_fitting import CrossFitted
 from lengthwise.classification.inference import gpu_networks
 from lengthwise.classification.reports.label_issues import doubted_lines
 from lengthwise.classification.reports.training import one_text_in_words
 from lengthwise.classification.rows import Holdout, LabelledRows
-from lengthwise.classification.settings import ClassifierSettings, TrainSettings
-from lengthwise.commands import CheckLabels
+from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.core.columns import Columns, listed, refuse_clashes
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import label_name, sorted_labels
@@ -28,6 +28,7 @@ from lengthwise.corpus.reader import Corpus
 from lengthwise.engines.base import MODEL_BATCH_ROWS
 from lengthwise.jobs.row_output import Delivered, RowJob, deliver
 from lengthwise.jobs.run import LabelledInput, Run
+from lengthwise.networks.settings import TrainSettings
 from lengthwise.reports.result import Result
 
 _SHOWN_ROWS = 10

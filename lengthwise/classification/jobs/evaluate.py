@@ -4,6 +4,7 @@ from typing import Any
 
 from lengthwise.actors import arrow
 from lengthwise.actors.labelled_rows import TEST
+from lengthwise.classification.commands import Evaluate
 from lengthwise.classification.evaluation.evaluator import judge
 from lengthwise.classification.evaluation.metrics import design_effect_of, doubts, with_design_effect
 from lengthwise.classification.evaluation.outcomes import Outcomes, confusions, scores_of_outcomes
@@ -13,7 +14,6 @@ from lengthwise.classification.reports.evaluation import class_table, evaluation
 from lengthwise.classification.reports.evaluation_page import evaluation_page
 from lengthwise.classification.rows import Holdout, LabelledRows
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.commands import Evaluate
 from lengthwise.core.columns import require
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import write_whole

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors import chained
+from lengthwise.classification.commands import Export
 from lengthwise.classification.inference import Answers, classifying_steps
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.commands import Export
 from lengthwise.core.columns import Columns
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress

@@ -7,12 +7,12 @@ from itertools import compress
 import pyarrow as pa
 
 from lengthwise.actors import Step
+from lengthwise.classification.commands import Predict
 from lengthwise.classification.inference import classifying_steps
 from lengthwise.classification.jobs.predict_text import predict_one_text
 from lengthwise.classification.predictions import AddPredictions
 from lengthwise.classification.settings import STAGES
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.commands import Predict
 from lengthwise.core.columns import Columns, listed, refuse_clashes
 from lengthwise.core.errors import UsageError
 from lengthwise.jobs.language_checks import sampled_texts

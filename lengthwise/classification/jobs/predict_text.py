@@ -5,11 +5,11 @@ from typing import Any
 
 from lengthwise.actors import chained
 from lengthwise.actors.labelled_rows import row_columns
+from lengthwise.classification.commands import Predict
 from lengthwise.classification.in_process import text_table
 from lengthwise.classification.inference import classifying_steps
 from lengthwise.classification.predictions import AddPredictions
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.commands import Predict
 from lengthwise.core.errors import UsageError
 from lengthwise.reports.result import Result
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lengthwise.actors.labelled_rows import TEST, TRAIN
+from lengthwise.classification.commands import Train
 from lengthwise.classification.context import TrainingPlan
 from lengthwise.classification.decision import NEVER
 from lengthwise.classification.evaluation.evaluator import judge
@@ -22,11 +23,9 @@ from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.settings import STAGES, ClassifierSettings
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.training import Trained, train_stages
-from lengthwise.commands import Train
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import sorted_labels
 from lengthwise.core.locations import remove_folder
-from lengthwise.core.options import ShorteningFirst, Training
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.workspace import beside, target_path
 from lengthwise.jobs.guard import holds_only_a_model
@@ -34,12 +33,13 @@ from lengthwise.jobs.language_checks import check_training, sampled_texts
 from lengthwise.jobs.model_output import draft_of, holdout_for, training_workspace
 from lengthwise.jobs.run import Run
 from lengthwise.networks.model_folder import seal
+from lengthwise.networks.settings import Training
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.tokenizer_files import counting_tokenizer, write_tokenizer
 from lengthwise.reports.model_card import write_classifier_card
 from lengthwise.reports.result import Result
 from lengthwise.shortening.job import chosen_shortener
-from lengthwise.shortening.settings import ShortenSettings
+from lengthwise.shortening.settings import ShorteningFirst, ShortenSettings
 from lengthwise.shortening.short_text_origin import ShortTextOrigin, check_guide, short_text_origin
 from lengthwise.shortening.spec import ShortenerSpec
 from lengthwise.shortening.steps import is_short_column

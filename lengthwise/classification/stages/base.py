@@ -12,10 +12,11 @@ from lengthwise.actors import Forward
 from lengthwise.classification.batch import Batch
 from lengthwise.classification.calibration import Mix
 from lengthwise.classification.explanations import Explained
-from lengthwise.classification.settings import ClassifierSettings, LongText, TrainSettings
+from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.classification.task import Floats
 from lengthwise.linear.model import LinearModel
 from lengthwise.networks.model_folder import ModelFolder
+from lengthwise.networks.settings import LongText, TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.text.tokens import Ints, Mask
 

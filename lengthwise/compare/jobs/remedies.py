@@ -10,7 +10,6 @@ from lengthwise.classification.jobs.train import PARTS, tokenizer_for
 from lengthwise.classification.length_check import length_histogram
 from lengthwise.classification.rebalanced_rows import gather_for_training
 from lengthwise.classification.rows import LabelledRows
-from lengthwise.classification.settings import TrainSettings
 from lengthwise.compare.commands import CompareRemedies
 from lengthwise.compare.folder import ComparisonFolder, comparison_folder, comparison_holdout
 from lengthwise.compare.remedy_scores import Groups, TrainingRows, recommend, scores
@@ -34,6 +33,7 @@ from lengthwise.length_bias.lengths.matching import as_weighted
 from lengthwise.length_bias.remedies.plan import NoSharedLengthsError, Plan, filling_tokenizer
 from lengthwise.length_bias.settings import NO_REMEDY, RebalanceSettings
 from lengthwise.length_bias.steps.rebalancing import as_training_rows, numbered_by_key
+from lengthwise.networks.settings import TrainSettings
 from lengthwise.reports.result import Result
 
 

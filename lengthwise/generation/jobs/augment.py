@@ -11,17 +11,17 @@ from lengthwise.actors import Step
 from lengthwise.actors.arrow import ROW_NUMBER
 from lengthwise.actors.labelled_rows import TRAIN, VALIDATION
 from lengthwise.classification.rows import Holdout, LabelledRows
-from lengthwise.commands import Augment
 from lengthwise.core.columns import refuse_clashes
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import children, is_uri
 from lengthwise.core.scratch import scratch_folder
 from lengthwise.core.upgrades import SPLIT_VERSION, split_version_of
 from lengthwise.corpus.workspace import MANIFEST, beside, locked, target_path, workspace_for
-from lengthwise.generation.augment_settings import AugmentSettings
+from lengthwise.generation.commands import Augment
 from lengthwise.generation.filters import REASONS
 from lengthwise.generation.jobs.new_rows import Filling, NewRows, chosen_generator, nothing_to_fill, wanted_by
 from lengthwise.generation.reports.augmentation import classes_table, shortfall, sifting_line
+from lengthwise.generation.settings import AugmentSettings
 from lengthwise.generation.steps.augmenting import AddGenerated
 from lengthwise.jobs.row_output import RowJob, deliver
 from lengthwise.jobs.run import Run

@@ -12,7 +12,6 @@ from lengthwise.actors import Step, arrow
 from lengthwise.classification.evaluation.metrics import wilson_interval
 from lengthwise.classification.inference import Answers, classifying_steps
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.commands import EvaluateGenerated
 from lengthwise.core.columns import Columns, find_label, find_texts, names_label, require
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import SILENT, Progress
@@ -20,6 +19,7 @@ from lengthwise.corpus.column_names import Named, text_columns
 from lengthwise.corpus.workspace import target_path
 from lengthwise.engines.base import PLAIN_BATCH_ROWS, Rows, shuffle_batch_rows
 from lengthwise.generation.bertscore import BertScoreModel
+from lengthwise.generation.commands import EvaluateGenerated
 from lengthwise.generation.ratings import key_of, read_ratings, write_rating_sheet
 from lengthwise.generation.reports.evaluation import generation_lines, generation_table, ratings_table
 from lengthwise.generation.steps import evaluating

@@ -4,11 +4,11 @@ from functools import partial
 
 import pyarrow as pa
 
-from lengthwise import commands
 from lengthwise.actors import Step
 from lengthwise.core.columns import Columns, find_label, refuse_clashes, require
 from lengthwise.core.errors import UsageError
 from lengthwise.corpus.column_names import Named, text_columns
+from lengthwise.generation import commands
 from lengthwise.generation.jobs.train_generator import keyword_steps
 from lengthwise.generation.keywords import read_keywords
 from lengthwise.generation.settings import Sampling

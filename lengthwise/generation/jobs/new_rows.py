@@ -21,10 +21,9 @@ from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import label_name, respelled
 from lengthwise.core.locations import write_whole
 from lengthwise.core.stored import RECORD_FILE, read_record
-from lengthwise.generation.augment_settings import AugmentSettings
 from lengthwise.generation.filters import OTHER_CLASS, REASONS, fault_in, passages
 from lengthwise.generation.jobs.train_generator import Untrained, keyword_steps, refuse_pairs
-from lengthwise.generation.settings import GeneratorSettings, Sampling
+from lengthwise.generation.settings import AugmentSettings, GeneratorSettings, Sampling
 from lengthwise.generation.sources import Source, attempts, rows_wanted
 from lengthwise.generation.spec import GeneratorSpec, Request
 from lengthwise.generation.steps.augmenting import BatchWriter, find_passages, sampled

@@ -14,14 +14,13 @@ from lengthwise.actors import Step
 from lengthwise.actors.labelled_rows import TRAIN, without_texts
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.rows import LabelledRows
-from lengthwise.classification.settings import CHECKPOINT_STEPS
 from lengthwise.classification.task import SingleLabel
-from lengthwise.commands import TrainGenerator
 from lengthwise.core.columns import Columns
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import copy_folder
 from lengthwise.core.upgrades import OLD_GENERATOR_SHARE
 from lengthwise.corpus.workspace import beside, target_path
+from lengthwise.generation.commands import TrainGenerator
 from lengthwise.generation.prompts import Prompter, PromptFormat
 from lengthwise.generation.settings import PROMPT_SHARES, GeneratorSettings, Prompts
 from lengthwise.generation.steps.generating import ToExamples, take_keywords
@@ -31,6 +30,7 @@ from lengthwise.jobs.model_output import draft_of, holdout_for, training_workspa
 from lengthwise.jobs.run import Run
 from lengthwise.networks.model_files import from_pretrained, read_config, weights_fingerprint
 from lengthwise.networks.model_folder import seal
+from lengthwise.networks.settings import CHECKPOINT_STEPS
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import Examples
 from lengthwise.reports.model_card import write_generator_card

@@ -5,7 +5,6 @@ import shlex
 from functools import partial
 from pathlib import Path
 
-from lengthwise.commands import Audit
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import write_whole
 from lengthwise.core.options import Labelled, Showing
@@ -15,6 +14,7 @@ from lengthwise.corpus.workspace import target_path
 from lengthwise.jobs.language_checks import check_counter
 from lengthwise.jobs.run import LabelledInput, Run
 from lengthwise.length_bias.advice import Advice
+from lengthwise.length_bias.commands import Audit
 from lengthwise.length_bias.lengths.audit import audit
 from lengthwise.length_bias.lengths.histogram import Histogram, Tally
 from lengthwise.length_bias.reports import audit_page

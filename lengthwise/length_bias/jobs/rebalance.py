@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-from lengthwise import commands
 from lengthwise.actors import Step
 from lengthwise.core.columns import Columns, refuse_clashes
 from lengthwise.core.progress import Progress
@@ -15,6 +14,7 @@ from lengthwise.engines.base import Rows
 from lengthwise.jobs.language_checks import check_counter, check_filler
 from lengthwise.jobs.row_output import Delivered, RowJob, deliver
 from lengthwise.jobs.run import LabelledInput, Run
+from lengthwise.length_bias import commands
 from lengthwise.length_bias.advice import Advice
 from lengthwise.length_bias.jobs.audit import measure, measure_labelled
 from lengthwise.length_bias.length_split import split_before_remedy

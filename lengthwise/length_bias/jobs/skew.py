@@ -4,11 +4,11 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from lengthwise import commands
 from lengthwise.actors import Step
 from lengthwise.jobs.language_checks import check_counter
 from lengthwise.jobs.row_output import RowJob, deliver
 from lengthwise.jobs.run import Run
+from lengthwise.length_bias import commands
 from lengthwise.length_bias.jobs.audit import measure_labelled
 from lengthwise.length_bias.lengths.skew import Skew
 from lengthwise.length_bias.reports import before_and_after

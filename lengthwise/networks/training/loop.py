@@ -15,9 +15,9 @@ import numpy as np
 import torch
 from torch import distributed
 
-from lengthwise.classification.settings import TrainSettings
 from lengthwise.core.errors import LengthwiseError
 from lengthwise.core.hashing import stable_hash
+from lengthwise.networks.settings import TrainSettings
 from lengthwise.networks.training.examples import Examples, length_grouped
 from lengthwise.networks.training.learner import Learner
 from lengthwise.networks.training.sharding import Batch, Share, dealt, shares_of

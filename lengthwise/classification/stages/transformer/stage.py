@@ -13,7 +13,7 @@ from lengthwise.actors import Forward
 from lengthwise.classification.batch import Batch, Texts
 from lengthwise.classification.calibration import Mix
 from lengthwise.classification.explanations import Explained, explain_by_clauses, spans_of_tokens, spans_read
-from lengthwise.classification.settings import ClassifierSettings, LongText, TrainSettings
+from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.classification.stages.base import Entry, Output, Stage
 from lengthwise.classification.stages.transformer.views import InputView
 from lengthwise.core.errors import UsageError
@@ -23,6 +23,7 @@ from lengthwise.networks.model_files import from_pretrained, quietly, weights_fi
 from lengthwise.networks.model_folder import ModelFolder
 from lengthwise.networks.onnx_inference import GRAPH_FILE, ExportedNetwork
 from lengthwise.networks.row_encoder import MOST_WINDOWS, Encoded, Encoder
+from lengthwise.networks.settings import LongText, TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.tokenizer_files import read_tokenizer
 from lengthwise.shortening.cutting.cutter import cut_rows
