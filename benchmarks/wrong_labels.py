@@ -11,7 +11,7 @@ import pandas as pd
 from common import arguments, save
 
 import lengthwise
-from lengthwise.classification.evaluation.metrics import wilson_interval
+from lengthwise.core.intervals import wilson_interval
 
 PLANTED = 300
 

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lengthwise.core.arrays import Ints, bounds_of
 from lengthwise.core.columns import Columns
 from lengthwise.core.labels import label_name
 from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.text.tokens import Ints, Tokens, bounds_of, interleave
+from lengthwise.text.tokens import Tokens, interleave
 from lengthwise.text.utf8 import Utf8Texts
 
 # Columns that pass between steps, and never reach an output.

@@ -3,8 +3,8 @@
 import pyarrow as pa
 
 from lengthwise.actors import arrow
+from lengthwise.core.arrays import bounds_of
 from lengthwise.networks.inputs import Sequences
-from lengthwise.text.tokens import bounds_of
 
 CUT = arrow.INTERNAL + "cut"  # marks the rows that were too long to be read in full
 

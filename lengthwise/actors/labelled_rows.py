@@ -17,11 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
+from lengthwise.core.arrays import Mask
 from lengthwise.core.columns import Columns
 from lengthwise.core.errors import UsageError
-from lengthwise.length_bias.lengths.measuring import row_lengths
-from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.text.tokens import Mask
+from lengthwise.networks.tokenizer import Tokenizer, row_lengths
 
 TRAIN, VALIDATION, TEST = range(3)
 PART_NAMES = ("training", "validation", "test")

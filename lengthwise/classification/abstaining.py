@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from lengthwise.classification.decision import NEVER, Decision, Floats
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.errors import UsageError
-from lengthwise.text.tokens import Ints, Mask
 
 _RISK = 0.05  # that the threshold misses its precision on new rows
 _STARTS = 10  # of the search for a threshold

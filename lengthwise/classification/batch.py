@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors import arrow
+from lengthwise.core.arrays import Ints, Mask, bounds_of
 from lengthwise.core.columns import Columns
 from lengthwise.linear.hashing import is_blank
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.results import Shortened
 from lengthwise.shortening.spec import ShortenerSpec
 from lengthwise.shortening.steps import SCORES
-from lengthwise.text.tokens import Ints, Mask, bounds_of, interleave
+from lengthwise.text.tokens import interleave
 from lengthwise.text.utf8 import Utf8Texts, utf8_sides
 
 Texts = Sequence[str | None]

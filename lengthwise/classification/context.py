@@ -21,6 +21,7 @@ from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.classification.stages import stage_class, stage_module
 from lengthwise.classification.stages.base import Fit, Output, Stage
 from lengthwise.classification.task import Task
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.columns import Columns
 from lengthwise.core.progress import Progress, TimeLeftNotice
 from lengthwise.engines.base import Engine
@@ -28,7 +29,6 @@ from lengthwise.networks.settings import CHECKPOINT_STEPS, TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.spec import ShortenerSpec
 from lengthwise.shortening.steps import scoring_steps
-from lengthwise.text.tokens import Ints, Mask
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.stages.base import Fit, Stage
 from lengthwise.classification.task import Floats, Task
 from lengthwise.classification.training import train_classifier
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.columns import Columns
 from lengthwise.core.progress import Progress
 from lengthwise.core.scratch import scratch_folder
@@ -26,7 +27,6 @@ from lengthwise.engines.base import Engine, Rows
 from lengthwise.jobs.templates import template_hashes
 from lengthwise.linear.folds import hash_folds
 from lengthwise.linear.hashing import text_hashes
-from lengthwise.text.tokens import Ints, Mask
 
 _HASHED = pa.schema({"hash": pa.int64(), "fold": pa.int8()})
 _MOST_MIXED_ROWS = 20_000

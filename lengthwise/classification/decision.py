@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lengthwise.classification.objective import TrainingObjective
-from lengthwise.text.tokens import Ints, Mask
+from lengthwise.core.arrays import Ints, Mask
 
 Floats = NDArray[Any]
 Predictions = NDArray[Any]

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from lengthwise.classification.batch import Batch, Texts
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.linear.clauses import clauses_of
 from lengthwise.networks.row_encoder import Encoder
 from lengthwise.shortening.cutting.cut import joined
 from lengthwise.shortening.results import Span
-from lengthwise.text.tokens import Ints, Mask, Tokens, interleave
+from lengthwise.text.tokens import Tokens, interleave
 
 Evidence = dict[str, Any]
 Place = tuple[int, list[Span]]  # a text's number in the batch, and the stretches of one of its clauses

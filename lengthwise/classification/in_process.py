@@ -20,11 +20,11 @@ from lengthwise.classification.labels import Labels
 from lengthwise.classification.predictions import Verdicts
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.task import Floats, MultiLabel
+from lengthwise.core.arrays import Mask
 from lengthwise.core.labels import respelled
 from lengthwise.engines.base import GPU_BATCH_ROWS, PLAIN_BATCH_ROWS
 from lengthwise.linear.hashing import is_blank
 from lengthwise.shortening.steps import scoring_steps
-from lengthwise.text.tokens import Mask
 from lengthwise.text.user_texts import Texts, check_pair_count, checked_texts, unpacked_sides
 from lengthwise.text.utf8 import Utf8Texts
 

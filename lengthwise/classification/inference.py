@@ -15,11 +15,12 @@ from lengthwise.classification.short_texts import as_short_texts, evidence_in_wh
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.stages.base import Stage
 from lengthwise.classification.task import Floats, Targets
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.columns import Columns
 from lengthwise.networks.inputs import Sequences
 from lengthwise.shortening.cutting.cut import joined
 from lengthwise.shortening.steps import scoring_steps
-from lengthwise.text.tokens import Ints, Mask, interleave
+from lengthwise.text.tokens import interleave
 
 NO_TEXT = -1  # in place of a stage's number
 

@@ -14,11 +14,11 @@ from lengthwise.classification.evaluation.evaluator import rows_by_stage
 from lengthwise.classification.inference import EVIDENCE, EVIDENCE_TYPE, Answers
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.task import Floats, Targets
+from lengthwise.core.arrays import Ints, Mask, bounds_of
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import label_name, respelled
 from lengthwise.core.settings import several
-from lengthwise.text.tokens import Ints, Mask, bounds_of
 
 _DECIMALS = 6
 

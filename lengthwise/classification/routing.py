@@ -12,7 +12,7 @@ from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.sample import Sample
 from lengthwise.classification.stages.base import EVERY_ROW, NO_ROW, Candidate, Stage
 from lengthwise.classification.task import Floats, Task
-from lengthwise.text.tokens import Ints, Mask
+from lengthwise.core.arrays import Ints, Mask
 
 TOLERANCE = 0.005  # of the metric, which `--budget auto` gives up for the least cost
 

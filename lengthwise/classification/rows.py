@@ -27,6 +27,7 @@ from lengthwise.classification.labels import Labels
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.settings import ObjectiveSettings
 from lengthwise.classification.task import MultiLabel, SingleLabel, Task
+from lengthwise.core.arrays import Ints
 from lengthwise.core.columns import Columns, edit_columns, listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
@@ -44,7 +45,6 @@ from lengthwise.jobs.split import (
     source_column,
     without_mixed_templates,
 )
-from lengthwise.text.tokens import Ints
 
 MOST_VALIDATION_ROWS = 20_000  # that are held out unless the user gives a share
 

@@ -13,8 +13,8 @@ from lengthwise.actors import arrow
 from lengthwise.actors.labelled_rows import ADDED, SPLIT_GROUP, TRAIN, VALIDATION, is_sampled, stored_weights
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.task import Floats, Targets, Task
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.engines.base import Engine, Rows
-from lengthwise.text.tokens import Ints, Mask
 
 MOST_ROWS, _MOST_LOGITS = 200_000, 2**23
 

@@ -18,7 +18,7 @@ from lengthwise.classification.decision import BestLabel, Decision, EveryLikelyL
 from lengthwise.classification.evaluation import metrics
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.settings import Metric
-from lengthwise.text.tokens import Ints, Mask, bounds_of
+from lengthwise.core.arrays import Ints, Mask, bounds_of
 
 Floats = NDArray[Any]
 Targets = NDArray[Any]

@@ -11,10 +11,10 @@ from lengthwise.actors.labelled_rows import with_lengths
 from lengthwise.classification.evaluation.metrics import mean_with_interval
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.compare.variant_runs import Runs, accuracy_of, in_key_order
+from lengthwise.core.arrays import Mask
 from lengthwise.length_bias.lengths.classifier import LengthClassifier
 from lengthwise.length_bias.settings import NO_REMEDY
 from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.text.tokens import Mask
 
 
 @dataclass(frozen=True)

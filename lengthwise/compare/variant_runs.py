@@ -19,7 +19,6 @@ from lengthwise.classification.evaluation.metrics import (
     has_learnt,
     mean_with_interval,
     summarise,
-    wilson_interval,
 )
 from lengthwise.classification.jobs.train import chosen_stages
 from lengthwise.classification.rows import LabelledRows
@@ -27,12 +26,13 @@ from lengthwise.classification.settings import ClassifierSettings, ObjectiveSett
 from lengthwise.compare.folder import ComparisonFolder
 from lengthwise.compare.settings import ComparingVariants
 from lengthwise.compare.variants import UNCHANGED, Variant, VariantTrainer, unpack_outcomes
+from lengthwise.core.arrays import Ints
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
+from lengthwise.core.intervals import wilson_interval
 from lengthwise.core.stored import read_record, write_record
 from lengthwise.engines.base import Rows
 from lengthwise.engines.local import LocalRows
-from lengthwise.text.tokens import Ints
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,11 @@ from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.training import Trained, train_classifier
 from lengthwise.compare.stored_rows import SECONDS, stored_tables
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.options import Running
 from lengthwise.core.progress import Progress
 from lengthwise.core.scratch import scratch_folder
 from lengthwise.engines.local import LocalEngine, LocalRows
-from lengthwise.text.tokens import Ints, Mask
 
 UNCHANGED = "rows"  # the name of the comparison's own rows, once they are stored
 

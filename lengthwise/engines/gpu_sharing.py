@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors import Forward, Step, chained, lazily
+from lengthwise.core.arrays import bounds_of
 from lengthwise.core.prefetch import drawn_ahead
 from lengthwise.networks.inputs import GPU_BATCH_TOKENS, Sequences
-from lengthwise.text.tokens import bounds_of
 
 _THREADS = 8
 _PATIENCE_SECONDS = 0.02

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from lengthwise.core.arrays import Ints
 from lengthwise.generation.kv_cache import roomy_cache
 from lengthwise.generation.language_model import load_language_model
 from lengthwise.generation.sampling import Draft, adjust, draw, guided_by_label
@@ -20,7 +21,6 @@ from lengthwise.generation.settings import Sampling
 from lengthwise.generation.spec import GeneratorSpec, Request
 from lengthwise.generation.text_metrics import words_of
 from lengthwise.networks.inference import Inference, to_device
-from lengthwise.text.tokens import Ints
 
 _CPU_CACHED_TOKENS, _GPU_CACHED_TOKENS = 2**14, 2**18
 _MOST_ATTEMPTS = 4

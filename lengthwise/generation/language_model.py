@@ -8,12 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from lengthwise.core.arrays import Ints
 from lengthwise.networks.inference import Inference, to_device
 from lengthwise.networks.model_files import from_pretrained, read_config
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import Examples
 from lengthwise.networks.training.learner import Learner
-from lengthwise.text.tokens import Ints
 
 
 def load_language_model(name: str, dtype: torch.dtype = torch.float32) -> Any:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from lengthwise.core.arrays import bounds_of
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.generation.settings import Sampling
 from lengthwise.networks.inputs import Sequences
 from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.text.tokens import bounds_of
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
 from lengthwise.actors.labelled_rows import is_sampled, linear_weights
+from lengthwise.core.arrays import bounds_of
 from lengthwise.core.columns import Columns
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Rows
@@ -20,7 +21,6 @@ from lengthwise.linear.fitting import Fitted, train_linear
 from lengthwise.linear.rows import TextRows
 from lengthwise.linear.spool import FeatureRows
 from lengthwise.linear.tuning import sample_share
-from lengthwise.text.tokens import bounds_of
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from lengthwise.actors import arrow
 from lengthwise.actors.labelled_rows import ADDED, LINEAR_WEIGHT, SPLIT_GROUP, TEST, TRAIN, VALIDATION
 from lengthwise.core import upgrades
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.columns import GENERATED, Columns, edit_columns, origin_column
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
@@ -25,7 +26,6 @@ from lengthwise.engines.base import Rows
 from lengthwise.jobs.templates import template_hashes
 from lengthwise.linear.folds import hash_folds
 from lengthwise.linear.hashing import is_blank, text_hashes
-from lengthwise.text.tokens import Ints, Mask
 
 KEPT, WITHOUT_TEXT, ALSO_IN_TRAINING, NOT_REAL = range(4)  # a row's `fate`
 

@@ -6,10 +6,10 @@ They never change, since the split depends on them.
 import numpy as np
 from numpy.typing import NDArray
 
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.compiling import compiled
 from lengthwise.linear.characters import KIND_SHIFT, LETTER, SPACE, VALUE, Bytes, Letters, fold, table_for
 from lengthwise.linear.hashing import extended, mixed
-from lengthwise.text.tokens import Ints, Mask
 from lengthwise.text.utf8 import Utf8Texts
 
 _CODES = 0x2000  # the digits of scripts in common use lie below this code point, once they are normalised

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints, Mask, bounds_of
 from lengthwise.linear import version_1
 from lengthwise.linear.constants import Floats
 from lengthwise.linear.model import LinearModel
@@ -17,7 +18,7 @@ from lengthwise.linear.shares import term_shares
 from lengthwise.linear.terms import LETTER, STOP, UNSPACED, Terms, find_terms
 from lengthwise.text.negation import may_negate
 from lengthwise.text.sentences import trailing_emoji, unbroken_spans
-from lengthwise.text.tokens import Ints, Mask, Scores, Tokens, bounds_of
+from lengthwise.text.tokens import Scores, Tokens
 from lengthwise.text.utf8 import utf8_sides
 
 Texts = Sequence[str | None]

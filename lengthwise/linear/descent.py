@@ -6,11 +6,11 @@ squared gradients, and its step size, so that one memory access reads all three.
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.compiling import compiled
 from lengthwise.linear.constants import COUNT_VALUES, FEATURE, FEATURE_BITS, Floats
 from lengthwise.linear.spool import Block
 from lengthwise.linear.vectors import LANES, add_scaled, prefetch
-from lengthwise.text.tokens import Ints, Mask
 
 SQUARES, SCALE = -2, -1  # columns of the table
 _PREFETCH_DISTANCE = 12  # how many features ahead of its use a line is fetched

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lengthwise.core.arrays import Ints
 from lengthwise.core.compiling import compiled
 from lengthwise.linear.characters import APOSTROPHE, KIND_SHIFT, LETTER, SPACE, Bytes, Letters, fold
 from lengthwise.linear.constants import COUNT_VALUES, FEATURE, FEATURE_BITS, Floats
 from lengthwise.linear.hashing import extended, mixed
 from lengthwise.linear.vectors import prefetch
-from lengthwise.text.tokens import Ints
 
 Hashes = NDArray[Any]  # of uint64
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lengthwise.text.tokens import Ints
+from lengthwise.core.arrays import Ints
 from lengthwise.text.utf8 import Utf8Texts
 
 VERSION = 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lengthwise.text.tokens import Ints
+from lengthwise.core.arrays import Ints
 from lengthwise.text.utf8 import Utf8Texts
 
 FOLDS = 5

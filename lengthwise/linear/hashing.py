@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.compiling import compiled
 from lengthwise.linear.characters import (
     IGNORED,
@@ -15,7 +16,6 @@ from lengthwise.linear.characters import (
     fold,
     table_for,
 )
-from lengthwise.text.tokens import Ints, Mask
 from lengthwise.text.utf8 import Utf8Texts
 
 _FIRST_FACTOR, _SECOND_FACTOR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from lengthwise.core.arrays import Mask
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.linear import descent
 from lengthwise.linear.constants import Floats
 from lengthwise.linear.featuriser import Featuriser
 from lengthwise.linear.folds import FOLDS
 from lengthwise.linear.spool import Spool
-from lengthwise.text.tokens import Mask
 
 
 @dataclass(frozen=True)

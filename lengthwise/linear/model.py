@@ -13,12 +13,12 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from lengthwise.core.arrays import Ints
 from lengthwise.core.errors import UsageError
 from lengthwise.linear import version_1
 from lengthwise.linear.constants import FEATURE_BITS, Floats
 from lengthwise.linear.featuriser import VERSION, Featuriser
 from lengthwise.linear.folds import FOLDS, text_folds
-from lengthwise.text.tokens import Ints
 from lengthwise.text.utf8 import Utf8Texts, utf8_sides
 
 __all__ = ["FOLDS", "Floats", "LinearModel", "class_logits", "text_folds"]

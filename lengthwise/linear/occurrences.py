@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from lengthwise.core.arrays import Ints
 from lengthwise.core.compiling import compiled
 from lengthwise.linear.characters import Bytes, Letters
 from lengthwise.linear.features import LONGEST_NGRAM, feature_table_size, occurrences
-from lengthwise.text.tokens import Ints
 
 
 @compiled

@@ -6,10 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints
 from lengthwise.linear.constants import Floats
 from lengthwise.linear.featuriser import Featuriser
 from lengthwise.linear.spool import FeatureRows
-from lengthwise.text.tokens import Ints
 from lengthwise.text.utf8 import Utf8Texts
 
 _BATCH_ROWS = 2000

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints, bounds_of
 from lengthwise.linear.constants import COUNT_VALUES, Floats
 from lengthwise.linear.model import LinearModel
 from lengthwise.linear.terms import Terms
-from lengthwise.text.tokens import Ints, bounds_of, interleave
+from lengthwise.text.tokens import interleave
 from lengthwise.text.utf8 import Utf8Texts
 
 _BATCH_BYTES = 100_000

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints, bounds_of
 from lengthwise.core.compiling import compiled
 from lengthwise.core.errors import UsageError
 from lengthwise.linear.constants import COUNT_VALUES, FEATURE, FEATURE_BITS, Floats
 from lengthwise.linear.vectors import prefetch
-from lengthwise.text.tokens import Ints, bounds_of
 
 MOST_CLASSES = 1000
 

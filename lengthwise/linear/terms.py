@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 import regex
 
+from lengthwise.core.arrays import Ints, Mask, bounds_of
 from lengthwise.text import markup
-from lengthwise.text.tokens import Ints, Mask, bounds_of, interleave
+from lengthwise.text.tokens import interleave
 
 _UNSEEN, SPACE, LETTER, MARK, APOSTROPHE, UNSPACED, SYMBOL, STOP = range(8)
 _KINDS = {

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints
 from lengthwise.core.scratch import scratch_folder
 from lengthwise.linear.constants import Floats
 from lengthwise.linear.featuriser import Featuriser
@@ -19,7 +20,6 @@ from lengthwise.linear.learner import Learner, LinearSettings
 from lengthwise.linear.model import class_logits
 from lengthwise.linear.rows import TextRows, TrainingRows
 from lengthwise.linear.spool import Spool
-from lengthwise.text.tokens import Ints
 
 __all__ = [
     "LinearSettings",

@@ -9,11 +9,12 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from lengthwise.core.arrays import Ints, bounds_of, positions_within
 from lengthwise.core.hashing import stable_hash
 from lengthwise.linear.constants import FEATURE_BITS, Floats
 from lengthwise.linear.folds import FOLDS
 from lengthwise.linear.terms import APOSTROPHE, MARK, SPACE, Terms, code_points, find_terms, kinds_of
-from lengthwise.text.tokens import Ints, bounds_of, interleave, positions_within
+from lengthwise.text.tokens import interleave
 
 Hashes = NDArray[Any]  # of uint64
 Texts = Sequence[str | None]

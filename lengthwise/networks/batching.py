@@ -6,9 +6,9 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from lengthwise.core.arrays import Ints
 from lengthwise.core.errors import LengthwiseError
 from lengthwise.networks.inputs import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS
-from lengthwise.text.tokens import Ints
 
 Result = TypeVar("Result")
 

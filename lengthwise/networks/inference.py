@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from lengthwise.core.arrays import Ints, Mask, bounds_of
 from lengthwise.networks.batching import TokenBudget
 from lengthwise.networks.devices import inference_dtype
 from lengthwise.networks.inputs import Sequences
-from lengthwise.text.tokens import Ints, Mask, bounds_of
 
 Floats = NDArray[np.float32]
 Work = Callable[[Any, Ints], Tensor]  # a model and the numbers of a batch's sequences, to its output

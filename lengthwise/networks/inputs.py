@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints, Mask, bounds_of, positions_within
 from lengthwise.networks.tokenizer import Template
-from lengthwise.text.tokens import Ints, Mask, bounds_of, positions_within
 
 # A CPU is fastest on a batch that fits its cache; a GPU needs far more tokens to be busy.
 CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 2048, 65536

@@ -14,6 +14,7 @@ from onnx import NodeProto, TensorProto, numpy_helper
 from onnx.helper import make_node, make_opsetid
 from torch import Tensor
 
+from lengthwise.core.arrays import bounds_of
 from lengthwise.core.errors import LengthwiseError, UsageError, first_line
 from lengthwise.core.scratch import explaining_full_disk, scratch_folder
 from lengthwise.networks.inputs import Sequences
@@ -21,7 +22,6 @@ from lengthwise.networks.model_files import quietly
 from lengthwise.networks.onnx_inference import ExportedNetwork
 from lengthwise.networks.sequence_classifier import Network
 from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.text.tokens import bounds_of
 
 Run = Callable[[Any, dict[str, Tensor]], Tensor]  # a model and a padded batch, to a row for each sequence
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints, Mask, bounds_of, positions_within
 from lengthwise.networks.inputs import Sequences, frame, truncated_lengths
 from lengthwise.networks.settings import LongText
 from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.text.tokens import Ints, Mask, bounds_of, interleave, positions_within
+from lengthwise.text.tokens import interleave
 
 MOST_WINDOWS = 16  # of a row. Those of a longer one are spread over it, with gaps between them.
 

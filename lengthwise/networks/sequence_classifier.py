@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from lengthwise.core.arrays import Ints
 from lengthwise.core.errors import UsageError
 from lengthwise.networks.inference import Inference, attention_mask, to_device
 from lengthwise.networks.inputs import Sequences
@@ -16,7 +17,6 @@ from lengthwise.networks.model_files import from_pretrained
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import Examples
 from lengthwise.networks.training.learner import Learner
-from lengthwise.text.tokens import Ints
 
 _AUTO_CLASS = "AutoModelForSequenceClassification"
 _ONE_LABEL, _SEVERAL_LABELS = "single_label_classification", "multi_label_classification"

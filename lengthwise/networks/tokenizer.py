@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 import tokenizers
 
+from lengthwise.core.arrays import Ints, Mask, bounds_of
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.locations import is_uri, write_whole
@@ -26,7 +27,7 @@ from lengthwise.networks.word_pieces_cache import (
     is_mostly_ascii,
     is_plain_byte_level,
 )
-from lengthwise.text.tokens import Ints, Mask, Tokens, bounds_of, interleave
+from lengthwise.text.tokens import Tokens, interleave
 
 _USUAL_LIMIT = 512
 _NO_LIMIT = 10**9  # a tokenizer that states none claims more than this
@@ -225,3 +226,10 @@ class Tokenizer:
 def _arrived(*fields: Any) -> Tokenizer:
     """Each Ray task brings a copy. A worker's tasks share one, with its backend and its table of words."""
     return Tokenizer(*fields)
+
+
+def row_lengths(
+    tokenizer: Tokenizer, texts: Sequence[str | None], pairs: Sequence[str | None] | None
+) -> Ints:
+    """Of the whole text, without special tokens. A pair's is that of both sides."""
+    return tokenizer.count(interleave(texts, pairs)).reshape(-1, 1 if pairs is None else 2).sum(axis=1)

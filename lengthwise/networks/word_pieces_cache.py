@@ -13,7 +13,7 @@ from itertools import chain
 import numpy as np
 import tokenizers
 
-from lengthwise.text.tokens import Ints, bounds_of, positions_within
+from lengthwise.core.arrays import Ints, bounds_of, positions_within
 
 _MOST_WORDS = 500_000  # then it starts afresh
 _MOST_BYTES = 8 * 2**20  # of those words

@@ -9,8 +9,9 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from lengthwise.core.arrays import Ints, bounds_of
 from lengthwise.text import markup
-from lengthwise.text.tokens import Ints, Tokens, bounds_of
+from lengthwise.text.tokens import Tokens
 
 SPACE, PUNCTUATION, MARK, JOINER, UNSPACED, DIGIT, LETTER, DASH, SIGN, CLAUSE_END = (
     np.uint16(1 << n) for n in range(10)

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.text.characters import CLAUSE_END, UNSPACED, Characters
 from lengthwise.text.languages import ENGLISH, LANGUAGES, Language, likely_languages
-from lengthwise.text.tokens import Ints, Mask
 
 _WORDS_REACHED = 3  # enough for "not a very good"
 _CHARACTERS_AHEAD, _CHARACTERS_BACK = 5, 7  # enough for 没有任何问题 and おすすめはできません

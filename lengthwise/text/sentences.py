@@ -8,10 +8,11 @@ import numpy as np
 import regex
 import sentencex
 
+from lengthwise.core.arrays import Ints
 from lengthwise.text import markup
 from lengthwise.text.characters import unescaped
 from lengthwise.text.languages import Language, likely_languages
-from lengthwise.text.tokens import Ints, Tokens
+from lengthwise.text.tokens import Tokens
 
 _WINDOW, _OVERLAP = 8_000, 100  # characters: the splitter's time grows with the square of its text
 _EMOJI = r"[\p{Extended_Pictographic}\p{Regional_Indicator}★☆--©®™]\p{GCB=Extend}*+\u200d?"

@@ -6,23 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from lengthwise.core.arrays import Ints, Mask, bounds_of, positions_within
 from lengthwise.core.hashing import stable_hash
 
-Ints = NDArray[np.integer]
-Mask = NDArray[np.bool_]
 Scores = NDArray[np.float32]
-
-
-def bounds_of(lengths: Sequence[int] | Ints | Mask) -> NDArray[np.int64]:
-    """Where each of consecutive stretches begins, and where the last one ends."""
-    bounds = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=bounds[1:])
-    return bounds
-
-
-def positions_within(bounds: Ints) -> NDArray[np.int64]:
-    """0, 1, 2, ... afresh for each stretch."""
-    return np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds))
 
 
 def interleave(texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> list[str | None]:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lengthwise.text.tokens import Ints, bounds_of
+from lengthwise.core.arrays import Ints, bounds_of
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from support import ROOT, read_jsonl, topic_rows, write_jsonl
 import lengthwise
 from lengthwise import UsageError
 from lengthwise.actors import Step
+from lengthwise.core.arrays import bounds_of
 from lengthwise.core.options import Running
 from lengthwise.corpus.memory import open_table
 from lengthwise.engines import gpu_sharing, local
@@ -28,7 +29,6 @@ from lengthwise.engines.ray import networks
 from lengthwise.engines.ray.engine import RayEngine
 from lengthwise.engines.ray.pools import Cluster, place
 from lengthwise.networks.inputs import GPU_BATCH_TOKENS, Sequences
-from lengthwise.text.tokens import bounds_of
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])  # workers can't import the tests
 

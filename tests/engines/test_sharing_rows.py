@@ -12,10 +12,10 @@ import pytest
 from lengthwise.actors.encoding import with_sequences
 from lengthwise.actors.fine_tuning import shuffled_rows
 from lengthwise.actors.fine_tuning.shuffled_rows import Shuffle, Shuffled
+from lengthwise.core.arrays import bounds_of
 from lengthwise.networks.inputs import Sequences
 from lengthwise.networks.training import sharding
 from lengthwise.networks.training.examples import Examples
-from lengthwise.text.tokens import bounds_of
 
 
 def sequences_of(lengths):

@@ -16,10 +16,9 @@ from lengthwise.core.errors import UsageError
 from lengthwise.length_bias.lengths.audit import FLAGGED, audit, bias_of
 from lengthwise.length_bias.lengths.classifier import LengthClassifier
 from lengthwise.length_bias.lengths.histogram import Histogram
-from lengthwise.length_bias.lengths.measuring import row_lengths
 from lengthwise.length_bias.lengths.partitions import accuracy_by_length
 from lengthwise.length_bias.lengths.skew import Skew
-from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.networks.tokenizer import Tokenizer, row_lengths
 
 LENGTHS = st.lists(st.integers(0, 12), min_size=1, max_size=25)
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lengthwise.core.arrays import bounds_of
 from lengthwise.linear.featuriser import Featuriser
 from lengthwise.linear.hashing import is_blank, text_hashes
-from lengthwise.text.tokens import bounds_of
 from lengthwise.text.utf8 import Utf8Texts, utf8_sides
 
 FEATURISERS = [Featuriser(1), Featuriser(3), Featuriser(2, letters=True)]

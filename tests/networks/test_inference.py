@@ -8,6 +8,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSequenceClassification
 
+from lengthwise.core.arrays import bounds_of
 from lengthwise.generation.generator import Generator
 from lengthwise.generation.settings import Sampling
 from lengthwise.generation.spec import GeneratorSpec, Request
@@ -22,7 +23,6 @@ from lengthwise.networks.training.examples import Examples
 from lengthwise.networks.training.loop import Training
 from lengthwise.shortening.scoring.padded import PaddedFirstLayer
 from lengthwise.shortening.scoring.tables import FirstLayer
-from lengthwise.text.tokens import bounds_of
 
 CPU, CLASSIFIER = torch.device("cpu"), "AutoModelForSequenceClassification"
 

@@ -16,10 +16,10 @@ import pyarrow as pa
 
 from lengthwise.actors import arrow
 from lengthwise.actors.encoding import CUT, for_learning
+from lengthwise.core.arrays import Ints, bounds_of
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import is_uri, read_range
 from lengthwise.core.prefetch import in_threads
-from lengthwise.text.tokens import Ints, bounds_of
 
 _BUCKET_ROWS = 4096  # a window is read with about this many rows too many
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from lengthwise.text.tokens import Ints
+from lengthwise.core.arrays import Ints
 
 _RESAMPLES = 1000
 

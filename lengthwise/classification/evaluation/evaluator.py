@@ -20,10 +20,10 @@ from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.settings import STAGES
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.task import Floats, Targets
+from lengthwise.core.arrays import Ints
 from lengthwise.core.labels import sorted_labels
 from lengthwise.core.progress import Progress
 from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.text.tokens import Ints
 
 
 class Judgement:

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lengthwise.classification.settings import Metric
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.columns import listed
-from lengthwise.text.tokens import Ints, Mask
+from lengthwise.core.intervals import Z_95, wilson_interval
 
 ODDS_BINS = 2000
 
-_Z_95 = 1.959964
 _CONFIDENCE_BINS = 10
 _TELLING_ROWS = 10  # a class of fewer rows may be missed by chance
 _FEW_ROWS = 50  # on fewer, an interval can be 30 points wide
@@ -81,12 +81,6 @@ def with_design_effect(scores: dict[str, Any], design_effect: float) -> dict[str
     return scores | corrected
 
 
-def wilson_interval(right: float, rows: int, design_effect: float = 1) -> list[float]:
-    share, pull = round(right) / rows, _Z_95**2 * design_effect / rows
-    half = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
-    return [float(np.clip((share + pull / 2 + side) / (1 + pull), 0, 1)) for side in (-half, half)]
-
-
 def summarise(counts: NDArray[np.int64], labels: list[str]) -> dict[str, Any]:
     """Give the scores of a confusion matrix."""
     by_class = np.array([np.diag(counts), counts.sum(axis=1), counts.sum(axis=0)])
@@ -129,7 +123,7 @@ def _beats_majority(right: NDArray, true: NDArray) -> bool:
     won, lost = right.sum() - right[commonest], true[commonest] - right[commonest]
     smoothed = (right + 1) / (true + 2)
     recall_noise = np.sqrt((smoothed * (1 - smoothed) / true).sum())
-    return bool(won - lost > _Z_95 * (won + lost) ** 0.5 or (right / true).sum() - 1 > _Z_95 * recall_noise)
+    return bool(won - lost > Z_95 * (won + lost) ** 0.5 or (right / true).sum() - 1 > Z_95 * recall_noise)
 
 
 def doubts(scores: dict[str, Any]) -> list[str]:
@@ -242,5 +236,5 @@ def mean_with_interval(outcomes: NDArray[np.floating], design_effect: float = 1)
     mean = float(outcomes.mean())
     spreads = (outcomes.mean(axis=0), design_effect), (outcomes.mean(axis=1), 1)
     variance = sum(factor * means.var(ddof=1) / len(means) for means, factor in spreads if len(means) > 1)
-    half = _Z_95 * float(variance) ** 0.5
+    half = Z_95 * float(variance) ** 0.5
     return mean, [mean - half, mean + half]

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lengthwise.classification.evaluation import metrics
+from lengthwise.core.arrays import Mask
 from lengthwise.core.labels import sorted_labels
-from lengthwise.text.tokens import Mask
 
 Names = tuple[str, ...]
 # Rows by their labels, their predictions and their length. None stands for an abstention.

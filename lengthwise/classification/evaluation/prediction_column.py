@@ -13,8 +13,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import MOST_CLASSES, label_map_hint, respelled, sorted_labels
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Rows
-from lengthwise.length_bias.lengths.measuring import row_lengths
-from lengthwise.networks.tokenizer import Tokenizer
+from lengthwise.networks.tokenizer import Tokenizer, row_lengths
 
 
 def read_outcomes(

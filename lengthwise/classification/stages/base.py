@@ -14,11 +14,11 @@ from lengthwise.classification.calibration import Mix
 from lengthwise.classification.explanations import Explained
 from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.classification.task import Floats
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.linear.model import LinearModel
 from lengthwise.networks.model_folder import ModelFolder
 from lengthwise.networks.settings import LongText, TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.text.tokens import Ints, Mask
 
 EVERY_ROW, NO_ROW = 1e9, -1e9  # thresholds past any margin
 

@@ -16,13 +16,14 @@ from lengthwise.classification.batch import Batch
 from lengthwise.classification.explanations import Explained, strongest, whole_spans
 from lengthwise.classification.stages.base import Candidate, Entry, Fit, Output, Stage
 from lengthwise.classification.task import Floats
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.columns import Columns
 from lengthwise.engines.machine import training_threads, usable_cores
 from lengthwise.jobs.linear_training import LinearTraining
 from lengthwise.linear.clauses import clause_weights
 from lengthwise.linear.model import LinearModel
 from lengthwise.networks.model_folder import ModelFolder
-from lengthwise.text.tokens import Ints, Mask, interleave
+from lengthwise.text.tokens import interleave
 
 if TYPE_CHECKING:
     from lengthwise.classification.context import TrainingContext

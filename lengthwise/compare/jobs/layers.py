@@ -7,7 +7,7 @@ from typing import Any
 from lengthwise.actors import Step
 from lengthwise.actors.labelled_rows import SPLIT_GROUP, TEST
 from lengthwise.classification.context import TrainingPlan
-from lengthwise.classification.evaluation.metrics import design_effect_of, wilson_interval
+from lengthwise.classification.evaluation.metrics import design_effect_of
 from lengthwise.classification.jobs.train import (
     PARTS,
     ModelOutput,
@@ -25,6 +25,7 @@ from lengthwise.compare.layer_trial import LayerTrial
 from lengthwise.compare.reports.shortening import layers_page
 from lengthwise.compare.variant_runs import in_key_order
 from lengthwise.core.errors import UsageError
+from lengthwise.core.intervals import wilson_interval
 from lengthwise.core.progress import SILENT
 from lengthwise.core.stored import RECORD_FILE
 from lengthwise.jobs.language_checks import check_training

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors import Step, arrow
-from lengthwise.classification.evaluation.metrics import wilson_interval
 from lengthwise.classification.inference import Answers, classifying_steps
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.columns import Columns, find_label, find_texts, names_label, require
 from lengthwise.core.errors import UsageError
+from lengthwise.core.intervals import wilson_interval
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.corpus.column_names import Named, text_columns
 from lengthwise.corpus.workspace import target_path

@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
 from lengthwise.length_bias.lengths.histogram import Histogram
-from lengthwise.text.tokens import Ints, Mask
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lengthwise.core.arrays import Ints
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import MOST_CLASSES, sorted_labels
-from lengthwise.text.tokens import Ints
 
 Tally = Counter[tuple[str, int]]  # rows by label and length; tallies of batches add up
 Shares = NDArray[np.float64]

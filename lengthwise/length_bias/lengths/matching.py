@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints
 from lengthwise.length_bias.lengths.audit import FLAGGED, bias_of
 from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS, Histogram, Shares, bin_ends, binned
-from lengthwise.text.tokens import Ints
 
 ENOUGH_ROWS = 1000  # the paper's estimate of what fine-tuning needs
 LEAST_WEIGHT, MOST_WEIGHT = 0.01, 20

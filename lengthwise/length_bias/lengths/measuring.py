@@ -1,13 +1,11 @@
 """Measuring rows, in one model's tokens or in words."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from lengthwise.length_bias.lengths.classifier import LengthClassifier
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.tokenizer_files import counting_tokenizer, word_counter
-from lengthwise.text.tokens import Ints, interleave
 
 WORDS = "(words)"  # in place of a model's name, where words and punctuation marks are counted
 
@@ -19,13 +17,6 @@ def length_counter(model: str) -> Tokenizer:
 
 def length_unit(tokenizer: Tokenizer) -> str:
     return "words" if tokenizer.vocabulary_hash == word_counter().vocabulary_hash else "tokens"
-
-
-def row_lengths(
-    tokenizer: Tokenizer, texts: Sequence[str | None], pairs: Sequence[str | None] | None
-) -> Ints:
-    """Of the whole text, without special tokens. A pair's is that of both sides."""
-    return tokenizer.count(interleave(texts, pairs)).reshape(-1, 1 if pairs is None else 2).sum(axis=1)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints
 from lengthwise.length_bias.lengths.histogram import Shares, bin_ends, binned
-from lengthwise.text.tokens import Ints
 
 SIGNIFICANT = 0.01
 

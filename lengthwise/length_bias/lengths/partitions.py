@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from lengthwise.classification.evaluation.metrics import wilson_interval
+from lengthwise.core.arrays import Ints, Mask
+from lengthwise.core.intervals import wilson_interval
 from lengthwise.length_bias.lengths.classifier import LengthClassifier
 from lengthwise.length_bias.lengths.histogram import bin_ends
-from lengthwise.text.tokens import Ints, Mask
 
 Answers = Counter[tuple[str, str, int]]  # rows by label, prediction and length
 

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.errors import UsageError
 from lengthwise.length_bias.lengths.histogram import Histogram
 from lengthwise.length_bias.lengths.overlap import overlap
-from lengthwise.text.tokens import Ints, Mask
 
 _NEAR_ENOUGH = 0.02
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints
 from lengthwise.length_bias.lengths.matching import matched_lengths
 from lengthwise.length_bias.remedies.plan import Plan
 from lengthwise.length_bias.remedies.remedy import Batch, uniform
 from lengthwise.shortening.cutting.words import Words, find_words
 from lengthwise.text.characters import SPACE
-from lengthwise.text.tokens import Ints, Tokens
+from lengthwise.text.tokens import Tokens
 
 
 @dataclass(frozen=True)

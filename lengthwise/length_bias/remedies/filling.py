@@ -8,6 +8,7 @@ import numpy as np
 import regex
 import torch
 
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.errors import UsageError
 from lengthwise.length_bias.remedies.masks import draw_edits, edited, masked
 from lengthwise.length_bias.remedies.remedy import Batch, NewRow, Remedy, generator
@@ -18,7 +19,6 @@ from lengthwise.networks.last_layer import only_at
 from lengthwise.networks.model_files import from_pretrained
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.text.negation import may_negate
-from lengthwise.text.tokens import Ints, Mask
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]+|[aAI\p{Han}]")
 # Vocabularies hold these as if they were words, but they are halves of "didn't" or "we'll".

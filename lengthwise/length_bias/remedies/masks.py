@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints, Mask, bounds_of
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.cutting.words import Words, find_words
 from lengthwise.text.characters import UNSPACED
-from lengthwise.text.tokens import Ints, Mask, Tokens, bounds_of
+from lengthwise.text.tokens import Tokens
 
 MASK_CHANCE = 0.15  # for each token, as in RoBERTa's pretraining
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from lengthwise.core.arrays import Mask
 from lengthwise.core.errors import UsageError
 from lengthwise.length_bias.lengths.histogram import Histogram
 from lengthwise.length_bias.lengths.matching import rows_that_stay
@@ -10,7 +11,6 @@ from lengthwise.length_bias.settings import REMEDIES, RebalanceSettings, RemedyK
 from lengthwise.linear.model import LinearModel
 from lengthwise.networks.model_files import weights_fingerprint
 from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.text.tokens import Mask
 
 _UNCHANGED = RemedyKind("remedy:Remedy", "leaves the rows as they are")
 

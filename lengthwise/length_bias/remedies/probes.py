@@ -11,9 +11,9 @@ from typing import Self
 import numpy as np
 import regex
 
+from lengthwise.core.arrays import Ints
 from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS, Histogram, bin_ends
 from lengthwise.length_bias.remedies.remedy import Batch, Sides
-from lengthwise.text.tokens import Ints
 
 _BANDS = 6
 _REST_OF_WORD = regex.compile(r"\w{0,20}")  # bounded, since some scripts have no spaces

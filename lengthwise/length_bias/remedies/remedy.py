@@ -8,10 +8,10 @@ from pkgutil import resolve_name
 import numpy as np
 from numpy.typing import NDArray
 
+from lengthwise.core.arrays import Ints
 from lengthwise.core.hashing import stable_hash
-from lengthwise.length_bias.lengths.measuring import row_lengths
 from lengthwise.length_bias.remedies.plan import Plan
-from lengthwise.text.tokens import Ints
+from lengthwise.networks.tokenizer import row_lengths
 
 UNEDITED = "none"
 WEIGHTED = "weighted"  # the edit of `reweight`, by which its weights are told from a column of the user's

@@ -14,10 +14,10 @@ from typing import Self
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.progress import Progress
 from lengthwise.length_bias.lengths.classifier import LengthClassifier
 from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS, Shares, bin_ends
-from lengthwise.length_bias.lengths.measuring import row_lengths
 from lengthwise.length_bias.remedies.plan import Plan
 from lengthwise.length_bias.remedies.probes import ProbedRows
 from lengthwise.length_bias.remedies.remedy import Batch, Sides, load_remedy
@@ -25,7 +25,7 @@ from lengthwise.linear.fitting import train_linear
 from lengthwise.linear.folds import text_folds
 from lengthwise.linear.rows import TextRows
 from lengthwise.linear.tuning import LinearSettings, tune
-from lengthwise.text.tokens import Ints, Mask
+from lengthwise.networks.tokenizer import row_lengths
 from lengthwise.text.utf8 import Utf8Texts
 
 Estimate = tuple[float, float]  # a figure and its standard error

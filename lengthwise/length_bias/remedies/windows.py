@@ -5,9 +5,10 @@ Every class is cut, since an edit made to one class alone would be the model's n
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints
 from lengthwise.length_bias.remedies.cutting import Cuttable, cuttable_rows
 from lengthwise.length_bias.remedies.remedy import Batch, NewRow, Remedy, uniform
-from lengthwise.text.tokens import Ints, Scores, Tokens
+from lengthwise.text.tokens import Scores, Tokens
 
 WINDOWS_A_ROW = 3
 

@@ -3,11 +3,10 @@
 import pyarrow as pa
 
 from lengthwise.actors import arrow
+from lengthwise.core.arrays import Ints
 from lengthwise.core.columns import Columns
-from lengthwise.length_bias.lengths.measuring import row_lengths
 from lengthwise.length_bias.lengths.skew import Skew
-from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.text.tokens import Ints
+from lengthwise.networks.tokenizer import Tokenizer, row_lengths
 
 
 def measured(table: pa.Table, columns: Columns, tokenizer: Tokenizer) -> tuple[list[str | None], Ints]:

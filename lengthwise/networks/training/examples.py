@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lengthwise.core.arrays import Ints
 from lengthwise.networks.inputs import Sequences
-from lengthwise.text.tokens import Ints
 
 # Rows are shuffled within windows of this many, rounded to whole batches.
 _WINDOW_ROWS = 65536

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from lengthwise.core.arrays import Ints
 from lengthwise.networks.batching import TokenBudget
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import Examples
-from lengthwise.text.tokens import Ints
 
 
 def half_is_faster(device: torch.device) -> bool:

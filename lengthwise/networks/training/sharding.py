@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 from torch import distributed
 
+from lengthwise.core.arrays import Ints, bounds_of
 from lengthwise.networks.training.examples import Examples
-from lengthwise.text.tokens import Ints, bounds_of
 
 Hand = TypeVar("Hand")
 

@@ -5,10 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints
 from lengthwise.shortening.results import Span
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.text.characters import UNSPACED, flags_of
-from lengthwise.text.tokens import Ints, Scores
+from lengthwise.text.tokens import Scores
 
 _DECIMALS = 4
 _PATIENT_ATTEMPTS = 6

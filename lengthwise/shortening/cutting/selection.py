@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lengthwise.text.tokens import Ints, Mask, bounds_of
+from lengthwise.core.arrays import Ints, Mask, bounds_of
 
 _LONGEST_CHAIN = 8  # keeps a page of "no no no" linear
 

@@ -6,13 +6,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.linear.clauses import Clauses, clauses_of, first_tokens, sides_of
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.cutting.cut import Cut, budgets, joined_as_written, ranked
 from lengthwise.shortening.cutting.whole_words import cut_words
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.text import markup
-from lengthwise.text.tokens import Ints, Mask, Scores, Tokens
+from lengthwise.text.tokens import Scores, Tokens
 
 
 @dataclass(frozen=True)

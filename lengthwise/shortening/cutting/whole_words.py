@@ -6,13 +6,14 @@ from typing import Literal
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints, Mask, bounds_of
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.cutting.cut import Cut, budgets, hastened, ranked
 from lengthwise.shortening.cutting.selection import WordChoice
 from lengthwise.shortening.cutting.words import Words, find_words
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.text.characters import UNSPACED
-from lengthwise.text.tokens import Ints, Mask, Scores, Tokens, bounds_of
+from lengthwise.text.tokens import Scores, Tokens
 
 Pooling = Literal["mean", "max", "first"]
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from lengthwise.core.arrays import positions_within
 from lengthwise.shortening.cutting.cut import Cut, budgets, joined, ranked
 from lengthwise.shortening.settings import ShortenSettings
-from lengthwise.text.tokens import Scores, Tokens, positions_within
+from lengthwise.text.tokens import Scores, Tokens
 
 
 def cut_pieces(tokens: Tokens, scores: Scores, settings: ShortenSettings) -> Cut:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import regex
 
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.text import markup
 from lengthwise.text.characters import (
@@ -32,7 +33,7 @@ from lengthwise.text.characters import (
     Characters,
 )
 from lengthwise.text.negation import find_negators, unspaced_entries, within_negations
-from lengthwise.text.tokens import Ints, Mask, Tokens
+from lengthwise.text.tokens import Tokens
 
 _SIGN = regex.compile(
     rf"""(?<![{DASHES}])[{DASHES}](?=\.?\d|\p{{Sc}})  # -5, -.5, -$120

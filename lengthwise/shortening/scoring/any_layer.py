@@ -2,13 +2,14 @@
 
 import torch
 
+from lengthwise.core.arrays import Ints
 from lengthwise.core.errors import UsageError
 from lengthwise.networks.batching import TokenBudget
 from lengthwise.networks.inference import Inference, to_device
 from lengthwise.networks.inputs import Sequences
 from lengthwise.networks.model_files import from_pretrained
 from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.text.tokens import Ints, Scores
+from lengthwise.text.tokens import Scores
 
 
 class Layers:

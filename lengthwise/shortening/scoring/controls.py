@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from lengthwise.core.arrays import positions_within
 from lengthwise.shortening.settings import ShortenSettings
-from lengthwise.text.tokens import Scores, Tokens, positions_within
+from lengthwise.text.tokens import Scores, Tokens
 
 
 class _Control:

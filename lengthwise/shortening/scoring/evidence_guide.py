@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints
 from lengthwise.linear.clauses import evidence_scores, sides_of
 from lengthwise.linear.model import LinearModel
 from lengthwise.shortening.scoring.fitted_rows import FittedRows
-from lengthwise.text.tokens import Ints, Scores, Tokens
+from lengthwise.text.tokens import Scores, Tokens
 from lengthwise.text.utf8 import utf8_sides
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from lengthwise.text.tokens import Ints, Mask
+from lengthwise.core.arrays import Ints, Mask
 
 _BITS = 2**22
 

@@ -4,11 +4,12 @@ import threading
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints, positions_within
 from lengthwise.networks.inputs import Sequences
 from lengthwise.shortening.scoring import kernel
 from lengthwise.shortening.scoring.tables import MAX_TABLE_BYTES, FirstLayer, centred
 from lengthwise.shortening.scoring.vectors import LANES
-from lengthwise.text.tokens import Ints, Scores, positions_within
+from lengthwise.text.tokens import Scores
 
 _LEARNT_AT_ONCE = 32 * kernel.ROWS  # their embeddings stay in a core's own cache
 

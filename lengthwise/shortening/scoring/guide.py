@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lengthwise.core.arrays import Ints
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import MOST_CLASSES
 from lengthwise.shortening.scoring.fitted_rows import FittedRows, learns_from
-from lengthwise.text.tokens import Ints, Scores, Tokens
+from lengthwise.text.tokens import Scores, Tokens
 
 FOLDS = 9
 _SMOOTHING_ROWS = 15  # added to each class's count, so that a rare token starts out neutral

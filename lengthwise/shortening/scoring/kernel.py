@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lengthwise.core.arrays import Ints
 from lengthwise.core.compiling import compiled
 from lengthwise.shortening.scoring.vectors import (
     LANES,
@@ -22,7 +23,7 @@ from lengthwise.shortening.scoring.vectors import (
     total,
     transpose,
 )
-from lengthwise.text.tokens import Ints, Scores
+from lengthwise.text.tokens import Scores
 
 ROWS = 6  # of a tile. Their sums fill 12 of AVX2's 16 registers.
 _compiled = compiled(error_model="numpy")

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from lengthwise.core.arrays import Ints
 from lengthwise.networks.batching import TokenBudget
 from lengthwise.networks.inference import Inference, to_device
 from lengthwise.networks.inputs import Sequences
 from lengthwise.shortening.scoring.tables import MAX_TABLE_BYTES, FirstLayer, centred
-from lengthwise.text.tokens import Ints, Scores
+from lengthwise.text.tokens import Scores
 
 _BUILD_ROWS = 2048  # tables are built in slices, to hold no second copy of the embeddings
 _VALUE_WIDTH = 8  # the narrowest that a GPU's fused kernels take

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from lengthwise.core.arrays import Ints
 from lengthwise.networks.batching import TokenBudget
 from lengthwise.networks.devices import inference_dtype, pick_device
 from lengthwise.networks.inference import Inference
 from lengthwise.networks.model_files import on_disk, opening, quietly
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.text.sentences import row_sentences
-from lengthwise.text.tokens import Ints, Scores, Tokens
+from lengthwise.text.tokens import Scores, Tokens
 
 _GRID = 2**20  # on a grid, products are exact in float64, so a's similarity to b equals b's to a
 _STEPS = 10_000  # similarities closer than one step are ties, whatever batch embedded them

@@ -13,13 +13,13 @@ from sentence_transformers.base.modules import Transformer
 from torch import Tensor
 
 from lengthwise.classification.stages.embeddings.inputs import Inputs
+from lengthwise.core.arrays import Ints
 from lengthwise.core.errors import UsageError
 from lengthwise.networks.devices import pick_device
 from lengthwise.networks.inference import Floats, Inference, attention_mask, to_device
 from lengthwise.networks.inputs import Sequences
 from lengthwise.networks.model_files import on_disk, opening, quietly
 from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.text.tokens import Ints
 
 MOST_TOKENS = 512  # of a text, however many the model could read
 

@@ -10,8 +10,8 @@ from scipy.optimize import minimize
 from lengthwise.classification.calibration import fit_mix
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.task import Floats, Targets, Task
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.progress import Progress
-from lengthwise.text.tokens import Ints, Mask
 
 _PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003)  # on the squared weights, for features of length 1
 _USUAL_PENALTY = 0.1

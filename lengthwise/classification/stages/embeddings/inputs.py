@@ -8,10 +8,11 @@ from lengthwise.actors import Forward
 from lengthwise.classification.batch import Texts
 from lengthwise.classification.explanations import spans_of_tokens
 from lengthwise.classification.task import Floats
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.networks.row_encoder import Encoded, Encoder
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.results import Span
-from lengthwise.text.tokens import Ints, Mask, interleave
+from lengthwise.text.tokens import interleave
 
 
 @dataclass(frozen=True)

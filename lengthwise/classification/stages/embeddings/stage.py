@@ -16,13 +16,13 @@ from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.classification.stages.base import Entry, Output, Stage
 from lengthwise.classification.stages.embeddings.inputs import Inputs
 from lengthwise.classification.task import Floats
+from lengthwise.core.arrays import Ints
 from lengthwise.networks.model_files import weight_files
 from lengthwise.networks.model_folder import ModelFolder
 from lengthwise.networks.onnx_inference import GRAPH_FILE, ExportedNetwork
 from lengthwise.networks.settings import TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.tokenizer_files import read_tokenizer, write_tokenizer
-from lengthwise.text.tokens import Ints
 
 if TYPE_CHECKING:
     from lengthwise.classification.stages.embeddings.encoder import SentenceEncoder

@@ -18,9 +18,9 @@ from lengthwise.classification.stages.embeddings.head import Regression
 from lengthwise.classification.stages.embeddings.inputs import Inputs
 from lengthwise.classification.stages.embeddings.stage import EmbeddingsStage, EncoderFiles
 from lengthwise.classification.task import Floats
+from lengthwise.core.arrays import Mask
 from lengthwise.core.columns import Columns
 from lengthwise.linear.model import FOLDS
-from lengthwise.text.tokens import Mask
 
 MOST_ROWS, MOST_TOKENS = 50_000, 2_000_000  # that are embedded. A linear head learns little from more.
 PILOT_TOKENS = 250_000  # on which a later stage must show its worth, if all its rows have over twice that

@@ -17,13 +17,13 @@ from lengthwise.classification.stages.transformer.views import (
     view_lengths,
 )
 from lengthwise.classification.task import Floats
+from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.columns import Columns
 from lengthwise.core.progress import SILENT
 from lengthwise.jobs.linear_training import LinearTraining
 from lengthwise.linear.clauses import evidence_scores
 from lengthwise.linear.model import LinearModel
 from lengthwise.shortening.cutting.whole_clauses import tokens_of_best_clauses
-from lengthwise.text.tokens import Ints, Mask
 
 _MEASURED_ROWS = 300  # hard rows on which each view length is tried
 

@@ -16,6 +16,7 @@ from lengthwise.classification.explanations import Explained, explain_by_clauses
 from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.classification.stages.base import Entry, Output, Stage
 from lengthwise.classification.stages.transformer.views import InputView
+from lengthwise.core.arrays import Ints, Mask, bounds_of
 from lengthwise.core.errors import UsageError
 from lengthwise.linear.clauses import evidence_scores
 from lengthwise.linear.model import LinearModel
@@ -32,7 +33,7 @@ from lengthwise.shortening.scoring.bundling import carry_scorer
 from lengthwise.shortening.scoring.scorers import Scorer
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.shortening.spec import ShortenerSpec
-from lengthwise.text.tokens import Ints, Mask, Tokens, bounds_of
+from lengthwise.text.tokens import Tokens
 
 if TYPE_CHECKING:
     from lengthwise.networks.sequence_classifier import Network

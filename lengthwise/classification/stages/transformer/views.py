@@ -11,7 +11,7 @@ import numpy as np
 
 from lengthwise.classification.routing import affordable_threshold, threshold_after, threshold_for_errors
 from lengthwise.classification.task import Floats
-from lengthwise.text.tokens import Ints
+from lengthwise.core.arrays import Ints
 
 ViewMethod = Literal["evidence", "head-tail", "head"]  # only a model of an earlier release has `head`
 
