@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 
 from lengthwise.actors import Transform, arrow
 from lengthwise.actors.labelled_rows import LINEAR_WEIGHT
-from lengthwise.classification.rows import Holdout, LabelledRows
+from lengthwise.classification.rows import LabelledRows
 from lengthwise.core.columns import GENERATED, edit_columns, listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Rows
 from lengthwise.jobs.run import Input, LabelledInput, Run
-from lengthwise.jobs.split import source_column
+from lengthwise.jobs.split import Holdout, source_column
 from lengthwise.length_bias.lengths.matching import weights_against_length
 from lengthwise.length_bias.remedies.remedy import UNEDITED, WEIGHTED
 from lengthwise.length_bias.steps.rebalancing import LENGTH_WEIGHT, SOURCE_HASH

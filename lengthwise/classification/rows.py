@@ -33,20 +33,18 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import are_uneven, sorted_labels
 from lengthwise.core.progress import Progress
-from lengthwise.core.upgrades import SPLIT_VERSION
 from lengthwise.engines.base import Engine, Rows
 from lengthwise.jobs.split import (
     ALSO_IN_TRAINING,
     KEPT,
     WITHOUT_TEXT,
+    Holdout,
     Relations,
     Split,
     ToRows,
     source_column,
     without_mixed_templates,
 )
-
-MOST_VALIDATION_ROWS = 20_000  # that are held out unless the user gives a share
 
 
 class Source(Protocol):
@@ -62,19 +60,6 @@ class Source(Protocol):
     def weights(self) -> str | None: ...
     @property
     def linear_weights(self) -> str | None: ...
-
-
-@dataclass(frozen=True)
-class Holdout:
-    """How many rows of the training file become validation rows, if there is no file of those."""
-
-    share: float = 0
-    most_rows: int | None = None
-    split_version: int = SPLIT_VERSION  # an earlier one, if an earlier release began the job
-
-    @property
-    def old_split(self) -> bool:
-        return self.split_version == 1
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lengthwise.classification.rows import Holdout
 from lengthwise.compare.stored_rows import store
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import remove_folder
@@ -22,6 +21,7 @@ from lengthwise.engines.base import Rows
 from lengthwise.jobs.guard import check_output, holds_only_a_model
 from lengthwise.jobs.model_output import holdout_for
 from lengthwise.jobs.run import Run
+from lengthwise.jobs.split import Holdout
 from lengthwise.networks.settings import TrainSettings
 from lengthwise.reports.page import Page
 from lengthwise.reports.result import Result

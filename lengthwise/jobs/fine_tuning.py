@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors.fine_tuning.checkpoints import HISTORY_FILE, MODEL_FOLDER, last_checkpoint
 from lengthwise.actors.fine_tuning.shuffled_rows import Shuffle, Shuffled
-from lengthwise.classification.task import Targets
 from lengthwise.core.locations import make_folder, remove_folder
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Engine, Rows, shuffle_batch_rows
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class FineTuning:
     settings: TrainSettings
     load: Callable[..., Any]  # makes the `Learner` for a device
-    targets: Callable[[pa.ChunkedArray], Targets]  # from the column of labels
+    targets: Callable[[pa.ChunkedArray], np.ndarray]  # from the column of labels
     judge: "EpochJudge"
 
     def run(

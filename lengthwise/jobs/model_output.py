@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from lengthwise.actors.fine_tuning.checkpoints import MODEL_FOLDER, last_checkpoint
-from lengthwise.classification.rows import MOST_VALIDATION_ROWS, Holdout
 from lengthwise.core.locations import is_uri, remove_folder
 from lengthwise.core.scratch import scratch_folder
 from lengthwise.core.settings import Written
@@ -14,6 +13,7 @@ from lengthwise.core.upgrades import split_version_of
 from lengthwise.corpus.workspace import MANIFEST, beside, commit, locked, workspace_for
 from lengthwise.jobs.guard import check_output
 from lengthwise.jobs.run import Run
+from lengthwise.jobs.split import MOST_VALIDATION_ROWS, Holdout
 from lengthwise.networks.settings import TrainSettings
 
 

@@ -22,6 +22,7 @@ from lengthwise.core.columns import GENERATED, Columns, edit_columns, origin_col
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.progress import SILENT
+from lengthwise.core.upgrades import SPLIT_VERSION
 from lengthwise.engines.base import Rows
 from lengthwise.jobs.templates import template_hashes
 from lengthwise.linear.folds import hash_folds
@@ -31,6 +32,8 @@ KEPT, WITHOUT_TEXT, ALSO_IN_TRAINING, NOT_REAL = range(4)  # a row's `fate`
 
 _LARGE_TEMPLATE_ROWS = 20
 _MIXED_SHARE = 2 / 3  # a template has no one label if its commonest has this share of its rows or less
+
+MOST_VALIDATION_ROWS = 20_000  # that are held out unless the user gives a share
 
 
 @dataclass(frozen=True)
@@ -287,3 +290,16 @@ class Split:
         }
         used_up = ["text_hash", "template_hash", "links", "part", "fate"]
         return arrow.with_columns(table.drop_columns(used_up), columns)
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """How many rows of the training file become validation rows, if there is no file of those."""
+
+    share: float = 0
+    most_rows: int | None = None
+    split_version: int = SPLIT_VERSION  # an earlier one, if an earlier release began the job
+
+    @property
+    def old_split(self) -> bool:
+        return self.split_version == 1

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
 from lengthwise.actors.labelled_rows import read_every_label
-from lengthwise.classification.task import Targets
 from lengthwise.core.columns import Columns
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
@@ -71,7 +70,7 @@ def _count_labels(table: pa.Table) -> pa.Table:
     return arrow.tallied(table.select(["label"]))
 
 
-def _numbers(names: pa.Array, labels: pa.ChunkedArray) -> Targets:
+def _numbers(names: pa.Array, labels: pa.ChunkedArray) -> np.ndarray:
     return pc.index_in(labels, names).to_numpy().astype(np.int32)
 
 

@@ -7,9 +7,10 @@ from support import BERT_TINY, topic_rows
 import lengthwise
 from lengthwise.actors.labelled_rows import TRAIN, VALIDATION
 from lengthwise.classification.commands import Train
-from lengthwise.classification.rows import Holdout, LabelledRows
+from lengthwise.classification.rows import LabelledRows
 from lengthwise.core.progress import SILENT
 from lengthwise.jobs.run import Run
+from lengthwise.jobs.split import Holdout
 
 
 def marked(rows, prefix=""):

@@ -10,9 +10,10 @@ from support import BERT_TINY, cli, topic_rows, write_jsonl
 
 import lengthwise
 from lengthwise.classification.commands import Train
-from lengthwise.classification.rows import Holdout, LabelledRows
+from lengthwise.classification.rows import LabelledRows
 from lengthwise.core.progress import Progress
 from lengthwise.jobs.run import Run
+from lengthwise.jobs.split import Holdout
 from lengthwise.length_bias.settings import REMEDIES
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -32,12 +32,12 @@ from support import (
 import lengthwise
 from lengthwise.classification.commands import Train
 from lengthwise.classification.rebalanced_rows import gather_for_training
-from lengthwise.classification.rows import Holdout
 from lengthwise.classification.sample import Sample
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import SILENT
 from lengthwise.corpus.writer import Output
 from lengthwise.jobs.run import Run
+from lengthwise.jobs.split import Holdout
 from lengthwise.length_bias import advice
 from lengthwise.length_bias.lengths.histogram import Histogram
 from lengthwise.length_bias.settings import REMEDIES

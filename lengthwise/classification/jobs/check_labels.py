@@ -17,7 +17,7 @@ from lengthwise.classification.cross_fitting import CrossFitted
 from lengthwise.classification.inference import gpu_networks
 from lengthwise.classification.reports.label_issues import doubted_lines
 from lengthwise.classification.reports.training import one_text_in_words
-from lengthwise.classification.rows import Holdout, LabelledRows
+from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.core.columns import Columns, listed, refuse_clashes
 from lengthwise.core.errors import UsageError
@@ -28,6 +28,7 @@ from lengthwise.corpus.reader import Corpus
 from lengthwise.engines.base import MODEL_BATCH_ROWS
 from lengthwise.jobs.row_output import Delivered, RowJob, deliver
 from lengthwise.jobs.run import LabelledInput, Run
+from lengthwise.jobs.split import Holdout
 from lengthwise.networks.settings import TrainSettings
 from lengthwise.reports.result import Result
 

@@ -12,7 +12,7 @@ from lengthwise.classification.evaluation.prediction_column import read_outcomes
 from lengthwise.classification.jobs.predict import check_language, warn_of_cut_rows
 from lengthwise.classification.reports.evaluation import class_table, evaluation_lines
 from lengthwise.classification.reports.evaluation_page import evaluation_page
-from lengthwise.classification.rows import Holdout, LabelledRows
+from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.columns import require
 from lengthwise.core.errors import UsageError
@@ -21,7 +21,7 @@ from lengthwise.core.settings import BERT_BASE
 from lengthwise.corpus.label_columns import KnownLabels
 from lengthwise.corpus.workspace import target_path
 from lengthwise.jobs.run import Run
-from lengthwise.jobs.split import split_groups
+from lengthwise.jobs.split import Holdout, split_groups
 from lengthwise.length_bias.length_split import SplitChoice
 from lengthwise.length_bias.lengths.histogram import Histogram, Tally
 from lengthwise.length_bias.lengths.measuring import SavedSplit, length_unit

@@ -10,7 +10,7 @@ from typing import Any
 from lengthwise.actors import Step
 from lengthwise.actors.arrow import ROW_NUMBER
 from lengthwise.actors.labelled_rows import TRAIN, VALIDATION
-from lengthwise.classification.rows import Holdout, LabelledRows
+from lengthwise.classification.rows import LabelledRows
 from lengthwise.core.columns import refuse_clashes
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import children, is_uri
@@ -25,6 +25,7 @@ from lengthwise.generation.settings import AugmentSettings
 from lengthwise.generation.steps.augmenting import AddGenerated
 from lengthwise.jobs.row_output import RowJob, deliver
 from lengthwise.jobs.run import Run
+from lengthwise.jobs.split import Holdout
 from lengthwise.length_bias.steps.rebalancing import rebalanced_schema
 from lengthwise.reports.result import Result
 

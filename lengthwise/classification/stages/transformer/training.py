@@ -14,7 +14,6 @@ from lengthwise.actors.labelled_rows import TEST, TRAIN, VALIDATION, without_tex
 from lengthwise.classification.batch import Batch
 from lengthwise.classification.context import TrainingContext
 from lengthwise.classification.objective import TrainingObjective
-from lengthwise.classification.rows import MOST_VALIDATION_ROWS
 from lengthwise.classification.settings import Metric
 from lengthwise.classification.stages.base import Candidate, Fit
 from lengthwise.classification.stages.transformer.planning import fit_fold_guides, plan_view
@@ -25,6 +24,7 @@ from lengthwise.core.columns import Columns
 from lengthwise.core.labels import are_uneven
 from lengthwise.engines.base import Rows
 from lengthwise.jobs.fine_tuning import FineTuning, loop_figures
+from lengthwise.jobs.split import MOST_VALIDATION_ROWS
 from lengthwise.networks.model_files import from_pretrained
 from lengthwise.networks.model_folder import ModelFolder
 from lengthwise.networks.row_encoder import Encoder
