@@ -83,6 +83,7 @@ class Evaluate(Command, Classifying, LengthSplit, o.Writing, o.Labelled, o.Runni
     """Evaluate a classifier: accuracy with its 95% interval, macro-F1 and the most confused classes."""
 
     job = "classification.jobs.evaluate"
+    only_evaluates = True
     examples = (
         "model test.csv",
         "model test.csv --report evaluation.html",

@@ -80,8 +80,8 @@ def _batch_command(command: type[Command]) -> Callable[..., None]:
 
 
 def _add_commands() -> None:
-    for name, command in COMMANDS.items():
-        words = name.replace("compare_", "compare ").replace("_", "-")
+    for command in COMMANDS.values():
+        words = command.command_name()
         group = compare if " " in words else app
         described = group.command(
             words.split()[-1],

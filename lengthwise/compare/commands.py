@@ -10,7 +10,6 @@ from lengthwise.core.command_base import Command
 from lengthwise.core.settings import ModelName, Several, same_as, setting
 from lengthwise.generation.settings import AugmentSettings, SamplingName
 from lengthwise.length_bias.settings import LengthSplit, RebalanceSettings
-from lengthwise.serve.settings import ServeSettings
 from lengthwise.shortening.settings import Scoring
 
 
@@ -39,7 +38,9 @@ class CompareShortening(Command, Scoring, ComparingVariants):
         (USUAL_BUDGET,), "Its budgets to try.", flags=("--budget",), min_length=1
     )
     tolerance: float = setting(0.01, "How much of --metric the recommendation may give up.", ge=0, lt=1)
-    sentence_model: ModelName | None = same_as(ServeSettings, "sentence_model")
+    sentence_model: ModelName | None = setting(
+        None, "The model for similarity.", shown="MiniLM", reads="model"
+    )
 
 
 class CompareLayers(Command, Renaming, Scoring, Comparing):

@@ -25,6 +25,12 @@ RECORD_FILE = "lengthwise.json"  # in a model's folder
 
 _CHECKSUM = "checksum"
 
+SHORTENER_RECORD_FILE = "shortener.json"
+GUIDE_FILE = "guide.safetensors"
+FULL_MODEL_FILE = "guide-for-new-rows.safetensors"
+FITTED_ROWS_FILE = "guide-fitted-rows.safetensors"
+SHORTENER_FILES = {SHORTENER_RECORD_FILE, GUIDE_FILE, FULL_MODEL_FILE, FITTED_ROWS_FILE}
+
 
 def package_version() -> str:
     try:
@@ -79,3 +85,7 @@ def differences(old: Any, new: Any, name: str = "") -> list[str]:
     if old == new:
         return []
     return ["the input changed" if name == "fingerprint" else f"{name} was {old!r} and is now {new!r}"]
+
+
+def rating_key(sheet: Path) -> Path:
+    return sheet.with_suffix(".key.json")

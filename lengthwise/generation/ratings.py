@@ -10,7 +10,7 @@ from typing import Any
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.locations import location, make_folder
-from lengthwise.core.stored import read_record, write_record
+from lengthwise.core.stored import rating_key, read_record, write_record
 from lengthwise.corpus.spreadsheet import MOST_CELL_CHARACTERS, new_workbook, sheets_of, write_text
 
 _QUALITIES = ("fluency", "cohesion")
@@ -25,10 +25,6 @@ _INSTRUCTIONS = (
     "2. Do words of related meaning run through it, and tie its sentences to one theme?",
     "Work alone, and leave the id column as it is. To skip a text, leave its scores empty.",
 )
-
-
-def key_of(sheet: Path) -> Path:
-    return sheet.with_suffix(".key.json")
 
 
 def write_rating_sheet(sheet: Path, texts: Mapping[str, Sequence[str]], seed: int) -> int:
@@ -52,7 +48,7 @@ def write_rating_sheet(sheet: Path, texts: Mapping[str, Sequence[str]], seed: in
         scale = {"validate": "decimal", "criteria": "between", "minimum": 0, "maximum": _BEST}
         ratings.data_validation(1, 2, len(entries), 3, scale)
     sources = {name: source for name, (source, _) in zip(ids, entries, strict=True)}
-    write_record(key_of(sheet), "rating-key", {"sources": sources})
+    write_record(rating_key(sheet), "rating-key", {"sources": sources})
     return len(entries)
 
 
@@ -60,7 +56,9 @@ def read_ratings(sheets: Sequence[str], key: str | None) -> dict[str, Any]:
     """For each source and quality, the mean and the number of scores."""
     paths = [location(name) for name in sheets]
     key_path = (
-        location(key) if key else next((key_of(path) for path in paths if key_of(path).is_file()), None)
+        location(key)
+        if key
+        else next((rating_key(path) for path in paths if rating_key(path).is_file()), None)
     )
     if key_path is None:
         raise UsageError("Name the .key.json file that was written with the sheet, with --rating-key.")

@@ -15,14 +15,18 @@ from fsspec.utils import glob_translate
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import children, is_uri, location
 from lengthwise.core.settings import Settings, Written, usage_of
-from lengthwise.core.stored import RECORD_FILE, read_record
+from lengthwise.core.stored import (
+    RECORD_FILE,
+    SHORTENER_FILES,
+    SHORTENER_RECORD_FILE,
+    rating_key,
+    read_record,
+)
 from lengthwise.corpus.formats import WRITERS
 from lengthwise.corpus.hub import hub_name
 from lengthwise.corpus.input_files import is_data, would_be_read
 from lengthwise.corpus.workspace import MANIFEST, beside, check_target, target_path
 from lengthwise.corpus.writer import SIDECAR_ENDING, Output
-from lengthwise.generation.ratings import key_of
-from lengthwise.shortening.spec import SETTINGS_FILE, SHORTENER_FILES
 
 _NO_PART_OF_A_MODEL = (*WRITERS, ".html", SIDECAR_ENDING, ".key.json")
 
@@ -79,7 +83,7 @@ def check_output(name: str | Path, kind: Written, overwrite: bool) -> None:
     elif kind in ("report", "rating-sheet"):
         if kind == "rating-sheet" and target.suffix.lower() != ".xlsx":
             raise UsageError(f"A rating sheet is a workbook. End {name} in .xlsx.")
-        for path in [target, key_of(target)] if kind == "rating-sheet" else [target]:
+        for path in [target, rating_key(target)] if kind == "rating-sheet" else [target]:
             check_target(path, overwrite, lambda folder: False)
     elif target.is_file():
         raise UsageError(f"{target} is a file, and a {kind} is a folder. Choose another output.")
@@ -131,7 +135,7 @@ def _model_files(folder: Path, depth: int = 2) -> list[Path]:
         *(file for file in children(folder) if not file.name.lower().endswith(_NO_PART_OF_A_MODEL)),
     ]
     found = [path for path in found if path is folder or path.is_file()]
-    for file, key in ((SETTINGS_FILE, "settings"), (RECORD_FILE, "length_classifier")):
+    for file, key in ((SHORTENER_RECORD_FILE, "settings"), (RECORD_FILE, "length_classifier")):
         with suppress(OSError, ValueError, TypeError, KeyError):  # whoever opens the model reports that
             named = json.loads((folder / file).read_text(encoding="utf-8"))[key]["model"]
             found += _model_files(location(named), depth - 1) if depth else []
@@ -139,7 +143,7 @@ def _model_files(folder: Path, depth: int = 2) -> list[Path]:
 
 
 def _companions(target: Path, kind: Written) -> list[Path]:
-    records = {"rows": [target.with_name(target.name + SIDECAR_ENDING)], "rating-sheet": [key_of(target)]}
+    records = {"rows": [target.with_name(target.name + SIDECAR_ENDING)], "rating-sheet": [rating_key(target)]}
     return records.get(kind, []) + [
         beside(target, purpose) for purpose in ("unfinished", "lock", "replaced", "draft")
     ]

@@ -7,9 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from lengthwise.classification.commands import Evaluate
-from lengthwise.commands import COMMANDS
 from lengthwise.core.columns import Columns, UnclearColumn, find_label, listed, require
+from lengthwise.core.command_base import Command
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import write_whole
 from lengthwise.core.options import Running
@@ -30,7 +29,6 @@ from lengthwise.engines.choice import choose_engine, start_engine
 from lengthwise.jobs.guard import Guard
 from lengthwise.jobs.input_columns import LabelReading, labelled_columns, texts_for_model
 from lengthwise.jobs.inputs import Input, LabelledInput
-from lengthwise.shortening.commands import Shorten
 
 __all__ = ["Input", "LabelledInput", "Run"]
 
@@ -132,7 +130,7 @@ class Run:
         trained, reading = TrainingColumns.from_record(record or {}), replace(self.label_reading, known=known)
         if trained is not None:
             reading = reading.as_trained(trained)
-        is_learning = not isinstance(self.options, Evaluate)
+        is_learning = not getattr(self.options, "only_evaluates", False)
         opened, columns = {}, {}
         for option in options:
             if (given := getattr(self.options, option)) is None:
@@ -182,8 +180,7 @@ class Run:
         return found
 
     def _one_label_only(self, labels: FoundLabels) -> UsageError:
-        names = (name for name, command in COMMANDS.items() if isinstance(self.options, command))
-        command = next(names, "This command").replace("compare_", "compare ").replace("_", "-")
+        command = self.options.command_name() if isinstance(self.options, Command) else "This command"
         lists = labels.without_one_label()
         return UsageError(
             f"{command} takes one label a row, but {sum(rows for _, rows in lists):,} rows of column "
@@ -204,7 +201,7 @@ class Run:
             source = self._open_as_stored(option, split, most_rows)
             if option == "data":  # the test rows may come from elsewhere
                 require_tool(source.export, self.options.labelling_tool)
-            is_labelled = option != "data" or not isinstance(self.options, Shorten)
+            is_labelled = option != "data" or getattr(self.options, "reads_labels", True)
             if is_labelled and self.named.label not in source.export.aliases:
                 source = with_label(source, self.named.label)
             for role in ("pair", *(_ONLY_IN_DATA if option == "data" else ())):

@@ -10,6 +10,7 @@ class Shorten(Command, ShortenChoices, SavedShortener, o.AddingColumns, o.Labell
     """Shorten texts to the words that matter. Adds short_text, tokens_in and tokens_out."""
 
     job = "shortening.job"
+    reads_labels = False
     examples = (
         "reviews.csv -o short.csv --keep 0.3",
         "test.parquet -o short.parquet --method guided --fit-on train.parquet --keep 0.1",

@@ -11,7 +11,14 @@ from safetensors.numpy import load, save
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import location, make_folder
-from lengthwise.core.stored import read_record, write_record
+from lengthwise.core.stored import (
+    FITTED_ROWS_FILE,
+    FULL_MODEL_FILE,
+    GUIDE_FILE,
+    SHORTENER_RECORD_FILE,
+    read_record,
+    write_record,
+)
 from lengthwise.linear.model import LinearModel
 from lengthwise.networks.model_files import on_disk, weights_fingerprint
 from lengthwise.networks.tokenizer import Tokenizer
@@ -25,11 +32,6 @@ from lengthwise.shortening.scoring.scorers import Scorer, check_model, load_scor
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.text.tokens import Scores, Tokens
 
-SETTINGS_FILE = "shortener.json"
-GUIDE_FILE = "guide.safetensors"
-_FULL_MODEL_FILE = "guide-for-new-rows.safetensors"
-_FITTED_ROWS_FILE = "guide-fitted-rows.safetensors"
-SHORTENER_FILES = {SETTINGS_FILE, GUIDE_FILE, _FULL_MODEL_FILE, _FITTED_ROWS_FILE}
 _SCORER_FOLDER = "scorer"
 
 
@@ -59,12 +61,12 @@ class ShortenerSpec:
         cls, name: str | PathLike[str], keep: float | None = None, max_tokens: int | None = None
     ) -> Self:
         folder = location(name)
-        if not (folder / SETTINGS_FILE).is_file():
+        if not (folder / SHORTENER_RECORD_FILE).is_file():
             raise UsageError(
-                f"{folder} holds no shortener ({SETTINGS_FILE}). Give a folder from "
+                f"{folder} holds no shortener ({SHORTENER_RECORD_FILE}). Give a folder from "
                 "`shorten --save-shortener` or a model from `train --shorten`."
             )
-        record = read_record(folder / SETTINGS_FILE, "shortener")
+        record = read_record(folder / SHORTENER_RECORD_FILE, "shortener")
         settings = ShortenSettings.of(**record["settings"])
         carried = str(Path(on_disk(str(folder)), _SCORER_FOLDER)) if record.get("carries_scorer") else None
         if keep is not None or max_tokens is not None:
@@ -73,10 +75,10 @@ class ShortenerSpec:
             return cls.prepare(settings, None, carried)
         rows = None
         if record.get("knows_fitted_rows"):
-            rows = FittedRows(_read_array(folder / _FITTED_ROWS_FILE, "bits"))
+            rows = FittedRows(_read_array(folder / FITTED_ROWS_FILE, "bits"))
         if settings.method != "evidence":
             return cls.prepare(settings, Guide(_read_array(folder / GUIDE_FILE, "weights"), rows), carried)
-        full_model = None if rows is None else LinearModel.load(folder / _FULL_MODEL_FILE)
+        full_model = None if rows is None else LinearModel.load(folder / FULL_MODEL_FILE)
         guide = EvidenceGuide(LinearModel.load(folder / GUIDE_FILE), full_model, rows)
         return cls.prepare(settings, guide, carried)
 
@@ -88,14 +90,14 @@ class ShortenerSpec:
         if isinstance(self.guide, EvidenceGuide):
             self.guide.model.save(folder / GUIDE_FILE)
             if self.guide.full_model is not None:
-                self.guide.full_model.save(folder / _FULL_MODEL_FILE)
+                self.guide.full_model.save(folder / FULL_MODEL_FILE)
         elif self.guide is not None:
             _write_array(folder / GUIDE_FILE, "weights", self.guide.weights)
         record = {"settings": self.settings.stored(), "carries_scorer": with_scorer}
         if self.guide is not None and self.guide.fitted_rows is not None:
-            _write_array(folder / _FITTED_ROWS_FILE, "bits", self.guide.fitted_rows.bits)
+            _write_array(folder / FITTED_ROWS_FILE, "bits", self.guide.fitted_rows.bits)
             record["knows_fitted_rows"] = True
-        write_record(folder / SETTINGS_FILE, "shortener", record)
+        write_record(folder / SHORTENER_RECORD_FILE, "shortener", record)
 
     @property
     def _local_settings(self) -> ShortenSettings:

@@ -15,12 +15,13 @@ from lengthwise.core.columns import Columns, find_label, find_texts, names_label
 from lengthwise.core.errors import UsageError
 from lengthwise.core.intervals import wilson_interval
 from lengthwise.core.progress import SILENT, Progress
+from lengthwise.core.stored import rating_key
 from lengthwise.corpus.column_names import Named, text_columns
 from lengthwise.corpus.workspace import target_path
 from lengthwise.engines.base import PLAIN_BATCH_ROWS, Rows, shuffle_batch_rows
 from lengthwise.generation.bertscore import BertScoreModel
 from lengthwise.generation.commands import EvaluateGenerated
-from lengthwise.generation.ratings import key_of, read_ratings, write_rating_sheet
+from lengthwise.generation.ratings import read_ratings, write_rating_sheet
 from lengthwise.generation.reports.evaluation import generation_lines, generation_table, ratings_table
 from lengthwise.generation.steps import evaluating
 from lengthwise.generation.steps.evaluating import SIDES, ToPairs
@@ -90,9 +91,9 @@ def run(options: EvaluateGenerated, run: Run) -> Result:
     if options.rating_sheet:
         sheet = target_path(options.rating_sheet)
         count = write_rating_sheet(sheet, _texts_to_rate(pairs, options.rating_texts), options.seed)
-        shown.update(rating_sheet=str(sheet), rating_key=str(key_of(sheet)))
+        shown.update(rating_sheet=str(sheet), rating_key=str(rating_key(sheet)))
         shown.summary = [
-            f"Wrote {count} texts to {options.rating_sheet}. Keep {key_of(sheet).name} from the raters."
+            f"Wrote {count} texts to {options.rating_sheet}. Keep {rating_key(sheet).name} from the raters."
         ]
     return shown
 
