@@ -3,45 +3,26 @@
 from lengthwise.core.columns import Columns
 from lengthwise.corpus.sampling import sample_column
 from lengthwise.jobs.run import Input, LabelledInput, Run
-from lengthwise.networks.language_mismatch import misfit, scoring_misfit
+from lengthwise.networks.language_mismatch import misfit
 from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.shortening.spec import ShortenerSpec
 from lengthwise.text.language_id import TEXTS_READ
-
-
-def check_scorer(
-    run: Run, source: Input, columns: Columns, spec: ShortenerSpec, option: str = "--model"
-) -> None:
-    _warn(run, scoring_misfit(spec.settings, spec.tokenizer, sampled_texts(source, columns), option))
 
 
 def check_counter(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer) -> None:
     """For a model whose tokenizer only measures lengths."""
-    _warn(run, misfit(model, tokenizer, sampled_texts(source.input, source.columns), counts_only=True))
+    warn_if_any(run, misfit(model, tokenizer, sampled_texts(source.input, source.columns), counts_only=True))
 
 
 def check_filler(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer) -> bool:
     """For the model that `mlm` takes its words from. Tells whether it warned."""
     warning = misfit(model, tokenizer, sampled_texts(source.input, source.columns), option="--fill-model")
-    _warn(run, warning)
+    warn_if_any(run, warning)
     return warning is not None
-
-
-def check_training(
-    run: Run,
-    source: LabelledInput | None,
-    spec: ShortenerSpec | None,
-    trained: tuple[str, Tokenizer] | None,
-) -> None:
-    """The scorer, and else the model to be trained: one warning at most."""
-    texts = [] if source is None else sampled_texts(source.input, source.columns)
-    of_scorer = spec and scoring_misfit(spec.settings, spec.tokenizer, texts, "--scorer-model")
-    _warn(run, of_scorer or (trained and misfit(*trained, texts)))
 
 
 def check_generator(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer, option: str) -> None:
     """No multilingual language model is small enough to be a default, so the user has to name one."""
-    _warn(
+    warn_if_any(
         run, misfit(model, tokenizer, sampled_texts(source.input, source.columns), better=None, option=option)
     )
 
@@ -51,6 +32,6 @@ def sampled_texts(source: Input, columns: Columns) -> list[str | None]:
     return sample_column(source.corpus, columns.text, TEXTS_READ) if source.corpus else []
 
 
-def _warn(run: Run, warning: str | None) -> None:
+def warn_if_any(run: Run, warning: str | None) -> None:
     if warning:
         run.progress.warn(warning)

@@ -9,7 +9,6 @@ from itertools import pairwise
 import regex
 
 from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.text.language_id import (
     CHARACTERS_READ,
     FOREIGN_SHARE,
@@ -40,16 +39,6 @@ class Misfit(IntEnum):
 def multilingual_model(method: str | None) -> str:
     """What takes the place of an English default. `method` is the shortening method that it scores for."""
     return MULTILINGUAL_SENTENCE_MODEL if method == "similarity" else MULTILINGUAL_ENCODER
-
-
-def scoring_misfit(
-    settings: ShortenSettings, tokenizer: Tokenizer, texts: Sequence[str | None], option: str = "--model"
-) -> str | None:
-    """`misfit` for the model that a shortener scores with."""
-    better = multilingual_model(settings.method)
-    return misfit(
-        settings.model, tokenizer, texts, better=better, option=option, counts_only=not settings.needs_weights
-    )
 
 
 def misfit(

@@ -16,8 +16,8 @@ from lengthwise.core.errors import UsageError
 from lengthwise.generation.keywords import keywords_of, read_keywords
 from lengthwise.generation.settings import Sampling
 from lengthwise.generation.spec import GeneratorSpec, Request
-from lengthwise.networks.language_mismatch import scoring_misfit
 from lengthwise.serve.schemas import ClassifyBody, GenerateBody, ShortenBody, TextsBody
+from lengthwise.shortening.language_check import scoring_misfit
 from lengthwise.shortening.shortener import Shortener
 from lengthwise.shortening.spec import ShortenerSpec
 

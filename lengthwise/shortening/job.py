@@ -12,12 +12,12 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.column_names import Named
 from lengthwise.corpus.workspace import target_path
-from lengthwise.jobs.language_checks import check_scorer
 from lengthwise.jobs.row_output import Delivered, RowJob, column_sums, deliver
 from lengthwise.jobs.run import Input, Run
 from lengthwise.reports.result import Result
 from lengthwise.shortening.commands import Shorten
 from lengthwise.shortening.fitting import fit_guide
+from lengthwise.shortening.language_check import check_scorer
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.shortening.short_text_origin import leave_shortener
 from lengthwise.shortening.spec import ShortenerSpec

@@ -12,7 +12,8 @@ from lengthwise.core.labels import label_name
 from lengthwise.core.locations import location
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.upgrades import upgraded_shortener
-from lengthwise.networks.language_mismatch import misfits, scoring_misfit
+from lengthwise.networks.language_mismatch import misfits
+from lengthwise.shortening.language_check import scoring_misfit
 from lengthwise.shortening.results import Shortened, TokenScores
 from lengthwise.shortening.scoring.evidence_guide import EvidenceGuide
 from lengthwise.shortening.scoring.guide import ClassCounts, count_rows, refuse_ids

@@ -12,14 +12,11 @@ from support import TOKENIZERS
 from lengthwise.length_bias.remedies.filling import whole_words
 from lengthwise.length_bias.remedies.masks import draw_edits, edited
 from lengthwise.linear.clauses import clauses_of
-from lengthwise.networks.language_mismatch import (
-    MULTILINGUAL_ENCODER,
-    MULTILINGUAL_SENTENCE_MODEL,
-    scoring_misfit,
-)
+from lengthwise.networks.language_mismatch import MULTILINGUAL_ENCODER, MULTILINGUAL_SENTENCE_MODEL
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.cutting.cutter import cut_rows
 from lengthwise.shortening.cutting.words import find_words
+from lengthwise.shortening.language_check import scoring_misfit
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.shortening.spec import ShortenerSpec
 from lengthwise.text.language_id import language_warning, main_language

@@ -29,7 +29,7 @@ from lengthwise.core.locations import remove_folder
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.workspace import beside, target_path
 from lengthwise.jobs.guard import holds_only_a_model
-from lengthwise.jobs.language_checks import check_training, sampled_texts
+from lengthwise.jobs.language_checks import sampled_texts
 from lengthwise.jobs.model_output import draft_of, holdout_for, training_workspace
 from lengthwise.jobs.run import Run
 from lengthwise.networks.model_folder import seal
@@ -39,6 +39,7 @@ from lengthwise.networks.tokenizer_files import counting_tokenizer, write_tokeni
 from lengthwise.reports.model_card import write_classifier_card
 from lengthwise.reports.result import Result
 from lengthwise.shortening.job import chosen_shortener
+from lengthwise.shortening.language_check import check_training
 from lengthwise.shortening.settings import ShorteningFirst, ShortenSettings
 from lengthwise.shortening.short_text_origin import ShortTextOrigin, check_guide, short_text_origin
 from lengthwise.shortening.spec import ShortenerSpec

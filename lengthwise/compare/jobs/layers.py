@@ -28,10 +28,10 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.intervals import wilson_interval
 from lengthwise.core.progress import SILENT
 from lengthwise.core.stored import RECORD_FILE
-from lengthwise.jobs.language_checks import check_training
 from lengthwise.jobs.run import Run
 from lengthwise.networks.model_files import from_pretrained
 from lengthwise.reports.result import Result
+from lengthwise.shortening.language_check import check_training
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.shortening.spec import ShortenerSpec
 

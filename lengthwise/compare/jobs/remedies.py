@@ -21,7 +21,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.settings import ROBERTA_BASE
 from lengthwise.core.stored import read_record, write_record
-from lengthwise.jobs.language_checks import check_filler, check_training
+from lengthwise.jobs.language_checks import check_filler
 from lengthwise.jobs.run import Run
 from lengthwise.length_bias.advice import Advice
 from lengthwise.length_bias.jobs.rebalance import remedy_step, with_what_it_learns
@@ -35,6 +35,7 @@ from lengthwise.length_bias.settings import NO_REMEDY, RebalanceSettings
 from lengthwise.length_bias.steps.rebalancing import as_training_rows, numbered_by_key
 from lengthwise.networks.settings import TrainSettings
 from lengthwise.reports.result import Result
+from lengthwise.shortening.language_check import check_training
 
 
 def run(options: CompareRemedies, run: Run) -> Result:

@@ -24,9 +24,9 @@ from lengthwise.compare.variant_runs import (
 from lengthwise.compare.variants import Variant
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
-from lengthwise.jobs.language_checks import check_training
 from lengthwise.jobs.run import Run
 from lengthwise.reports.result import Result
+from lengthwise.shortening.language_check import check_training
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.shortening.spec import ShortenerSpec
 from lengthwise.shortening.steps import scoring_steps

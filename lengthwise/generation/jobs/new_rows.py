@@ -29,12 +29,13 @@ from lengthwise.generation.spec import GeneratorSpec, Request
 from lengthwise.generation.steps.augmenting import BatchWriter, find_passages, sampled
 from lengthwise.generation.steps.generating import KEYWORDS
 from lengthwise.generation.text_metrics import words_of
-from lengthwise.jobs.language_checks import check_generator, check_training
+from lengthwise.jobs.language_checks import check_generator
 from lengthwise.jobs.linear_training import LinearTraining
 from lengthwise.jobs.run import LabelledInput, Run
 from lengthwise.linear.model import Floats, LinearModel
 from lengthwise.networks.model_files import on_disk
 from lengthwise.shortening.fitting import fit_guide
+from lengthwise.shortening.language_check import check_training
 from lengthwise.text.utf8 import Utf8Texts
 
 _MOST_TRIES = 3  # texts written for each one that is wanted

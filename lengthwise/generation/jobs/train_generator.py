@@ -25,7 +25,7 @@ from lengthwise.generation.prompts import Prompter, PromptFormat
 from lengthwise.generation.settings import PROMPT_SHARES, GeneratorSettings, Prompts
 from lengthwise.generation.steps.generating import ToExamples, take_keywords
 from lengthwise.jobs.fine_tuning import FineTuning, loop_figures
-from lengthwise.jobs.language_checks import check_generator, check_training
+from lengthwise.jobs.language_checks import check_generator
 from lengthwise.jobs.model_output import draft_of, holdout_for, training_workspace
 from lengthwise.jobs.run import Run
 from lengthwise.networks.model_files import from_pretrained, read_config, weights_fingerprint
@@ -37,6 +37,7 @@ from lengthwise.reports.model_card import write_generator_card
 from lengthwise.reports.result import Result
 from lengthwise.shortening.fitting import fit_guide
 from lengthwise.shortening.job import chosen_shortener
+from lengthwise.shortening.language_check import check_training
 from lengthwise.shortening.spec import ShortenerSpec
 from lengthwise.shortening.steps import scoring_steps
 
