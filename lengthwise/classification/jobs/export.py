@@ -9,6 +9,7 @@ import pyarrow as pa
 from lengthwise.actors import chained
 from lengthwise.classification.commands import Export
 from lengthwise.classification.inference import Answers, classifying_steps
+from lengthwise.classification.reports.model_card import write_export_card
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.columns import Columns
 from lengthwise.core.errors import UsageError
@@ -19,7 +20,6 @@ from lengthwise.jobs.model_output import draft_of
 from lengthwise.jobs.run import Run
 from lengthwise.networks.model_folder import seal
 from lengthwise.networks.tokenizer_files import write_tokenizer
-from lengthwise.reports.model_card import write_export_card
 from lengthwise.reports.result import Result
 
 _LEAST_AGREEMENT = 0.99

@@ -14,6 +14,7 @@ from lengthwise.classification.evaluation.evaluator import judge
 from lengthwise.classification.evaluation.metrics import doubts
 from lengthwise.classification.length_check import LengthBiasCheck
 from lengthwise.classification.rebalanced_rows import gather_for_training
+from lengthwise.classification.reports.model_card import write_classifier_card
 from lengthwise.classification.reports.training import (
     never_answered_in_words,
     one_text_in_words,
@@ -36,7 +37,6 @@ from lengthwise.networks.model_folder import seal
 from lengthwise.networks.settings import Training
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.tokenizer_files import counting_tokenizer, write_tokenizer
-from lengthwise.reports.model_card import write_classifier_card
 from lengthwise.reports.result import Result
 from lengthwise.shortening.job import chosen_shortener
 from lengthwise.shortening.language_check import check_training

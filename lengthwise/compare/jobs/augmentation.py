@@ -16,11 +16,11 @@ from lengthwise.classification.rebalanced_rows import gather_for_training
 from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.compare.commands import CompareAugmentation
 from lengthwise.compare.folder import comparison_folder, comparison_holdout
+from lengthwise.compare.reports.augmentation import augmentation_page
 from lengthwise.compare.variant_runs import Runs, Schedule, accuracy_of, check_comparable, with_stages
 from lengthwise.compare.variants import Variant
 from lengthwise.core.errors import UsageError
 from lengthwise.generation.jobs.new_rows import Filling, NewRows, chosen_generator, nothing_to_fill, wanted_by
-from lengthwise.generation.reports.augmentation import augmentation_page
 from lengthwise.generation.settings import AugmentSettings
 from lengthwise.generation.spec import GeneratorSpec
 from lengthwise.generation.steps.augmenting import with_copies, with_generated

@@ -22,7 +22,7 @@ from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.compare.commands import CompareLayers
 from lengthwise.compare.folder import comparison_folder, comparison_holdout
 from lengthwise.compare.layer_trial import LayerTrial
-from lengthwise.compare.reports.shortening import layers_page
+from lengthwise.compare.reports.layers import layers_page
 from lengthwise.compare.variant_runs import in_key_order
 from lengthwise.core.errors import UsageError
 from lengthwise.core.intervals import wilson_interval

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lengthwise.compare.reports.shortening import doubted, trial_note
+from lengthwise.compare.reports.notes import doubted, trial_note
 from lengthwise.length_bias.lengths.audit import FLAGGED
 from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS
 from lengthwise.reports.formatting import percent, points

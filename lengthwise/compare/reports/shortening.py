@@ -1,26 +1,13 @@
-"""The reports of `compare shortening` and `compare layers`."""
+"""The report of `compare shortening`."""
 
 from typing import Any
 
-from lengthwise.reports.formatting import in_cell, percent, points
+from lengthwise.compare.reports.notes import doubted, trial_note
+from lengthwise.reports.formatting import percent, points
 from lengthwise.reports.page import Page
 from lengthwise.reports.plots import Line, Panel
 
 _BASELINES = {"whole": "whole text", "linear": "linear"}  # each variant's name, and its name in a plot
-
-
-def trial_note(results: dict[str, Any]) -> str:
-    rows = results["rows"]
-    settings = results["settings"]
-    seeds = len(results["seeds"])
-    model = (
-        f"{settings['model']}, epochs: {settings['epochs']}" if "epochs" in settings else "The linear model"
-    )
-    return (
-        f"{model}, {rows['training']:,} training, "
-        f"{rows['validation']:,} validation and {rows['test']:,} test rows; "
-        f"{'one seed' if seeds == 1 else f'mean of {seeds} seeds'}."
-    )
 
 
 def shortening_page(results: dict[str, Any]) -> Page:
@@ -143,66 +130,3 @@ def _training_options(entry: dict[str, Any], paper: bool) -> str:
         modifiers.append("paper")
     flags = [f"--{name}" for name in dict.fromkeys(modifiers)]
     return " ".join([f"--shorten {method} --keep {entry['keep']:g}", *flags])
-
-
-def doubted(results: dict[str, Any]) -> list[str]:
-    """The majority rate, and the variants that no recommendation may rest on."""
-    entries = results["variants"]
-    majority = (
-        f"Always answering the commonest class gets {entries[0]['majority_accuracy']:.1%} on test rows."
-    )
-    poor = [entry["name"] for entry in entries if not entry["has_learnt"]]
-    fault = "clearly beat that answer on the validation rows, or never predict some class"
-    if not poor:
-        return [majority]
-    if len(poor) < len(entries):
-        return [majority, f"These fail to {fault}, so they are not considered: {', '.join(poor)}."]
-    return [
-        "No recommendation: no variant has learnt.",
-        majority,
-        f"All of the variants fail to {fault}. Try more rows, more --epochs or another --model.",
-    ]
-
-
-def layers_page(results: dict[str, Any]) -> Page:
-    by_keep = {
-        control["keep"]: [entry for entry in results["layers"] if entry["keep"] == control["keep"]]
-        for control in results["random"]
-    }
-    numbers = [entry["layer"] for entry in next(iter(by_keep.values()))]
-    panels = [
-        Panel(
-            f"Keeping {keep:.0%} of the tokens",
-            "layer",
-            "accuracy, %",
-            [Line("attention", numbers, [100 * entry["accuracy"] for entry in layers])],
-            {"whole text": 100 * results["whole"]["accuracy"], "random": 100 * control["accuracy"]},
-            x_ticks=numbers,
-        )
-        for (keep, layers), control in zip(by_keep.items(), results["random"], strict=True)
-    ]
-    columns = [
-        [*layers, control] for layers, control in zip(by_keep.values(), results["random"], strict=True)
-    ]
-    rows = [
-        [str(name), *(in_cell(entry["accuracy"], entry["accuracy_interval"]) for entry in entries)]
-        for name, *entries in zip([*numbers, "random"], *columns, strict=True)
-    ]
-    best = {keep: max(layers, key=lambda entry: entry["accuracy"]) for keep, layers in by_keep.items()}
-    verdict = []
-    for keep, entry in best.items():
-        verdict += [
-            f"At keep {keep:g}, layer {entry['layer']} does best with {entry['accuracy']:.1%}.",
-            f"There layer 1 gets {by_keep[keep][0]['accuracy']:.1%}, "
-            f"and the whole text {results['whole']['accuracy']:.1%}.",
-        ]
-    return Page(
-        title="Which layer's attention filters best",
-        verdict=verdict,
-        panels=panels,
-        table=[["layer", *(f"keep {keep:g} (95% interval)" for keep in by_keep)], *rows],
-        notes=[
-            f"{results['classifier']} on {results['rows']['test']:,} rows, "
-            f"filtered by {results['scorer_model']}."
-        ],
-    )

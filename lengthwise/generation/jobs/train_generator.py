@@ -22,6 +22,7 @@ from lengthwise.core.upgrades import OLD_GENERATOR_SHARE
 from lengthwise.corpus.workspace import beside, target_path
 from lengthwise.generation.commands import TrainGenerator
 from lengthwise.generation.prompts import Prompter, PromptFormat
+from lengthwise.generation.reports.model_card import write_generator_card
 from lengthwise.generation.settings import PROMPT_SHARES, GeneratorSettings, Prompts
 from lengthwise.generation.steps.generating import ToExamples, take_keywords
 from lengthwise.jobs.fine_tuning import FineTuning, loop_figures
@@ -33,7 +34,6 @@ from lengthwise.networks.model_folder import seal
 from lengthwise.networks.settings import CHECKPOINT_STEPS
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import Examples
-from lengthwise.reports.model_card import write_generator_card
 from lengthwise.reports.result import Result
 from lengthwise.shortening.fitting import fit_guide
 from lengthwise.shortening.job import chosen_shortener
