@@ -5,12 +5,16 @@ Its stages are given the shortened texts as if those were the input, so its answ
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from lengthwise.classification.batch import Batch
 from lengthwise.classification.explanations import Evidence
+from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.core.columns import Columns
+from lengthwise.core.errors import UsageError
 from lengthwise.shortening.results import Span
 from lengthwise.shortening.steps import is_short_column
 
@@ -63,3 +67,21 @@ def is_named_short(texts: Any) -> bool:
     """Say whether these are a data frame's `short_text`: that series, or a frame that begins with it."""
     names = getattr(texts, "columns", [getattr(texts, "name", None)])
     return len(names) > 0 and isinstance(names[0], str) and is_short_column(names[0])
+
+
+def fitted_to_column(spec: ClassifierSpec, columns: Columns, whole_text: bool) -> ClassifierSpec:
+    """Give the model as it must run on this column: a `short_text` is not shortened a second time."""
+    if is_short_column(columns.text):
+        if spec.shortener and columns.pair and not columns.pair.endswith("short_pair"):
+            raise UsageError(
+                f"{columns.text!r} is shortened and {columns.pair!r} is not. Add --pair-column short_pair, "
+                "or name both whole texts."
+            )
+        return replace(spec, shortener=None)
+    if spec.reads_short_text and spec.shortener is None and not whole_text:
+        raise UsageError(
+            f"This model was trained on short_text, and doesn't carry the shortener that made it. Shorten "
+            f"{columns.text!r} the same way and give --text-column short_text, or train it again with "
+            "--shortener DIR. To classify the column as it is, add --whole-text."
+        )
+    return spec

@@ -11,8 +11,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.core.columns import Columns
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import location
 from lengthwise.core.progress import Progress
@@ -37,9 +35,6 @@ class ShortTextOrigin:
     shortener: ShortenerSpec | None = None
     whole_columns: list[str] | None = None
     may_leak_labels: bool = False
-
-    def carried_by(self, spec: ClassifierSpec) -> ClassifierSpec:
-        return replace(spec, shortener=self.shortener, reads_short_text=True)
 
     def columns_to_read(self, trained_on: TrainingColumns) -> TrainingColumns:
         """A model that can shorten looks for the whole texts, since new rows come with those."""
@@ -175,21 +170,3 @@ def check_guide(
     if min_precision is not None:
         raise UsageError(f"{cause} So --min-precision can't be promised. {cure}")
     progress.warn(f"{cause} If any of them are among these rows, the validation figures are too high. {cure}")
-
-
-def fitted_to_column(spec: ClassifierSpec, columns: Columns, whole_text: bool) -> ClassifierSpec:
-    """Give the model as it must run on this column: a `short_text` is not shortened a second time."""
-    if is_short_column(columns.text):
-        if spec.shortener and columns.pair and not columns.pair.endswith("short_pair"):
-            raise UsageError(
-                f"{columns.text!r} is shortened and {columns.pair!r} is not. Add --pair-column short_pair, "
-                "or name both whole texts."
-            )
-        return replace(spec, shortener=None)
-    if spec.reads_short_text and spec.shortener is None and not whole_text:
-        raise UsageError(
-            f"This model was trained on short_text, and doesn't carry the shortener that made it. Shorten "
-            f"{columns.text!r} the same way and give --text-column short_text, or train it again with "
-            "--shortener DIR. To classify the column as it is, add --whole-text."
-        )
-    return spec

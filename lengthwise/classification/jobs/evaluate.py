@@ -13,6 +13,7 @@ from lengthwise.classification.jobs.predict import check_language, warn_of_cut_r
 from lengthwise.classification.reports.evaluation import class_table, evaluation_lines
 from lengthwise.classification.reports.evaluation_page import evaluation_page
 from lengthwise.classification.rows import LabelledRows
+from lengthwise.classification.short_texts import fitted_to_column
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.columns import require
 from lengthwise.core.errors import UsageError
@@ -29,7 +30,6 @@ from lengthwise.length_bias.lengths.partitions import Answers, accuracy_by_lengt
 from lengthwise.networks.model_folder import ModelFolder
 from lengthwise.networks.tokenizer_files import read_tokenizer
 from lengthwise.reports.result import Result
-from lengthwise.shortening.short_text_origin import fitted_to_column
 
 Judged = tuple[dict[str, Any], Outcomes, SplitChoice]
 

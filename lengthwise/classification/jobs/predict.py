@@ -12,6 +12,7 @@ from lengthwise.classification.inference import classifying_steps
 from lengthwise.classification.jobs.predict_text import predict_one_text
 from lengthwise.classification.predictions import AddPredictions
 from lengthwise.classification.settings import STAGES
+from lengthwise.classification.short_texts import fitted_to_column
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.columns import Columns, listed, refuse_clashes
 from lengthwise.core.errors import UsageError
@@ -20,7 +21,6 @@ from lengthwise.jobs.row_output import Delivered, RowJob, deliver
 from lengthwise.jobs.run import Input, Run
 from lengthwise.networks.devices import usable_gpus
 from lengthwise.reports.result import Result
-from lengthwise.shortening.short_text_origin import fitted_to_column
 from lengthwise.text.language_id import language_warning
 
 _DECIDING_OPTIONS = {"long_text", "whole_text", "top", "only", "min_score"}

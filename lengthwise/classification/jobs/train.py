@@ -162,7 +162,11 @@ class ModelOutput:
 
     def write(self, trained: Trained, scores: dict[str, Any], overwrite: bool) -> None:
         context = trained.context
-        spec = self.origin.carried_by(trained.spec) if self.origin else trained.spec
+        spec = (
+            replace(trained.spec, shortener=self.origin.shortener, reads_short_text=True)
+            if self.origin
+            else trained.spec
+        )
         with draft_of(self.target, "classifier", overwrite) as draft:
             write_tokenizer(self.tokenizer, draft)
             histories = [report.fit.history for report in trained.reports if report.kept and report.fit]
