@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from lengthwise.core.errors import LengthwiseError, UsageError
+from lengthwise.core.old_pickles import install_finder
 
 if TYPE_CHECKING:
     from lengthwise import pipelines
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
         train,
         train_generator,
     )
+    from lengthwise.reports.result import Result
     from lengthwise.shortening.results import Shortened, TokenScores
     from lengthwise.shortening.shortener import Shortener
 
@@ -38,10 +40,13 @@ if TYPE_CHECKING:
 # code, a Ray worker too, passes here first.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+install_finder()
+
 __all__ = [
     "Classifier",
     "Explanation",
     "LengthwiseError",
+    "Result",
     "Shortened",
     "Shortener",
     "TokenScores",
@@ -72,6 +77,7 @@ __all__ = [
 _HOMES = {
     "Classifier": "classifier",
     "Explanation": "classification.explanations",
+    "Result": "reports.result",
     "Shortened": "shortening.results",
     "Shortener": "shortening.shortener",
     "TokenScores": "shortening.results",

@@ -55,6 +55,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         >>> model.predict(["The acting was superb."])
     """
 
+    __module__ = "lengthwise"  # the name that pickles store
+
     _matrix_width = 0  # unless `fit` was given an indicator matrix
 
     def __init__(self, model: functions.Path | None = None, **options: Any) -> None:

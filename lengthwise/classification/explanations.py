@@ -10,6 +10,7 @@ import numpy as np
 
 from lengthwise.classification.batch import Batch, Texts
 from lengthwise.core.arrays import Ints, Mask
+from lengthwise.core.upgrades import upgraded_explanation
 from lengthwise.linear.clauses import clauses_of
 from lengthwise.networks.row_encoder import Encoder
 from lengthwise.shortening.cutting.cut import joined
@@ -46,6 +47,8 @@ class Explanation:
         >>> [clause["text"] for clause in model.explain(["The acting was superb."])[0].evidence]
     """
 
+    __module__ = "lengthwise"  # the name that pickles store
+
     label: Any
     score: float | None
     scores: dict[Any, float] = field(default_factory=dict)
@@ -57,6 +60,10 @@ class Explanation:
     abstained: bool = False
     tokens_read: int = 0
     reason: str | None = None
+
+    def __setstate__(self, values: list[Any]) -> None:
+        """The fields that an earlier release's pickle lacks get their defaults."""
+        Explanation.__init__(self, *upgraded_explanation(values))
 
     @property
     def spans(self) -> list[Span]:

@@ -12,6 +12,8 @@ class LengthwiseError(Exception):
         ... except LengthwiseError as error: print(error)
     """
 
+    __module__ = "lengthwise"  # the name that pickles store
+
     exit_status = 1
 
 
@@ -22,6 +24,8 @@ class UsageError(LengthwiseError, ValueError):
         >>> Shortener(keep=30)
         UsageError: keep should be less than or equal to 1, not 30. It is a share: write 0.1 for 10%.
     """
+
+    __module__ = "lengthwise"  # the name that pickles store
 
     exit_status = 2
 

@@ -5,13 +5,15 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.fields import FieldInfo
 
 from lengthwise.core.errors import UsageError
+from lengthwise.core.old_pickles import moved_class
 
 BERT_BASE = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -128,3 +130,7 @@ class Settings(BaseModel):
 def _plain(value: object) -> object:
     is_path = isinstance(value, os.PathLike) or hasattr(value, "__vfspath__")  # a UPath
     return str(value) if is_path else value
+
+
+if not TYPE_CHECKING:  # or else type checkers would accept any name from this module
+    __getattr__ = partial(moved_class, __name__)  # for old pickles

@@ -130,8 +130,20 @@ def clear_old_comparison(folder: Path, generated: Path) -> None:
 
 
 def upgraded_shortener(state: Record) -> Record:
-    """A pickled `Shortener` held its spec as `_recipe`. Its class is found through `methods/recipe.py`."""
-    return {"_spec" if name == "_recipe" else name: value for name, value in state.items()}
+    """A pickled `Shortener` held its spec as an object: `_spec`, or before that `_recipe`.
+
+    The first release kept the parameters only in that spec.
+    """
+    state = {"_spec" if name == "_recipe" else name: value for name, value in state.items()}
+    if "_device" in state:
+        state |= dict(state["_spec"].settings, device=state.pop("_device"), _warned=False)
+    return state
+
+
+def upgraded_explanation(values: list[Any]) -> list[Any]:
+    """These are a pickled `Explanation`'s fields, in order. A clause of its evidence once had one span."""
+    evidence = [{"spans": [(clause["start"], clause["end"])]} | clause for clause in values[4]]
+    return [*values[:4], evidence, *values[5:]]
 
 
 def upgraded_parameters(parameters: Record) -> Record:

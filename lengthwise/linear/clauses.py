@@ -3,7 +3,6 @@
 A pretrained model understands whole clauses much better than scattered words.
 """
 
-import pkgutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -189,10 +188,3 @@ def evidence_scores(model: LinearModel, tokens: Tokens, folds: Ints | None = Non
     found = np.zeros(len(tokens.ids) + 1, np.float32)
     found[indices] = np.repeat(by_term, counts)
     return found[:-1]
-
-
-def __getattr__(name: str) -> type:
-    """Stored pickles of a fitted `Shortener` look for its guide's class in this module."""
-    if name != "EvidenceGuide":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return pkgutil.resolve_name("lengthwise.shortening.scoring.evidence_guide:EvidenceGuide")

@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Mapping, Sequence
 from html import escape
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,7 +14,19 @@ _COMMAND = re.compile("`(lengthwise [a-z -]+)`")
 
 
 class Result(dict[str, Any]):
-    """What `--json` prints, which can also show itself in words."""
+    """What a job returns: the dict that `--json` prints, which also shows itself in words.
+
+    Attributes:
+        figures: The dict's items.
+        answer, summary: The lines that `print` shows.
+        table, page: The rows of its table, and the report whose plot a notebook shows.
+        rows: Those of a job that maps rows and writes none. The job's function returns them instead.
+
+    Example:
+        >>> print(lengthwise.audit(frame))
+    """
+
+    __module__ = "lengthwise"  # the name that pickles store
 
     def __init__(
         self,
@@ -31,6 +44,12 @@ class Result(dict[str, Any]):
         self.summary, self.page = summary, page
         self.rows = rows  # what a Python caller gets in its place, from a job that maps rows and writes none
         self.status = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Of the page, keep what a notebook shows, so that the pickle names no private class."""
+        return vars(self) | {
+            "page": self.page and SimpleNamespace(title=self.page.title, plot=self.page.plot)
+        }
 
     def __str__(self) -> str:
         return "\n".join([*self.answer, *self.summary]) or repr(self)

@@ -22,6 +22,8 @@ class Shortened:
         >>> [source[start:end] for start, end in shortener.shorten([source])[0].spans]
     """
 
+    __module__ = "lengthwise"  # the name that pickles store
+
     text: str | None
     spans: list[Span]
     tokens_in: int
@@ -44,6 +46,8 @@ class TokenScores:
         >>> scored = shortener.score([source])[0]
         >>> scored.offsets[scored.scores.argmax()]
     """
+
+    __module__ = "lengthwise"  # the name that pickles store
 
     offsets: list[Span]
     scores: NDArray[np.float32] = field(repr=False)

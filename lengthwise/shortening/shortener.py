@@ -11,9 +11,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from lengthwise.core.labels import label_name
 from lengthwise.core.locations import location
 from lengthwise.core.progress import SILENT, Progress
+from lengthwise.core.scratch import ScratchFolder
 from lengthwise.core.upgrades import upgraded_shortener
 from lengthwise.networks.language_mismatch import misfits
 from lengthwise.shortening.language_check import scoring_misfit
+from lengthwise.shortening.pickling import as_files, from_files
 from lengthwise.shortening.results import Shortened, TokenScores
 from lengthwise.shortening.scoring.evidence_guide import EvidenceGuide
 from lengthwise.shortening.scoring.guide import ClassCounts, count_rows, refuse_ids
@@ -25,6 +27,7 @@ from lengthwise.text.user_texts import Texts, checked_labels, taking_x_and_y, te
 from lengthwise.text.utf8 import utf8_sides
 
 _BATCH_CHARACTERS = 250_000  # bounds the working memory, however many texts are given
+_NOT_PICKLED = ("_spec", "_loaded_scorer", "_warned", "_progress", "_scratch")
 
 
 class Shortener(TransformerMixin, BaseEstimator):
@@ -39,6 +42,8 @@ class Shortener(TransformerMixin, BaseEstimator):
         Example:
             >>> Shortener(keep=0.5).transform(["The plot was thin, but the acting was superb."])
     """
+
+    __module__ = "lengthwise"  # the name that pickles store
 
     device: str | None
     model: str | PathLike[str] | None
@@ -246,10 +251,17 @@ class Shortener(TransformerMixin, BaseEstimator):
         return with_text_input(super().__sklearn_tags__())
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_loaded_scorer": None}
+        """It holds the parameters, and the files that `save` would write."""
+        state = {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
+        return state if self._spec.needs_fitting else state | {"_stored": as_files(self._spec)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(upgraded_shortener(state))
+        if files := self.__dict__.pop("_stored", None):
+            self._scratch = ScratchFolder()  # it lasts as long as this object
+            self._start(from_files(files, self._scratch.path))
+        elif "_spec" not in vars(self):
+            self._start(ShortenerSpec.prepare(self._settings()))
 
     def __repr__(self, *_: int) -> str:
         settings = self._spec.settings

@@ -32,7 +32,7 @@ from lengthwise.shortening.scoring.scorers import Scorer, check_model, load_scor
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.text.tokens import Scores, Tokens
 
-_SCORER_FOLDER = "scorer"
+SCORER_FOLDER = "scorer"
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,18 @@ class ShortenerSpec:
 
     @classmethod
     def prepare(
-        cls, settings: ShortenSettings, guide: Guide | EvidenceGuide | None = None, carried: str | None = None
+        cls,
+        settings: ShortenSettings,
+        guide: Guide | EvidenceGuide | None = None,
+        carried: str | None = None,
+        tokenizer: Tokenizer | None = None,
     ) -> Self:
-        """Fetch and check the model, so that a wrong one fails here and not in a worker."""
+        """Fetch and check the model, so that a wrong one fails here and not in a worker.
+
+        With the `tokenizer` of a shortener that was checked before, nothing is fetched.
+        """
+        if tokenizer is not None:
+            return cls(settings, tokenizer, guide, carried)
         tokenizer = Tokenizer.load(carried or settings.model)
         spec = cls(settings, tokenizer, guide, carried)
         check_model(spec._local_settings)
@@ -58,7 +67,11 @@ class ShortenerSpec:
 
     @classmethod
     def load(
-        cls, name: str | PathLike[str], keep: float | None = None, max_tokens: int | None = None
+        cls,
+        name: str | PathLike[str],
+        keep: float | None = None,
+        max_tokens: int | None = None,
+        tokenizer: Tokenizer | None = None,
     ) -> Self:
         folder = location(name)
         if not (folder / SHORTENER_RECORD_FILE).is_file():
@@ -68,25 +81,27 @@ class ShortenerSpec:
             )
         record = read_record(folder / SHORTENER_RECORD_FILE, "shortener")
         settings = ShortenSettings.of(**record["settings"])
-        carried = str(Path(on_disk(str(folder)), _SCORER_FOLDER)) if record.get("carries_scorer") else None
+        carried = str(Path(on_disk(str(folder)), SCORER_FOLDER)) if record.get("carries_scorer") else None
         if keep is not None or max_tokens is not None:
             settings = settings.changed(keep=keep, max_tokens=max_tokens)
         if not settings.learns:
-            return cls.prepare(settings, None, carried)
+            return cls.prepare(settings, None, carried, tokenizer)
         rows = None
         if record.get("knows_fitted_rows"):
             rows = FittedRows(_read_array(folder / FITTED_ROWS_FILE, "bits"))
         if settings.method != "evidence":
-            return cls.prepare(settings, Guide(_read_array(folder / GUIDE_FILE, "weights"), rows), carried)
+            return cls.prepare(
+                settings, Guide(_read_array(folder / GUIDE_FILE, "weights"), rows), carried, tokenizer
+            )
         full_model = None if rows is None else LinearModel.load(folder / FULL_MODEL_FILE)
         guide = EvidenceGuide(LinearModel.load(folder / GUIDE_FILE), full_model, rows)
-        return cls.prepare(settings, guide, carried)
+        return cls.prepare(settings, guide, carried, tokenizer)
 
     def save(self, folder: Path, with_scorer: bool = False) -> None:
         self.require_fitted()
         make_folder(folder)
         if with_scorer:
-            carry_scorer(self._local_settings, folder / _SCORER_FOLDER)
+            carry_scorer(self._local_settings, folder / SCORER_FOLDER)
         if isinstance(self.guide, EvidenceGuide):
             self.guide.model.save(folder / GUIDE_FILE)
             if self.guide.full_model is not None:
