@@ -1,5 +1,11 @@
 """Train fast text classifiers, shorten texts and remove length bias, on one machine or on a Ray cluster."""
 
+# The docstring is the first line of `--help`. The package's map, down which imports run:
+# - entry points: cli/, pipelines/, serve/, classifier, functions, commands/
+# - features: compare/, generation/, classification/, length_bias/, shortening/
+# - running a job: jobs/, engines/, reports/, actors/
+# - shared parts: corpus/, linear/, networks/, text/, core/
+
 import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

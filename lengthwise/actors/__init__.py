@@ -1,4 +1,10 @@
-"""The steps: each loads its model once and maps an Arrow table to an Arrow table, on any engine."""
+"""The work that an engine runs. A step loads its model once, and maps an Arrow table to an Arrow table.
+
+- `arrow`, `encoding`: texts, tokens and a network's inputs as columns of a table
+- `labelled_rows`: the columns that rows have while a model is trained or evaluated on them
+- `filtering`: dropping rows, and counting them
+- `fine_tuning/`: a training worker
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

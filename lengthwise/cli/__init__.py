@@ -1,4 +1,9 @@
-"""The command line. A job is imported only when it runs, so that `--help` is quick."""
+"""The command line. A job is imported only when it runs, so that `--help` is quick.
+
+- `flags`, `help`: a command's flags, made from its settings, and the layout of `--help`
+- `running`: progress, error messages and the exit status
+- `serve`, `submit`: the two commands that are no batch jobs
+"""
 
 import gc
 import io

@@ -1,6 +1,8 @@
-"""The batch commands and their options. Nothing here may be slow to import: `--help` waits for it.
+"""The table of batch commands, and `run_job`, through which every caller runs one.
 
-A class's docstring is its command's help, and its `job` names the module in `jobs` whose `run` does the work.
+A command's options are in its feature's `commands.py`.
+
+- `multilingual`: choosing multilingual models where the default ones can't read the input
 """
 
 from importlib import import_module

@@ -1,1 +1,8 @@
-"""The `compare` commands, and the folder of runs that they keep."""
+"""The `compare` commands, which train variants side by side.
+
+- `settings`, `commands`: the options, and the commands that take them
+- `jobs/`, `reports/`: one file for each comparison, and its page
+- `variants`, `variant_runs`: training one variant, and all of them, one to a worker
+- `folder`, `stored_rows`: the finished runs, and the rows that the variants share
+- `layer_trial`, `remedy_scores`: the measurements of `compare layers` and `compare remedies`
+"""

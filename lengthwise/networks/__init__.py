@@ -1,0 +1,11 @@
+"""Pretrained networks: loading, running, fine-tuning and exporting them.
+
+- `model_files`, `model_folder`: opening a model on the Hub or in a folder, and the folders that we write
+- `tokenizer`, `tokenizer_files`, `word_pieces_cache`: a model's tokenizer
+- `language_mismatch`: whether a model knows the language of some texts
+- `inputs`, `row_encoder`: from token ids to a network's inputs
+- `inference`, `batching`, `devices`: running a network in batches
+- `sequence_classifier`, `last_layer`: a transformers classifier
+- `settings`, `training/`: how a network is fine-tuned, and the loop that does it
+- `onnx_export`, `onnx_inference`: writing an int8 graph, and running it
+"""

@@ -1,4 +1,11 @@
-"""The HTTP server. `lengthwise.serve:build` is the import path for a Serve config file."""
+"""The HTTP server. `lengthwise.serve:build` is the import path for a Serve config file.
+
+- `settings`, `launch`, `application`: its options and limits, its start and end, and its deployments
+- `ingress`, `gate`, `routes`, `schemas`, `errors`: HTTP: access, routes, and the bodies of requests and
+  responses
+- `dispatch`, `work`, `gathering`: slicing large requests, and batching small ones
+- `replica`, `models`, `answering`: a model's replica, and what it computes
+"""
 
 from typing import Any
 

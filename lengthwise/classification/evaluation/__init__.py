@@ -1,1 +1,7 @@
-"""Training, running and judging classifiers."""
+"""How good a classifier is, from counts that add up over batches.
+
+- `evaluator`: running a classifier over labelled rows
+- `prediction_column`: reading predictions that were made elsewhere
+- `metrics`, `outcomes`: accuracy, F1, AUC, calibration and confusions
+- `bootstrap`: confidence intervals for macro-F1
+"""

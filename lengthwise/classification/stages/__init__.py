@@ -1,6 +1,9 @@
-"""The stages. To add one, write a module of its name, and list that in `STAGES`.
+"""The stages. To add one, write a module that names its `Stage` as `STAGE`, and list it in `STAGES`.
 
-The module names its `Stage` class as `STAGE`, and has a function `fit(context)` that trains it.
+- `base`: what a classifier asks of each stage
+- `linear`: a linear model of n-grams
+- `embeddings/`: a frozen sentence encoder under a linear head
+- `transformer/`: a fine-tuned network
 """
 
 from importlib import import_module

@@ -1,4 +1,8 @@
-"""The exports of labelling tools. Each tool has one reader, which knows the export by its marks."""
+"""The exports of labelling tools. Each tool has one reader, which knows the export by its marks.
+
+- `base`: what such a reader provides
+- `argilla`, `doccano`, `label_studio`, `prodigy`, `rasa`, `spacy`: one for each tool
+"""
 
 from dataclasses import replace
 

@@ -1,1 +1,5 @@
-"""The commands that train a generator, write texts and measure them."""
+"""One file for each of the generator's commands. Its `run` does the work.
+
+- `train_generator`, `generate`, `evaluate_generated`: training a generator, writing texts and measuring them
+- `augment`, `new_rows`: filling out rare classes, and the part that `compare augmentation` shares
+"""

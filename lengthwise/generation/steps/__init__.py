@@ -1,1 +1,6 @@
-"""The steps that write texts, add them to a corpus and measure them."""
+"""The generator's work on Arrow tables, which an engine runs.
+
+- `generating`: keywords, training examples and new texts
+- `augmenting`: placing new rows among the user's
+- `evaluating`: measuring generated text
+"""

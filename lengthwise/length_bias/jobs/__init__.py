@@ -1,1 +1,6 @@
-"""The commands that find, inject and remove length bias."""
+"""One file for each command for length bias. Its `run` does the work.
+
+- `audit`: measuring a bias
+- `skew`: injecting one
+- `rebalance`: removing one
+"""

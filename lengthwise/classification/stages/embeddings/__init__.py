@@ -1,4 +1,9 @@
-"""The embeddings stage: a frozen sentence encoder under a linear head."""
+"""The embeddings stage: a frozen sentence encoder under a linear head.
+
+- `stage`: how it answers, and how it is stored
+- `training`, `head`: choosing and embedding the rows, and the logistic regression over them
+- `encoder`, `inputs`: the sentence encoder, and what it is given of a row
+"""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,9 @@
-"""The transformer stage: a fine-tuned network, on whole texts or on a cascade's hard rows."""
+"""The transformer stage: a fine-tuned network, on whole texts or on a cascade's hard rows.
+
+- `stage`: how it answers, and how it is stored
+- `training`: fine-tuning it
+- `views`, `planning`: what it reads of a hard row, and how that is chosen
+"""
 
 from typing import TYPE_CHECKING
 
