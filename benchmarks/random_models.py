@@ -13,11 +13,11 @@ import torch
 import transformers
 
 import lengthwise
-from lengthwise.classification.calibration import Mix
+from lengthwise.classification.calibration import LogitCalibrator
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.stored import write_record
 from lengthwise.networks.model_files import quietly
-from lengthwise.networks.model_folder import seal
+from lengthwise.networks.model_folder import finalise_folder
 
 LABELS = ["no", "yes"]
 HARD_SHARE = 0.2  # of rows that the cascade hands to its transformer
@@ -102,7 +102,9 @@ class RandomModels:
         least_sure = float(np.quantile(scores, HARD_SHARE))
         spec = ClassifierSpec.load(linear)
         (transformer,) = ClassifierSpec.load(self.classifier).stages
-        routed = replace(transformer, threshold=math.log(least_sure / (1 - least_sure)), mix=Mix((1.0, 1.0)))
+        routed = replace(
+            transformer, threshold=math.log(least_sure / (1 - least_sure)), mix=LogitCalibrator((1.0, 1.0))
+        )
         folder = Path(self.cascade)
         folder.mkdir()
-        seal(folder, "classifier", replace(spec, stages=(*spec.stages, routed)).save(folder))
+        finalise_folder(folder, "classifier", replace(spec, stages=(*spec.stages, routed)).save(folder))

@@ -15,7 +15,7 @@ from lengthwise import functions
 from lengthwise.classification.explanations import Explanation
 from lengthwise.classification.in_process import InProcess, text_table
 from lengthwise.classification.labels import label_column, restore_labels
-from lengthwise.classification.predictions import Verdicts, top_classes
+from lengthwise.classification.predictions import Predictions, top_classes
 from lengthwise.classification.settings import ClassifierOptions
 from lengthwise.classification.short_texts import is_named_short
 from lengthwise.classification.spec import ClassifierSpec
@@ -210,7 +210,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         model, whole_text = self._fitted, whole_text or self._is_short_already(texts)
         if not self._matrix_width:
             return model.predictions(texts, pairs, whole_text, min_score)
-        verdicts = Verdicts.of(model.spec, model.probabilities(texts, pairs, whole_text), min_score)
+        verdicts = Predictions.of(model.spec, model.probabilities(texts, pairs, whole_text), min_score)
         flags = model.spec.task.flags(verdicts.given) & ~verdicts.missing[:, None]
         return self._in_class_order(flags.astype(np.int64))
 

@@ -18,7 +18,7 @@ from typer.main import get_command
 
 from lengthwise import UsageError
 from lengthwise.cli import app
-from lengthwise.core.options import Running
+from lengthwise.core.options import EngineOptions
 from lengthwise.engines.ray.pools import Cluster, size_pools
 from lengthwise.serve.launch import Layout
 from lengthwise.serve.settings import ServeSettings
@@ -108,10 +108,10 @@ def test_every_documented_command_parses(monkeypatch):
 
 def test_gpus_that_an_autoscaler_can_add_may_be_asked_for():
     growing = Cluster(cpus=4, gpus=0, nodes=1, memory=2**34, reachable={"GPU": 8})
-    assert size_pools(growing, Running(workers=8, gpus_per_worker=1), wants_gpu=True).model.actors == 8
-    assert size_pools(growing, Running(), wants_gpu=True).model.gpus == 1
+    assert size_pools(growing, EngineOptions(workers=8, gpus_per_worker=1), wants_gpu=True).model.actors == 8
+    assert size_pools(growing, EngineOptions(), wants_gpu=True).model.gpus == 1
     with pytest.raises(UsageError, match="can have 8 GPUs"):
-        size_pools(growing, Running(workers=9, gpus_per_worker=1), wants_gpu=True)
+        size_pools(growing, EngineOptions(workers=9, gpus_per_worker=1), wants_gpu=True)
 
 
 def test_submit_names_a_cluster_of_another_ray_version():

@@ -12,12 +12,12 @@ from lengthwise import LengthwiseError
 from lengthwise.corpus.workspace import locked
 from lengthwise.engines.ray.start import _home_with_bootstrap_file
 from lengthwise.networks.devices import pick_device, usable_gpus
-from lengthwise.networks.row_encoder import Encoder
-from lengthwise.networks.sequence_classifier import Network
+from lengthwise.networks.row_encoder import RowEncoder
+from lengthwise.networks.sequence_classifier import SequenceClassifier
 from lengthwise.networks.settings import TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import Examples
-from lengthwise.networks.training.loop import Training
+from lengthwise.networks.training.loop import TrainingLoop
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,9 @@ def test_only_cards_that_torch_was_built_for_count(monkeypatch, built_for, cards
 def training_of(folder, most_rows=16, half_dtype=None):
     """Four steps of 16 rows, on a device whose memory runs out in the backward pass of more rows."""
     tokenizer = Tokenizer.load(folder)
-    network = Network.untrained(folder, ["a", "b"], 0, tokenizer, torch.device("cpu"), bool(half_dtype))
+    network = SequenceClassifier.untrained(
+        folder, ["a", "b"], 0, tokenizer, torch.device("cpu"), bool(half_dtype)
+    )
     network.half_dtype = half_dtype or network.half_dtype
     for module in network.model.modules():
         if isinstance(module, torch.nn.Dropout):
@@ -55,8 +57,8 @@ def training_of(folder, most_rows=16, half_dtype=None):
     network.model.base_model.embeddings.register_forward_hook(
         lambda module, inputs, output: output.register_hook(run_out) and None
     )
-    texts = Encoder(tokenizer, 32).texts([row["text"] for row in topic_rows(64)], None)
-    training = Training(network, TrainSettings(epochs=1, batch_size=16, learning_rate=1e-3), 64)
+    texts = RowEncoder(tokenizer, 32).texts([row["text"] for row in topic_rows(64)], None)
+    training = TrainingLoop(network, TrainSettings(epochs=1, batch_size=16, learning_rate=1e-3), 64)
     return training, training.run(lambda: [Examples(texts, np.arange(64) % 2)])
 
 

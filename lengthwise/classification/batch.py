@@ -18,13 +18,13 @@ from lengthwise.shortening.results import Shortened
 from lengthwise.shortening.spec import ShortenerSpec
 from lengthwise.shortening.steps import SCORES
 from lengthwise.text.tokens import interleave
-from lengthwise.text.utf8 import Utf8Texts, utf8_sides
+from lengthwise.text.utf8 import Utf8Texts, utf8_inputs
 
 Texts = Sequence[str | None]
 
 
 @dataclass(frozen=True)
-class Batch:
+class TextBatch:
     table: pa.Table  # a column for each side, before any shortening
     shortener: ShortenerSpec | None = None
     shortened: Sequence[Shortened | None] | None = None  # None stands for a row that is whole
@@ -78,7 +78,7 @@ class Batch:
     @property
     def utf8(self) -> tuple[Utf8Texts, Utf8Texts | None]:
         """`texts` as bytes. Unless they were shortened, no row becomes a Python object."""
-        return self._source_bytes if self.shortened is None else utf8_sides(*self.texts)
+        return self._source_bytes if self.shortened is None else utf8_inputs(*self.texts)
 
     @property
     def is_blank(self) -> Mask:

@@ -13,7 +13,7 @@ _NEWTON_STEPS = 30
 
 
 @dataclass(frozen=True)
-class Mix:
+class LogitCalibrator:
     """A scale for any logits so far, a scale for a stage's own, and an offset for each class."""
 
     scales: Sequence[float] = (1.0,)
@@ -26,14 +26,14 @@ class Mix:
         return mixed
 
 
-def fit_mix(
+def fit_calibrator(
     logits: Sequence[Floats],
     truths: Targets,
     weights: Floats,
     task: Task,
     objective: TrainingObjective,
     is_balanced: bool = False,
-) -> tuple[Mix, float]:
+) -> tuple[LogitCalibrator, float]:
     """Give the mix of least log loss on held-out rows, and that loss. Of one stage, it is a temperature.
 
     The offsets restore how common each class is. `is_balanced` says that class weights took that out of
@@ -50,7 +50,7 @@ def fit_mix(
     offsets = [np.broadcast_to(pattern, (len(rows), classes)) for pattern in patterns]
     parts = np.array([*(part[rows] for part in logits), *offsets], np.float64)
     factors = _minimise_log_loss(parts, truths[rows], weights[rows], task, start, lowest)
-    mix = Mix(factors[: len(logits)].tolist(), (factors[len(logits) :] @ patterns).tolist())
+    mix = LogitCalibrator(factors[: len(logits)].tolist(), (factors[len(logits) :] @ patterns).tolist())
     # The loss is that of all rows, so that it can be compared between sets of different sizes.
     return mix, float(weights @ task.losses(mix(*logits), truths) + np.square(factors - start).sum())
 

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, model_validator
 
-from lengthwise.classification.settings import STAGES, ClassifierChoices, ClassifierOptions, Classifying
+from lengthwise.classification.settings import STAGES, ClassifierChoices, ClassifierOptions, InferenceOptions
 from lengthwise.core import options as o
 from lengthwise.core.command_base import Command
 from lengthwise.core.settings import MINILM, ModelName, Several, same_as, setting
-from lengthwise.length_bias.settings import LengthSplit
-from lengthwise.networks.settings import Checkpoints
+from lengthwise.length_bias.settings import LengthSplitOptions
+from lengthwise.networks.settings import CheckpointOptions
 
 _CLASSIFIER = "A folder from `train` or `export`, or any Hugging Face text classifier."
 _OF_A_TRANSFORMER = {*STAGES["transformer"], "model", "shorten", "shortener"}
@@ -22,7 +22,9 @@ def _one_or_more(given: Any) -> Any:
     return given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
-class Train(Command, Checkpoints, o.Testing, ClassifierOptions, o.GroupColumn, o.Labelled):
+class Train(
+    Command, CheckpointOptions, o.HeldOutOptions, ClassifierOptions, o.GroupColumn, o.LabelledOptions
+):
     """Train a classifier. By default it is a cascade, which keeps only the stages that help.
 
     A list in the label column gives a row several labels. Repeat an interrupted command to continue it.
@@ -52,7 +54,7 @@ class Train(Command, Checkpoints, o.Testing, ClassifierOptions, o.GroupColumn, o
         return given
 
 
-class Predict(Command, Classifying, o.AddingColumns, o.TextColumns, o.ReadOptions, o.Running):
+class Predict(Command, InferenceOptions, o.AddedColumnOptions, o.TextColumns, o.ReadOptions, o.EngineOptions):
     """Classify texts. Adds prediction and score, and for a cascade answered_by."""
 
     job = "classification.jobs.predict"
@@ -79,7 +81,9 @@ class Predict(Command, Classifying, o.AddingColumns, o.TextColumns, o.ReadOption
     )
 
 
-class Evaluate(Command, Classifying, LengthSplit, o.Writing, o.Labelled, o.Running):
+class Evaluate(
+    Command, InferenceOptions, LengthSplitOptions, o.OverwriteOption, o.LabelledOptions, o.EngineOptions
+):
     """Evaluate a classifier: accuracy with its 95% interval, macro-F1 and the most confused classes."""
 
     job = "classification.jobs.evaluate"
@@ -101,7 +105,7 @@ class Evaluate(Command, Classifying, LengthSplit, o.Writing, o.Labelled, o.Runni
     )
 
 
-class CheckLabels(Command, o.AddingColumns, o.GroupColumn, o.Labelled, o.Running):
+class CheckLabels(Command, o.AddedColumnOptions, o.GroupColumn, o.LabelledOptions, o.EngineOptions):
     """Find labels that are likely to be wrong. Adds label_score and suggested_label.
 
     The score is the label's probability, from models that saw neither the row nor its copies.
@@ -121,7 +125,7 @@ class CheckLabels(Command, o.AddingColumns, o.GroupColumn, o.Labelled, o.Running
     embedding_model: ModelName = same_as(ClassifierChoices, "embedding_model", MINILM)
 
 
-class Export(Command, o.Writing, o.TextColumns, o.ReadOptions):
+class Export(Command, o.OverwriteOption, o.TextColumns, o.ReadOptions):
     """Write a classifier as ONNX with int8 weights, which predicts faster on a CPU and needs no torch.
 
     Given rows, it checks its answers on them against the source model's.

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from lengthwise.actors import Forward, Step, arrow
 from lengthwise.actors.labelled_rows import with_lengths
-from lengthwise.classification.batch import Batch
+from lengthwise.classification.batch import TextBatch
 from lengthwise.classification.inference import gpu_networks
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.routing import HeldOut
@@ -19,7 +19,7 @@ from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.sample import Sample
 from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.classification.stages import stage_class, stage_module
-from lengthwise.classification.stages.base import Fit, Output, Stage
+from lengthwise.classification.stages.base import Stage, StageFit, StageOutput
 from lengthwise.classification.task import Task
 from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.columns import Columns
@@ -95,7 +95,7 @@ class TrainingContext:
     held_out: HeldOut | None = None  # what those make of the sample; None before the first
 
     def shortening_steps(self) -> list[Step]:
-        """Give the steps after which `Batch.of` can shorten the rows as the plan says."""
+        """Give the steps after which `TextBatch.of` can shorten the rows as the plan says."""
         return [] if self.rows.is_scored else scoring_steps(self.plan.shortener, self.rows.columns)
 
     def lengths(self, tokenizer: Tokenizer, wanted: Mask) -> Ints:
@@ -108,10 +108,10 @@ class TrainingContext:
                 lengths[table["place"].to_numpy()] = table["length"].to_numpy() + special
         return lengths
 
-    def output(self, stage: Stage, wanted: Mask, doing: str) -> Output:
+    def output(self, stage: Stage, wanted: Mask, doing: str) -> StageOutput:
         """Run a stage that has a network on the wanted rows of the sample."""
         if not (count := int(wanted.sum())):
-            return Output.without_network(np.zeros((0, len(self.task.labels))))
+            return StageOutput.without_network(np.zeros((0, len(self.task.labels))))
         self.progress.step(doing, count)
         build = partial(_RunStage, stage, self.rows.columns, self.plan.shortener)
         steps = [*self.shortening_steps(), Step(build, networks=gpu_networks((stage,), self.half))]
@@ -120,7 +120,7 @@ class TrainingContext:
             tables.append(table)
             self.progress.advance(len(table))
         whole = pa.concat_tables(tables)
-        return Output(arrow.matrix(whole["logits"]), whole["tokens"].to_numpy(), whole["cut"].to_numpy())
+        return StageOutput(arrow.matrix(whole["logits"]), whole["tokens"].to_numpy(), whole["cut"].to_numpy())
 
     @property
     def half(self) -> bool | None:
@@ -130,7 +130,7 @@ class TrainingContext:
         """
         return None if self.plan.settings.half else self.plan.settings.half
 
-    def fit(self, stage: type[Stage]) -> Fit:
+    def fit(self, stage: type[Stage]) -> StageFit:
         """Train a stage. A later one says so if it turns out to be slow, since the user can do without it."""
         progress = self.progress
         if self.earlier:
@@ -154,6 +154,6 @@ class _RunStage:
     networks: Mapping[str, Forward]
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        batch = Batch.in_training(table, self.columns, self.shortener)
+        batch = TextBatch.in_training(table, self.columns, self.shortener)
         output = self.stage.logits(batch, self.networks[self.stage.name])
         return pa.table({"logits": arrow.rows_of(output.logits), "tokens": output.tokens, "cut": output.cut})

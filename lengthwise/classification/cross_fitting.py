@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors import Forward
-from lengthwise.classification.batch import Batch
-from lengthwise.classification.calibration import Mix, fit_mix
+from lengthwise.classification.batch import TextBatch
+from lengthwise.classification.calibration import LogitCalibrator, fit_calibrator
 from lengthwise.classification.context import TrainingContext, TrainingPlan
 from lengthwise.classification.decision import Decision
 from lengthwise.classification.evaluation.metrics import sigmoid
 from lengthwise.classification.inference import no_network
 from lengthwise.classification.rows import LabelledRows
-from lengthwise.classification.stages.base import Fit, Stage
+from lengthwise.classification.stages.base import Stage, StageFit
 from lengthwise.classification.task import Floats, Task
 from lengthwise.classification.training import train_classifier
 from lengthwise.core.arrays import Ints, Mask
@@ -61,7 +61,7 @@ class CrossFitted:
 
     task: Task
     decision: Decision
-    mix: Mix
+    mix: LogitCalibrator
     fold_stages: Sequence[Sequence[Stage]]  # by stage, then by the fold that was left out
     known_logits: Mapping[str, ByText]  # by stage, so that no network reads a row twice
     grouped_folds: ByText  # of the rows whose fold is their group's, and not their own text's
@@ -69,7 +69,7 @@ class CrossFitted:
     @classmethod
     def train(cls, plan: TrainingPlan, rows: LabelledRows, engine: Engine, progress: Progress) -> Self:
         """Train each of the plan's stages as `train` would by itself."""
-        fits: list[Fit] = []
+        fits: list[StageFit] = []
         for name in plan.choices.stage_names:
             alone = replace(plan, choices=plan.choices.changed(stages=[name]), keeps_fold_stages=True)
             with scratch_folder() as workspace:
@@ -88,7 +88,7 @@ class CrossFitted:
             context.task, decision, mix, [fit.fold_stages for fit in fits], known_logits, grouped_folds
         )
 
-    def probabilities(self, batch: Batch, networks: Mapping[str, Forward]) -> Floats:
+    def probabilities(self, batch: TextBatch, networks: Mapping[str, Forward]) -> Floats:
         """A row without text gets NaN."""
         hashes, is_blank = text_hashes(*batch.utf8), batch.is_blank
         self.grouped_folds.fill(hashes, folds := hash_folds(template_hashes(*batch.utf8, hashes)))
@@ -105,7 +105,7 @@ class CrossFitted:
         return probabilities
 
 
-def _calibrated(fits: Sequence[Fit], context: TrainingContext) -> tuple[Mix, Decision]:
+def _calibrated(fits: Sequence[StageFit], context: TrainingContext) -> tuple[LogitCalibrator, Decision]:
     """Mix the stages on the rows that all of them have scored.
 
     Wrong labels would flatten the mix, to spare them a high loss. So a share of the labels is taken to be
@@ -116,7 +116,7 @@ def _calibrated(fits: Sequence[Fit], context: TrainingContext) -> tuple[Mix, Dec
     judged = reduce(np.logical_and, (candidate.judged for candidate in candidates), sample.is_known)
     judged = sample.at_most(_MOST_MIXED_ROWS, judged)
     logits = [candidate.output.logits[judged[candidate.rows]] for candidate in candidates]
-    truths, mix = sample.truths[judged], Mix([1 / len(logits)] * len(logits))
+    truths, mix = sample.truths[judged], LogitCalibrator([1 / len(logits)] * len(logits))
     shares = (task.flags(truths).sum(axis=0) + 0.5) / (len(truths) + 1)
     prior_logits = np.log(shares / (1 - shares) if task.is_multi_label else shares)
     random_losses = task.losses(np.broadcast_to(prior_logits, logits[0].shape), truths)
@@ -124,7 +124,7 @@ def _calibrated(fits: Sequence[Fit], context: TrainingContext) -> tuple[Mix, Dec
     for _ in range(_NOISE_ROUNDS if len(truths) else 0):
         is_sound = sigmoid(random_losses - task.losses(mix(*logits), truths) + np.log((1 - noise) / noise))
         noise = (np.sum(1 - is_sound) + 1) / (len(truths) + 1 / _FIRST_NOISE)
-        mix, _ = fit_mix(logits, truths, is_sound, task, objective)
+        mix, _ = fit_calibrator(logits, truths, is_sound, task, objective)
 
     def merit(predictions: np.ndarray) -> float:
         return task.metric(truths, predictions, objective.metric, np.ones(len(truths)))
@@ -139,7 +139,7 @@ def _hashes_and_folds(rows: Rows, columns: Columns, only_grouped: bool) -> tuple
 
 
 def _hashed(columns: Columns, only_grouped: bool, table: pa.Table) -> pa.Table:
-    sides = Batch.of(table, columns).utf8
+    sides = TextBatch.of(table, columns).utf8
     hashes, folds = text_hashes(*sides), table["fold"].to_numpy()
     found = pa.table([hashes, folds], schema=_HASHED)
     return found.filter(folds != hash_folds(template_hashes(*sides, hashes))) if only_grouped else found

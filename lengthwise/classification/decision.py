@@ -12,8 +12,8 @@ from lengthwise.classification.objective import TrainingObjective
 from lengthwise.core.arrays import Ints, Mask
 
 Floats = NDArray[Any]
-Predictions = NDArray[Any]
-Merit = Callable[[Predictions], float]  # the metric of some predictions for the held-out rows
+Predicted = NDArray[Any]
+ScoreFunction = Callable[[Predicted], float]  # the metric of some predictions for the held-out rows
 
 NEVER = 2.0  # a threshold that no probability reaches
 
@@ -25,19 +25,19 @@ class Decision(ABC):
 
     @classmethod
     @abstractmethod
-    def tuned(cls, probabilities: Floats, merit: Merit, objective: TrainingObjective) -> Self:
+    def tuned(cls, probabilities: Floats, merit: ScoreFunction, objective: TrainingObjective) -> Self:
         """Choose the thresholds that are best for the objective's metric on held-out rows."""
 
     @abstractmethod
-    def predictions(self, probabilities: Floats) -> Predictions:
+    def predictions(self, probabilities: Floats) -> Predicted:
         """Give each row's best answer, before any is withheld."""
 
     @abstractmethod
-    def scores(self, probabilities: Floats, predictions: Predictions) -> Floats:
+    def scores(self, probabilities: Floats, predictions: Predicted) -> Floats:
         """Give each row's probability of its answer."""
 
     @abstractmethod
-    def confident(self, probabilities: Floats, predictions: Predictions) -> tuple[Predictions, Mask]:
+    def confident(self, probabilities: Floats, predictions: Predicted) -> tuple[Predicted, Mask]:
         """Give the predictions that reach their thresholds, and the rows for which the model abstains."""
 
     @abstractmethod
@@ -64,7 +64,7 @@ class BestLabel(Decision):
     factors: list[float] | None = None
 
     @classmethod
-    def tuned(cls, probabilities: Floats, merit: Merit, objective: TrainingObjective) -> Self:
+    def tuned(cls, probabilities: Floats, merit: ScoreFunction, objective: TrainingObjective) -> Self:
         """For accuracy the likeliest label is best.
 
         For macro-F1 one number says how far to lean to rare classes.
@@ -80,10 +80,10 @@ class BestLabel(Decision):
     def predictions(self, probabilities: Floats) -> Ints:
         return (probabilities if self.factors is None else probabilities * self.factors).argmax(axis=1)
 
-    def scores(self, probabilities: Floats, predictions: Predictions) -> Floats:
+    def scores(self, probabilities: Floats, predictions: Predicted) -> Floats:
         return probabilities[np.arange(len(predictions)), predictions]
 
-    def confident(self, probabilities: Floats, predictions: Predictions) -> tuple[Predictions, Mask]:
+    def confident(self, probabilities: Floats, predictions: Predicted) -> tuple[Predicted, Mask]:
         thresholds = self.thresholds(probabilities.shape[1])
         return predictions, self.scores(probabilities, predictions) < thresholds[predictions]
 
@@ -102,7 +102,7 @@ class EveryLikelyLabel(Decision):
     threshold: float = 0.5
 
     @classmethod
-    def tuned(cls, probabilities: Floats, merit: Merit, objective: TrainingObjective) -> Self:
+    def tuned(cls, probabilities: Floats, merit: ScoreFunction, objective: TrainingObjective) -> Self:
         if not len(probabilities):
             return cls()
         nearest_first = sorted(np.arange(0.05, 0.8, 0.025).round(3).tolist(), key=lambda at: abs(at - 0.5))
@@ -112,10 +112,10 @@ class EveryLikelyLabel(Decision):
     def predictions(self, probabilities: Floats) -> Mask:
         return probabilities >= self.threshold
 
-    def scores(self, probabilities: Floats, predictions: Predictions) -> Floats:
+    def scores(self, probabilities: Floats, predictions: Predicted) -> Floats:
         return probabilities.max(axis=1)
 
-    def confident(self, probabilities: Floats, predictions: Predictions) -> tuple[Predictions, Mask]:
+    def confident(self, probabilities: Floats, predictions: Predicted) -> tuple[Predicted, Mask]:
         kept = predictions & (probabilities >= self.thresholds(probabilities.shape[1]))
         return kept, np.logical_and(predictions.any(axis=1), ~kept.any(axis=1))
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from lengthwise.classification.batch import Batch, Texts
+from lengthwise.classification.batch import TextBatch, Texts
 from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.upgrades import upgraded_explanation
 from lengthwise.linear.clauses import clauses_of
-from lengthwise.networks.row_encoder import Encoder
+from lengthwise.networks.row_encoder import RowEncoder
 from lengthwise.shortening.cutting.cut import joined
 from lengthwise.shortening.results import Span
 from lengthwise.text.tokens import Tokens, interleave
@@ -73,7 +73,7 @@ class Explanation:
 
 
 @dataclass(frozen=True)
-class Explained:
+class StageEvidence:
     evidence: list[list[Evidence]]  # by row
     read: list[list[Span]]  # by text, with a pair's sides one after the other
 
@@ -98,7 +98,7 @@ def spans_of_tokens(tokens: Tokens, kept: Mask) -> list[list[Span]]:
     return found
 
 
-def spans_read(encoder: Encoder, batch: Batch) -> list[list[Span]]:
+def spans_read(encoder: RowEncoder, batch: TextBatch) -> list[list[Span]]:
     """For each text, give the stretches of its source that shortening and the encoder leave to a network."""
     tokens = encoder.tokenizer.tokenize(*batch.texts)
     is_read = encoder.is_read(tokens.bounds, batch.sides)
@@ -125,16 +125,16 @@ def _within(spans: list[Span], first: int, last: int) -> list[Span]:
 
 def explain_by_clauses(
     logits_of: Callable[[Texts, Texts | None], np.ndarray],
-    batch: Batch,
+    batch: TextBatch,
     read: list[list[Span]],
     favoured: Ints,
     rivals: Ints,
-) -> Explained:
+) -> StageEvidence:
     """Have a network judge by itself each clause that it read, beside a pair's other side."""
     sources, sides = [text or "" for text in interleave(*batch.sources)], batch.sides
     places, inputs = _clauses_read(batch, read), []
     if not places:
-        return Explained([[] for _ in range(len(batch))], read)
+        return StageEvidence([[] for _ in range(len(batch))], read)
     whole = list(map(joined, sources, read))
     for text, spans in places:
         row = whole[text - text % sides :][:sides]
@@ -143,10 +143,10 @@ def explain_by_clauses(
     logits = logits_of(inputs[::sides], inputs[1::2] if sides == 2 else None)
     rows, each = np.array([text for text, _ in places]) // sides, np.arange(len(places))
     leads = logits[each, favoured[rows]] - np.where(rivals[rows] < 0, 0, logits[each, rivals[rows]])
-    return Explained(strongest(sources, sides, places, leads), read)
+    return StageEvidence(strongest(sources, sides, places, leads), read)
 
 
-def _clauses_read(batch: Batch, read: list[list[Span]]) -> list[Place]:
+def _clauses_read(batch: TextBatch, read: list[list[Span]]) -> list[Place]:
     clauses, places = clauses_of(*batch.sources), list[Place]()
     for text, (first, last) in enumerate(pairwise(clauses.bounds.tolist())):
         ends, parts = clauses.ends[first:last].tolist(), dict[int, list[Span]]()

@@ -12,25 +12,25 @@ import pyarrow.compute as pc
 
 from lengthwise.actors import Transform, arrow, chained
 from lengthwise.actors.labelled_rows import row_columns
-from lengthwise.classification.batch import Batch
+from lengthwise.classification.batch import TextBatch
 from lengthwise.classification.decision import BestLabel
 from lengthwise.classification.explanations import Explanation
-from lengthwise.classification.inference import Answers, Reasons, Runner
+from lengthwise.classification.inference import ModelOutputs, RowEvidence, StageRunner
 from lengthwise.classification.labels import Labels
-from lengthwise.classification.predictions import Verdicts
+from lengthwise.classification.predictions import Predictions
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.task import Floats, MultiLabel
 from lengthwise.core.arrays import Mask
-from lengthwise.core.labels import respelled
+from lengthwise.core.labels import match_spelling
 from lengthwise.engines.base import GPU_BATCH_ROWS, PLAIN_BATCH_ROWS
 from lengthwise.linear.hashing import is_blank
 from lengthwise.shortening.steps import scoring_steps
-from lengthwise.text.user_texts import Texts, check_pair_count, checked_texts, unpacked_sides
+from lengthwise.text.user_texts import Texts, check_pair_count, checked_texts, split_text_inputs
 from lengthwise.text.utf8 import Utf8Texts
 
 
 def text_table(texts: Texts, pairs: Texts | None) -> pa.Table:
-    texts, pairs = unpacked_sides(texts, pairs)
+    texts, pairs = split_text_inputs(texts, pairs)
     columns = {"text": _text_column(texts, "texts")}
     if pairs is not None:
         columns["pair"] = _text_column(pairs, "pairs")
@@ -72,7 +72,7 @@ class InProcess:
         """`values` are the labels to answer with, by class number."""
         self.spec, self.half, self.device = spec, half, device
         self.values = np.array(values, object if isinstance(values[0], str) else None)
-        self._runner = Runner(spec, half, device)
+        self._runner = StageRunner(spec, half, device)
         self._scoring: dict[int, Transform] = {}  # by the number of sides
         self._takes_highest_logit = spec.decision == BestLabel()
 
@@ -83,8 +83,8 @@ class InProcess:
                 self._runner.networks[stage.name] = load(self.device)
 
     @cached_property
-    def _whole_text_runner(self) -> Runner:
-        return Runner(self.spec.on_whole_text(), networks=self._runner.networks)
+    def _whole_text_runner(self) -> StageRunner:
+        return StageRunner(self.spec.on_whole_text(), networks=self._runner.networks)
 
     def probabilities(self, texts: Texts, pairs: Texts | None, whole_text: bool) -> Floats:
         if (logits := self._by_short_way(texts, pairs)) is not None:
@@ -102,7 +102,7 @@ class InProcess:
             and (logits := self._by_short_way(texts, pairs)) is not None
         ):
             return self.values[logits.argmax(axis=0, keepdims=True)]
-        return self.labels(Verdicts.of(self.spec, self.probabilities(texts, pairs, whole_text), min_score))
+        return self.labels(Predictions.of(self.spec, self.probabilities(texts, pairs, whole_text), min_score))
 
     def _by_short_way(self, texts: Any, pairs: Texts | None) -> Floats | None:
         """Give the logits of one text in a list, which needs no table and no batch."""
@@ -117,7 +117,7 @@ class InProcess:
             return self._runner.logits_of_one(texts[0], None)
         return None
 
-    def _batches(self, spec: ClassifierSpec, texts: Texts, pairs: Texts | None) -> Iterator[Batch]:
+    def _batches(self, spec: ClassifierSpec, texts: Texts, pairs: Texts | None) -> Iterator[TextBatch]:
         table = text_table(texts, pairs)
         spec.check_sides(sides := table.num_columns)
         columns = row_columns(sides)
@@ -126,9 +126,11 @@ class InProcess:
         size = PLAIN_BATCH_ROWS if spec.answers_without_network else GPU_BATCH_ROWS
         for start in range(0, len(table), size):
             rows = table.slice(start, size)
-            yield Batch.of(self._scoring[sides](rows) if spec.shortener else rows, columns, spec.shortener)
+            yield TextBatch.of(
+                self._scoring[sides](rows) if spec.shortener else rows, columns, spec.shortener
+            )
 
-    def labels(self, verdicts: Verdicts) -> np.ndarray:
+    def labels(self, verdicts: Predictions) -> np.ndarray:
         """Give each row's label or list of labels, or None."""
         if self.spec.task.is_multi_label:
             labels = np.fromiter(
@@ -150,7 +152,7 @@ class InProcess:
         if not arrow.is_list(names.type):
             names = pa.ListArray.from_arrays(np.arange(len(names) + 1, dtype=np.int32), names)
         found = set(pc.unique(names.flatten()).to_pylist())
-        known = respelled(task.labels.names, found)
+        known = match_spelling(task.labels.names, found)
         true_flags = MultiLabel(Labels.named([*known, *found - set(known)])).targets(
             pa.chunked_array([names])
         )
@@ -164,7 +166,7 @@ class InProcess:
         """Walk all stages or the first few. A row that a stage past those would read gets None."""
         if not explain and (logits := self._by_short_way(texts, pairs)) is not None:
             probabilities, zero = self.spec.task.probabilities(logits[None]), np.zeros(1, np.int8)
-            return [*self._in_words(Answers(probabilities, zero, zero, zero > 0), None)]
+            return [*self._in_words(ModelOutputs(probabilities, zero, zero, zero > 0), None)]
         runner, found = self._whole_text_runner if whole_text else self._runner, list[Explanation | None]()
         for batch in self._batches(runner.spec, texts, pairs):
             answers, unfinished = runner.answer(batch, stages)
@@ -174,8 +176,8 @@ class InProcess:
             found += [None if goes_on else next(finished) for goes_on in unfinished]
         return found
 
-    def _in_words(self, answers: Answers, reasons: list[Reasons] | None) -> Iterator[Explanation]:
-        verdicts, values = Verdicts.of(self.spec, answers.probabilities), self.values.tolist()
+    def _in_words(self, answers: ModelOutputs, reasons: list[RowEvidence] | None) -> Iterator[Explanation]:
+        verdicts, values = Predictions.of(self.spec, answers.probabilities), self.values.tolist()
         for row, label in enumerate(self.labels(verdicts).tolist()):
             if (number := int(answers.answered_by[row])) < 0:
                 yield Explanation(None, None)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors import Forward, Step, arrow, lazily
-from lengthwise.classification.batch import Batch
+from lengthwise.classification.batch import TextBatch
 from lengthwise.classification.explanations import Evidence
 from lengthwise.classification.short_texts import as_short_texts, evidence_in_whole_text
 from lengthwise.classification.spec import ClassifierSpec
@@ -42,7 +42,7 @@ _COLUMNS = [arrow.INTERNAL + name for name in ("probabilities", "answered_by", "
 
 
 @dataclass(frozen=True)
-class Answers:
+class ModelOutputs:
     """What the stages make of some rows, before any decision."""
 
     probabilities: Floats  # row by class; NaN for a row without text
@@ -55,8 +55,8 @@ class Answers:
     def has_text(self) -> Mask:
         return self.answered_by != NO_TEXT
 
-    def take(self, rows: Ints | Mask) -> "Answers":
-        return Answers(*(None if values is None else values[rows] for values in vars(self).values()))  # type: ignore[arg-type]
+    def take(self, rows: Ints | Mask) -> "ModelOutputs":
+        return ModelOutputs(*(None if values is None else values[rows] for values in vars(self).values()))  # type: ignore[arg-type]
 
     def columns(self) -> dict[str, Any]:
         values = arrow.rows_of(self.probabilities), self.answered_by, self.tokens, self.cut
@@ -69,12 +69,12 @@ class Answers:
 
 
 @dataclass(frozen=True)
-class Reasons:
+class RowEvidence:
     evidence: list[Evidence]
     read: list[str | None]  # of each side
 
 
-class Runner:
+class StageRunner:
     """A classifier with its networks.
 
     One that an engine doesn't serve is loaded here when it is first needed.
@@ -92,7 +92,7 @@ class Runner:
         self.networks = {name: lazily(load, device) if load else no_network for name, load in loaders.items()}
         self.networks |= networks or {}
 
-    def answer(self, batch: Batch, stages: int | None = None) -> tuple[Answers, Mask]:
+    def answer(self, batch: TextBatch, stages: int | None = None) -> tuple[ModelOutputs, Mask]:
         """Walk all stages, or only the first few. Also mark the rows that a stage past those would read."""
         batch = as_short_texts(batch) if self.spec.reads_short_text else batch
         task, count = self.spec.task, len(batch)
@@ -114,9 +114,9 @@ class Runner:
         probabilities = task.probabilities(logits)
         probabilities[~has_text] = np.nan
         if label_of_class is None:
-            return Answers(probabilities, answered_by, tokens, cut), unfinished
+            return ModelOutputs(probabilities, answered_by, tokens, cut), unfinished
         merged = task.merged(probabilities, np.array(label_of_class))
-        return Answers(merged, answered_by, tokens, cut, probabilities), unfinished
+        return ModelOutputs(merged, answered_by, tokens, cut, probabilities), unfinished
 
     def logits_of_one(self, text: str, pair: str | None) -> Floats | None:
         """Give a row's logits by the first stage's fast path, or None if it needs more. It is not blank."""
@@ -130,14 +130,15 @@ class Runner:
             return None
         return logits
 
-    def explain(self, batch: Batch, answers: Answers, predictions: Targets) -> list[Reasons]:
+    def explain(self, batch: TextBatch, answers: ModelOutputs, predictions: Targets) -> list[RowEvidence]:
         """The stage that answered a row explains it."""
         if self.spec.reads_short_text and batch.shortened is not None:
             in_short_texts = enumerate(self.explain(as_short_texts(batch), answers, predictions))
             return [
-                Reasons(evidence_in_whole_text(batch, row, r.evidence), r.read) for row, r in in_short_texts
+                RowEvidence(evidence_in_whole_text(batch, row, r.evidence), r.read)
+                for row, r in in_short_texts
             ]
-        found = [Reasons([], [None] * batch.sides)] * len(batch)
+        found = [RowEvidence([], [None] * batch.sides)] * len(batch)
         favoured, rivals = self.spec.task.contenders(answers.probabilities, predictions)
         if answers.unmerged is not None:  # a merged label is explained by the likeliest of its classes
             labels = np.array(self.spec.label_of_class)
@@ -155,7 +156,9 @@ class Runner:
             sources = zip(interleave(*answered.sources), explained.read, strict=True)
             read = [source and joined(source, spans) for source, spans in sources]
             for place, row in enumerate(rows):
-                found[row] = Reasons(explained.evidence[place], read[place * batch.sides :][: batch.sides])
+                found[row] = RowEvidence(
+                    explained.evidence[place], read[place * batch.sides :][: batch.sides]
+                )
         return found
 
 
@@ -164,7 +167,7 @@ def no_network(sequences: Sequences) -> np.ndarray:
 
 
 class Classify:
-    """Adds the columns of `Answers` to a table, and its `EVIDENCE` if asked."""
+    """Adds the columns of `ModelOutputs` to a table, and its `EVIDENCE` if asked."""
 
     def __init__(
         self,
@@ -173,11 +176,11 @@ class Classify:
         explain: bool,
         networks: Mapping[str, Forward] | None = None,
     ) -> None:
-        self.runner, self.columns, self.explain = Runner(spec, networks=networks), columns, explain
+        self.runner, self.columns, self.explain = StageRunner(spec, networks=networks), columns, explain
 
     def __call__(self, table: pa.Table) -> pa.Table:
         spec = self.runner.spec
-        batch = Batch.of(table, self.columns, spec.shortener)
+        batch = TextBatch.of(table, self.columns, spec.shortener)
         answers, _ = self.runner.answer(batch)
         added = answers.columns()
         if self.explain:

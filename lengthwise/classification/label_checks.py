@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Set
 
 from lengthwise.actors.labelled_rows import PART_NAMES, TEST, TRAIN, VALIDATION
-from lengthwise.classification.label_stats import Census
+from lengthwise.classification.label_stats import LabelStats
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import MOST_CLASSES, sorted_labels
@@ -19,7 +19,7 @@ _ID_SHARE = 0.9  # ids are nearly as many as the rows
 _LONGEST_NAME = 40  # characters that the names of classes have at most, on average
 
 
-def check_rows(census: Census, label_columns: Mapping[int, str], progress: Progress) -> None:
+def check_rows(census: LabelStats, label_columns: Mapping[int, str], progress: Progress) -> None:
     """Refuse rows without a label, and say which rows are left out. `label_columns` has each given file's."""
     for part, column in label_columns.items():
         parts = [part, VALIDATION] if part == TRAIN and VALIDATION not in label_columns else [part]

@@ -17,7 +17,7 @@ from lengthwise.jobs.split import KEPT
 
 
 @dataclass
-class Census:
+class LabelStats:
     """The censuses of batches add up. Only `rows` counts the rows that are left out."""
 
     rows: Counter[tuple[int, int]] = field(default_factory=Counter)  # by part and fate
@@ -56,7 +56,7 @@ class Census:
 def _packed_census(table: pa.Table) -> pa.Table:
     if "fate" not in table.column_names:  # these are labelled rows already
         table = arrow.with_columns(table, {"fate": np.full(len(table), KEPT), "given": table["label"]})
-    census = Census(rows=_counted(table.select(["part", "fate"])))
+    census = LabelStats(rows=_counted(table.select(["part", "fate"])))
     table = table.select(["part", "fold", "key", "label", "given", "weight", ADDED]).filter(
         pc.equal(table["fate"], KEPT)
     )

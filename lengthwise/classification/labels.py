@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from lengthwise.actors.arrow import is_list, label_names
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.labels import label_map_hint, renaming, respelled, sorted_labels
+from lengthwise.core.labels import label_map_hint, match_spelling, renaming, sorted_labels
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.stored import RECORD_FILE, read_record, write_record
 
@@ -75,7 +75,7 @@ class Labels:
 
     def spelled_like(self, found: Set[str], progress: Progress = SILENT) -> list[str]:
         """Give the names in the data's spelling. Refuse data that has none of them."""
-        names = respelled(self.names, found)
+        names = match_spelling(self.names, found)
         unknown = sorted_labels(found - set(names))
         if unknown and found.isdisjoint(names):
             raise UsageError(

@@ -15,14 +15,14 @@ from lengthwise.classification.evaluation.metrics import design_effect_of
 from lengthwise.classification.evaluation.outcomes import Outcomes
 from lengthwise.classification.reports.evaluation import leaning_in_words
 from lengthwise.classification.rows import LabelledRows
-from lengthwise.classification.training import Trained
+from lengthwise.classification.training import TrainedClassifier
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.jobs.run import LabelledInput
 from lengthwise.length_bias.length_split import SplitChoice, split_before_remedy
 from lengthwise.length_bias.lengths.audit import FLAGGED, bias_of
 from lengthwise.length_bias.lengths.histogram import Histogram, Tally
 from lengthwise.length_bias.lengths.measuring import WORDS, SavedSplit, length_counter
-from lengthwise.length_bias.lengths.partitions import Answers, accuracy_by_length
+from lengthwise.length_bias.lengths.partitions import PredictionCounts, accuracy_by_length
 from lengthwise.length_bias.steps.counting import count_lengths
 from lengthwise.networks.tokenizer import Tokenizer
 
@@ -77,12 +77,12 @@ class LengthBiasCheck:
 
     def test_scores(self, outcomes: Outcomes, design_effect: float = 1) -> dict[str, Any]:
         """`outcomes` are those of the test rows, measured by `test_tokenizer`."""
-        answers = Answers()
+        answers = PredictionCounts()
         for (labels, predictions, length), rows in outcomes.items():
             answers[labels[0], predictions[0] if predictions else "", length] += rows
         return self._scores(answers, design_effect)
 
-    def validation_scores(self, trained: Trained) -> dict[str, Any]:
+    def validation_scores(self, trained: TrainedClassifier) -> dict[str, Any]:
         """Only a sample is measured. Rows that `rebalance` cut no longer have their lengths, so get none."""
         context, held_out, tokenizer = trained.context, trained.held_out, self.test_tokenizer
         rows = context.rows
@@ -97,12 +97,12 @@ class LengthBiasCheck:
         predictions = held_out.decision.predictions(context.task.probabilities(held_out.logits[chosen]))
         names = np.array(context.task.labels.names, object)
         answers = zip(names[context.sample.truths[chosen]], names[predictions], lengths.tolist(), strict=True)
-        return self._scores(Answers(answers), design_effect_of(context.sample.groups[chosen]))
+        return self._scores(PredictionCounts(answers), design_effect_of(context.sample.groups[chosen]))
 
     def warnings(self, scores: Mapping[str, Any] | None) -> list[str]:
         return [leaning_in_words(scores)] if scores and scores.get("leans_on_length") else []
 
-    def _scores(self, answers: Answers, design_effect: float) -> dict[str, Any]:
+    def _scores(self, answers: PredictionCounts, design_effect: float) -> dict[str, Any]:
         if not (answers and self.split):
             return {}
         found = accuracy_by_length(answers, self.split.classifier, design_effect)

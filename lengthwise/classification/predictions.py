@@ -11,20 +11,20 @@ import pyarrow.compute as pc
 from lengthwise.actors import arrow
 from lengthwise.actors.filtering import IS_DROPPED
 from lengthwise.classification.evaluation.evaluator import rows_by_stage
-from lengthwise.classification.inference import EVIDENCE, EVIDENCE_TYPE, Answers
+from lengthwise.classification.inference import EVIDENCE, EVIDENCE_TYPE, ModelOutputs
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.task import Floats, Targets
 from lengthwise.core.arrays import Ints, Mask, bounds_of
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.labels import label_name, respelled
+from lengthwise.core.labels import label_name, match_spelling
 from lengthwise.core.settings import several
 
 _DECIMALS = 6
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class Predictions:
     """A classifier's decision for some rows."""
 
     best: Targets  # before any is withheld
@@ -34,7 +34,7 @@ class Verdicts:
     missing: Mask  # the rows that get no prediction: those without text, and those for which it abstains
 
     @classmethod
-    def of(cls, spec: ClassifierSpec, probabilities: Floats, min_score: float | None = None) -> "Verdicts":
+    def of(cls, spec: ClassifierSpec, probabilities: Floats, min_score: float | None = None) -> "Predictions":
         """`min_score` can only raise the model's own threshold for abstaining."""
         decision = spec.decision
         if min_score is not None:
@@ -88,8 +88,8 @@ class AddPredictions:
         return [pa.field(self.prefix + name, kind) for name, kind in types.items()]
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        spec, answers = self.spec, Answers.of(table)
-        verdicts, no_text = Verdicts.of(spec, answers.probabilities), ~answers.has_text
+        spec, answers = self.spec, ModelOutputs.of(table)
+        verdicts, no_text = Predictions.of(spec, answers.probabilities), ~answers.has_text
         stage_names = pa.array([stage.name for stage in spec.stages])
         columns: dict[str, Any] = {
             "prediction": spec.task.label_column(verdicts.given, verdicts.missing),
@@ -124,7 +124,7 @@ class AddPredictions:
         names = self.spec.task.labels.names
         # A comma separates labels, unless it is part of one.
         parts = ([given] if label_name(given) in names else several(given) for given in self.only)
-        wanted = respelled([str(label_name(label)) for labels in parts for label in labels], set(names))
+        wanted = match_spelling([str(label_name(label)) for labels in parts for label in labels], set(names))
         if self.only and not wanted:
             raise UsageError(f"--only names no label. Give one or more of {listed(names)}.")
         if unknown := [name for name in wanted if name not in names]:
@@ -137,7 +137,7 @@ class AddPredictions:
         if IS_DROPPED in table.column_names:
             totals = self._by_prediction("dropped", table.filter(table[IS_DROPPED]))
             table = table.filter(pc.invert(table[IS_DROPPED]))
-        answers = Answers.of(table)
+        answers = ModelOutputs.of(table)
         return totals | {
             **self._by_prediction("prediction", table),
             **{f"stage {name}": rows for name, rows in rows_by_stage(self.spec, answers).items()},

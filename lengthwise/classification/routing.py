@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lengthwise.classification.calibration import Mix, fit_mix
+from lengthwise.classification.calibration import LogitCalibrator, fit_calibrator
 from lengthwise.classification.decision import Decision
-from lengthwise.classification.inference import Answers
+from lengthwise.classification.inference import ModelOutputs
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.sample import Sample
 from lengthwise.classification.stages.base import EVERY_ROW, NO_ROW, Candidate, Stage
@@ -35,10 +35,10 @@ class HeldOut:
     decision: Decision
     lengths: Ints | None = None  # whole, in the last stage's tokens
 
-    def answers(self, task: Task) -> Answers:
+    def answers(self, task: Task) -> ModelOutputs:
         """Give those of the judged rows."""
         rows = self.judged
-        return Answers(
+        return ModelOutputs(
             task.probabilities(self.logits[rows]), self.answered_by[rows], self.tokens[rows], self.cut[rows]
         )
 
@@ -47,7 +47,7 @@ class HeldOut:
 class _Option:
     candidate: Candidate
     threshold: float
-    mix: Mix
+    mix: LogitCalibrator
     metric: float
     is_right: Mask
     likelihood_gain: float = 0
@@ -87,7 +87,9 @@ class Router:
         judged = self.sample.at_most(max(20_000, _MOST_JUDGED_LOGITS // len(self.task.labels)), judged)
         if not judged.any():
             return None
-        without = _Option(candidates[0], NO_ROW, Mix(), *self._judged(before.logits[judged], judged))
+        without = _Option(
+            candidates[0], NO_ROW, LogitCalibrator(), *self._judged(before.logits[judged], judged)
+        )
         # The likelihood tells a real gain from luck with far fewer rows than the metric needs.
         options = [
             option
@@ -129,9 +131,11 @@ class Router:
             tokens = int(candidate.output.tokens[is_read].sum())
             yield _Option(candidate, threshold, mix, *self._judged(mixed, judged), gain, tokens)
 
-    def _mix(self, logits: list[Floats], rows: Ints, is_balanced: bool = False) -> tuple[Mix, float]:
+    def _mix(
+        self, logits: list[Floats], rows: Ints, is_balanced: bool = False
+    ) -> tuple[LogitCalibrator, float]:
         sample = self.sample
-        return fit_mix(
+        return fit_calibrator(
             logits, sample.truths[rows], sample.weights[rows], self.task, self.objective, is_balanced
         )
 
@@ -154,7 +158,7 @@ class Router:
         )
 
     def _applied(
-        self, before: HeldOut, number: int, candidate: Candidate, threshold: float, mix: Mix
+        self, before: HeldOut, number: int, candidate: Candidate, threshold: float, mix: LogitCalibrator
     ) -> tuple[Stage, HeldOut]:
         """A row that the stage would read, but has no output for, keeps its logits.
 

@@ -22,7 +22,7 @@ from lengthwise.actors.labelled_rows import (
     row_columns,
 )
 from lengthwise.classification.label_checks import check_labels, check_rows
-from lengthwise.classification.label_stats import Census
+from lengthwise.classification.label_stats import LabelStats
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.settings import ObjectiveSettings
@@ -39,9 +39,9 @@ from lengthwise.jobs.split import (
     KEPT,
     WITHOUT_TEXT,
     Holdout,
-    Relations,
+    RowLinks,
     Split,
-    ToRows,
+    ToLabelledRows,
     source_column,
     without_mixed_templates,
 )
@@ -66,7 +66,7 @@ class Source(Protocol):
 class LabelledRows:
     held: Rows
     sides: int
-    census: Census
+    census: LabelStats
     label_type: pa.DataType  # of the first input's column
     label_column: str = "label"
     has_validation_file: bool = False
@@ -101,7 +101,7 @@ class LabelledRows:
             label_type = pa.list_(label_type) if several_labels else label_type.value_type
         parts = [
             source.input.rows().apply(
-                ToRows(
+                ToLabelledRows(
                     source.columns,
                     part,
                     label_type,
@@ -126,7 +126,7 @@ class LabelledRows:
             share = min(share, holdout.most_rows / sizes[0])
         needs_relations = TRAIN in given and (is_linked or len(given) > 1) and not holdout.old_split
         tables = list(unsplit.map_batches(_for_relations).tables()) if needs_relations else []
-        relations = engine.shared(Relations.of(pa.concat_tables(tables))) if tables else None
+        relations = engine.shared(RowLinks.of(pa.concat_tables(tables))) if tables else None
         split = Split(share, relations, split_version=holdout.split_version)
         marked, census = _split(unsplit, split, is_linked, has_validation_file=VALIDATION in given)
         check_rows(census, {part: str(source.columns.label) for part, source in given.items()}, progress)
@@ -156,7 +156,9 @@ class LabelledRows:
 
     def with_rows(self, held: Rows) -> Self:
         """Count other rows of the same shape, such as a sample of these or a remedy's."""
-        return replace(self, held=held, census=replace(Census.take(held), spellings=self.census.spellings))
+        return replace(
+            self, held=held, census=replace(LabelStats.take(held), spellings=self.census.spellings)
+        )
 
     @property
     def counts(self) -> list[Counter[str]]:
@@ -250,14 +252,16 @@ class LabelledRows:
         self.check_labels()
 
 
-def _split(unsplit: Rows, split: Split, is_linked: bool, has_validation_file: bool) -> tuple[Rows, Census]:
+def _split(
+    unsplit: Rows, split: Split, is_linked: bool, has_validation_file: bool
+) -> tuple[Rows, LabelStats]:
     """Split the rows by their hashes, and then correct what chance has done to small classes.
 
     A class whose only rows would be held out keeps them for training. One that would have under half its
     share of validation rows gets that share, unless its rows are linked to others. One whose groups all fell
     into one fold has a group moved to the next.
     """
-    census, share = Census.take(marked := unsplit.map_batches(split)), split.validation_share
+    census, share = LabelStats.take(marked := unsplit.map_batches(split)), split.validation_share
     if split.split_version == 1:
         return marked, census
     parts = [TRAIN] if has_validation_file else [TRAIN, VALIDATION]
@@ -285,7 +289,7 @@ def _split(unsplit: Rows, split: Split, is_linked: bool, has_validation_file: bo
         split, must_train=sorted(must_train), must_validate=sorted(must_validate), next_fold=sorted(next_fold)
     )
     marked = unsplit.map_batches(corrected)
-    return marked, Census.take(marked)
+    return marked, LabelStats.take(marked)
 
 
 def _for_relations(table: pa.Table) -> pa.Table:

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from lengthwise.core.columns import listed
 from lengthwise.core.labels import renaming
-from lengthwise.core.options import Running
+from lengthwise.core.options import EngineOptions
 from lengthwise.core.settings import (
     MINILM,
     ModelName,
@@ -17,9 +17,9 @@ from lengthwise.core.settings import (
     same_as,
     setting,
 )
-from lengthwise.length_bias.settings import LengthSplit
-from lengthwise.networks.settings import LongText, Training
-from lengthwise.shortening.settings import Scoring, ShorteningFirst
+from lengthwise.length_bias.settings import LengthSplitOptions
+from lengthwise.networks.settings import LongText, TrainingOptions
+from lengthwise.shortening.settings import ScorerOptions, ShortenFirstOptions
 
 USUAL_BUDGET = 0.1
 
@@ -123,17 +123,19 @@ def _label_map(given: Any) -> dict[str, str]:
     return renaming({old.strip(): new.strip() for old, _, new in pairs})
 
 
-class Renaming(Settings):
+class LabelMapOption(Settings):
     label_map: Annotated[dict[str, str] | None, BeforeValidator(_label_map)] = setting(
         None, "Rename the model's labels, as in NEGATIVE=0,POSITIVE=1.", metavar="OWN=DATA,..."
     )
 
 
-class Classifying(Renaming):
+class InferenceOptions(LabelMapOption):
     whole_text: bool = setting(False, "Don't apply the shortener that the model carries.")
     long_text: LongText | None = same_as(ClassifierChoices, "long_text", shown="as trained")
     half: bool | None = setting(None, "Predict in half precision.", shown="on a GPU")
 
 
-class ClassifierOptions(ClassifierChoices, Training, Scoring, ShorteningFirst, LengthSplit, Running):
+class ClassifierOptions(
+    ClassifierChoices, TrainingOptions, ScorerOptions, ShortenFirstOptions, LengthSplitOptions, EngineOptions
+):
     """What `train` and `Classifier` both take."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lengthwise.classification.batch import Batch
+from lengthwise.classification.batch import TextBatch
 from lengthwise.classification.explanations import Evidence
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.columns import Columns
@@ -19,14 +19,14 @@ from lengthwise.shortening.results import Span
 from lengthwise.shortening.steps import is_short_column
 
 
-def as_short_texts(batch: Batch) -> Batch:
+def as_short_texts(batch: TextBatch) -> TextBatch:
     if batch.shortened is None:
         return batch
     sides = [pa.array(side, pa.large_string()) for side in batch.texts[: batch.sides]]
-    return Batch(pa.table(sides, names=batch.table.column_names))
+    return TextBatch(pa.table(sides, names=batch.table.column_names))
 
 
-def evidence_in_whole_text(batch: Batch, row: int, evidence: Sequence[Evidence]) -> list[Evidence]:
+def evidence_in_whole_text(batch: TextBatch, row: int, evidence: Sequence[Evidence]) -> list[Evidence]:
     """Restate the positions of a row's evidence, which was found in `as_short_texts(batch)`."""
     if batch.shortened is None or (short := batch.shortened[row]) is None:
         return list(evidence)

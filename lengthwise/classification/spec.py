@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from lengthwise.classification.calibration import Mix
+from lengthwise.classification.calibration import LogitCalibrator
 from lengthwise.classification.decision import Decision
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.stages import stage_class
-from lengthwise.classification.stages.base import EVERY_ROW, Entry, Stage
+from lengthwise.classification.stages.base import EVERY_ROW, Stage, StageRecord
 from lengthwise.classification.task import TASKS, BestOfIndependentLabels, SingleLabel, Task
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
@@ -53,7 +53,7 @@ class ClassifierSpec:
         stages: list[Stage] = []
         for entry in record["stages"]:
             stage = stage_class(entry["name"]).load(folder, entry, stages).reading(long_text)
-            mix = Mix(**entry.get("mix", {}))
+            mix = LogitCalibrator(**entry.get("mix", {}))
             stages.append(replace(stage, threshold=entry.get("threshold", EVERY_ROW), mix=mix))
         if long_text not in (None, "all") and all(stage.reading(long_text) is stage for stage in stages):
             raise UsageError("--long-text is for a transformer, and this model has none. Leave it out.")
@@ -73,7 +73,7 @@ class ClassifierSpec:
 
     def save(self, folder: Path, exported: bool = False) -> dict[str, Any]:
         """Write the files of the stages and the shortener. Give what the folder's record must say."""
-        entries: list[Entry] = []
+        entries: list[StageRecord] = []
         for stage in self.stages:
             routing = {"name": stage.name, "threshold": stage.threshold, "mix": asdict(stage.mix)}
             entries.append(routing | (stage.export(folder) if exported else stage.save(folder)))

@@ -11,13 +11,13 @@ import numpy as np
 from lengthwise.actors.labelled_rows import TRAIN, VALIDATION
 from lengthwise.classification.abstaining import with_precision
 from lengthwise.classification.context import TrainingContext, TrainingPlan
-from lengthwise.classification.evaluation.evaluator import Judgement
+from lengthwise.classification.evaluation.evaluator import Evaluator
 from lengthwise.classification.routing import TOLERANCE, HeldOut, Router
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.sample import Sample
 from lengthwise.classification.settings import Metric
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.classification.stages.base import Fit, Stage
+from lengthwise.classification.stages.base import Stage, StageFit
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Engine
@@ -27,7 +27,7 @@ from lengthwise.shortening.fitting import fit_guide
 @dataclass(frozen=True)
 class StageReport:
     stage: type[Stage]
-    fit: Fit | None  # None if nothing was left for it to gain
+    fit: StageFit | None  # None if nothing was left for it to gain
     kept: Stage | None
     seconds: float
     before: dict[str, Any] | None = None  # the scores without it and with it, on the same held-out rows
@@ -55,14 +55,14 @@ class StageReport:
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedClassifier:
     spec: ClassifierSpec
     context: TrainingContext
     held_out: HeldOut
     reports: tuple[StageReport, ...]
-    after_first_stage: "Trained | None" = None
+    after_first_stage: "TrainedClassifier | None" = None
 
-    def with_first_stage_alone(self) -> "Trained":
+    def with_first_stage_alone(self) -> "TrainedClassifier":
         """Give the model after its first stage, to be judged on the same rows as this one."""
         first = self.after_first_stage or self
         return replace(first, held_out=replace(first.held_out, judged=self.held_out.judged))
@@ -80,7 +80,7 @@ class Trained:
 
 def train_classifier(
     plan: TrainingPlan, rows: LabelledRows, engine: Engine, progress: Progress, workspace: Path
-) -> Trained:
+) -> TrainedClassifier:
     """The model may name files in the workspace, until it is saved."""
     *_, trained = train_stages(plan, rows, engine, progress, workspace)
     return trained
@@ -88,7 +88,7 @@ def train_classifier(
 
 def train_stages(
     plan: TrainingPlan, rows: LabelledRows, engine: Engine, progress: Progress, workspace: Path
-) -> Iterator[Trained]:
+) -> Iterator[TrainedClassifier]:
     """Give the model so far after each stage, and last the finished one."""
     rows.check_trainable()
     if (
@@ -125,7 +125,7 @@ def train_stages(
     yield trained
 
 
-def _with_first_stage(context: TrainingContext) -> Trained:
+def _with_first_stage(context: TrainingContext) -> TrainedClassifier:
     started = time.perf_counter()
     stage_class = context.plan.stages[0]
     fit = context.fit(stage_class)
@@ -136,10 +136,10 @@ def _with_first_stage(context: TrainingContext) -> Trained:
     scores = _scores(spec, held_out, context.sample) if held_out.judged.any() else None
     report = StageReport(stage_class, fit, stage, time.perf_counter() - started, after=scores)
     context = replace(context, earlier=spec.stages, held_out=held_out)
-    return Trained(spec, context, held_out, (report,))
+    return TrainedClassifier(spec, context, held_out, (report,))
 
 
-def _with_later_stage(so_far: Trained, stage_class: type[Stage]) -> Trained:
+def _with_later_stage(so_far: TrainedClassifier, stage_class: type[Stage]) -> TrainedClassifier:
     started = time.perf_counter()
     context = so_far.context
     before = so_far.held_out
@@ -164,11 +164,11 @@ def _with_later_stage(so_far: Trained, stage_class: type[Stage]) -> Trained:
     scores = _scores(so_far.spec, replace(before, judged=after.judged), sample), _scores(spec, after, sample)
     reports = (*so_far.reports, StageReport(stage_class, fit, stage, seconds, *scores))
     context = replace(context, earlier=spec.stages, held_out=after)
-    return Trained(spec, context, after, reports, so_far.after_first_stage or so_far)
+    return TrainedClassifier(spec, context, after, reports, so_far.after_first_stage or so_far)
 
 
 def _scores(spec: ClassifierSpec, held_out: HeldOut, sample: Sample) -> dict[str, Any]:
-    judgement = Judgement(spec)
+    judgement = Evaluator(spec)
     whole_tokens = 0 if held_out.lengths is None else int(np.sum(held_out.lengths[held_out.judged]))
     judged = held_out.judged
     judgement.add(held_out.answers(spec.task), sample.truths[judged], sample.groups[judged], whole_tokens)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from lengthwise.cli.flags import Json, examples, with_flags
-from lengthwise.core.options import Running, Showing
+from lengthwise.core.options import EngineOptions, VerbosityOptions
 from lengthwise.core.settings import Several, same_as, setting
 from lengthwise.serve.settings import ServeSettings
 
@@ -18,13 +18,13 @@ EXAMPLES = examples(
 )
 
 
-class _Server(Showing):
+class _Server(VerbosityOptions):
     host: str | None = setting(None, "Any but loopback needs a key in LENGTHWISE_API_KEY.", shown="127.0.0.1")
     port: int | None = setting(None, "The HTTP port.", shown="8000", ge=1, le=65535)
     config: str | None = setting(None, "A Serve config file. Options override it.", metavar="FILE")
     replicas: Several[str] = setting((), "As in 2, or generate=1:4 to autoscale.", metavar="[NAME=]N[:MOST]")
-    gpus_per_worker: float | None = same_as(Running, "gpus_per_worker")
-    address: str | None = same_as(Running, "address")
+    gpus_per_worker: float | None = same_as(EngineOptions, "gpus_per_worker")
+    address: str | None = same_as(EngineOptions, "address")
 
 
 class _Serve(_Server, ServeSettings):

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from lengthwise.cli.flags import Json, examples, with_flags
 from lengthwise.commands import COMMANDS
 from lengthwise.core.errors import LengthwiseError, UsageError
-from lengthwise.core.options import Showing
+from lengthwise.core.options import VerbosityOptions
 
 EXAMPLES = examples(
     "submit --dashboard http://127.0.0.1:8265",
@@ -75,7 +75,7 @@ def submit(
     show(result, given["quiet"], as_json)
 
 
-with_flags(submit, Showing)
+with_flags(submit, VerbosityOptions)
 
 
 def _checked(words: list[str]) -> list[str]:

@@ -21,9 +21,9 @@ from lengthwise.generation.commands import EvaluateGenerated, TrainGenerator
 from lengthwise.generation.settings import AugmentSettings
 from lengthwise.jobs.run import Run
 from lengthwise.length_bias.commands import Audit, Rebalance, Skew
-from lengthwise.networks.language_mismatch import multilingual_model, overall_misfit
+from lengthwise.networks.language_mismatch import multilingual_model, overall_mismatch
 from lengthwise.networks.model_files import find_file
-from lengthwise.networks.settings import Training
+from lengthwise.networks.settings import TrainingOptions
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.commands import Shorten
 from lengthwise.shortening.settings import METHODS
@@ -45,7 +45,7 @@ def with_fitting_models(run: Run) -> Any:
     defaults = [option for option in _model_options(options) if option.name not in options.model_fields_set]
     if not defaults or not may_be_foreign(texts := _sampled_texts(run)):
         return options
-    found = overall_misfit(Tokenizer.load(BERT_BASE), texts)
+    found = overall_mismatch(Tokenizer.load(BERT_BASE), texts)
     chosen = {
         option.name: multilingual_model(option.method)
         for option in defaults
@@ -94,7 +94,7 @@ def _model_options(options: Any) -> list[_ModelOption]:
 
 def _models_of_stages(options: Any) -> list[_ModelOption]:
     """A preset, or a classifier that is trained already, stands for --model."""
-    if not isinstance(options, Training | CheckLabels):
+    if not isinstance(options, TrainingOptions | CheckLabels):
         return []
     from lengthwise.classification.stages import stage_class  # other commands start sooner without it
 
@@ -134,4 +134,4 @@ def _usual_split(options: Any) -> str | None:
     """Name the split that the job asks for, so that it is given the input that is open already."""
     if isinstance(options, Evaluate):
         return "test"
-    return "train" if isinstance(options, Training | TrainGenerator | CheckLabels) else None
+    return "train" if isinstance(options, TrainingOptions | TrainGenerator | CheckLabels) else None

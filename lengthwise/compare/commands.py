@@ -4,16 +4,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from lengthwise.classification.settings import USUAL_BUDGET, Renaming
-from lengthwise.compare.settings import Comparing, ComparingSeeds, ComparingVariants
+from lengthwise.classification.settings import USUAL_BUDGET, LabelMapOption
+from lengthwise.compare.settings import ComparisonOptions, SeededComparison, VariantComparison
 from lengthwise.core.command_base import Command
 from lengthwise.core.settings import ModelName, Several, same_as, setting
 from lengthwise.generation.settings import AugmentSettings, SamplingName
-from lengthwise.length_bias.settings import LengthSplit, RebalanceSettings
-from lengthwise.shortening.settings import Scoring
+from lengthwise.length_bias.settings import LengthSplitOptions, RebalanceSettings
+from lengthwise.shortening.settings import ScorerOptions
 
 
-class CompareShortening(Command, Scoring, ComparingVariants):
+class CompareShortening(Command, ScorerOptions, VariantComparison):
     """How much can I cut, and what does it cost? Trains each method at each keep rate, and recommends one.
 
     Repeated on the same folder, it trains only the variants that are missing.
@@ -43,7 +43,7 @@ class CompareShortening(Command, Scoring, ComparingVariants):
     )
 
 
-class CompareLayers(Command, Renaming, Scoring, Comparing):
+class CompareLayers(Command, LabelMapOption, ScorerOptions, ComparisonOptions):
     """Evaluate one classifier on text shortened by each layer's attention. Each row takes a forward pass."""
 
     job = "compare.jobs.layers"
@@ -57,7 +57,7 @@ class CompareLayers(Command, Renaming, Scoring, Comparing):
     keep: Several[float] = setting((0.5,), "Keep rates to try.", min_length=1)
 
 
-class CompareRemedies(Command, LengthSplit, ComparingVariants):
+class CompareRemedies(Command, LengthSplitOptions, VariantComparison):
     """Which fix for length bias works on my data? Trains with none and with each, and recommends one.
 
     Repeated on the same folder, it trains only the variants that are missing.
@@ -76,7 +76,7 @@ class CompareRemedies(Command, LengthSplit, ComparingVariants):
     replace: bool = same_as(RebalanceSettings, "replace", False)
 
 
-class CompareAugmentation(Command, AugmentSettings, ComparingSeeds):
+class CompareAugmentation(Command, AugmentSettings, SeededComparison):
     """Does generated text help my classifier? Sets it against class weights and oversampling.
 
     Repeated on the same folder, it writes and trains only what is missing.

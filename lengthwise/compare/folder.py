@@ -13,7 +13,7 @@ from typing import Any
 from lengthwise.compare.stored_rows import store
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import remove_folder
-from lengthwise.core.settings import Written
+from lengthwise.core.settings import OutputKind
 from lengthwise.core.stored import RECORD_FILE, differences, read_record, write_record
 from lengthwise.core.upgrades import clear_old_comparison, upgraded_job
 from lengthwise.corpus.workspace import MANIFEST, beside, locked, target_path
@@ -70,7 +70,7 @@ class ComparisonFolder:
     def clear(self, earlier: dict[str, Any]) -> None:
         """Remove what the `earlier` job wrote, and nothing else."""
         strangers: list[Path] = []
-        models: dict[Path, Written] = {}
+        models: dict[Path, OutputKind] = {}
         if _trains_a_classifier(earlier) and any(self.classifier.glob("*")):
             models[self.classifier] = "classifier"
         # These are slow to make and named by all that decides them, so they go only when that is asked for.

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors import arrow
-from lengthwise.classification.batch import Batch
-from lengthwise.classification.inference import Runner
+from lengthwise.classification.batch import TextBatch
+from lengthwise.classification.inference import StageRunner
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.columns import Columns
 from lengthwise.shortening.scoring.scorers import Scorer, load_scorer, within_paper_limit
@@ -44,12 +44,12 @@ class LayerTrial:
         scorer: Scorer = AttentionScorer(layers.each, shortener.tokenizer)
         self.by_layer = within_paper_limit(scorer, shortener.tokenizer) if settings.paper else scorer
         self.random = settings.changed(method="random", layer=1)
-        self.runner = Runner(classifier, settings.half or None, device)
+        self.runner = StageRunner(classifier, settings.half or None, device)
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        truths, whole, spec = table["label"].to_numpy(), Batch.of(table, self.columns), self.runner.spec
+        truths, whole, spec = table["label"].to_numpy(), TextBatch.of(table, self.columns), self.runner.spec
 
-        def counted(name: str, keep: float, batch: Batch) -> dict[str, object]:
+        def counted(name: str, keep: float, batch: TextBatch) -> dict[str, object]:
             predicted = spec.task.flags(spec.decision.predictions(self.runner.answer(batch)[0].probabilities))
             right = (predicted & (truths[:, None] == self.labels)).any(axis=1)
             rows = len(table) if name == "whole" else 0  # each is counted once

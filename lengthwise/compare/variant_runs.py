@@ -24,7 +24,7 @@ from lengthwise.classification.jobs.train import chosen_stages
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.settings import ClassifierSettings, ObjectiveSettings
 from lengthwise.compare.folder import ComparisonFolder
-from lengthwise.compare.settings import ComparingVariants
+from lengthwise.compare.settings import VariantComparison
 from lengthwise.compare.variants import UNCHANGED, Variant, VariantTrainer, unpack_outcomes
 from lengthwise.core.arrays import Ints
 from lengthwise.core.errors import UsageError
@@ -106,7 +106,7 @@ def check_comparable(rows: LabelledRows) -> None:
         )
 
 
-def whole_text_plan(options: ComparingVariants) -> TrainingPlan:
+def whole_text_plan(options: VariantComparison) -> TrainingPlan:
     """Give the plan of a transformer on whole text, from which the variants differ."""
     choices = chosen_stages(options, ClassifierSettings.of(**options.given(ObjectiveSettings)))
     return TrainingPlan(options.train_settings(), choices)

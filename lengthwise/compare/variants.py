@@ -13,13 +13,13 @@ import pyarrow as pa
 from lengthwise.actors.labelled_rows import TEST, TRAIN, VALIDATION
 from lengthwise.classification.context import TrainingPlan
 from lengthwise.classification.evaluation.evaluator import answer_tables
-from lengthwise.classification.inference import Answers
+from lengthwise.classification.inference import ModelOutputs
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.classification.training import Trained, train_classifier
+from lengthwise.classification.training import TrainedClassifier, train_classifier
 from lengthwise.compare.stored_rows import SECONDS, stored_tables
 from lengthwise.core.arrays import Ints, Mask
-from lengthwise.core.options import Running
+from lengthwise.core.options import EngineOptions
 from lengthwise.core.progress import Progress
 from lengthwise.core.scratch import scratch_folder
 from lengthwise.engines.local import LocalEngine, LocalRows
@@ -89,14 +89,14 @@ class VariantTrainer:
             "mistakes": {name: found[truths != found].tolist() for name, (truths, found) in answers.items()},
         }
 
-    def train(self, variant: Variant, seed: int, workspace: Path) -> Trained:
+    def train(self, variant: Variant, seed: int, workspace: Path) -> TrainedClassifier:
         plan, held = variant.plan, LocalRows(lambda: self._tables(variant), self.device)
         shortener = plan.shortener and replace(
             plan.shortener, settings=plan.shortener.settings.changed(seed=seed)
         )
         plan = replace(plan, settings=plan.settings.changed(seed=seed), shortener=shortener)
         rows = self.rows.with_rows(held) if variant.training_rows else replace(self.rows, held=held)
-        engine = LocalEngine(Running.of(gpus_per_worker=0 if self.device == "cpu" else None))
+        engine = LocalEngine(EngineOptions.of(gpus_per_worker=0 if self.device == "cpu" else None))
         return train_classifier(
             plan, replace(rows, is_scored=bool(variant.scored_rows)), engine, _Unheard(), workspace
         )
@@ -117,7 +117,7 @@ class VariantTrainer:
         return float(sum(table[SECONDS].to_numpy() @ (table["part"].to_numpy() == TRAIN) for table in tables))
 
 
-def _validation_answers(trained: Trained) -> tuple[Ints, Ints]:
+def _validation_answers(trained: TrainedClassifier) -> tuple[Ints, Ints]:
     """Give the true and the predicted classes. A stage that learnt these rows answers by its folds."""
     sample, spec = trained.context.sample, trained.spec
     rows = np.flatnonzero(sample.parts == VALIDATION)
@@ -132,7 +132,7 @@ def _test_answers(spec: ClassifierSpec, rows: LabelledRows) -> tuple[tuple[Ints,
     tokenizer = spec.stages[-1].tokenizer
     measures = {"length": tokenizer} if tokenizer else {}
     table = pa.concat_tables(answer_tables(spec, rows, TEST, _Unheard(), None, measures)).sort_by("key")
-    answers, tokens = Answers.of(table), {"tokens_in": 1.0, "tokens_out": 0.0}
+    answers, tokens = ModelOutputs.of(table), {"tokens_in": 1.0, "tokens_out": 0.0}
     if tokenizer is not None:
         read = answers.tokens[answers.answered_by == len(spec.stages) - 1]
         tokens["tokens_in"] = float(table["length"].to_numpy().sum())

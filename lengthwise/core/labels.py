@@ -66,7 +66,7 @@ def renaming(label_map: Mapping[str, object] | None) -> dict[str, str]:
     return {str(label_name(name)): str(label_name(new)) for name, new in (label_map or {}).items()}
 
 
-def respelled(labels: Sequence[str], found: Set[str]) -> list[str]:
+def match_spelling(labels: Sequence[str], found: Set[str]) -> list[str]:
     """A model's labels in the data's spelling. Only spellings, and LABEL_0 for 0, are matched unasked."""
     spellings = {spelling_key(name): name for name in found} | {f"label_{name}": name for name in found}
     return [name if name in found else spellings.get(spelling_key(name), name) for name in labels]

@@ -14,14 +14,14 @@ def _joined(given: Any) -> Any:
     return ",".join(map(str, given)) if isinstance(given, list | tuple) else given
 
 
-class Showing(Settings):
+class VerbosityOptions(Settings):
     panel = "Running"
 
     quiet: bool = setting(False, "Show no progress or summary.", flags=("--quiet", "-q"))
     verbose: bool = setting(False, "Show Ray's logs and tracebacks.", flags=("--verbose", "-v"))
 
 
-class Running(Showing):
+class EngineOptions(VerbosityOptions):
     """Where a job runs. Left out, a pool's size follows the cluster."""
 
     panel = "Running"
@@ -38,7 +38,7 @@ class Running(Showing):
     address: str | None = setting(None, "A running Ray cluster.", shown="RAY_ADDRESS")
 
 
-class ReadOptions(ReadSettings, Showing):
+class ReadOptions(ReadSettings, VerbosityOptions):
     """What every command has."""
 
     data: Data = setting(
@@ -95,11 +95,11 @@ class GroupColumn(Settings):
     group_column: str | None = setting(None, "Rows with one value here stay on one side of every split.")
 
 
-class Labelled(TextColumns, LabelColumn, ReadOptions):
+class LabelledOptions(TextColumns, LabelColumn, ReadOptions):
     """An input of labelled texts or pairs."""
 
 
-class Writing(Settings):
+class OverwriteOption(Settings):
     overwrite: bool = setting(False, "Replace an earlier output.")
 
 
@@ -107,22 +107,22 @@ def output(writes: str, metavar: str, help: str, default: Any = ...) -> Any:
     return setting(default, help, flags=("--output", "-o"), metavar=metavar, writes=writes)
 
 
-class WritingRows(Writing):
+class RowOutputOptions(OverwriteOption):
     output: str | None = output(
         "rows", "OUT", "A .parquet, .csv, .tsv, .jsonl or .xlsx file, or a folder.", None
     )
     exact_cells: bool = setting(False, "Don't guard CSV and TSV cells that a spreadsheet would run.")
 
 
-class AddingColumns(WritingRows):
+class AddedColumnOptions(RowOutputOptions):
     panel = "Columns"
 
     column_prefix: str = setting("", "Put before each added column's name.")
 
 
-class Validating(Settings):
+class ValidationOption(Settings):
     validation: Data = setting(None, "Validation rows.", metavar="FILE", shown="a share of IN", reads="data")
 
 
-class Testing(Validating):
+class HeldOutOptions(ValidationOption):
     test: Data = setting(None, "Labelled rows to judge on, never to choose by.", metavar="FILE", reads="data")

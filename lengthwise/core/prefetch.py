@@ -11,7 +11,7 @@ Value = TypeVar("Value")
 REQUESTS_AT_ONCE = 16
 
 
-def drawn_ahead(items: Iterable[Item], count: int) -> Iterator[Item]:
+def prefetched(items: Iterable[Item], count: int) -> Iterator[Item]:
     """The items, with `count` more drawn than given."""
     waiting: deque[Item] = deque()
     for item in items:
@@ -24,5 +24,5 @@ def drawn_ahead(items: Iterable[Item], count: int) -> Iterator[Item]:
 def in_threads(function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
     """As `map`, for work that mostly waits on a disk or a store."""
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
-        for begun in drawn_ahead((threads.submit(function, item) for item in items), REQUESTS_AT_ONCE):
+        for begun in prefetched((threads.submit(function, item) for item in items), REQUESTS_AT_ONCE):
             yield begun.result()

@@ -19,7 +19,7 @@ BERT_BASE = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 ROBERTA_BASE = "FacebookAI/roberta-base"
 
-Written = Literal["rows", "classifier", "generator", "shortener", "comparison", "report", "rating-sheet"]
+OutputKind = Literal["rows", "classifier", "generator", "shortener", "comparison", "report", "rating-sheet"]
 
 _SHARES = {
     *("keep", "budget", "budgets", "validation_share", "overlap", "blank_labels", "top_p", "tolerance"),
@@ -36,7 +36,7 @@ class Usage:
     shown: str | None = None  # its default, in words
     repeats: bool = False  # set by itself for a list or a mapping
     reads: Literal["data", "model", "file"] | None = None
-    writes: Written | None = None
+    writes: OutputKind | None = None
 
 
 def setting(default: Any, help: str, **more: Any) -> Any:

@@ -30,7 +30,7 @@ def is_meaningless(name: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedColumns:
     text: str | None = None
     pair: str | None = None
     label: str | None = None

@@ -19,7 +19,7 @@ from lengthwise.core.reading_settings import NO_MARK, ReadSettings
 from lengthwise.corpus import clean_csv
 from lengthwise.corpus.formulas import is_marked_header, unguarded
 from lengthwise.corpus.headers import CellFile, Cells, Layout, filled, named_header
-from lengthwise.corpus.table_file import BadRow, Batch, Piece, Survey, Surveyed
+from lengthwise.corpus.table_file import BadRow, Piece, ScannedBatch, ScanOptions, ScanResult
 from lengthwise.corpus.text_files import LONGEST_RECORD, UTF8, Lines, TextFile, TextSource
 
 _DELIMITERS = ",\t;|"
@@ -123,7 +123,7 @@ class DelimitedFile(CellFile, TextFile):
         header = {"header": self.layout.header is not None, "lines_before_rows": self.lines_before}
         return super().decisions() | marks | header
 
-    def survey(self, survey: Survey) -> Surveyed:
+    def survey(self, survey: ScanOptions) -> ScanResult:
         """With the first dialect that fits the whole file, or else the one with the fewest bad rows."""
         skipped = self.settings.skip_rows or 0
         sample = self.source.sample()[skipped:]
@@ -132,7 +132,7 @@ class DelimitedFile(CellFile, TextFile):
             settings = settings.changed(delimiter=hint[1])
             skipped += 1
             del sample[0]
-        tried: list[tuple[tuple[int, bool], Surveyed, dict[str, Any]]] = []
+        tried: list[tuple[tuple[int, bool], ScanResult, dict[str, Any]]] = []
         for dialect in _dialects(sample, self.usual_delimiter, settings):
             try:
                 found = self._survey_as(dialect, sample, skipped, survey)
@@ -153,7 +153,9 @@ class DelimitedFile(CellFile, TextFile):
             self.notices.append(f"Its cells are quoted with {self.dialect.quote}{escaping} (--quote).")
         return found
 
-    def _survey_as(self, dialect: Dialect, sample: list[str], skipped: int, survey: Survey) -> Surveyed:
+    def _survey_as(
+        self, dialect: Dialect, sample: list[str], skipped: int, survey: ScanOptions
+    ) -> ScanResult:
         rows = dialect.rows(sample)
         self.layout = Layout.find(list(rows.values()), self.settings, self.path)
         delimiter = self.usual_delimiter if dialect.delimiter == NO_MARK else dialect.delimiter
@@ -189,7 +191,7 @@ class DelimitedFile(CellFile, TextFile):
             table = clean_csv.parsed(block, self.names, *self.dialect.marks_for_arrow)
         return super().read(piece, schema) if table is None else iter([self.table(table, schema)])
 
-    def whole_batch(self, lines: Lines, stop: int, most_rows: int) -> Batch | None:
+    def whole_batch(self, lines: Lines, stop: int, most_rows: int) -> ScannedBatch | None:
         dialect, source = self.dialect, self.source
         is_plain = not (dialect.escaped or dialect.padded) and (dialect.delimiter + dialect.quote).isascii()
         if not is_plain or source.is_wide or source.newline != "\n":
@@ -201,7 +203,7 @@ class DelimitedFile(CellFile, TextFile):
         lines.leave_block(block, batch.ends[-1] - lines.offset if batch else 0)
         return batch
 
-    def _clean_batch(self, block: bytes, start: int, stop: int, most_rows: int) -> Batch | None:
+    def _clean_batch(self, block: bytes, start: int, stop: int, most_rows: int) -> ScannedBatch | None:
         delimiter, quote = self.dialect.marks_for_arrow
         if (ends := clean_csv.row_ends(block, delimiter, quote)) is None:
             return None
@@ -216,7 +218,7 @@ class DelimitedFile(CellFile, TextFile):
         table = clean_csv.parsed(block, self.names, delimiter, quote)
         if table is None or len(table) != len(ends) or clean_csv.has_row_to_drop(table, self.layout.header):
             return None
-        return Batch(table, array("q", (ends + start).tobytes()), is_clean=True)
+        return ScannedBatch(table, array("q", (ends + start).tobytes()), is_clean=True)
 
     def records(self, lines: Lines) -> Iterator[Cells | BadRow]:
         cure = f" Quote a cell with {self.dialect.delimiter!r} in it, or check --delimiter and --skip-rows."

@@ -13,7 +13,7 @@ from lengthwise.core.columns import check_columns, is_usual_name, listed, names_
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import MOST_CHARACTERS, ReadSettings, too_long
 from lengthwise.corpus.clean_csv import is_blank
-from lengthwise.corpus.table_file import RecordFile, Survey, Surveyed
+from lengthwise.corpus.table_file import RecordFile, ScanOptions, ScanResult
 
 Cells = list[str]
 
@@ -100,7 +100,7 @@ class Layout:
 class CellFile(RecordFile):
     layout: Layout
 
-    def survey(self, survey: Survey) -> Surveyed:
+    def survey(self, survey: ScanOptions) -> ScanResult:
         self.names = self.layout.names
         found = super().survey(survey)
         kept = [name for at, name in enumerate(self.names) if at not in self.layout.unnamed]

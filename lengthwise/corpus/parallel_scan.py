@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import SILENT
-from lengthwise.corpus.table_file import Batch, RecordFile, Survey
+from lengthwise.corpus.table_file import RecordFile, ScannedBatch, ScanOptions
 
 STRETCHES = 256  # of an input, within the two sizes below
 SMALLEST_BYTES, _LARGEST_BYTES = 2**22, 2**26
@@ -24,10 +24,10 @@ class _Stretch:
     start: int
     stop: int
     lines: int
-    batches: list[Batch]  # without their records
+    batches: list[ScannedBatch]  # without their records
 
 
-def batches_from_workers(file: RecordFile, fresh: RecordFile, survey: Survey) -> Iterator[Batch]:
+def batches_from_workers(file: RecordFile, fresh: RecordFile, survey: ScanOptions) -> Iterator[ScannedBatch]:
     """The file's `surveyed_batches`. Workers get the `fresh` copy of it, which learns nothing meanwhile."""
     assert survey.spread is not None
     size, alone = file.stamp()[0], replace(survey, spread=None, progress=SILENT)
@@ -50,7 +50,7 @@ def batches_from_workers(file: RecordFile, fresh: RecordFile, survey: Survey) ->
         lines += stretch.lines
 
 
-def _guessed(file: RecordFile, survey: Survey, start: int, stop: int) -> _Stretch | None:
+def _guessed(file: RecordFile, survey: ScanOptions, start: int, stop: int) -> _Stretch | None:
     """None after an error, whose line only the driver can tell."""
     file.require_visible()
     try:
@@ -64,7 +64,7 @@ def _guessed(file: RecordFile, survey: Survey, start: int, stop: int) -> _Stretc
         return None
 
 
-def _surveyed(file: RecordFile, survey: Survey, start: int, stop: int, lines_before: int) -> _Stretch:
+def _surveyed(file: RecordFile, survey: ScanOptions, start: int, stop: int, lines_before: int) -> _Stretch:
     cursor = file.cursor(start)
     cursor.number += lines_before
     batches = [replace(batch, records=[]) for batch in file.surveyed_batches(cursor, stop, survey)]

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.locations import stamp
-from lengthwise.corpus.table_file import BadRow, Cursor, Piece, RecordFile, Survey, Surveyed, overlong
+from lengthwise.corpus.table_file import BadRow, Cursor, Piece, RecordFile, ScanOptions, ScanResult, overlong
 from lengthwise.corpus.text_files import UTF8, LineFile, TextSource, encoding_of
 
 FASTTEXT_LABEL = "__label__"
@@ -100,7 +100,7 @@ class DocumentFolder(RecordFile):
     def columns(self, records: list[str]) -> dict[str, list[str]]:
         return {}
 
-    def survey(self, survey: Survey) -> Surveyed:
+    def survey(self, survey: ScanOptions) -> ScanResult:
         found = super().survey(survey)
         bad = {row.file for row in found.bad_rows}
         names = (name for name, file in self.files.items() if str(file) not in bad)

@@ -28,9 +28,9 @@ from lengthwise.corpus.table_file import (
     BadRow,
     Piece,
     RecordFile,
+    ScanOptions,
+    ScanResult,
     Spread,
-    Survey,
-    Surveyed,
     TableFile,
 )
 from lengthwise.corpus.text_files import TextFile
@@ -131,7 +131,7 @@ class Corpus:
         if slow := size > _SLOW_BYTES and limit is None:
             progress.step(f"Looking over {path.name}")
         skips = settings.on_bad_row == "skip"
-        survey = Survey(*_chunk_size(size, limit, most_rows), limit, skips, progress if slow else SILENT)
+        survey = ScanOptions(*_chunk_size(size, limit, most_rows), limit, skips, progress if slow else SILENT)
         surveys = _on_workers(files, sizes, survey, spread) if spread else _in_turn(files, survey)
         files, pieces, bad_rows, values = [], [], [], ValueCounts()
         for file, found in surveys:
@@ -231,7 +231,7 @@ class Corpus:
                 )
 
 
-def _in_turn(files: list[TableFile], survey: Survey) -> Iterator[tuple[TableFile, Surveyed]]:
+def _in_turn(files: list[TableFile], survey: ScanOptions) -> Iterator[tuple[TableFile, ScanResult]]:
     for file in files:
         yield file, (found := file.survey(survey))
         if survey.limit and not (survey := replace(survey, limit=survey.limit - found.rows)).limit:
@@ -239,8 +239,8 @@ def _in_turn(files: list[TableFile], survey: Survey) -> Iterator[tuple[TableFile
 
 
 def _on_workers(
-    files: list[TableFile], sizes: list[int], survey: Survey, spread: Spread
-) -> Iterator[tuple[TableFile, Surveyed]]:
+    files: list[TableFile], sizes: list[int], survey: ScanOptions, spread: Spread
+) -> Iterator[tuple[TableFile, ScanResult]]:
     """A large file goes in stretches, if it can be entered in the middle. Any other goes whole."""
     large = max(sum(sizes) // parallel_scan.STRETCHES, parallel_scan.SMALLEST_BYTES)
     cut = [
@@ -257,7 +257,7 @@ def _on_workers(
             yield file, found
 
 
-def _surveyed(file: TableFile, survey: Survey) -> tuple[TableFile, Surveyed]:
+def _surveyed(file: TableFile, survey: ScanOptions) -> tuple[TableFile, ScanResult]:
     file.require_visible()
     return file, file.survey(survey)
 

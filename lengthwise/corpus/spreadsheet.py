@@ -22,7 +22,7 @@ from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.core.scratch import scratch_folder
 from lengthwise.corpus.arrow_types import as_cell, json_values, to_json
 from lengthwise.corpus.headers import CellFile, Cells, Layout, filled, named_header
-from lengthwise.corpus.table_file import BadRow, Cursor, Survey, Surveyed
+from lengthwise.corpus.table_file import BadRow, Cursor, ScanOptions, ScanResult
 
 MOST_CELL_CHARACTERS, _MOST_ROWS, _MOST_COLUMNS = 32_767, 1_048_575, 16_384
 _SPAN = 5_000_000
@@ -92,7 +92,7 @@ class SheetFile(CellFile):
     def decisions(self) -> dict[str, Any]:
         return super().decisions() | {"sheet": self.sheet, "header": self.layout.header is not None}
 
-    def survey(self, survey: Survey) -> Surveyed:
+    def survey(self, survey: ScanOptions) -> ScanResult:
         skipped = self.settings.skip_rows or 0
         sheets = sheets_of(self.path, skipped + _SAMPLE_ROWS)
         self.sheet = self._chosen(sheets)

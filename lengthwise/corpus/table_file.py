@@ -48,7 +48,7 @@ class BadRow:
 
 
 @dataclass(frozen=True)
-class Survey:
+class ScanOptions:
     """How to look over a file. A chunk ends at whichever of its two sizes it reaches first."""
 
     chunk_bytes: int
@@ -64,7 +64,7 @@ class Survey:
 
 
 @dataclass
-class Surveyed:
+class ScanResult:
     """Unless bad rows are skipped, a survey ends at the first."""
 
     pieces: list[Piece] = field(default_factory=list)
@@ -101,7 +101,7 @@ class TableFile(ABC):
             raise UsageError(f"A worker can't see {self.path}. Put it on a disk that every node shares.")
 
     @abstractmethod
-    def survey(self, survey: Survey) -> Surveyed: ...
+    def survey(self, survey: ScanOptions) -> ScanResult: ...
 
     @abstractmethod
     def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
@@ -114,7 +114,7 @@ class Cursor:
 
 
 @dataclass
-class Batch:
+class ScannedBatch:
     """Consecutive records of a file."""
 
     records: Any = field(default_factory=list)  # a list, or an Arrow table with the file's `names`
@@ -137,7 +137,7 @@ class RecordFile(TableFile):
     def records(self, cursor: Any) -> Iterator[Any]:
         """Each record, or a `BadRow` in its place."""
 
-    def whole_batch(self, cursor: Any, stop: int, most_rows: int) -> Batch | None:
+    def whole_batch(self, cursor: Any, stop: int, most_rows: int) -> ScannedBatch | None:
         """The next records at once, if the format has a faster way than `records` for them."""
         return None
 
@@ -155,7 +155,7 @@ class RecordFile(TableFile):
     def absorb(self, other: Self) -> None:
         """Learn what a copy has learnt of a later stretch."""
 
-    def batches(self, cursor: Any, stop: int, most_rows: int, skips_bad_rows: bool) -> Iterator[Batch]:
+    def batches(self, cursor: Any, stop: int, most_rows: int, skips_bad_rows: bool) -> Iterator[ScannedBatch]:
         """From the cursor to the first record that ends at `stop` or beyond."""
         records = self.records(cursor)
         while cursor.offset < stop and most_rows:
@@ -169,14 +169,14 @@ class RecordFile(TableFile):
                 return
             most_rows -= len(batch.ends)
 
-    def surveyed_batches(self, cursor: Any, stop: int, survey: Survey) -> Iterator[Batch]:
+    def surveyed_batches(self, cursor: Any, stop: int, survey: ScanOptions) -> Iterator[ScannedBatch]:
         for batch in self.batches(cursor, stop, survey.limit or ALL, survey.skips_bad_rows):
             if batch.ends:
                 self.learn(columns := self.columns(batch.records))
                 batch.values.add(columns)
             yield batch
 
-    def survey(self, survey: Survey) -> Surveyed:
+    def survey(self, survey: ScanOptions) -> ScanResult:
         found = in_chunks(self.surveyed_batches(self.cursor(0), ALL, survey), survey)
         if found.pieces and not self.seekable:
             sizes = tuple(piece.chunk_rows[0] for piece in found.pieces)
@@ -191,8 +191,8 @@ class RecordFile(TableFile):
 
 def _one_by_one(
     records: Iterator[Any], cursor: Any, stop: int, most_rows: int, skips_bad_rows: bool
-) -> Batch:
-    batch = Batch()
+) -> ScannedBatch:
+    batch = ScannedBatch()
     for record in records:
         if type(record) is BadRow:
             batch.bad_rows.append(record)
@@ -206,9 +206,9 @@ def _one_by_one(
     return batch
 
 
-def in_chunks(batches: Iterable[Batch], survey: Survey) -> Surveyed:
+def in_chunks(batches: Iterable[ScannedBatch], survey: ScanOptions) -> ScanResult:
     """Cuts a file's rows into chunks by their ends alone, so that it doesn't matter how they were batched."""
-    found = Surveyed()
+    found = ScanResult()
     # These three are of the chunk that is still open. The first one has the header in it.
     start = 0
     ends = array("q")

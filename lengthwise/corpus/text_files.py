@@ -16,7 +16,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import MOST_CHARACTERS
 from lengthwise.corpus.compression import compression_of, open_unpacked
 from lengthwise.corpus.parallel_scan import batches_from_workers
-from lengthwise.corpus.table_file import BadRow, RecordFile, Survey, Surveyed, in_chunks
+from lengthwise.corpus.table_file import BadRow, RecordFile, ScanOptions, ScanResult, in_chunks
 
 UTF8 = "utf-8"
 LONGEST_RECORD = 32 * MOST_CHARACTERS
@@ -188,7 +188,7 @@ class TextFile(RecordFile):
     def cursor(self, start: int) -> Any:
         return Lines(self.source, start)
 
-    def survey(self, survey: Survey) -> Surveyed:
+    def survey(self, survey: ScanOptions) -> ScanResult:
         if survey.spread is None:
             return super().survey(survey)
         fresh = deepcopy(self)

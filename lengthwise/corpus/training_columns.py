@@ -16,7 +16,7 @@ from lengthwise.core.columns import (
 )
 from lengthwise.core.errors import UsageError
 from lengthwise.corpus.column_content import has_sentences, is_prose, looks_like_classes
-from lengthwise.corpus.column_names import Named, is_meaningless, text_columns
+from lengthwise.corpus.column_names import NamedColumns, is_meaningless, text_columns
 from lengthwise.corpus.derived_columns import parts_of, with_label, with_nested, with_text
 from lengthwise.corpus.edits import AnySource, Source, first_cells
 from lengthwise.corpus.tools import Export
@@ -48,7 +48,7 @@ class TrainingColumns:
     def stored(self) -> dict[str, Any]:
         return asdict(self)
 
-    def found_in(self, source: AnySource, named: Named) -> tuple[AnySource, Named]:
+    def found_in(self, source: AnySource, named: NamedColumns) -> tuple[AnySource, NamedColumns]:
         """Name the texts that the input has too, unless the user named others."""
         given = named
         if named.text is None:
@@ -61,7 +61,9 @@ class TrainingColumns:
                     source, named = with_pair, replace(named, pair=self.pair)
         return source, given if self.pair and named.pair is None else named
 
-    def label_in(self, source: AnySource, named: Named, export: Export) -> tuple[AnySource, Named]:
+    def label_in(
+        self, source: AnySource, named: NamedColumns, export: Export
+    ) -> tuple[AnySource, NamedColumns]:
         """An imported column of that name doesn't beat the answers in a labelling tool's export."""
         is_taken = self.label in (named.text, named.pair, named.prediction)
         if named.label or not self.label or is_taken or (export.answers and self.label not in export.answers):
@@ -73,7 +75,7 @@ class TrainingColumns:
                 return labelled, replace(named, label=self.label)
         return source, named
 
-    def substitute(self, source: Source, named: Named, columns: Columns) -> str:
+    def substitute(self, source: Source, named: NamedColumns, columns: Columns) -> str:
         """Say which texts are read in place of the missing ones. It asks if others could be meant too."""
         taken = {*columns.sides, *parts_of(source.schema.names, columns.text), named.label, named.prediction}
         rivals = [

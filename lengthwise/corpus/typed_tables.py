@@ -17,7 +17,15 @@ from lengthwise.core.errors import UsageError, first_line
 from lengthwise.core.locations import open_to_read
 from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
 from lengthwise.corpus.arrow_types import plain_table, plain_type
-from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, BadRow, Piece, Survey, Surveyed, TableFile, resized
+from lengthwise.corpus.table_file import (
+    MOST_CHUNK_ROWS,
+    BadRow,
+    Piece,
+    ScanOptions,
+    ScanResult,
+    TableFile,
+    resized,
+)
 from lengthwise.corpus.value_counts import has_longer
 
 _ROW_GROUP_BYTES = 32 * 2**20
@@ -105,8 +113,8 @@ class TypedFile(TableFile):
     @abstractmethod
     def batches(self, stretch: int, rows: int, columns: list[str]) -> Iterator[pa.Table]: ...
 
-    def survey(self, survey: Survey) -> Surveyed:
-        found, first, left = Surveyed(), 0, survey.limit
+    def survey(self, survey: ScanOptions) -> ScanResult:
+        found, first, left = ScanResult(), 0, survey.limit
         for stretch, (rows, row_bytes) in enumerate(self.stretches()):
             bad: dict[int | None, BadRow] = {}
             if survey.skips_bad_rows:

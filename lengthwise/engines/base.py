@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from lengthwise.actors import Step, Transform
 from lengthwise.core.errors import LengthwiseError
-from lengthwise.core.options import Running
+from lengthwise.core.options import EngineOptions
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.corpus.reader import Corpus
 
@@ -71,7 +71,7 @@ class Rows(ABC):
 
 
 class Engine(ABC):
-    def __init__(self, resources: Running) -> None:
+    def __init__(self, resources: EngineOptions) -> None:
         self.resources = resources
 
     @abstractmethod

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 
 from lengthwise.core.errors import UsageError
-from lengthwise.core.options import Running
+from lengthwise.core.options import EngineOptions
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.reader import Corpus
 from lengthwise.engines.base import Engine
@@ -19,7 +19,7 @@ _SAMPLE_ROWS = 256
 
 
 def choose_engine(
-    asked: Running,
+    asked: EngineOptions,
     corpora: Sequence[Corpus],
     has_ray_dataset: bool,
     uses_gpus: bool,
@@ -49,7 +49,7 @@ def choose_engine(
     return "ray" if is_large or (uses_gpus and asked.gpus_per_worker != 0 and _gpus() > 1) else "local"
 
 
-def start_engine(name: str, asked: Running, progress: Progress) -> Engine:
+def start_engine(name: str, asked: EngineOptions, progress: Progress) -> Engine:
     if name == "local":
         return LocalEngine(asked)
     progress.step("Starting Ray")

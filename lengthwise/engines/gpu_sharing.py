@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from lengthwise.actors import Forward, Step, chained, lazily
 from lengthwise.core.arrays import bounds_of
-from lengthwise.core.prefetch import drawn_ahead
+from lengthwise.core.prefetch import prefetched
 from lengthwise.networks.inputs import GPU_BATCH_TOKENS, Sequences
 
 _THREADS = 8
@@ -102,7 +102,7 @@ def map_in_threads(
     threads = ThreadPoolExecutor(_THREADS)
     try:
         begun = ((number, threads.submit(transform, table)) for number, table in tables)
-        for number, result in drawn_ahead(begun, 2 * _THREADS):
+        for number, result in prefetched(begun, 2 * _THREADS):
             yield number, result.result()
     finally:
         shared.is_closed = True  # so that Ctrl-C waits for one table's work at most

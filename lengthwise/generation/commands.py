@@ -2,23 +2,29 @@
 
 from typing import Any
 
-from lengthwise.classification.settings import Classifying, Renaming
+from lengthwise.classification.settings import InferenceOptions, LabelMapOption
 from lengthwise.core import options as o
 from lengthwise.core.command_base import Command
 from lengthwise.core.settings import ModelName, same_as, setting
 from lengthwise.generation.settings import AugmentSettings, GeneratorSettings, Prompts, Sampling, SamplingName
-from lengthwise.networks.settings import Checkpoints, TrainSettings
-from lengthwise.shortening.settings import SavedShortener, Scoring, ShortenChoices
+from lengthwise.networks.settings import CheckpointOptions, TrainSettings
+from lengthwise.shortening.settings import SavedShortenerOption, ScorerOptions, ShortenChoices
 
 _KEYWORD_SHARE = "Share of each text's tokens that become keywords."
 
 
-class _SingleTexts(o.TextColumn, o.LabelColumn, o.ReadOptions, o.Running):
+class _SingleTexts(o.TextColumn, o.LabelColumn, o.ReadOptions, o.EngineOptions):
     """A generator knows no pairs."""
 
 
 class TrainGenerator(
-    Command, Checkpoints, o.Validating, GeneratorSettings, SavedShortener, Scoring, _SingleTexts
+    Command,
+    CheckpointOptions,
+    o.ValidationOption,
+    GeneratorSettings,
+    SavedShortenerOption,
+    ScorerOptions,
+    _SingleTexts,
 ):
     """Teach a language model to write a text from its label and its top words. Continues when repeated."""
 
@@ -34,7 +40,7 @@ class TrainGenerator(
     paper: bool = setting(False, "gpt2-medium, word pieces as keywords, and the paper's settings.")
 
 
-class Generate(Command, Sampling, o.AddingColumns, o.KeywordsColumn, _SingleTexts):
+class Generate(Command, Sampling, o.AddedColumnOptions, o.KeywordsColumn, _SingleTexts):
     """Write new labelled texts from keywords. Adds keywords, generated_label and generated_text."""
 
     job = "generation.jobs.generate"
@@ -52,10 +58,10 @@ class Generate(Command, Sampling, o.AddingColumns, o.KeywordsColumn, _SingleText
     samples: int = setting(1, "Texts for each row.", flags=("--samples", "-n"), ge=1)
     keep: float | None = same_as(ShortenChoices, "keep", help=_KEYWORD_SHARE, shown="as trained")
     paper: bool = setting(False, "Sample with the paper's settings.")
-    half: bool | None = same_as(Classifying, "half", help="Write in half precision.")
+    half: bool | None = same_as(InferenceOptions, "half", help="Write in half precision.")
 
 
-class Augment(Command, AugmentSettings, o.AddingColumns, o.GroupColumn, _SingleTexts):
+class Augment(Command, AugmentSettings, o.AddedColumnOptions, o.GroupColumn, _SingleTexts):
     """Fill out rare classes with generated rows. Adds source_row and edit. Continues when repeated.
 
     Set test rows aside first. `compare augmentation` says whether the new rows help.
@@ -74,7 +80,7 @@ class Augment(Command, AugmentSettings, o.AddingColumns, o.GroupColumn, _SingleT
     half: bool | None = same_as(TrainSettings, "half")
 
 
-class _Rating(o.Writing):
+class _Rating(o.OverwriteOption):
     panel = "Blind rating"
 
     rating_sheet: str | None = setting(
@@ -85,7 +91,7 @@ class _Rating(o.Writing):
     rating_key: str | None = setting(None, "The key.", shown="beside the sheet", reads="file")
 
 
-class EvaluateGenerated(Command, Renaming, _Rating, o.KeywordsColumn, _SingleTexts):
+class EvaluateGenerated(Command, LabelMapOption, _Rating, o.KeywordsColumn, _SingleTexts):
     """Measure generated text: BERTScore, label agreement, keywords used, diversity and copying."""
 
     job = "generation.jobs.evaluate_generated"

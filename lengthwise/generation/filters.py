@@ -23,7 +23,7 @@ def is_mostly_among(words: Sequence[str], known: set[int]) -> bool:
     return whole or shared > _MOST_SHARED * len(words)
 
 
-def fault_in(words: Sequence[str], real: set[int], kept: set[int]) -> str | None:
+def rejection_reason(words: Sequence[str], real: set[int], kept: set[int]) -> str | None:
     """`real` and `kept` are passages, of the real rows and of the generated ones so far."""
     if not words:
         return BLANK

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from lengthwise.core.arrays import Ints
-from lengthwise.generation.kv_cache import roomy_cache
+from lengthwise.generation.kv_cache import preallocated_cache
 from lengthwise.generation.language_model import load_language_model
 from lengthwise.generation.sampling import Draft, adjust, draw, guided_by_label
 from lengthwise.generation.settings import Sampling
@@ -28,7 +28,7 @@ _ENDED_SHARE = 0.1  # ended rows leave in groups, since leaving copies the cache
 
 
 @dataclass(frozen=True)
-class Written:
+class GeneratedText:
     text: str
     tokens: int
     prompt_was_cut: bool
@@ -54,7 +54,7 @@ class Generator:
         banned = [token for token in prompter.tokenizer.special_ids if token != self.end_id]
         self.banned = torch.tensor(banned, dtype=torch.int64, device=device)
 
-    def write(self, requests: Sequence[Request], sampling: Sampling) -> list[Written]:
+    def write(self, requests: Sequence[Request], sampling: Sampling) -> list[GeneratedText]:
         """Write one text for each request, in order. A row that comes out as no text is drawn again."""
         written = self._draw(requests, sampling, 0)
         for attempt in range(1, _MOST_ATTEMPTS):
@@ -66,7 +66,7 @@ class Generator:
                 written[row] = each
         return written
 
-    def _draw(self, requests: Sequence[Request], sampling: Sampling, attempt: int) -> list[Written]:
+    def _draw(self, requests: Sequence[Request], sampling: Sampling, attempt: int) -> list[GeneratedText]:
         prompter, room = self.spec.prompter, self.spec.prompt_room(sampling)
         prompts = [prompter.prompt(each.label, each.keywords, each.seed, room) for each in requests]
         labelled = any(each.label is not None for each in requests)
@@ -82,7 +82,10 @@ class Generator:
         longest = np.array([len(prompt.ids) + sampling.max_new_tokens for prompt in prompts])
         self.inference.batches(2 * longest if guided else longest, work)
         in_order = (drafts[row] for row in range(len(requests)))
-        return [Written(prompter.text(draft.ids), len(draft.ids), draft.prompt.was_cut) for draft in in_order]
+        return [
+            GeneratedText(prompter.text(draft.ids), len(draft.ids), draft.prompt.was_cut)
+            for draft in in_order
+        ]
 
     @torch.inference_mode()
     def _complete(
@@ -93,7 +96,7 @@ class Generator:
         Under guidance the batch has a second half: the same rows without their labels.
         """
         copies = 2 if guided else 1
-        cache = roomy_cache(model.config)
+        cache = preallocated_cache(model.config)
         ids, mask = self._left_padded(
             [draft.prompt.ids for draft in drafts]
             + [draft.prompt.unlabelled_ids for draft in drafts if guided]

@@ -8,7 +8,7 @@ from transformers import Cache, DynamicCache, DynamicLayer
 _SPARE_TOKENS = 32
 
 
-def roomy_cache(config: Any) -> Cache:
+def preallocated_cache(config: Any) -> Cache:
     """Layers of other kinds, such as sliding windows, stay as transformers makes them."""
     usual = DynamicCache(config=config).layers
     return Cache(layers=[_RoomyLayer() if type(layer) is DynamicLayer else layer for layer in usual])

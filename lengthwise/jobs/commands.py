@@ -5,7 +5,7 @@ from lengthwise.core.command_base import Command
 from lengthwise.core.settings import setting
 
 
-class Inspect(Command, o.Labelled):
+class Inspect(Command, o.LabelledOptions):
     """Show how an input is read: its format, columns, rows and labels."""
 
     job = "jobs.inspect"

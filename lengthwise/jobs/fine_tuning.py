@@ -19,7 +19,7 @@ from lengthwise.networks.settings import TrainSettings
 from lengthwise.networks.training.examples import window_rows
 
 if TYPE_CHECKING:
-    from lengthwise.actors.fine_tuning.worker import EpochJudge
+    from lengthwise.actors.fine_tuning.worker import EpochEvaluator
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class FineTuning:
     settings: TrainSettings
     load: Callable[..., Any]  # makes the `Learner` for a device
     targets: Callable[[pa.ChunkedArray], np.ndarray]  # from the column of labels
-    judge: "EpochJudge"
+    judge: "EpochEvaluator"
 
     def run(
         self,

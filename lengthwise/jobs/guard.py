@@ -14,7 +14,7 @@ from fsspec.utils import glob_translate
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import children, is_uri, location
-from lengthwise.core.settings import Settings, Written, usage_of
+from lengthwise.core.settings import OutputKind, Settings, usage_of
 from lengthwise.core.stored import (
     RECORD_FILE,
     SHORTENER_FILES,
@@ -75,7 +75,7 @@ class Guard:
                 )
 
 
-def check_output(name: str | Path, kind: Written, overwrite: bool) -> None:
+def check_output(name: str | Path, kind: OutputKind, overwrite: bool) -> None:
     """Refuse what is in the way. A folder is replaced only if all of it is what this kind of job wrote."""
     target = target_path(name)
     if kind == "rows":
@@ -142,7 +142,7 @@ def _model_files(folder: Path, depth: int = 2) -> list[Path]:
     return found
 
 
-def _companions(target: Path, kind: Written) -> list[Path]:
+def _companions(target: Path, kind: OutputKind) -> list[Path]:
     records = {"rows": [target.with_name(target.name + SIDECAR_ENDING)], "rating-sheet": [rating_key(target)]}
     return records.get(kind, []) + [
         beside(target, purpose) for purpose in ("unfinished", "lock", "replaced", "draft")

@@ -9,7 +9,7 @@ from lengthwise.core.columns import Columns, UnclearColumn, find_column, find_la
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
 from lengthwise.core.reading_settings import NO_MARK
-from lengthwise.corpus.column_names import Named, guess_text, text_columns
+from lengthwise.corpus.column_names import NamedColumns, guess_text, text_columns
 from lengthwise.corpus.derived_columns import indicator_columns, parts_of, with_text
 from lengthwise.corpus.edits import SAMPLE_ROWS, WithoutRows
 from lengthwise.corpus.label_columns import FoundLabels, KnownLabels, spelled_alike
@@ -19,7 +19,7 @@ from lengthwise.corpus.training_columns import TrainingColumns, titles_in
 from lengthwise.jobs.inputs import Input
 
 
-def texts_for_training(source: Input, named: Named, progress: Progress) -> tuple[Input, Named]:
+def texts_for_training(source: Input, named: NamedColumns, progress: Progress) -> tuple[Input, NamedColumns]:
     """Unless the user named the text, a title or a subject is read with the body."""
     if named.text or named.pair or "short_text" in source.schema.names:
         return source, source.completed(named, progress)
@@ -35,7 +35,7 @@ def texts_for_training(source: Input, named: Named, progress: Progress) -> tuple
     return with_text(source, text), replace(named, text=text)
 
 
-def _body(source: Input, named: Named, titles: list[str]) -> str | None:
+def _body(source: Input, named: NamedColumns, titles: list[str]) -> str | None:
     """None for a pair of texts, and where it is unclear."""
     schema = named.without_prediction(source.schema)
     with suppress(UnclearColumn):
@@ -46,8 +46,8 @@ def _body(source: Input, named: Named, titles: list[str]) -> str | None:
 
 
 def texts_for_model(
-    source: Input, named: Named, trained: TrainingColumns | None, progress: Progress
-) -> tuple[Input, Named]:
+    source: Input, named: NamedColumns, trained: TrainingColumns | None, progress: Progress
+) -> tuple[Input, NamedColumns]:
     """The columns that the model was trained on, or else the only one that can be the text."""
     if trained is None:
         return source, source.completed(named, progress)
@@ -67,7 +67,7 @@ def texts_for_model(
 
 
 def labelled_columns(
-    source: Input, named: Named, trained: TrainingColumns | None, is_learning: bool, progress: Progress
+    source: Input, named: NamedColumns, trained: TrainingColumns | None, is_learning: bool, progress: Progress
 ) -> tuple[Input, Columns]:
     """`trained` are those of a model, or while learning, those of the training rows."""
     if not source.schema.names:
@@ -85,8 +85,8 @@ def labelled_columns(
 
 
 def _texts_like_training_rows(
-    source: Input, named: Named, trained: TrainingColumns, progress: Progress
-) -> tuple[Input, Named]:
+    source: Input, named: NamedColumns, trained: TrainingColumns, progress: Progress
+) -> tuple[Input, NamedColumns]:
     """--text-column names one column for all inputs, so here a question would have no answer."""
     source, named = trained.found_in(source, named)
     if named.text is None:
@@ -99,7 +99,7 @@ def _texts_like_training_rows(
     return source, named
 
 
-def label_of(source: Input, named: Named, texts: Columns, progress: Progress) -> str:
+def label_of(source: Input, named: NamedColumns, texts: Columns, progress: Progress) -> str:
     named = source.completed(replace(named, text=texts.text, pair=texts.pair), progress, with_label=True)
     names = named.without_prediction(source.schema).names
     try:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from lengthwise.core.columns import Columns, origin_column
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.arrow_types import MIXED
-from lengthwise.corpus.column_names import Named
+from lengthwise.corpus.column_names import NamedColumns
 from lengthwise.corpus.edits import Edit, edited_schema
 from lengthwise.corpus.label_columns import cell_counts
 from lengthwise.corpus.reader import Corpus
@@ -44,7 +44,7 @@ class Input:
     def rows(self) -> Rows:
         return self.engine().read(self.content) if isinstance(self.content, Corpus) else self.content
 
-    def completed(self, named: Named, progress: Progress, with_label: bool = False) -> Named:
+    def completed(self, named: NamedColumns, progress: Progress, with_label: bool = False) -> NamedColumns:
         if self.corpus:
             return named.completed(self.corpus, progress, with_label)
         return named.with_answers(self.export) if with_label else named

@@ -3,19 +3,23 @@
 from lengthwise.core.columns import Columns
 from lengthwise.corpus.sampling import sample_column
 from lengthwise.jobs.run import Input, LabelledInput, Run
-from lengthwise.networks.language_mismatch import misfit
+from lengthwise.networks.language_mismatch import mismatch_warning
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.text.language_id import TEXTS_READ
 
 
 def check_counter(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer) -> None:
     """For a model whose tokenizer only measures lengths."""
-    warn_if_any(run, misfit(model, tokenizer, sampled_texts(source.input, source.columns), counts_only=True))
+    warn_if_any(
+        run, mismatch_warning(model, tokenizer, sampled_texts(source.input, source.columns), counts_only=True)
+    )
 
 
 def check_filler(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer) -> bool:
     """For the model that `mlm` takes its words from. Tells whether it warned."""
-    warning = misfit(model, tokenizer, sampled_texts(source.input, source.columns), option="--fill-model")
+    warning = mismatch_warning(
+        model, tokenizer, sampled_texts(source.input, source.columns), option="--fill-model"
+    )
     warn_if_any(run, warning)
     return warning is not None
 
@@ -23,7 +27,10 @@ def check_filler(run: Run, source: LabelledInput, model: str, tokenizer: Tokeniz
 def check_generator(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer, option: str) -> None:
     """No multilingual language model is small enough to be a default, so the user has to name one."""
     warn_if_any(
-        run, misfit(model, tokenizer, sampled_texts(source.input, source.columns), better=None, option=option)
+        run,
+        mismatch_warning(
+            model, tokenizer, sampled_texts(source.input, source.columns), better=None, option=option
+        ),
     )
 
 

@@ -17,7 +17,7 @@ from lengthwise.engines.base import Rows
 from lengthwise.engines.machine import training_threads, usable_cores
 from lengthwise.linear.constants import Floats
 from lengthwise.linear.featuriser import Featuriser
-from lengthwise.linear.fitting import Fitted, train_linear
+from lengthwise.linear.fitting import LinearFit, train_linear
 from lengthwise.linear.rows import TextRows
 from lengthwise.linear.spool import FeatureRows
 from lengthwise.linear.tuning import sample_share
@@ -43,7 +43,7 @@ class LinearTraining:
         class_weights: Floats | None = None,
         with_fold_models: bool = False,
         one_way_folds: bool = False,
-    ) -> Fitted:
+    ) -> LinearFit:
         return train_linear(
             self,
             class_weights=class_weights,

@@ -8,7 +8,7 @@ from typing import Any
 from lengthwise.actors.fine_tuning.checkpoints import MODEL_FOLDER, last_checkpoint
 from lengthwise.core.locations import is_uri, remove_folder
 from lengthwise.core.scratch import scratch_folder
-from lengthwise.core.settings import Written
+from lengthwise.core.settings import OutputKind
 from lengthwise.core.upgrades import split_version_of
 from lengthwise.corpus.workspace import MANIFEST, beside, commit, locked, workspace_for
 from lengthwise.jobs.guard import check_output
@@ -27,7 +27,7 @@ def holdout_for(settings: TrainSettings, workspace: Path, overwrite: bool) -> Ho
 
 
 @contextmanager
-def draft_of(target: Path, kind: Written, overwrite: bool, draft: Path | None = None) -> Iterator[Path]:
+def draft_of(target: Path, kind: OutputKind, overwrite: bool, draft: Path | None = None) -> Iterator[Path]:
     """Give an empty folder on a disk, which becomes `target` once it is filled."""
     with scratch_folder() as scratch:
         if is_uri(target):

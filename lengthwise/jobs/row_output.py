@@ -49,7 +49,7 @@ class RowJob:
 
 
 @dataclass
-class Delivered:
+class RowJobResult:
     totals: Counter[str] = field(default_factory=Counter)  # of the whole output
     this_run: Counter[str] = field(default_factory=Counter)
     seconds: float = 0.0
@@ -58,7 +58,7 @@ class Delivered:
     reopen: Callable[[], Corpus] | None = None  # unless the rows are yet to be computed
 
 
-def deliver(run: Run, source: Input, job: RowJob) -> Delivered:
+def run_row_job(run: Run, source: Input, job: RowJob) -> RowJobResult:
     run.uses_gpus = any(step.runs_model for step in job.steps)
     _ = run.engine  # its start is no part of the job's speed
     started = time.perf_counter()
@@ -70,14 +70,14 @@ def deliver(run: Run, source: Input, job: RowJob) -> Delivered:
     elif source.corpus is None or run.lazy:
         rows = source.rows().numbered() if job.numbered and source.corpus else source.rows()
         mapped: Any = rows.map([*job.steps, Step.ready(_as_written)], source.count, job.batch_rows)
-        delivered = Delivered(rows=mapped.dataset)
+        delivered = RowJobResult(rows=mapped.dataset)
     else:
         delivered = _to_table(run, source, source.corpus, job)
     delivered.seconds = time.perf_counter() - started
     return delivered
 
 
-def _to_table(run: Run, source: Input, corpus: Corpus, job: RowJob) -> Delivered:
+def _to_table(run: Run, source: Input, corpus: Corpus, job: RowJob) -> RowJobResult:
     run.progress.step(job.doing, corpus.rows)
     steps = [Step.ready(_with_positions), *job.steps]
     totals = Counter[str]()
@@ -93,14 +93,14 @@ def _to_table(run: Run, source: Input, corpus: Corpus, job: RowJob) -> Delivered
     after = pa.concat_tables([schema.empty_table(), *tables])
     plain = after.drop_columns(POSITION)
     rows = plain.to_pandas() if isinstance(source.given, str) else like(source.given, corpus, after)
-    return Delivered(totals + Counter(rows=len(plain)), rows=rows, reopen=partial(open_table, plain))
+    return RowJobResult(totals + Counter(rows=len(plain)), rows=rows, reopen=partial(open_table, plain))
 
 
 def _with_positions(table: pa.Table) -> pa.Table:
     return table.append_column(POSITION, table[ROW_NUMBER])
 
 
-def _to_files(run: Run, corpus: Corpus, job: RowJob, output: Output) -> Delivered:
+def _to_files(run: Run, corpus: Corpus, job: RowJob, output: Output) -> RowJobResult:
     if output.ending == ".xlsx" and not job.drops_rows:
         check_sheet_rows(corpus.rows)
     manifest = {
@@ -114,7 +114,7 @@ def _to_files(run: Run, corpus: Corpus, job: RowJob, output: Output) -> Delivere
         run.engine.require_visible([parts.folder])
         workers = _commit_the_rest(run, corpus, job, parts)
         corpus.check_unchanged()
-    return Delivered(
+    return RowJobResult(
         parts.totals(), parts.totals(before), workers=workers, reopen=partial(Corpus.open, str(output.target))
     )
 

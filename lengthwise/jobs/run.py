@@ -11,11 +11,11 @@ from lengthwise.core.columns import Columns, UnclearColumn, find_label, listed, 
 from lengthwise.core.command_base import Command
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import write_whole
-from lengthwise.core.options import Running
+from lengthwise.core.options import EngineOptions
 from lengthwise.core.progress import Progress
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.core.settings import usage_of
-from lengthwise.corpus.column_names import Named
+from lengthwise.corpus.column_names import NamedColumns
 from lengthwise.corpus.derived_columns import with_label, with_nested, with_text
 from lengthwise.corpus.label_columns import FoundLabels, KnownLabels
 from lengthwise.corpus.memory import one_split, open_table
@@ -46,10 +46,10 @@ class Run:
     def __init__(self, options: Any, progress: Progress, lazy: bool) -> None:
         self.options, self.progress, self.lazy = options, progress, lazy
         self.guard = Guard(options)
-        self.resources = Running.of(**options.given(Running))
+        self.resources = EngineOptions.of(**options.given(EngineOptions))
         self.uses_gpus = True  # a job without a model says otherwise
         self.cost = 1.0  # as `choose_engine` takes it; a cheaper job says so before it opens its inputs
-        self.named = Named(
+        self.named = NamedColumns(
             *(getattr(options, f"{name}_column", None) for name in ("text", "pair", "label", "prediction"))
         )
         self.label_reading = LabelReading(
@@ -73,7 +73,7 @@ class Run:
 
     def _surveyors(self, text_bytes: int) -> Spread | None:
         """A job that is bound for Ray anyway starts it now."""
-        if text_bytes < SPREAD_BYTES or not isinstance(self.options, Running):
+        if text_bytes < SPREAD_BYTES or not isinstance(self.options, EngineOptions):
             return None
         if self._choice(False, text_bytes) == "ray":
             vars(self).setdefault("engine_name", "ray")
@@ -86,7 +86,9 @@ class Run:
     def facts(self) -> dict[str, Any]:
         """Give what every result says of its run. One text or a filled sheet needs no engine."""
         engine = (
-            {"engine": vars(self).get("engine_name", "local")} if isinstance(self.options, Running) else {}
+            {"engine": vars(self).get("engine_name", "local")}
+            if isinstance(self.options, EngineOptions)
+            else {}
         )
         skipped = {"skipped_rows": len(self._bad_rows), "bad_rows_file": str(self._bad_rows_file)}
         return engine | (skipped if self._bad_rows else {})

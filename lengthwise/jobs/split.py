@@ -37,7 +37,7 @@ MOST_VALIDATION_ROWS = 20_000  # that are held out unless the user gives a share
 
 
 @dataclass(frozen=True)
-class ToRows:
+class ToLabelledRows:
     """Brings one input's rows into the shape of labelled rows, but for their fold and their final part.
 
     It also adds what the split needs: each row's `text_hash`, `template_hash` and `links`, and its label
@@ -67,8 +67,8 @@ class ToRows:
             hashes, blank = text_hashes(texts, pairs), is_blank(texts) & is_blank(pairs or texts)
             templates = template_hashes(texts, pairs, hashes) if self.split_version > 2 else hashes
             # Salted by the row's place, or else the copies of a text would all be trained on in one stretch.
-            salt = mixed(np.arange(len(table)) + np.bitwise_xor.reduce(hashes))
-            keys = mixed(hashes ^ salt ^ mixed(np.diff(texts.bounds)) ^ _label_hashes(labels))
+            salt = splitmix(np.arange(len(table)) + np.bitwise_xor.reduce(hashes))
+            keys = splitmix(hashes ^ salt ^ splitmix(np.diff(texts.bounds)) ^ _label_hashes(labels))
         edits = [arrow.label_names(table[name]) for name in edit_columns(table.column_names)]
         generated = [pc.equal(edit, GENERATED).fill_null(False).to_numpy(False) for edit in edits]
         columns = dict(zip(("text", "pair"), sides, strict=False)) | {
@@ -114,7 +114,7 @@ class ToRows:
 
 
 def without_mixed_templates(rows: Rows) -> Rows:
-    """Unlink the rows of each large template that has no one label. The rows are those of `ToRows`.
+    """Unlink the rows of each large template that has no one label. The rows are those of `ToLabelledRows`.
 
     Such a template gives no label away, and its numbers may be what decides. If it were held out whole, no
     validation row would show how the final model answers it.
@@ -150,7 +150,7 @@ def _unlinked(templates: Ints, table: pa.Table) -> pa.Table:
 
 def split_groups(rows: Rows, columns: Columns) -> Ints:
     """Give the split group of each row that has a text, for a labelled input that is only evaluated."""
-    hashed = rows.map_batches(ToRows(columns, TEST, pa.null(), several_labels=False))
+    hashed = rows.map_batches(ToLabelledRows(columns, TEST, pa.null(), several_labels=False))
     hashed = hashed.map_batches(_hashes_of_texts).materialize(SILENT)
     tables = without_mixed_templates(hashed).tables()
     return np.concatenate([np.zeros(0, np.int64), *(table["template_hash"].to_numpy() for table in tables)])
@@ -181,7 +181,7 @@ def source_column(names: Sequence[str]) -> str | None:
     return next((name for name in names if name in ours or name == "source_row"), None)
 
 
-def mixed(values: Ints) -> Ints:
+def splitmix(values: Ints) -> Ints:
     """Hash each number to 63 bits, by SplitMix64's last steps."""
     hashes = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     hashes = (hashes ^ hashes >> 30) * 0xBF58476D1CE4E5B9
@@ -198,7 +198,7 @@ def _label_hashes(names: pa.Array) -> Ints:
 
 
 @dataclass(frozen=True)
-class Relations:
+class RowLinks:
     """What the split must know of rows that lie in other batches."""
 
     linked_texts: Ints  # template hashes, sorted
@@ -206,7 +206,7 @@ class Relations:
     trained_on: Ints  # the hashes of the validation and test files' texts that the training file has too
 
     @classmethod
-    def of(cls, table: pa.Table) -> "Relations":
+    def of(cls, table: pa.Table) -> "RowLinks":
         """The table has every row's `text_hash`, `template_hash`, `links`, `part` and `added`."""
         hashes, training = table["text_hash"].to_numpy(), table["part"].to_numpy() == TRAIN
         others = hashes[~training]
@@ -234,7 +234,7 @@ def _families(hashes: Ints, links: Ints, added: Mask) -> tuple[Ints, Ints]:
 
     texts, text_of_row = np.unique(hashes, return_inverse=True)
     rows, kinds = links.nonzero()
-    groups, group_of_link = np.unique(mixed(links[rows, kinds] + kinds), return_inverse=True)
+    groups, group_of_link = np.unique(splitmix(links[rows, kinds] + kinds), return_inverse=True)
     edges = np.ones(len(rows), bool), (text_of_row[rows], len(texts) + group_of_link)
     count, components = connected_components(
         coo_array(edges, (len(texts) + len(groups),) * 2), directed=False
@@ -254,10 +254,10 @@ def _is_among(values: Ints, sorted_values: Ints) -> Mask:
 
 @dataclass(frozen=True)
 class Split:
-    """Gives the rows of `ToRows` their `split_group`, `part`, `fold` and `fate`."""
+    """Gives the rows of `ToLabelledRows` their `split_group`, `part`, `fold` and `fate`."""
 
     validation_share: float
-    relations: Callable[[], Relations] | None = None
+    relations: Callable[[], RowLinks] | None = None
     must_train: Sequence[int] = ()  # families that hold a class's only rows
     must_validate: Sequence[int] = ()  # those of a class that would have too few validation rows
     next_fold: Sequence[int] = ()  # those that move on by one fold, so that their class is in two
@@ -276,7 +276,7 @@ class Split:
         families = np.where((parts != TRAIN) & (groups != 0), groups, families)
         hashes = families
         if self.split_version > 1:
-            families = mixed(families)  # the least of several hashes is no longer uniform
+            families = splitmix(families)  # the least of several hashes is no longer uniform
         held_out = (families / 2**63 < self.validation_share) & ~np.isin(families, self.must_train)
         held_out |= np.isin(families, self.must_validate)
         parts = np.where((parts == TRAIN) & held_out, VALIDATION, parts).astype(np.int8)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.compiling import compiled
 from lengthwise.linear.characters import KIND_SHIFT, LETTER, SPACE, VALUE, Bytes, Letters, fold, table_for
-from lengthwise.linear.hashing import extended, mixed
+from lengthwise.linear.hashing import extended, mix_bits
 from lengthwise.text.utf8 import Utf8Texts
 
 _CODES = 0x2000  # the digits of scripts in common use lie below this code point, once they are normalised
@@ -60,5 +60,5 @@ def _hash_without_numbers(
                 in_number = word_has_digit = True
             elif kind != SPACE:
                 hashed, in_number = extended(hashed, letter), False
-        hashed = mixed(hashed + np.uint64(1))
+        hashed = mix_bits(hashed + np.uint64(1))
         hashes[row] = hashed ^ hashed >> np.uint64(32)

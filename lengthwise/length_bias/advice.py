@@ -14,12 +14,12 @@ from lengthwise.actors.labelled_rows import row_columns, with_lengths
 from lengthwise.core.columns import Columns
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Rows
-from lengthwise.jobs.split import mixed
+from lengthwise.jobs.split import splitmix
 from lengthwise.length_bias.lengths.audit import FLAGGED, bias_of
 from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS, Histogram
 from lengthwise.length_bias.lengths.matching import ENOUGH_ROWS, rows_that_stay
-from lengthwise.length_bias.remedies.plan import Plan
-from lengthwise.length_bias.remedies.remedy import Batch
+from lengthwise.length_bias.remedies.plan import RemedyPlan
+from lengthwise.length_bias.remedies.remedy import LabelledBatch
 from lengthwise.length_bias.remedies.trials import Trial, best_of, try_remedies
 from lengthwise.length_bias.settings import NO_REMEDY, RebalanceSettings
 from lengthwise.linear.hashing import is_blank, text_hashes
@@ -52,8 +52,8 @@ class Advice:
         if (sampled.rows >= FEWEST_ROWS).sum() < 2:
             return cls(NO_REMEDY, f"a class has under {FEWEST_ROWS} different texts, too few to try a remedy")
         texts = arrow.read_texts(sample, row_columns(len(columns.sides)))
-        batch = Batch(*texts, sampled.class_numbers(labels), sample["hash"].to_numpy(), lengths)
-        plan = Plan(RebalanceSettings(), NO_REMEDY, sampled, tokenizer)
+        batch = LabelledBatch(*texts, sampled.class_numbers(labels), sample["hash"].to_numpy(), lengths)
+        plan = RemedyPlan(RebalanceSettings(), NO_REMEDY, sampled, tokenizer)
         methods = _methods_to_try(histogram, tokenizer.limit)
         if rows_that_stay(sampled) < FEWEST_ROWS:
             methods = [method for method in methods if method != "overlap"]
@@ -102,7 +102,7 @@ def _sampled(
 ) -> pa.Table:
     texts, pairs = arrow.read_utf8(table, columns)
     hashes, labels = text_hashes(texts, pairs), arrow.label_names(table[columns.label])
-    is_drawn = mixed(hashes) / 2**63 < np.array([shares.get(label, 0) for label in labels.to_pylist()])
+    is_drawn = splitmix(hashes) / 2**63 < np.array([shares.get(label, 0) for label in labels.to_pylist()])
     is_drawn &= ~(is_blank(texts) & is_blank(pairs or texts))
     shape = row_columns(len(columns.sides))
     sides = [table[name].cast(pa.large_string()) for name in columns.sides]

@@ -6,7 +6,7 @@ from lengthwise.core.settings import setting
 from lengthwise.length_bias.settings import AuditSettings, RebalanceSettings, SkewSettings
 
 
-class Audit(Command, AuditSettings, o.Writing, o.Labelled, o.Running):
+class Audit(Command, AuditSettings, o.OverwriteOption, o.LabelledOptions, o.EngineOptions):
     """Check whether the length of a text gives its label away, and what that costs."""
 
     job = "length_bias.jobs.audit"
@@ -19,7 +19,7 @@ class Audit(Command, AuditSettings, o.Writing, o.Labelled, o.Running):
     fail_on_bias: bool = setting(False, "Exit with status 3 if the verdict is biased.")
 
 
-class Skew(Command, SkewSettings, o.WritingRows, o.Labelled, o.Running):
+class Skew(Command, SkewSettings, o.RowOutputOptions, o.LabelledOptions, o.EngineOptions):
     """Inject length bias by dropping rows, to test a model or a remedy."""
 
     job = "length_bias.jobs.skew"
@@ -29,7 +29,7 @@ class Skew(Command, SkewSettings, o.WritingRows, o.Labelled, o.Running):
     )
 
 
-class Rebalance(Command, RebalanceSettings, o.AddingColumns, o.Labelled, o.Running):
+class Rebalance(Command, RebalanceSettings, o.AddedColumnOptions, o.LabelledOptions, o.EngineOptions):
     """Remove length bias from training rows. May rewrite the text. Adds source_row and edit.
 
     Set test rows aside first: they should stay as they are.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from lengthwise.core.errors import UsageError
-from lengthwise.core.labels import label_name, respelled
+from lengthwise.core.labels import label_name, match_spelling
 from lengthwise.core.progress import Progress
 from lengthwise.core.settings import BERT_BASE
 from lengthwise.corpus.writer import record_of
@@ -13,7 +13,7 @@ from lengthwise.jobs.run import LabelledInput
 from lengthwise.length_bias.lengths.classifier import LengthClassifier
 from lengthwise.length_bias.lengths.histogram import Histogram
 from lengthwise.length_bias.lengths.measuring import SavedSplit, length_counter, length_unit
-from lengthwise.length_bias.settings import LengthSplit
+from lengthwise.length_bias.settings import LengthSplitOptions
 from lengthwise.networks.tokenizer import Tokenizer
 
 
@@ -26,7 +26,7 @@ class SplitChoice:
     saved: SavedSplit | None = None
 
     @classmethod
-    def of(cls, given: LengthSplit, saved: SavedSplit | None = None) -> Self:
+    def of(cls, given: LengthSplitOptions, saved: SavedSplit | None = None) -> Self:
         if not given.length_split and given.short_class is not None:
             raise UsageError("--short-class says which class lies below --length-split. Give that too.")
         return cls(list(given.length_split or ()) or None, label_name(given.short_class), saved)
@@ -54,7 +54,7 @@ class SplitChoice:
         if self.saved is None:
             return None
         labels = [renamed.get(label, label) for label in self.saved.classifier.labels]
-        return replace(self.saved.classifier, labels=respelled(labels, found))
+        return replace(self.saved.classifier, labels=match_spelling(labels, found))
 
     def for_training(
         self, is_rebalanced: bool, histogram: Histogram, model: str, tokenizer: Tokenizer, progress: Progress

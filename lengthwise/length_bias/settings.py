@@ -110,7 +110,7 @@ def _lengths(given: Any) -> list[Any]:
     return several(given)
 
 
-class LengthSplit(Settings):
+class LengthSplitOptions(Settings):
     panel = "Length bias"
 
     length_split: Annotated[Several[int] | None, BeforeValidator(_lengths)] = setting(

@@ -18,7 +18,7 @@ from lengthwise.linear.terms import LETTER, STOP, UNSPACED, Terms, find_terms
 from lengthwise.text.negation import may_negate
 from lengthwise.text.sentences import trailing_emoji, unbroken_spans
 from lengthwise.text.tokens import Scores, Tokens
-from lengthwise.text.utf8 import utf8_sides
+from lengthwise.text.utf8 import utf8_inputs
 
 Texts = Sequence[str | None]
 
@@ -155,7 +155,7 @@ def first_tokens(tokens: Tokens, texts: Ints, positions: Ints) -> Ints:
     return np.searchsorted(token_ends, positions + bases[texts], "right")
 
 
-def sides_of(tokens: Tokens) -> tuple[Texts, Texts | None]:
+def texts_and_pairs_of(tokens: Tokens) -> tuple[Texts, Texts | None]:
     return tokens.sources[:: tokens.sides], tokens.sources[1::2] if tokens.sides == 2 else None
 
 
@@ -165,9 +165,9 @@ def evidence_scores(model: LinearModel, tokens: Tokens, folds: Ints | None = Non
     Evidence for either of the two likeliest classes counts, and counts double where it all points one way.
     With fold models, a row is scored by the one that didn't see it.
     """
-    texts, pairs = sides_of(tokens)
+    texts, pairs = texts_and_pairs_of(tokens)
     folds = model.folds_of(texts, pairs) if folds is None else folds
-    terms, logits = find_terms(texts, pairs), model.logits(*utf8_sides(texts, pairs), folds)
+    terms, logits = find_terms(texts, pairs), model.logits(*utf8_inputs(texts, pairs), folds)
     clauses, evidence = (
         _find_clauses(terms),
         term_evidence(model, texts, pairs, terms, *top_two(logits), folds),

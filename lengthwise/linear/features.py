@@ -13,7 +13,7 @@ from lengthwise.core.arrays import Ints
 from lengthwise.core.compiling import compiled
 from lengthwise.linear.characters import APOSTROPHE, KIND_SHIFT, LETTER, SPACE, Bytes, Letters, fold
 from lengthwise.linear.constants import COUNT_VALUES, FEATURE, FEATURE_BITS, Floats
-from lengthwise.linear.hashing import extended, mixed
+from lengthwise.linear.hashing import extended, mix_bits
 from lengthwise.linear.vectors import prefetch
 
 Hashes = NDArray[Any]  # of uint64
@@ -165,16 +165,18 @@ def occurrences(
                 salt += _SHARED * np.uint64(shared[term])
                 lacking += 1 - shared[term]
             hashed = hashes[term] + salt
-            unigram, bigram, trigram = mixed(hashed), mixed(unigram + hashed), mixed(bigram + hashed)
+            unigram, bigram, trigram = mix_bits(hashed), mix_bits(unigram + hashed), mix_bits(bigram + hashed)
             found[count], found[count + one] = _feature(unigram), _feature(bigram)
             found[count + one + one] = _feature(trigram)
             word_ngrams = min(longest_ngram, term + 2)
             count += np.uint64(word_ngrams)
             if term >= ending:
-                found[count] = _feature(mixed(unigram + _ENDING))
+                found[count] = _feature(mix_bits(unigram + _ENDING))
                 count += one
             if is_pair and term == len(hashes) - 1:
-                found[count] = _feature(mixed(_LACKING + np.uint64(2 * min(lacking, _MOST_LACKING) + side)))
+                found[count] = _feature(
+                    mix_bits(_LACKING + np.uint64(2 * min(lacking, _MOST_LACKING) + side))
+                )
                 count += one
             first: Any = np.int64(firsts[term])
             end: Any = np.int64(ends[term])
@@ -183,7 +185,7 @@ def occurrences(
                     ngram = _CHAR_NGRAM + salt
                     for at in range(start, min(start + _LONGEST_CHAR_NGRAM, end + 1)):
                         ngram = extended(ngram, letters[np.uint64(at)] if first <= at < end else _PADDING)
-                        found[count] = _feature(mixed(ngram))
+                        found[count] = _feature(mix_bits(ngram))
                         count += np.uint64(at - start >= _SHORTEST_CHAR_NGRAM - 1)
             if is_located:
                 locations[located, 0] = count

@@ -16,19 +16,19 @@ from lengthwise.core.scratch import scratch_array, scratch_folder
 from lengthwise.linear import tuning
 from lengthwise.linear.constants import Floats
 from lengthwise.linear.folds import FOLDS, text_folds
-from lengthwise.linear.learner import Learner, LinearSettings
+from lengthwise.linear.learner import LinearLearner, LinearSettings
 from lengthwise.linear.model import LinearModel, class_logits
 from lengthwise.linear.rows import TextRows, TrainingRows
 from lengthwise.linear.spool import MOST_CLASSES, FeatureRows, Spool
-from lengthwise.text.utf8 import utf8_sides
+from lengthwise.text.utf8 import utf8_inputs
 
-__all__ = ["MOST_CLASSES", "FeatureRows", "Fitted", "fit_linear", "fit_texts", "train_linear"]
+__all__ = ["MOST_CLASSES", "FeatureRows", "LinearFit", "fit_linear", "fit_texts", "train_linear"]
 
 _MOST_LOGITS_IN_MEMORY = 1 << 26
 
 
 @dataclass(frozen=True)
-class Fitted:
+class LinearFit:
     model: LinearModel
     fold_models: LinearModel | None  # each scores the training rows that it didn't see
     held_out_logits: Floats  # row by class, each from the model of the row's fold
@@ -44,7 +44,7 @@ def train_linear(
     one_way_folds: bool = False,
     progress: Progress = SILENT,
     threads: int = 1,
-) -> Fitted:
+) -> LinearFit:
     """Choose the settings unless they are given, extract the rows' features, and fit.
 
     The other arguments are those of `fit_linear`.
@@ -83,15 +83,15 @@ def fit_linear(
     one_way_folds: bool = False,
     progress: Progress = SILENT,
     threads: int = 1,
-) -> Fitted:
+) -> LinearFit:
     """The result depends on the rows and their order, and not on the batching or the threads.
 
-    `classes` is their number, or 0 to take it from the targets. `Learner` explains `class_weights` and
+    `classes` is their number, or 0 to take it from the targets. `LinearLearner` explains `class_weights` and
     `one_way_folds`. The logits are not calibrated.
     """
     with scratch_folder() as scratch:
         spool = Spool(batches, classes, scratch)
-        learner = Learner(spool, class_weights, one_way_folds)
+        learner = LinearLearner(spool, class_weights, one_way_folds)
         fit = partial(_fit_models, learner, with_fold_models, progress, threads)
         if not tune_optimiser:
             return fit(settings)
@@ -105,8 +105,8 @@ def fit_linear(
 
 
 def _fit_models(
-    learner: Learner, with_fold_models: bool, progress: Progress, threads: int, settings: LinearSettings
-) -> Fitted:
+    learner: LinearLearner, with_fold_models: bool, progress: Progress, threads: int, settings: LinearSettings
+) -> LinearFit:
     spool = learner.spool
     held_out = _zeros((len(spool.folds), learner.score_count))
     progress.step("Fitting the linear model", (FOLDS + 1) * settings.passes * spool.block_count, "steps")
@@ -127,7 +127,7 @@ def _fit_models(
         arrays = spool.features, weights[models], intercepts[models], learner.idf(settings)
         return LinearModel(*arrays, settings.featuriser, spool.several_labels)
 
-    return Fitted(
+    return LinearFit(
         model_of(slice(-1, None)),
         model_of(slice(FOLDS)) if with_fold_models else None,
         class_logits(held_out, spool.several_labels),
@@ -146,10 +146,10 @@ def fit_texts(
     pairs: Sequence[str | None] | None,
     labels: Sequence[str],
     one_way_folds: bool = False,
-) -> Fitted:
+) -> LinearFit:
     """Choose the settings and fit, with fold models. Classes are numbered as they first occur."""
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
     targets = np.array([numbers[label] for label in labels], np.int32)
-    sides = utf8_sides(texts, pairs)
+    sides = utf8_inputs(texts, pairs)
     rows = TextRows(*sides, targets, len(numbers), text_folds(*sides), np.ones(len(texts), np.float32))
     return train_linear(rows, with_fold_models=True, one_way_folds=one_way_folds)

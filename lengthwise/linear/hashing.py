@@ -38,7 +38,7 @@ def is_blank(texts: Utf8Texts) -> Mask:
 
 
 @compiled
-def mixed(value: np.uint64) -> np.uint64:
+def mix_bits(value: np.uint64) -> np.uint64:
     """Give a 64-bit hash whose high bits depend on all bits of the value."""
     value *= _FIRST_FACTOR
     return (value ^ value >> np.uint64(29)) * _SECOND_FACTOR
@@ -61,7 +61,7 @@ def _mix_in(data: Bytes, bounds: Ints, table: Letters, hashes: NDArray[np.uint64
         hashed = hashes[row]
         for letter in letters[:count]:
             hashed = extended(hashed, letter)
-        hashed = mixed(hashed + count + np.uint64(1))
+        hashed = mix_bits(hashed + count + np.uint64(1))
         hashes[row] = hashed ^ hashed >> np.uint64(32)
 
 

@@ -28,7 +28,7 @@ class LinearSettings:
         return summary.pop("featuriser") | summary
 
 
-class Learner:
+class LinearLearner:
     def __init__(
         self, spool: Spool, class_weights: Floats | None = None, one_way_folds: bool = False
     ) -> None:

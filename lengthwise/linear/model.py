@@ -19,7 +19,7 @@ from lengthwise.linear import version_1
 from lengthwise.linear.constants import FEATURE_BITS, Floats
 from lengthwise.linear.featuriser import VERSION, Featuriser
 from lengthwise.linear.folds import FOLDS, text_folds
-from lengthwise.text.utf8 import Utf8Texts, utf8_sides
+from lengthwise.text.utf8 import Utf8Texts, utf8_inputs
 
 __all__ = ["FOLDS", "Floats", "LinearModel", "class_logits", "text_folds"]
 
@@ -91,7 +91,7 @@ class LinearModel:
         if len(self.weights) == 1:
             return np.zeros(len(texts), np.int8)
         return (
-            text_folds(*utf8_sides(texts, pairs)) if self.featuriser else version_1.text_folds(texts, pairs)
+            text_folds(*utf8_inputs(texts, pairs)) if self.featuriser else version_1.text_folds(texts, pairs)
         )
 
     def logits(
@@ -131,7 +131,7 @@ class LinearModel:
     def logits_of_one(self, text: str, pair: str | None) -> Floats:
         """Give one row of `logits`, without the cost of making a batch."""
         if self.featuriser is None or len(self.weights) > 1:
-            return self.logits(*utf8_sides([text], None if pair is None else [pair]))[0]
+            return self.logits(*utf8_inputs([text], None if pair is None else [pair]))[0]
         encoded, table, score_row = _for_one_row()
         data, scores = encoded(text), np.empty(self.weights.shape[2], np.float32)
         options = self.featuriser.options(pair is not None)

@@ -16,7 +16,7 @@ from lengthwise.core.scratch import scratch_folder
 from lengthwise.linear.constants import Floats
 from lengthwise.linear.featuriser import Featuriser
 from lengthwise.linear.folds import FOLDS
-from lengthwise.linear.learner import Learner, LinearSettings
+from lengthwise.linear.learner import LinearLearner, LinearSettings
 from lengthwise.linear.model import class_logits
 from lengthwise.linear.rows import TextRows, TrainingRows
 from lengthwise.linear.spool import Spool
@@ -174,7 +174,7 @@ class _Search:
     """The best settings so far for one featuriser, and their score on the held-out folds."""
 
     def __init__(self, spool: Spool, settings: LinearSettings, folds: list[int]) -> None:
-        self._learner, self._folds = Learner(spool), folds
+        self._learner, self._folds = LinearLearner(spool), folds
         self.settings, self.score = settings, self._evaluate(settings)
 
     def consider(self, **changes: float) -> bool:

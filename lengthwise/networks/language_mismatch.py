@@ -25,7 +25,7 @@ _UNKNOWN_SHARE = 1 / 4  # of a text's letters
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
 
 
-class Misfit(IntEnum):
+class Mismatch(IntEnum):
     """How far a model is from texts. One that only counts tokens must know their script alone."""
 
     NONE = 0
@@ -33,7 +33,7 @@ class Misfit(IntEnum):
     SCRIPT = 2
 
     def matters(self, counts_only: bool) -> bool:
-        return self is Misfit.SCRIPT or (self is Misfit.LANGUAGE and not counts_only)
+        return self is Mismatch.SCRIPT or (self is Mismatch.LANGUAGE and not counts_only)
 
 
 def multilingual_model(method: str | None) -> str:
@@ -41,7 +41,7 @@ def multilingual_model(method: str | None) -> str:
     return MULTILINGUAL_SENTENCE_MODEL if method == "similarity" else MULTILINGUAL_ENCODER
 
 
-def misfit(
+def mismatch_warning(
     model: str,
     tokenizer: Tokenizer,
     texts: Sequence[str | None],
@@ -51,28 +51,28 @@ def misfit(
     counts_only: bool = False,
 ) -> str | None:
     """A warning, if one is due."""
-    found = overall_misfit(tokenizer, texts)
+    found = overall_mismatch(tokenizer, texts)
     if not found.matters(counts_only):
         return None
     cure = f"Choose a multilingual model, as with {option} {better}"
     if better in (None, model):
         cure = f"Give {option} a model that was trained on their language."
-    if found is Misfit.SCRIPT:
+    if found is Mismatch.SCRIPT:
         return f"{model} can't read these texts: much of their script is missing from its vocabulary. {cure}"
     return f"{model} is a model for English, and these texts are in another language. {cure}"
 
 
-def overall_misfit(tokenizer: Tokenizer, texts: Sequence[str | None]) -> Misfit:
+def overall_mismatch(tokenizer: Tokenizer, texts: Sequence[str | None]) -> Mismatch:
     """The worst that a third of the texts reach."""
     if not may_be_foreign(texts):
-        return Misfit.NONE
-    found = sorted(misfits(tokenizer, text_beginnings(texts)), reverse=True)
+        return Mismatch.NONE
+    found = sorted(mismatches(tokenizer, text_beginnings(texts)), reverse=True)
     return found[math.ceil(FOREIGN_SHARE * len(found)) - 1]
 
 
-def misfits(tokenizer: Tokenizer, texts: Sequence[str | None]) -> list[Misfit]:
+def mismatches(tokenizer: Tokenizer, texts: Sequence[str | None]) -> list[Mismatch]:
     """One for each text, judged by its beginning."""
-    found = [Misfit.NONE] * len(texts)
+    found = [Mismatch.NONE] * len(texts)
     doubtful = {
         row: text[:CHARACTERS_READ] for row, text in enumerate(texts) if text and not is_plainly_english(text)
     }
@@ -86,9 +86,9 @@ def misfits(tokenizer: Tokenizer, texts: Sequence[str | None]) -> list[Misfit]:
         letters = sum(map(len, words))
         # In ASCII, only a word that is too long is unknown.
         if not text.isascii() and unknown_letters[start:end].sum() > _UNKNOWN_SHARE * letters:
-            found[row] = Misfit.SCRIPT
+            found[row] = Mismatch.SCRIPT
         elif _knows_english_alone(tokenizer) and other_language(text):
-            found[row] = Misfit.LANGUAGE
+            found[row] = Mismatch.LANGUAGE
     return found
 
 

@@ -88,7 +88,7 @@ class ModelFolder:
                 )
 
 
-def seal(folder: Path, kind: str, record: dict[str, Any]) -> None:
+def finalise_folder(folder: Path, kind: str, record: dict[str, Any]) -> None:
     """Write the record of a folder whose other files are complete."""
     if (config := folder / "config.json").is_file():
         marked = json.loads(config.read_text(encoding="utf-8")) | {_CONFIG_MARK: True}

@@ -20,7 +20,7 @@ from lengthwise.core.scratch import explaining_full_disk, scratch_folder
 from lengthwise.networks.inputs import Sequences
 from lengthwise.networks.model_files import quietly
 from lengthwise.networks.onnx_inference import ExportedNetwork
-from lengthwise.networks.sequence_classifier import Network
+from lengthwise.networks.sequence_classifier import SequenceClassifier
 from lengthwise.networks.tokenizer import Tokenizer
 
 Run = Callable[[Any, dict[str, Tensor]], Tensor]  # a model and a padded batch, to a row for each sequence
@@ -43,7 +43,7 @@ class _Graph(torch.nn.Module):
         return self.run(self.model, inputs if types is None else inputs | {"token_type_ids": types})
 
 
-def write_classifier_graph(network: Network, path: Path) -> None:
+def write_classifier_graph(network: SequenceClassifier, path: Path) -> None:
     config = network.model.config
     tokenizer = replace(network.tokenizer, pad_id=config.pad_token_id)
     write_graph(network.model, _logits, network.logits, tokenizer, path, config.model_type)

@@ -15,7 +15,7 @@ MOST_WINDOWS = 16  # of a row. Those of a longer one are spread over it, with ga
 
 
 @dataclass(frozen=True)
-class Encoded(Sequences):
+class EncodedRows(Sequences):
     cut: Mask  # the rows that were too long to be read in full
     windows: Ints  # how many sequences each row has
 
@@ -32,7 +32,7 @@ class Encoded(Sequences):
 
 
 @dataclass(frozen=True)
-class Encoder:
+class RowEncoder:
     tokenizer: Tokenizer
     max_length: int
     long_text: LongText = "head"
@@ -41,16 +41,16 @@ class Encoder:
         """Give how many of a row's tokens fit beside the special ones."""
         return min(self.max_length, self.tokenizer.limit) - self.tokenizer.template(sides).size
 
-    def texts(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> Encoded:
+    def texts(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> EncodedRows:
         return self.tokens(*self.tokenizer.encode(interleave(texts, pairs)), sides=1 if pairs is None else 2)
 
-    def tokens(self, bounds: Ints, ids: Ints, sides: int) -> Encoded:
+    def tokens(self, bounds: Ints, ids: Ints, sides: int) -> EncodedRows:
         """Frame texts that are tokenised already. Text t has `ids[bounds[t]:bounds[t + 1]]`."""
         windows, places, lengths = self._places(bounds, sides)
         starts = bounds_of(lengths.reshape(-1))[:-1].reshape(-1, sides)
         framed = frame(ids[places], starts, lengths, self.tokenizer.template(sides))[0]
         unread = bounds_of(~self._flags(places, bounds))[bounds[::sides]]
-        return Encoded(framed.bounds, framed.ids, framed.types, np.diff(unread) > 0, windows)
+        return EncodedRows(framed.bounds, framed.ids, framed.types, np.diff(unread) > 0, windows)
 
     def is_read(self, bounds: Ints, sides: int) -> Mask:
         """Mark the tokens that reach the network."""

@@ -22,7 +22,7 @@ _AUTO_CLASS = "AutoModelForSequenceClassification"
 _ONE_LABEL, _SEVERAL_LABELS = "single_label_classification", "multi_label_classification"
 
 
-class Network(Learner):
+class SequenceClassifier(Learner):
     def __init__(self, model: Any, tokenizer: Tokenizer, device: torch.device, half: bool | None) -> None:
         super().__init__(_adapted(model, tokenizer), tokenizer, device, half)
         self.class_weights: Tensor | None = None

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.options import Writing
+from lengthwise.core.options import OverwriteOption
 from lengthwise.core.settings import BERT_BASE, ROBERTA_BASE, ModelName, Settings, setting
 
 CHECKPOINT_STEPS = 500
@@ -85,7 +85,7 @@ class TrainSettings(Settings):
         return self.changed(epochs=epochs, learning_rate=self.rate_for(width, classes))
 
 
-class Training(TrainSettings):
+class TrainingOptions(TrainSettings):
     panel = "Training"
 
     preset: str | None = setting(
@@ -100,5 +100,5 @@ class Training(TrainSettings):
         return TrainSettings.from_preset(self.preset_name, **self.given(TrainSettings))
 
 
-class Checkpoints(Writing):
+class CheckpointOptions(OverwriteOption):
     checkpoint_steps: int = setting(CHECKPOINT_STEPS, "Steps between checkpoints.", ge=1)

@@ -9,7 +9,7 @@ import ray.data
 from lengthwise import functions
 from lengthwise.commands import COMMANDS, run_job
 from lengthwise.core.errors import UsageError
-from lengthwise.core.options import Data, Labelled, Running
+from lengthwise.core.options import Data, EngineOptions, LabelledOptions
 from lengthwise.core.progress import NoticesAsWarnings
 from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.corpus.hub import tables_in_memory
@@ -48,7 +48,7 @@ train: _Pipeline[dict[str, Any]]
 train_generator: _Pipeline[dict[str, Any]]
 
 
-class _Read(Labelled, Running):
+class _Read(LabelledOptions, EngineOptions):
     pass
 
 
@@ -67,9 +67,9 @@ def read(source: Data, **options: Any) -> ray.data.Dataset:
     return rows.dataset
 
 
-read.__signature__ = _signature = signature_with(read, Labelled)  # type: ignore[attr-defined]
+read.__signature__ = _signature = signature_with(read, LabelledOptions)  # type: ignore[attr-defined]
 read.__doc__ = cleandoc(read.__doc__ or "").format(
-    parameters=parameters_in_words(_signature, Labelled, source="The rows.")
+    parameters=parameters_in_words(_signature, LabelledOptions, source="The rows.")
 )
 
 

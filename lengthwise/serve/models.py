@@ -17,7 +17,7 @@ from lengthwise.generation.keywords import keywords_of, read_keywords
 from lengthwise.generation.settings import Sampling
 from lengthwise.generation.spec import GeneratorSpec, Request
 from lengthwise.serve.schemas import ClassifyBody, GenerateBody, ShortenBody, TextsBody
-from lengthwise.shortening.language_check import scoring_misfit
+from lengthwise.shortening.language_check import scorer_mismatch_warning
 from lengthwise.shortening.shortener import Shortener
 from lengthwise.shortening.spec import ShortenerSpec
 
@@ -72,7 +72,7 @@ class Shortening:
         ]
         for row, result in enumerate(results):
             sides = [texts[row]] if pairs is None else [texts[row], pairs[row]]
-            if warning := scoring_misfit(base._spec.settings, base._spec.tokenizer, sides):
+            if warning := scorer_mismatch_warning(base._spec.settings, base._spec.tokenizer, sides):
                 is_whole = result["tokens_out"] == result["tokens_in"]
                 result["warning"] = f"This text is returned whole. {warning}" if is_whole else warning
         if asked.scores:

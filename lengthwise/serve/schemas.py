@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from lengthwise.classification.settings import Classifying
+from lengthwise.classification.settings import InferenceOptions
 from lengthwise.core.settings import same_as
 from lengthwise.generation.commands import Generate
 from lengthwise.generation.settings import Sampling
@@ -93,7 +93,7 @@ class ShortenBody(TextsBody):
 class ClassifyBody(TextsBody):
     model_config = _example(inputs=["The acting was superb."])
 
-    whole_text: bool = same_as(Classifying, "whole_text", False)
+    whole_text: bool = same_as(InferenceOptions, "whole_text", False)
     explain: bool = Field(default=False, description="Add the evidence, and what the model read.")
     top: int | None = Field(
         default=None, ge=1, le=10**6, description="Add this many of the likeliest labels."

@@ -1,6 +1,6 @@
 """What a server offers, and the limits that it states."""
 
-from lengthwise.classification.settings import Classifying
+from lengthwise.classification.settings import InferenceOptions
 from lengthwise.core.settings import BERT_BASE, MINILM, ModelName, Settings, Several, same_as, setting
 from lengthwise.networks.settings import LongText
 from lengthwise.shortening.settings import METHODS, Method, ShortenChoices
@@ -30,6 +30,6 @@ class ServeSettings(Settings):
     model: ModelName = same_as(ShortenChoices, "model", BERT_BASE, shown="BERT base")
     sentence_model: ModelName = setting(MINILM, "The model for similarity.", shown="MiniLM", reads="model")
     methods: Several[Method] = setting(tuple(METHODS), "The first is the default.", shown="all", min_length=1)
-    long_text: LongText | None = same_as(Classifying, "long_text", shown="as trained")
+    long_text: LongText | None = same_as(InferenceOptions, "long_text", shown="as trained")
     half: bool | None = setting(None, "Run models in half precision.", shown="on a GPU, but for shortening")
     no_auth: bool = setting(False, "Let anyone in who can reach the host.")

@@ -3,10 +3,12 @@
 from lengthwise.core import options as o
 from lengthwise.core.command_base import Command
 from lengthwise.core.settings import same_as, setting
-from lengthwise.shortening.settings import SavedShortener, ShortenChoices
+from lengthwise.shortening.settings import SavedShortenerOption, ShortenChoices
 
 
-class Shorten(Command, ShortenChoices, SavedShortener, o.AddingColumns, o.Labelled, o.Running):
+class Shorten(
+    Command, ShortenChoices, SavedShortenerOption, o.AddedColumnOptions, o.LabelledOptions, o.EngineOptions
+):
     """Shorten texts to the words that matter. Adds short_text, tokens_in and tokens_out."""
 
     job = "shortening.job"

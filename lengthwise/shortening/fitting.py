@@ -15,7 +15,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Rows
 from lengthwise.jobs.linear_training import LinearTraining
-from lengthwise.jobs.split import mixed
+from lengthwise.jobs.split import splitmix
 from lengthwise.linear.folds import hash_folds
 from lengthwise.linear.hashing import text_hashes
 from lengthwise.linear.model import LinearModel
@@ -59,7 +59,7 @@ def _as_labelled_rows(columns: Columns, table: pa.Table) -> pa.Table:
             "label": read_every_label(table, str(columns.label)),
             "part": np.zeros(len(table), np.int8),
             "text_hash": hashes,
-            "key": mixed(hashes),
+            "key": splitmix(hashes),
             "fold": hash_folds(hashes),
             "weight": np.ones(len(table)),
         }

@@ -10,9 +10,9 @@ from lengthwise.actors import Step
 from lengthwise.core.columns import Columns, find_label, refuse_clashes
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
-from lengthwise.corpus.column_names import Named
+from lengthwise.corpus.column_names import NamedColumns
 from lengthwise.corpus.workspace import target_path
-from lengthwise.jobs.row_output import Delivered, RowJob, column_sums, deliver
+from lengthwise.jobs.row_output import RowJob, RowJobResult, column_sums, run_row_job
 from lengthwise.jobs.run import Input, Run
 from lengthwise.reports.result import Result
 from lengthwise.shortening.commands import Shorten
@@ -30,7 +30,7 @@ def run(options: Shorten, run: Run) -> Result:
     fitting = None if options.fit_on is None else run.open("fit_on")
     source, columns = None if options.data is None else run.open(), Columns("text")
     if source is not None:
-        named = Named(options.text_column, options.pair_column)
+        named = NamedColumns(options.text_column, options.pair_column)
         columns = source.completed(named, run.progress).any_texts_in(source.schema)
         run.progress.step("Loading the model")
     implied: dict[str, Any] = {"method": "guided"} if fitting and options.shortener is None else {}
@@ -45,7 +45,7 @@ def run(options: Shorten, run: Run) -> Result:
         result = _one_text(spec, options.text, run.progress)
     else:
         job = shorten_job(source, spec, columns, options)
-        delivered = deliver(run, source, job)
+        delivered = run_row_job(run, source, job)
         target = None if options.output is None else target_path(options.output)
         leave_shortener(spec, job.identity, target, delivered.rows)
         result = _result(delivered, options.output)
@@ -101,7 +101,11 @@ def _fitted(spec: ShortenerSpec, fitting: Input, shortened: Columns, run: Run) -
         )
     # The rows to fit on may name their columns otherwise than those being shortened.
     alike = {*shortened.sides} <= {*fitting.schema.names}
-    named = Named(shortened.text, shortened.pair, run.named.label) if alike else Named(label=run.named.label)
+    named = (
+        NamedColumns(shortened.text, shortened.pair, run.named.label)
+        if alike
+        else NamedColumns(label=run.named.label)
+    )
     named = fitting.completed(named, run.progress, with_label=True)
     columns = find_label(fitting.schema.names, named.any_texts_in(fitting.schema), named.label)
     (fitting,) = run.respelled([(fitting, str(columns.label))])
@@ -119,7 +123,7 @@ def _one_text(spec: ShortenerSpec, text: str | None, progress: Progress) -> Resu
     return Result(figures, answer=[short.text or ""])
 
 
-def _result(delivered: Delivered, output: str | None) -> Result:
+def _result(delivered: RowJobResult, output: str | None) -> Result:
     rows, before, after = (delivered.totals[name] for name in ("rows", "tokens_in", "tokens_out"))
     kept, seconds = after / before if before else 1.0, delivered.seconds
     row_rate, token_rate = (delivered.this_run[name] / seconds for name in ("rows", "tokens_in"))

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from lengthwise.core.columns import Columns
 from lengthwise.jobs.language_checks import sampled_texts, warn_if_any
 from lengthwise.jobs.run import Input, LabelledInput, Run
-from lengthwise.networks.language_mismatch import misfit, multilingual_model
+from lengthwise.networks.language_mismatch import mismatch_warning, multilingual_model
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.shortening.spec import ShortenerSpec
 
 
-def scoring_misfit(
+def scorer_mismatch_warning(
     settings: ShortenSettings, tokenizer: Tokenizer, texts: Sequence[str | None], option: str = "--model"
 ) -> str | None:
     """`misfit` for the model that a shortener scores with."""
     better = multilingual_model(settings.method)
-    return misfit(
+    return mismatch_warning(
         settings.model, tokenizer, texts, better=better, option=option, counts_only=not settings.needs_weights
     )
 
@@ -24,7 +24,9 @@ def scoring_misfit(
 def check_scorer(
     run: Run, source: Input, columns: Columns, spec: ShortenerSpec, option: str = "--model"
 ) -> None:
-    warn_if_any(run, scoring_misfit(spec.settings, spec.tokenizer, sampled_texts(source, columns), option))
+    warn_if_any(
+        run, scorer_mismatch_warning(spec.settings, spec.tokenizer, sampled_texts(source, columns), option)
+    )
 
 
 def check_training(
@@ -35,5 +37,5 @@ def check_training(
 ) -> None:
     """The scorer, and else the model to be trained: one warning at most."""
     texts = [] if source is None else sampled_texts(source.input, source.columns)
-    of_scorer = spec and scoring_misfit(spec.settings, spec.tokenizer, texts, "--scorer-model")
-    warn_if_any(run, of_scorer or (trained and misfit(*trained, texts)))
+    of_scorer = spec and scorer_mismatch_warning(spec.settings, spec.tokenizer, texts, "--scorer-model")
+    warn_if_any(run, of_scorer or (trained and mismatch_warning(*trained, texts)))

@@ -101,7 +101,7 @@ class ShortenSettings(ShortenChoices):
         return METHODS[self.method].needs_weights
 
 
-class SavedShortener(Settings):
+class SavedShortenerOption(Settings):
     panel = "Shortening"
 
     shortener: Any = setting(
@@ -109,14 +109,14 @@ class SavedShortener(Settings):
     )
 
 
-class Scoring(Settings):
+class ScorerOptions(Settings):
     panel = "Shortening"
 
     scorer_model: ModelName | None = same_as(ShortenChoices, "model", shown="BERT base")
     paper: bool = same_as(ShortenChoices, "paper", False)
 
 
-class ShorteningFirst(SavedShortener):
+class ShortenFirstOptions(SavedShortenerOption):
     panel = "Shortening"
 
     shorten: Method | None = setting(None, "Train on text shortened by this method.", metavar="METHOD")

@@ -13,8 +13,8 @@ from lengthwise.core.locations import location
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.scratch import ScratchFolder
 from lengthwise.core.upgrades import upgraded_shortener
-from lengthwise.networks.language_mismatch import misfits
-from lengthwise.shortening.language_check import scoring_misfit
+from lengthwise.networks.language_mismatch import mismatches
+from lengthwise.shortening.language_check import scorer_mismatch_warning
 from lengthwise.shortening.pickling import as_files, from_files
 from lengthwise.shortening.results import Shortened, TokenScores
 from lengthwise.shortening.scoring.evidence_guide import EvidenceGuide
@@ -24,7 +24,7 @@ from lengthwise.shortening.settings import METHODS, Method, ShortenSettings
 from lengthwise.shortening.spec import ShortenerSpec
 from lengthwise.text.tokens import Scores, Tokens
 from lengthwise.text.user_texts import Texts, checked_labels, taking_x_and_y, texts_and_pairs, with_text_input
-from lengthwise.text.utf8 import utf8_sides
+from lengthwise.text.utf8 import utf8_inputs
 
 _BATCH_CHARACTERS = 250_000  # bounds the working memory, however many texts are given
 _NOT_PICKLED = ("_spec", "_loaded_scorer", "_warned", "_progress", "_scratch")
@@ -145,7 +145,7 @@ class Shortener(TransformerMixin, BaseEstimator):
             from lengthwise.linear.hashing import text_hashes
 
             fitted = fit_texts(rows, pairs, names, one_way_folds=True)
-            guide = EvidenceGuide.of(fitted, text_hashes(*utf8_sides(rows, pairs)))
+            guide = EvidenceGuide.of(fitted, text_hashes(*utf8_inputs(rows, pairs)))
             self._spec = replace(self._spec, guide=guide)
             return self
         counts, done = ClassCounts(self._spec.tokenizer.size), 0
@@ -283,7 +283,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         if not self._leaves_unreadable_whole:
             return set()
         counts_only = not self._spec.settings.needs_weights
-        found = misfits(self._spec.tokenizer, tokens.sources)
+        found = mismatches(self._spec.tokenizer, tokens.sources)
         unreadable = [number for number, misfit in enumerate(found) if misfit.matters(counts_only)]
         if unreadable:
             self._warn_once([tokens.sources[unreadable[0]]], "Some texts are returned whole. ")
@@ -291,7 +291,7 @@ class Shortener(TransformerMixin, BaseEstimator):
 
     def _warn_once(self, texts: Sequence[str | None], opening: str = "") -> None:
         spec = self._spec
-        if not self._warned and (warning := scoring_misfit(spec.settings, spec.tokenizer, texts)):
+        if not self._warned and (warning := scorer_mismatch_warning(spec.settings, spec.tokenizer, texts)):
             self._warned = True
             self._progress.warn(opening + warning)
 

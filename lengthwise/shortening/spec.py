@@ -24,7 +24,7 @@ from lengthwise.networks.model_files import on_disk, weights_fingerprint
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.cutting.cutter import cut_rows
 from lengthwise.shortening.results import Shortened
-from lengthwise.shortening.scoring.bundling import carry_scorer
+from lengthwise.shortening.scoring.bundling import bundle_scorer
 from lengthwise.shortening.scoring.evidence_guide import EvidenceGuide
 from lengthwise.shortening.scoring.fitted_rows import FittedRows
 from lengthwise.shortening.scoring.guide import Guide
@@ -101,7 +101,7 @@ class ShortenerSpec:
         self.require_fitted()
         make_folder(folder)
         if with_scorer:
-            carry_scorer(self._local_settings, folder / SCORER_FOLDER)
+            bundle_scorer(self._local_settings, folder / SCORER_FOLDER)
         if isinstance(self.guide, EvidenceGuide):
             self.guide.model.save(folder / GUIDE_FILE)
             if self.guide.full_model is not None:

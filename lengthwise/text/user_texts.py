@@ -38,7 +38,7 @@ def taking_x_and_y(method: Method) -> Method:
 
 
 def texts_and_pairs(texts: Any, pairs: Texts | None) -> tuple[list[str | None], list[str | None] | None]:
-    texts, pairs = unpacked_sides(texts, pairs)
+    texts, pairs = split_text_inputs(texts, pairs)
     firsts = checked_texts(texts, "texts")
     seconds = None if pairs is None else checked_texts(pairs, "pairs")
     if seconds is not None:
@@ -51,7 +51,7 @@ def check_pair_count(texts: int, pairs: int) -> None:
         raise UsageError(f"There are {texts:,} texts but {pairs:,} pairs. Give one for each.")
 
 
-def unpacked_sides(texts: Any, pairs: Texts | None) -> tuple[Texts, Texts | None]:
+def split_text_inputs(texts: Any, pairs: Texts | None) -> tuple[Texts, Texts | None]:
     """A table of one column is the texts, and one of two is texts and pairs."""
     shape: Any = getattr(texts, "shape", ())
     if len(shape) == 2:

@@ -44,7 +44,7 @@ class Utf8Texts:
         return type(self)(np.frombuffer(taken, np.uint8), bounds_of(ends - starts))
 
 
-def utf8_sides(
+def utf8_inputs(
     texts: Sequence[str | None], pairs: Sequence[str | None] | None
 ) -> tuple[Utf8Texts, Utf8Texts | None]:
     return Utf8Texts.of(texts), None if pairs is None else Utf8Texts.of(pairs)

@@ -8,13 +8,13 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from transformers import AutoTokenizer
 
-from lengthwise.classification.calibration import fit_mix
-from lengthwise.classification.evaluation.metrics import doubts, scores_of, summarise, tally_answers
+from lengthwise.classification.calibration import fit_calibrator
+from lengthwise.classification.evaluation.metrics import score_warnings, scores_of, summarise, tally_answers
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.routing import Router, affordable_threshold
 from lengthwise.classification.sample import Sample
-from lengthwise.classification.stages.base import Candidate, Output
+from lengthwise.classification.stages.base import Candidate, StageOutput
 from lengthwise.classification.stages.linear import LinearStage
 from lengthwise.classification.stages.transformer.views import (
     best_view_length,
@@ -22,13 +22,13 @@ from lengthwise.classification.stages.transformer.views import (
     view_lengths,
 )
 from lengthwise.classification.task import MultiLabel, SingleLabel
-from lengthwise.networks.row_encoder import Encoder
-from lengthwise.networks.sequence_classifier import Network
+from lengthwise.networks.row_encoder import RowEncoder
+from lengthwise.networks.sequence_classifier import SequenceClassifier
 from lengthwise.networks.settings import TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import Examples
 from lengthwise.networks.training.learner import half_is_faster
-from lengthwise.networks.training.loop import Training
+from lengthwise.networks.training.loop import TrainingLoop
 
 CPU, EVEN = torch.device("cpu"), TrainingObjective((100, 100), (100, 100))
 TWO = SingleLabel(Labels.named(["a", "b"]))
@@ -70,7 +70,7 @@ def test_measures_add_up_over_batches_to_scikit_learns():
     ],
 )
 def test_a_model_that_learnt_nothing_is_doubted(counts, expected):
-    found = doubts(summarise(np.array(counts), ["common", "rare"]))
+    found = score_warnings(summarise(np.array(counts), ["common", "rare"]))
     assert len(found) == len(expected) and all(map(str.__contains__, found, expected))
 
 
@@ -83,7 +83,7 @@ def router_for(truths, objective=EVEN):
 
 def candidate(logits, name=None, tokens=0):
     every = np.ones(len(logits), bool)
-    output = Output(logits, np.full(len(logits), tokens), ~every)
+    output = StageOutput(logits, np.full(len(logits), tokens), ~every)
     return Candidate(LinearStage(model=name), np.arange(len(logits)), output, every)
 
 
@@ -91,7 +91,9 @@ def test_the_mix_is_scikit_learns_logistic_regression_on_the_logits():
     random = np.random.default_rng(0)
     truths = (random.random(20_000) < 0.2).astype(int)
     both = [4 * true_logits(truths, 1, random), true_logits(truths, 0.7, random)]
-    mix, loss = fit_mix(both, truths, np.ones(20_000), TWO, TrainingObjective((8000, 2000), (8000, 2000)))
+    mix, loss = fit_calibrator(
+        both, truths, np.ones(20_000), TWO, TrainingObjective((8000, 2000), (8000, 2000))
+    )
     leads = np.hstack([np.diff(logits) for logits in both])
     expected = LogisticRegression(C=1e6).fit(leads, truths).predict_proba(leads)
     assert softmax(mix(*both), axis=1) == pytest.approx(expected, abs=0.005)
@@ -122,7 +124,7 @@ def test_a_mixs_loss_is_that_of_all_rows_though_it_is_fitted_to_fewer():
     logits[np.arange(6000), truths] += 3
     task = SingleLabel(Labels.named([str(number) for number in range(classes)]))
     objective = TrainingObjective((30,) * classes, (30,) * classes)
-    mix, loss = fit_mix([logits], truths, np.ones(6000), task, objective)
+    mix, loss = fit_calibrator([logits], truths, np.ones(6000), task, objective)
     expected = metrics.log_loss(truths, softmax(mix(logits), axis=1), normalize=False)
     assert loss == pytest.approx(expected, rel=0.01)
 
@@ -132,7 +134,7 @@ def test_several_labels_are_calibrated_and_scored_as_scikit_learn_scores_them():
     chances = random.beta(0.5, [1, 2, 4], (6000, 3))
     truths, rows = random.random((6000, 3)) < chances, (2000, 1200, 700)
     logits = 3 * np.log(chances / (1 - chances)) + 2
-    mix, _ = fit_mix([logits], truths, np.ones(6000), task, TrainingObjective(rows, rows))
+    mix, _ = fit_calibrator([logits], truths, np.ones(6000), task, TrainingObjective(rows, rows))
     probabilities = task.probabilities(mix(logits))
     assert np.abs(probabilities - chances).mean() < 0.01
     predicted = probabilities > 0.4
@@ -240,7 +242,7 @@ def test_without_a_budget_a_stage_reads_few_rows_and_new_rows_lose_under_half_a_
 
 @pytest.mark.parametrize("sides", [1, 2])
 def test_windows_hold_every_token_up_to_their_number_and_are_then_spread(tiny_model, sides):
-    encoder, random = Encoder(Tokenizer.load(tiny_model()), 20, "all"), np.random.default_rng(0)
+    encoder, random = RowEncoder(Tokenizer.load(tiny_model()), 20, "all"), np.random.default_rng(0)
     for _ in range(100):
         lengths = random.integers(0, random.choice([10, 100, 600]), 3 * sides)
         bounds = np.r_[0, lengths.cumsum()]
@@ -262,14 +264,14 @@ def test_a_long_text_keeps_its_head_or_both_ends_and_is_counted(tiny_model, fami
     )
     short, long = whole["input_ids"]
     for long_text, expected in [("head", long[:9] + long[-1:]), ("head-tail", long[:3] + long[-7:])]:
-        encoded = Encoder(tokenizer, 10, long_text).texts(texts, None)
+        encoded = RowEncoder(tokenizer, 10, long_text).texts(texts, None)
         assert encoded.ids.tolist() == short + expected and encoded.cut.tolist() == [False, True]
 
 
 @pytest.fixture
 def network_and_examples(tiny_model):
     tokenizer = Tokenizer.load(tiny_model())
-    network = Network.untrained(
+    network = SequenceClassifier.untrained(
         tiny_model(),
         ["a", "b"],
         0,
@@ -278,7 +280,7 @@ def network_and_examples(tiny_model):
         False,
         TrainingObjective((30, 10), (30, 10), True).class_weights,
     )
-    sequences = Encoder(tokenizer, 16).texts(["one", "two words", "three more words", "four"], None)
+    sequences = RowEncoder(tokenizer, 16).texts(["one", "two words", "three more words", "four"], None)
     return network, Examples(sequences, np.array([0, 0, 0, 1]), np.float32([1, 2, 0, 1]))
 
 
@@ -297,7 +299,7 @@ def test_the_loss_is_weighted_by_class_and_row_and_a_calibration_enters_the_weig
 @pytest.mark.parametrize(("dropout", "steady"), [(0, True), (None, False)])
 def test_a_model_that_trains_without_dropout_gives_the_same_loss_twice(network_and_examples, dropout, steady):
     network, examples = network_and_examples
-    next(Training(network, TrainSettings(batch_size=4, dropout=dropout), 4).run(lambda: [examples]))
+    next(TrainingLoop(network, TrainSettings(batch_size=4, dropout=dropout), 4).run(lambda: [examples]))
     first, second = (network.summed_loss(network.model, examples, np.arange(4)).item() for _ in range(2))
     assert (first == second) == steady
 
@@ -306,7 +308,7 @@ def test_the_best_epoch_is_kept_across_a_checkpoint(network_and_examples, tmp_pa
     network, examples = network_and_examples
     settings, seen = TrainSettings(epochs=3, batch_size=4, learning_rate=0.01), []
     for merit in (0.5, 0.9, 0.7):
-        training = Training(network, settings, 4)
+        training = TrainingLoop(network, settings, 4)
         if seen:
             training.restore(tmp_path / "state.pt")
         next(training.run(lambda: [examples]))

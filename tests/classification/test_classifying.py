@@ -11,8 +11,8 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from lengthwise.classification.evaluation.metrics import confusion, mean_with_interval, summarise
 from lengthwise.compare.jobs.shortening import recommend
-from lengthwise.networks.row_encoder import Encoder
-from lengthwise.networks.sequence_classifier import Network
+from lengthwise.networks.row_encoder import RowEncoder
+from lengthwise.networks.sequence_classifier import SequenceClassifier
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import length_grouped
 
@@ -24,8 +24,8 @@ def test_inputs_logits_and_gradients_equal_transformers(tiny_model, reviews, fam
     texts = [text[: 40 + 90 * at] for at, (text, _) in enumerate(reviews[:6])]
     pairs = [text[:150] for text, _ in reviews[6:12]] if paired else None
     tokenizer = Tokenizer.load(folder)
-    network = Network.trained(folder, tokenizer, torch.device("cpu"), half=False)
-    ours = network.inputs(Encoder(tokenizer, 64).texts(texts, pairs), np.arange(6))
+    network = SequenceClassifier.trained(folder, tokenizer, torch.device("cpu"), half=False)
+    ours = network.inputs(RowEncoder(tokenizer, 64).texts(texts, pairs), np.arange(6))
     theirs = AutoTokenizer.from_pretrained(folder)(
         texts, pairs, truncation=True, max_length=64, padding=True, return_tensors="pt"
     )

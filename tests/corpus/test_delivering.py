@@ -15,7 +15,7 @@ from lengthwise.actors import Step
 from lengthwise.classification.commands import Evaluate
 from lengthwise.core.progress import SILENT
 from lengthwise.corpus.reader import Corpus
-from lengthwise.jobs.row_output import RowJob, deliver
+from lengthwise.jobs.row_output import RowJob, run_row_job
 from lengthwise.jobs.run import Run
 from lengthwise.shortening.commands import Shorten
 
@@ -35,7 +35,7 @@ def delivered(data, pattern, output=None, fails_at=None, labelled=False):
 
     run = Run(Shorten.of(data=data, output=output, engine="local"), SILENT, False)
     source = run.one_labelled().input if labelled else run.open()
-    return deliver(
+    return run_row_job(
         run, source, RowJob("keep", "Keeping", {}, [Step.ready(keep)], source.schema.append(PREDICTION))
     )
 

@@ -31,7 +31,7 @@ import lengthwise
 from lengthwise import Shortener, UsageError, pipelines
 from lengthwise.actors import Step
 from lengthwise.actors.fine_tuning.worker import TrainingWorker
-from lengthwise.core.options import Running
+from lengthwise.core.options import EngineOptions
 from lengthwise.core.progress import SILENT
 from lengthwise.corpus import parallel_scan
 from lengthwise.corpus.memory import open_table
@@ -39,7 +39,7 @@ from lengthwise.corpus.table_file import RecordFile
 from lengthwise.corpus.writer import Parts
 from lengthwise.engines import choice
 from lengthwise.engines.local import LocalEngine
-from lengthwise.engines.ray.pools import Cluster, place, size_pools
+from lengthwise.engines.ray.pools import Cluster, assign_pools, size_pools
 from lengthwise.engines.ray.rows import RayRows
 from lengthwise.engines.ray.workers import OnChunk, pack
 from lengthwise.jobs import run
@@ -279,7 +279,7 @@ def test_auto_takes_ray_where_it_pays(monkeypatch, asked, rows, gpus, variable, 
     monkeypatch.setattr(choice, "usable_cores", lambda: 2)
     monkeypatch.setattr(os, "environ", dict(os.environ) | ({variable: "set"} if variable else {}))
     corpus = open_table([{"text": "word " * 2000}] * rows)
-    assert choice.choose_engine(Running(**asked), [corpus], False, True) == expected
+    assert choice.choose_engine(EngineOptions(**asked), [corpus], False, True) == expected
 
 
 def test_the_local_engine_refuses_what_it_cannot_do():
@@ -293,7 +293,7 @@ def test_local_rows_are_batched_alike_however_they_came(sizes):
     for size in sizes:
         numbers.append(pa.table({"n": pa.array(range(first, first + size), pa.int64())}))
         first += size
-    rows = LocalEngine(Running()).read(open_table(numbers[0]))._of(lambda: numbers).materialize()
+    rows = LocalEngine(EngineOptions()).read(open_table(numbers[0]))._of(lambda: numbers).materialize()
     batches = [table["n"].to_pylist() for table in rows.apply(lambda table: table).tables()]
     assert batches == [list(range(at, min(at + 4096, first))) for at in range(0, first, 4096)]
 
@@ -306,7 +306,7 @@ def test_only_the_model_gets_a_gpu_pool_and_chunks_pass_between_pools_whole(tiny
     texts, pairs = [text for text, _ in reviews[:20]], [None, *(text[:50] for text, _ in reviews[1:20])]
     shortener, columns, committed = Shortener(model=tiny_model()), Columns("a", "b"), {}
     rebuild = Step.ready(Rebuild(shortener._spec, columns, AddedColumns(True, False, False)))
-    placed = place([*scoring_steps(shortener._spec, columns), rebuild], Running(), None)
+    placed = assign_pools([*scoring_steps(shortener._spec, columns), rebuild], EngineOptions(), None)
     assert [(len(steps), pool.gpus) for steps, pool in placed] == [(1, 0), (1, 1), (1, 0)]
 
     packed = pack(7, pa.table({"a": texts, "b": pairs}))
@@ -335,17 +335,17 @@ def test_only_the_model_gets_a_gpu_pool_and_chunks_pass_between_pools_whole(tiny
 )
 def test_pools_use_the_cluster_and_leave_each_node_a_cpu(cpus, nodes, gpus, workers, expected):
     cluster = Cluster(cpus, gpus, nodes, memory=2**42)
-    pools = size_pools(cluster, Running(workers=workers), wants_gpu=True, helper_work=[2, 5])
+    pools = size_pools(cluster, EngineOptions(workers=workers), wants_gpu=True, helper_work=[2, 5])
     model = pools.model
     assert (model.actors, model.cpus, model.threads, [pool.actors for pool in pools.helpers]) == expected
 
 
 def test_gpu_shares_and_too_many_gpus():
     cluster = Cluster(16, 2, 1, memory=2**40)
-    assert size_pools(cluster, Running(gpus_per_worker=0.25), wants_gpu=True).model.actors == 8
-    assert size_pools(cluster, Running(gpus_per_worker=0), wants_gpu=True).model.actors == 16
+    assert size_pools(cluster, EngineOptions(gpus_per_worker=0.25), wants_gpu=True).model.actors == 8
+    assert size_pools(cluster, EngineOptions(gpus_per_worker=0), wants_gpu=True).model.actors == 16
     with pytest.raises(UsageError, match="2 GPUs"):
-        size_pools(cluster, Running(workers=3), wants_gpu=True)
+        size_pools(cluster, EngineOptions(workers=3), wants_gpu=True)
 
 
 @pytest.mark.slow

@@ -20,14 +20,14 @@ import lengthwise
 from lengthwise import UsageError
 from lengthwise.actors import Step
 from lengthwise.core.arrays import bounds_of
-from lengthwise.core.options import Running
+from lengthwise.core.options import EngineOptions
 from lengthwise.corpus.memory import open_table
 from lengthwise.engines import gpu_sharing, local
 from lengthwise.engines.base import GPU_BATCH_ROWS, WorkerLost
 from lengthwise.engines.local import LocalEngine
 from lengthwise.engines.ray import networks
 from lengthwise.engines.ray.engine import RayEngine
-from lengthwise.engines.ray.pools import Cluster, place
+from lengthwise.engines.ray.pools import Cluster, assign_pools
 from lengthwise.networks.inputs import GPU_BATCH_TOKENS, Sequences
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])  # workers can't import the tests
@@ -91,7 +91,7 @@ def refuse():
 def local_gpu(monkeypatch):
     monkeypatch.setattr(local, "means_cpu", lambda device: False)
     monkeypatch.setattr(gpu_sharing, "_PATIENCE_SECONDS", 0.3)  # the tests' machine may be busy
-    return LocalEngine(Running())
+    return LocalEngine(EngineOptions())
 
 
 def test_hard_rows_of_several_tables_fill_a_batch_and_keep_their_order(local_gpu):
@@ -146,13 +146,13 @@ def test_a_networks_error_ends_the_job_and_its_threads(local_gpu):
 def test_a_scorer_and_the_networks_after_it_share_the_one_gpu(monkeypatch):
     monkeypatch.setattr(Cluster, "current", lambda: Cluster(16, 1, 1, memory=2**40))
     plain, scorer = Step.ready(len), Step(len, has_model=True)
-    placed = place([plain, scorer, toy_step(), plain], Running(), None)
+    placed = assign_pools([plain, scorer, toy_step(), plain], EngineOptions(), None)
     assert [(len(steps), pool.actors, pool.gpus) for steps, pool in placed] == [
         (1, 4, 0),
         (1, 1, 0.5),
         (2, 11, 0),
     ]
-    ((_, pool),) = place([toy_step(), plain], Running(), None)
+    ((_, pool),) = assign_pools([toy_step(), plain], EngineOptions(), None)
     assert (pool.actors, pool.gpus) == (15, 0)
 
 
@@ -163,7 +163,7 @@ def ray_gpu(cluster, monkeypatch):
     monkeypatch.setattr(Cluster, "current", lambda: Cluster(3, 1, 1, memory=2**40))
     monkeypatch.setattr(Cluster, "cpu_claim", lambda *_: 0.5)
     monkeypatch.setattr(networks, "served_by_gpus", lambda step, n, _, callers: served(step, n, 0, callers))
-    return RayEngine(Running())
+    return RayEngine(EngineOptions())
 
 
 def test_only_the_hard_rows_token_ids_travel_to_the_gpu_actor(ray_gpu):

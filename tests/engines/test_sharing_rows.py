@@ -72,7 +72,7 @@ def test_every_worker_gets_its_hand_of_every_deal_in_order(monkeypatch, deals):
 
     def work(rank):
         here.rank = rank
-        return list(sharding.dealt(([(n, to) for to in range(3)] for n in range(rank, deals, 3)), rank, 3))
+        return list(sharding.scatter(([(n, to) for to in range(3)] for n in range(rank, deals, 3)), rank, 3))
 
     monkeypatch.setattr(sharding.distributed, "scatter_object_list", scatter)
     with ThreadPoolExecutor(3) as threads:
@@ -82,7 +82,7 @@ def test_every_worker_gets_its_hand_of_every_deal_in_order(monkeypatch, deals):
 def test_shares_hold_each_row_of_a_batch_once_and_the_figures_of_the_whole():
     window = Examples(sequences_of(np.arange(1, 8)), np.arange(7))
     batches = [np.array([6, 0, 3, 2, 5]), np.array([4, 1])]
-    shares = sharding.shares_of(window, batches, lambda _, rows: len(rows), 3)
+    shares = sharding.shards_of(window, batches, lambda _, rows: len(rows), 3)
     found = [[(own.examples.classes[b.rows].tolist(), b.is_idle) for b in own.batches()] for own in shares]
     assert found == [
         [([6, 2], False), ([4], False)],

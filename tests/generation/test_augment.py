@@ -12,7 +12,7 @@ from support import BERT_TINY, FILLER, TOPICS, cli, cli_json, read_jsonl, refusa
 
 import lengthwise
 from lengthwise.compare.jobs.augmentation import conclusion
-from lengthwise.generation.generator import Generator, Written
+from lengthwise.generation.generator import GeneratedText, Generator
 from lengthwise.generation.jobs import new_rows
 from lengthwise.generation.prompts import Prompter
 
@@ -40,7 +40,7 @@ def script(monkeypatch):
         def write(self, requests, sampling):
             texts = [text_for(request, len(asked) + n) for n, request in enumerate(requests)]
             asked.extend(requests)
-            return [Written(text, 1, False) for text in texts]
+            return [GeneratedText(text, 1, False) for text in texts]
 
         monkeypatch.setattr(Generator, "write", write)
         return asked

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
 from lengthwise.classification.evaluation.bootstrap import macro_f1_with_interval
-from lengthwise.generation.filters import fault_in, passages
+from lengthwise.generation.filters import passages, rejection_reason
 from lengthwise.generation.keywords import read_keywords
 from lengthwise.generation.sources import Source, attempts, rows_wanted
 
@@ -58,7 +58,7 @@ def test_a_text_may_quote_but_not_mostly():
         (fresh[:3] + kept[5:], "repeated"),
         (fresh[:4] * 5, "repeated"),
     ]
-    assert [fault_in(words, *known) for words, _ in cases] == [fault for _, fault in cases]
+    assert [rejection_reason(words, *known) for words, _ in cases] == [fault for _, fault in cases]
 
 
 def test_clauses_stay_whole():

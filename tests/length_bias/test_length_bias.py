@@ -42,7 +42,7 @@ from lengthwise.length_bias import advice
 from lengthwise.length_bias.lengths.histogram import Histogram
 from lengthwise.length_bias.settings import REMEDIES
 from lengthwise.linear import fitting
-from lengthwise.networks.training.loop import Training
+from lengthwise.networks.training.loop import TrainingLoop
 
 TINY = ("--model", BERT_TINY)
 
@@ -181,8 +181,10 @@ def test_the_weights_of_ends_are_for_the_linear_model_and_never_for_a_transforme
     plain = [row | {"linear_weight": 1} for row in made]
     assert linear_weights(made) != linear_weights(plain)
 
-    seen, run = [], Training.run
-    monkeypatch.setattr(Training, "run", lambda self, windows: seen.extend(windows()) or run(self, windows))
+    seen, run = [], TrainingLoop.run
+    monkeypatch.setattr(
+        TrainingLoop, "run", lambda self, windows: seen.extend(windows()) or run(self, windows)
+    )
     lengthwise.train(made, "transformer", model=BERT_TINY, epochs=1)
     assert seen[0].weights is None or (seen[0].weights == 1).all()
 
@@ -201,8 +203,10 @@ def test_the_weights_of_ends_are_for_the_linear_model_and_never_for_a_transforme
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_comparison_uses_the_weights_that_rebalance_wrote(monkeypatch):
-    seen, run = [], Training.run
-    monkeypatch.setattr(Training, "run", lambda self, windows: seen.extend(windows()) or run(self, windows))
+    seen, run = [], TrainingLoop.run
+    monkeypatch.setattr(
+        TrainingLoop, "run", lambda self, windows: seen.extend(windows()) or run(self, windows)
+    )
     rows = biased_rows(300, cooking=(6, 30), sport=(14, 40))
     made = lengthwise.rebalance(rows, method="reweight", model=BERT_TINY)
     options = {
@@ -222,8 +226,10 @@ def test_weights_say_when_they_cannot_help():
 
 
 def test_compare_remedies_trains_with_the_weights(monkeypatch):
-    seen, run = [], Training.run
-    monkeypatch.setattr(Training, "run", lambda self, windows: seen.extend(windows()) or run(self, windows))
+    seen, run = [], TrainingLoop.run
+    monkeypatch.setattr(
+        TrainingLoop, "run", lambda self, windows: seen.extend(windows()) or run(self, windows)
+    )
     rows = biased_rows(600, cooking=(6, 30), sport=(16, 40))
     options = {"model": BERT_TINY, "epochs": 1, "methods": ["reweight"], "test": unbiased_rows(40)}
     none, weighted = lengthwise.compare_remedies(rows, "out", **options)["variants"]

@@ -17,7 +17,7 @@ from lengthwise.length_bias.lengths.audit import FLAGGED, audit, bias_of
 from lengthwise.length_bias.lengths.classifier import LengthClassifier
 from lengthwise.length_bias.lengths.histogram import Histogram
 from lengthwise.length_bias.lengths.partitions import accuracy_by_length
-from lengthwise.length_bias.lengths.skew import Skew
+from lengthwise.length_bias.lengths.skew import SkewThresholds
 from lengthwise.networks.tokenizer import Tokenizer, row_lengths
 
 LENGTHS = st.lists(st.integers(0, 12), min_size=1, max_size=25)
@@ -105,7 +105,7 @@ def test_the_worst_pair_is_named_and_a_rare_class_hides_nothing():
 def test_on_200_real_rows_false_alarms_are_rare_and_a_skew_is_found(imdb):
     labels, lengths = imdb
     assert audit_rows(labels, lengths)["verdict"] == "ok"
-    skew = Skew.towards(histogram_of(**{label: lengths[labels == label] for label in "01"}), 0.5)
+    skew = SkewThresholds.towards(histogram_of(**{label: lengths[labels == label] for label in "01"}), 0.5)
     left = np.flatnonzero(skew.keeps(labels.tolist(), lengths))
     assert audit_rows(labels[left], lengths[left])["overlap"] == pytest.approx(0.5, abs=0.02)
 
@@ -237,12 +237,12 @@ def test_gap_and_reverse_in_a_worked_example():
 
 def test_thresholds_drop_what_the_paper_drops_and_mistakes_are_refused():
     histogram = histogram_of(a=range(1, 101), b=range(3, 103))
-    skew = Skew.between(histogram, lower=40, upper=60)
+    skew = SkewThresholds.between(histogram, lower=40, upper=60)
     assert skew.keeps(list("aabb"), np.array([60, 61, 39, 40])).tolist() == [True, False, False, True]
-    assert Skew.towards(histogram, 0).overlap(histogram) == 0
+    assert SkewThresholds.towards(histogram, 0).overlap(histogram) == 0
     with pytest.raises(UsageError, match="No row of 'b'"):
-        Skew.between(histogram, lower=500, upper=None)
+        SkewThresholds.between(histogram, lower=500, upper=None)
     with pytest.raises(UsageError, match="already"):
-        Skew.towards(histogram_of(a=range(100), b=range(80, 180)), 0.9)
+        SkewThresholds.towards(histogram_of(a=range(100), b=range(80, 180)), 0.9)
     with pytest.raises(UsageError, match="2 here"):
         LengthClassifier.given([10], list("abc"), None)

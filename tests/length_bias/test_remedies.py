@@ -20,22 +20,22 @@ from lengthwise.core.errors import UsageError
 from lengthwise.length_bias.lengths.audit import bias_of
 from lengthwise.length_bias.lengths.histogram import Histogram
 from lengthwise.length_bias.lengths.matching import as_weighted, length_weights
-from lengthwise.length_bias.lengths.skew import Skew
+from lengthwise.length_bias.lengths.skew import SkewThresholds
 from lengthwise.length_bias.remedies.ends import tilted_weights
 from lengthwise.length_bias.remedies.filling import Filler, whole_words
 from lengthwise.length_bias.remedies.masks import draw_edits
-from lengthwise.length_bias.remedies.plan import Plan, filling_tokenizer
+from lengthwise.length_bias.remedies.plan import RemedyPlan, filling_tokenizer
 from lengthwise.length_bias.remedies.probes import ProbedRows
-from lengthwise.length_bias.remedies.remedy import Batch
+from lengthwise.length_bias.remedies.remedy import LabelledBatch
 from lengthwise.length_bias.remedies.trials import Trial, best_of
 from lengthwise.length_bias.settings import RebalanceSettings
 from lengthwise.length_bias.steps.counting import measured
-from lengthwise.length_bias.steps.rebalancing import Rebalance
+from lengthwise.length_bias.steps.rebalancing import ApplyRemedy
 from lengthwise.linear.fitting import FeatureRows, fit_linear
 from lengthwise.linear.model import text_folds
 from lengthwise.linear.tuning import LinearSettings
 from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.text.utf8 import utf8_sides
+from lengthwise.text.utf8 import utf8_inputs
 
 SINGLE, PAIRED = Columns("text", None, "label"), Columns("text", "pair", "label")
 NOT_IN_A_WORD = r"(?!(?<=\w)\w)"
@@ -61,7 +61,7 @@ def skewed(tokenizer):
     table = pa.Table.from_pylist([{"text": text, "label": label} for text, label in real_reviews(2400)])
     labels, lengths = measured(table, SINGLE, tokenizer)
     histogram = Histogram.of(Counter(zip(labels, lengths.tolist(), strict=True)))
-    return lambda overlap: table.filter(Skew.towards(histogram, overlap).keeps(labels, lengths))
+    return lambda overlap: table.filter(SkewThresholds.towards(histogram, overlap).keeps(labels, lengths))
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,7 @@ def histogram_of(table, tokenizer, columns=SINGLE):
 
 def fold_models_of(texts, pairs, classes):
     weights = np.ones(len(texts), np.float32)
-    sides, settings = utf8_sides(texts, pairs), LinearSettings()
+    sides, settings = utf8_inputs(texts, pairs), LinearSettings()
     rows = FeatureRows(*settings.featuriser.features(*sides), classes, text_folds(*sides), weights)
     return fit_linear([rows], 0, settings, with_fold_models=True).fold_models
 
@@ -85,12 +85,12 @@ def fold_models_of(texts, pairs, classes):
 def rebalanced(table, tokenizer, columns=SINGLE, batch=10**6, **options):
     settings = RebalanceSettings.of(**options)
     histogram = histogram_of(table, tokenizer, columns)
-    plan = Plan.of(settings, settings.method, histogram, tokenizer, filling_tokenizer(settings))
+    plan = RemedyPlan.of(settings, settings.method, histogram, tokenizer, filling_tokenizer(settings))
     if plan.kind.learns:
         sides, labels = read_texts(table, columns), measured(table, columns, tokenizer)[0]
         plan = replace(plan, fold_models=fold_models_of(*sides, plan.histogram.class_numbers(labels)))
     step, numbered = (
-        Rebalance(plan, columns, ""),
+        ApplyRemedy(plan, columns, ""),
         table.append_column(ROW_NUMBER, pa.array(range(len(table)))),
     )
     return pa.concat_tables(step(numbered.slice(at, batch)) for at in range(0, len(table), batch))
@@ -241,7 +241,7 @@ def test_probes_put_every_class_in_every_band_with_words_of_their_own_class_and_
     sizes = lengths // 2 if is_pair else lengths
     texts = [" ".join([f"c{y}f{fold}"] * size) for y, fold, size in zip(classes, folds, sizes, strict=True)]
     histogram = Histogram.of(Counter(zip(map(str, classes), lengths.tolist(), strict=True)))
-    sample = Batch(texts, texts if is_pair else None, classes, np.arange(600), lengths)
+    sample = LabelledBatch(texts, texts if is_pair else None, classes, np.arange(600), lengths)
     probed = ProbedRows.of(sample, histogram, folds)
     assert np.bincount(3 * probed.bands + classes[probed.sources], minlength=18).min() >= 16
     for sides, source, length in zip(probed.rows, probed.sources, probed.lengths, strict=True):

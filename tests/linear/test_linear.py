@@ -24,7 +24,7 @@ from lengthwise.linear.model import LinearModel, text_folds
 from lengthwise.linear.rows import TextRows
 from lengthwise.linear.terms import find_terms
 from lengthwise.linear.tuning import LinearSettings, tune
-from lengthwise.text.utf8 import Utf8Texts, utf8_sides
+from lengthwise.text.utf8 import Utf8Texts, utf8_inputs
 
 USUAL = LinearSettings(by_rarity=True, passes=4)
 WITH_LETTERS = replace(USUAL, featuriser=Featuriser(2, letters=True))
@@ -36,14 +36,14 @@ def fit(texts, targets, pairs=None, settings=USUAL, batch=1000, weights=None, **
     weights = np.ones(len(texts), np.float32) if weights is None else np.float32(weights)
     batches = []
     for rows in (slice(at, at + batch) for at in range(0, len(texts), batch)):
-        sides = utf8_sides(texts[rows], pairs and pairs[rows])
+        sides = utf8_inputs(texts[rows], pairs and pairs[rows])
         features = settings.featuriser.features(*sides)
         batches.append(FeatureRows(*features, targets[rows], text_folds(*sides), weights[rows]))
     return fit_linear(batches, 0, settings, with_fold_models=True, **options)
 
 
 def logits(model, texts, pairs=None):
-    return model.logits(*utf8_sides(texts, pairs))
+    return model.logits(*utf8_inputs(texts, pairs))
 
 
 def answers(fitted, texts, pairs=None):
@@ -97,7 +97,7 @@ def test_logits_are_plain_pythons_whatever_the_batch(models, rows, number):
     model, texts = models[number], [text for text, _ in rows]
     pairs = [pair for _, pair in rows] if model.several_labels else None
     found = logits(model, texts, pairs)
-    bounds, entries = model.featuriser.features(*utf8_sides(texts, pairs))
+    bounds, entries = model.featuriser.features(*utf8_inputs(texts, pairs))
     assert found.shape == (len(rows), [2, 7, 3][number]) and found.dtype == np.float32
     for row, (text, pair) in enumerate(rows):
         scores = reference.scores(model, entries[bounds[row] : bounds[row + 1]])
@@ -225,7 +225,7 @@ def test_each_of_several_labels_has_its_own_logit(count):
     texts = [
         " ".join([f"w{random.integers(99)}", *(f"hint{n}" for n in np.flatnonzero(row))]) for row in labels
     ]
-    sides = utf8_sides(texts[:500], None)
+    sides = utf8_inputs(texts[:500], None)
     settings = tune(TextRows(*sides, labels[:500], count, text_folds(*sides), np.ones(500, np.float32)))
     fitted = fit(texts[:500], labels[:500], settings=settings)
     assert np.mean((logits(fitted.model, texts[500:]) > 0) == labels[500:]) > 0.98

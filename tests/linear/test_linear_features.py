@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from lengthwise.core.arrays import bounds_of
 from lengthwise.linear.featuriser import Featuriser
 from lengthwise.linear.hashing import is_blank, text_hashes
-from lengthwise.text.utf8 import Utf8Texts, utf8_sides
+from lengthwise.text.utf8 import Utf8Texts, utf8_inputs
 
 FEATURISERS = [Featuriser(1), Featuriser(3), Featuriser(2, letters=True)]
 PIECES = [
@@ -90,17 +90,17 @@ def test_different_texts_have_different_and_even_hashes():
     assert len(set(hashes)) == len(texts) and hashes.min() >= 0
     for parts in (hashes % 5, hashes % 4, hashes >> 61):
         assert np.bincount(parts).std() < 150
-    assert len(set(text_hashes(*utf8_sides(["ab", "a", "b", "", "ab"], ["", "b", "a", "ab", "c"])))) == 5
+    assert len(set(text_hashes(*utf8_inputs(["ab", "a", "b", "", "ab"], ["", "b", "a", "ab", "c"])))) == 5
 
 
 def test_hashes_are_pinned_since_stored_models_and_seeded_splits_depend_on_them():
     rows = [(["Not bad, 好"], None), (["a bé"], ["bé"]), (["so very long " * 50], None)]
-    assert [int(text_hashes(*utf8_sides(*row))[0]) for row in rows] == [
+    assert [int(text_hashes(*utf8_inputs(*row))[0]) for row in rows] == [
         4873888046645814738,
         5803767097596900240,
         5738010072015328414,
     ]
-    sums = [int(Featuriser(3, letters=True).features(*utf8_sides(*row))[1].sum()) for row in rows]
+    sums = [int(Featuriser(3, letters=True).features(*utf8_inputs(*row))[1].sum()) for row in rows]
     assert sums == [548232671, 382383145, 26078226679]
 
 

@@ -12,11 +12,11 @@ from transformers import AutoTokenizer, T5Config, T5EncoderModel
 
 import lengthwise
 from lengthwise.classification.stages.embeddings.encoder import SentenceEncoder
-from lengthwise.core.options import Running
+from lengthwise.core.options import EngineOptions
 from lengthwise.engines.local import LocalEngine
 from lengthwise.networks import devices, inference
 from lengthwise.networks.model_files import read_config
-from lengthwise.networks.row_encoder import Encoder
+from lengthwise.networks.row_encoder import RowEncoder
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.scoring.padded import PaddedFirstLayer
 from lengthwise.shortening.scoring.tables import FirstLayer
@@ -51,7 +51,7 @@ def test_only_the_random_state_of_the_card_in_use_is_kept(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
     monkeypatch.setattr(torch.cuda, "get_rng_state", lambda device: f"of {device}")
     monkeypatch.setattr(torch.cuda, "set_rng_state", lambda state, device: restored.append(state))
-    assert list(LocalEngine(Running()).run_all(lambda device: abs, [(-1,)])) == [1]
+    assert list(LocalEngine(EngineOptions()).run_all(lambda device: abs, [(-1,)])) == [1]
     assert restored == ["of cuda"]
 
 
@@ -74,7 +74,7 @@ def test_a_t5_encoder_keeps_its_float32_layers_in_half_precision(monkeypatch):
 def test_attention_scores_that_overflow_half_precision_are_computed_in_float32(tiny_model):
     layer = FirstLayer.read(tiny_model(), read_config(tiny_model()))
     layer = replace(layer, query_bias=np.full_like(layer.query_bias, 1e5))  # float16 ends at 65,504
-    sequences = Encoder(Tokenizer.load(tiny_model()), 32).texts(["The storm brought rain.", "Goal!"], None)
+    sequences = RowEncoder(Tokenizer.load(tiny_model()), 32).texts(["The storm brought rain.", "Goal!"], None)
     expected = PaddedFirstLayer(layer, CPU)(sequences)
     assert np.isfinite(expected).all()
     assert PaddedFirstLayer(layer, CPU, torch.float16)(sequences) == pytest.approx(expected)

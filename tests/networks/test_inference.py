@@ -16,11 +16,11 @@ from lengthwise.length_bias.remedies.filling import Filler
 from lengthwise.networks import devices
 from lengthwise.networks.inputs import Sequences
 from lengthwise.networks.model_files import read_config
-from lengthwise.networks.sequence_classifier import Network
+from lengthwise.networks.sequence_classifier import SequenceClassifier
 from lengthwise.networks.settings import TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import Examples
-from lengthwise.networks.training.loop import Training
+from lengthwise.networks.training.loop import TrainingLoop
 from lengthwise.shortening.scoring.padded import PaddedFirstLayer
 from lengthwise.shortening.scoring.tables import FirstLayer
 
@@ -59,7 +59,7 @@ def with_masks(sequences, tokenizer):
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert"])
 def test_a_classifier_waits_once_for_many_batches_and_fills_them(tiny_model, family):
     folder, sequences, shapes = tiny_model(family, CLASSIFIER), random_sequences(300), []
-    network = Network.trained(folder, Tokenizer.load(folder), CPU, None)
+    network = SequenceClassifier.trained(folder, Tokenizer.load(folder), CPU, None)
     network.model.register_forward_pre_hook(
         lambda _, __, inputs: shapes.append(inputs["input_ids"].shape), with_kwargs=True
     )
@@ -87,9 +87,9 @@ def test_the_scorer_and_the_filler_wait_once_for_many_batches(tiny_model):
 
 
 def training_of(folder, examples, epochs, **head):
-    network = Network.untrained(folder, ["a", "b"], 0, Tokenizer.load(folder), CPU, False, **head)
+    network = SequenceClassifier.untrained(folder, ["a", "b"], 0, Tokenizer.load(folder), CPU, False, **head)
     settings = TrainSettings.of(batch_size=4, epochs=epochs, learning_rate=1e-3, dropout=0)
-    return Training(network, settings, len(examples))
+    return TrainingLoop(network, settings, len(examples))
 
 
 def test_training_waits_only_when_it_notes_the_loss(tiny_model):
@@ -155,7 +155,9 @@ def test_only_a_batch_that_overflows_is_repeated_in_float32(tiny_model, tmp_path
     source, sequences = tiny_model("bert", CLASSIFIER), random_sequences(100)
     folder = save_overflowing(AutoModelForSequenceClassification, source, tmp_path, token=999)
     sequences.ids[0] = 999
-    half, full = (Network.trained(folder, Tokenizer.load(source), CPU, half) for half in (True, False))
+    half, full = (
+        SequenceClassifier.trained(folder, Tokenizer.load(source), CPU, half) for half in (True, False)
+    )
     found, expected = half.logits(sequences), full.logits(sequences)
     assert {parameter.dtype for parameter in half.model.parameters()} == {torch.float16}
     is_exact = (found == expected).all(axis=1)

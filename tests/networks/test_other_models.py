@@ -14,8 +14,8 @@ from support import BERT_TINY, DISTILGPT2, topic_rows
 
 from lengthwise import Shortener, UsageError
 from lengthwise.networks.model_files import from_pretrained, on_disk, weights_fingerprint
-from lengthwise.networks.row_encoder import Encoder
-from lengthwise.networks.sequence_classifier import Network
+from lengthwise.networks.row_encoder import RowEncoder
+from lengthwise.networks.sequence_classifier import SequenceClassifier
 from lengthwise.networks.tokenizer import Tokenizer
 
 TEXTS = ["the referee saw a goal again!", "oven!", "we had some rain and some frost all this week"]
@@ -47,9 +47,9 @@ def saved(family, tokenizer=BERT_TINY, head="AutoModel", **options):
 def test_a_padded_batch_is_classified_as_each_text_is_alone(family, tokenizer):
     folder = saved(family, tokenizer, "AutoModelForSequenceClassification")
     ours = Tokenizer.load(folder)
-    network = Network.trained(folder, ours, torch.device("cpu"), half=False)
+    network = SequenceClassifier.trained(folder, ours, torch.device("cpu"), half=False)
     logits = network.model(
-        **network.inputs(Encoder(ours, ours.limit).texts(TEXTS, None), np.arange(3))
+        **network.inputs(RowEncoder(ours, ours.limit).texts(TEXTS, None), np.arange(3))
     ).logits
 
     theirs = transformers.AutoTokenizer.from_pretrained(folder)

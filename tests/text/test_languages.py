@@ -16,7 +16,7 @@ from lengthwise.networks.language_mismatch import MULTILINGUAL_ENCODER, MULTILIN
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.cutting.cutter import cut_rows
 from lengthwise.shortening.cutting.words import find_words
-from lengthwise.shortening.language_check import scoring_misfit
+from lengthwise.shortening.language_check import scorer_mismatch_warning
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.shortening.spec import ShortenerSpec
 from lengthwise.text.language_id import language_warning, main_language
@@ -182,7 +182,7 @@ THAI = "กาต้มน้ำเดือดเร็วและเงีย
 
 
 def warning(texts, family="bert", method="attention"):
-    return scoring_misfit(
+    return scorer_mismatch_warning(
         ShortenSettings.of(method=method, model=TOKENIZERS[family]), tokenizer_of(family), texts
     )
 

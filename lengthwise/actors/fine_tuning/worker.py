@@ -27,13 +27,13 @@ from lengthwise.networks.model_files import quietly
 from lengthwise.networks.settings import TrainSettings
 from lengthwise.networks.training.examples import Examples
 from lengthwise.networks.training.learner import Learner
-from lengthwise.networks.training.loop import Training
-from lengthwise.networks.training.sharding import dealt
+from lengthwise.networks.training.loop import TrainingLoop
+from lengthwise.networks.training.sharding import scatter
 
 _NEWS_SECONDS = 0.5
 
 
-class EpochJudge(Protocol):
+class EpochEvaluator(Protocol):
     """Judges a network on the validation rows after each epoch."""
 
     @property
@@ -55,7 +55,7 @@ class TrainingJob:
     settings: TrainSettings
     load: Callable[[torch.device], Learner]
     targets: Callable[[pa.ChunkedArray], np.ndarray]
-    judge: EpochJudge
+    judge: EpochEvaluator
     training_windows: list[Window]
     validation_windows: list[Window]
     workspace: Path
@@ -68,7 +68,7 @@ class TrainingWorker:
     def __init__(self, job: TrainingJob, device: torch.device, tell: Callable[[int, str], None]) -> None:
         self.job, self.tell = job, tell
         self.network = job.load(device)
-        self.training = Training(self.network, job.settings, sum(map(len, job.training_windows)))
+        self.training = TrainingLoop(self.network, job.settings, sum(map(len, job.training_windows)))
         self.history: dict[str, Any] = {"training_seconds": 0.0, "epochs": []}
         if checkpoint := last_checkpoint(job.workspace):
             with (checkpoint / STATE_FILE).open("rb") as state:
@@ -131,7 +131,7 @@ class TrainingWorker:
             [window.take(np.arange(rank, len(window), workers)) for rank in range(workers)]
             for window in self._examples(self.job.validation_windows)
         )
-        return dealt(deals, self.training.rank, workers)
+        return scatter(deals, self.training.rank, workers)
 
     def _agreed_digests(self) -> list[str]:
         """Workers that fail to share gradients raise no error by themselves: each just has its own model."""

@@ -14,7 +14,7 @@ from lengthwise.actors import Step
 from lengthwise.actors.labelled_rows import PART_NAMES, SPLIT_GROUP, with_lengths, without_texts
 from lengthwise.classification.evaluation.metrics import class_counts, design_effect_of, with_design_effect
 from lengthwise.classification.evaluation.outcomes import Names, Outcomes, ScoreHistogram
-from lengthwise.classification.inference import Answers, classifying_steps
+from lengthwise.classification.inference import ModelOutputs, classifying_steps
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.settings import STAGES
@@ -26,7 +26,7 @@ from lengthwise.core.progress import Progress
 from lengthwise.networks.tokenizer import Tokenizer
 
 
-class Judgement:
+class Evaluator:
     """Adds up a classifier's answers. The model lacks the `unknown_labels`, so it gets their rows wrong."""
 
     def __init__(self, spec: ClassifierSpec, unknown_labels: Sequence[str] = ()) -> None:
@@ -39,7 +39,12 @@ class Judgement:
         self.by_score = ScoreHistogram()
 
     def add(
-        self, answers: Answers, truths: Targets, groups: Ints, whole_tokens: int, lengths: Ints | None = None
+        self,
+        answers: ModelOutputs,
+        truths: Targets,
+        groups: Ints,
+        whole_tokens: int,
+        lengths: Ints | None = None,
     ) -> None:
         """`truths` go by `self.task`, and `whole_tokens` are all those of the texts for the last stage."""
         task, decision, probabilities = self.task, self.spec.decision, answers.probabilities
@@ -101,7 +106,7 @@ class Judgement:
         return {"accuracy_of_linear_answers": None} | scores
 
 
-def rows_by_stage(spec: ClassifierSpec, answers: Answers) -> dict[str, int]:
+def rows_by_stage(spec: ClassifierSpec, answers: ModelOutputs) -> dict[str, int]:
     return {
         stage.name: int((answers.answered_by == number).sum()) for number, stage in enumerate(spec.stages)
     }
@@ -115,7 +120,7 @@ def answer_tables(
     half: bool | None = None,
     tokenizers: dict[str, Tokenizer] | None = None,
 ) -> Iterator[pa.Table]:
-    """Give a part's rows with their `Answers` and without texts. Each tokenizer adds a column of lengths."""
+    """Give a part's rows with their `ModelOutputs` and without texts. Each tokenizer adds a column of lengths."""
     total = rows.rows[PART_NAMES[part]]
     progress.step(f"Classifying the {PART_NAMES[part]} rows", total)
     steps = classifying_steps(spec, rows.columns, half, is_scored=rows.is_scored)
@@ -126,18 +131,18 @@ def answer_tables(
         progress.advance(len(table))
 
 
-def judge(
+def evaluate_rows(
     spec: ClassifierSpec,
     rows: LabelledRows,
     part: int,
     progress: Progress,
     half: bool | None = None,
     measured_by: Tokenizer | None = None,
-) -> Judgement:
+) -> Evaluator:
     """With a tokenizer to measure them by, the rows are also counted by length."""
     found = set(rows.counts[part])
     spec = spec.with_label_names(spec.task.labels.spelled_like(found))
-    judgement = Judgement(spec, sorted_labels(found - set(spec.task.labels.names)))
+    judgement = Evaluator(spec, sorted_labels(found - set(spec.task.labels.names)))
     reads_by = spec.stages[-1].tokenizer
     tokenizers = {"measured": measured_by} if measured_by else {}
     counted = "measured" if reads_by == measured_by else "counted"
@@ -149,7 +154,7 @@ def judge(
             whole_tokens = (
                 int(table[counted].to_numpy().sum()) + len(table) * reads_by.template(rows.sides).size
             )
-        answers, lengths = Answers.of(table), table["measured"].to_numpy() if measured_by else None
+        answers, lengths = ModelOutputs.of(table), table["measured"].to_numpy() if measured_by else None
         has_text = answers.has_text  # only an earlier release's split keeps rows without text
         truths = judgement.task.targets(table["label"])[has_text]
         groups = table[SPLIT_GROUP].to_numpy()[has_text]

@@ -126,7 +126,7 @@ def _beats_majority(right: NDArray, true: NDArray) -> bool:
     return bool(won - lost > Z_95 * (won + lost) ** 0.5 or (right / true).sum() - 1 > Z_95 * recall_noise)
 
 
-def doubts(scores: dict[str, Any]) -> list[str]:
+def score_warnings(scores: dict[str, Any]) -> list[str]:
     """Say in words what a reader of `summarise`'s accuracy must be told."""
     found = []
     unknown = scores.get("unknown_labels", ())  # those have a warning of their own

@@ -10,7 +10,7 @@ from lengthwise.actors import arrow
 from lengthwise.classification.evaluation.outcomes import Names, Outcomes
 from lengthwise.core.columns import Columns, listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.labels import MOST_CLASSES, label_map_hint, respelled, sorted_labels
+from lengthwise.core.labels import MOST_CLASSES, label_map_hint, match_spelling, sorted_labels
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Rows
 from lengthwise.networks.tokenizer import Tokenizer, row_lengths
@@ -51,7 +51,7 @@ def spelled_like_labels(
         )
     if not (found or written):
         raise UsageError("Every list of labels and of predictions is empty. Check --label-column.")
-    renamed = respelled([label_map.get(name, name) for name in written], found)
+    renamed = match_spelling([label_map.get(name, name) for name in written], found)
     if written and found.isdisjoint(renamed):
         raise UsageError(
             f"The predictions are {listed(written)}, but the labels are {listed(sorted_labels(found))}. "

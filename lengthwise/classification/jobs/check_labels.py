@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import Forward, Step, arrow
-from lengthwise.classification.batch import Batch
+from lengthwise.classification.batch import TextBatch
 from lengthwise.classification.commands import CheckLabels
 from lengthwise.classification.context import TrainingPlan
 from lengthwise.classification.cross_fitting import CrossFitted
 from lengthwise.classification.inference import gpu_networks
-from lengthwise.classification.reports.label_issues import doubted_lines
+from lengthwise.classification.reports.label_issues import label_issue_lines
 from lengthwise.classification.reports.training import one_text_in_words
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.settings import ClassifierSettings
@@ -26,7 +26,7 @@ from lengthwise.core.progress import Progress
 from lengthwise.corpus.label_columns import LabelColumn
 from lengthwise.corpus.reader import Corpus
 from lengthwise.engines.base import MODEL_BATCH_ROWS
-from lengthwise.jobs.row_output import Delivered, RowJob, deliver
+from lengthwise.jobs.row_output import RowJob, RowJobResult, run_row_job
 from lengthwise.jobs.run import LabelledInput, Run
 from lengthwise.jobs.split import Holdout
 from lengthwise.networks.settings import TrainSettings
@@ -78,7 +78,7 @@ def run(options: CheckLabels, run: Run) -> Result:
         totals=partial(_totals, score, suggestion),
         batch_rows=4 * MODEL_BATCH_ROWS,  # each fold's models take their share of a batch
     )
-    delivered = deliver(run, source.input, job)
+    delivered = run_row_job(run, source.input, job)
     if options.output is None or delivered.reopen is None:  # this caller gets the rows alone
         return Result({}, rows=delivered.rows)
     doubted = _most_doubted(delivered.reopen(), source.columns, score, suggestion, rows.is_multi_label)
@@ -125,7 +125,7 @@ class _AddScores:
         model = self.model()
         names = arrow.label_names(table[self.columns.label])
         task = model.task
-        probabilities = model.probabilities(Batch.of(table, self.columns), self.networks)
+        probabilities = model.probabilities(TextBatch.of(table, self.columns), self.networks)
         has_text = ~np.isnan(probabilities[:, 0])
         is_labelled = has_text & names.is_valid().to_numpy(zero_copy_only=False)
         truths = task.targets(pa.chunked_array([names.filter(is_labelled)]))
@@ -191,8 +191,8 @@ def _names(cell: Any, has_several: bool) -> Any:
 
 
 def _result(
-    options: CheckLabels, delivered: Delivered, stages: list[str], doubted: list[dict[str, Any]]
+    options: CheckLabels, delivered: RowJobResult, stages: list[str], doubted: list[dict[str, Any]]
 ) -> Result:
     figures: dict[str, Any] = {"output": options.output, "stages": stages, "most_doubted": doubted}
     figures |= {name: delivered.totals[name] for name in ("rows", *_COUNTS)}
-    return Result(figures, summary=doubted_lines(figures))
+    return Result(figures, summary=label_issue_lines(figures))

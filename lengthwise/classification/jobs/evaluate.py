@@ -5,8 +5,8 @@ from typing import Any
 from lengthwise.actors import arrow
 from lengthwise.actors.labelled_rows import TEST
 from lengthwise.classification.commands import Evaluate
-from lengthwise.classification.evaluation.evaluator import judge
-from lengthwise.classification.evaluation.metrics import design_effect_of, doubts, with_design_effect
+from lengthwise.classification.evaluation.evaluator import evaluate_rows
+from lengthwise.classification.evaluation.metrics import design_effect_of, score_warnings, with_design_effect
 from lengthwise.classification.evaluation.outcomes import Outcomes, confusions, scores_of_outcomes
 from lengthwise.classification.evaluation.prediction_column import read_outcomes, spelled_like_labels
 from lengthwise.classification.jobs.predict import check_language, warn_of_cut_rows
@@ -26,7 +26,7 @@ from lengthwise.jobs.split import Holdout, split_groups
 from lengthwise.length_bias.length_split import SplitChoice
 from lengthwise.length_bias.lengths.histogram import Histogram, Tally
 from lengthwise.length_bias.lengths.measuring import SavedSplit, length_unit
-from lengthwise.length_bias.lengths.partitions import Answers, accuracy_by_length
+from lengthwise.length_bias.lengths.partitions import PredictionCounts, accuracy_by_length
 from lengthwise.networks.model_folder import ModelFolder
 from lengthwise.networks.tokenizer_files import read_tokenizer
 from lengthwise.reports.result import Result
@@ -61,7 +61,7 @@ def run(options: Evaluate, run: Run) -> Result:
     figures = (
         scores | {"confusions": confusions(outcomes)} | accuracy_by_length(answers, by_length, design_effect)
     )
-    for doubt in doubts(figures):
+    for doubt in score_warnings(figures):
         run.progress.warn(doubt)
     result = Result(
         figures,
@@ -89,7 +89,7 @@ def _judge_model(options: Evaluate, run: Run) -> Judged:
     )
     spec.task.labels.spelled_like(set(rows.counts[TEST]), run.progress)  # which warns of labels that it lacks
     tokenizer = choice.tokenizer(spec.length_tokenizer())
-    judgement = judge(spec, rows, TEST, run.progress, options.half, tokenizer)
+    judgement = evaluate_rows(spec, rows, TEST, run.progress, options.half, tokenizer)
     scores: dict[str, Any] = judgement.scores() | {
         "calibration": judgement.by_score.calibration(),
         "precision_by_coverage": judgement.by_score.precision_by_coverage(),
@@ -123,9 +123,9 @@ def _split_choice(options: Evaluate, folder: ModelFolder) -> SplitChoice:
     return SplitChoice.of(options, SavedSplit.restore(folder.record.get("length_classifier")))
 
 
-def _answers(outcomes: Outcomes, several_labels: bool) -> Answers:
+def _answers(outcomes: Outcomes, several_labels: bool) -> PredictionCounts:
     """Give each row one name for its truth and one for its prediction, which are equal if it is right."""
-    answers = Answers()
+    answers = PredictionCounts()
     for (labels, predictions, length), rows in outcomes.items():
         if several_labels:
             is_right = predictions is not None and set(labels) == set(predictions)
@@ -135,7 +135,7 @@ def _answers(outcomes: Outcomes, several_labels: bool) -> Answers:
     return answers
 
 
-def _histogram(answers: Answers) -> Histogram:
+def _histogram(answers: PredictionCounts) -> Histogram:
     tally = Tally()
     for (label, _, length), rows in answers.items():
         tally[label, length] += rows

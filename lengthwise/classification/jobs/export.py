@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lengthwise.actors import chained
 from lengthwise.classification.commands import Export
-from lengthwise.classification.inference import Answers, classifying_steps
+from lengthwise.classification.inference import ModelOutputs, classifying_steps
 from lengthwise.classification.reports.model_card import write_export_card
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.columns import Columns
@@ -18,7 +18,7 @@ from lengthwise.corpus.workspace import locked, target_path
 from lengthwise.engines.base import MODEL_BATCH_ROWS, is_ray_dataset
 from lengthwise.jobs.model_output import draft_of
 from lengthwise.jobs.run import Run
-from lengthwise.networks.model_folder import seal
+from lengthwise.networks.model_folder import finalise_folder
 from lengthwise.networks.tokenizer_files import write_tokenizer
 from lengthwise.reports.result import Result
 
@@ -75,7 +75,7 @@ def _probabilities(
     progress.step(doing, len(table))
     classify, found = chained(classifying_steps(spec, columns, half=False), None), []
     for start in range(0, len(table), MODEL_BATCH_ROWS):
-        found.append(Answers.of(classify(table.slice(start, MODEL_BATCH_ROWS))).probabilities)
+        found.append(ModelOutputs.of(classify(table.slice(start, MODEL_BATCH_ROWS))).probabilities)
         progress.advance(len(found[-1]))
     if np.isnan(whole := np.concatenate(found)).all():
         raise UsageError("The rows to check the export on hold no text.")
@@ -100,5 +100,5 @@ def _write(spec: ClassifierSpec, folder: Path) -> int:
         inherited | spec.save(folder, exported=True) | {"exported": {"weights": spec.identity()["weights"]}}
     )
     write_export_card(folder, record)
-    seal(folder, "classifier", record)
+    finalise_folder(folder, "classifier", record)
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

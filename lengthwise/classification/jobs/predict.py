@@ -17,7 +17,7 @@ from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.columns import Columns, listed, refuse_clashes
 from lengthwise.core.errors import UsageError
 from lengthwise.jobs.language_checks import sampled_texts
-from lengthwise.jobs.row_output import Delivered, RowJob, deliver
+from lengthwise.jobs.row_output import RowJob, RowJobResult, run_row_job
 from lengthwise.jobs.run import Input, Run
 from lengthwise.networks.devices import usable_gpus
 from lengthwise.reports.result import Result
@@ -57,7 +57,7 @@ def run(options: Predict, run: Run) -> Result:
         totals=adding.totals,
         drops_rows=bool(options.only) or options.min_score is not None,
     )
-    delivered = deliver(run, source, job)
+    delivered = run_row_job(run, source, job)
     warn_of_cut_rows(run, spec, delivered.totals["rows_cut"], delivered.totals["rows"])
     wanted = list(compress(spec.task.labels.names, adding.wanted_classes()))
     result = _result(options, spec, delivered, source.count, wanted)
@@ -89,7 +89,7 @@ def warn_of_cut_rows(run: Run, spec: ClassifierSpec, cut: int, rows: int) -> Non
 
 
 def _result(
-    options: Predict, spec: ClassifierSpec, delivered: Delivered, rows_in: int | None, wanted: list[str]
+    options: Predict, spec: ClassifierSpec, delivered: RowJobResult, rows_in: int | None, wanted: list[str]
 ) -> Result:
     totals, seconds = delivered.totals, delivered.seconds
     counts = {label: totals[f"prediction {label}"] for label in spec.task.labels.names}

@@ -10,8 +10,8 @@ from lengthwise.actors.labelled_rows import TEST, TRAIN
 from lengthwise.classification.commands import Train
 from lengthwise.classification.context import TrainingPlan
 from lengthwise.classification.decision import NEVER
-from lengthwise.classification.evaluation.evaluator import judge
-from lengthwise.classification.evaluation.metrics import doubts
+from lengthwise.classification.evaluation.evaluator import evaluate_rows
+from lengthwise.classification.evaluation.metrics import score_warnings
 from lengthwise.classification.length_check import LengthBiasCheck
 from lengthwise.classification.rebalanced_rows import gather_for_training
 from lengthwise.classification.reports.model_card import write_classifier_card
@@ -23,7 +23,7 @@ from lengthwise.classification.reports.training import (
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.settings import STAGES, ClassifierSettings
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.classification.training import Trained, train_stages
+from lengthwise.classification.training import TrainedClassifier, train_stages
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import sorted_labels
 from lengthwise.core.locations import remove_folder
@@ -33,14 +33,14 @@ from lengthwise.jobs.guard import holds_only_a_model
 from lengthwise.jobs.language_checks import sampled_texts
 from lengthwise.jobs.model_output import draft_of, holdout_for, training_workspace
 from lengthwise.jobs.run import Run
-from lengthwise.networks.model_folder import seal
-from lengthwise.networks.settings import Training
+from lengthwise.networks.model_folder import finalise_folder
+from lengthwise.networks.settings import TrainingOptions
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.tokenizer_files import counting_tokenizer, write_tokenizer
 from lengthwise.reports.result import Result
 from lengthwise.shortening.job import chosen_shortener
 from lengthwise.shortening.language_check import check_training
-from lengthwise.shortening.settings import ShorteningFirst, ShortenSettings
+from lengthwise.shortening.settings import ShortenFirstOptions, ShortenSettings
 from lengthwise.shortening.short_text_origin import ShortTextOrigin, check_guide, short_text_origin
 from lengthwise.shortening.spec import ShortenerSpec
 from lengthwise.shortening.steps import is_short_column
@@ -101,14 +101,14 @@ def run(options: Train, run: Run) -> Result:
     if result["never_answered"]:
         run.progress.warn(never_answered_in_words(result["never_answered"]))
     judged = result["test"] if result["test"] is not None else result["validation"]
-    for warning in [*doubts(judged or {}), *check.warnings(judged)]:
+    for warning in [*score_warnings(judged or {}), *check.warnings(judged)]:
         run.progress.warn(warning)
     result["length_bias"] = check.bias
     return result
 
 
 def chosen_stages(
-    options: Training, choices: ClassifierSettings, also_used: Set[str] = frozenset()
+    options: TrainingOptions, choices: ClassifierSettings, also_used: Set[str] = frozenset()
 ) -> ClassifierSettings:
     """Refuse an option that no chosen stage uses.
 
@@ -140,7 +140,7 @@ def tokenizer_for(plan: TrainingPlan) -> Tokenizer:
 
 
 def _shortener(options: Train) -> ShortenerSpec | None:
-    first = options.given(ShorteningFirst)
+    first = options.given(ShortenFirstOptions)
     given = {name: value for name, value in first.items() if name in ShortenSettings.model_fields}
     given |= {"method": options.shorten, "model": options.scorer_model}
     if options.shorten is None and options.shortener is None:
@@ -160,7 +160,7 @@ class ModelOutput:
     facts: dict[str, Any]  # for the record
     origin: ShortTextOrigin | None = None  # if the rows are `shorten`'s output
 
-    def write(self, trained: Trained, scores: dict[str, Any], overwrite: bool) -> None:
+    def write(self, trained: TrainedClassifier, scores: dict[str, Any], overwrite: bool) -> None:
         context = trained.context
         spec = (
             replace(trained.spec, shortener=self.origin.shortener, reads_short_text=True)
@@ -178,7 +178,7 @@ class ModelOutput:
                 "history": next(filter(None, histories), None),
             }
             write_classifier_card(draft, record, [note for stage in spec.stages for note in stage.notes()])
-            seal(draft, "classifier", record)
+            finalise_folder(draft, "classifier", record)
 
 
 def train_to_folder(
@@ -228,7 +228,9 @@ def _test_scores(
 ) -> dict[str, Any] | None:
     left_out = rows.left_out(TEST)
     if rows.rows["test"]:
-        judgement = judge(spec, rows, TEST, progress, measured_by=check.test_tokenizer if check else None)
+        judgement = evaluate_rows(
+            spec, rows, TEST, progress, measured_by=check.test_tokenizer if check else None
+        )
         return (
             judgement.scores()
             | left_out
@@ -237,7 +239,7 @@ def _test_scores(
     return {"rows": 0, **left_out} if any(left_out.values()) else None
 
 
-def _figures(trained: Trained, scores: dict[str, Any], progress: Progress) -> dict[str, Any]:
+def _figures(trained: TrainedClassifier, scores: dict[str, Any], progress: Progress) -> dict[str, Any]:
     context, spec = trained.context, trained.spec
     own_thresholds = dict(zip(spec.task.labels.names, spec.decision.label_min_scores or (), strict=False))
     figures: dict[str, Any] = _WITHOUT_FINE_TUNING | {

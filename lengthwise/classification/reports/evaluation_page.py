@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from lengthwise.classification.evaluation.metrics import doubts
+from lengthwise.classification.evaluation.metrics import score_warnings
 from lengthwise.classification.reports.evaluation import MANY_CLASSES, class_table, evaluation_lines
 from lengthwise.reports.page import Cell, Matrix, Page
 from lengthwise.reports.plots import Line, Panel
@@ -13,7 +13,7 @@ _NEIGHBOURS = 4  # the last classes of the matrix, which decide the one after th
 
 
 def evaluation_page(result: dict[str, Any]) -> Page:
-    warnings = doubts(result)
+    warnings = score_warnings(result)
     return Page(
         title="Evaluation",
         verdict=[*evaluation_lines(result, with_lengths=True), *warnings],

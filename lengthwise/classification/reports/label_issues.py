@@ -5,7 +5,7 @@ from typing import Any
 _SHOWN_CHARACTERS = 100
 
 
-def doubted_lines(result: dict[str, Any]) -> list[str]:
+def label_issue_lines(result: dict[str, Any]) -> list[str]:
     lines = ["The most doubted rows:"]
     for row in result["most_doubted"]:
         lines += [

@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from lengthwise.actors import Forward
-from lengthwise.classification.batch import Batch
-from lengthwise.classification.calibration import Mix
-from lengthwise.classification.explanations import Explained
+from lengthwise.classification.batch import TextBatch
+from lengthwise.classification.calibration import LogitCalibrator
+from lengthwise.classification.explanations import StageEvidence
 from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.classification.task import Floats
 from lengthwise.core.arrays import Ints, Mask
@@ -22,11 +22,11 @@ from lengthwise.networks.tokenizer import Tokenizer
 
 EVERY_ROW, NO_ROW = 1e9, -1e9  # thresholds past any margin
 
-Entry = dict[str, Any]  # what a model's record says of a stage
+StageRecord = dict[str, Any]  # what a model's record says of a stage
 
 
 @dataclass(frozen=True)
-class Output:
+class StageOutput:
     """A stage's raw result for some rows."""
 
     logits: Floats
@@ -44,7 +44,7 @@ class Candidate:
 
     stage: "Stage"
     rows: Ints  # their places in the sample
-    output: Output
+    output: StageOutput
     judged: Mask  # the rows of the sample that it can be judged on, which must not depend on their margins
     limit: float = EVERY_ROW  # every judged row whose margin is below it is among `rows`
     lengths: Ints | None = None  # of each judged row of the sample, whole, in this stage's tokens
@@ -52,7 +52,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Fit:
+class StageFit:
     candidates: Sequence[Candidate]
     figures: Mapping[str, Any] = field(default_factory=dict)  # for the result of `train`
     summary: Sequence[str] = ()
@@ -77,7 +77,7 @@ class Stage(ABC):
     takes_shortener: ClassVar[bool] = False  # whether it can be trained on texts that a shortener has cut
 
     threshold: float = EVERY_ROW
-    mix: Mix = field(default_factory=Mix)
+    mix: LogitCalibrator = field(default_factory=LogitCalibrator)
 
     @classmethod
     def prepare(cls, settings: TrainSettings, choices: ClassifierSettings) -> dict[str, Any]:
@@ -91,13 +91,13 @@ class Stage(ABC):
 
     @classmethod
     @abstractmethod
-    def load(cls, folder: ModelFolder, entry: Entry, earlier: Sequence["Stage"]) -> Self:
+    def load(cls, folder: ModelFolder, entry: StageRecord, earlier: Sequence["Stage"]) -> Self:
         """Open what `save` or `export` wrote. The caller restores the threshold and the mix."""
 
     @abstractmethod
-    def save(self, folder: Path) -> Entry: ...
+    def save(self, folder: Path) -> StageRecord: ...
 
-    def export(self, folder: Path) -> Entry:
+    def export(self, folder: Path) -> StageRecord:
         """Save it in a form that predicts without torch."""
         return self.save(folder)
 
@@ -106,7 +106,7 @@ class Stage(ABC):
         """Give a short name that changes when the weights do."""
 
     @abstractmethod
-    def logits(self, batch: Batch, forward: Forward) -> Output:
+    def logits(self, batch: TextBatch, forward: Forward) -> StageOutput:
         """`forward` runs this stage's `network`, wherever the engine has loaded it."""
 
     def logits_of_one(self, text: str, pair: str | None) -> Floats | None:
@@ -114,7 +114,7 @@ class Stage(ABC):
         return None
 
     @abstractmethod
-    def explain(self, batch: Batch, forward: Forward, favoured: Ints, rivals: Ints) -> Explained: ...
+    def explain(self, batch: TextBatch, forward: Forward, favoured: Ints, rivals: Ints) -> StageEvidence: ...
 
     def network(self, half: bool | None) -> Callable[[str | None], Forward] | None:
         """Give a function that loads this stage's network on a device, if it has one."""

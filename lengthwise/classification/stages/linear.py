@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from lengthwise.actors import Forward, arrow
 from lengthwise.actors.labelled_rows import PART_NAMES, VALIDATION
-from lengthwise.classification.batch import Batch
-from lengthwise.classification.explanations import Explained, strongest, whole_spans
-from lengthwise.classification.stages.base import Candidate, Entry, Fit, Output, Stage
+from lengthwise.classification.batch import TextBatch
+from lengthwise.classification.explanations import StageEvidence, strongest, whole_spans
+from lengthwise.classification.stages.base import Candidate, Stage, StageFit, StageOutput, StageRecord
 from lengthwise.classification.task import Floats
 from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.columns import Columns
@@ -40,39 +40,39 @@ class LinearStage(Stage):
     model: LinearModel
 
     @classmethod
-    def load(cls, folder: ModelFolder, entry: Entry, earlier: Sequence[Stage]) -> Self:
+    def load(cls, folder: ModelFolder, entry: StageRecord, earlier: Sequence[Stage]) -> Self:
         return cls(model=LinearModel.load(folder.path(_FILE)))
 
-    def save(self, folder: Path) -> Entry:
+    def save(self, folder: Path) -> StageRecord:
         self.model.save(folder / _FILE)
         return {}
 
     def digest(self) -> str:
         return self.model.digest()
 
-    def logits(self, batch: Batch, forward: Forward) -> Output:
-        return Output.without_network(
+    def logits(self, batch: TextBatch, forward: Forward) -> StageOutput:
+        return StageOutput.without_network(
             self.model.logits(*batch.utf8, threads=training_threads(usable_cores()))
         )
 
     def logits_of_one(self, text: str, pair: str | None) -> Floats:
         return self.model.logits_of_one(text, pair)
 
-    def explain(self, batch: Batch, forward: Forward, favoured: Ints, rivals: Ints) -> Explained:
+    def explain(self, batch: TextBatch, forward: Forward, favoured: Ints, rivals: Ints) -> StageEvidence:
         """A clause's weight is what its words add to the answer's logit, minus the runner-up's."""
         sources = interleave(*batch.sources)
         clauses, weights = clause_weights(self.model, *batch.sources, favoured, rivals)
         spans = zip(clauses.starts.tolist(), clauses.ends.tolist(), strict=True)
         places = [(text, [span]) for text, span in zip(clauses.texts.tolist(), spans, strict=True)]
         evidence = strongest(sources, batch.sides, places, weights * self.mix.scales[-1])
-        return Explained(evidence, whole_spans(sources))
+        return StageEvidence(evidence, whole_spans(sources))
 
     @property
     def linear_model(self) -> LinearModel:
         return self.model
 
 
-def fit(context: "TrainingContext") -> Fit:
+def fit(context: "TrainingContext") -> StageFit:
     """Train on the whole training file. Its rows get held-out logits from the fold models."""
     started, rows, task, sample = time.perf_counter(), context.rows, context.task, context.sample
     count = sum(rows.rows[PART_NAMES[part]] for part in rows.learnt_parts)
@@ -100,9 +100,9 @@ def fit(context: "TrainingContext") -> Fit:
         logits[~sample.is_learnt] = arrow.matrix(pa.concat_tables(tables)["logits"])
 
     seconds, indices = time.perf_counter() - started, np.arange(len(sample))
-    output = Output.without_network(logits)
+    output = StageOutput.without_network(logits)
     stage = LinearStage(model=fitted.model)
-    return Fit(
+    return StageFit(
         [Candidate(stage, indices, output, sample.judged, is_balanced=is_balanced)],
         {
             "features": fitted.model.feature_count,

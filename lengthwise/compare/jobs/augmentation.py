@@ -20,7 +20,13 @@ from lengthwise.compare.reports.augmentation import augmentation_page
 from lengthwise.compare.variant_runs import Runs, Schedule, accuracy_of, check_comparable, with_stages
 from lengthwise.compare.variants import Variant
 from lengthwise.core.errors import UsageError
-from lengthwise.generation.jobs.new_rows import Filling, NewRows, chosen_generator, nothing_to_fill, wanted_by
+from lengthwise.generation.jobs.new_rows import (
+    Augmenter,
+    NewRows,
+    chosen_generator,
+    nothing_to_fill,
+    wanted_by,
+)
 from lengthwise.generation.settings import AugmentSettings
 from lengthwise.generation.spec import GeneratorSpec
 from lengthwise.generation.steps.augmenting import with_copies, with_generated
@@ -51,7 +57,7 @@ def run(options: CompareAugmentation, run: Run) -> Result:
         variants, sizes = _cheap_variants(plan), rows.counts[TRAIN]
         rates = {label: max(sizes.values()) / size - 1 for label, size in sizes.items()}
         additions: dict[str, Transform] = {OVERSAMPLING: partial(with_copies, rates)}
-        filling, written = Filling.prepare(run, rows, wanted, generator, folder.generated), {}
+        filling, written = Augmenter.prepare(run, rows, wanted, generator, folder.generated), {}
         for name in dict.fromkeys(options.samplings):
             written[name] = [filling.write(options.sampling_named(name, seed)) for seed in options.seed_range]
             for seed, new in zip(options.seed_range, written[name], strict=True):

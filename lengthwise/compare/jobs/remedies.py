@@ -30,7 +30,7 @@ from lengthwise.length_bias.lengths.audit import bias_of
 from lengthwise.length_bias.lengths.classifier import LengthClassifier
 from lengthwise.length_bias.lengths.histogram import Histogram, Tally
 from lengthwise.length_bias.lengths.matching import as_weighted
-from lengthwise.length_bias.remedies.plan import NoSharedLengthsError, Plan, filling_tokenizer
+from lengthwise.length_bias.remedies.plan import NoSharedLengthsError, RemedyPlan, filling_tokenizer
 from lengthwise.length_bias.settings import NO_REMEDY, RebalanceSettings
 from lengthwise.length_bias.steps.rebalancing import as_training_rows, numbered_by_key
 from lengthwise.networks.settings import TrainSettings
@@ -68,7 +68,7 @@ def run(options: CompareRemedies, run: Run) -> Result:
             if method == "auto":
                 advice = Advice.measured(rows.part(TRAIN), rows.columns, histogram, tokenizer, run.progress)
             try:
-                plans[method] = plan = Plan.of(settings, advice.method, histogram, tokenizer, filling)
+                plans[method] = plan = RemedyPlan.of(settings, advice.method, histogram, tokenizer, filling)
             except NoSharedLengthsError:
                 skipped[method] = "the classes share no lengths"
                 continue
@@ -127,11 +127,11 @@ def _remedies(options: CompareRemedies, training: TrainSettings) -> dict[str, Re
     }
 
 
-def _rows_name(plan: Plan) -> str:
+def _rows_name(plan: RemedyPlan) -> str:
     return f"{plan.remedy}-{stable_hash(plan.identity()):016x}"
 
 
-def _summary(folder: ComparisonFolder, rows: LabelledRows, plan: Plan) -> TrainingRows:
+def _summary(folder: ComparisonFolder, rows: LabelledRows, plan: RemedyPlan) -> TrainingRows:
     """It is kept among the runs, so that a rerun needn't make the rows again."""
     if not (path := folder.path / "runs" / f"{_rows_name(plan)}.json").is_file():
         tally, seconds = Tally(), 0.0
@@ -147,7 +147,7 @@ def _summary(folder: ComparisonFolder, rows: LabelledRows, plan: Plan) -> Traini
     return TrainingRows(**read_record(path, "comparison")["made"])
 
 
-def _remedied(folder: ComparisonFolder, rows: LabelledRows, plan: Plan) -> Path:
+def _remedied(folder: ComparisonFolder, rows: LabelledRows, plan: RemedyPlan) -> Path:
     """Only training rows are rebalanced, and only after the validation rows have been set aside."""
     if (stored := folder.stored_rows / _rows_name(plan)).is_dir():
         return stored

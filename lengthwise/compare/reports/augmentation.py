@@ -3,9 +3,9 @@
 import shlex
 from typing import Any
 
-from lengthwise.compare.reports.notes import doubted, trial_note
+from lengthwise.compare.reports.notes import trial_note, unlearnt_warnings
 from lengthwise.core.columns import listed
-from lengthwise.generation.reports.augmentation import ENOUGH_SHARE, sifting_line
+from lengthwise.generation.reports.augmentation import ENOUGH_SHARE, filtering_line
 from lengthwise.reports.formatting import in_cell, percent, points
 from lengthwise.reports.page import Page, Tone
 from lengthwise.reports.plots import Line, Panel
@@ -48,7 +48,7 @@ def augmentation_page(results: dict[str, Any]) -> Page:
             f"{headline}.",
             gain,
             *_recommendation(results),
-            *doubted(results),
+            *unlearnt_warnings(results),
             *_cautions(results, chosen),
         ],
         panels=[
@@ -58,7 +58,7 @@ def augmentation_page(results: dict[str, Any]) -> Page:
         notes=[
             trial_note(results),
             f"Filled out: {listed(results['wanted'])}. The first seed, {results['sampling']} sampling: "
-            f"{sifting_line(chosen['texts_by_seed'][0])} The generator's training took "
+            f"{filtering_line(chosen['texts_by_seed'][0])} The generator's training took "
             f"{results['generator_training_seconds']:.0f} s more, once for all seeds.",
             "Oversampling copies rows until every class is as large as the largest. Generated rows are "
             "trained on with class weights. Every variant's thresholds are set for macro-F1, on real rows "

@@ -17,7 +17,7 @@ def trial_note(results: dict[str, Any]) -> str:
     )
 
 
-def doubted(results: dict[str, Any]) -> list[str]:
+def unlearnt_warnings(results: dict[str, Any]) -> list[str]:
     """The majority rate, and the variants that no recommendation may rest on."""
     entries = results["variants"]
     majority = (

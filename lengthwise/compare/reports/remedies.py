@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lengthwise.compare.reports.notes import doubted, trial_note
+from lengthwise.compare.reports.notes import trial_note, unlearnt_warnings
 from lengthwise.length_bias.lengths.audit import FLAGGED
 from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS
 from lengthwise.reports.formatting import percent, points
@@ -49,7 +49,7 @@ def remedies_page(results: dict[str, Any]) -> Page:
     ]
     return Page(
         title="What each remedy for length bias wins back",
-        verdict=[*_recommendation(results), *doubted(results), *_cautions(results)],
+        verdict=[*_recommendation(results), *unlearnt_warnings(results), *_cautions(results)],
         panels=[
             Panel("Test rows", "remedy", "accuracy, %", bars, bar_groups=[entry["name"] for entry in entries])
         ],

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lengthwise.compare.reports.notes import doubted, trial_note
+from lengthwise.compare.reports.notes import trial_note, unlearnt_warnings
 from lengthwise.reports.formatting import percent, points
 from lengthwise.reports.page import Page
 from lengthwise.reports.plots import Line, Panel
@@ -95,7 +95,7 @@ def _shortening_panels(entries: list[dict[str, Any]], measure: str) -> list[Pane
 def _shortening_verdict(results: dict[str, Any]) -> list[str]:
     named = {entry["name"]: entry for entry in results["variants"]}
     if results["recommended"] is None:
-        return doubted(results)
+        return unlearnt_warnings(results)
     whole, best = named["whole"], named[results["recommended"]]
     within = (
         f"within {results['tolerance']:.1%} of the best validation {results['metric']} of the whole text, "
@@ -111,7 +111,7 @@ def _shortening_verdict(results: dict[str, Any]) -> list[str]:
             f"{whole['seconds'] / best['seconds']:.1f} times as fast with the scoring counted.",
             f"To use it, add to `lengthwise train`: {_training_options(best, results['paper'])}",
         ]
-    lines += doubted(results)
+    lines += unlearnt_warnings(results)
     if (rows := results["rows"]["validation"]) * (results["tolerance"] or 0.01) < 1:
         lines.append(
             f"Treat this as a guess: one of the {rows} validation rows moves accuracy by {1 / rows:.1%}. "

@@ -15,12 +15,12 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from lengthwise.actors import Step
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import is_uri
-from lengthwise.core.prefetch import drawn_ahead
+from lengthwise.core.prefetch import prefetched
 from lengthwise.corpus.reader import ChunkReader, Corpus
 from lengthwise.engines.base import Engine, Value
 from lengthwise.engines.machine import training_threads
 from lengthwise.engines.ray.errors import RETRIES, plain_errors
-from lengthwise.engines.ray.pools import Cluster, Pool, place, size_pools
+from lengthwise.engines.ray.pools import Cluster, Pool, assign_pools, size_pools
 from lengthwise.engines.ray.start import load_ray_data
 from lengthwise.engines.ray.workers import Caller, MapWorker, OnChunk, packed_chunks
 
@@ -57,7 +57,7 @@ class RayEngine(Engine):
     ) -> tuple[int, Iterator[int]]:
         found = ((reader, {n for n in reader.numbers if n in numbers}) for reader in corpus.readings)
         wanted = [(reader, chunks) for reader, chunks in found if chunks]
-        placed = place(steps, self.resources, most=len(numbers))
+        placed = assign_pools(steps, self.resources, most=len(numbers))
         workers = sum(pool.actors for _, pool in placed)
         if len(placed) == 1 and Cluster.current().is_one_machine:
             group, pool = placed[0]
@@ -91,7 +91,7 @@ class RayEngine(Engine):
     def spread(self, function: Callable[..., Value], calls: Iterable[tuple]) -> Iterator[Value]:
         task, cores = ray.remote(max_retries=RETRIES)(function), int(Cluster.current().cpus)
         with plain_errors():
-            yield from map(ray.get, drawn_ahead(starmap(task.remote, calls), 2 * max(1, cores)))
+            yield from map(ray.get, prefetched(starmap(task.remote, calls), 2 * max(1, cores)))
 
     def shared(self, value: Value) -> Callable[[], Value]:
         return partial(ray.get, ray.put(value))

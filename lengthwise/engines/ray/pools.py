@@ -7,7 +7,7 @@ from typing import Self
 
 from lengthwise.actors import Step
 from lengthwise.core.errors import UsageError
-from lengthwise.core.options import Running
+from lengthwise.core.options import EngineOptions
 from lengthwise.engines.ray.start import has_detected_its_gpus
 
 _ACTOR_BYTES = 1.2 * 2**30
@@ -73,7 +73,7 @@ class Pools:
     helpers: tuple[Pool, ...] = ()  # the CPU pools that work beside a GPU pool
 
 
-def gpus_per_worker(cluster: Cluster, resources: Running) -> float:
+def gpus_per_worker(cluster: Cluster, resources: EngineOptions) -> float:
     if resources.gpus_per_worker is not None:
         return resources.gpus_per_worker
     return 1.0 if cluster.most_gpus else 0.0
@@ -81,7 +81,7 @@ def gpus_per_worker(cluster: Cluster, resources: Running) -> float:
 
 def size_pools(
     cluster: Cluster,
-    resources: Running,
+    resources: EngineOptions,
     *,
     wants_gpu: bool,
     most: int | None = None,
@@ -118,7 +118,9 @@ def size_pools(
     return Pools(Pool(actors, claim, gpus, threads), tuple(Pool(count, claim, 0, 1) for count in helpers))
 
 
-def place(steps: Sequence[Step], resources: Running, most: int | None) -> list[tuple[Sequence[Step], Pool]]:
+def assign_pools(
+    steps: Sequence[Step], resources: EngineOptions, most: int | None
+) -> list[tuple[Sequence[Step], Pool]]:
     """Give each pool with its steps. On CPUs one pool runs them all.
 
     With GPUs, the steps before and after those with a model get CPU pools. A step with networks runs in a

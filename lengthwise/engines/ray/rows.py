@@ -13,11 +13,11 @@ from ray.data.block import BlockMetadata
 from lengthwise.actors import Step, Transform
 from lengthwise.actors.arrow import with_row_numbers
 from lengthwise.core.errors import UsageError
-from lengthwise.core.options import Running
+from lengthwise.core.options import EngineOptions
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.engines.base import GPU_BATCH_ROWS, MODEL_BATCH_ROWS, PLAIN_BATCH_ROWS, Rows, Value
 from lengthwise.engines.ray.errors import RETRIES, plain_errors
-from lengthwise.engines.ray.pools import Cluster, Pool, gpus_per_worker, place
+from lengthwise.engines.ray.pools import Cluster, Pool, assign_pools, gpus_per_worker
 from lengthwise.engines.ray.start import load_ray_data
 from lengthwise.engines.ray.workers import StepActor, run_task
 
@@ -27,7 +27,7 @@ class RayRows(Rows):
     """Held rows lie in Ray's object store, which spills to disk."""
 
     dataset: ray.data.Dataset
-    resources: Running
+    resources: EngineOptions
 
     def map(
         self, steps: Sequence[Step], rows: int | None = None, batch_rows: int = MODEL_BATCH_ROWS
@@ -37,7 +37,7 @@ class RayRows(Rows):
             return self._of(_mapped(dataset, task, batch_size=PLAIN_BATCH_ROWS, max_retries=RETRIES))
         if gpus_per_worker(Cluster.current(), self.resources):
             batch_rows = GPU_BATCH_ROWS
-        placed = place(steps, self.resources, most=None if rows is None else -(-rows // batch_rows))
+        placed = assign_pools(steps, self.resources, most=None if rows is None else -(-rows // batch_rows))
         dataset = self._in_blocks(batch_rows)
         for group, pool in placed:
             dataset = on_pool(dataset, group, pool, batch_rows)

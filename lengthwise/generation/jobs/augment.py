@@ -19,11 +19,17 @@ from lengthwise.core.upgrades import SPLIT_VERSION, split_version_of
 from lengthwise.corpus.workspace import MANIFEST, beside, locked, target_path, workspace_for
 from lengthwise.generation.commands import Augment
 from lengthwise.generation.filters import REASONS
-from lengthwise.generation.jobs.new_rows import Filling, NewRows, chosen_generator, nothing_to_fill, wanted_by
-from lengthwise.generation.reports.augmentation import classes_table, shortfall, sifting_line
+from lengthwise.generation.jobs.new_rows import (
+    Augmenter,
+    NewRows,
+    chosen_generator,
+    nothing_to_fill,
+    wanted_by,
+)
+from lengthwise.generation.reports.augmentation import classes_table, filtering_line, shortfall
 from lengthwise.generation.settings import AugmentSettings
 from lengthwise.generation.steps.augmenting import AddGenerated
-from lengthwise.jobs.row_output import RowJob, deliver
+from lengthwise.jobs.row_output import RowJob, run_row_job
 from lengthwise.jobs.run import Run
 from lengthwise.jobs.split import Holdout
 from lengthwise.length_bias.steps.rebalancing import rebalanced_schema
@@ -50,7 +56,7 @@ def run(options: Augment, run: Run) -> Result:
     settings = options.model_dump(mode="json", include={*AugmentSettings.model_fields, "half"} - {"label"})
     identity = {"settings": settings | sampling.stored(), "wanted": wanted}
     with _work_folder(options, identity | {"fingerprint": rows.fingerprint}) as folder:
-        new = Filling.prepare(run, rows, wanted, generator, folder).write(sampling) if wanted else NewRows()
+        new = Augmenter.prepare(run, rows, wanted, generator, folder).write(sampling) if wanted else NewRows()
         job = RowJob(
             command="augment",
             doing="Adding the rows",
@@ -60,14 +66,14 @@ def run(options: Augment, run: Run) -> Result:
             schema=rebalanced_schema(source.input.schema, source.columns, prefix, weights=False),
             numbered=True,
         )
-        delivered = deliver(run, source.input if source.input.corpus else numbered, job)
+        delivered = run_row_job(run, source.input if source.input.corpus else numbered, job)
 
     figures = {"output": options.output, "rows": delivered.totals["rows"], **new.figures()}
     figures["classes"] = {label: _class_figures(sizes[label], new.counts[label]) for label in wanted}
     if warning := shortfall(figures["classes"]) if wanted else nothing_to_fill(sizes):
         run.progress.warn(warning)
     summary = [
-        sifting_line(figures),
+        filtering_line(figures),
         f"Wrote {figures['rows']:,} rows to {options.output}. "
         "Whether the new ones help is for `lengthwise compare augmentation` to say.",
     ]

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors import Step, arrow
-from lengthwise.classification.inference import Answers, classifying_steps
+from lengthwise.classification.inference import ModelOutputs, classifying_steps
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.columns import Columns, find_label, find_texts, names_label, require
 from lengthwise.core.errors import UsageError
 from lengthwise.core.intervals import wilson_interval
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.stored import rating_key
-from lengthwise.corpus.column_names import Named, text_columns
+from lengthwise.corpus.column_names import NamedColumns, text_columns
 from lengthwise.corpus.workspace import target_path
 from lengthwise.engines.base import PLAIN_BATCH_ROWS, Rows, shuffle_batch_rows
 from lengthwise.generation.bertscore import BertScoreModel
@@ -24,7 +24,7 @@ from lengthwise.generation.commands import EvaluateGenerated
 from lengthwise.generation.ratings import read_ratings, write_rating_sheet
 from lengthwise.generation.reports.evaluation import generation_lines, generation_table, ratings_table
 from lengthwise.generation.steps import evaluating
-from lengthwise.generation.steps.evaluating import SIDES, ToPairs
+from lengthwise.generation.steps.evaluating import TEXT_KINDS, ToPairs
 from lengthwise.generation.text_metrics import COPY_WORDS
 from lengthwise.jobs.run import Run
 from lengthwise.reports.result import Result
@@ -46,7 +46,7 @@ def run(options: EvaluateGenerated, run: Run) -> Result:
     if options.rating_sheet and not columns.original:
         raise UsageError("A blind rating needs the original texts. Name them with --text-column.")
     if training := None if options.train is None else run.open("train"):
-        named = Named(columns.original if columns.original in training.schema.names else None)
+        named = NamedColumns(columns.original if columns.original in training.schema.names else None)
         training_text = named.texts_in(training.schema).text
     progress.step("Loading the models")
     scorer = (
@@ -56,7 +56,10 @@ def run(options: EvaluateGenerated, run: Run) -> Result:
     )
     classifier = options.classifier and ClassifierSpec.load(options.classifier, False, options.label_map)
 
-    pairs, sides = source.rows().apply(columns).materialize(), SIDES if columns.original else SIDES[:1]
+    pairs, sides = (
+        source.rows().apply(columns).materialize(),
+        TEXT_KINDS if columns.original else TEXT_KINDS[:1],
+    )
     progress.step("Measuring the wording", source.count)
     sums = _added_up(pairs.apply(evaluating.measure_wording), progress)
     if not (rows := int(sums["rows"])):
@@ -108,7 +111,7 @@ def _read_ratings(options: EvaluateGenerated) -> Result:
 
 
 def _pair_columns(
-    schema: pa.Schema, named: Named, generated: str | None, keywords: str | None, seed: int
+    schema: pa.Schema, named: NamedColumns, generated: str | None, keywords: str | None, seed: int
 ) -> ToPairs:
     """The columns that `generate` wrote, under any prefix. Text made from keywords alone has no original."""
     names = schema.names
@@ -176,13 +179,13 @@ def _agreement(
         *classifying_steps(classifier, Columns("text")),
         Step.ready(partial(_count_agreement, classifier, labels)),
     ]
-    texts = pairs.apply(partial(evaluating.labelled_sides, sides))
+    texts = pairs.apply(partial(evaluating.labelled_texts, sides))
     right, judged = Counter[str](), Counter[str]()
     for entry in texts.map(steps, total, batch_rows=64).tallies(progress):
         judged[entry["side"]] += entry["rows"]
         right[entry["side"]] += entry["rows"] if entry["agrees"] else 0
     result: dict[str, Any] = {"classifier": classifier.name}
-    for side, name in zip(SIDES, ("label_agreement", "original_accuracy"), strict=True):
+    for side, name in zip(TEXT_KINDS, ("label_agreement", "original_accuracy"), strict=True):
         if judged[side]:
             result |= {
                 name: right[side] / judged[side],
@@ -193,7 +196,7 @@ def _agreement(
 
 def _count_agreement(classifier: ClassifierSpec, labels: list[str], table: pa.Table) -> pa.Table:
     """A text agrees if its label is predicted. A blank one gets no prediction."""
-    answers = Answers.of(table)
+    answers = ModelOutputs.of(table)
     predicted = classifier.task.flags(classifier.decision.predictions(answers.probabilities))
     is_its_label = table["label"].to_numpy()[:, None] == np.array(labels, object)
     agrees = (predicted & is_its_label).any(axis=1) & answers.has_text

@@ -7,7 +7,7 @@ import pyarrow as pa
 from lengthwise.actors import Step
 from lengthwise.core.columns import Columns, find_label, refuse_clashes, require
 from lengthwise.core.errors import UsageError
-from lengthwise.corpus.column_names import Named, text_columns
+from lengthwise.corpus.column_names import NamedColumns, text_columns
 from lengthwise.generation import commands
 from lengthwise.generation.jobs.train_generator import keyword_steps
 from lengthwise.generation.keywords import read_keywords
@@ -16,11 +16,11 @@ from lengthwise.generation.spec import GeneratorSpec, Request
 from lengthwise.generation.steps.generating import (
     NEW_TOKENS,
     WAS_CUT,
-    Generate,
+    GenerateTexts,
     TextsToWrite,
     read_keyword_column,
 )
-from lengthwise.jobs.row_output import RowJob, column_sums, deliver
+from lengthwise.jobs.row_output import RowJob, column_sums, run_row_job
 from lengthwise.jobs.run import Input, Run
 from lengthwise.reports.result import Result
 
@@ -98,12 +98,12 @@ def _from_rows(options: commands.Generate, model: GeneratorSpec, sampling: Sampl
         command="generate",
         doing="Generating",
         identity={"settings": settings, "text_columns": texts.sides, "added_columns": names},
-        steps=[*steps, Step(partial(Generate, wanted), has_model=True)],
+        steps=[*steps, Step(partial(GenerateTexts, wanted), has_model=True)],
         schema=pa.schema([*source.schema, *added]),
         totals=partial(column_sums, {"new_tokens": NEW_TOKENS.name, "prompts_cut": WAS_CUT.name}),
         batch_rows=_BATCH_ROWS,
     )
-    delivered = deliver(run, source, job)
+    delivered = run_row_job(run, source, job)
 
     rows, tokens, cut = (delivered.totals[name] for name in ("rows", "new_tokens", "prompts_cut"))
     seconds, speed = delivered.seconds, delivered.this_run["new_tokens"] / delivered.seconds
@@ -116,7 +116,7 @@ def _from_rows(options: commands.Generate, model: GeneratorSpec, sampling: Sampl
     return Result(figures, summary=summary, rows=delivered.rows)
 
 
-def _keywords_column(schema: pa.Schema, given: str | None, named: Named) -> str | None:
+def _keywords_column(schema: pa.Schema, given: str | None, named: NamedColumns) -> str | None:
     if given is not None:
         return require(schema.names, given, "--keywords-column")
     if "keywords" not in schema.names or named.text is not None:
@@ -129,7 +129,7 @@ def _keywords_column(schema: pa.Schema, given: str | None, named: Named) -> str 
     return "keywords"
 
 
-def _label_column(source: Input, texts: Columns, named: Named, model: GeneratorSpec) -> str:
+def _label_column(source: Input, texts: Columns, named: NamedColumns, model: GeneratorSpec) -> str:
     """Its labels are checked now, where that takes no engine."""
     try:
         column = str(find_label(source.schema.names, texts, named.label).label)

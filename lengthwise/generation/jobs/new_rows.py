@@ -18,11 +18,11 @@ from lengthwise.classification.settings import ObjectiveSettings
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
-from lengthwise.core.labels import label_name, respelled
+from lengthwise.core.labels import label_name, match_spelling
 from lengthwise.core.locations import write_whole
 from lengthwise.core.stored import RECORD_FILE, read_record
-from lengthwise.generation.filters import OTHER_CLASS, REASONS, fault_in, passages
-from lengthwise.generation.jobs.train_generator import Untrained, keyword_steps, refuse_pairs
+from lengthwise.generation.filters import OTHER_CLASS, REASONS, passages, rejection_reason
+from lengthwise.generation.jobs.train_generator import UntrainedGenerator, keyword_steps, refuse_pairs
 from lengthwise.generation.settings import AugmentSettings, GeneratorSettings, Sampling
 from lengthwise.generation.sources import Source, attempts, rows_wanted
 from lengthwise.generation.spec import GeneratorSpec, Request
@@ -45,7 +45,7 @@ _MOST_CLASS_ROWS, _FEWEST_OTHER_ROWS = 2000, 500  # that a generator is trained 
 _FOR_TRAINING = ("prompts", "generator_epochs", "scorer_model")
 
 
-def chosen_generator(run: Run, source: LabelledInput) -> GeneratorSpec | Untrained:
+def chosen_generator(run: Run, source: LabelledInput) -> GeneratorSpec | UntrainedGenerator:
     """Fetched and checked before any work."""
     options = run.options
     refuse_pairs(source.columns)
@@ -67,7 +67,9 @@ def chosen_generator(run: Run, source: LabelledInput) -> GeneratorSpec | Untrain
         seed=options.seed,
         half=options.half,
     )
-    untrained = Untrained.prepare(settings, options.prompts, options.scorer_model, option="--generator")
+    untrained = UntrainedGenerator.prepare(
+        settings, options.prompts, options.scorer_model, option="--generator"
+    )
     untrained.prompter.room([], sampling)
     check_training(run, source, untrained.shortener, None)
     check_generator(run, source, settings.model, untrained.prompter.tokenizer, "--generator")
@@ -76,7 +78,7 @@ def chosen_generator(run: Run, source: LabelledInput) -> GeneratorSpec | Untrain
 
 def wanted_by(settings: AugmentSettings, sizes: Counter[str]) -> dict[str, int]:
     given = settings.label if isinstance(settings.label, list | tuple) else [settings.label]
-    named = respelled(list(filter(None, map(label_name, given))), set(sizes))
+    named = match_spelling(list(filter(None, map(label_name, given))), set(sizes))
     if unknown := [label for label in named if label not in sizes]:
         raise UsageError(f"No row has the label {listed(unknown)} (--label). They have {listed(sizes)}.")
     return rows_wanted(dict(sorted(sizes.items())), named, settings.fill_to, settings.per_row)
@@ -110,7 +112,7 @@ class NewRows:
 
 
 @dataclass(frozen=True)
-class Filling:
+class Augmenter:
     """Only training rows are sources, and only they are seen by a generator that is trained here."""
 
     run: Run
@@ -125,11 +127,11 @@ class Filling:
         run: Run,
         rows: LabelledRows,
         wanted: dict[str, int],
-        generator: GeneratorSpec | Untrained,
+        generator: GeneratorSpec | UntrainedGenerator,
         folder: Path,
     ) -> Self:
         folder.mkdir(parents=True, exist_ok=True)
-        if isinstance(generator, Untrained):
+        if isinstance(generator, UntrainedGenerator):
             generator = _trained(run, rows, wanted, generator, folder)
         for label in wanted:
             generator.known_label(label)
@@ -159,7 +161,9 @@ class Filling:
             real, answers = self._real_passages(words), self._answers(texts, sources)
             for source, text, text_words, answer in zip(sources, texts, words, answers, strict=True):
                 counts = new.counts[source.label]
-                fate = fault_in(text_words, real, kept) or (OTHER_CLASS if answer != source.label else None)
+                fate = rejection_reason(text_words, real, kept) or (
+                    OTHER_CLASS if answer != source.label else None
+                )
                 fate = fate or ("generated" if counts["generated"] < counts["wanted"] else "spare")
                 counts.update(("written", fate))
                 if fate == "generated":
@@ -234,7 +238,7 @@ def _due(counts: Counter[str]) -> int:
 
 
 def _trained(
-    run: Run, rows: LabelledRows, wanted: dict[str, int], untrained: Untrained, folder: Path
+    run: Run, rows: LabelledRows, wanted: dict[str, int], untrained: UntrainedGenerator, folder: Path
 ) -> GeneratorSpec:
     """It reads the classes to be filled, and about as many rows of all the others, to tell them apart."""
     sizes = rows.counts[TRAIN]

@@ -30,7 +30,7 @@ from lengthwise.jobs.language_checks import check_generator
 from lengthwise.jobs.model_output import draft_of, holdout_for, training_workspace
 from lengthwise.jobs.run import Run
 from lengthwise.networks.model_files import from_pretrained, read_config, weights_fingerprint
-from lengthwise.networks.model_folder import seal
+from lengthwise.networks.model_folder import finalise_folder
 from lengthwise.networks.settings import CHECKPOINT_STEPS
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import Examples
@@ -51,7 +51,7 @@ def run(options: TrainGenerator, run: Run) -> Result:
         holdout = replace(holdout, share=OLD_GENERATOR_SHARE)
     sources = run.labelled("data", "validation", split="train")
     run.progress.step("Loading the model")
-    untrained = Untrained.prepare(
+    untrained = UntrainedGenerator.prepare(
         settings, options.prompts, options.scorer_model, options.shortener, options.keep, options.paper
     )
     check_training(run, sources[0], untrained.shortener, None)
@@ -81,7 +81,7 @@ def run(options: TrainGenerator, run: Run) -> Result:
 
 
 @dataclass(frozen=True)
-class Untrained:
+class UntrainedGenerator:
     """The language model and the shortener that picks its keywords, fetched and checked."""
 
     settings: GeneratorSettings
@@ -159,7 +159,7 @@ class Untrained:
             "shortener": shortener.settings.stored(),
         }
         write_generator_card(folder, record)
-        seal(folder, "generator", record)
+        finalise_folder(folder, "generator", record)
 
 
 class _Perplexity:

@@ -14,7 +14,7 @@ def classes_table(classes: dict[str, dict[str, int]]) -> list[list[str]]:
     return [header, *rows]
 
 
-def sifting_line(texts: dict[str, Any]) -> str:
+def filtering_line(texts: dict[str, Any]) -> str:
     dropped = ", ".join(f"{texts['dropped'][reason]:,} {words}" for reason, words in _REASONS.items())
     return f"Kept {texts['generated']:,} of {texts['written']:,} generated texts. Dropped: {dropped}."
 

@@ -14,13 +14,13 @@ from lengthwise.generation import text_metrics
 from lengthwise.generation.bertscore import BertScoreModel, BertScorer
 from lengthwise.generation.keywords import read_keywords
 
-SIDES = ("generated", "original")
+TEXT_KINDS = ("generated", "original")
 SHUFFLED_ROWS = 32  # a shuffled pair's original comes from its group of this many, to be embedded only once
 
-_KINDS = [f"{side} {kind}" for side in SIDES for kind in (1, 2, "texts")]
+_KINDS = [f"{side} {kind}" for side in TEXT_KINDS for kind in (1, 2, "texts")]
 _PAIRS = pa.schema(
     {
-        **dict.fromkeys((*SIDES, "generated_label", "original_label"), pa.string()),
+        **dict.fromkeys((*TEXT_KINDS, "generated_label", "original_label"), pa.string()),
         "keywords": pa.list_(pa.string()),
         "key": pa.int64(),
     }
@@ -64,7 +64,7 @@ def _summary(sums: Mapping[str, float]) -> pa.Table:
 def measure_wording(table: pa.Table) -> pa.Table:
     sums: Counter[str] = Counter(rows=len(table))
     for row in table.to_pylist():
-        words = {side: text_metrics.words_of(row[side]) for side in SIDES}
+        words = {side: text_metrics.words_of(row[side]) for side in TEXT_KINDS}
         for side, text_words in words.items():
             sums[f"{side} words"] += len(text_words)
             sums.update({f"{side} {length}": max(0, len(text_words) - length + 1) for length in (1, 2, 3)})
@@ -88,7 +88,7 @@ def _different(hashes: Iterable[text_metrics.Hashes]) -> text_metrics.Hashes:
 def hash_wording(table: pa.Table) -> pa.Table:
     """Its different words, pairs of words and texts, with their place in `_KINDS`."""
     found = []
-    for side in SIDES:
+    for side in TEXT_KINDS:
         texts = list(map(text_metrics.words_of, table[side].to_pylist()))
         found += [_different(text_metrics.runs(words, length) for words in texts) for length in (1, 2)]
         found.append(_different([np.array([stable_hash(*words) for words in texts], np.uint64)]))
@@ -134,7 +134,7 @@ class ScorePairs:
         self.scorer = BertScorer(chosen, pick_device(device))
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        generated, originals = (table[side].to_pylist() for side in SIDES)
+        generated, originals = (table[side].to_pylist() for side in TEXT_KINDS)
         others = {row: other for row in range(len(table)) if (other := _another(originals, row)) is not None}
         scores = self.scorer.score(
             [*generated, *(generated[row] for row in others)], [*originals, *others.values()]
@@ -160,7 +160,7 @@ def _another(originals: list[str], row: int) -> str | None:
     return next((text for text in group[place:] + group[:place] if text != originals[row]), None)
 
 
-def labelled_sides(sides: tuple[str, ...], table: pa.Table) -> pa.Table:
+def labelled_texts(sides: tuple[str, ...], table: pa.Table) -> pa.Table:
     """A row for each labelled text of these sides."""
     parts = [
         pa.table({"text": table[side], "label": table[f"{side}_label"], "side": pa.repeat(side, len(table))})

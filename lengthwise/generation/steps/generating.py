@@ -45,7 +45,7 @@ class TextsToWrite:
         return {name: pa.field(self.prefix + name, kind) for name, kind in kinds.items() if kind is not None}
 
 
-class Generate:
+class GenerateTexts:
     def __init__(self, wanted: TextsToWrite, device: str | None) -> None:
         from lengthwise.generation.generator import Generator
         from lengthwise.networks.devices import pick_device

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import write_whole
-from lengthwise.core.options import Labelled, Showing
+from lengthwise.core.options import LabelledOptions, VerbosityOptions
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.formats import WRITERS
 from lengthwise.corpus.workspace import target_path
@@ -80,7 +80,11 @@ def _next_command(advice: Advice, options: Audit) -> str | None:
     stem = re.sub(r"[^\w .-]", "", path.name.partition(".")[0]) or "rows"
     balanced = f"{stem}-rebalanced{path.suffix if path.suffix.lower() in WRITERS else '.parquet'}"
     command, output = ("train", "model") if advice.method == NO_REMEDY else ("rebalance", balanced)
-    carried = [name for name in ("model", *Labelled.offered()) if name not in ("data", *Showing.offered())]
+    carried = [
+        name
+        for name in ("model", *LabelledOptions.offered())
+        if name not in ("data", *VerbosityOptions.offered())
+    ]
     given = {
         name.replace("_", "-"): getattr(options, name) for name in carried if name in options.model_fields_set
     }

@@ -12,7 +12,7 @@ from lengthwise.core.stored import read_record
 from lengthwise.corpus.workspace import MANIFEST, beside, target_path
 from lengthwise.engines.base import Rows
 from lengthwise.jobs.language_checks import check_counter, check_filler
-from lengthwise.jobs.row_output import Delivered, RowJob, deliver
+from lengthwise.jobs.row_output import RowJob, RowJobResult, run_row_job
 from lengthwise.jobs.run import LabelledInput, Run
 from lengthwise.length_bias import commands
 from lengthwise.length_bias.advice import Advice
@@ -23,10 +23,10 @@ from lengthwise.length_bias.lengths.classifier import LengthClassifier
 from lengthwise.length_bias.lengths.histogram import Histogram
 from lengthwise.length_bias.lengths.matching import ENOUGH_ROWS, as_weighted, rows_that_stay
 from lengthwise.length_bias.lengths.measuring import SavedSplit
-from lengthwise.length_bias.remedies.plan import Plan, filling_tokenizer
+from lengthwise.length_bias.remedies.plan import RemedyPlan, filling_tokenizer
 from lengthwise.length_bias.reports import before_and_after
 from lengthwise.length_bias.settings import NO_REMEDY, RebalanceSettings
-from lengthwise.length_bias.steps.rebalancing import Rebalance, planned_schema
+from lengthwise.length_bias.steps.rebalancing import ApplyRemedy, planned_schema
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.reports.result import Result
 from lengthwise.shortening.fitting import fit_fold_models
@@ -60,7 +60,7 @@ def run(options: commands.Rebalance, run: Run) -> Result:
         )
     else:
         advice = Advice.measured(source.input.rows(), source.columns, histogram, tokenizer, progress)
-    plan = Plan.of(settings, advice.method, histogram, tokenizer, filling)
+    plan = RemedyPlan.of(settings, advice.method, histogram, tokenizer, filling)
     if not advice.with_linear_weights:
         plan = replace(plan, adds_linear_weights=False)
     if begun and "hashes" not in begun:  # the parts of one output must have the same columns
@@ -70,7 +70,7 @@ def run(options: commands.Rebalance, run: Run) -> Result:
             f"Only about {kept:,} rows have shared lengths, and fine-tuning needs some {ENOUGH_ROWS:,}. "
             "Consider --method ends."
         )
-    delivered = deliver(run, source.input, _job(plan, source, prefix, progress))
+    delivered = run_row_job(run, source.input, _job(plan, source, prefix, progress))
 
     before, after = _figures(histogram), _figures_after(plan, source, delivered, run)
     rows = delivered.totals["rows"]
@@ -98,7 +98,7 @@ def _interrupted_job(options: commands.Rebalance, source: LabelledInput) -> dict
     return job
 
 
-def _job(plan: Plan, source: LabelledInput, prefix: str, progress: Progress) -> RowJob:
+def _job(plan: RemedyPlan, source: LabelledInput, prefix: str, progress: Progress) -> RowJob:
     given, columns = source.input.schema, source.columns
     schema = planned_schema(plan, given, columns, prefix)
     refuse_clashes(given.names, schema.names[len(given) :])
@@ -118,17 +118,21 @@ def _job(plan: Plan, source: LabelledInput, prefix: str, progress: Progress) -> 
     return RowJob("rebalance", "Rebalancing", identity, [step], schema, numbered=True)
 
 
-def with_what_it_learns(plan: Plan, rows: Callable[[], Rows], columns: Columns, progress: Progress) -> Plan:
+def with_what_it_learns(
+    plan: RemedyPlan, rows: Callable[[], Rows], columns: Columns, progress: Progress
+) -> RemedyPlan:
     if not plan.kind.learns:
         return plan
     return replace(plan, fold_models=fit_fold_models(rows(), columns, progress, plan.histogram.labels))
 
 
-def remedy_step(plan: Plan, columns: Columns, prefix: str) -> Step:
-    return Step(partial(Rebalance, plan, columns, prefix), plan.kind.has_model)
+def remedy_step(plan: RemedyPlan, columns: Columns, prefix: str) -> Step:
+    return Step(partial(ApplyRemedy, plan, columns, prefix), plan.kind.has_model)
 
 
-def _figures_after(plan: Plan, source: LabelledInput, delivered: Delivered, run: Run) -> dict[str, Any]:
+def _figures_after(
+    plan: RemedyPlan, source: LabelledInput, delivered: RowJobResult, run: Run
+) -> dict[str, Any]:
     """Measure the result, and warn of any bias that is left. Rows yet to be computed aren't measured."""
     if plan.remedy == "reweight":
         after = _figures(as_weighted(plan.histogram))

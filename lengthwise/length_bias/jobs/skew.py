@@ -6,11 +6,11 @@ from typing import Any
 
 from lengthwise.actors import Step
 from lengthwise.jobs.language_checks import check_counter
-from lengthwise.jobs.row_output import RowJob, deliver
+from lengthwise.jobs.row_output import RowJob, run_row_job
 from lengthwise.jobs.run import Run
 from lengthwise.length_bias import commands
 from lengthwise.length_bias.jobs.audit import measure_labelled
-from lengthwise.length_bias.lengths.skew import Skew
+from lengthwise.length_bias.lengths.skew import SkewThresholds
 from lengthwise.length_bias.reports import before_and_after
 from lengthwise.length_bias.steps.counting import skewed
 from lengthwise.networks.tokenizer import Tokenizer
@@ -27,9 +27,9 @@ def run(options: commands.Skew, run: Run) -> Result:
     check_counter(run, source, options.model, tokenizer)
     histogram = measure_labelled(source, tokenizer, run.progress)
     found = (
-        Skew.between(histogram, options.lower, options.upper)
+        SkewThresholds.between(histogram, options.lower, options.upper)
         if target is None
-        else Skew.towards(histogram, target)
+        else SkewThresholds.towards(histogram, target)
     )
     job = RowJob(
         command="skew",
@@ -38,13 +38,13 @@ def run(options: commands.Skew, run: Run) -> Result:
         steps=[Step.ready(partial(skewed, found, source.columns, tokenizer))],
         schema=source.input.schema,
     )
-    delivered = deliver(run, source.input, job)
+    delivered = run_row_job(run, source.input, job)
 
-    def figures_of(skew: Skew) -> dict[str, Any]:
+    def figures_of(skew: SkewThresholds) -> dict[str, Any]:
         rows = skew.applied(histogram).rows.tolist()
         return {"overlap": skew.overlap(histogram), "classes": dict(zip(histogram.labels, rows, strict=True))}
 
-    before, after = figures_of(Skew.between(histogram, None, None)), figures_of(found)
+    before, after = figures_of(SkewThresholds.between(histogram, None, None)), figures_of(found)
     rows = delivered.totals["rows"]
     if target is not None and abs(after["overlap"] - target) > _OFF_TARGET:
         run.progress.warn(

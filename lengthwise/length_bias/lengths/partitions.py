@@ -10,7 +10,7 @@ from lengthwise.core.intervals import wilson_interval
 from lengthwise.length_bias.lengths.classifier import LengthClassifier
 from lengthwise.length_bias.lengths.histogram import bin_ends
 
-Answers = Counter[tuple[str, str, int]]  # rows by label, prediction and length
+PredictionCounts = Counter[tuple[str, str, int]]  # rows by label, prediction and length
 
 _LENGTH_BINS = 5
 _LEAST_LEAD = 0.05  # gap rows are often a little easier, even for a model that never saw a bias
@@ -18,7 +18,7 @@ _CLEAR_DEVIATIONS = 2.58  # standard deviations, for p < 0.01
 
 
 def accuracy_by_length(
-    answers: Answers, by_length: LengthClassifier | None, design_effect: float = 1
+    answers: PredictionCounts, by_length: LengthClassifier | None, design_effect: float = 1
 ) -> dict[str, Any]:
     """A partition without rows has no accuracy, and without `by_length` there are no partitions.
 

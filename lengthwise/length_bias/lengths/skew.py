@@ -15,7 +15,7 @@ _NEAR_ENOUGH = 0.02
 
 
 @dataclass(frozen=True)
-class Skew:
+class SkewThresholds:
     """Of more than two classes, those between the shortest and the longest are left alone."""
 
     short_class: str

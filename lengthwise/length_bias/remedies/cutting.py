@@ -7,8 +7,8 @@ import numpy as np
 
 from lengthwise.core.arrays import Ints
 from lengthwise.length_bias.lengths.matching import matched_lengths
-from lengthwise.length_bias.remedies.plan import Plan
-from lengthwise.length_bias.remedies.remedy import Batch, uniform
+from lengthwise.length_bias.remedies.plan import RemedyPlan
+from lengthwise.length_bias.remedies.remedy import LabelledBatch, uniform
 from lengthwise.shortening.cutting.words import Words, find_words
 from lengthwise.text.characters import SPACE
 from lengthwise.text.tokens import Tokens
@@ -33,7 +33,7 @@ class Cuttable:
         return first + 1 + int(np.abs(self.reached[first + 1 :] - self.reached[first] - size).argmin())
 
 
-def cuttable_rows(plan: Plan, batch: Batch, tokens: Tokens) -> Iterator[Cuttable]:
+def cuttable_rows(plan: RemedyPlan, batch: LabelledBatch, tokens: Tokens) -> Iterator[Cuttable]:
     by_side = np.diff(tokens.bounds).reshape(-1, tokens.sides)
     lengths, draws = by_side.sum(axis=1), uniform(plan.settings.seed, batch.numbers, "rank")
     rooms = matched_lengths(plan.histogram, batch.classes, lengths, draws) - (lengths - by_side.max(axis=1))

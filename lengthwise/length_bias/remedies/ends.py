@@ -10,7 +10,7 @@ import numpy as np
 
 from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS, Histogram, Shares
 from lengthwise.length_bias.remedies.cutting import Cuttable, cuttable_rows
-from lengthwise.length_bias.remedies.remedy import Batch, NewRow, Remedy
+from lengthwise.length_bias.remedies.remedy import LabelledBatch, NewRow, Remedy
 
 _KEPT_SHARE = 0.9  # of a row's matched length
 _TILT = 1.75  # the logarithm of the greatest ratio between two weights of one class
@@ -22,7 +22,7 @@ class CutEnds(Remedy):
         histogram = self.plan.histogram
         return tilted_weights(histogram) if self.plan.adds_linear_weights else np.ones(histogram.counts.shape)
 
-    def __call__(self, batch: Batch) -> list[NewRow]:
+    def __call__(self, batch: LabelledBatch) -> list[NewRow]:
         tokens = self.plan.tokenizer.tokenize(batch.texts, batch.pairs)
         return [
             batch.rewritten(at, row.side, _ends(row), "ends", self.weights[batch.classes[at], row.place])

@@ -11,7 +11,7 @@ import torch
 from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.errors import UsageError
 from lengthwise.length_bias.remedies.masks import draw_edits, edited, masked
-from lengthwise.length_bias.remedies.remedy import Batch, NewRow, Remedy, generator
+from lengthwise.length_bias.remedies.remedy import LabelledBatch, NewRow, Remedy, generator
 from lengthwise.networks.devices import pick_device
 from lengthwise.networks.inference import Inference, attention_mask, to_device
 from lengthwise.networks.inputs import Sequences, frame, windows
@@ -111,7 +111,7 @@ class FillMasks(Remedy):
         assert tokenizer is not None
         return Filler(settings.filling_model, tokenizer, pick_device(self.device), settings.half)
 
-    def __call__(self, batch: Batch) -> list[NewRow]:
+    def __call__(self, batch: LabelledBatch) -> list[NewRow]:
         """Each round edits the last one's text. A round that changes nothing adds no row."""
         settings = self.plan.settings
         sides = 1 if batch.pairs is None else 2

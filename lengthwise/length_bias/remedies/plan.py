@@ -33,7 +33,7 @@ def filling_tokenizer(settings: RebalanceSettings) -> Tokenizer | None:
 
 
 @dataclass(frozen=True)
-class Plan:
+class RemedyPlan:
     settings: RebalanceSettings
     remedy: str  # of `REMEDIES`, or none
     histogram: Histogram

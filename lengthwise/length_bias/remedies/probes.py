@@ -13,7 +13,7 @@ import regex
 
 from lengthwise.core.arrays import Ints
 from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS, Histogram, bin_ends
-from lengthwise.length_bias.remedies.remedy import Batch, Sides
+from lengthwise.length_bias.remedies.remedy import LabelledBatch, TextInputs
 
 _BANDS = 6
 _REST_OF_WORD = regex.compile(r"\w{0,20}")  # bounded, since some scripts have no spaces
@@ -23,13 +23,13 @@ _REST_OF_WORD = regex.compile(r"\w{0,20}")  # bounded, since some scripts have n
 class ProbedRows:
     """The sample's rows, followed by the probes."""
 
-    rows: list[Sides]
+    rows: list[TextInputs]
     sources: Ints  # for each, a row of the sample that has its class and its fold
     lengths: Ints
     bands: Ints
 
     @classmethod
-    def of(cls, sample: Batch, histogram: Histogram, folds: Ints) -> Self:
+    def of(cls, sample: LabelledBatch, histogram: Histogram, folds: Ints) -> Self:
         assert sample.lengths is not None
         rows, sources, lengths = [*sample.rows], [*range(len(folds))], sample.lengths.tolist()
         # Bands hold equal shares of the rows, with all classes counting alike.
@@ -63,7 +63,7 @@ def _parts(first: int, others: Ints, lengths: Ints, target: int, random: np.rand
     return parts[: lengths[parts].cumsum().searchsorted(target) + 1]
 
 
-def _resized(parts: Sequence[Sides], share: float) -> Sides:
+def _resized(parts: Sequence[TextInputs], share: float) -> TextInputs:
     """Join the rows side by side, and keep the first `share` of each side."""
     joined = (" ".join(filter(None, texts)) for texts in zip(*parts, strict=True))
     return tuple(_start(text, int(share * len(text))) for text in joined)

@@ -10,25 +10,25 @@ from numpy.typing import NDArray
 
 from lengthwise.core.arrays import Ints
 from lengthwise.core.hashing import stable_hash
-from lengthwise.length_bias.remedies.plan import Plan
+from lengthwise.length_bias.remedies.plan import RemedyPlan
 from lengthwise.networks.tokenizer import row_lengths
 
 UNEDITED = "none"
 WEIGHTED = "weighted"  # the edit of `reweight`, by which its weights are told from a column of the user's
 
-Sides = tuple[str | None, ...]
+TextInputs = tuple[str | None, ...]
 
 
 @dataclass(frozen=True)
 class NewRow:
     source: int  # in the batch
-    sides: Sides
+    sides: TextInputs
     edit: str = UNEDITED
     weight: float = 1
 
 
 @dataclass(frozen=True)
-class Batch:
+class LabelledBatch:
     texts: list[str | None]
     pairs: list[str | None] | None
     classes: Ints
@@ -36,7 +36,7 @@ class Batch:
     lengths: Ints | None = None  # if they are known already
 
     @cached_property
-    def rows(self) -> list[Sides]:
+    def rows(self) -> list[TextInputs]:
         if self.pairs is None:
             return [(text,) for text in self.texts]
         return list(zip(self.texts, self.pairs, strict=True))
@@ -47,12 +47,14 @@ class Batch:
         sides = tuple(text if old and number == side else old for number, old in enumerate(source))
         return NewRow(at, sides, UNEDITED if sides == source else edit, weight)
 
-    def in_parts(self, size: int, remedy: "Callable[[Batch], list[NewRow]]") -> list[NewRow]:
+    def in_parts(self, size: int, remedy: "Callable[[LabelledBatch], list[NewRow]]") -> list[NewRow]:
         """Apply a remedy to so many rows at a time, which bounds its memory."""
         made: list[NewRow] = []
         for start in range(0, len(self.texts), size):
             fields = self.texts, self.pairs, self.classes, self.numbers, self.lengths
-            part = Batch(*(None if field is None else field[start : start + size] for field in fields))  # type: ignore[arg-type]
+            part = LabelledBatch(
+                *(None if field is None else field[start : start + size] for field in fields)
+            )  # type: ignore[arg-type]
             made += [replace(row, source=start + row.source) for row in remedy(part)]
         return made
 
@@ -60,13 +62,13 @@ class Batch:
 class Remedy:
     """This one leaves the rows as they are. One source's new rows must lie together."""
 
-    def __init__(self, plan: Plan, device: str | None) -> None:
+    def __init__(self, plan: RemedyPlan, device: str | None) -> None:
         self.plan, self.seed, self.device = plan, plan.settings.seed, device
 
-    def __call__(self, batch: Batch) -> list[NewRow]:
+    def __call__(self, batch: LabelledBatch) -> list[NewRow]:
         return [NewRow(at, sides) for at, sides in enumerate(batch.rows)]
 
-    def cells(self, batch: Batch) -> tuple[Ints, Ints]:
+    def cells(self, batch: LabelledBatch) -> tuple[Ints, Ints]:
         """Give each row's class, and the place of its length in the plan's histogram."""
         lengths = batch.lengths
         if lengths is None:
@@ -74,7 +76,7 @@ class Remedy:
         return batch.classes, self.plan.histogram.lengths.searchsorted(lengths)
 
 
-def load_remedy(plan: Plan, device: str | None) -> Remedy:
+def load_remedy(plan: RemedyPlan, device: str | None) -> Remedy:
     return resolve_name(f"lengthwise.length_bias.remedies.{plan.kind.remedy}")(plan, device)
 
 

@@ -18,9 +18,9 @@ from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.progress import Progress
 from lengthwise.length_bias.lengths.classifier import LengthClassifier
 from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS, Shares, bin_ends
-from lengthwise.length_bias.remedies.plan import Plan
+from lengthwise.length_bias.remedies.plan import RemedyPlan
 from lengthwise.length_bias.remedies.probes import ProbedRows
-from lengthwise.length_bias.remedies.remedy import Batch, Sides, load_remedy
+from lengthwise.length_bias.remedies.remedy import LabelledBatch, TextInputs, load_remedy
 from lengthwise.linear.fitting import train_linear
 from lengthwise.linear.folds import text_folds
 from lengthwise.linear.rows import TextRows
@@ -48,7 +48,9 @@ class Trial:
     with_linear_weights: bool = False
 
 
-def try_remedies(plan: Plan, sample: Batch, methods: Sequence[str], progress: Progress) -> list[Trial]:
+def try_remedies(
+    plan: RemedyPlan, sample: LabelledBatch, methods: Sequence[str], progress: Progress
+) -> list[Trial]:
     """The plan's histogram is that of the sample, whose texts all differ. Each method must leave rows."""
     progress.step("Trying remedies on held-out rows", len(methods), "remedies")
     validation, trials = _CrossValidation.of(plan, sample), []
@@ -71,8 +73,8 @@ def _clearly_leads(first: Estimate, second: Estimate) -> bool:
 
 @dataclass(frozen=True)
 class _CrossValidation:
-    plan: Plan
-    sample: Batch
+    plan: RemedyPlan
+    sample: LabelledBatch
     folds: Ints
     settings: LinearSettings
     probed: ProbedRows  # the arrays below go by these rows
@@ -80,7 +82,7 @@ class _CrossValidation:
     is_gap: Mask
 
     @classmethod
-    def of(cls, plan: Plan, sample: Batch) -> Self:
+    def of(cls, plan: RemedyPlan, sample: LabelledBatch) -> Self:
         sides, labels = _utf8(sample.rows), plan.histogram.labels
         folds = text_folds(*sides)
         settings = tune(TextRows(*sides, sample.classes, len(labels), folds, np.ones(len(folds), np.float32)))
@@ -131,7 +133,7 @@ class _CrossValidation:
         )
         return trial, _worst_recall(2 * sample.classes + is_gap[real], is_right[real])
 
-    def _held_out_logits(self, rows: Sequence[Sides], sources: Ints, weights: np.ndarray) -> np.ndarray:
+    def _held_out_logits(self, rows: Sequence[TextInputs], sources: Ints, weights: np.ndarray) -> np.ndarray:
         """Train on a remedy's rows, and score the probed ones. Classes weigh alike, as in the measure."""
         y, classes = self.sample.classes[sources], len(self.plan.histogram.labels)
         fitted = train_linear(
@@ -184,11 +186,11 @@ def _worst_recall(groups: Ints, is_right: Mask) -> Estimate:
     return min(zip(recalls.tolist(), np.sqrt(recalls * (1 - recalls) / sizes[judged]).tolist(), strict=True))
 
 
-def _lengths(plan: Plan, rows: Sequence[Sides]) -> Ints:
+def _lengths(plan: RemedyPlan, rows: Sequence[TextInputs]) -> Ints:
     texts, *pairs = zip(*rows, strict=True)
     return row_lengths(plan.tokenizer, texts, pairs[0] if pairs else None)
 
 
-def _utf8(rows: Sequence[Sides]) -> tuple[Utf8Texts, Utf8Texts | None]:
+def _utf8(rows: Sequence[TextInputs]) -> tuple[Utf8Texts, Utf8Texts | None]:
     texts, *pairs = map(Utf8Texts.of, zip(*rows, strict=True))
     return texts, pairs[0] if pairs else None

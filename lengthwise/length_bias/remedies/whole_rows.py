@@ -6,7 +6,7 @@ import numpy as np
 
 from lengthwise.length_bias.lengths.histogram import Shares
 from lengthwise.length_bias.lengths.matching import chances_to_stay, length_weights
-from lengthwise.length_bias.remedies.remedy import WEIGHTED, Batch, NewRow, Remedy, uniform
+from lengthwise.length_bias.remedies.remedy import WEIGHTED, LabelledBatch, NewRow, Remedy, uniform
 
 
 class KeepSharedLengths(Remedy):
@@ -14,7 +14,7 @@ class KeepSharedLengths(Remedy):
     def chances(self) -> Shares:
         return chances_to_stay(self.plan.histogram)
 
-    def __call__(self, batch: Batch) -> list[NewRow]:
+    def __call__(self, batch: LabelledBatch) -> list[NewRow]:
         kept = uniform(self.seed, batch.numbers, "matching") < self.chances[self.cells(batch)]
         return [NewRow(at, batch.rows[at]) for at in np.flatnonzero(kept).tolist()]
 
@@ -24,6 +24,6 @@ class Reweight(Remedy):
     def weights(self) -> Shares:
         return length_weights(self.plan.histogram)
 
-    def __call__(self, batch: Batch) -> list[NewRow]:
+    def __call__(self, batch: LabelledBatch) -> list[NewRow]:
         weights = self.weights[self.cells(batch)].tolist()
         return [NewRow(at, batch.rows[at], WEIGHTED, weight) for at, weight in enumerate(weights)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from lengthwise.core.arrays import Ints
 from lengthwise.length_bias.remedies.cutting import Cuttable, cuttable_rows
-from lengthwise.length_bias.remedies.remedy import Batch, NewRow, Remedy, uniform
+from lengthwise.length_bias.remedies.remedy import LabelledBatch, NewRow, Remedy, uniform
 from lengthwise.text.tokens import Scores, Tokens
 
 WINDOWS_A_ROW = 3
@@ -20,11 +20,11 @@ _SLACK = 0.2  # of the way from the best window down to the mean one
 class CutWindows(Remedy):
     opening = False  # whether windows stay within a row's matched length of its beginning
 
-    def support(self, batch: Batch, tokens: Tokens) -> Scores | None:
+    def support(self, batch: LabelledBatch, tokens: Tokens) -> Scores | None:
         """Give a score for each token, to place the windows by. Without one they lie anywhere."""
         return None
 
-    def __call__(self, batch: Batch) -> list[NewRow]:
+    def __call__(self, batch: LabelledBatch) -> list[NewRow]:
         tokens = self.plan.tokenizer.tokenize(batch.texts, batch.pairs)
         support = self.support(batch, tokens)
         # A short, a middling and a long window even the classes out sooner than three free draws.

@@ -5,7 +5,7 @@ import pyarrow as pa
 from lengthwise.actors import arrow
 from lengthwise.core.arrays import Ints
 from lengthwise.core.columns import Columns
-from lengthwise.length_bias.lengths.skew import Skew
+from lengthwise.length_bias.lengths.skew import SkewThresholds
 from lengthwise.networks.tokenizer import Tokenizer, row_lengths
 
 
@@ -20,5 +20,5 @@ def count_lengths(columns: Columns, tokenizer: Tokenizer, table: pa.Table) -> pa
     return arrow.tallied(pa.table({"label": pa.array(labels, pa.string()), "length": lengths}))
 
 
-def skewed(skew: Skew, columns: Columns, tokenizer: Tokenizer, table: pa.Table) -> pa.Table:
+def skewed(skew: SkewThresholds, columns: Columns, tokenizer: Tokenizer, table: pa.Table) -> pa.Table:
     return table.filter(skew.keeps(*measured(table, columns, tokenizer)))

@@ -10,8 +10,8 @@ from lengthwise.actors import arrow
 from lengthwise.actors.labelled_rows import LINEAR_WEIGHT
 from lengthwise.core.columns import Columns
 from lengthwise.core.hashing import stable_hash
-from lengthwise.length_bias.remedies.plan import Plan
-from lengthwise.length_bias.remedies.remedy import Batch, load_remedy
+from lengthwise.length_bias.remedies.plan import RemedyPlan
+from lengthwise.length_bias.remedies.remedy import LabelledBatch, load_remedy
 from lengthwise.length_bias.steps.counting import measured
 from lengthwise.linear.hashing import text_hashes
 from lengthwise.networks.tokenizer import Tokenizer
@@ -49,7 +49,7 @@ def rebalanced_schema(schema: pa.Schema, columns: Columns, prefix: str, weights:
     return pa.schema([*fields, *(pa.field(prefix + name, kind) for name, kind in added.items())])
 
 
-def planned_schema(plan: Plan, schema: pa.Schema, columns: Columns, prefix: str) -> pa.Schema:
+def planned_schema(plan: RemedyPlan, schema: pa.Schema, columns: Columns, prefix: str) -> pa.Schema:
     schema = rebalanced_schema(schema, columns, prefix, plan.kind.adds_weights)
     if plan.adds_linear_weights:
         schema = schema.append(pa.field(prefix + LINEAR_WEIGHT, pa.float64()))
@@ -58,15 +58,15 @@ def planned_schema(plan: Plan, schema: pa.Schema, columns: Columns, prefix: str)
     return schema
 
 
-class Rebalance:
-    def __init__(self, plan: Plan, columns: Columns, prefix: str, device: str | None = None) -> None:
+class ApplyRemedy:
+    def __init__(self, plan: RemedyPlan, columns: Columns, prefix: str, device: str | None = None) -> None:
         self.plan, self.columns, self.prefix = plan, columns, prefix
         self.remedy = load_remedy(plan, device)
 
     def __call__(self, table: pa.Table) -> pa.Table:
         numbers, sides = table[arrow.ROW_NUMBER].to_numpy(), self.columns.sides
         classes = self.plan.histogram.class_numbers(arrow.read_labels(table, str(self.columns.label)))
-        made = self.remedy(Batch(*arrow.read_texts(table, self.columns), classes, numbers))
+        made = self.remedy(LabelledBatch(*arrow.read_texts(table, self.columns), classes, numbers))
 
         sources = np.array([row.source for row in made], np.int64)
         table = arrow.without_internal(table)

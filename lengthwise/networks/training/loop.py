@@ -20,7 +20,7 @@ from lengthwise.core.hashing import stable_hash
 from lengthwise.networks.settings import TrainSettings
 from lengthwise.networks.training.examples import Examples, length_grouped
 from lengthwise.networks.training.learner import Learner
-from lengthwise.networks.training.sharding import Batch, Share, dealt, shares_of
+from lengthwise.networks.training.sharding import BatchInfo, Shard, scatter, shards_of
 
 _CURVE_POINTS = 200
 _MAX_GRADIENT_NORM = 1.0
@@ -30,7 +30,7 @@ def steps_per_epoch(rows: int, settings: TrainSettings) -> int:
     return -(-rows // settings.batch_size)
 
 
-class Training:
+class TrainingLoop:
     def __init__(self, network: Learner, settings: TrainSettings, rows: int) -> None:
         self.network, self.settings = network, settings
         shared = distributed.is_available() and distributed.is_initialized()
@@ -80,7 +80,7 @@ class Training:
             return
         for epoch in range(self.step // self.epoch_steps, self.settings.epoch_count):
             reached = epoch * self.epoch_steps
-            for share in dealt(self._deals(windows(), epoch), self.rank, self.workers):
+            for share in scatter(self._deals(windows(), epoch), self.rank, self.workers):
                 for batch in share.batches():
                     reached += 1
                     if reached > self.step:
@@ -90,13 +90,13 @@ class Training:
                     if self.stopped:
                         return
 
-    def _deals(self, windows: Iterable[Examples], epoch: int) -> Iterator[list[Share]]:
+    def _deals(self, windows: Iterable[Examples], epoch: int) -> Iterator[list[Shard]]:
         for turn, window in enumerate(windows):
             random = np.random.default_rng([self.settings.seed, epoch, turn * self.workers + self.rank])
             batches = length_grouped(window.sequences.lengths, self.settings.batch_size, random)
-            yield shares_of(window, batches, self.network.targets, self.workers)
+            yield shards_of(window, batches, self.network.targets, self.workers)
 
-    def _learn(self, examples: Examples, batch: Batch) -> None:
+    def _learn(self, examples: Examples, batch: BatchInfo) -> None:
         network = self.network
         if not network.model.training:
             self.module.train()
@@ -115,7 +115,7 @@ class Training:
         if self.step % max(5, self.total_steps // _CURVE_POINTS) == 0 or self.step % self.epoch_steps == 0:
             self._record_loss()
 
-    def _backward(self, examples: Examples, batch: Batch) -> torch.Tensor | None:
+    def _backward(self, examples: Examples, batch: BatchInfo) -> torch.Tensor | None:
         """Gives the summed loss, or None if memory ran out and the step is to be tried in smaller slices."""
         network = self.network
         rows, longest = batch.rows, batch.longest

@@ -14,7 +14,7 @@ Hand = TypeVar("Hand")
 
 
 @dataclass(frozen=True)
-class Batch:
+class BatchInfo:
     """A worker's rows of it, and figures of the whole."""
 
     rows: Ints
@@ -25,7 +25,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Share:
+class Shard:
     """One worker's rows of a window, batch after batch."""
 
     examples: Examples
@@ -33,25 +33,25 @@ class Share:
     figures: Ints  # each whole batch's rows, longest row, tokens and targets
     rank: int
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[BatchInfo]:
         for number, (rows, *figures) in enumerate(self.figures.tolist()):
-            yield Batch(np.arange(*self.bounds[number : number + 2]), rows <= self.rank, *figures)
+            yield BatchInfo(np.arange(*self.bounds[number : number + 2]), rows <= self.rank, *figures)
 
 
-def shares_of(
+def shards_of(
     window: Examples, batches: list[Ints], targets: Callable[[Examples, Ints], int], workers: int
-) -> list[Share]:
+) -> list[Shard]:
     lengths = window.sequences.lengths
     figures = np.array([(len(b), lengths[b].max(), lengths[b].sum(), targets(window, b)) for b in batches])
 
-    def share(rank: int) -> Share:
+    def share(rank: int) -> Shard:
         parts = [batch[rank::workers] if rank < len(batch) else batch[:1] for batch in batches]
-        return Share(window.take(np.concatenate(parts)), bounds_of([*map(len, parts)]), figures, rank)
+        return Shard(window.take(np.concatenate(parts)), bounds_of([*map(len, parts)]), figures, rank)
 
     return list(map(share, range(workers)))
 
 
-def dealt(deals: Iterable[list[Hand]], rank: int, workers: int) -> Iterator[Hand]:
+def scatter(deals: Iterable[list[Hand]], rank: int, workers: int) -> Iterator[Hand]:
     """This worker's hand of every deal. `deals` are its own: of n workers, every nth from its rank on."""
     if workers == 1:
         yield from (hands[0] for hands in deals)

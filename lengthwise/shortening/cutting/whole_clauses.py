@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from lengthwise.core.arrays import Ints, Mask
-from lengthwise.linear.clauses import Clauses, clauses_of, first_tokens, sides_of
+from lengthwise.linear.clauses import Clauses, clauses_of, first_tokens, texts_and_pairs_of
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.cutting.cut import Cut, budgets, joined_as_written, ranked
 from lengthwise.shortening.cutting.whole_words import cut_words
@@ -27,7 +27,7 @@ class _Choice:
 
 def _choose_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings) -> _Choice:
     """Each side of a pair keeps a clause, even past the budget."""
-    clauses, sources, sides = clauses_of(*sides_of(tokens)), tokens.texts, tokens.sides
+    clauses, sources, sides = clauses_of(*texts_and_pairs_of(tokens)), tokens.texts, tokens.sides
     firsts, lasts = (first_tokens(tokens, clauses.texts, edges) for edges in (clauses.starts, clauses.ends))
     sums = np.append(0, np.cumsum(scores, dtype=np.float64))
     means = (sums[lasts] - sums[firsts]) / np.maximum(lasts - firsts, 1)

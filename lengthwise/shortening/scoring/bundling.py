@@ -18,7 +18,7 @@ _LAYER_NUMBER = re.compile(r"\.(\d+)\.")
 _HEADS = ("cls.", "lm_head.", "classifier.", "vocab_")
 
 
-def carry_scorer(settings: ShortenSettings, folder: Path) -> None:
+def bundle_scorer(settings: ShortenSettings, folder: Path) -> None:
     if settings.method == "similarity":
         from sentence_transformers import SentenceTransformer
 

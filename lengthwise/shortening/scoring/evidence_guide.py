@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from lengthwise.core.arrays import Ints
-from lengthwise.linear.clauses import evidence_scores, sides_of
+from lengthwise.linear.clauses import evidence_scores, texts_and_pairs_of
 from lengthwise.linear.model import LinearModel
 from lengthwise.shortening.scoring.fitted_rows import FittedRows
 from lengthwise.text.tokens import Scores, Tokens
-from lengthwise.text.utf8 import utf8_sides
+from lengthwise.text.utf8 import utf8_inputs
 
 if TYPE_CHECKING:
-    from lengthwise.linear.fitting import Fitted
+    from lengthwise.linear.fitting import LinearFit
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class EvidenceGuide:
     fitted_rows: FittedRows | None = None
 
     @classmethod
-    def of(cls, fitted: "Fitted", hashes: Ints) -> Self:
+    def of(cls, fitted: "LinearFit", hashes: Ints) -> Self:
         """`fitted` has one-way folds, and `hashes` are the `text_hashes` of its rows."""
         assert fitted.fold_models is not None
         fitted_rows = FittedRows()
@@ -41,7 +41,7 @@ class EvidenceGuide:
             return evidence_scores(self.model, tokens)
         from lengthwise.linear.hashing import text_hashes  # not before: numba is slow to import
 
-        is_fitted = self.fitted_rows.contains(text_hashes(*utf8_sides(*sides_of(tokens))))
+        is_fitted = self.fitted_rows.contains(text_hashes(*utf8_inputs(*texts_and_pairs_of(tokens))))
         scores = np.zeros(len(tokens.ids), np.float32)
         for model, rows in ((self.model, is_fitted), (self.full_model, ~is_fitted)):
             if rows.any():

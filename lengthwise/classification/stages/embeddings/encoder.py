@@ -12,7 +12,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.base.modules import Transformer
 from torch import Tensor
 
-from lengthwise.classification.stages.embeddings.inputs import Inputs
+from lengthwise.classification.stages.embeddings.inputs import EmbeddingInputs
 from lengthwise.core.arrays import Ints
 from lengthwise.core.errors import UsageError
 from lengthwise.networks.devices import pick_device
@@ -31,7 +31,9 @@ _PROBE = "Where is my new card? It was sent 3 weeks ago."
 class SentenceEncoder:
     """The model's own modules pool, project and normalise."""
 
-    def __init__(self, source: str, inputs: Inputs | None, half: bool | None, device: str | None) -> None:
+    def __init__(
+        self, source: str, inputs: EmbeddingInputs | None, half: bool | None, device: str | None
+    ) -> None:
         """Without `inputs`, it reads from the model how texts are given to it."""
         self.device = pick_device(device)
         self.inference = Inference.load(partial(_load, source), self.device, half)
@@ -98,12 +100,12 @@ def _load(source: str, dtype: torch.dtype) -> Any:
     return model  # not cast as a whole, since T5 must keep some layers in float32
 
 
-def _inputs_of(model: Any, source: str) -> Inputs:
+def _inputs_of(model: Any, source: str) -> EmbeddingInputs:
     tokenizer = Tokenizer.load(source)
     # sentence-transformers may have added lowercasing to it, and has a limit of its own.
     serialised = model.tokenizer.backend_tokenizer.to_str()
     limit = min(model.max_seq_length, tokenizer.limit, MOST_TOKENS)
-    return Inputs(replace(tokenizer, serialised=serialised, limit=limit), _prefix_of(model, source))
+    return EmbeddingInputs(replace(tokenizer, serialised=serialised, limit=limit), _prefix_of(model, source))
 
 
 def _prefix_of(model: Any, source: str) -> str:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize
 
-from lengthwise.classification.calibration import fit_mix
+from lengthwise.classification.calibration import fit_calibrator
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.task import Floats, Targets, Task
 from lengthwise.core.arrays import Ints, Mask
@@ -22,7 +22,7 @@ _LEAST_PROGRESS = 1e-5
 
 
 @dataclass(frozen=True)
-class Regression:
+class LogisticHead:
     """The features are centred, scaled and turned to their principal axes, where few steps converge."""
 
     task: Task
@@ -78,7 +78,9 @@ class Regression:
             logits = np.vstack(
                 [self.features[fold] @ head for fold, head in zip(held_out, heads, strict=True)]
             )
-            _, loss = fit_mix([logits], self.truths[rows], self.weights[rows], self.task, self.objective)
+            _, loss = fit_calibrator(
+                [logits], self.truths[rows], self.weights[rows], self.task, self.objective
+            )
             if loss >= least_loss:
                 break
             best = (penalty, heads)

@@ -9,22 +9,22 @@ from lengthwise.classification.batch import Texts
 from lengthwise.classification.explanations import spans_of_tokens
 from lengthwise.classification.task import Floats
 from lengthwise.core.arrays import Ints, Mask
-from lengthwise.networks.row_encoder import Encoded, Encoder
+from lengthwise.networks.row_encoder import EncodedRows, RowEncoder
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.results import Span
 from lengthwise.text.tokens import interleave
 
 
 @dataclass(frozen=True)
-class Inputs:
+class EmbeddingInputs:
     """Each text is read by itself, after the prefix and up to the tokenizer's limit."""
 
     tokenizer: Tokenizer
     prefix: str = ""
 
-    def encode(self, texts: Texts) -> Encoded:
+    def encode(self, texts: Texts) -> EncodedRows:
         prefixed = [self.prefix + (text or "") for text in texts]
-        return Encoder(self.tokenizer, self.tokenizer.limit).texts(prefixed, None)
+        return RowEncoder(self.tokenizer, self.tokenizer.limit).texts(prefixed, None)
 
     @property
     def prefix_length(self) -> int:

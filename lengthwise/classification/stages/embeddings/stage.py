@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Self
 from safetensors.numpy import load_file, save
 
 from lengthwise.actors import Forward
-from lengthwise.classification.batch import Batch, Texts
-from lengthwise.classification.explanations import Explained, explain_by_clauses
+from lengthwise.classification.batch import TextBatch, Texts
+from lengthwise.classification.explanations import StageEvidence, explain_by_clauses
 from lengthwise.classification.settings import ClassifierSettings
-from lengthwise.classification.stages.base import Entry, Output, Stage
-from lengthwise.classification.stages.embeddings.inputs import Inputs
+from lengthwise.classification.stages.base import Stage, StageOutput, StageRecord
+from lengthwise.classification.stages.embeddings.inputs import EmbeddingInputs
 from lengthwise.classification.task import Floats
 from lengthwise.core.arrays import Ints
 from lengthwise.networks.model_files import weight_files
@@ -38,7 +38,7 @@ class EncoderFiles:
     """Where the encoder lies. This is all that travels to a GPU's process."""
 
     pretrained: str
-    inputs: Inputs
+    inputs: EmbeddingInputs
     folder: ModelFolder | None = None  # the classifier's, once it is saved
 
     @property
@@ -73,22 +73,22 @@ class EmbeddingsStage(Stage):
         return {}
 
     @classmethod
-    def load(cls, folder: ModelFolder, entry: Entry, earlier: Sequence[Stage]) -> Self:
-        inputs = Inputs(read_tokenizer(str(folder.path(_FOLDER))), entry["prefix"])
+    def load(cls, folder: ModelFolder, entry: StageRecord, earlier: Sequence[Stage]) -> Self:
+        inputs = EmbeddingInputs(read_tokenizer(str(folder.path(_FOLDER))), entry["prefix"])
         head = load_file(folder.path(_FOLDER) / _HEAD_FILE)["head"]
         return cls(encoder=EncoderFiles(entry["model"], inputs, folder), head=head)
 
-    def save(self, folder: Path) -> Entry:
+    def save(self, folder: Path) -> StageRecord:
         entry = self._save_all_but_encoder(folder / _FOLDER)
         self.encoder.in_torch().save(folder / _FOLDER)
         return entry
 
-    def export(self, folder: Path) -> Entry:
+    def export(self, folder: Path) -> StageRecord:
         entry = self._save_all_but_encoder(folder / _FOLDER)
         self.encoder.in_torch().export(folder / _FOLDER / GRAPH_FILE)
         return entry
 
-    def _save_all_but_encoder(self, folder: Path) -> Entry:
+    def _save_all_but_encoder(self, folder: Path) -> StageRecord:
         folder.mkdir()
         write_tokenizer(self.tokenizer, folder)
         (folder / _HEAD_FILE).write_bytes(save({"head": self.head}))
@@ -110,14 +110,14 @@ class EmbeddingsStage(Stage):
     def tokenizer(self) -> Tokenizer:
         return self.encoder.inputs.tokenizer
 
-    def logits(self, batch: Batch, forward: Forward) -> Output:
+    def logits(self, batch: TextBatch, forward: Forward) -> StageOutput:
         features, tokens, cut = self.encoder.inputs.features(*batch.texts, forward)
-        return Output(self.logits_of_features(features), tokens, cut)
+        return StageOutput(self.logits_of_features(features), tokens, cut)
 
     def logits_of_features(self, features: Floats) -> Floats:
         return features @ self.head[:-1] + self.head[-1]
 
-    def explain(self, batch: Batch, forward: Forward, favoured: Ints, rivals: Ints) -> Explained:
+    def explain(self, batch: TextBatch, forward: Forward, favoured: Ints, rivals: Ints) -> StageEvidence:
         inputs = self.encoder.inputs
 
         def logits_of(texts: Texts, pairs: Texts | None) -> Floats:

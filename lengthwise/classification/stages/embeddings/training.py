@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from lengthwise.actors import Forward, Step, arrow
 from lengthwise.actors.labelled_rows import VALIDATION
-from lengthwise.classification.batch import Batch
+from lengthwise.classification.batch import TextBatch
 from lengthwise.classification.context import TrainingContext
 from lengthwise.classification.routing import Router, affordable_threshold
-from lengthwise.classification.stages.base import EVERY_ROW, Candidate, Fit, Output
+from lengthwise.classification.stages.base import EVERY_ROW, Candidate, StageFit, StageOutput
 from lengthwise.classification.stages.embeddings.encoder import SentenceEncoder
-from lengthwise.classification.stages.embeddings.head import Regression
-from lengthwise.classification.stages.embeddings.inputs import Inputs
+from lengthwise.classification.stages.embeddings.head import LogisticHead
+from lengthwise.classification.stages.embeddings.inputs import EmbeddingInputs
 from lengthwise.classification.stages.embeddings.stage import EmbeddingsStage, EncoderFiles
 from lengthwise.classification.task import Floats
 from lengthwise.core.arrays import Mask
@@ -28,7 +28,7 @@ PILOT_TOKENS = 250_000  # on which a later stage must show its worth, if all its
 _ROWS_OF_EACH_CLASS = 10  # that are embedded whatever the bounds, so that the head knows rare classes
 
 
-def fit(context: TrainingContext) -> Fit:
+def fit(context: TrainingContext) -> StageFit:
     name = context.plan.choices.embedding_model
     context.progress.step("Loading the embedding model")
     encoder = SentenceEncoder(name, None, half=False, device="cpu")
@@ -38,7 +38,7 @@ def fit(context: TrainingContext) -> Fit:
     if context.held_out is not None and tokens > 2 * PILOT_TOKENS:
         pilot, _ = rows.candidate(rows.drawn(PILOT_TOKENS), "Trying embeddings on some rows")
         if not Router(context.task, context.objective, context.sample).could_help(context.held_out, pilot):
-            return Fit(
+            return StageFit(
                 [], {"embedded_rows": len(pilot.rows)}, [f"Tried embeddings on {len(pilot.rows):,} rows"]
             )
     candidate, penalty = rows.candidate(drawn, "Embedding the rows")
@@ -48,7 +48,7 @@ def fit(context: TrainingContext) -> Fit:
         context.progress.warn(f"{cut:,} of {len(candidate.rows):,} rows are {candidate.stage.cut_note()}")
         figures["rows_cut"] = cut
     summary = [f"Fitted a head on the embeddings of {len(candidate.rows):,} rows"]
-    return Fit([candidate], figures, summary, fold_stages=rows.fold_stages)
+    return StageFit([candidate], figures, summary, fold_stages=rows.fold_stages)
 
 
 @dataclass
@@ -98,7 +98,7 @@ class _Rows:
         weights = sample.weights[learnt]
         if is_balanced and (class_weights := context.objective.class_weights) is not None:
             weights = weights * _mean_weights(context.task.flags(sample.truths[learnt]), class_weights)
-        regression = Regression.of(
+        regression = LogisticHead.of(
             context.task, context.objective, features[is_learnt], sample.truths[learnt], weights
         )
         heads, held_out_logits, penalty = regression.cross_fit(sample.folds[learnt], context.progress)
@@ -108,7 +108,7 @@ class _Rows:
         logits[is_learnt] = held_out_logits
 
         judged = sample.judged & drawn
-        output = Output(logits, table["tokens"].to_numpy(), table["cut"].to_numpy())
+        output = StageOutput(logits, table["tokens"].to_numpy(), table["cut"].to_numpy())
         limit = self._limit(judged)
         return Candidate(stage, places, output, judged, limit, self.lengths, is_balanced), penalty
 
@@ -147,12 +147,12 @@ def _mean_weights(flags: Mask, class_weights: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class _Embed:
-    inputs: Inputs
+    inputs: EmbeddingInputs
     columns: Columns
     networks: Mapping[str, Forward]
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        texts, pairs = Batch.of(table, self.columns).texts
+        texts, pairs = TextBatch.of(table, self.columns).texts
         features, tokens, cut = self.inputs.features(texts, pairs, self.networks[EmbeddingsStage.name])
         columns = {"features": arrow.rows_of(features), "tokens": tokens, "cut": cut}
         return pa.table({"place": table["place"], **columns})

@@ -7,7 +7,7 @@
 
 from typing import TYPE_CHECKING
 
-from lengthwise.classification.stages.base import Fit
+from lengthwise.classification.stages.base import StageFit
 from lengthwise.classification.stages.transformer.stage import TransformerStage
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 STAGE = TransformerStage
 
 
-def fit(context: "TrainingContext") -> Fit:
+def fit(context: "TrainingContext") -> StageFit:
     from lengthwise.classification.stages.transformer import training  # predicting needs none of it
 
     return training.fit(context)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from lengthwise.actors import arrow
 from lengthwise.actors.labelled_rows import TRAIN
-from lengthwise.classification.batch import Batch
+from lengthwise.classification.batch import TextBatch
 from lengthwise.classification.context import TrainingContext
 from lengthwise.classification.stages.transformer.stage import TransformerStage
 from lengthwise.classification.stages.transformer.views import (
@@ -65,7 +65,7 @@ def _evidence_kept(
 ) -> pa.Table:
     """For each row and view length, give the share of the row's evidence that its best clauses hold."""
     assert stage.guide is not None
-    batch = Batch.in_training(table, columns)
+    batch = TextBatch.in_training(table, columns)
     tokens = stage.tokenizer.tokenize(*batch.sources)
     scores = evidence_scores(stage.guide, tokens, batch.folds)
     row_lengths = np.diff(tokens.row_bounds)

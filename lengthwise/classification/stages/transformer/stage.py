@@ -10,11 +10,16 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from lengthwise.actors import Forward
-from lengthwise.classification.batch import Batch, Texts
-from lengthwise.classification.calibration import Mix
-from lengthwise.classification.explanations import Explained, explain_by_clauses, spans_of_tokens, spans_read
+from lengthwise.classification.batch import TextBatch, Texts
+from lengthwise.classification.calibration import LogitCalibrator
+from lengthwise.classification.explanations import (
+    StageEvidence,
+    explain_by_clauses,
+    spans_of_tokens,
+    spans_read,
+)
 from lengthwise.classification.settings import ClassifierSettings
-from lengthwise.classification.stages.base import Entry, Output, Stage
+from lengthwise.classification.stages.base import Stage, StageOutput, StageRecord
 from lengthwise.classification.stages.transformer.views import InputView
 from lengthwise.core.arrays import Ints, Mask, bounds_of
 from lengthwise.core.errors import UsageError
@@ -23,20 +28,20 @@ from lengthwise.linear.model import LinearModel
 from lengthwise.networks.model_files import from_pretrained, quietly, weights_fingerprint
 from lengthwise.networks.model_folder import ModelFolder
 from lengthwise.networks.onnx_inference import GRAPH_FILE, ExportedNetwork
-from lengthwise.networks.row_encoder import MOST_WINDOWS, Encoded, Encoder
+from lengthwise.networks.row_encoder import MOST_WINDOWS, EncodedRows, RowEncoder
 from lengthwise.networks.settings import LongText, TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.tokenizer_files import read_tokenizer
 from lengthwise.shortening.cutting.cutter import cut_rows
 from lengthwise.shortening.cutting.whole_clauses import tokens_of_best_clauses
-from lengthwise.shortening.scoring.bundling import carry_scorer
+from lengthwise.shortening.scoring.bundling import bundle_scorer
 from lengthwise.shortening.scoring.scorers import Scorer
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.shortening.spec import ShortenerSpec
 from lengthwise.text.tokens import Tokens
 
 if TYPE_CHECKING:
-    from lengthwise.networks.sequence_classifier import Network
+    from lengthwise.networks.sequence_classifier import SequenceClassifier
 
 _LONG_TEXT_SCORER = "long-text-scorer"  # a folder in an exported model
 _CHARACTERS_A_TOKEN = 3
@@ -60,7 +65,7 @@ class TransformerStage(Stage):
     takes_shortener = True
 
     folder: ModelFolder  # with its weights
-    encoder: Encoder
+    encoder: RowEncoder
     pretrained: str | None = None  # the model that has its tokenizer's files, until it is saved
     is_first: bool = True  # among its classifier's stages
     view: InputView | None = None  # in a cascade
@@ -76,15 +81,15 @@ class TransformerStage(Stage):
         return settings.max_length
 
     @classmethod
-    def load(cls, folder: ModelFolder, entry: Entry, earlier: Sequence[Stage]) -> Self:
+    def load(cls, folder: ModelFolder, entry: StageRecord, earlier: Sequence[Stage]) -> Self:
         tokenizer = read_tokenizer(folder.source)
-        encoder = Encoder(tokenizer, entry.get("max_length", tokenizer.limit), entry["long_text"])
+        encoder = RowEncoder(tokenizer, entry.get("max_length", tokenizer.limit), entry["long_text"])
         view = InputView(**entry["view"]) if entry.get("view") else None
         return cls(
             folder=folder, encoder=encoder, is_first=not earlier, view=view, guide=guide_among(earlier)
         )
 
-    def save(self, folder: Path) -> Entry:
+    def save(self, folder: Path) -> StageRecord:
         """Alone, it takes its calibration into its head, so that plain transformers gives the same scores."""
         self._save_tokenizer(folder)
         if not self.is_first:
@@ -94,14 +99,16 @@ class TransformerStage(Stage):
         took_offsets = network.absorb_calibration(self.mix.scales[0], np.array(self.mix.offsets))
         with quietly():
             network.model.save_pretrained(folder)
-        return self._entry() | {"mix": asdict(Mix() if took_offsets else Mix(offsets=self.mix.offsets))}
+        return self._entry() | {
+            "mix": asdict(LogitCalibrator() if took_offsets else LogitCalibrator(offsets=self.mix.offsets))
+        }
 
-    def export(self, folder: Path) -> Entry:
+    def export(self, folder: Path) -> StageRecord:
         from lengthwise.networks.onnx_export import write_classifier_graph  # it loads torch
 
         self._save_tokenizer(folder)
         if self.encoder.long_text == "shorten":
-            carry_scorer(ShortenSettings.of(model=self.folder.source), folder / _LONG_TEXT_SCORER)
+            bundle_scorer(ShortenSettings.of(model=self.folder.source), folder / _LONG_TEXT_SCORER)
         write_classifier_graph(self._torch_network("cpu", half=False), folder / GRAPH_FILE)
         return self._entry()
 
@@ -111,7 +118,7 @@ class TransformerStage(Stage):
             folder
         )
 
-    def _entry(self) -> Entry:
+    def _entry(self) -> StageRecord:
         view = self.view and asdict(self.view)
         return {"max_length": self.encoder.max_length, "long_text": self.encoder.long_text, "view": view}
 
@@ -128,12 +135,12 @@ class TransformerStage(Stage):
             return self._torch_network(device, half).logits
         return ExportedNetwork(self.folder.path(GRAPH_FILE), self.encoder.max_length).logits
 
-    def _torch_network(self, device: str | None, half: bool | None) -> "Network":
+    def _torch_network(self, device: str | None, half: bool | None) -> "SequenceClassifier":
         from lengthwise.networks.devices import pick_device
-        from lengthwise.networks.sequence_classifier import Network  # not before: it loads torch
+        from lengthwise.networks.sequence_classifier import SequenceClassifier  # not before: it loads torch
 
         tokenizer = replace(self.tokenizer, limit=self.encoder.max_length)
-        return Network.trained(self.folder.source, tokenizer, pick_device(device), half)
+        return SequenceClassifier.trained(self.folder.source, tokenizer, pick_device(device), half)
 
     @property
     def uses_gpus(self) -> bool:
@@ -143,11 +150,11 @@ class TransformerStage(Stage):
     def tokenizer(self) -> Tokenizer:
         return self.encoder.tokenizer
 
-    def logits(self, batch: Batch, forward: Forward) -> Output:
+    def logits(self, batch: TextBatch, forward: Forward) -> StageOutput:
         encoded = self.encode(batch)
-        return Output(encoded.pooled(forward(encoded)), encoded.row_tokens, encoded.cut)
+        return StageOutput(encoded.pooled(forward(encoded)), encoded.row_tokens, encoded.cut)
 
-    def encode(self, batch: Batch) -> Encoded:
+    def encode(self, batch: TextBatch) -> EncodedRows:
         encoder = self._view_encoder
         sides = batch.sides
         if self._picks_tokens:
@@ -160,7 +167,7 @@ class TransformerStage(Stage):
         # A cascade shortens rows on purpose, so they aren't reported as truncated.
         return encoded if self.view is None else replace(encoded, cut=np.zeros(len(batch), bool))
 
-    def explain(self, batch: Batch, forward: Forward, favoured: Ints, rivals: Ints) -> Explained:
+    def explain(self, batch: TextBatch, forward: Forward, favoured: Ints, rivals: Ints) -> StageEvidence:
         def logits_of(texts: Texts, pairs: Texts | None) -> np.ndarray:
             encoded = replace(self.encoder, long_text="head").texts(texts, pairs)
             return self.mix.scales[-1] * forward(encoded)
@@ -174,10 +181,10 @@ class TransformerStage(Stage):
         return explain_by_clauses(logits_of, batch, read, favoured, rivals)
 
     @property
-    def _view_encoder(self) -> Encoder:
+    def _view_encoder(self) -> RowEncoder:
         if self.view is None:
             return self.encoder
-        return Encoder(
+        return RowEncoder(
             self.tokenizer, self.view.tokens, "head-tail" if self.view.method == "head-tail" else "head"
         )
 
@@ -185,14 +192,14 @@ class TransformerStage(Stage):
     def _picks_tokens(self) -> bool:
         return self.view is not None and self.view.method == "evidence" and not self.view.joins_text
 
-    def _best_tokens(self, batch: Batch) -> tuple[Tokens, Mask]:
+    def _best_tokens(self, batch: TextBatch) -> tuple[Tokens, Mask]:
         """A row is tokenised once, and the tokens of its best clauses go to the network as they are."""
         assert self.guide is not None
         tokens = self.tokenizer.tokenize(*batch.sources)
         scores = evidence_scores(self.guide, tokens, batch.folds)
         return tokens, tokens_of_best_clauses(tokens, scores, self._view_encoder.room(batch.sides))
 
-    def _shortened(self, batch: Batch) -> tuple[Batch, Mask]:
+    def _shortened(self, batch: TextBatch) -> tuple[TextBatch, Mask]:
         """Shorten the rows that must become text again to fit. Also mark those that were too long."""
         room = self._view_encoder.room(batch.sides)
         was_long = np.zeros(len(batch), bool)

@@ -11,11 +11,11 @@ import pyarrow as pa
 from lengthwise.actors import Step, arrow
 from lengthwise.actors.encoding import CUT, with_sequences
 from lengthwise.actors.labelled_rows import TEST, TRAIN, VALIDATION, without_texts
-from lengthwise.classification.batch import Batch
+from lengthwise.classification.batch import TextBatch
 from lengthwise.classification.context import TrainingContext
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.settings import Metric
-from lengthwise.classification.stages.base import Candidate, Fit
+from lengthwise.classification.stages.base import Candidate, StageFit
 from lengthwise.classification.stages.transformer.planning import fit_fold_guides, plan_view
 from lengthwise.classification.stages.transformer.stage import TransformerStage, guide_among
 from lengthwise.classification.stages.transformer.views import highest_threshold, training_threshold
@@ -27,7 +27,7 @@ from lengthwise.jobs.fine_tuning import FineTuning, loop_figures
 from lengthwise.jobs.split import MOST_VALIDATION_ROWS
 from lengthwise.networks.model_files import from_pretrained
 from lengthwise.networks.model_folder import ModelFolder
-from lengthwise.networks.row_encoder import Encoder
+from lengthwise.networks.row_encoder import RowEncoder
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import Examples
 from lengthwise.shortening.spec import ShortenerSpec
@@ -37,11 +37,11 @@ MOST_HARD_ROWS = 40_000  # that a cascade's transformer is trained on
 _PLANNING_ROWS = 20_000  # whose lengths plan the view
 
 
-def fit(context: TrainingContext) -> Fit:
+def fit(context: TrainingContext) -> StageFit:
     return _fit_on_hard_rows(context) if context.earlier else _fit_alone(context)
 
 
-def _fit_alone(context: TrainingContext) -> Fit:
+def _fit_alone(context: TrainingContext) -> StageFit:
     rows = context.rows
     sample = context.sample
     long_text = context.plan.choices.long_text or "all"
@@ -72,10 +72,10 @@ def _fit_alone(context: TrainingContext) -> Fit:
     summary = [f"Trained on {sizes[0]:,} rows of {len(context.task.labels)} classes: {_in_words(history)}"]
     if history["best_epoch"] and history["best_epoch"] < history["epochs_run"]:
         summary.append(f"Kept epoch {history['best_epoch']}, which did best on the validation rows")
-    return Fit([candidate], loop_figures(history) | {"rows_cut": history["rows_cut"]}, summary, history)
+    return StageFit([candidate], loop_figures(history) | {"rows_cut": history["rows_cut"]}, summary, history)
 
 
-def _fit_on_hard_rows(context: TrainingContext) -> Fit:
+def _fit_on_hard_rows(context: TrainingContext) -> StageFit:
     """Plan one view of the hard rows, and train on that."""
     assert context.held_out is not None
     sample = context.sample
@@ -85,7 +85,7 @@ def _fit_on_hard_rows(context: TrainingContext) -> Fit:
     planning = sample.at_most(_PLANNING_ROWS, is_training)
     judged = sample.at_most(MOST_VALIDATION_ROWS, context.held_out.judged & (sample.parts == VALIDATION))
     if not judged.any() or not planning.any():
-        return Fit([])
+        return StageFit([])
     context.progress.step("Finding the hard rows")
     guide = guide_among(context.earlier)
     untrained = replace(_untrained(context), guide=guide and fit_fold_guides(context))
@@ -98,7 +98,7 @@ def _fit_on_hard_rows(context: TrainingContext) -> Fit:
     )
     hard = sample.at_most(MOST_HARD_ROWS, is_training & is_hard)
     if not hard.any():
-        return Fit([])
+        return StageFit([])
     watched = judged & is_hard & (context.plan.settings.epochs != 1)  # they choose among the epochs
     sizes = [int(hard.sum()), int(watched.sum())]
     context.progress.step("Shortening the hard rows", sum(sizes))
@@ -112,7 +112,7 @@ def _fit_on_hard_rows(context: TrainingContext) -> Fit:
     candidate = Candidate(replace(stage, guide=guide), np.flatnonzero(tried), output, judged, limit, lengths)
     summary = [f"Trained the transformer on {sizes[0]:,} hard rows: {_in_words(history)}"]
     figures = loop_figures(history) | {"hard_rows": sizes[0], "cascade": None}
-    return Fit([candidate], figures, summary, history)
+    return StageFit([candidate], figures, summary, history)
 
 
 def _untrained(context: TrainingContext) -> TransformerStage:
@@ -120,7 +120,7 @@ def _untrained(context: TrainingContext) -> TransformerStage:
     tokenizer = Tokenizer.load(settings.model)
     return TransformerStage(
         folder=ModelFolder(settings.model, {}),
-        encoder=Encoder(tokenizer, min(settings.max_length, tokenizer.limit), "all"),
+        encoder=RowEncoder(tokenizer, min(settings.max_length, tokenizer.limit), "all"),
         pretrained=settings.model,
         is_first=not context.earlier,
     )
@@ -142,13 +142,13 @@ def _fine_tuned(
     sizes: list[int],
     objective: TrainingObjective,
 ) -> tuple[TransformerStage, dict[str, Any]]:
-    from lengthwise.networks.sequence_classifier import Network  # not before: it loads torch
+    from lengthwise.networks.sequence_classifier import SequenceClassifier  # not before: it loads torch
 
     task = context.task
     width = from_pretrained("AutoConfig", context.plan.settings.model).hidden_size
     settings = context.plan.settings.fitted_to(sizes[0], len(task.labels), width)
     load = partial(
-        Network.untrained,
+        SequenceClassifier.untrained,
         settings.model,
         task.labels.names,
         settings.seed,
@@ -197,9 +197,9 @@ def _without_test_rows(table: pa.Table) -> pa.Table:
 def _encoded(
     stage: TransformerStage, columns: Columns, shortener: ShortenerSpec | None, table: pa.Table
 ) -> pa.Table:
-    encoded = stage.encode(Batch.of(table, columns, shortener))
+    encoded = stage.encode(TextBatch.of(table, columns, shortener))
     return arrow.with_columns(with_sequences(without_texts(table), encoded), {CUT: encoded.cut})
 
 
 def _encoded_in_view(stage: Callable[[], TransformerStage], columns: Columns, table: pa.Table) -> pa.Table:
-    return with_sequences(without_texts(table), stage().encode(Batch.in_training(table, columns)))
+    return with_sequences(without_texts(table), stage().encode(TextBatch.in_training(table, columns)))
