@@ -78,11 +78,11 @@ class Store:
 
 def scores(answers: Sequence[Any], test: pd.DataFrame) -> dict[str, Any]:
     """Give accuracy, or micro-F1 for several labels, with a bootstrap's 95% interval, and macro-F1."""
-    truths, name = list(test["label"]), "micro_f1"
+    y_true, name = list(test["label"]), "micro_f1"
     if not has_several_labels(test):
-        truths, answers, name = [[label] for label in truths], [[label] for label in answers], "accuracy"
-    binarizer = MultiLabelBinarizer().fit([*truths, *answers])
-    true, found = binarizer.transform(truths), binarizer.transform(answers)
+        y_true, answers, name = [[label] for label in y_true], [[label] for label in answers], "accuracy"
+    binarizer = MultiLabelBinarizer().fit([*y_true, *answers])
+    true, found = binarizer.transform(y_true), binarizer.transform(answers)
     right, all_labels = 2 * (true & found).sum(axis=1), (true + found).sum(axis=1)
     draws = np.random.default_rng(0).integers(len(test), size=(1000, len(test)))
     interval = np.quantile(right[draws].sum(axis=1) / all_labels[draws].sum(axis=1), [0.025, 0.975])
@@ -132,11 +132,13 @@ def frozen(name: str, train: pd.DataFrame, test: pd.DataFrame, store: Store) -> 
         return store.get(ids, lambda missing: embed([texts[number] for number in missing]))
 
     def features(rows: pd.DataFrame, source: Callable[[list[str]], np.ndarray]) -> np.ndarray:
-        sides = [source(rows[side].tolist()) for side in ("text", "pair") if side in rows]
-        sides = [side / np.linalg.norm(side, axis=1, keepdims=True) for side in sides]
-        if len(sides) == 1:
-            return sides[0]
-        return np.hstack([*sides, np.abs(sides[0] - sides[1]), sides[0] * sides[1]])
+        texts_per_row = [source(rows[side].tolist()) for side in ("text", "pair") if side in rows]
+        texts_per_row = [side / np.linalg.norm(side, axis=1, keepdims=True) for side in texts_per_row]
+        if len(texts_per_row) == 1:
+            return texts_per_row[0]
+        return np.hstack(
+            [*texts_per_row, np.abs(texts_per_row[0] - texts_per_row[1]), texts_per_row[0] * texts_per_row[1]]
+        )
 
     train = train.sample(frac=1, random_state=0)
     with store.in_use():
@@ -147,25 +149,25 @@ def frozen(name: str, train: pd.DataFrame, test: pd.DataFrame, store: Store) -> 
 
 
 def fit_logistic_regression(matrix: np.ndarray, train: pd.DataFrame) -> Callable[[np.ndarray], Any]:
-    several_labels, binarizer = has_several_labels(train), MultiLabelBinarizer()
-    targets = binarizer.fit_transform(train["label"]) if several_labels else train["label"].to_numpy()
+    multi_label, binarizer = has_several_labels(train), MultiLabelBinarizer()
+    targets = binarizer.fit_transform(train["label"]) if multi_label else train["label"].to_numpy()
 
     def fitted(strength: float, rows: slice) -> Any:
         model = LogisticRegression(C=strength, max_iter=1000)
-        return (OneVsRestClassifier(model) if several_labels else model).fit(matrix[rows], targets[rows])
+        return (OneVsRestClassifier(model) if multi_label else model).fit(matrix[rows], targets[rows])
 
     def answers(model: Any, rows: np.ndarray, threshold: float) -> Any:
-        return model.predict_proba(rows) >= threshold if several_labels else model.predict(rows)
+        return model.predict_proba(rows) >= threshold if multi_label else model.predict(rows)
 
     cut, trials = len(train) // 5, []
     for strength in (1, 3, 10, 30, 100):
         model = fitted(strength, slice(cut, None))
-        for threshold in (0.15, 0.2, 0.25, 0.3, 0.4) if several_labels else (0.5,):
+        for threshold in (0.15, 0.2, 0.25, 0.3, 0.4) if multi_label else (0.5,):
             found = answers(model, matrix[:cut], threshold)
             trials.append((f1_score(targets[:cut], found, average="micro"), strength, threshold))
     _, strength, threshold = max(trials)
     model = fitted(strength, slice(None))
-    if several_labels:
+    if multi_label:
         return lambda rows: binarizer.inverse_transform(answers(model, rows, threshold))
     return model.predict
 

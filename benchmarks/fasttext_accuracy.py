@@ -27,7 +27,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 RESULT = Path(__file__).parent / "results" / "fasttext.json"
 USUAL = {"epoch": 5, "lr": 0.5}
 MANY_WORDS = 5_000_000  # a corpus of so many isn't tuned
-MOST_WORDS_READ = 100_000_000  # in all epochs of one trial
+MAX_WORDS_READ = 100_000_000  # in all epochs of one trial
 PREFIX = "__label__"
 
 
@@ -65,31 +65,31 @@ def train(path: Path, classes: int, threads: int = 1, **options: Any) -> Any:
 
 def scores(model: Any, rows: pd.DataFrame, threshold: float | None = None) -> dict[str, float]:
     """The first figure is the one that tuning goes by."""
-    lines, truths = lines_of(rows), names_of(rows["label"])
+    lines, y_true = lines_of(rows), names_of(rows["label"])
     started = time.process_time()
     answers, _ = model.predict(lines, k=-1, threshold=threshold) if threshold else model.predict(lines)
     seconds = time.process_time() - started
-    binarizer = MultiLabelBinarizer().fit([*truths, *answers])
-    truths, answers = binarizer.transform(truths), binarizer.transform(answers)
+    binarizer = MultiLabelBinarizer().fit([*y_true, *answers])
+    y_true, answers = binarizer.transform(y_true), binarizer.transform(answers)
     if threshold:
-        found = {"micro_f1": f1_score(truths, answers, average="micro")}
+        found = {"micro_f1": f1_score(y_true, answers, average="micro")}
     else:
-        found = {"accuracy": accuracy_score(truths, answers)}
-    found["macro_f1"] = f1_score(truths, answers, average="macro", zero_division=0)
+        found = {"accuracy": accuracy_score(y_true, answers)}
+    found["macro_f1"] = f1_score(y_true, answers, average="macro", zero_division=0)
     in_percent = {name: round(100 * score, 2) for name, score in found.items()}
     return in_percent | {"rows_a_second": round(len(rows) / seconds)}
 
 
 def tuned(rows: pd.DataFrame, classes: int, path: Path) -> tuple[dict[str, Any], float | None]:
     """Give the options, and for several labels a row the threshold. Epochs rise for as long as that helps."""
-    several_labels, words = has_several_labels(rows), sum(line.count(" ") + 1 for line in lines_of(rows))
-    best = USUAL | {"loss": "ova" if several_labels else "softmax"}
+    multi_label, words = has_several_labels(rows), sum(line.count(" ") + 1 for line in lines_of(rows))
+    best = USUAL | {"loss": "ova" if multi_label else "softmax"}
     if words >= MANY_WORDS:
         return best, None
     rows = rows.sample(frac=1, random_state=0)
     validation = rows[: len(rows) // 5]
     write_training_file(rows[len(validation) :], path)
-    thresholds = [0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5] if several_labels else [None]
+    thresholds = [0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5] if multi_label else [None]
 
     def trial(options: dict[str, Any]) -> tuple[float, float | None]:
         model = train(path, classes, **options)
@@ -97,7 +97,7 @@ def tuned(rows: pd.DataFrame, classes: int, path: Path) -> tuple[dict[str, Any],
 
     reached = trial(best)
     for epochs in (25, 100, 400):
-        if epochs * words > MOST_WORDS_READ or (found := trial(best | {"epoch": epochs})) <= reached:
+        if epochs * words > MAX_WORDS_READ or (found := trial(best | {"epoch": epochs})) <= reached:
             break
         best, reached = best | {"epoch": epochs}, found
     for rate in (1.0, 0.2):

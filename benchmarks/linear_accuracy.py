@@ -107,15 +107,15 @@ def measure(model: str, train: pd.DataFrame, test: pd.DataFrame) -> dict[str, fl
     started = time.process_time()
     predict = MODELS[model](train)
     fitted = time.process_time()
-    answers, truths = list(predict(test)), list(test["label"])
+    answers, y_true = list(predict(test)), list(test["label"])
     predicted = time.process_time()
     if has_several_labels(train):
         binarizer = MultiLabelBinarizer().fit(train["label"])
-        answers, truths = binarizer.transform(answers), binarizer.transform(truths)
-        scores = {"micro_f1": f1_score(truths, answers, average="micro")}
+        answers, y_true = binarizer.transform(answers), binarizer.transform(y_true)
+        scores = {"micro_f1": f1_score(y_true, answers, average="micro")}
     else:
-        scores = {"accuracy": accuracy_score(truths, answers)}
-    scores["macro_f1"] = f1_score(truths, answers, average="macro", zero_division=0)
+        scores = {"accuracy": accuracy_score(y_true, answers)}
+    scores["macro_f1"] = f1_score(y_true, answers, average="macro", zero_division=0)
     return {
         **{name: round(100 * score, 2) for name, score in scores.items()},
         "fit_seconds": round(fitted - started, 2),

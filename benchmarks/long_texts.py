@@ -8,10 +8,10 @@ from pathlib import Path
 import psutil
 from common import arguments, peak_resident_bytes, save, texts_of
 
-from lengthwise.core.reading_settings import MOST_CHARACTERS
+from lengthwise.core.reading_settings import MAX_CHARACTERS
 
 METHODS = ("attention", "guided", "similarity", "head", "head-tail", "random")
-SIZES = (MOST_CHARACTERS // 4, MOST_CHARACTERS)
+SIZES = (MAX_CHARACTERS // 4, MAX_CHARACTERS)
 
 
 def measured(method: str, path: Path) -> list[dict]:

@@ -103,7 +103,9 @@ class RandomModels:
         spec = ClassifierSpec.load(linear)
         (transformer,) = ClassifierSpec.load(self.classifier).stages
         routed = replace(
-            transformer, threshold=math.log(least_sure / (1 - least_sure)), mix=LogitCalibrator((1.0, 1.0))
+            transformer,
+            threshold=math.log(least_sure / (1 - least_sure)),
+            calibrator=LogitCalibrator((1.0, 1.0)),
         )
         folder = Path(self.cascade)
         folder.mkdir()

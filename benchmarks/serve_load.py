@@ -133,15 +133,15 @@ def long_texts(texts: list[str], rows: int, characters: int) -> list[str]:
 
 def fullest_body(texts: list[str], **options: object) -> str:
     """The longest texts, as many as a body holds."""
-    rows = limits.MOST_BODY_BYTES // limits.MOST_TEXT_CHARACTERS
-    return json.dumps({"inputs": long_texts(texts, rows, limits.MOST_TEXT_CHARACTERS), **options})
+    rows = limits.MAX_BODY_BYTES // limits.MAX_TEXT_CHARACTERS
+    return json.dumps({"inputs": long_texts(texts, rows, limits.MAX_TEXT_CHARACTERS), **options})
 
 
 def hardest_body(texts: list[str], model: Path) -> str:
     """Pairs to explain, as many as the limit on work allows."""
     rows = min(
-        limits.MOST_TEXTS,
-        int(limits.MOST_CLASSIFIED_TOKENS / ClassifierSpec.load(str(model)).work(2400, True)),
+        limits.MAX_TEXTS,
+        int(limits.MAX_CLASSIFIED_TOKENS / ClassifierSpec.load(str(model)).work(2400, True)),
     )
     sides = long_texts(texts, 2 * rows, 1200)
     return json.dumps({"inputs": sides[:rows], "pairs": sides[rows:], "explain": True})

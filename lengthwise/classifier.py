@@ -90,7 +90,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         table = text_table(texts, pairs)
         columns = {"text_column": "text", "pair_column": "pair" if table.num_columns == 2 else None}
         label_rows = checked_labels(labels, len(table), several=True)
-        truths = label_column(label_rows, range(indicator_width(label_rows)))
+        y_true = label_column(label_rows, range(indicator_width(label_rows)))
         for name, given in {"weight": sample_weight, "group": groups}.items():
             if given is not None:
                 if len(values := list(map(_as_weight if name == "weight" else label_name, given))) != len(
@@ -102,8 +102,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 table = table.append_column(name, pa.array(values, pa.string()))
                 columns[f"{name}_column"] = name
         scratch, options = ScratchFolder(), self.get_params(deep=False) | columns | {"label_column": "label"}
-        result = functions.train(table.append_column("label", truths), scratch.path / "model", **options)
-        restore_labels(scratch.path / "model", truths)
+        result = functions.train(table.append_column("label", y_true), scratch.path / "model", **options)
+        restore_labels(scratch.path / "model", y_true)
         self._matrix_width = indicator_width(label_rows)
         self._open(scratch)
         result.summary = result.summary[1:-1]  # type: ignore[attr-defined]
@@ -210,8 +210,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         model, whole_text = self._fitted, whole_text or self._is_short_already(texts)
         if not self._matrix_width:
             return model.predictions(texts, pairs, whole_text, min_score)
-        verdicts = Predictions.of(model.spec, model.probabilities(texts, pairs, whole_text), min_score)
-        flags = model.spec.task.flags(verdicts.given) & ~verdicts.missing[:, None]
+        predicted = Predictions.of(model.spec, model.probabilities(texts, pairs, whole_text), min_score)
+        flags = model.spec.task.flags(predicted.given) & ~predicted.missing[:, None]
         return self._in_class_order(flags.astype(np.int64))
 
     @taking_x_and_y
@@ -269,8 +269,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         ):
             # A list such as [0, 1] may hold the ids of two labels. It does, if the model learnt from lists.
             is_matrix = not self._model.spec.task.is_multi_label or any(row[0] == row[1] for row in rows)
-        truths = label_column(rows, classes if is_matrix else ())
-        return float(np.average(self._model.is_right(probabilities, truths), weights=sample_weight))
+        y_true = label_column(rows, classes if is_matrix else ())
+        return float(np.average(self._model.is_right(probabilities, y_true), weights=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         return with_text_input(super().__sklearn_tags__())

@@ -20,8 +20,8 @@ given = parser.parse_args()
 lengthwise.connect()
 rows = pipelines.read(given.data, split="train").union(pipelines.read(given.data, split="test"))
 train, test = rows.train_test_split(0.2, shuffle=True, seed=0)  # the paper's 40,000 and 10,000
-judge = f"{given.output}/classifier"
-pipelines.train(train, judge, preset="imdb", model=given.model, epochs=given.epochs)
+evaluator = f"{given.output}/classifier"
+pipelines.train(train, evaluator, preset="imdb", model=given.model, epochs=given.epochs)
 results = {}
 for keep in given.keep:
     folder = f"{given.output}/generator-{keep}"
@@ -34,6 +34,6 @@ for keep in given.keep:
             test, folder, paper=True, no_label=no_label, max_new_tokens=given.max_new_tokens
         )
         results[f"{keep} {style}"] = pipelines.evaluate_generated(
-            written.materialize(), classifier=judge, train=train, model=given.model, layer=given.layer
+            written.materialize(), classifier=evaluator, train=train, model=given.model, layer=given.layer
         )
 print(json.dumps(results))

@@ -61,5 +61,5 @@ def scores(model, entries):
     """One row's scores, from its entries of `Featuriser.features`."""
     places = {feature: place for place, feature in enumerate(model.features.tolist(), 1)}
     values = [(places.get(entry % 2**24, 0), 1 + math.log(entry >> 24)) for entry in entries.tolist()]
-    length = math.hypot(*(value * model.rarities[place] for place, value in values)) or 1
+    length = math.hypot(*(value * model.idf[place] for place, value in values)) or 1
     return sum(value * model.weights[0, place] for place, value in values) / length + model.intercepts[0]

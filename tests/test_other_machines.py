@@ -39,7 +39,7 @@ def test_only_cards_that_torch_was_built_for_count(monkeypatch, built_for, cards
     assert (usable_gpus(), pick_device(None).type) == (usable, "cuda" if usable else "cpu")
 
 
-def training_of(folder, most_rows=16, half_dtype=None):
+def training_of(folder, max_rows=16, half_dtype=None):
     """Four steps of 16 rows, on a device whose memory runs out in the backward pass of more rows."""
     tokenizer = Tokenizer.load(folder)
     network = SequenceClassifier.untrained(
@@ -51,7 +51,7 @@ def training_of(folder, most_rows=16, half_dtype=None):
             module.p = 0
 
     def run_out(gradient):
-        if len(gradient) > most_rows:
+        if len(gradient) > max_rows:
             raise torch.OutOfMemoryError
 
     network.model.base_model.embeddings.register_forward_hook(
@@ -68,7 +68,7 @@ def test_training_goes_on_in_smaller_slices_when_memory_runs_out(tiny_model):
     assert tight.losses[0] == pytest.approx(roomy.losses[0], rel=1e-4)
     torch.testing.assert_close(*(own.network.model.classifier.weight for own in (tight, roomy)))
     with pytest.raises(LengthwiseError, match="ran out of memory"):
-        next(training_of(tiny_model(), most_rows=0)[1])
+        next(training_of(tiny_model(), max_rows=0)[1])
 
 
 def test_a_run_begun_in_bfloat16_continues_in_float16(tiny_model):

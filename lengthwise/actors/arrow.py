@@ -93,7 +93,7 @@ def list_lengths(column: pa.ChunkedArray) -> Ints:
 def with_tokens(table: pa.Table, tokens: Tokens) -> pa.Table:
     for name, values in zip(_TOKEN_COLUMNS, (tokens.ids, tokens.starts, tokens.ends), strict=True):
         table = table.append_column(name, lists(tokens.row_bounds, values))
-    return table.append_column(_FIRST_LENGTH, pa.array(np.diff(tokens.bounds)[:: tokens.sides]))
+    return table.append_column(_FIRST_LENGTH, pa.array(np.diff(tokens.bounds)[:: tokens.texts_per_row]))
 
 
 def stored_tokens(table: pa.Table, columns: Columns) -> Tokens:
@@ -103,7 +103,9 @@ def stored_tokens(table: pa.Table, columns: Columns) -> Tokens:
         first = table[_FIRST_LENGTH].to_numpy()
         lengths = np.stack([first, lengths - first], axis=1).reshape(-1)
     sources = interleave(*read_texts(table, columns))
-    return Tokens(sources, len(columns.sides), bounds_of(lengths), *(flat(table[c]) for c in _TOKEN_COLUMNS))
+    return Tokens(
+        sources, len(columns.text_inputs), bounds_of(lengths), *(flat(table[c]) for c in _TOKEN_COLUMNS)
+    )
 
 
 def with_row_numbers(table: pa.Table, first: int) -> pa.Table:

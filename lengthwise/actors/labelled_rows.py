@@ -29,8 +29,8 @@ SPLIT_GROUP = "split_group"
 LINEAR_WEIGHT = "linear_weight"
 
 
-def row_columns(sides: int) -> Columns:
-    return Columns("text", "pair" if sides == 2 else None, "label")
+def row_columns(texts_per_row: int) -> Columns:
+    return Columns("text", "pair" if texts_per_row == 2 else None, "label")
 
 
 def only_part(part: int, table: pa.Table) -> pa.Table:

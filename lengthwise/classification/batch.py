@@ -34,9 +34,9 @@ class TextBatch:
     def of(cls, table: pa.Table, columns: Columns, shortener: ShortenerSpec | None = None) -> Self:
         """With a shortener, the table must have been through its scoring steps."""
         if shortener is None:
-            return cls(table.select(columns.sides))
+            return cls(table.select(columns.text_inputs))
         shortened = shortener.cut(arrow.stored_tokens(table, columns), arrow.flat(table[SCORES]))
-        return cls(table.select(columns.sides), shortener, shortened)
+        return cls(table.select(columns.text_inputs), shortener, shortened)
 
     @classmethod
     def in_training(cls, table: pa.Table, columns: Columns, shortener: ShortenerSpec | None = None) -> Self:
@@ -46,7 +46,7 @@ class TextBatch:
         return len(self.table)
 
     @property
-    def sides(self) -> int:
+    def texts_per_row(self) -> int:
         return self.table.num_columns
 
     def take(self, rows: Ints) -> Self:
@@ -103,6 +103,8 @@ class TextBatch:
             and shortener.tokenizer.vocabulary_hash == tokenizer.vocabulary_hash
         ):
             rows = filter(None, self.shortened or ())
-            kept = [ids or [] for row in rows for ids in (row.token_ids, row.pair_token_ids)[: self.sides]]
+            kept = [
+                ids or [] for row in rows for ids in (row.token_ids, row.pair_token_ids)[: self.texts_per_row]
+            ]
             return bounds_of(list(map(len, kept))), np.fromiter(chain(*kept), np.int32)
         return tokenizer.encode(interleave(*self.texts))

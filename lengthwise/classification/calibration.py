@@ -8,7 +8,7 @@ import numpy as np
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.task import Floats, Targets, Task
 
-_MOST_LOGITS = 2**18  # that a mix is fitted to; it has at most four numbers
+_MAX_LOGITS = 2**18  # that a mix is fitted to; it has at most four numbers
 _NEWTON_STEPS = 30
 
 
@@ -28,7 +28,7 @@ class LogitCalibrator:
 
 def fit_calibrator(
     logits: Sequence[Floats],
-    truths: Targets,
+    y_true: Targets,
     weights: Floats,
     task: Task,
     objective: TrainingObjective,
@@ -40,23 +40,29 @@ def fit_calibrator(
     the first logits. On few rows, a weak pull keeps the mix near what that alone would ask for.
     """
     classes = len(task.labels)
-    patterns = [objective.rarity, np.ones(classes)] if task.is_multi_label else [objective.rarity]
+    patterns = (
+        [objective.prior_offsets, np.ones(classes)] if task.is_multi_label else [objective.prior_offsets]
+    )
     start = np.eye(len(logits) + len(patterns))[0]
     start[len(logits)] = -1 if is_balanced else 0
     lowest = np.full(len(start), -np.inf)
     lowest[: len(logits)] = 0.05 if len(logits) == 1 else 0  # one stage's answers stay its own, however poor
 
-    rows = np.random.default_rng(0).permutation(len(truths))[: max(2000, _MOST_LOGITS // classes)]
+    rows = np.random.default_rng(0).permutation(len(y_true))[: max(2000, _MAX_LOGITS // classes)]
     offsets = [np.broadcast_to(pattern, (len(rows), classes)) for pattern in patterns]
     parts = np.array([*(part[rows] for part in logits), *offsets], np.float64)
-    factors = _minimise_log_loss(parts, truths[rows], weights[rows], task, start, lowest)
-    mix = LogitCalibrator(factors[: len(logits)].tolist(), (factors[len(logits) :] @ patterns).tolist())
+    factors = _minimise_log_loss(parts, y_true[rows], weights[rows], task, start, lowest)
+    calibrator = LogitCalibrator(
+        factors[: len(logits)].tolist(), (factors[len(logits) :] @ patterns).tolist()
+    )
     # The loss is that of all rows, so that it can be compared between sets of different sizes.
-    return mix, float(weights @ task.losses(mix(*logits), truths) + np.square(factors - start).sum())
+    return calibrator, float(
+        weights @ task.losses(calibrator(*logits), y_true) + np.square(factors - start).sum()
+    )
 
 
 def _minimise_log_loss(
-    parts: Floats, truths: Targets, weights: Floats, task: Task, start: Floats, lowest: Floats
+    parts: Floats, y_true: Targets, weights: Floats, task: Task, start: Floats, lowest: Floats
 ) -> Floats:
     """Find each part's factor by Newton's method.
 
@@ -64,13 +70,13 @@ def _minimise_log_loss(
     """
 
     def loss_at(factors: Floats) -> float:
-        losses = task.losses(np.tensordot(factors, parts, 1), truths)
+        losses = task.losses(np.tensordot(factors, parts, 1), y_true)
         return float(weights @ losses + np.square(factors - start).sum())
 
     factors, loss = start, loss_at(start)
     for _ in range(_NEWTON_STEPS):
         probabilities = task.probabilities(np.tensordot(factors, parts, 1))
-        gradient = np.tensordot(parts, (probabilities - task.flags(truths)) * weights[:, None])
+        gradient = np.tensordot(parts, (probabilities - task.flags(y_true)) * weights[:, None])
         gradient += 2 * (factors - start)
         # How the probabilities change with each factor.
         if task.is_multi_label:

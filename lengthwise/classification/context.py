@@ -101,18 +101,18 @@ class TrainingContext:
     def lengths(self, tokenizer: Tokenizer, wanted: Mask) -> Ints:
         """Measure the wanted rows of the sample, whole and with their special tokens. The others get 0."""
         lengths = np.zeros(len(wanted), np.int64)
-        special = tokenizer.template(self.rows.sides).size
+        special = tokenizer.template(self.rows.texts_per_row).size
         if wanted.any():
             measure = partial(_lengths, tokenizer, self.rows.columns)
             for table in self.sample.select(wanted, self.engine).apply(measure).tables():
-                lengths[table["place"].to_numpy()] = table["length"].to_numpy() + special
+                lengths[table["index"].to_numpy()] = table["length"].to_numpy() + special
         return lengths
 
-    def output(self, stage: Stage, wanted: Mask, doing: str) -> StageOutput:
+    def output(self, stage: Stage, wanted: Mask, progress_label: str) -> StageOutput:
         """Run a stage that has a network on the wanted rows of the sample."""
         if not (count := int(wanted.sum())):
             return StageOutput.without_network(np.zeros((0, len(self.task.labels))))
-        self.progress.step(doing, count)
+        self.progress.step(progress_label, count)
         build = partial(_RunStage, stage, self.rows.columns, self.plan.shortener)
         steps = [*self.shortening_steps(), Step(build, networks=gpu_networks((stage,), self.half))]
         tables = []
@@ -141,8 +141,8 @@ class TrainingContext:
 
 
 def _lengths(tokenizer: Tokenizer, columns: Columns, table: pa.Table) -> pa.Table:
-    return with_lengths(tokenizer, columns, table.select([*columns.sides, "place"])).select(
-        ["place", "length"]
+    return with_lengths(tokenizer, columns, table.select([*columns.text_inputs, "index"])).select(
+        ["index", "length"]
     )
 
 

@@ -29,7 +29,7 @@ from lengthwise.linear.folds import hash_folds
 from lengthwise.linear.hashing import text_hashes
 
 _HASHED = pa.schema({"hash": pa.int64(), "fold": pa.int8()})
-_MOST_MIXED_ROWS = 20_000
+_MAX_MIXED_ROWS = 20_000
 _NOISE_ROUNDS = 6
 _FIRST_NOISE = 0.05  # the first guess at the share of labels that have nothing to do with their text
 
@@ -61,7 +61,7 @@ class CrossFitted:
 
     task: Task
     decision: Decision
-    mix: LogitCalibrator
+    calibrator: LogitCalibrator
     fold_stages: Sequence[Sequence[Stage]]  # by stage, then by the fold that was left out
     known_logits: Mapping[str, ByText]  # by stage, so that no network reads a row twice
     grouped_folds: ByText  # of the rows whose fold is their group's, and not their own text's
@@ -82,10 +82,10 @@ class CrossFitted:
             for candidate in (fit.candidates[0] for fit in fits)
             if candidate.stage.has_network
         }
-        mix, decision = _calibrated(fits, context)
+        calibrator, decision = _calibrated(fits, context)
         grouped_folds = ByText.of(*_hashes_and_folds(rows.held, rows.columns, only_grouped=True))
         return cls(
-            context.task, decision, mix, [fit.fold_stages for fit in fits], known_logits, grouped_folds
+            context.task, decision, calibrator, [fit.fold_stages for fit in fits], known_logits, grouped_folds
         )
 
     def probabilities(self, batch: TextBatch, networks: Mapping[str, Forward]) -> Floats:
@@ -100,7 +100,7 @@ class CrossFitted:
             for fold, stage in enumerate(stages):
                 if len(rows := np.flatnonzero(is_left & (folds == fold))):
                     found[rows] = stage.logits(batch.take(rows), networks.get(name, no_network)).logits
-        probabilities = self.task.probabilities(self.mix(*logits))
+        probabilities = self.task.probabilities(self.calibrator(*logits))
         probabilities[is_blank] = np.nan
         return probabilities
 
@@ -113,23 +113,25 @@ def _calibrated(fits: Sequence[StageFit], context: TrainingContext) -> tuple[Log
     """
     task, sample, objective = context.task, context.sample, context.objective
     candidates = [fit.candidates[0] for fit in fits]
-    judged = reduce(np.logical_and, (candidate.judged for candidate in candidates), sample.is_known)
-    judged = sample.at_most(_MOST_MIXED_ROWS, judged)
-    logits = [candidate.output.logits[judged[candidate.rows]] for candidate in candidates]
-    truths, mix = sample.truths[judged], LogitCalibrator([1 / len(logits)] * len(logits))
-    shares = (task.flags(truths).sum(axis=0) + 0.5) / (len(truths) + 1)
+    eval_mask = reduce(np.logical_and, (candidate.eval_mask for candidate in candidates), sample.is_known)
+    eval_mask = sample.at_most(_MAX_MIXED_ROWS, eval_mask)
+    logits = [candidate.output.logits[eval_mask[candidate.rows]] for candidate in candidates]
+    y_true, calibrator = sample.y_true[eval_mask], LogitCalibrator([1 / len(logits)] * len(logits))
+    shares = (task.flags(y_true).sum(axis=0) + 0.5) / (len(y_true) + 1)
     prior_logits = np.log(shares / (1 - shares) if task.is_multi_label else shares)
-    random_losses = task.losses(np.broadcast_to(prior_logits, logits[0].shape), truths)
+    random_losses = task.losses(np.broadcast_to(prior_logits, logits[0].shape), y_true)
     noise = _FIRST_NOISE
-    for _ in range(_NOISE_ROUNDS if len(truths) else 0):
-        is_sound = sigmoid(random_losses - task.losses(mix(*logits), truths) + np.log((1 - noise) / noise))
-        noise = (np.sum(1 - is_sound) + 1) / (len(truths) + 1 / _FIRST_NOISE)
-        mix, _ = fit_calibrator(logits, truths, is_sound, task, objective)
+    for _ in range(_NOISE_ROUNDS if len(y_true) else 0):
+        is_sound = sigmoid(
+            random_losses - task.losses(calibrator(*logits), y_true) + np.log((1 - noise) / noise)
+        )
+        noise = (np.sum(1 - is_sound) + 1) / (len(y_true) + 1 / _FIRST_NOISE)
+        calibrator, _ = fit_calibrator(logits, y_true, is_sound, task, objective)
 
-    def merit(predictions: np.ndarray) -> float:
-        return task.metric(truths, predictions, objective.metric, np.ones(len(truths)))
+    def score_fn(predictions: np.ndarray) -> float:
+        return task.metric(y_true, predictions, objective.metric, np.ones(len(y_true)))
 
-    return mix, task.decision_type.tuned(task.probabilities(mix(*logits)), merit, objective)
+    return calibrator, task.decision_type.tuned(task.probabilities(calibrator(*logits)), score_fn, objective)
 
 
 def _hashes_and_folds(rows: Rows, columns: Columns, only_grouped: bool) -> tuple[Ints, Ints]:

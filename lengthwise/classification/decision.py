@@ -25,7 +25,7 @@ class Decision(ABC):
 
     @classmethod
     @abstractmethod
-    def tuned(cls, probabilities: Floats, merit: ScoreFunction, objective: TrainingObjective) -> Self:
+    def tuned(cls, probabilities: Floats, score_fn: ScoreFunction, objective: TrainingObjective) -> Self:
         """Choose the thresholds that are best for the objective's metric on held-out rows."""
 
     @abstractmethod
@@ -64,7 +64,7 @@ class BestLabel(Decision):
     factors: list[float] | None = None
 
     @classmethod
-    def tuned(cls, probabilities: Floats, merit: ScoreFunction, objective: TrainingObjective) -> Self:
+    def tuned(cls, probabilities: Floats, score_fn: ScoreFunction, objective: TrainingObjective) -> Self:
         """For accuracy the likeliest label is best.
 
         For macro-F1 one number says how far to lean to rare classes.
@@ -72,10 +72,10 @@ class BestLabel(Decision):
         if objective.metric != "macro-f1":
             return cls()
         leans = sorted(np.linspace(0, 1, 11), key=lambda lean: abs(lean - 0.5))  # the middle wins a tie
-        leaning = [cls(factors=np.exp(lean * objective.rarity).tolist()) for lean in leans]
+        leaning = [cls(factors=np.exp(lean * objective.prior_offsets).tolist()) for lean in leans]
         if not len(probabilities):
             return leaning[0]
-        return max(leaning, key=lambda decision: merit(decision.predictions(probabilities)))
+        return max(leaning, key=lambda decision: score_fn(decision.predictions(probabilities)))
 
     def predictions(self, probabilities: Floats) -> Ints:
         return (probabilities if self.factors is None else probabilities * self.factors).argmax(axis=1)
@@ -102,12 +102,12 @@ class EveryLikelyLabel(Decision):
     threshold: float = 0.5
 
     @classmethod
-    def tuned(cls, probabilities: Floats, merit: ScoreFunction, objective: TrainingObjective) -> Self:
+    def tuned(cls, probabilities: Floats, score_fn: ScoreFunction, objective: TrainingObjective) -> Self:
         if not len(probabilities):
             return cls()
         nearest_first = sorted(np.arange(0.05, 0.8, 0.025).round(3).tolist(), key=lambda at: abs(at - 0.5))
         choices = [cls(threshold=threshold) for threshold in nearest_first]
-        return max(choices, key=lambda decision: merit(decision.predictions(probabilities)))
+        return max(choices, key=lambda decision: score_fn(decision.predictions(probabilities)))
 
     def predictions(self, probabilities: Floats) -> Mask:
         return probabilities >= self.threshold

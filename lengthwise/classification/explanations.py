@@ -20,7 +20,7 @@ from lengthwise.text.tokens import Tokens, interleave
 Evidence = dict[str, Any]
 Place = tuple[int, list[Span]]  # a text's number in the batch, and the stretches of one of its clauses
 
-_MOST_CLAUSES = 3
+_MAX_CLAUSES = 3
 _SIDES = ("text", "pair")
 
 
@@ -101,11 +101,13 @@ def spans_of_tokens(tokens: Tokens, kept: Mask) -> list[list[Span]]:
 def spans_read(encoder: RowEncoder, batch: TextBatch) -> list[list[Span]]:
     """For each text, give the stretches of its source that shortening and the encoder leave to a network."""
     tokens = encoder.tokenizer.tokenize(*batch.texts)
-    is_read = encoder.is_read(tokens.bounds, batch.sides)
+    is_read = encoder.is_read(tokens.bounds, batch.texts_per_row)
     found = spans_of_tokens(tokens, is_read)
     for row, short in enumerate(batch.shortened or ()):
-        for side, kept in enumerate([short.spans, short.pair_spans or []][: batch.sides] if short else []):
-            text = row * batch.sides + side
+        for side, kept in enumerate(
+            [short.spans, short.pair_spans or []][: batch.texts_per_row] if short else []
+        ):
+            text = row * batch.texts_per_row + side
             is_whole = is_read[tokens.bounds[text] : tokens.bounds[text + 1]].all()
             found[text] = (
                 kept if is_whole else [span for part in found[text] for span in _within(kept, *part)]
@@ -131,19 +133,19 @@ def explain_by_clauses(
     rivals: Ints,
 ) -> StageEvidence:
     """Have a network judge by itself each clause that it read, beside a pair's other side."""
-    sources, sides = [text or "" for text in interleave(*batch.sources)], batch.sides
+    sources, texts_per_row = [text or "" for text in interleave(*batch.sources)], batch.texts_per_row
     places, inputs = _clauses_read(batch, read), []
     if not places:
         return StageEvidence([[] for _ in range(len(batch))], read)
     whole = list(map(joined, sources, read))
     for text, spans in places:
-        row = whole[text - text % sides :][:sides]
-        row[text % sides] = joined(sources[text], spans)
+        row = whole[text - text % texts_per_row :][:texts_per_row]
+        row[text % texts_per_row] = joined(sources[text], spans)
         inputs += row
-    logits = logits_of(inputs[::sides], inputs[1::2] if sides == 2 else None)
-    rows, each = np.array([text for text, _ in places]) // sides, np.arange(len(places))
+    logits = logits_of(inputs[::texts_per_row], inputs[1::2] if texts_per_row == 2 else None)
+    rows, each = np.array([text for text, _ in places]) // texts_per_row, np.arange(len(places))
     leads = logits[each, favoured[rows]] - np.where(rivals[rows] < 0, 0, logits[each, rivals[rows]])
-    return StageEvidence(strongest(sources, sides, places, leads), read)
+    return StageEvidence(strongest(sources, texts_per_row, places, leads), read)
 
 
 def _clauses_read(batch: TextBatch, read: list[list[Span]]) -> list[Place]:
@@ -161,19 +163,19 @@ def _clauses_read(batch: TextBatch, read: list[list[Span]]) -> list[Place]:
 
 
 def strongest(
-    sources: Texts, sides: int, places: Sequence[Place], weights: np.ndarray
+    sources: Texts, texts_per_row: int, places: Sequence[Place], weights: np.ndarray
 ) -> list[list[Evidence]]:
     """For each row, give the clauses of the greatest weights as its evidence."""
-    rows: list[list[Evidence]] = [[] for _ in sources[::sides]]
+    rows: list[list[Evidence]] = [[] for _ in sources[::texts_per_row]]
     for at in np.argsort(-weights, kind="stable").tolist():
         text, spans = places[at]
-        if len(evidence := rows[text // sides]) < (_MOST_CLAUSES if weights[at] > 0 else 1):
+        if len(evidence := rows[text // texts_per_row]) < (_MAX_CLAUSES if weights[at] > 0 else 1):
             evidence.append(
                 {
                     "text": joined(sources[text] or "", spans),
                     "start": spans[0][0],
                     "end": spans[-1][1],
-                    "side": _SIDES[text % sides],
+                    "side": _SIDES[text % texts_per_row],
                     "weight": round(float(weights[at]), 4),
                     "spans": list(map(list, spans)),
                 }

@@ -111,7 +111,7 @@ class InProcess:
             and len(texts) == 1
             and type(texts[0]) is str
             and pairs is None
-            and self.spec.sides == 1
+            and self.spec.texts_per_row == 1
             and _is_answerable(texts[0])
         ):
             return self._runner.logits_of_one(texts[0], None)
@@ -119,36 +119,36 @@ class InProcess:
 
     def _batches(self, spec: ClassifierSpec, texts: Texts, pairs: Texts | None) -> Iterator[TextBatch]:
         table = text_table(texts, pairs)
-        spec.check_sides(sides := table.num_columns)
-        columns = row_columns(sides)
-        if spec.shortener is not None and sides not in self._scoring:
-            self._scoring[sides] = chained(scoring_steps(spec.shortener, columns), self.device)
+        spec.check_text_inputs(texts_per_row := table.num_columns)
+        columns = row_columns(texts_per_row)
+        if spec.shortener is not None and texts_per_row not in self._scoring:
+            self._scoring[texts_per_row] = chained(scoring_steps(spec.shortener, columns), self.device)
         size = PLAIN_BATCH_ROWS if spec.answers_without_network else GPU_BATCH_ROWS
         for start in range(0, len(table), size):
             rows = table.slice(start, size)
             yield TextBatch.of(
-                self._scoring[sides](rows) if spec.shortener else rows, columns, spec.shortener
+                self._scoring[texts_per_row](rows) if spec.shortener else rows, columns, spec.shortener
             )
 
-    def labels(self, verdicts: Predictions) -> np.ndarray:
+    def labels(self, predicted: Predictions) -> np.ndarray:
         """Give each row's label or list of labels, or None."""
         if self.spec.task.is_multi_label:
             labels = np.fromiter(
-                (self.values[flags].tolist() for flags in verdicts.given), object, len(verdicts.given)
+                (self.values[flags].tolist() for flags in predicted.given), object, len(predicted.given)
             )
         else:
-            labels = self.values[verdicts.given]
-        if verdicts.missing.any():
+            labels = self.values[predicted.given]
+        if predicted.missing.any():
             labels = labels.astype(object)
-            labels[verdicts.missing] = None
+            labels[predicted.missing] = None
         return labels
 
-    def is_right(self, probabilities: Floats, truths: pa.Array) -> Mask:
+    def is_right(self, probabilities: Floats, y_true: pa.Array) -> Mask:
         """Compare each row's best answer with its true labels by name.
 
         A label that the model lacks is wrong.
         """
-        names, task = arrow.label_names(truths), self.spec.task
+        names, task = arrow.label_names(y_true), self.spec.task
         if not arrow.is_list(names.type):
             names = pa.ListArray.from_arrays(np.arange(len(names) + 1, dtype=np.int32), names)
         found = set(pc.unique(names.flatten()).to_pylist())
@@ -177,18 +177,18 @@ class InProcess:
         return found
 
     def _in_words(self, answers: ModelOutputs, reasons: list[RowEvidence] | None) -> Iterator[Explanation]:
-        verdicts, values = Predictions.of(self.spec, answers.probabilities), self.values.tolist()
-        for row, label in enumerate(self.labels(verdicts).tolist()):
+        predicted, values = Predictions.of(self.spec, answers.probabilities), self.values.tolist()
+        for row, label in enumerate(self.labels(predicted).tolist()):
             if (number := int(answers.answered_by[row])) < 0:
                 yield Explanation(None, None)
                 continue
             answer = Explanation(
                 label=label,
-                score=float(verdicts.scores[row]),
+                score=float(predicted.scores[row]),
                 scores=dict(zip(values, answers.probabilities[row].tolist(), strict=True)),
                 answered_by=self.spec.stages[number].name,
                 cut=bool(answers.cut[row]),
-                abstained=bool(verdicts.abstained[row]),
+                abstained=bool(predicted.abstained[row]),
                 tokens_read=int(answers.tokens[row]),
                 reason=self._reason(number),
             )

@@ -109,7 +109,11 @@ class StageRunner:
                 unfinished |= is_routed
             elif len(rows := np.flatnonzero(is_routed)):
                 output = stage.logits(batch.take(rows), self.networks[stage.name])
-                logits[rows] = stage.mix(logits[rows], output.logits) if number else stage.mix(output.logits)
+                logits[rows] = (
+                    stage.calibrator(logits[rows], output.logits)
+                    if number
+                    else stage.calibrator(output.logits)
+                )
                 answered_by[rows], tokens[rows], cut[rows] = number, output.tokens, output.cut
         probabilities = task.probabilities(logits)
         probabilities[~has_text] = np.nan
@@ -125,7 +129,7 @@ class StageRunner:
             return None
         if (logits := first.logits_of_one(text, pair)) is None:
             return None
-        logits = first.mix(logits)
+        logits = first.calibrator(logits)
         if later and self.spec.task.margins(logits[None])[0] < max(stage.threshold for stage in later):
             return None
         return logits
@@ -138,8 +142,8 @@ class StageRunner:
                 RowEvidence(evidence_in_whole_text(batch, row, r.evidence), r.read)
                 for row, r in in_short_texts
             ]
-        found = [RowEvidence([], [None] * batch.sides)] * len(batch)
-        favoured, rivals = self.spec.task.contenders(answers.probabilities, predictions)
+        found = [RowEvidence([], [None] * batch.texts_per_row)] * len(batch)
+        favoured, rivals = self.spec.task.top_two_classes(answers.probabilities, predictions)
         if answers.unmerged is not None:  # a merged label is explained by the likeliest of its classes
             labels = np.array(self.spec.label_of_class)
             favoured, rivals = (
@@ -157,7 +161,7 @@ class StageRunner:
             read = [source and joined(source, spans) for source, spans in sources]
             for place, row in enumerate(rows):
                 found[row] = RowEvidence(
-                    explained.evidence[place], read[place * batch.sides :][: batch.sides]
+                    explained.evidence[place], read[place * batch.texts_per_row :][: batch.texts_per_row]
                 )
         return found
 
@@ -198,7 +202,7 @@ def classifying_steps(
     is_scored: bool = False,
 ) -> list[Step]:
     """`is_scored` says that the rows have been through the shortener's scoring steps."""
-    spec.check_sides(len(columns.sides))
+    spec.check_text_inputs(len(columns.text_inputs))
     classify = Step(partial(Classify, spec, columns, explain), networks=gpu_networks(spec.stages, half))
     return [classify] if is_scored else [*scoring_steps(spec.shortener, columns), classify]
 

@@ -8,7 +8,7 @@ from lengthwise.actors.labelled_rows import PART_NAMES, TEST, TRAIN, VALIDATION
 from lengthwise.classification.label_stats import LabelStats
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.labels import MOST_CLASSES, sorted_labels
+from lengthwise.core.labels import MAX_CLASSES, sorted_labels
 from lengthwise.core.progress import Progress
 from lengthwise.jobs.split import ALSO_IN_TRAINING, WITHOUT_TEXT
 
@@ -19,27 +19,27 @@ _ID_SHARE = 0.9  # ids are nearly as many as the rows
 _LONGEST_NAME = 40  # characters that the names of classes have at most, on average
 
 
-def check_rows(census: LabelStats, label_columns: Mapping[int, str], progress: Progress) -> None:
+def check_rows(label_stats: LabelStats, label_columns: Mapping[int, str], progress: Progress) -> None:
     """Refuse rows without a label, and say which rows are left out. `label_columns` has each given file's."""
     for part, column in label_columns.items():
         parts = [part, VALIDATION] if part == TRAIN and VALIDATION not in label_columns else [part]
-        name, total = PART_NAMES[part], sum(rows for (at, _), rows in census.rows.items() if at in parts)
-        blank = sum(census.rows[at, WITHOUT_TEXT] for at in parts)
+        name, total = PART_NAMES[part], sum(rows for (at, _), rows in label_stats.rows.items() if at in parts)
+        blank = sum(label_stats.rows[at, WITHOUT_TEXT] for at in parts)
         if total == blank:
             raise UsageError(f"There are no {name} rows" + (" with a text." if blank else "."))
-        if unlabelled := sum(census.labels[at, None] for at in parts):
+        if unlabelled := sum(label_stats.labels[at, None] for at in parts):
             raise UsageError(
                 f"{unlabelled:,} of the {total:,} {name} rows have no label in {column!r}. "
                 "Label or remove them, or give --empty-labels skip."
             )
         if blank:
             progress.warn(f"{blank:,} of the {total:,} {name} rows have no text, and are left out.")
-        if repeated := census.rows[part, ALSO_IN_TRAINING]:
+        if repeated := label_stats.rows[part, ALSO_IN_TRAINING]:
             progress.warn(
                 f"{repeated:,} of the {total:,} {name} rows are training rows too. They would flatter the "
                 "model, so they are left out of its figures."
             )
-    training, test = census.labels_of(TRAIN), census.labels_of(TEST)
+    training, test = label_stats.labels_of(TRAIN), label_stats.labels_of(TEST)
     if joined := _joined_labels(training.keys()):
         progress.warn(
             f"Labels such as {listed(joined[:2])} look like several for one row. Each combination counts as "
@@ -79,8 +79,8 @@ def _check_classes(labels: Set[str], rows: int, column: str) -> None:
         )
     characters = "".join(labels)
     is_mostly_digits = 2 * sum(map(str.isdecimal, characters)) >= sum(map(str.isalnum, characters))
-    if len(labels) > MOST_CLASSES:
-        reason = f"A model can have {MOST_CLASSES:,} at most."
+    if len(labels) > MAX_CLASSES:
+        reason = f"A model can have {MAX_CLASSES:,} at most."
     elif len(labels) > _ID_SHARE * rows and (is_mostly_digits or _ID_COLUMN.search(column)):
         reason = "They look like ids."
     elif 2 * len(labels) > rows and len(characters) > _LONGEST_NAME * len(labels):

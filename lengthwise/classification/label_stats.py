@@ -33,7 +33,7 @@ class LabelStats:
     def take(cls, rows: Rows) -> Self:
         whole = cls()
         for table in rows.map_batches(_packed_census).tables():
-            for batch in map(pickle.loads, table["census"].to_pylist()):
+            for batch in map(pickle.loads, table["label_stats"].to_pylist()):
                 for name in ("rows", "labels", "folds", "spellings", "weights", "added"):
                     getattr(whole, name).update(getattr(batch, name))
                 whole.key_digests = np.bitwise_xor(whole.key_digests, batch.key_digests).tolist()
@@ -54,29 +54,36 @@ class LabelStats:
 
 
 def _packed_census(table: pa.Table) -> pa.Table:
-    if "fate" not in table.column_names:  # these are labelled rows already
-        table = arrow.with_columns(table, {"fate": np.full(len(table), KEPT), "given": table["label"]})
-    census = LabelStats(rows=_counted(table.select(["part", "fate"])))
+    if "drop_reason" not in table.column_names:  # these are labelled rows already
+        table = arrow.with_columns(table, {"drop_reason": np.full(len(table), KEPT), "given": table["label"]})
+    label_stats = LabelStats(rows=_counted(table.select(["part", "drop_reason"])))
     table = table.select(["part", "fold", "key", "label", "given", "weight", ADDED]).filter(
-        pc.equal(table["fate"], KEPT)
+        pc.equal(table["drop_reason"], KEPT)
     )
     keys, parts = table["key"].to_numpy(), table["part"].to_numpy()
-    census.key_digests = [int(np.bitwise_xor.reduce(keys[parts == part])) for part in range(len(PART_NAMES))]
+    label_stats.key_digests = [
+        int(np.bitwise_xor.reduce(keys[parts == part])) for part in range(len(PART_NAMES))
+    ]
     weights = table["weight"].to_numpy()[parts == TRAIN]
-    census.weight_digest = int(np.bitwise_xor.reduce(keys[parts == TRAIN] * (weights.view(np.int64) | 1)))
+    label_stats.weight_digest = int(
+        np.bitwise_xor.reduce(keys[parts == TRAIN] * (weights.view(np.int64) | 1))
+    )
 
     table = _one_row_a_label(table)
-    census.labels = _counted(table.select(["part", "label"]))
-    census.folds = _counted(table.select(["part", "label", "fold"]))
+    label_stats.labels = _counted(table.select(["part", "label"]))
+    label_stats.folds = _counted(table.select(["part", "label", "fold"]))
     given = table["given"].combine_chunks()
     spelled = pa.table({"label": table["label"], "given": getattr(given, "storage", given)})
-    census.spellings = _counted(spelled.drop_null())
+    label_stats.spellings = _counted(spelled.drop_null())
     training = only_part(TRAIN, table)
     sums = training.group_by("label", use_threads=False).aggregate([("weight", "sum"), (ADDED, "sum")])
     for entry in sums.to_pylist():
-        census.weights[entry["label"]], census.added[entry["label"]] = entry["weight_sum"], entry["added_sum"]
-    census.weights[None] = weights.sum()
-    return pa.table({"census": [pickle.dumps(census)]})
+        label_stats.weights[entry["label"]], label_stats.added[entry["label"]] = (
+            entry["weight_sum"],
+            entry["added_sum"],
+        )
+    label_stats.weights[None] = weights.sum()
+    return pa.table({"label_stats": [pickle.dumps(label_stats)]})
 
 
 def _one_row_a_label(table: pa.Table) -> pa.Table:

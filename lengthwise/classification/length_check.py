@@ -88,15 +88,15 @@ class LengthBiasCheck:
         rows = context.rows
         if (
             tokenizer is None
-            or not held_out.judged.any()
+            or not held_out.eval_mask.any()
             or (rows.rebalanced and not rows.has_validation_file)
         ):
             return {}
-        chosen = context.sample.at_most(_MEASURED_VALIDATION_ROWS, held_out.judged)
-        lengths = context.lengths(tokenizer, chosen)[chosen] - tokenizer.template(rows.sides).size
+        chosen = context.sample.at_most(_MEASURED_VALIDATION_ROWS, held_out.eval_mask)
+        lengths = context.lengths(tokenizer, chosen)[chosen] - tokenizer.template(rows.texts_per_row).size
         predictions = held_out.decision.predictions(context.task.probabilities(held_out.logits[chosen]))
         names = np.array(context.task.labels.names, object)
-        answers = zip(names[context.sample.truths[chosen]], names[predictions], lengths.tolist(), strict=True)
+        answers = zip(names[context.sample.y_true[chosen]], names[predictions], lengths.tolist(), strict=True)
         return self._scores(PredictionCounts(answers), design_effect_of(context.sample.groups[chosen]))
 
     def warnings(self, scores: Mapping[str, Any] | None) -> list[str]:

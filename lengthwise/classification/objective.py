@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from lengthwise.classification.settings import Metric
 
 # A smaller class is weighted as if it had this many rows. Or else one row would outweigh all the others.
-_FEWEST_ROWS = 10
+_MIN_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class TrainingObjective:
         """Give each class's weight in the loss, or None if all count alike. The mean over the rows is 1."""
         if not self.weighted:
             return None
-        weights = 1 / np.maximum(self.class_rows, _FEWEST_ROWS)
+        weights = 1 / np.maximum(self.class_rows, _MIN_ROWS)
         return weights / np.average(weights, weights=self.class_rows)
 
     @property
-    def rarity(self) -> NDArray[np.float64]:
+    def prior_offsets(self) -> NDArray[np.float64]:
         """Give the offsets to the logits that make all classes equally likely beforehand."""
-        logs = np.log(np.maximum(self.real_rows, _FEWEST_ROWS))
+        logs = np.log(np.maximum(self.real_rows, _MIN_ROWS))
         return logs.mean() - logs

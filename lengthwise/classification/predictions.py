@@ -89,11 +89,11 @@ class AddPredictions:
 
     def __call__(self, table: pa.Table) -> pa.Table:
         spec, answers = self.spec, ModelOutputs.of(table)
-        verdicts, no_text = Predictions.of(spec, answers.probabilities), ~answers.has_text
+        predicted, no_text = Predictions.of(spec, answers.probabilities), ~answers.has_text
         stage_names = pa.array([stage.name for stage in spec.stages])
         columns: dict[str, Any] = {
-            "prediction": spec.task.label_column(verdicts.given, verdicts.missing),
-            "score": pa.array(verdicts.scores.round(_DECIMALS), mask=no_text),
+            "prediction": spec.task.label_column(predicted.given, predicted.missing),
+            "score": pa.array(predicted.scores.round(_DECIMALS), mask=no_text),
             "answered_by": stage_names.take(pa.array(answers.answered_by, mask=no_text)),
             "evidence": table[EVIDENCE] if self.explain else None,
         }
@@ -103,9 +103,9 @@ class AddPredictions:
             table = table.append_column(field, columns[field.name.removeprefix(self.prefix)])
         if not self.only and self.min_score is None:
             return table
-        wanted = spec.task.flags(verdicts.given) & self.wanted_classes()
+        wanted = spec.task.flags(predicted.given) & self.wanted_classes()
         passes = (wanted & (answers.probabilities >= (self.min_score or 0))).any(axis=1)
-        return table.append_column(IS_DROPPED, pa.array(~passes | verdicts.missing))
+        return table.append_column(IS_DROPPED, pa.array(~passes | predicted.missing))
 
     def _score_columns(self, probabilities: Floats, no_text: Mask) -> dict[str, pa.Array]:
         labels, mask = self.spec.task.labels, pa.array(no_text)

@@ -17,9 +17,9 @@ from lengthwise.core.arrays import Ints, Mask
 TOLERANCE = 0.005  # of the metric, which `--budget auto` gives up for the least cost
 
 _SAFETY = 1.645  # standard errors, so that about 19 samples in 20 do as the held-out rows promise
-_LEAST_GAIN = 3.0  # in log-likelihood; chance gives a useless stage more in about 1 trial of 100
+_MIN_GAIN = 3.0  # in log-likelihood; chance gives a useless stage more in about 1 trial of 100
 _SHARES_TRIED = (0.7, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15, 0.1, 0.05)  # of the rows that a stage could read
-_MOST_JUDGED_LOGITS = 2**20
+_MAX_JUDGED_LOGITS = 2**20
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ class HeldOut:
     tokens: Ints
     cut: Mask
     is_scored: Mask  # the rows that have logits at all, since a costly first stage scores only some
-    judged: Mask
+    eval_mask: Mask
     decision: Decision
     lengths: Ints | None = None  # whole, in the last stage's tokens
 
     def answers(self, task: Task) -> ModelOutputs:
         """Give those of the judged rows."""
-        rows = self.judged
+        rows = self.eval_mask
         return ModelOutputs(
             task.probabilities(self.logits[rows]), self.answered_by[rows], self.tokens[rows], self.cut[rows]
         )
@@ -47,7 +47,7 @@ class HeldOut:
 class _Option:
     candidate: Candidate
     threshold: float
-    mix: LogitCalibrator
+    calibrator: LogitCalibrator
     metric: float
     is_right: Mask
     likelihood_gain: float = 0
@@ -64,17 +64,17 @@ class Router:
         """Calibrate the stage that reads every row."""
         count = len(self.sample)
         classes = len(self.task.labels)
-        judged = self.sample.judged & candidate.judged
-        tuning = (judged & self.sample.is_known)[candidate.rows]
+        eval_mask = self.sample.eval_mask & candidate.eval_mask
+        tuning = (eval_mask & self.sample.is_known)[candidate.rows]
         rows = candidate.rows[tuning]
-        mix, _ = self._mix([candidate.output.logits[tuning]], rows, candidate.is_balanced)
+        calibrator, _ = self._mix([candidate.output.logits[tuning]], rows, candidate.is_balanced)
         zeros = np.zeros(count, np.int64)
         no_rows = np.zeros(count, bool)
         is_scored = np.isin(np.arange(count), candidate.rows)
         empty = HeldOut(
-            np.zeros((count, classes)), zeros, zeros, no_rows, is_scored, judged, self.task.decision_type()
+            np.zeros((count, classes)), zeros, zeros, no_rows, is_scored, eval_mask, self.task.decision_type()
         )
-        return self._applied(empty, 0, candidate, EVERY_ROW, mix)
+        return self._applied(empty, 0, candidate, EVERY_ROW, calibrator)
 
     def later(
         self, before: HeldOut, number: int, candidates: Sequence[Candidate], tolerance: float | None
@@ -83,40 +83,42 @@ class Router:
 
         With a `tolerance`, take the option of least cost that comes so near the best. Without, take the best.
         """
-        judged = before.judged & candidates[0].judged & self.sample.is_known
-        judged = self.sample.at_most(max(20_000, _MOST_JUDGED_LOGITS // len(self.task.labels)), judged)
-        if not judged.any():
+        eval_mask = before.eval_mask & candidates[0].eval_mask & self.sample.is_known
+        eval_mask = self.sample.at_most(max(20_000, _MAX_JUDGED_LOGITS // len(self.task.labels)), eval_mask)
+        if not eval_mask.any():
             return None
         without = _Option(
-            candidates[0], NO_ROW, LogitCalibrator(), *self._judged(before.logits[judged], judged)
+            candidates[0], NO_ROW, LogitCalibrator(), *self._judged(before.logits[eval_mask], eval_mask)
         )
         # The likelihood tells a real gain from luck with far fewer rows than the metric needs.
         options = [
             option
             for candidate in candidates
-            for option in self._options(before.logits, candidate, judged)
-            if option.metric > without.metric and option.likelihood_gain > _LEAST_GAIN
+            for option in self._options(before.logits, candidate, eval_mask)
+            if option.metric > without.metric and option.likelihood_gain > _MIN_GAIN
         ]
         if not options:
             return None
-        chosen = best = max(options, key=lambda option: option.metric * judged.sum() + option.likelihood_gain)
+        chosen = best = max(
+            options, key=lambda option: option.metric * eval_mask.sum() + option.likelihood_gain
+        )
         if tolerance is not None:
             nearly_best = [option for option in (without, *options) if _shortfall(option, best) <= tolerance]
             chosen = min(nearly_best, key=lambda option: (option.tokens, -option.metric))
         if chosen is without:
             return None
-        return self._applied(before, number, chosen.candidate, chosen.threshold, chosen.mix)
+        return self._applied(before, number, chosen.candidate, chosen.threshold, chosen.calibrator)
 
     def could_help(self, before: HeldOut, candidate: Candidate) -> bool:
         """Tell whether a stage knows anything that those before it don't, at whatever cost."""
-        is_judged = (before.judged & candidate.judged & self.sample.is_known)[candidate.rows]
+        is_judged = (before.eval_mask & candidate.eval_mask & self.sample.is_known)[candidate.rows]
         rows = candidate.rows[is_judged]
         both = [before.logits[rows], candidate.output.logits[is_judged]]
-        return self._mix(both[:1], rows)[1] - self._mix(both, rows)[1] > _LEAST_GAIN
+        return self._mix(both[:1], rows)[1] - self._mix(both, rows)[1] > _MIN_GAIN
 
-    def _options(self, logits: Floats, candidate: Candidate, judged: Mask) -> Iterator[_Option]:
+    def _options(self, logits: Floats, candidate: Candidate, eval_mask: Mask) -> Iterator[_Option]:
         margins = self.task.margins(logits[candidate.rows])
-        could_read = judged[candidate.rows] & (margins < candidate.limit)
+        could_read = eval_mask[candidate.rows] & (margins < candidate.limit)
         if not could_read.any():
             return
         for threshold in [candidate.limit, *np.quantile(margins[could_read], _SHARES_TRIED).tolist()]:
@@ -124,41 +126,46 @@ class Router:
                 continue
             rows = candidate.rows[is_read]
             both = [logits[rows], candidate.output.logits[is_read]]
-            mix, loss = self._mix(both, rows)
-            mixed = logits[judged]
-            mixed[np.cumsum(judged)[rows] - 1] = mix(*both)
+            calibrator, loss = self._mix(both, rows)
+            mixed = logits[eval_mask]
+            mixed[np.cumsum(eval_mask)[rows] - 1] = calibrator(*both)
             gain = self._mix(both[:1], rows)[1] - loss
             tokens = int(candidate.output.tokens[is_read].sum())
-            yield _Option(candidate, threshold, mix, *self._judged(mixed, judged), gain, tokens)
+            yield _Option(candidate, threshold, calibrator, *self._judged(mixed, eval_mask), gain, tokens)
 
     def _mix(
         self, logits: list[Floats], rows: Ints, is_balanced: bool = False
     ) -> tuple[LogitCalibrator, float]:
         sample = self.sample
         return fit_calibrator(
-            logits, sample.truths[rows], sample.weights[rows], self.task, self.objective, is_balanced
+            logits, sample.y_true[rows], sample.weights[rows], self.task, self.objective, is_balanced
         )
 
     def _judged(self, logits: Floats, rows: Mask) -> tuple[float, Mask]:
         """Give the metric of these rows under their best decision, and which of them it gets right."""
         probabilities = self.task.probabilities(logits)
-        truths = self.sample.truths[rows]
+        y_true = self.sample.y_true[rows]
         predictions = self._decision(probabilities, rows).predictions(probabilities)
-        metric = self.task.metric(truths, predictions, self.objective.metric, self.sample.weights[rows])
-        return metric, self.task.is_right(truths, predictions)
+        metric = self.task.metric(y_true, predictions, self.objective.metric, self.sample.weights[rows])
+        return metric, self.task.is_right(y_true, predictions)
 
     def _decision(self, probabilities: Floats, rows: Mask) -> Decision:
-        truths = self.sample.truths[rows]
+        y_true = self.sample.y_true[rows]
         weights = self.sample.weights[rows]
         objective = self.objective
         return self.task.decision_type.tuned(
             probabilities,
-            lambda answers: self.task.metric(truths, answers, objective.metric, weights),
+            lambda answers: self.task.metric(y_true, answers, objective.metric, weights),
             objective,
         )
 
     def _applied(
-        self, before: HeldOut, number: int, candidate: Candidate, threshold: float, mix: LogitCalibrator
+        self,
+        before: HeldOut,
+        number: int,
+        candidate: Candidate,
+        threshold: float,
+        calibrator: LogitCalibrator,
     ) -> tuple[Stage, HeldOut]:
         """A row that the stage would read, but has no output for, keeps its logits.
 
@@ -170,19 +177,21 @@ class Router:
         logits, answered_by, tokens, cut = map(
             np.copy, (before.logits, before.answered_by, before.tokens, before.cut)
         )
-        logits[rows] = mix(logits[rows], output.logits[is_read]) if number else mix(output.logits[is_read])
+        logits[rows] = (
+            calibrator(logits[rows], output.logits[is_read]) if number else calibrator(output.logits[is_read])
+        )
         answered_by[rows] = number
         tokens[rows] = output.tokens[is_read]
         cut[rows] = output.cut[is_read]
-        judged = before.judged & candidate.judged
+        eval_mask = before.eval_mask & candidate.eval_mask
         tuning = self.sample.at_most(
-            max(20_000, _MOST_JUDGED_LOGITS // logits.shape[1]), judged & self.sample.is_known
+            max(20_000, _MAX_JUDGED_LOGITS // logits.shape[1]), eval_mask & self.sample.is_known
         )
         decision = self._decision(self.task.probabilities(logits[tuning]), tuning)
         after = HeldOut(
-            logits, answered_by, tokens, cut, before.is_scored, judged, decision, candidate.lengths
+            logits, answered_by, tokens, cut, before.is_scored, eval_mask, decision, candidate.lengths
         )
-        return replace(candidate.stage, threshold=float(threshold), mix=mix), after
+        return replace(candidate.stage, threshold=float(threshold), calibrator=calibrator), after
 
 
 def _shortfall(option: _Option, best: _Option) -> float:

@@ -65,8 +65,8 @@ class Source(Protocol):
 @dataclass(frozen=True)
 class LabelledRows:
     held: Rows
-    sides: int
-    census: LabelStats
+    texts_per_row: int
+    label_stats: LabelStats
     label_type: pa.DataType  # of the first input's column
     label_column: str = "label"
     has_validation_file: bool = False
@@ -84,28 +84,30 @@ class LabelledRows:
         holdout: Holdout,
         engine: Engine,
         progress: Progress,
-        several_labels: bool | None = None,
+        multi_label: bool | None = None,
     ) -> Self:
         """The sources go by part.
 
-        Whether a row has several labels is for `several_labels` to say, or else for the training rows.
+        Whether a row has several labels is for `multi_label` to say, or else for the training rows.
         """
         given = {part: source for part, source in enumerate(sources) if source is not None}
         first = next(iter(given.values()))
-        if any(len(source.columns.sides) != len(first.columns.sides) for source in given.values()):
+        if any(
+            len(source.columns.text_inputs) != len(first.columns.text_inputs) for source in given.values()
+        ):
             raise UsageError("Some files hold pairs of texts and others single texts. Name the columns.")
         label_type = first.input.schema.field(first.columns.label).type
-        if several_labels is None:
-            several_labels = arrow.is_list(label_type)
-        elif several_labels != arrow.is_list(label_type):
-            label_type = pa.list_(label_type) if several_labels else label_type.value_type
+        if multi_label is None:
+            multi_label = arrow.is_list(label_type)
+        elif multi_label != arrow.is_list(label_type):
+            label_type = pa.list_(label_type) if multi_label else label_type.value_type
         parts = [
             source.input.rows().apply(
                 ToLabelledRows(
                     source.columns,
                     part,
                     label_type,
-                    several_labels,
+                    multi_label,
                     first.group,
                     source.weights,
                     holdout.split_version,
@@ -122,33 +124,39 @@ class LabelledRows:
         names = first.input.schema.names
         is_linked = first.group is not None or source_column(names) is not None
         share = 0 if VALIDATION in given else holdout.share
-        if holdout.most_rows and sizes[0] and not holdout.old_split:
-            share = min(share, holdout.most_rows / sizes[0])
+        if holdout.max_rows and sizes[0] and not holdout.old_split:
+            share = min(share, holdout.max_rows / sizes[0])
         needs_relations = TRAIN in given and (is_linked or len(given) > 1) and not holdout.old_split
         tables = list(unsplit.map_batches(_for_relations).tables()) if needs_relations else []
         relations = engine.shared(RowLinks.of(pa.concat_tables(tables))) if tables else None
         split = Split(share, relations, split_version=holdout.split_version)
-        marked, census = _split(unsplit, split, is_linked, has_validation_file=VALIDATION in given)
-        check_rows(census, {part: str(source.columns.label) for part, source in given.items()}, progress)
-        if share and TRAIN in given and not census.rows[VALIDATION, KEPT]:
+        marked, label_stats = _split(unsplit, split, is_linked, has_validation_file=VALIDATION in given)
+        check_rows(label_stats, {part: str(source.columns.label) for part, source in given.items()}, progress)
+        if share and TRAIN in given and not label_stats.rows[VALIDATION, KEPT]:
             progress.warn(
                 "No validation rows are left: there are too few rows, or too few groups of them, to hold any "
                 "out. Give --validation FILE, or a larger --validation-share."
             )
-        if weightless := sorted_labels(name for name in census.labels_of(TRAIN) if not census.weights[name]):
+        if weightless := sorted_labels(
+            name for name in label_stats.labels_of(TRAIN) if not label_stats.weights[name]
+        ):
             raise UsageError(f"The training rows of {listed(weightless)} all weigh 0 in {first.weights!r}.")
 
-        mean_weight = census.weights[None] / max(census.rows[TRAIN, KEPT], 1) if first.weights else 1
-        digests = [*census.key_digests]
-        digests[TRAIN] ^= census.weight_digest if first.weights else 0
+        mean_weight = (
+            label_stats.weights[None] / max(label_stats.rows[TRAIN, KEPT], 1) if first.weights else 1
+        )
+        digests = [*label_stats.key_digests]
+        digests[TRAIN] ^= label_stats.weight_digest if first.weights else 0
         return cls(
             held=marked.map_batches(partial(_kept_rows, mean_weight)),
-            sides=len(first.columns.sides),
-            census=census,
+            texts_per_row=len(first.columns.text_inputs),
+            label_stats=label_stats,
             label_type=label_type,
             label_column=str(first.columns.label),
             has_validation_file=VALIDATION in given,
-            rebalanced=len(edit_columns(names)) > 1 if +census.added else source_column(names) is not None,
+            rebalanced=len(edit_columns(names)) > 1
+            if +label_stats.added
+            else source_column(names) is not None,
             has_weights=first.weights is not None,
             fingerprint=("" if holdout.old_split else f"{holdout.split_version}-")
             + f"{stable_hash(digests):016x}",
@@ -157,44 +165,44 @@ class LabelledRows:
     def with_rows(self, held: Rows) -> Self:
         """Count other rows of the same shape, such as a sample of these or a remedy's."""
         return replace(
-            self, held=held, census=replace(LabelStats.take(held), spellings=self.census.spellings)
+            self, held=held, label_stats=replace(LabelStats.take(held), spellings=self.label_stats.spellings)
         )
 
     @property
     def counts(self) -> list[Counter[str]]:
         """By part, the rows of each label."""
-        return [self.census.labels_of(part) for part in range(len(PART_NAMES))]
+        return [self.label_stats.labels_of(part) for part in range(len(PART_NAMES))]
 
     @property
     def rows(self) -> dict[str, int]:
-        return {name: self.census.rows[part, KEPT] for part, name in enumerate(PART_NAMES)}
+        return {name: self.label_stats.rows[part, KEPT] for part, name in enumerate(PART_NAMES)}
 
     @property
     def total(self) -> int:
         return sum(self.rows.values())
 
     @property
-    def learnt_parts(self) -> list[int]:
+    def training_parts(self) -> list[int]:
         """The parts that a stage learns from if it cross-validates. A validation file is only for judging."""
         return [TRAIN] if self.has_validation_file else [TRAIN, VALIDATION]
 
     @property
     def labels_in_one_fold(self) -> Counter[str]:
         """The rows of each label that cross-validation can't judge, since no other fold has that label."""
-        return self.census.labels_in_one_fold(self.learnt_parts)
+        return self.label_stats.labels_in_one_fold(self.training_parts)
 
     @property
     def generated(self) -> Counter[str]:
         """The training rows of each label that were generated or copied."""
-        return +self.census.added
+        return +self.label_stats.added
 
     @property
     def labels(self) -> list[str]:
-        return sorted_labels(self.census.labels_of(TRAIN))
+        return sorted_labels(self.label_stats.labels_of(TRAIN))
 
     @property
     def columns(self) -> Columns:
-        return row_columns(self.sides)
+        return row_columns(self.texts_per_row)
 
     @property
     def is_multi_label(self) -> bool:
@@ -203,7 +211,7 @@ class LabelledRows:
     @property
     def task(self) -> Task:
         """Each label has the value that most of its rows were given."""
-        values = {name: value for (name, value), _ in reversed(self.census.spellings.most_common())}
+        values = {name: value for (name, value), _ in reversed(self.label_stats.spellings.most_common())}
         value_type = getattr(self.label_type, "value_type", self.label_type)
         if value_type == pa.json_() or not set(self.labels) <= set(values):
             labels = Labels.named(self.labels)
@@ -216,13 +224,13 @@ class LabelledRows:
     @property
     def test_task(self) -> Task:
         """The task, with a further class for each label that only test rows have."""
-        unknown = sorted_labels(self.census.labels_of(TEST).keys() - set(self.labels))
+        unknown = sorted_labels(self.label_stats.labels_of(TEST).keys() - set(self.labels))
         return replace(self.task, labels=Labels.named([*self.labels, *unknown]))
 
     def objective(self, given: ObjectiveSettings) -> TrainingObjective:
         counts = self.counts[TRAIN]
-        class_rows = [self.census.weights[name] for name in self.labels]
-        real_shares = [1 - self.census.added[name] / counts[name] for name in self.labels]
+        class_rows = [self.label_stats.weights[name] for name in self.labels]
+        real_shares = [1 - self.label_stats.added[name] / counts[name] for name in self.labels]
         real_rows = np.multiply(class_rows, real_shares).tolist()
         # With several labels a row, the threshold does for rare labels what weights would.
         is_uneven = are_uneven(real_rows) and not self.is_multi_label
@@ -233,8 +241,8 @@ class LabelledRows:
     def left_out(self, part: int) -> dict[str, int]:
         """Count the rows of a part that no figure includes."""
         return {
-            "rows_also_in_training": self.census.rows[part, ALSO_IN_TRAINING],
-            "rows_without_text": self.census.rows[part, WITHOUT_TEXT],
+            "rows_also_in_training": self.label_stats.rows[part, ALSO_IN_TRAINING],
+            "rows_without_text": self.label_stats.rows[part, WITHOUT_TEXT],
         }
 
     def part(self, part: int) -> Rows:
@@ -261,20 +269,20 @@ def _split(
     share of validation rows gets that share, unless its rows are linked to others. One whose groups all fell
     into one fold has a group moved to the next.
     """
-    census, share = LabelStats.take(marked := unsplit.map_batches(split)), split.validation_share
+    label_stats, share = LabelStats.take(marked := unsplit.map_batches(split)), split.validation_share
     if split.split_version == 1:
-        return marked, census
+        return marked, label_stats
     parts = [TRAIN] if has_validation_file else [TRAIN, VALIDATION]
-    training, validation = census.labels_of(TRAIN), census.labels_of(VALIDATION)
+    training, validation = label_stats.labels_of(TRAIN), label_stats.labels_of(VALIDATION)
     lost = set(validation) - set(training) - {None} if share else set()
     wanted = {name: round(share * rows) for name, rows in (training + validation).items() if name is not None}
     short = {
         name for name in wanted if 2 * validation[name] < wanted[name] < training[name] and not is_linked
     }
-    in_one_fold = census.labels_in_one_fold(parts) if split.split_version > 2 else {}
+    in_one_fold = label_stats.labels_in_one_fold(parts) if split.split_version > 2 else {}
     crowded = {name for name, rows in in_one_fold.items() if rows > 1}
     if not (lost or short or crowded):
-        return marked, census
+        return marked, label_stats
     find = partial(_groups_with, sorted(lost | short | crowded), parts)
     found = pa.concat_tables(marked.map_batches(find).tables()).group_by("label")
     groups = {
@@ -294,7 +302,7 @@ def _split(
 
 def _for_relations(table: pa.Table) -> pa.Table:
     return table.select(["text_hash", "template_hash", "links", "part", ADDED]).filter(
-        pc.equal(table["fate"], KEPT)
+        pc.equal(table["drop_reason"], KEPT)
     )
 
 
@@ -308,7 +316,7 @@ def _groups_with(names: list[str], parts: list[int], table: pa.Table) -> pa.Tabl
 
 
 def _kept_rows(mean_weight: float, table: pa.Table) -> pa.Table:
-    if pc.any(left_out := pc.not_equal(table["fate"], KEPT)).as_py():
+    if pc.any(left_out := pc.not_equal(table["drop_reason"], KEPT)).as_py():
         table = table.filter(pc.invert(left_out))
     weights = pc.divide(table["weight"], float(mean_weight))
-    return table.drop_columns(["given", "fate", "weight"]).append_column("weight", weights)
+    return table.drop_columns(["given", "drop_reason", "weight"]).append_column("weight", weights)

@@ -16,7 +16,7 @@ from lengthwise.classification.task import Floats, Targets, Task
 from lengthwise.core.arrays import Ints, Mask
 from lengthwise.engines.base import Engine, Rows
 
-MOST_ROWS, _MOST_LOGITS = 200_000, 2**23
+MAX_ROWS, _MAX_LOGITS = 200_000, 2**23
 
 
 @dataclass(frozen=True)
@@ -30,28 +30,28 @@ class Sample:
     folds: Ints
     groups: Ints  # the hash of each row's split group
     weights: Floats
-    truths: Targets
-    is_learnt: Mask  # by a stage that cross-validates: every row but those of a validation file
-    judged: Mask  # the rows that such a stage is judged on
+    y_true: Targets
+    is_train: Mask  # by a stage that cross-validates: every row but those of a validation file
+    eval_mask: Mask  # the rows that such a stage is judged on
     is_known: Mask  # whether the models that a row is held out from have seen its labels
 
     @classmethod
     def of(cls, labelled: LabelledRows, task: Task) -> Self:
-        share = min(MOST_ROWS, _MOST_LOGITS / len(task.labels)) / labelled.rows["training"]
+        share = min(MAX_ROWS, _MAX_LOGITS / len(task.labels)) / labelled.rows["training"]
         rows = labelled.held.map_batches(partial(_members, share))
         table = pa.concat_tables(rows.map_batches(_without_texts).tables())
-        parts, folds, truths = (
+        parts, folds, y_true = (
             table["part"].to_numpy(),
             table["fold"].to_numpy(),
             task.targets(table["label"]),
         )
-        is_learnt = np.isin(parts, labelled.learnt_parts)
+        is_train = np.isin(parts, labelled.training_parts)
         # Generated rows repeat what their generator read, in whatever fold that lies.
         is_held_apart = labelled.has_validation_file or (labelled.generated and (parts == VALIDATION).any())
-        judged = parts == VALIDATION if is_held_apart else ~table[ADDED].to_numpy()
+        eval_mask = parts == VALIDATION if is_held_apart else ~table[ADDED].to_numpy()
         in_one_fold = np.isin(task.labels.names, list(labelled.labels_in_one_fold))
-        is_known = ~is_learnt | ~task.flags(truths)[:, in_one_fold].any(axis=1)
-        judged &= is_known
+        is_known = ~is_train | ~task.flags(y_true)[:, in_one_fold].any(axis=1)
+        eval_mask &= is_known
         keys, weights = table["key"].to_numpy(), stored_weights(table)
         if labelled.sample_weights is not None:
             further = labelled.sample_weights(table["label"].to_pylist(), table["size"].to_numpy())
@@ -64,9 +64,9 @@ class Sample:
             folds,
             table[SPLIT_GROUP].to_numpy(),
             weights,
-            truths,
-            is_learnt,
-            judged,
+            y_true,
+            is_train,
+            eval_mask,
             is_known,
         )
 
@@ -84,7 +84,7 @@ class Sample:
         return kept
 
     def select(self, wanted: Mask, engine: Engine) -> Rows:
-        """Give the wanted rows with their texts, in order, each with its `place`."""
+        """Give the wanted rows with their texts, in order, each with its `index`."""
         return self._numbered.map_batches(partial(_selected, engine.shared(wanted)))
 
     @cached_property
@@ -112,4 +112,4 @@ def _without_texts(table: pa.Table) -> pa.Table:
 
 def _selected(wanted: Callable[[], Mask], table: pa.Table) -> pa.Table:
     table = table.filter(wanted()[table[arrow.ROW_NUMBER].to_numpy()])
-    return table.rename_columns({arrow.ROW_NUMBER: "place"})
+    return table.rename_columns({arrow.ROW_NUMBER: "index"})

@@ -21,7 +21,7 @@ from lengthwise.length_bias.settings import LengthSplitOptions
 from lengthwise.networks.settings import LongText, TrainingOptions
 from lengthwise.shortening.settings import ScorerOptions, ShortenFirstOptions
 
-USUAL_BUDGET = 0.1
+DEFAULT_BUDGET = 0.1
 
 ClassWeight = Literal["auto", "none", "balanced"]
 Metric = Literal["accuracy", "macro-f1", "micro-f1"]

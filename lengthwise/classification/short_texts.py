@@ -22,7 +22,7 @@ from lengthwise.shortening.steps import is_short_column
 def as_short_texts(batch: TextBatch) -> TextBatch:
     if batch.shortened is None:
         return batch
-    sides = [pa.array(side, pa.large_string()) for side in batch.texts[: batch.sides]]
+    sides = [pa.array(side, pa.large_string()) for side in batch.texts[: batch.texts_per_row]]
     return TextBatch(pa.table(sides, names=batch.table.column_names))
 
 

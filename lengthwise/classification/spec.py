@@ -32,7 +32,7 @@ class ClassifierSpec:
     stages: tuple[Stage, ...]
     task: Task
     decision: Decision
-    sides: int | None  # None for a model that was trained elsewhere
+    texts_per_row: int | None  # None for a model that was trained elsewhere
     shortener: ShortenerSpec | None = None  # which all texts go through first
     folder: ModelFolder = ModelFolder("", {})  # noqa: RUF009  # without a name, until it is saved
     reads_short_text: bool = False  # whether it was trained on `shorten`'s output
@@ -53,8 +53,8 @@ class ClassifierSpec:
         stages: list[Stage] = []
         for entry in record["stages"]:
             stage = stage_class(entry["name"]).load(folder, entry, stages).reading(long_text)
-            mix = LogitCalibrator(**entry.get("mix", {}))
-            stages.append(replace(stage, threshold=entry.get("threshold", EVERY_ROW), mix=mix))
+            calibrator = LogitCalibrator(**entry.get("mix", {}))
+            stages.append(replace(stage, threshold=entry.get("threshold", EVERY_ROW), calibrator=calibrator))
         if long_text not in (None, "all") and all(stage.reading(long_text) is stage for stage in stages):
             raise UsageError("--long-text is for a transformer, and this model has none. Leave it out.")
         has_shortener = record.get("shortener") and not whole_text
@@ -62,7 +62,7 @@ class ClassifierSpec:
             stages=tuple(stages),
             task=task,
             decision=task.decision_type(**record["decision"]),
-            sides=record.get("sides"),
+            texts_per_row=record.get("sides"),
             shortener=ShortenerSpec.load(folder.source) if has_shortener else None,
             folder=folder,
             reads_short_text=record.get("reads_short_text", False),
@@ -75,7 +75,7 @@ class ClassifierSpec:
         """Write the files of the stages and the shortener. Give what the folder's record must say."""
         entries: list[StageRecord] = []
         for stage in self.stages:
-            routing = {"name": stage.name, "threshold": stage.threshold, "mix": asdict(stage.mix)}
+            routing = {"name": stage.name, "threshold": stage.threshold, "mix": asdict(stage.calibrator)}
             entries.append(routing | (stage.export(folder) if exported else stage.save(folder)))
         if self.shortener is not None:
             self.shortener.save(folder, with_scorer=True)
@@ -83,7 +83,7 @@ class ClassifierSpec:
             "kind": self.kind,
             "task": self.task.name,
             **self.task.labels.stored(),
-            "sides": self.sides,
+            "sides": self.texts_per_row,
             "stages": entries,
             "decision": asdict(self.decision),
             "shortener": self.shortener and self.shortener.settings.stored(),
@@ -110,12 +110,12 @@ class ClassifierSpec:
             self, shortener=None, stages=tuple(stage.reading(whole_text=True) for stage in self.stages)
         )
 
-    def check_sides(self, sides: int) -> None:
-        if self.sides == 2 and sides == 1:
+    def check_text_inputs(self, texts_per_row: int) -> None:
+        if self.texts_per_row == 2 and texts_per_row == 1:
             raise UsageError(
                 "This model was trained on pairs of texts. Name the second one with --pair-column."
             )
-        if self.sides == 1 and sides == 2:
+        if self.texts_per_row == 1 and texts_per_row == 2:
             raise UsageError(
                 "This model was trained on single texts, not pairs. Give --text-column and no --pair-column."
             )
@@ -145,7 +145,7 @@ class ClassifierSpec:
 
     def work(self, characters: int, explain: bool) -> float:
         """Estimate, generously, the tokens that networks read for a row of this size."""
-        return sum(stage.work(characters, self.sides or 2, explain) for stage in self.stages)
+        return sum(stage.work(characters, self.texts_per_row or 2, explain) for stage in self.stages)
 
     def length_tokenizer(self) -> Tokenizer:
         """Load the tokenizer in whose tokens the training rows were measured."""

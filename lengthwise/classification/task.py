@@ -52,11 +52,11 @@ class Task(ABC):
     def probabilities(self, logits: Floats) -> Floats: ...
 
     @abstractmethod
-    def losses(self, logits: Floats, truths: Targets) -> Floats:
+    def losses(self, logits: Floats, y_true: Targets) -> Floats:
         """Give each row's log loss. Its gradient is the probabilities less the flags of the truths."""
 
     @abstractmethod
-    def label_scores(self, probabilities: Floats, truths: Targets) -> Floats:
+    def label_scores(self, probabilities: Floats, y_true: Targets) -> Floats:
         """Give each row's probability of its own label."""
 
     @abstractmethod
@@ -64,31 +64,31 @@ class Task(ABC):
         """Say how sure each row's answer is, in log-odds. A cascade passes on the rows of least margin."""
 
     @abstractmethod
-    def contenders(self, probabilities: Floats, predictions: Targets) -> tuple[Ints, Ints]:
+    def top_two_classes(self, probabilities: Floats, predictions: Targets) -> tuple[Ints, Ints]:
         """Give the label that an explanation speaks for in each row, and its rival, or -1 for none."""
 
     @abstractmethod
-    def tally(self, probabilities: Floats, truths: Targets, predictions: Targets) -> Floats:
+    def tally(self, probabilities: Floats, y_true: Targets, predictions: Targets) -> Floats:
         """Give all that `scores` needs, as one array that adds up over batches and workers."""
 
     @abstractmethod
     def scores(self, tally: Floats) -> dict[str, Any]: ...
 
     @abstractmethod
-    def epoch_merit(self, scores: Mapping[str, Any], metric: Metric) -> float:
+    def epoch_score(self, scores: Mapping[str, Any], metric: Metric) -> float:
         """Say how good an epoch of fine-tuning is, before there is a calibration or a decision."""
 
     @property
     def prediction_type(self) -> pa.DataType:
         return pa.list_(self.labels.column.type) if self.is_multi_label else self.labels.column.type
 
-    def is_right(self, truths: Targets, predictions: Targets) -> Mask:
-        return (truths == predictions).reshape(len(truths), -1 if len(truths) else 0).all(axis=1)
+    def is_right(self, y_true: Targets, predictions: Targets) -> Mask:
+        return (y_true == predictions).reshape(len(y_true), -1 if len(y_true) else 0).all(axis=1)
 
-    def metric(self, truths: Targets, predictions: Targets, metric: Metric, weights: Floats) -> float:
+    def metric(self, y_true: Targets, predictions: Targets, metric: Metric, weights: Floats) -> float:
         if metric == "accuracy":
-            return float(weights @ self.is_right(truths, predictions) / max(weights.sum(), 1e-12))
-        return metrics.metric_of(metrics.class_counts(truths, predictions, len(self.labels), weights), metric)
+            return float(weights @ self.is_right(y_true, predictions) / max(weights.sum(), 1e-12))
+        return metrics.metric_of(metrics.class_counts(y_true, predictions, len(self.labels), weights), metric)
 
     def merged(self, probabilities: Floats, new_numbers: Ints) -> Floats:
         """Give one probability for the classes that a label map has given one label."""
@@ -119,27 +119,27 @@ class SingleLabel(Task):
     def probabilities(self, logits: Floats) -> Floats:
         return metrics.softmax(logits)
 
-    def losses(self, logits: Floats, truths: Targets) -> Floats:
+    def losses(self, logits: Floats, y_true: Targets) -> Floats:
         shifted = logits - logits.max(axis=1, keepdims=True)
-        return np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(truths)), truths]
+        return np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(y_true)), y_true]
 
-    def label_scores(self, probabilities: Floats, truths: Targets) -> Floats:
-        return probabilities[np.arange(len(truths)), truths]
+    def label_scores(self, probabilities: Floats, y_true: Targets) -> Floats:
+        return probabilities[np.arange(len(y_true)), y_true]
 
     def margins(self, logits: Floats) -> Floats:
         best_two = np.partition(logits, -2, axis=1)
         return best_two[:, -1] - best_two[:, -2]
 
-    def contenders(self, probabilities: Floats, predictions: Targets) -> tuple[Ints, Ints]:
+    def top_two_classes(self, probabilities: Floats, predictions: Targets) -> tuple[Ints, Ints]:
         return predictions, np.where(self.flags(predictions), -1, probabilities).argmax(axis=1)
 
-    def tally(self, probabilities: Floats, truths: Targets, predictions: Targets) -> Floats:
-        return metrics.tally_answers(probabilities, truths, predictions)
+    def tally(self, probabilities: Floats, y_true: Targets, predictions: Targets) -> Floats:
+        return metrics.tally_answers(probabilities, y_true, predictions)
 
     def scores(self, tally: Floats) -> dict[str, Any]:
         return metrics.scores_of(tally, self.labels.names)
 
-    def epoch_merit(self, scores: Mapping[str, Any], metric: Metric) -> float:
+    def epoch_score(self, scores: Mapping[str, Any], metric: Metric) -> float:
         """The loss settles ties."""
         return scores["macro_f1" if metric == "macro-f1" else "accuracy"] - 1e-6 * scores["loss"]
 
@@ -181,31 +181,31 @@ class MultiLabel(Task):
     def probabilities(self, logits: Floats) -> Floats:
         return metrics.sigmoid(logits)
 
-    def losses(self, logits: Floats, truths: Targets) -> Floats:
-        return np.logaddexp(0, np.where(truths, -logits, logits)).sum(axis=1)
+    def losses(self, logits: Floats, y_true: Targets) -> Floats:
+        return np.logaddexp(0, np.where(y_true, -logits, logits)).sum(axis=1)
 
-    def label_scores(self, probabilities: Floats, truths: Targets) -> Floats:
+    def label_scores(self, probabilities: Floats, y_true: Targets) -> Floats:
         """Take the least likely of its labels and their absences.
 
         Their product would doubt a row merely for having many labels.
         """
-        return np.where(truths, probabilities, 1 - probabilities).min(axis=1)
+        return np.where(y_true, probabilities, 1 - probabilities).min(axis=1)
 
     def margins(self, logits: Floats) -> Floats:
         """Give the log-odds that every label is on its likelier side, which may be negative."""
         log_all_right = -np.logaddexp(0, -np.abs(logits)).sum(axis=1) - 1e-12
         return log_all_right - np.log(-np.expm1(log_all_right))
 
-    def contenders(self, probabilities: Floats, predictions: Targets) -> tuple[Ints, Ints]:
+    def top_two_classes(self, probabilities: Floats, predictions: Targets) -> tuple[Ints, Ints]:
         return probabilities.argmax(axis=1), np.full(len(probabilities), -1)
 
-    def tally(self, probabilities: Floats, truths: Targets, predictions: Targets) -> Floats:
-        return metrics.tally_label_sets(probabilities, truths, predictions)
+    def tally(self, probabilities: Floats, y_true: Targets, predictions: Targets) -> Floats:
+        return metrics.tally_label_sets(probabilities, y_true, predictions)
 
     def scores(self, tally: Floats) -> dict[str, Any]:
         return metrics.scores_of_label_sets(tally, self.labels.names)
 
-    def epoch_merit(self, scores: Mapping[str, Any], metric: Metric) -> float:
+    def epoch_score(self, scores: Mapping[str, Any], metric: Metric) -> float:
         """F1 rests on a threshold that is chosen later, so the loss is the better guide."""
         return -scores["loss"]
 

@@ -65,15 +65,15 @@ class TrainedClassifier:
     def with_first_stage_alone(self) -> "TrainedClassifier":
         """Give the model after its first stage, to be judged on the same rows as this one."""
         first = self.after_first_stage or self
-        return replace(first, held_out=replace(first.held_out, judged=self.held_out.judged))
+        return replace(first, held_out=replace(first.held_out, eval_mask=self.held_out.eval_mask))
 
     def validation_scores(self) -> dict[str, Any] | None:
         """Judge it on held-out rows. They have chosen its settings, so they flatter it a little."""
         left_out = self.context.rows.left_out(VALIDATION)
-        judged = self.held_out.judged
-        if not judged.any():
+        eval_mask = self.held_out.eval_mask
+        if not eval_mask.any():
             return {"rows": 0, **left_out} if left_out["rows_also_in_training"] else None
-        is_cross_validated = bool((self.context.sample.parts[judged] != VALIDATION).any())
+        is_cross_validated = bool((self.context.sample.parts[eval_mask] != VALIDATION).any())
         scores = _scores(self.spec, self.held_out, self.context.sample)
         return scores | left_out | {"cross_validated": is_cross_validated}
 
@@ -119,8 +119,8 @@ def train_stages(
     if (precision := plan.choices.min_precision) is not None:
         held_out = trained.held_out
         probabilities = held_out.answers(task).probabilities
-        truths, groups = context.sample.truths[held_out.judged], context.sample.groups[held_out.judged]
-        decision = with_precision(held_out.decision, precision, probabilities, task.flags(truths), groups)
+        y_true, groups = context.sample.y_true[held_out.eval_mask], context.sample.groups[held_out.eval_mask]
+        decision = with_precision(held_out.decision, precision, probabilities, task.flags(y_true), groups)
         trained = replace(trained, spec=replace(trained.spec, decision=decision))
     yield trained
 
@@ -131,9 +131,9 @@ def _with_first_stage(context: TrainingContext) -> TrainedClassifier:
     fit = context.fit(stage_class)
     stage, held_out = Router(context.task, context.objective, context.sample).first(fit.candidates[0])
     spec = ClassifierSpec(
-        (stage,), context.task, held_out.decision, context.rows.sides, context.plan.shortener
+        (stage,), context.task, held_out.decision, context.rows.texts_per_row, context.plan.shortener
     )
-    scores = _scores(spec, held_out, context.sample) if held_out.judged.any() else None
+    scores = _scores(spec, held_out, context.sample) if held_out.eval_mask.any() else None
     report = StageReport(stage_class, fit, stage, time.perf_counter() - started, after=scores)
     context = replace(context, earlier=spec.stages, held_out=held_out)
     return TrainedClassifier(spec, context, held_out, (report,))
@@ -148,7 +148,7 @@ def _with_later_stage(so_far: TrainedClassifier, stage_class: type[Stage]) -> Tr
     spends_budget = plan.choices.budget is not None and stage_class is plan.stages[-1]
     tolerance = None if spends_budget else TOLERANCE / (len(plan.stages) - 1)
     predictions = before.decision.predictions(before.answers(context.task).probabilities)
-    if context.task.is_right(sample.truths[before.judged], predictions).all():
+    if context.task.is_right(sample.y_true[before.eval_mask], predictions).all():
         return replace(so_far, reports=(*so_far.reports, StageReport(stage_class, None, None, 0)))
 
     fit = context.fit(stage_class)
@@ -161,15 +161,20 @@ def _with_later_stage(so_far: TrainedClassifier, stage_class: type[Stage]) -> Tr
         return replace(so_far, reports=(*so_far.reports, StageReport(stage_class, fit, None, seconds)))
     stage, after = chosen
     spec = replace(so_far.spec, stages=(*so_far.spec.stages, stage), decision=after.decision)
-    scores = _scores(so_far.spec, replace(before, judged=after.judged), sample), _scores(spec, after, sample)
+    scores = (
+        _scores(so_far.spec, replace(before, eval_mask=after.eval_mask), sample),
+        _scores(spec, after, sample),
+    )
     reports = (*so_far.reports, StageReport(stage_class, fit, stage, seconds, *scores))
     context = replace(context, earlier=spec.stages, held_out=after)
     return TrainedClassifier(spec, context, after, reports, so_far.after_first_stage or so_far)
 
 
 def _scores(spec: ClassifierSpec, held_out: HeldOut, sample: Sample) -> dict[str, Any]:
-    judgement = Evaluator(spec)
-    whole_tokens = 0 if held_out.lengths is None else int(np.sum(held_out.lengths[held_out.judged]))
-    judged = held_out.judged
-    judgement.add(held_out.answers(spec.task), sample.truths[judged], sample.groups[judged], whole_tokens)
-    return judgement.scores()
+    evaluator = Evaluator(spec)
+    whole_tokens = 0 if held_out.lengths is None else int(np.sum(held_out.lengths[held_out.eval_mask]))
+    eval_mask = held_out.eval_mask
+    evaluator.add(
+        held_out.answers(spec.task), sample.y_true[eval_mask], sample.groups[eval_mask], whole_tokens
+    )
+    return evaluator.scores()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from lengthwise.classification.settings import USUAL_BUDGET, LabelMapOption
+from lengthwise.classification.settings import DEFAULT_BUDGET, LabelMapOption
 from lengthwise.compare.settings import ComparisonOptions, SeededComparison, VariantComparison
 from lengthwise.core.command_base import Command
 from lengthwise.core.settings import ModelName, Several, same_as, setting
@@ -35,7 +35,7 @@ class CompareShortening(Command, ScorerOptions, VariantComparison):
     keep: Several[float] = setting((0.5, 0.25, 0.1), "Keep rates to try.", min_length=1)
     cascade: bool = setting(True, "Try a cascade too.")
     budgets: Several[Annotated[float, Field(gt=0, le=1)]] = setting(
-        (USUAL_BUDGET,), "Its budgets to try.", flags=("--budget",), min_length=1
+        (DEFAULT_BUDGET,), "Its budgets to try.", flags=("--budget",), min_length=1
     )
     tolerance: float = setting(0.01, "How much of --metric the recommendation may give up.", ge=0, lt=1)
     sentence_model: ModelName | None = setting(

@@ -53,10 +53,10 @@ class ComparisonFolder:
         """It lasts as long as the command."""
         return beside(self.path, "unfinished")
 
-    def store(self, name: str, doing: str, rows: Rows, count: int | None = None) -> Path:
+    def store(self, name: str, progress_label: str, rows: Rows, count: int | None = None) -> Path:
         """Compute the rows, unless those of this name are stored already."""
         if not (folder := self.stored_rows / name).is_dir():
-            self.run.progress.step(doing, count)
+            self.run.progress.step(progress_label, count)
             store(rows, folder, self.run.progress)
         return folder
 

@@ -47,11 +47,11 @@ class LayerTrial:
         self.runner = StageRunner(classifier, settings.half or None, device)
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        truths, whole, spec = table["label"].to_numpy(), TextBatch.of(table, self.columns), self.runner.spec
+        y_true, whole, spec = table["label"].to_numpy(), TextBatch.of(table, self.columns), self.runner.spec
 
         def counted(name: str, keep: float, batch: TextBatch) -> dict[str, object]:
             predicted = spec.task.flags(spec.decision.predictions(self.runner.answer(batch)[0].probabilities))
-            right = (predicted & (truths[:, None] == self.labels)).any(axis=1)
+            right = (predicted & (y_true[:, None] == self.labels)).any(axis=1)
             rows = len(table) if name == "whole" else 0  # each is counted once
             return {"filter": name, "keep": keep, "right": int(right.sum()), "rows": rows}
 

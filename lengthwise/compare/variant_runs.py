@@ -41,7 +41,7 @@ class Runs:
 
     records: list[dict[str, Any]]
     rows: dict[str, int]
-    truths: dict[str, Ints]
+    y_true: dict[str, Ints]
     labels: list[str]
     design_effect: float  # of the test rows, for intervals
 
@@ -52,7 +52,7 @@ class Runs:
 
     def by_class(self) -> dict[str, Any]:
         """What accuracy hides. Whether the runs have learnt goes by the validation rows."""
-        found = {name: [self._scores(name, record) for record in self.records] for name in self.truths}
+        found = {name: [self._scores(name, record) for record in self.records] for name in self.y_true}
         # A run from the first release says which rows it got wrong, but not what it answered.
         known = len(self.labels) == 2 or all("mistakes" in record for record in self.records)
         f1 = {
@@ -71,13 +71,13 @@ class Runs:
         return np.array([self._answers(name, record) for record in self.records])
 
     def _scores(self, name: str, record: dict[str, Any]) -> dict[str, Any]:
-        counts = confusion(self.truths[name], self._answers(name, record), len(self.labels))
+        counts = confusion(self.y_true[name], self._answers(name, record), len(self.labels))
         return summarise(counts, self.labels)
 
     def _answers(self, name: str, record: dict[str, Any]) -> Ints:
-        truths, classes = self.truths[name], len(self.labels)
-        answers, wrong = truths.copy(), ~unpack_outcomes(record["outcomes"][name], len(truths))
-        answers[wrong] = record["mistakes"][name] if "mistakes" in record else (truths[wrong] + 1) % classes
+        y_true, classes = self.y_true[name], len(self.labels)
+        answers, wrong = y_true.copy(), ~unpack_outcomes(record["outcomes"][name], len(y_true))
+        answers[wrong] = record["mistakes"][name] if "mistakes" in record else (y_true[wrong] + 1) % classes
         return answers
 
     def cost(self, name: str) -> float:
@@ -172,12 +172,12 @@ class Schedule:
                 progress.advance(1, f"(last: {record['variant']})")
         parts = {"validation": in_key_order(rows.part(VALIDATION)), "test": in_key_order(rows.part(TEST))}
         task, design_effect = rows.test_task, design_effect_of(parts["test"][SPLIT_GROUP].to_numpy())
-        truths = {name: task.targets(table["label"]) for name, table in parts.items()}
+        y_true = {name: task.targets(table["label"]) for name, table in parts.items()}
         records = {
             name: [read_record(path, "comparison") for path in paths.values()]
             for name, paths in self.paths.items()
         }
         return {
-            name: Runs(of_variant, rows.rows, truths, task.labels.names, design_effect)
+            name: Runs(of_variant, rows.rows, y_true, task.labels.names, design_effect)
             for name, of_variant in records.items()
         }

@@ -85,8 +85,8 @@ class VariantTrainer:
             "variant": variant.name,
             "seed": seed,
             "costs": costs,
-            "outcomes": {name: pack_outcomes(truths == found) for name, (truths, found) in answers.items()},
-            "mistakes": {name: found[truths != found].tolist() for name, (truths, found) in answers.items()},
+            "outcomes": {name: pack_outcomes(y_true == found) for name, (y_true, found) in answers.items()},
+            "mistakes": {name: found[y_true != found].tolist() for name, (y_true, found) in answers.items()},
         }
 
     def train(self, variant: Variant, seed: int, workspace: Path) -> TrainedClassifier:
@@ -122,7 +122,7 @@ def _validation_answers(trained: TrainedClassifier) -> tuple[Ints, Ints]:
     sample, spec = trained.context.sample, trained.spec
     rows = np.flatnonzero(sample.parts == VALIDATION)
     rows = rows[np.argsort(sample.keys[rows], kind="stable")]
-    return sample.truths[rows], spec.decision.predictions(
+    return sample.y_true[rows], spec.decision.predictions(
         spec.task.probabilities(trained.held_out.logits[rows])
     )
 
@@ -136,5 +136,5 @@ def _test_answers(spec: ClassifierSpec, rows: LabelledRows) -> tuple[tuple[Ints,
     if tokenizer is not None:
         read = answers.tokens[answers.answered_by == len(spec.stages) - 1]
         tokens["tokens_in"] = float(table["length"].to_numpy().sum())
-        tokens["tokens_out"] = float(read.sum() - len(read) * tokenizer.template(rows.sides).size)
+        tokens["tokens_out"] = float(read.sum() - len(read) * tokenizer.template(rows.texts_per_row).size)
     return (rows.test_task.targets(table["label"]), spec.decision.predictions(answers.probabilities)), tokens

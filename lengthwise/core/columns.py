@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lengthwise.core.errors import UsageError
 
-MOST_COLUMNS = 10_000
+MAX_COLUMNS = 10_000
 GENERATED = "generated"  # the `edit` of a row that `augment` added
 
 _TEXT_NAMES = {"text", "review", "sentence", "content", "body", "message", "document", "abstract", "comment"}
@@ -35,7 +35,7 @@ class Columns:
     label: str | None = None
 
     @property
-    def sides(self) -> list[str]:
+    def text_inputs(self) -> list[str]:
         return [self.text] if self.pair is None else [self.text, self.pair]
 
 
@@ -70,10 +70,10 @@ def find_texts(names: Sequence[str], strings: Sequence[str], text: str | None, p
 
 def find_label(names: Sequence[str], texts: Columns, label: str | None) -> Columns:
     if label is not None:
-        if (label := require(names, label, "--label-column")) in texts.sides:
+        if (label := require(names, label, "--label-column")) in texts.text_inputs:
             raise UsageError(f"Column {label!r} can't be both the text and the label.")
         return Columns(texts.text, texts.pair, label)
-    known = [name for name in names if name not in texts.sides and _plain(name) in _LABEL_NAMES]
+    known = [name for name in names if name not in texts.text_inputs and _plain(name) in _LABEL_NAMES]
     for found in ([name for name in known if _plain(name) == "label"], known):
         if len(found) == 1:
             return Columns(texts.text, texts.pair, found[0])
@@ -128,8 +128,8 @@ def names_label(name: str) -> bool:
 
 
 def check_columns(count: int, where: object) -> None:
-    if count > MOST_COLUMNS:
-        raise UsageError(f"{where} has more than {MOST_COLUMNS:,} columns. Save it with those that you need.")
+    if count > MAX_COLUMNS:
+        raise UsageError(f"{where} has more than {MAX_COLUMNS:,} columns. Save it with those that you need.")
 
 
 def refuse_clashes(names: Sequence[str], added: Iterable[str]) -> None:

@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 from lengthwise.core.columns import listed
 
-MOST_CLASSES = 5000  # more than this, and the column is no label
+MAX_CLASSES = 5000  # more than this, and the column is no label
 UNEVEN = 3  # times the smallest class's rows, past which classes count as uneven
 
 _WHOLE_DECIMAL = re.compile(r"(-?\d+)[.,]0{1,2}")

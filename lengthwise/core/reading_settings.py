@@ -7,7 +7,7 @@ from pydantic import field_validator
 
 from lengthwise.core.settings import Settings, setting
 
-MOST_CHARACTERS = 1_000_000  # in one text: about ten long book chapters
+MAX_CHARACTERS = 1_000_000  # in one text: about ten long book chapters
 NO_MARK = "none"
 
 FormatName = Literal[
@@ -66,4 +66,4 @@ class ReadSettings(Settings):
 
 
 def too_long(characters: int) -> str:
-    return f"a text has {characters:,} characters, and the limit is {MOST_CHARACTERS:,}. Split it into parts."
+    return f"a text has {characters:,} characters, and the limit is {MAX_CHARACTERS:,}. Split it into parts."

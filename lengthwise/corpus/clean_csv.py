@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from lengthwise.core.reading_settings import MOST_CHARACTERS
+from lengthwise.core.reading_settings import MAX_CHARACTERS
 
 _LF, _CR = b"\n\r"
 _BLANK = r"^[\s\pZ\v\x1c-\x1f\x85]*$"  # what Python's `strip` removes
@@ -34,7 +34,7 @@ def row_ends(block: bytes, delimiter: str, quote: str | None) -> np.ndarray | No
         and np.isin(data[quotes[0::2] - 1], edges).all()
         and np.isin(data[quotes[1::2] + 1], [*edges, _CR]).all()
         and (data[outside_quotes(_CR) + 1] == _LF).all()
-        and np.diff(ends, prepend=0).max() <= MOST_CHARACTERS
+        and np.diff(ends, prepend=0).max() <= MAX_CHARACTERS
     )
     return ends if is_clean and (block.isascii() or codecs.BOM_UTF8 not in block) else None
 

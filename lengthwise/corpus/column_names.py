@@ -97,7 +97,7 @@ class NamedColumns:
         with suppress(UnclearColumn):
             find_label(schema.names, texts, None)
             return self
-        if label := _guess_label(corpus.head(SAMPLE_ROWS).select(schema.names), texts.sides):
+        if label := _guess_label(corpus.head(SAMPLE_ROWS).select(schema.names), texts.text_inputs):
             progress.notice(f"{corpus.path.name}: {label!r} is taken as the label (--label-column).")
         return replace(self, label=label)
 

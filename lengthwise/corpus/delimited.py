@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from lengthwise.core.columns import MOST_COLUMNS, is_usual_name
+from lengthwise.core.columns import MAX_COLUMNS, is_usual_name
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import read_range
 from lengthwise.core.reading_settings import NO_MARK, ReadSettings
@@ -76,7 +76,7 @@ class Dialect:
 
     def fit(self, sample: list[str]) -> tuple[bool, float]:
         """Whether it gives a header of several usual columns, and the share of rows of one width over 1."""
-        rows = list(filter(filled, (row[:MOST_COLUMNS] for row in self.rows(sample).values()))) or [[]]
+        rows = list(filter(filled, (row[:MAX_COLUMNS] for row in self.rows(sample).values()))) or [[]]
         header = named_header(rows)
         if header is not None and len(rows[header]) > 1:
             return True, mean(len(row) == len(rows[header]) for row in rows[header:])
@@ -123,7 +123,7 @@ class DelimitedFile(CellFile, TextFile):
         header = {"header": self.layout.header is not None, "lines_before_rows": self.lines_before}
         return super().decisions() | marks | header
 
-    def survey(self, survey: ScanOptions) -> ScanResult:
+    def scan(self, scan: ScanOptions) -> ScanResult:
         """With the first dialect that fits the whole file, or else the one with the fewest bad rows."""
         skipped = self.settings.skip_rows or 0
         sample = self.source.sample()[skipped:]
@@ -135,7 +135,7 @@ class DelimitedFile(CellFile, TextFile):
         tried: list[tuple[tuple[int, bool], ScanResult, dict[str, Any]]] = []
         for dialect in _dialects(sample, self.usual_delimiter, settings):
             try:
-                found = self._survey_as(dialect, sample, skipped, survey)
+                found = self._survey_as(dialect, sample, skipped, scan)
             except UsageError:
                 if not tried:
                     raise
@@ -153,9 +153,7 @@ class DelimitedFile(CellFile, TextFile):
             self.notices.append(f"Its cells are quoted with {self.dialect.quote}{escaping} (--quote).")
         return found
 
-    def _survey_as(
-        self, dialect: Dialect, sample: list[str], skipped: int, survey: ScanOptions
-    ) -> ScanResult:
+    def _survey_as(self, dialect: Dialect, sample: list[str], skipped: int, scan: ScanOptions) -> ScanResult:
         rows = dialect.rows(sample)
         self.layout = Layout.find(list(rows.values()), self.settings, self.path)
         delimiter = self.usual_delimiter if dialect.delimiter == NO_MARK else dialect.delimiter
@@ -166,7 +164,7 @@ class DelimitedFile(CellFile, TextFile):
         self.looks_unquoted = False
         self.format = "tsv" if dialect.delimiter == "\t" else "csv"
         self.lines_before = skipped + [0, *rows][self.layout.rows_before]
-        return super().survey(survey)
+        return super().scan(scan)
 
     def absorb(self, other: Self) -> None:
         super().absorb(other)
@@ -191,7 +189,7 @@ class DelimitedFile(CellFile, TextFile):
             table = clean_csv.parsed(block, self.names, *self.dialect.marks_for_arrow)
         return super().read(piece, schema) if table is None else iter([self.table(table, schema)])
 
-    def whole_batch(self, lines: Lines, stop: int, most_rows: int) -> ScannedBatch | None:
+    def whole_batch(self, lines: Lines, stop: int, max_rows: int) -> ScannedBatch | None:
         dialect, source = self.dialect, self.source
         is_plain = not (dialect.escaped or dialect.padded) and (dialect.delimiter + dialect.quote).isascii()
         if not is_plain or source.is_wide or source.newline != "\n":
@@ -199,15 +197,15 @@ class DelimitedFile(CellFile, TextFile):
         block = lines.take_block(stop - lines.offset)
         batch = None
         if block.isascii() or source.settle() == UTF8:
-            batch = self._clean_batch(block, lines.offset, stop, most_rows)
+            batch = self._clean_batch(block, lines.offset, stop, max_rows)
         lines.leave_block(block, batch.ends[-1] - lines.offset if batch else 0)
         return batch
 
-    def _clean_batch(self, block: bytes, start: int, stop: int, most_rows: int) -> ScannedBatch | None:
+    def _clean_batch(self, block: bytes, start: int, stop: int, max_rows: int) -> ScannedBatch | None:
         delimiter, quote = self.dialect.marks_for_arrow
         if (ends := clean_csv.row_ends(block, delimiter, quote)) is None:
             return None
-        ends = ends[: min(most_rows, ends.searchsorted(stop - start) + 1)]
+        ends = ends[: min(max_rows, ends.searchsorted(stop - start) + 1)]
         block = block[: ends[-1]]
         if (
             self.dialect.may_be_unquoted

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 
 from lengthwise.core.columns import check_columns, is_usual_name, listed, names_texts
 from lengthwise.core.errors import UsageError
-from lengthwise.core.reading_settings import MOST_CHARACTERS, ReadSettings, too_long
+from lengthwise.core.reading_settings import MAX_CHARACTERS, ReadSettings, too_long
 from lengthwise.corpus.clean_csv import is_blank
 from lengthwise.corpus.table_file import RecordFile, ScanOptions, ScanResult
 
 Cells = list[str]
 
-_MOST_TITLE_ROWS = 20
+_MAX_TITLE_ROWS = 20
 _QUESTION_MARKS = ("?", "？", "؟")
 _BARE_NAME = re.compile(r"\w{1,30}( \w{1,30})?")
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,:/-]*")
@@ -30,12 +30,12 @@ def filled(cells: Sequence[str]) -> int:
 def named_header(rows: list[Cells]) -> int | None:
     """The first row with a usual column name, unless that name recurs below it, as a class's would."""
     wide = sum(filled(row) > 1 for row in rows) > len(rows) / 2
-    for number, row in enumerate(rows[:_MOST_TITLE_ROWS]):
+    for number, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         below = [other for other in rows[number + 1 :] if other != row]
         names = [(at, cell) for at, cell in enumerate(row) if is_usual_name(cell)]
         if names and max(map(len, row)) <= 200 and not any(map(_NUMBER.fullmatch, row[:1])):
             recurs = any(other[at : at + 1] == [cell] for at, cell in names for other in below)
-            lone = wide and filled(row) == 1 and any(map(_has_names, below[:_MOST_TITLE_ROWS]))
+            lone = wide and filled(row) == 1 and any(map(_has_names, below[:_MAX_TITLE_ROWS]))
             if not lone and (len(names) > 1 or not recurs):
                 return number
     return None
@@ -88,7 +88,7 @@ class Layout:
             return None
         if not (cells[0].strip() or filled(cells)):
             return cells if width == 1 and cells == [""] else None  # only "" is read as one empty cell
-        if (longest := max(map(len, cells))) > MOST_CHARACTERS:
+        if (longest := max(map(len, cells))) > MAX_CHARACTERS:
             return too_long(longest)
         if len(cells) == width:
             return cells
@@ -100,9 +100,9 @@ class Layout:
 class CellFile(RecordFile):
     layout: Layout
 
-    def survey(self, survey: ScanOptions) -> ScanResult:
+    def scan(self, scan: ScanOptions) -> ScanResult:
         self.names = self.layout.names
-        found = super().survey(survey)
+        found = super().scan(scan)
         kept = [name for at, name in enumerate(self.names) if at not in self.layout.unnamed]
         self.schema = pa.schema((name, pa.string()) for name in kept)
         return found
@@ -122,7 +122,7 @@ def _title_rows(rows: list[Cells]) -> int:
     named = named_header(rows)
     if named is not None and all(filled(row) < filled(rows[named]) or _is_note(row) for row in rows[:named]):
         return named
-    first = next((at for at, row in enumerate(rows[:_MOST_TITLE_ROWS]) if filled(row) >= min(usual, 2)), 0)
+    first = next((at for at, row in enumerate(rows[:_MAX_TITLE_ROWS]) if filled(row) >= min(usual, 2)), 0)
     return first if first and _is_header(rows[first:]) else 0
 
 

@@ -13,14 +13,14 @@ import pyarrow as pa
 
 from lengthwise.core.columns import check_columns, find_column, find_texts, is_usual_name, names_label
 from lengthwise.core.errors import UsageError
-from lengthwise.core.reading_settings import MOST_CHARACTERS
+from lengthwise.core.reading_settings import MAX_CHARACTERS
 from lengthwise.corpus.arrow_types import MIXED, common_type, json_array, json_lines, type_of_values
 from lengthwise.corpus.table_file import BadRow, overlong
 from lengthwise.corpus.text_files import LONGEST_RECORD, LineFile, TextFile, TextSource
 
-_MOST_LEVELS = 32  # Arrow and Parquet have limits of their own
+_MAX_LEVELS = 32  # Arrow and Parquet have limits of their own
 _LONGEST_TABLE = 8 * LONGEST_RECORD  # one that is a single object can't stream
-_TOO_DEEP = f"a value is nested more than {_MOST_LEVELS} levels deep. Flatten or remove it."
+_TOO_DEEP = f"a value is nested more than {_MAX_LEVELS} levels deep. Flatten or remove it."
 # People leave tabs in strings, and pandas has NaN for whatever is missing.
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda name: None if name == "NaN" else float(name))
 _NUMBERED_ROWS = re.compile(r'\{\s*"[^"]*"\s*:\s*\{\s*"\d+"\s*:')
@@ -228,14 +228,14 @@ def as_record(value: object, written: str) -> dict[str, Any] | str:
     """The row, or what is wrong with it."""
     if not isinstance(value, dict):
         return 'each row must be one JSON object, such as {"text": "..."}.'
-    if written.count("{") + written.count("[") > _MOST_LEVELS + 1 and _is_deeper(value, _MOST_LEVELS + 1):
+    if written.count("{") + written.count("[") > _MAX_LEVELS + 1 and _is_deeper(value, _MAX_LEVELS + 1):
         return _TOO_DEEP
     if "\\ud" in written or "\\uD" in written:
         try:
             json.dumps(value, ensure_ascii=False).encode()
         except UnicodeEncodeError:
             return "a string holds half of a surrogate pair. Remove that \\u escape."
-    return (len(written) > MOST_CHARACTERS and overlong(value.values())) or value
+    return (len(written) > MAX_CHARACTERS and overlong(value.values())) or value
 
 
 def _is_deeper(value: object, levels: int) -> bool:
@@ -256,7 +256,7 @@ def common_json_schema(files: Sequence[JsonFile], text_column: str | None) -> pa
     if text_column:
         texts = [name for name in texts if name == find_column(list(types), text_column)]
     with suppress(UsageError):  # while it is unclear, any of them may be the text
-        texts = find_texts(list(types), texts, text_column, None).sides
+        texts = find_texts(list(types), texts, text_column, None).text_inputs
     return pa.schema(types | {name: pa.string() for name in texts if not names_label(name)})
 
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.labels import MOST_CLASSES, is_missing, label_name, spelling_key
+from lengthwise.core.labels import MAX_CLASSES, is_missing, label_name, spelling_key
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.arrow_types import MIXED, holds_text, json_values
 from lengthwise.corpus.edits import Source, with_column
@@ -230,7 +230,7 @@ def _counts(column: LabelColumn, source: Source) -> Counter[Any]:
         counts[labels] += rows
         different_labels.update(labels if isinstance(labels, tuple) else [labels])
         different_labels.discard(None)
-        if len(different_labels) > MOST_CLASSES:
+        if len(different_labels) > MAX_CLASSES:
             break
     return counts
 

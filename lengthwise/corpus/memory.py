@@ -17,7 +17,7 @@ from lengthwise.core.reading_settings import ReadSettings
 from lengthwise.corpus.arrow_types import holds_text, plain_table
 from lengthwise.corpus.hub import chosen_split
 from lengthwise.corpus.reader import Corpus
-from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, TableFile
+from lengthwise.corpus.table_file import MAX_CHUNK_ROWS, TableFile
 from lengthwise.corpus.typed_tables import TypedFile
 
 _NAME = Path("<table>")
@@ -31,7 +31,7 @@ class MemoryFile(TypedFile):
 
     def __init__(self, whole: pa.Table, start: int) -> None:
         super().__init__(_NAME)
-        self.table, self.start = whole.slice(start, MOST_CHUNK_ROWS), start
+        self.table, self.start = whole.slice(start, MAX_CHUNK_ROWS), start
 
     @cached_property
     def digest(self) -> str:
@@ -72,7 +72,7 @@ def open_table(
     limit: int | None = None,
     settings: ReadSettings | None = None,
     progress: Progress = SILENT,
-    most_rows: int = MOST_CHUNK_ROWS,
+    max_rows: int = MAX_CHUNK_ROWS,
 ) -> Corpus:
     table = plain_table(_as_arrow(data, limit))
     if len(set(table.column_names)) < table.num_columns:
@@ -80,8 +80,8 @@ def open_table(
     for number, field in enumerate(table.schema):
         if pa.types.is_dictionary(field.type):
             table = table.set_column(number, field.name, table[number].cast(field.type.value_type))
-    files: list[TableFile] = [MemoryFile(table, at) for at in range(0, len(table) or 1, MOST_CHUNK_ROWS)]
-    return Corpus.of(_NAME, files, limit, settings or ReadSettings(), progress, most_rows)
+    files: list[TableFile] = [MemoryFile(table, at) for at in range(0, len(table) or 1, MAX_CHUNK_ROWS)]
+    return Corpus.of(_NAME, files, limit, settings or ReadSettings(), progress, max_rows)
 
 
 def _as_arrow(data: Any, limit: int | None) -> pa.Table:
@@ -89,7 +89,7 @@ def _as_arrow(data: Any, limit: int | None) -> pa.Table:
     if library == "datasets":
         data = data if limit is None else data.take(min(limit, getattr(data, "num_rows", limit)))
         stored = data.features and data.features.arrow_schema
-        tables = list(data.with_format("arrow").iter(batch_size=MOST_CHUNK_ROWS)) or [pa.table({})]
+        tables = list(data.with_format("arrow").iter(batch_size=MAX_CHUNK_ROWS)) or [pa.table({})]
         return pa.concat_tables(tables, promote_options="default").replace_schema_metadata(
             stored and stored.metadata
         )

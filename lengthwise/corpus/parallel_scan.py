@@ -27,13 +27,13 @@ class _Stretch:
     batches: list[ScannedBatch]  # without their records
 
 
-def batches_from_workers(file: RecordFile, fresh: RecordFile, survey: ScanOptions) -> Iterator[ScannedBatch]:
-    """The file's `surveyed_batches`. Workers get the `fresh` copy of it, which learns nothing meanwhile."""
-    assert survey.spread is not None
-    size, alone = file.stamp()[0], replace(survey, spread=None, progress=SILENT)
+def batches_from_workers(file: RecordFile, fresh: RecordFile, scan: ScanOptions) -> Iterator[ScannedBatch]:
+    """The file's `scanned_batches`. Workers get the `fresh` copy of it, which learns nothing meanwhile."""
+    assert scan.spread is not None
+    size, alone = file.stamp()[0], replace(scan, spread=None, progress=SILENT)
     step = min(max(size // STRETCHES, SMALLEST_BYTES), _LARGEST_BYTES)
     edges = list(pairwise([*range(0, size, step), size]))
-    guessed = survey.spread(_guessed, ((fresh, alone, start, stop) for start, stop in edges))
+    guessed = scan.spread(_guessed, ((fresh, alone, start, stop) for start, stop in edges))
     reached = lines = 0
     for (_, stop), stretch in zip(edges, guessed, strict=True):
         lines_unseen = lines  # a worker counts lines from the start of its stretch
@@ -44,13 +44,13 @@ def batches_from_workers(file: RecordFile, fresh: RecordFile, survey: ScanOption
         for batch in stretch.batches:
             bad_rows = [replace(row, line=lines_unseen + (row.line or 0)) for row in batch.bad_rows]
             yield replace(batch, bad_rows=bad_rows)
-            if bad_rows and not survey.skips_bad_rows:
+            if bad_rows and not scan.skips_bad_rows:
                 return
         reached = stretch.stop
         lines += stretch.lines
 
 
-def _guessed(file: RecordFile, survey: ScanOptions, start: int, stop: int) -> _Stretch | None:
+def _guessed(file: RecordFile, scan: ScanOptions, start: int, stop: int) -> _Stretch | None:
     """None after an error, whose line only the driver can tell."""
     file.require_visible()
     try:
@@ -59,13 +59,13 @@ def _guessed(file: RecordFile, survey: ScanOptions, start: int, stop: int) -> _S
             cursor = trial.cursor(max(0, start - _RUN_UP_BYTES))
             next((None for _ in trial.records(cursor) if cursor.offset >= start), None)
             start = cursor.offset
-        return _surveyed(file, survey, start, stop, 0)
+        return _surveyed(file, scan, start, stop, 0)
     except UsageError:
         return None
 
 
-def _surveyed(file: RecordFile, survey: ScanOptions, start: int, stop: int, lines_before: int) -> _Stretch:
+def _surveyed(file: RecordFile, scan: ScanOptions, start: int, stop: int, lines_before: int) -> _Stretch:
     cursor = file.cursor(start)
     cursor.number += lines_before
-    batches = [replace(batch, records=[]) for batch in file.surveyed_batches(cursor, stop, survey)]
+    batches = [replace(batch, records=[]) for batch in file.scanned_batches(cursor, stop, scan)]
     return _Stretch(file, start, cursor.offset, cursor.number - lines_before, batches)

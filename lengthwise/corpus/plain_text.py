@@ -100,8 +100,8 @@ class DocumentFolder(RecordFile):
     def columns(self, records: list[str]) -> dict[str, list[str]]:
         return {}
 
-    def survey(self, survey: ScanOptions) -> ScanResult:
-        found = super().survey(survey)
+    def scan(self, scan: ScanOptions) -> ScanResult:
+        found = super().scan(scan)
         bad = {row.file for row in found.bad_rows}
         names = (name for name, file in self.files.items() if str(file) not in bad)
         found.pieces = [

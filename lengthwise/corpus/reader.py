@@ -24,7 +24,7 @@ from lengthwise.corpus.json_files import JsonFile, common_json_schema
 from lengthwise.corpus.label_columns import FoundLabels, LabelColumn, cell_counts
 from lengthwise.corpus.plain_text import FastTextFile
 from lengthwise.corpus.table_file import (
-    MOST_CHUNK_ROWS,
+    MAX_CHUNK_ROWS,
     BadRow,
     Piece,
     RecordFile,
@@ -38,7 +38,7 @@ from lengthwise.corpus.tools import PLAIN, Export, with_plain_rows
 from lengthwise.corpus.value_counts import ValueCounts
 
 # A small input still makes enough chunks for every core; a huge one makes no more parts than are handy.
-_FEWEST_CHUNKS, _MOST_CHUNKS = 32, 8192
+_MIN_CHUNKS, _MAX_CHUNKS = 32, 8192
 _SMALLEST_BYTES, _USUAL_BYTES, _LARGEST_BYTES = 2**14, 2**20, 2**23
 _SLOW_BYTES = 2**25  # a survey of more shows its progress
 _AS_FOUND = ReadSettings()
@@ -107,10 +107,10 @@ class Corpus:
         limit: int | None = None,
         settings: ReadSettings = _AS_FOUND,
         progress: Progress = SILENT,
-        most_rows: int = MOST_CHUNK_ROWS,
+        max_rows: int = MAX_CHUNK_ROWS,
         workers: Workers | None = None,
     ) -> Self:
-        return cls.of(*find_files(source, settings), limit, settings, progress, most_rows, workers)
+        return cls.of(*find_files(source, settings), limit, settings, progress, max_rows, workers)
 
     @classmethod
     def of(
@@ -120,7 +120,7 @@ class Corpus:
         limit: int | None,
         settings: ReadSettings,
         progress: Progress,
-        most_rows: int,
+        max_rows: int,
         workers: Workers | None = None,
     ) -> Self:
         """Look over the input once. A malformed row is found here, before any work is spent."""
@@ -131,8 +131,8 @@ class Corpus:
         if slow := size > _SLOW_BYTES and limit is None:
             progress.step(f"Looking over {path.name}")
         skips = settings.on_bad_row == "skip"
-        survey = ScanOptions(*_chunk_size(size, limit, most_rows), limit, skips, progress if slow else SILENT)
-        surveys = _on_workers(files, sizes, survey, spread) if spread else _in_turn(files, survey)
+        scan = ScanOptions(*_chunk_size(size, limit, max_rows), limit, skips, progress if slow else SILENT)
+        surveys = _on_workers(files, sizes, scan, spread) if spread else _in_turn(files, scan)
         files, pieces, bad_rows, values = [], [], [], ValueCounts()
         for file, found in surveys:
             if found.bad_rows and not skips:
@@ -231,41 +231,41 @@ class Corpus:
                 )
 
 
-def _in_turn(files: list[TableFile], survey: ScanOptions) -> Iterator[tuple[TableFile, ScanResult]]:
+def _in_turn(files: list[TableFile], scan: ScanOptions) -> Iterator[tuple[TableFile, ScanResult]]:
     for file in files:
-        yield file, (found := file.survey(survey))
-        if survey.limit and not (survey := replace(survey, limit=survey.limit - found.rows)).limit:
+        yield file, (found := file.scan(scan))
+        if scan.limit and not (scan := replace(scan, limit=scan.limit - found.rows)).limit:
             break
 
 
 def _on_workers(
-    files: list[TableFile], sizes: list[int], survey: ScanOptions, spread: Spread
+    files: list[TableFile], sizes: list[int], scan: ScanOptions, spread: Spread
 ) -> Iterator[tuple[TableFile, ScanResult]]:
     """A large file goes in stretches, if it can be entered in the middle. Any other goes whole."""
     large = max(sum(sizes) // parallel_scan.STRETCHES, parallel_scan.SMALLEST_BYTES)
     cut = [
         isinstance(f, TextFile) and f.seekable and size > large for f, size in zip(files, sizes, strict=True)
     ]
-    silent = replace(survey, progress=SILENT)
+    silent = replace(scan, progress=SILENT)
     whole = spread(_surveyed, ((file, silent) for file, is_cut in zip(files, cut, strict=True) if not is_cut))
     for file, is_cut in zip(files, cut, strict=True):
         if is_cut:
-            yield file, file.survey(replace(survey, spread=spread))
+            yield file, file.scan(replace(scan, spread=spread))
         else:
             file, found = next(whole)
-            survey.progress.advance(found.rows)
+            scan.progress.advance(found.rows)
             yield file, found
 
 
-def _surveyed(file: TableFile, survey: ScanOptions) -> tuple[TableFile, ScanResult]:
+def _surveyed(file: TableFile, scan: ScanOptions) -> tuple[TableFile, ScanResult]:
     file.require_visible()
-    return file, file.survey(survey)
+    return file, file.scan(scan)
 
 
-def _chunk_size(total_bytes: int, limit: int | None, most_rows: int) -> tuple[int, int]:
-    usual = min(max(total_bytes // _MOST_CHUNKS, _USUAL_BYTES), _LARGEST_BYTES)
-    size = max(min(total_bytes // _FEWEST_CHUNKS, usual), _SMALLEST_BYTES)
-    return size, most_rows if limit is None else min(max(limit // _FEWEST_CHUNKS, 16), most_rows)
+def _chunk_size(total_bytes: int, limit: int | None, max_rows: int) -> tuple[int, int]:
+    usual = min(max(total_bytes // _MAX_CHUNKS, _USUAL_BYTES), _LARGEST_BYTES)
+    size = max(min(total_bytes // _MIN_CHUNKS, usual), _SMALLEST_BYTES)
+    return size, max_rows if limit is None else min(max(limit // _MIN_CHUNKS, 16), max_rows)
 
 
 def _tell(files: list[TableFile], settings: ReadSettings, progress: Progress) -> None:

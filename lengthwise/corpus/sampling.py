@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from lengthwise.corpus.reader import Corpus
 
-_MOST_READINGS = 32  # an input of more is sampled at this many places
+_MAX_READINGS = 32  # an input of more is sampled at this many places
 
 
 def sample_column(corpus: Corpus, column: str, size: int) -> list:
@@ -20,12 +20,12 @@ def sample_column(corpus: Corpus, column: str, size: int) -> list:
         return []
     chunk_starts = np.cumsum([0, *corpus.chunk_rows])
     first_chunks = np.array([reading.first_chunk for reading in corpus.readings])
-    if len(first_chunks) <= _MOST_READINGS:
+    if len(first_chunks) <= _MAX_READINGS:
         rows = _spread(0, corpus.rows, size)
     else:
-        places = _spread(0, corpus.rows, _MOST_READINGS)
+        places = _spread(0, corpus.rows, _MAX_READINGS)
         chunks = first_chunks[chunk_starts[first_chunks].searchsorted(places, "right") - 1]
-        each = size // _MOST_READINGS
+        each = size // _MAX_READINGS
         rows = np.sort(np.concatenate([_spread(*chunk_starts[chunk : chunk + 2], each) for chunk in chunks]))
     chunk_of_row = chunk_starts.searchsorted(rows, "right") - 1
     values = []

@@ -24,13 +24,13 @@ from lengthwise.corpus.arrow_types import as_cell, json_values, to_json
 from lengthwise.corpus.headers import CellFile, Cells, Layout, filled, named_header
 from lengthwise.corpus.table_file import BadRow, Cursor, ScanOptions, ScanResult
 
-MOST_CELL_CHARACTERS, _MOST_ROWS, _MOST_COLUMNS = 32_767, 1_048_575, 16_384
+MAX_CELL_CHARACTERS, _MAX_ROWS, _MAX_COLUMNS = 32_767, 1_048_575, 16_384
 _SPAN = 5_000_000
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^<>]{0,99}(?<!/)><(?!/)')
 _SAMPLE_ROWS, _EXACT_DIGITS = 1000, 15
 
 
-def sheets_of(path: Path, most_rows: int | None = None, only: str | None = None) -> dict[str, list[Cells]]:
+def sheets_of(path: Path, max_rows: int | None = None, only: str | None = None) -> dict[str, list[Cells]]:
     """The visible sheets. A blank row has no cells."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
@@ -42,7 +42,7 @@ def sheets_of(path: Path, most_rows: int | None = None, only: str | None = None)
             book = CalamineWorkbook.from_filelike(file)
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         cells = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False, nrows=most_rows)
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False, nrows=max_rows)
             for name in ([only] if only else names)
         }
     except (CalamineError, BadZipFile, zlib.error) as error:
@@ -92,13 +92,13 @@ class SheetFile(CellFile):
     def decisions(self) -> dict[str, Any]:
         return super().decisions() | {"sheet": self.sheet, "header": self.layout.header is not None}
 
-    def survey(self, survey: ScanOptions) -> ScanResult:
+    def scan(self, scan: ScanOptions) -> ScanResult:
         skipped = self.settings.skip_rows or 0
         sheets = sheets_of(self.path, skipped + _SAMPLE_ROWS)
         self.sheet = self._chosen(sheets)
         self.layout = Layout.find(sheets[self.sheet][skipped:], self.settings, self.path)
         self.rows_before = skipped + self.layout.rows_before
-        return super().survey(survey)
+        return super().scan(scan)
 
     def _chosen(self, sheets: dict[str, list[Cells]]) -> str:
         if asked := self.settings.sheet:
@@ -140,10 +140,10 @@ def new_workbook(path: Path) -> Iterator[Any]:
 
 
 def write_text(sheet: Any, row: int, column: int, text: str) -> None:
-    if len(text) > MOST_CELL_CHARACTERS:
+    if len(text) > MAX_CELL_CHARACTERS:
         raise UsageError(
             f"Row {row:,} has a text of {len(text):,} characters, and a spreadsheet's cell holds "
-            f"{MOST_CELL_CHARACTERS:,}. Write .csv or .parquet instead."
+            f"{MAX_CELL_CHARACTERS:,}. Write .csv or .parquet instead."
         )
     if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would pass it on as its own markup
         sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:])
@@ -152,14 +152,14 @@ def write_text(sheet: Any, row: int, column: int, text: str) -> None:
 
 
 def check_sheet_rows(rows: int) -> None:
-    if rows > _MOST_ROWS:
-        raise UsageError(f"A sheet holds {_MOST_ROWS:,} rows, not {rows:,}. Write .csv or .parquet instead.")
+    if rows > _MAX_ROWS:
+        raise UsageError(f"A sheet holds {_MAX_ROWS:,} rows, not {rows:,}. Write .csv or .parquet instead.")
 
 
 def write_workbook(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
     """A numeric column stays one, as far as Excel's numbers are exact."""
-    if len(schema) > _MOST_COLUMNS:
-        raise UsageError(f"A sheet holds {_MOST_COLUMNS:,} columns. Write .csv or .parquet instead.")
+    if len(schema) > _MAX_COLUMNS:
+        raise UsageError(f"A sheet holds {_MAX_COLUMNS:,} columns. Write .csv or .parquet instead.")
     with new_workbook(path) as book:
         sheet, number = book.add_worksheet("rows"), 0
         for column, name in enumerate(schema.names):

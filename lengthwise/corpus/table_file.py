@@ -14,10 +14,10 @@ import pyarrow as pa
 from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import stamp
 from lengthwise.core.progress import SILENT, Progress
-from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
+from lengthwise.core.reading_settings import MAX_CHARACTERS, too_long
 from lengthwise.corpus.value_counts import ValueCounts
 
-MOST_CHUNK_ROWS = 8192
+MAX_CHUNK_ROWS = 8192
 BATCH_BYTES = 2**20
 ALL = sys.maxsize
 
@@ -101,7 +101,7 @@ class TableFile(ABC):
             raise UsageError(f"A worker can't see {self.path}. Put it on a disk that every node shares.")
 
     @abstractmethod
-    def survey(self, survey: ScanOptions) -> ScanResult: ...
+    def scan(self, scan: ScanOptions) -> ScanResult: ...
 
     @abstractmethod
     def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
@@ -137,7 +137,7 @@ class RecordFile(TableFile):
     def records(self, cursor: Any) -> Iterator[Any]:
         """Each record, or a `BadRow` in its place."""
 
-    def whole_batch(self, cursor: Any, stop: int, most_rows: int) -> ScannedBatch | None:
+    def whole_batch(self, cursor: Any, stop: int, max_rows: int) -> ScannedBatch | None:
         """The next records at once, if the format has a faster way than `records` for them."""
         return None
 
@@ -155,29 +155,29 @@ class RecordFile(TableFile):
     def absorb(self, other: Self) -> None:
         """Learn what a copy has learnt of a later stretch."""
 
-    def batches(self, cursor: Any, stop: int, most_rows: int, skips_bad_rows: bool) -> Iterator[ScannedBatch]:
+    def batches(self, cursor: Any, stop: int, max_rows: int, skips_bad_rows: bool) -> Iterator[ScannedBatch]:
         """From the cursor to the first record that ends at `stop` or beyond."""
         records = self.records(cursor)
-        while cursor.offset < stop and most_rows:
+        while cursor.offset < stop and max_rows:
             batch_stop = min(stop, cursor.offset + BATCH_BYTES)
-            batch = self.whole_batch(cursor, batch_stop, most_rows)
-            batch = batch or _one_by_one(records, cursor, batch_stop, most_rows, skips_bad_rows)
+            batch = self.whole_batch(cursor, batch_stop, max_rows)
+            batch = batch or _one_by_one(records, cursor, batch_stop, max_rows, skips_bad_rows)
             if not (batch.ends or batch.bad_rows):
                 return
             yield batch
             if batch.bad_rows and not skips_bad_rows:
                 return
-            most_rows -= len(batch.ends)
+            max_rows -= len(batch.ends)
 
-    def surveyed_batches(self, cursor: Any, stop: int, survey: ScanOptions) -> Iterator[ScannedBatch]:
-        for batch in self.batches(cursor, stop, survey.limit or ALL, survey.skips_bad_rows):
+    def scanned_batches(self, cursor: Any, stop: int, scan: ScanOptions) -> Iterator[ScannedBatch]:
+        for batch in self.batches(cursor, stop, scan.limit or ALL, scan.skips_bad_rows):
             if batch.ends:
                 self.learn(columns := self.columns(batch.records))
                 batch.values.add(columns)
             yield batch
 
-    def survey(self, survey: ScanOptions) -> ScanResult:
-        found = in_chunks(self.surveyed_batches(self.cursor(0), ALL, survey), survey)
+    def scan(self, scan: ScanOptions) -> ScanResult:
+        found = in_chunks(self.scanned_batches(self.cursor(0), ALL, scan), scan)
         if found.pieces and not self.seekable:
             sizes = tuple(piece.chunk_rows[0] for piece in found.pieces)
             found.pieces = [Piece(0, sizes, found.pieces[-1].stop)]
@@ -190,7 +190,7 @@ class RecordFile(TableFile):
 
 
 def _one_by_one(
-    records: Iterator[Any], cursor: Any, stop: int, most_rows: int, skips_bad_rows: bool
+    records: Iterator[Any], cursor: Any, stop: int, max_rows: int, skips_bad_rows: bool
 ) -> ScannedBatch:
     batch = ScannedBatch()
     for record in records:
@@ -201,12 +201,12 @@ def _one_by_one(
         else:
             batch.records.append(record)
             batch.ends.append(cursor.offset)
-        if cursor.offset >= stop or len(batch.ends) == most_rows:
+        if cursor.offset >= stop or len(batch.ends) == max_rows:
             break
     return batch
 
 
-def in_chunks(batches: Iterable[ScannedBatch], survey: ScanOptions) -> ScanResult:
+def in_chunks(batches: Iterable[ScannedBatch], scan: ScanOptions) -> ScanResult:
     """Cuts a file's rows into chunks by their ends alone, so that it doesn't matter how they were batched."""
     found = ScanResult()
     # These three are of the chunk that is still open. The first one has the header in it.
@@ -220,7 +220,7 @@ def in_chunks(batches: Iterable[ScannedBatch], survey: ScanOptions) -> ScanResul
         is_clean &= batch.is_clean
         first = 0
         while True:
-            last = min(bisect_left(ends, start + survey.chunk_bytes, first), first + survey.chunk_rows - 1)
+            last = min(bisect_left(ends, start + scan.chunk_bytes, first), first + scan.chunk_rows - 1)
             if last >= len(ends):
                 break
             found.pieces.append(Piece(start, (last + 1 - first,), ends[last], is_clean))
@@ -228,7 +228,7 @@ def in_chunks(batches: Iterable[ScannedBatch], survey: ScanOptions) -> ScanResul
             first = last + 1
             is_clean = batch.is_clean
         del ends[:first]
-        survey.progress.advance(len(batch.ends))
+        scan.progress.advance(len(batch.ends))
     if ends:
         found.pieces.append(Piece(start, (len(ends),), ends[-1], is_clean))
     return found
@@ -247,4 +247,4 @@ def resized(tables: Iterator[pa.Table], sizes: Iterable[int], schema: pa.Schema)
 def overlong(values: Iterable[object]) -> str | None:
     """What is wrong, if a text is past the limit."""
     longest = max((len(value) for value in values if isinstance(value, str)), default=0)
-    return too_long(longest) if longest > MOST_CHARACTERS else None
+    return too_long(longest) if longest > MAX_CHARACTERS else None

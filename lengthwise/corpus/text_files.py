@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any, BinaryIO, Self, TextIO
 
 from lengthwise.core.errors import UsageError
-from lengthwise.core.reading_settings import MOST_CHARACTERS
+from lengthwise.core.reading_settings import MAX_CHARACTERS
 from lengthwise.corpus.compression import compression_of, open_unpacked
 from lengthwise.corpus.parallel_scan import batches_from_workers
 from lengthwise.corpus.table_file import BadRow, RecordFile, ScanOptions, ScanResult, in_chunks
 
 UTF8 = "utf-8"
-LONGEST_RECORD = 32 * MOST_CHARACTERS
+LONGEST_RECORD = 32 * MAX_CHARACTERS
 
 _ENCODINGS = [
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1", "mac-roman", "koi8-r", "cp874", "cp932"),
@@ -188,12 +188,12 @@ class TextFile(RecordFile):
     def cursor(self, start: int) -> Any:
         return Lines(self.source, start)
 
-    def survey(self, survey: ScanOptions) -> ScanResult:
-        if survey.spread is None:
-            return super().survey(survey)
+    def scan(self, scan: ScanOptions) -> ScanResult:
+        if scan.spread is None:
+            return super().scan(scan)
         fresh = deepcopy(self)
         fresh.source = self.source  # an encoding that one worker has found spares later ones the search
-        return in_chunks(batches_from_workers(self, fresh, survey), survey)
+        return in_chunks(batches_from_workers(self, fresh, scan), scan)
 
     def absorb(self, other: Self) -> None:
         if other.source.settled:

@@ -77,15 +77,20 @@ class TrainingColumns:
 
     def substitute(self, source: Source, named: NamedColumns, columns: Columns) -> str:
         """Say which texts are read in place of the missing ones. It asks if others could be meant too."""
-        taken = {*columns.sides, *parts_of(source.schema.names, columns.text), named.label, named.prediction}
+        taken = {
+            *columns.text_inputs,
+            *parts_of(source.schema.names, columns.text),
+            named.label,
+            named.prediction,
+        }
         rivals = [
             name
             for name in text_columns(source.schema)
             if name not in taken and not names_label(name) and _may_be_text(source, name)
         ]
         if rivals:
-            raise self.question([*columns.sides, *rivals])
-        return f"{self._lack} It reads {listed(columns.sides)}."
+            raise self.question([*columns.text_inputs, *rivals])
+        return f"{self._lack} It reads {listed(columns.text_inputs)}."
 
     def question(self, candidates: Sequence[str]) -> UnclearColumn:
         options = "--text-column and --pair-column" if self.pair else "--text-column"

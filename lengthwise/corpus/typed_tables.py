@@ -15,10 +15,10 @@ import pyarrow.parquet as pq
 
 from lengthwise.core.errors import UsageError, first_line
 from lengthwise.core.locations import open_to_read
-from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
+from lengthwise.core.reading_settings import MAX_CHARACTERS, too_long
 from lengthwise.corpus.arrow_types import plain_table, plain_type
 from lengthwise.corpus.table_file import (
-    MOST_CHUNK_ROWS,
+    MAX_CHUNK_ROWS,
     BadRow,
     Piece,
     ScanOptions,
@@ -76,9 +76,9 @@ class ClassNames:
 
 def overlong_rows(table: pa.Table, file: object, first_row: int) -> Iterator[BadRow]:
     for column in table.columns:
-        if column.type in (pa.string(), pa.large_string()) and has_longer(column, MOST_CHARACTERS):
+        if column.type in (pa.string(), pa.large_string()) and has_longer(column, MAX_CHARACTERS):
             lengths = pc.utf8_length(column).fill_null(0).to_numpy()
-            for row in np.flatnonzero(lengths > MOST_CHARACTERS).tolist():
+            for row in np.flatnonzero(lengths > MAX_CHARACTERS).tolist():
                 content = json.dumps(table.slice(row, 1).to_pylist()[0], ensure_ascii=False, default=str)
                 yield BadRow(str(file), first_row + row + 1, too_long(lengths[row]), content, "row")
 
@@ -113,16 +113,16 @@ class TypedFile(TableFile):
     @abstractmethod
     def batches(self, stretch: int, rows: int, columns: list[str]) -> Iterator[pa.Table]: ...
 
-    def survey(self, survey: ScanOptions) -> ScanResult:
-        found, first, left = ScanResult(), 0, survey.limit
+    def scan(self, scan: ScanOptions) -> ScanResult:
+        found, first, left = ScanResult(), 0, scan.limit
         for stretch, (rows, row_bytes) in enumerate(self.stretches()):
             bad: dict[int | None, BadRow] = {}
-            if survey.skips_bad_rows:
-                for at, table in self._numbered(stretch, first, MOST_CHUNK_ROWS, self.schema.names):
+            if scan.skips_bad_rows:
+                for at, table in self._numbered(stretch, first, MAX_CHUNK_ROWS, self.schema.names):
                     bad |= {row.line: row for row in bad_rows(table, self.path, at)}
             found.bad_rows += bad.values()
             if good := min(rows - len(bad), rows if left is None else left):
-                found.pieces.append(Piece((stretch, first), survey.even_chunks(good, row_bytes)))
+                found.pieces.append(Piece((stretch, first), scan.even_chunks(good, row_bytes)))
             first += rows
             if left is not None and not (left := left - good):
                 break

@@ -7,10 +7,10 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lengthwise.core.labels import MOST_CLASSES
+from lengthwise.core.labels import MAX_CLASSES
 
 # These bound the memory. Any other column is counted by reading it.
-_MOST_COLUMNS = 100
+_MAX_COLUMNS = 100
 _LONGEST_VALUE = 200
 
 Counts = Counter[tuple[type, Any]]  # each value with its type, since 1, 1.0 and true are equal
@@ -22,7 +22,7 @@ class ValueCounts:
 
     def add(self, columns: Mapping[str, Any]) -> None:
         for name, values in columns.items():
-            self._add(name, _counted(values) if len(columns) <= _MOST_COLUMNS else None)
+            self._add(name, _counted(values) if len(columns) <= _MAX_COLUMNS else None)
 
     def update(self, other: Self) -> None:
         for name, counts in other.by_column.items():
@@ -31,14 +31,14 @@ class ValueCounts:
     def _add(self, name: str, counts: Counts | None) -> None:
         if (so_far := self.by_column.setdefault(name, Counter())) is not None:
             so_far.update(counts)
-            if counts is None or len(so_far) > MOST_CLASSES:
+            if counts is None or len(so_far) > MAX_CLASSES:
                 self.by_column[name] = None
 
 
 def _counted(values: Any) -> Counts | None:
     """From Arrow's strings or from Python's values. None if they are too long, too many or nested."""
     if isinstance(values, pa.ChunkedArray):
-        if has_longer(values, _LONGEST_VALUE) or len(found := pc.value_counts(values)) > MOST_CLASSES:
+        if has_longer(values, _LONGEST_VALUE) or len(found := pc.value_counts(values)) > MAX_CLASSES:
             return None
         cells, rows = (column.to_pylist() for column in found.flatten())
         return Counter({(str, cell): count for cell, count in zip(cells, rows, strict=True)})

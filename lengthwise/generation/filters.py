@@ -9,7 +9,7 @@ from lengthwise.generation.text_metrics import COPY_WORDS, Hashes, runs
 
 BLANK, COPIED, REPEATED, OTHER_CLASS = REASONS = ("blank", "copied", "repeated", "other_class")
 
-_MOST_SHARED = 0.5  # of a text's words, or of its trigrams
+_MAX_SHARED = 0.5  # of a text's words, or of its trigrams
 
 
 def passages(words: Sequence[str]) -> Hashes:
@@ -20,7 +20,7 @@ def passages(words: Sequence[str]) -> Hashes:
 def is_mostly_among(words: Sequence[str], known: set[int]) -> bool:
     *starts, whole = (passage in known for passage in passages(words).tolist())
     shared = int(np.count_nonzero(np.convolve(starts, np.ones(COPY_WORDS)))) if starts else 0
-    return whole or shared > _MOST_SHARED * len(words)
+    return whole or shared > _MAX_SHARED * len(words)
 
 
 def rejection_reason(words: Sequence[str], real: set[int], kept: set[int]) -> str | None:
@@ -30,6 +30,6 @@ def rejection_reason(words: Sequence[str], real: set[int], kept: set[int]) -> st
     if is_mostly_among(words, real):
         return COPIED
     trigrams = runs(words, 3)
-    if len(np.unique(trigrams)) < _MOST_SHARED * len(trigrams) or is_mostly_among(words, kept):
+    if len(np.unique(trigrams)) < _MAX_SHARED * len(trigrams) or is_mostly_among(words, kept):
         return REPEATED
     return None

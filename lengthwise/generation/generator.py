@@ -23,7 +23,7 @@ from lengthwise.generation.text_metrics import words_of
 from lengthwise.networks.inference import Inference, to_device
 
 _CPU_CACHED_TOKENS, _GPU_CACHED_TOKENS = 2**14, 2**18
-_MOST_ATTEMPTS = 4
+_MAX_ATTEMPTS = 4
 _ENDED_SHARE = 0.1  # ended rows leave in groups, since leaving copies the cache
 
 
@@ -57,7 +57,7 @@ class Generator:
     def write(self, requests: Sequence[Request], sampling: Sampling) -> list[GeneratedText]:
         """Write one text for each request, in order. A row that comes out as no text is drawn again."""
         written = self._draw(requests, sampling, 0)
-        for attempt in range(1, _MOST_ATTEMPTS):
+        for attempt in range(1, _MAX_ATTEMPTS):
             failed = [row for row, each in enumerate(written) if not _is_text(each.text, requests[row].label)]
             if not failed:
                 break

@@ -11,7 +11,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.locations import location, make_folder
 from lengthwise.core.stored import rating_key, read_record, write_record
-from lengthwise.corpus.spreadsheet import MOST_CELL_CHARACTERS, new_workbook, sheets_of, write_text
+from lengthwise.corpus.spreadsheet import MAX_CELL_CHARACTERS, new_workbook, sheets_of, write_text
 
 _QUALITIES = ("fluency", "cohesion")
 _HEADER = ("id", "text", *_QUALITIES)
@@ -29,7 +29,7 @@ _INSTRUCTIONS = (
 
 def write_rating_sheet(sheet: Path, texts: Mapping[str, Sequence[str]], seed: int) -> int:
     """`texts` are by source. Neither the order nor the ids tell which is which. Gives their number."""
-    entries = [(source, text.strip()[:MOST_CELL_CHARACTERS]) for source in texts for text in texts[source]]
+    entries = [(source, text.strip()[:MAX_CELL_CHARACTERS]) for source in texts for text in texts[source]]
     random.Random(seed).shuffle(entries)
     ids = [f"t{place}-{stable_hash(text) % 16**6:06x}" for place, (_, text) in enumerate(entries, start=1)]
     make_folder(sheet.parent)

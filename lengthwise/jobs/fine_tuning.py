@@ -27,7 +27,7 @@ class FineTuning:
     settings: TrainSettings
     load: Callable[..., Any]  # makes the `Learner` for a device
     targets: Callable[[pa.ChunkedArray], np.ndarray]  # from the column of labels
-    judge: "EpochEvaluator"
+    evaluator: "EpochEvaluator"
 
     def run(
         self,
@@ -61,7 +61,7 @@ class FineTuning:
                 settings,
                 self.load,
                 self.targets,
-                self.judge,
+                self.evaluator,
                 training,
                 validation,
                 workspace,

@@ -105,7 +105,7 @@ def label_of(source: Input, named: NamedColumns, texts: Columns, progress: Progr
     try:
         label = str(find_label(names, texts, named.label).label)
     except UnclearColumn as question:
-        others = [name for name in names if name not in texts.sides]
+        others = [name for name in names if name not in texts.text_inputs]
         if source.corpus and len(marks := indicator_columns(source.corpus, others)) > 1:
             raise UnclearColumn(
                 f"{question} If each column of 0 and 1 is a label, give --label-column {','.join(marks)}"

@@ -71,7 +71,9 @@ class LinearTraining:
 
 
 def _text_bytes(columns: Columns, table: pa.Table) -> pa.Table:
-    return pa.table({"bytes": [pc.sum(pc.binary_length(table[side])).as_py() or 0 for side in columns.sides]})
+    return pa.table(
+        {"bytes": [pc.sum(pc.binary_length(table[side])).as_py() or 0 for side in columns.text_inputs]}
+    )
 
 
 def _sampled(share: float, table: pa.Table) -> pa.Table:

@@ -13,7 +13,7 @@ from lengthwise.core.upgrades import split_version_of
 from lengthwise.corpus.workspace import MANIFEST, beside, commit, locked, workspace_for
 from lengthwise.jobs.guard import check_output
 from lengthwise.jobs.run import Run
-from lengthwise.jobs.split import MOST_VALIDATION_ROWS, Holdout
+from lengthwise.jobs.split import MAX_VALIDATION_ROWS, Holdout
 from lengthwise.networks.settings import TrainSettings
 
 
@@ -23,7 +23,7 @@ def holdout_for(settings: TrainSettings, workspace: Path, overwrite: bool) -> Ho
     is_default = "validation_share" not in settings.model_fields_set
     if version == 2:  # that release could not tell a given share from an equal default
         is_default = settings.validation_share == type(settings).model_fields["validation_share"].default
-    return Holdout(settings.validation_share, MOST_VALIDATION_ROWS if is_default else None, version)
+    return Holdout(settings.validation_share, MAX_VALIDATION_ROWS if is_default else None, version)
 
 
 @contextmanager

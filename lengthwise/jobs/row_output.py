@@ -38,7 +38,7 @@ class RowJob:
     """
 
     command: str
-    doing: str
+    progress_label: str
     identity: dict[str, Any]
     steps: Sequence[Step]
     schema: pa.Schema
@@ -78,7 +78,7 @@ def run_row_job(run: Run, source: Input, job: RowJob) -> RowJobResult:
 
 
 def _to_table(run: Run, source: Input, corpus: Corpus, job: RowJob) -> RowJobResult:
-    run.progress.step(job.doing, corpus.rows)
+    run.progress.step(job.progress_label, corpus.rows)
     steps = [Step.ready(_with_positions), *job.steps]
     totals = Counter[str]()
     schema = job.schema.append(pa.field(POSITION, pa.int64()))
@@ -130,7 +130,9 @@ def _commit_the_rest(run: Run, corpus: Corpus, job: RowJob, parts: Parts) -> int
     most_workers = 0
     held_up = None
     while left := chunks - parts.committed():
-        run.progress.step(job.doing, corpus.rows, done=sum(sizes[number] for number in chunks - left))
+        run.progress.step(
+            job.progress_label, corpus.rows, done=sum(sizes[number] for number in chunks - left)
+        )
         commit = partial(_commit, parts, job.totals)
         workers, done = run.engine.map_chunks(
             corpus, left, job.steps, firsts if job.numbered else None, commit

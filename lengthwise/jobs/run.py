@@ -20,7 +20,7 @@ from lengthwise.corpus.derived_columns import with_label, with_nested, with_text
 from lengthwise.corpus.label_columns import FoundLabels, KnownLabels
 from lengthwise.corpus.memory import one_split, open_table
 from lengthwise.corpus.reader import Corpus
-from lengthwise.corpus.table_file import MOST_CHUNK_ROWS, BadRow, Spread
+from lengthwise.corpus.table_file import MAX_CHUNK_ROWS, BadRow, Spread
 from lengthwise.corpus.tools import require_tool, with_plain_rows
 from lengthwise.corpus.training_columns import TrainingColumns
 from lengthwise.corpus.writer import bad_rows_files, bad_rows_text
@@ -32,7 +32,7 @@ from lengthwise.jobs.inputs import Input, LabelledInput
 
 __all__ = ["Input", "LabelledInput", "Run"]
 
-USUAL_SPLITS = {"validation": "validation", "test": "test", "fit_on": "train", "train": "train"}
+DEFAULT_SPLITS = {"validation": "validation", "test": "test", "fit_on": "train", "train": "train"}
 
 SPREAD_BYTES = 2**26  # less text is surveyed here within a second
 
@@ -93,9 +93,9 @@ class Run:
         skipped = {"skipped_rows": len(self._bad_rows), "bad_rows_file": str(self._bad_rows_file)}
         return engine | (skipped if self._bad_rows else {})
 
-    def open(self, option: str = "data", split: str | None = None, most_rows: int = MOST_CHUNK_ROWS) -> Input:
+    def open(self, option: str = "data", split: str | None = None, max_rows: int = MAX_CHUNK_ROWS) -> Input:
         """Open the input that an option names. `split` is the usual one of IN."""
-        opened = self._open(option, split, most_rows)
+        opened = self._open(option, split, max_rows)
         if self.lazy and opened.corpus:  # its labels are spelled one way, since anything may follow it
             with suppress(UnclearColumn):
                 label = str(find_label(opened.schema.names, Columns(""), self.named.label).label)
@@ -106,7 +106,7 @@ class Run:
 
     def peek(self, split: str | None) -> Input:
         """Open IN before the job does. The job then gets the same input, without a second survey."""
-        return self._open("data", split, MOST_CHUNK_ROWS)
+        return self._open("data", split, MAX_CHUNK_ROWS)
 
     def texts_for(self, record: Mapping[str, Any]) -> tuple[Input, Columns]:
         """Open IN, and find the texts that the model with this record is to read."""
@@ -119,14 +119,14 @@ class Run:
         self,
         *options: str,
         split: str | None = None,
-        several_labels: bool = False,
+        multi_label: bool = False,
         record: Mapping[str, Any] | None = None,
         known: KnownLabels | None = None,
     ) -> list[LabelledInput | None]:
         """IN, and any other inputs that options name. Their columns are checked at once.
 
         A label column is scalar if each labelled row has exactly one label. Otherwise it holds lists, which
-        are refused without `several_labels`. An empty list says that no label applies, and null that the row
+        are refused without `multi_label`. An empty list says that no label applies, and null that the row
         is unlabelled. `record` and `known` are the record and the labels of a model that is to be judged.
         """
         trained, reading = TrainingColumns.from_record(record or {}), replace(self.label_reading, known=known)
@@ -137,7 +137,7 @@ class Run:
         for option in options:
             if (given := getattr(self.options, option)) is None:
                 continue
-            source = self._open(option, split, MOST_CHUNK_ROWS)
+            source = self._open(option, split, MAX_CHUNK_ROWS)
             try:
                 source, found = labelled_columns(source, self.named, trained, is_learning, self.progress)
             except UsageError as error:
@@ -147,9 +147,7 @@ class Run:
                 trained = TrainingColumns.of(source.schema.names, found, label_separator=reading.separator)
         labelled = [(source, str(columns[option].label)) for option, source in opened.items()]
         inputs = {}
-        for option, (source, labels) in zip(
-            opened, self._read(reading, labelled, several_labels), strict=True
-        ):
+        for option, (source, labels) in zip(opened, self._read(reading, labelled, multi_label), strict=True):
             source = reading.with_predictions(source, self.named.prediction, labels)
             inputs[option] = LabelledInput(source, columns[option])
             if option == "data":
@@ -162,22 +160,22 @@ class Run:
         return [inputs.get(option) for option in options]
 
     def one_labelled(
-        self, split: str | None = None, several_labels: bool = False, **model: Any
+        self, split: str | None = None, multi_label: bool = False, **model: Any
     ) -> LabelledInput:
-        (found,) = self.labelled("data", split=split, several_labels=several_labels, **model)
+        (found,) = self.labelled("data", split=split, multi_label=multi_label, **model)
         assert found is not None
         return found
 
-    def respelled(self, labelled: Sequence[tuple[Input, str]], several_labels: bool = False) -> list[Input]:
+    def respelled(self, labelled: Sequence[tuple[Input, str]], multi_label: bool = False) -> list[Input]:
         """Give the inputs, with labels as `labelled` gives them, each spelled one way in all of them."""
-        return [source for source, _ in self._read(self.label_reading, labelled, several_labels)]
+        return [source for source, _ in self._read(self.label_reading, labelled, multi_label)]
 
     def _read(
-        self, reading: LabelReading, labelled: Sequence[tuple[Input, str]], several_labels: bool
+        self, reading: LabelReading, labelled: Sequence[tuple[Input, str]], multi_label: bool
     ) -> list[tuple[Input, FoundLabels | None]]:
         found = reading.applied(labelled)
         for _, labels in found:
-            if labels and labels.column.has_several and not several_labels:
+            if labels and labels.column.has_several and not multi_label:
                 raise self._one_label_only(labels)
         return found
 
@@ -197,10 +195,10 @@ class Run:
     def input_of(self, given: Any, corpus: Corpus) -> Input:
         return Input(given, corpus.schema, corpus, lambda: self.engine, export=corpus.export)
 
-    def _open(self, option: str, split: str | None, most_rows: int) -> Input:
+    def _open(self, option: str, split: str | None, max_rows: int) -> Input:
         """With the columns that the options name, if the input only has what they are made of."""
-        if (key := (option, split, most_rows)) not in self._opened:
-            source = self._open_as_stored(option, split, most_rows)
+        if (key := (option, split, max_rows)) not in self._opened:
+            source = self._open_as_stored(option, split, max_rows)
             if option == "data":  # the test rows may come from elsewhere
                 require_tool(source.export, self.options.labelling_tool)
             is_labelled = option != "data" or getattr(self.options, "reads_labels", True)
@@ -211,7 +209,7 @@ class Run:
             self._opened[key] = source
         return self._opened[key]
 
-    def _open_as_stored(self, option: str, split: str | None, most_rows: int) -> Input:
+    def _open_as_stored(self, option: str, split: str | None, max_rows: int) -> Input:
         given, limit = getattr(self.options, option), self.options.limit if option == "data" else None
         if is_ray_dataset(given):
             rows = self.engine.rows_of(given if limit is None else given.limit(limit))  # type: ignore[attr-defined]
@@ -221,15 +219,15 @@ class Run:
         splits = (
             {"usual_split": split}
             if option == "data"
-            else {"usual_split": USUAL_SPLITS[option], "split": None}
+            else {"usual_split": DEFAULT_SPLITS[option], "split": None}
         )
         settings = ReadSettings.of(**self.options.given(ReadSettings) | splits)
         if isinstance(given, str):
-            corpus = Corpus.open(given, limit, settings, self.progress, most_rows, self._surveyors)
+            corpus = Corpus.open(given, limit, settings, self.progress, max_rows, self._surveyors)
             self.guard.protect(corpus.paths)  # a folder's files may be links to anywhere
         else:
             given = one_split(given, settings)
-            corpus = open_table(given, limit, settings, self.progress, most_rows)
+            corpus = open_table(given, limit, settings, self.progress, max_rows)
         name = given if isinstance(given, str) else "the table"
         if corpus.bad_rows:
             self._set_aside(corpus, name)

@@ -28,12 +28,12 @@ from lengthwise.jobs.templates import template_hashes
 from lengthwise.linear.folds import hash_folds
 from lengthwise.linear.hashing import is_blank, text_hashes
 
-KEPT, WITHOUT_TEXT, ALSO_IN_TRAINING, NOT_REAL = range(4)  # a row's `fate`
+KEPT, WITHOUT_TEXT, ALSO_IN_TRAINING, NOT_REAL = range(4)  # a row's `drop_reason`
 
 _LARGE_TEMPLATE_ROWS = 20
 _MIXED_SHARE = 2 / 3  # a template has no one label if its commonest has this share of its rows or less
 
-MOST_VALIDATION_ROWS = 20_000  # that are held out unless the user gives a share
+MAX_VALIDATION_ROWS = 20_000  # that are held out unless the user gives a share
 
 
 @dataclass(frozen=True)
@@ -47,17 +47,17 @@ class ToLabelledRows:
     columns: Columns
     part: int
     given_type: pa.DataType  # of the first input's labels
-    several_labels: bool
+    multi_label: bool
     group: str | None = None
     weights: str | None = None
     split_version: int = upgrades.SPLIT_VERSION
     linear_weights: str | None = None  # a column of the training rows
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        sides = [table[name].cast(pa.large_string()) for name in self.columns.sides]
+        sides = [table[name].cast(pa.large_string()) for name in self.columns.text_inputs]
         given = self._as_list(table[self.columns.label].combine_chunks())
         labels = arrow.label_names(given)
-        if arrow.is_list(labels.type) and not self.several_labels:
+        if arrow.is_list(labels.type) and not self.multi_label:
             labels = _as_one_name(labels)
         if self.split_version == 1:
             hashes, keys, blank = *self._old_hashes(table), np.zeros(len(table), bool)
@@ -75,7 +75,7 @@ class ToLabelledRows:
             "label": labels,
             "given": given if given.type == self.given_type else pa.nulls(len(table), self.given_type),
             "part": np.full(len(table), self.part, np.int8),
-            "fate": np.where(blank, WITHOUT_TEXT, KEPT).astype(np.int8),
+            "drop_reason": np.where(blank, WITHOUT_TEXT, KEPT).astype(np.int8),
             "key": keys,
             "text_hash": hashes,
             "template_hash": templates,
@@ -91,7 +91,7 @@ class ToLabelledRows:
 
     def _as_list(self, labels: pa.Array) -> pa.Array:
         """Of several files, one may happen to have a single label in every row."""
-        if not self.several_labels or arrow.is_list(labels.type):
+        if not self.multi_label or arrow.is_list(labels.type):
             return labels
         return pa.ListArray.from_arrays(
             np.arange(len(labels) + 1, dtype=np.int32), labels, mask=labels.is_null()
@@ -109,8 +109,8 @@ class ToLabelledRows:
         names = filter(None, (origin_column(table.column_names), self.group))
         links = [arrow.read_labels(table, name) for name in names]
         labels = arrow.read_labels(table, str(self.columns.label))
-        families, keys = upgrades.old_row_hashes(*arrow.read_texts(table, self.columns), labels, links)
-        return np.array(families, np.int64), np.array(keys, np.int64)
+        split_groups, keys = upgrades.old_row_hashes(*arrow.read_texts(table, self.columns), labels, links)
+        return np.array(split_groups, np.int64), np.array(keys, np.int64)
 
 
 def without_mixed_templates(rows: Rows) -> Rows:
@@ -150,14 +150,16 @@ def _unlinked(templates: Ints, table: pa.Table) -> pa.Table:
 
 def split_groups(rows: Rows, columns: Columns) -> Ints:
     """Give the split group of each row that has a text, for a labelled input that is only evaluated."""
-    hashed = rows.map_batches(ToLabelledRows(columns, TEST, pa.null(), several_labels=False))
+    hashed = rows.map_batches(ToLabelledRows(columns, TEST, pa.null(), multi_label=False))
     hashed = hashed.map_batches(_hashes_of_texts).materialize(SILENT)
     tables = without_mixed_templates(hashed).tables()
     return np.concatenate([np.zeros(0, np.int64), *(table["template_hash"].to_numpy() for table in tables)])
 
 
 def _hashes_of_texts(table: pa.Table) -> pa.Table:
-    return table.select(["text_hash", "template_hash", "part", "label"]).filter(pc.equal(table["fate"], KEPT))
+    return table.select(["text_hash", "template_hash", "part", "label"]).filter(
+        pc.equal(table["drop_reason"], KEPT)
+    )
 
 
 def _as_one_name(lists: pa.Array) -> pa.Array:
@@ -202,7 +204,7 @@ class RowLinks:
     """What the split must know of rows that lie in other batches."""
 
     linked_texts: Ints  # template hashes, sorted
-    families: Ints  # for each of those, the hash that stands for its family
+    split_groups: Ints  # for each of those, the hash that stands for its family
     trained_on: Ints  # the hashes of the validation and test files' texts that the training file has too
 
     @classmethod
@@ -215,11 +217,11 @@ class RowLinks:
         linked, templates = links.any(axis=1) & training, table["template_hash"].to_numpy()
         return cls(*_families(templates[linked], links[linked], table[ADDED].to_numpy()[linked]), trained_on)
 
-    def family_of(self, hashes: Ints) -> Ints:
+    def split_group_of(self, hashes: Ints) -> Ints:
         linked = _is_among(hashes, self.linked_texts)
-        families = hashes.copy()
-        families[linked] = self.families[self.linked_texts.searchsorted(hashes[linked])]
-        return families
+        split_groups = hashes.copy()
+        split_groups[linked] = self.split_groups[self.linked_texts.searchsorted(hashes[linked])]
+        return split_groups
 
 
 def _families(hashes: Ints, links: Ints, added: Mask) -> tuple[Ints, Ints]:
@@ -254,7 +256,7 @@ def _is_among(values: Ints, sorted_values: Ints) -> Mask:
 
 @dataclass(frozen=True)
 class Split:
-    """Gives the rows of `ToLabelledRows` their `split_group`, `part`, `fold` and `fate`."""
+    """Gives the rows of `ToLabelledRows` their `split_group`, `part`, `fold` and `drop_reason`."""
 
     validation_share: float
     relations: Callable[[], RowLinks] | None = None
@@ -264,31 +266,31 @@ class Split:
     split_version: int = upgrades.SPLIT_VERSION
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        families, parts = table["template_hash"].to_numpy(), table["part"].to_numpy()
-        fates = table["fate"].to_numpy().copy()
+        split_groups, parts = table["template_hash"].to_numpy(), table["part"].to_numpy()
+        drop_reasons = table["drop_reason"].to_numpy().copy()
         if self.relations is not None:
             relations = self.relations()
             repeated = (parts != TRAIN) & _is_among(table["text_hash"].to_numpy(), relations.trained_on)
-            fates[repeated & (fates == KEPT)] = ALSO_IN_TRAINING
-            families = relations.family_of(families)
+            drop_reasons[repeated & (drop_reasons == KEPT)] = ALSO_IN_TRAINING
+            split_groups = relations.split_group_of(split_groups)
         # A validation or test file may have the group column too. Its groups only widen the intervals.
         groups = arrow.matrix(table["links"])[:, 1]
-        families = np.where((parts != TRAIN) & (groups != 0), groups, families)
-        hashes = families
+        split_groups = np.where((parts != TRAIN) & (groups != 0), groups, split_groups)
+        hashes = split_groups
         if self.split_version > 1:
-            families = splitmix(families)  # the least of several hashes is no longer uniform
-        held_out = (families / 2**63 < self.validation_share) & ~np.isin(families, self.must_train)
-        held_out |= np.isin(families, self.must_validate)
+            split_groups = splitmix(split_groups)  # the least of several hashes is no longer uniform
+        held_out = (split_groups / 2**63 < self.validation_share) & ~np.isin(split_groups, self.must_train)
+        held_out |= np.isin(split_groups, self.must_validate)
         parts = np.where((parts == TRAIN) & held_out, VALIDATION, parts).astype(np.int8)
         # Only real rows judge a model, and what was written from them must not train it.
-        fates[table[ADDED].to_numpy() & np.isin(parts, (VALIDATION, TEST))] = NOT_REAL
+        drop_reasons[table[ADDED].to_numpy() & np.isin(parts, (VALIDATION, TEST))] = NOT_REAL
         columns = {
-            SPLIT_GROUP: families,
+            SPLIT_GROUP: split_groups,
             "part": parts,
-            "fold": hash_folds(hashes + np.isin(families, self.next_fold)),
-            "fate": fates,
+            "fold": hash_folds(hashes + np.isin(split_groups, self.next_fold)),
+            "drop_reason": drop_reasons,
         }
-        used_up = ["text_hash", "template_hash", "links", "part", "fate"]
+        used_up = ["text_hash", "template_hash", "links", "part", "drop_reason"]
         return arrow.with_columns(table.drop_columns(used_up), columns)
 
 
@@ -297,7 +299,7 @@ class Holdout:
     """How many rows of the training file become validation rows, if there is no file of those."""
 
     share: float = 0
-    most_rows: int | None = None
+    max_rows: int | None = None
     split_version: int = SPLIT_VERSION  # an earlier one, if an earlier release began the job
 
     @property

@@ -16,7 +16,7 @@ from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Rows
 from lengthwise.jobs.split import splitmix
 from lengthwise.length_bias.lengths.audit import FLAGGED, bias_of
-from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS, Histogram
+from lengthwise.length_bias.lengths.histogram import MIN_ROWS, Histogram
 from lengthwise.length_bias.lengths.matching import ENOUGH_ROWS, rows_that_stay
 from lengthwise.length_bias.remedies.plan import RemedyPlan
 from lengthwise.length_bias.remedies.remedy import LabelledBatch
@@ -25,7 +25,7 @@ from lengthwise.length_bias.settings import NO_REMEDY, RebalanceSettings
 from lengthwise.linear.hashing import is_blank, text_hashes
 from lengthwise.networks.tokenizer import Tokenizer
 
-_MOST_ROWS, _MOST_TOKENS, _FEWEST_ROWS_A_CLASS = 20_000, 4_000_000, 100  # of the sample
+_MAX_ROWS, _MAX_TOKENS, _MIN_ROWS_A_CLASS = 20_000, 4_000_000, 100  # of the sample
 
 
 @dataclass(frozen=True)
@@ -42,20 +42,20 @@ class Advice:
         """It depends on the rows' texts and labels alone, and not on their order, their batches or a seed."""
         bias = bias_of(histogram)
         if bias["verdict"] == "too-few-rows":
-            return cls(NO_REMEDY, f"a class has under {FEWEST_ROWS} rows, too few to tell a bias")
+            return cls(NO_REMEDY, f"a class has under {MIN_ROWS} rows, too few to tell a bias")
         if bias["verdict"] not in FLAGGED:
             return cls(NO_REMEDY, f"the audit finds no length bias (overlap {bias['overall_overlap']:.0%})")
         progress.step("Drawing a sample")
         sample = _sample(rows, columns, histogram, tokenizer)
         labels, lengths = sample["label"].to_pylist(), sample["length"].to_numpy()
         sampled = Histogram.of(Counter(zip(labels, lengths.tolist(), strict=True)))
-        if (sampled.rows >= FEWEST_ROWS).sum() < 2:
-            return cls(NO_REMEDY, f"a class has under {FEWEST_ROWS} different texts, too few to try a remedy")
-        texts = arrow.read_texts(sample, row_columns(len(columns.sides)))
+        if (sampled.rows >= MIN_ROWS).sum() < 2:
+            return cls(NO_REMEDY, f"a class has under {MIN_ROWS} different texts, too few to try a remedy")
+        texts = arrow.read_texts(sample, row_columns(len(columns.text_inputs)))
         batch = LabelledBatch(*texts, sampled.class_numbers(labels), sample["hash"].to_numpy(), lengths)
         plan = RemedyPlan(RebalanceSettings(), NO_REMEDY, sampled, tokenizer)
         methods = _methods_to_try(histogram, tokenizer.limit)
-        if rows_that_stay(sampled) < FEWEST_ROWS:
+        if rows_that_stay(sampled) < MIN_ROWS:
             methods = [method for method in methods if method != "overlap"]
         trials = try_remedies(plan, batch, methods, progress)
         best = best_of(trials)
@@ -88,8 +88,8 @@ def _reason(unfixed: Trial, best: Trial) -> str:
 
 def _sample(rows: Rows, columns: Columns, histogram: Histogram, tokenizer: Tokenizer) -> pa.Table:
     """Draw about as many different texts of each class, or all that it has, and measure them."""
-    size = min(_MOST_ROWS, _MOST_TOKENS / max(histogram.means.mean(), 1))
-    wanted = max(size / len(histogram.labels), _FEWEST_ROWS_A_CLASS)
+    size = min(_MAX_ROWS, _MAX_TOKENS / max(histogram.means.mean(), 1))
+    wanted = max(size / len(histogram.labels), _MIN_ROWS_A_CLASS)
     shares = dict(zip(histogram.labels, (wanted / histogram.rows).tolist(), strict=True))
     tables = list(rows.apply(partial(_sampled, columns, shares, tokenizer)).tables())
     if not tables:
@@ -104,9 +104,9 @@ def _sampled(
     hashes, labels = text_hashes(texts, pairs), arrow.label_names(table[columns.label])
     is_drawn = splitmix(hashes) / 2**63 < np.array([shares.get(label, 0) for label in labels.to_pylist()])
     is_drawn &= ~(is_blank(texts) & is_blank(pairs or texts))
-    shape = row_columns(len(columns.sides))
-    sides = [table[name].cast(pa.large_string()) for name in columns.sides]
-    drawn = pa.table([*sides, labels, hashes], [*shape.sides, "label", "hash"]).filter(is_drawn)
+    shape = row_columns(len(columns.text_inputs))
+    sides = [table[name].cast(pa.large_string()) for name in columns.text_inputs]
+    drawn = pa.table([*sides, labels, hashes], [*shape.text_inputs, "label", "hash"]).filter(is_drawn)
     return with_lengths(tokenizer, shape, _without_copies(drawn))
 
 

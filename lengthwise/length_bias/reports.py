@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lengthwise.length_bias.lengths.audit import WARN_UNDER
-from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS, Histogram
+from lengthwise.length_bias.lengths.histogram import MIN_ROWS, Histogram
 from lengthwise.length_bias.settings import NO_REMEDY
 from lengthwise.reports.page import Page, Tone
 from lengthwise.reports.plots import COLOURS, Line, Panel
@@ -65,7 +65,7 @@ def _verdict(found: dict[str, Any]) -> list[str]:
         "ok": ["OK: no length bias.", f"{alike}{by_chance}."],
         "too-few-rows": [
             "Too few rows for a verdict.",
-            f"{rare!r} has {classes[rare]['rows']}, and a verdict needs {FEWEST_ROWS} of each class. "
+            f"{rare!r} has {classes[rare]['rows']}, and a verdict needs {MIN_ROWS} of each class. "
             "Add rows, or merge or drop the rare classes.",
         ],
     }

@@ -26,7 +26,7 @@ _UNSEEN, SPACE, LETTER, SINGLE, APOSTROPHE, _MARK, IGNORED, _SEVERAL = range(8)
 VALUE = (1 << KIND_SHIFT) - 1
 _CODE_POINTS = sys.maxunicode + 1
 _REPLACEMENT = 0xFFFD
-_MOST_LETTERS_A_BYTE = 6  # the ligature U+FDFA has 3 bytes and 18 letters
+_MAX_LETTERS_A_BYTE = 6  # the ligature U+FDFA has 3 bytes and 18 letters
 _SEARCH_CHUNK = 256  # bytes
 
 _ARABIC_VOWELS = r"\u0610-\u061a\u064b-\u0652\u0656-\u065f\u0670\u06d6-\u06dc\u06df-\u06e4"
@@ -196,7 +196,7 @@ def _tag_size(data: Bytes, start: int) -> int:
 @compiled
 def fold(data: Bytes, table: Letters) -> tuple[Letters, Letters]:
     """Give a text's letters between two spaces, and the position of each in its bytes. A tag is a space."""
-    room = _MOST_LETTERS_A_BYTE * len(data) + 2
+    room = _MAX_LETTERS_A_BYTE * len(data) + 2
     letters, positions = np.empty(room, np.uint32), np.empty(room, np.uint32)
     letters[0], count, at = _BLANK, 1, 0
     while at < len(data):

@@ -22,7 +22,7 @@ from lengthwise.text.utf8 import utf8_inputs
 
 Texts = Sequence[str | None]
 
-_FEWEST_WORDS, _MOST_WORDS, _NEGATED_WORDS = 4, 24, 3
+_MIN_WORDS, _MAX_WORDS, _NEGATED_WORDS = 4, 24, 3
 _SMOOTHING_WORDS = 3  # added to a clause's word count, so that a short one doesn't win by one strong word
 _EDGE_BONUS = 1.3  # texts tend to open and close with their point
 
@@ -58,7 +58,7 @@ def clause_weights(
     clauses = _find_clauses(terms)
     weights = clauses.sums(term_evidence(model, texts, pairs, terms, favoured, rivals, folds))
     if model.featuriser is None:
-        weights *= version_1.row_scales(terms)[clauses.texts // terms.sides]
+        weights *= version_1.row_scales(terms)[clauses.texts // terms.texts_per_row]
     return clauses, weights
 
 
@@ -99,12 +99,12 @@ def _find_clauses(terms: Terms) -> Clauses:
             firsts.append(start)
         reached, total = float(words_before[start]), float(words_before[end])
         for term, words in candidates[text_breaks[text] : text_breaks[text + 1]]:
-            if words - reached >= _FEWEST_WORDS <= total - words:
+            if words - reached >= _MIN_WORDS <= total - words:
                 firsts.append(term)
                 reached = words
 
     edges, openers = words_before[[*firsts, count]], np.flatnonzero(opens_word)
-    parts = np.ceil(np.diff(edges) / _MOST_WORDS).astype(np.int64)
+    parts = np.ceil(np.diff(edges) / _MAX_WORDS).astype(np.int64)
     inner = [np.linspace(edges[at], edges[at + 1], parts[at] + 1)[1:-1] for at in np.flatnonzero(parts > 1)]
     cuts = openers[np.searchsorted(words_before[openers], np.concatenate([[], *inner]))]
     term_bounds = np.union1d([*firsts, count], _before_negations(terms, cuts[may_open[cuts]], openers))
@@ -156,7 +156,9 @@ def first_tokens(tokens: Tokens, texts: Ints, positions: Ints) -> Ints:
 
 
 def texts_and_pairs_of(tokens: Tokens) -> tuple[Texts, Texts | None]:
-    return tokens.sources[:: tokens.sides], tokens.sources[1::2] if tokens.sides == 2 else None
+    return tokens.sources[:: tokens.texts_per_row], tokens.sources[
+        1::2
+    ] if tokens.texts_per_row == 2 else None
 
 
 def evidence_scores(model: LinearModel, tokens: Tokens, folds: Ints | None = None) -> Scores:

@@ -23,7 +23,7 @@ LONGEST_NGRAM = 3  # in terms
 _ONCE = 1 << FEATURE_BITS
 _HIGHEST_COUNT = (len(COUNT_VALUES) - 1) << FEATURE_BITS
 _LONG_TERMS, _ENDING_TERMS = 120, 40  # the last terms of a long text get one more feature each
-_MOST_LACKING = 6  # a pair's feature counts the terms that the other side lacks, up to this
+_MAX_LACKING = 6  # a pair's feature counts the terms that the other side lacks, up to this
 _SHORTEST_CHAR_NGRAM, _LONGEST_CHAR_NGRAM = 3, 5
 _PADDING = np.uint32(32)  # pads a word at both ends, in its character n-grams
 # Salts, which keep the hashes of different kinds of features apart.
@@ -174,9 +174,7 @@ def occurrences(
                 found[count] = _feature(mix_bits(unigram + _ENDING))
                 count += one
             if is_pair and term == len(hashes) - 1:
-                found[count] = _feature(
-                    mix_bits(_LACKING + np.uint64(2 * min(lacking, _MOST_LACKING) + side))
-                )
+                found[count] = _feature(mix_bits(_LACKING + np.uint64(2 * min(lacking, _MAX_LACKING) + side)))
                 count += one
             first: Any = np.int64(firsts[term])
             end: Any = np.int64(ends[term])

@@ -19,12 +19,12 @@ from lengthwise.linear.folds import FOLDS, text_folds
 from lengthwise.linear.learner import LinearLearner, LinearSettings
 from lengthwise.linear.model import LinearModel, class_logits
 from lengthwise.linear.rows import TextRows, TrainingRows
-from lengthwise.linear.spool import MOST_CLASSES, FeatureRows, Spool
+from lengthwise.linear.spool import MAX_CLASSES, FeatureRows, Spool
 from lengthwise.text.utf8 import utf8_inputs
 
-__all__ = ["MOST_CLASSES", "FeatureRows", "LinearFit", "fit_linear", "fit_texts", "train_linear"]
+__all__ = ["MAX_CLASSES", "FeatureRows", "LinearFit", "fit_linear", "fit_texts", "train_linear"]
 
-_MOST_LOGITS_IN_MEMORY = 1 << 26
+_MAX_LOGITS_IN_MEMORY = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -125,18 +125,18 @@ def _fit_models(
 
     def model_of(models: slice) -> LinearModel:
         arrays = spool.features, weights[models], intercepts[models], learner.idf(settings)
-        return LinearModel(*arrays, settings.featuriser, spool.several_labels)
+        return LinearModel(*arrays, settings.featuriser, spool.multi_label)
 
     return LinearFit(
         model_of(slice(-1, None)),
         model_of(slice(FOLDS)) if with_fold_models else None,
-        class_logits(held_out, spool.several_labels),
+        class_logits(held_out, spool.multi_label),
         settings,
     )
 
 
 def _zeros(shape: tuple[int, int]) -> Floats:
-    if shape[0] * shape[1] <= _MOST_LOGITS_IN_MEMORY:
+    if shape[0] * shape[1] <= _MAX_LOGITS_IN_MEMORY:
         return np.zeros(shape, np.float32)
     return scratch_array(shape, np.float32)
 

@@ -17,7 +17,7 @@ from lengthwise.linear.spool import Spool
 @dataclass(frozen=True)
 class LinearSettings:
     featuriser: Featuriser = Featuriser()  # noqa: RUF009
-    by_rarity: bool = False  # whether features are weighted by their inverse document frequency (IDF)
+    use_idf: bool = False  # whether features are weighted by their inverse document frequency (IDF)
     ratio_power: float = 2  # steps are scaled by this power of a feature's naive Bayes log-ratio
     rate: float = 1  # the learning rate
     initial_accumulator: float = 0.01  # AdaGrad's initial sum of squared gradients
@@ -25,6 +25,7 @@ class LinearSettings:
 
     def summary(self) -> dict[str, Any]:
         summary = asdict(self)
+        summary["by_rarity"] = summary.pop("use_idf")  # its key in JSON results
         return summary.pop("featuriser") | summary
 
 
@@ -38,11 +39,11 @@ class LinearLearner:
         it. So no two rows are each scored by a model that has seen the other's label.
         """
         self.spool, self._one_way_folds = spool, one_way_folds
-        self.score_count = 1 if spool.classes == 2 and not spool.several_labels else spool.classes
+        self.score_count = 1 if spool.classes == 2 and not spool.multi_label else spool.classes
         rows = len(spool.folds)
         self._row_weights = weights = _with_mean_one(spool.weights)
         self._label_weights = np.ones(spool.classes, np.float32)
-        if spool.several_labels:
+        if spool.multi_label:
             self._classes, self._labels = np.zeros(rows, np.int32), np.array(spool.targets, bool, order="C")
             if class_weights is not None:
                 self._label_weights[:] = class_weights
@@ -55,7 +56,7 @@ class LinearLearner:
         self._ratios: dict[int | None, Floats] = {}
 
     def idf(self, settings: LinearSettings) -> Floats:
-        return self.spool.idf if settings.by_rarity else np.ones_like(self.spool.idf)
+        return self.spool.idf if settings.use_idf else np.ones_like(self.spool.idf)
 
     def fit(
         self, settings: LinearSettings, fold: int | None, held_out: Floats, progress: Progress = SILENT
@@ -66,7 +67,7 @@ class LinearLearner:
         table = np.zeros((len(idf), descent.table_width(self.score_count)), np.float32)
         # A stored weight includes its feature's IDF, which these two columns allow for.
         table[:, descent.SQUARES], scales = settings.initial_accumulator / idf**2, idf
-        if settings.ratio_power and not spool.several_labels:
+        if settings.ratio_power and not spool.multi_label:
             scales = scales * self._log_ratios(fold) ** settings.ratio_power
         table[:, descent.SCALE] = scales
         intercepts, squares = self._log_priors(is_used), np.ones(1, np.float32)
@@ -76,7 +77,7 @@ class LinearLearner:
         steps, done = settings.passes * int(is_used.sum()), 0
         for _ in range(settings.passes):
             for number in random.permutation(spool.block_count):
-                block = spool.block(number, settings.by_rarity)
+                block = spool.block(number, settings.use_idf)
                 chosen = random.permutation(np.flatnonzero(is_used[block.rows]))
                 # The rate decays to 0 over the last half, so that the last rows don't sway the model.
                 left = 1 - (done + np.arange(len(chosen))) / max(steps, 1)
@@ -85,7 +86,7 @@ class LinearLearner:
                 done += len(chosen)
                 progress.advance(1)
         for number in range(0 if fold is None else spool.block_count):
-            block = spool.block(number, settings.by_rarity)
+            block = spool.block(number, settings.use_idf)
             chosen = np.flatnonzero(spool.folds[block.rows] == fold)
             descent.write_scores(block, chosen, table, intercepts, held_out)
         return table[:, : self.score_count], intercepts
@@ -98,7 +99,7 @@ class LinearLearner:
 
     def _log_priors(self, is_used: np.ndarray) -> Floats:
         weights = self._weights * is_used
-        if self.spool.several_labels:
+        if self.spool.multi_label:
             totals = np.array([weights[column].sum() for column in self._labels.T])
             odds = (totals + 0.5) / (np.maximum(weights.sum() - totals, 0) + 0.5)
             return np.log(odds * self._label_weights).astype(np.float32)

@@ -27,9 +27,9 @@ _BYTES_A_THREAD = 100_000  # fewer aren't worth starting one
 _HALVES = np.array([-0.5, 0.5], np.float32)
 
 
-def class_logits(scores: Floats, several_labels: bool) -> Floats:
+def class_logits(scores: Floats, multi_label: bool) -> Floats:
     """Two classes share one score, which is the log-odds of the second."""
-    return scores * _HALVES if scores.shape[-1] == 1 and not several_labels else scores
+    return scores * _HALVES if scores.shape[-1] == 1 and not multi_label else scores
 
 
 @cache
@@ -52,9 +52,9 @@ class LinearModel:
     features: Ints  # in ascending order, except in version 1
     weights: Floats  # model by feature by score; index 0 stands for all unknown features
     intercepts: Floats  # model by score
-    rarities: Floats | None = None  # the IDF, in the order of the weights
+    idf: Floats | None = None  # the IDF, in the order of the weights
     featuriser: Featuriser | None = None  # version 1 has neither this nor rarities
-    several_labels: bool = False
+    multi_label: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, field.name) for field in fields(self))  # without the caches
@@ -64,7 +64,7 @@ class LinearModel:
         return len(self.features)
 
     @cached_property
-    def places(self) -> Ints:
+    def feature_indices(self) -> Ints:
         """For every possible feature, its index in the weights: from 1, or 0 if the model lacks it."""
         places = np.zeros(1 << FEATURE_BITS, np.int32)
         places[self.features] = np.arange(1, len(self.features) + 1)
@@ -72,7 +72,7 @@ class LinearModel:
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, ...]:
-        """Give the model as compiled code takes it, with a bitmap a sixteenth the size of `places`.
+        """Give the model as compiled code takes it, with a bitmap a sixteenth the size of `feature_indices`.
 
         An entry of the bitmap has a bit for each of 32 features, and above those the number of earlier ones.
         A feature's IDF is stored beside its weights, so that one memory access reads both.
@@ -83,7 +83,7 @@ class LinearModel:
         bitmap = (np.cumsum(counts) - counts) << np.uint64(32) | bits
         models, size, scores = self.weights.shape
         parameters = np.empty((models, size, 1 + scores), np.float32)
-        parameters[:, :, 0], parameters[:, :, 1:] = self.rarities, self.weights
+        parameters[:, :, 0], parameters[:, :, 1:] = self.idf, self.weights
         return bitmap, parameters, np.array(self.intercepts, np.float32, order="C")
 
     def folds_of(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> Ints:
@@ -105,7 +105,7 @@ class LinearModel:
             scores = version_1.scores(self, *strings, self.folds_of(*strings) if folds is None else folds)
         else:
             scores = self._scores(texts, pairs, text_folds(texts, pairs) if folds is None else folds, threads)
-        return class_logits(scores, self.several_labels)
+        return class_logits(scores, self.multi_label)
 
     def _scores(self, texts: Utf8Texts, pairs: Utf8Texts | None, folds: Ints, threads: int) -> Floats:
         from lengthwise.linear.characters import table_for
@@ -136,14 +136,14 @@ class LinearModel:
         data, scores = encoded(text), np.empty(self.weights.shape[2], np.float32)
         options = self.featuriser.options(pair is not None)
         score_row(data, data if pair is None else encoded(pair), options, table, self._arrays, 0, scores)
-        return class_logits(scores, self.several_labels)
+        return class_logits(scores, self.multi_label)
 
     def weight_differences(self, features: Ints, favoured: Ints, rivals: Ints, folds: Ints) -> Floats:
         """Give each feature's weight for the favoured class minus the rival's. A rival of -1 is none."""
-        places = self.places[features]
+        places = self.feature_indices[features]
 
         def weights_for(classes: Ints) -> Floats:
-            if self.weights.shape[2] == 1 and not self.several_labels:
+            if self.weights.shape[2] == 1 and not self.multi_label:
                 return self.weights[folds, places, 0] * _HALVES[classes]
             return self.weights[folds, places, classes]
 
@@ -157,10 +157,10 @@ class LinearModel:
 
     def _stored(self) -> dict[str, np.ndarray]:
         arrays = {"features": self.features, "weights": self.weights, "intercepts": self.intercepts}
-        if self.featuriser is not None and self.rarities is not None:
-            arrays["rarities"] = self.rarities
+        if self.featuriser is not None and self.idf is not None:
+            arrays["rarities"] = self.idf
             arrays["featuriser"] = np.array([VERSION, *astuple(self.featuriser)], np.int32)
-            arrays["several_labels"] = np.array([self.several_labels])
+            arrays["several_labels"] = np.array([self.multi_label])
         return {name: np.ascontiguousarray(values) for name, values in arrays.items()}
 
     def save(self, path: Path) -> None:
@@ -176,7 +176,10 @@ class LinearModel:
                     raise UsageError(f"{path} was made by a later release. Upgrade lengthwise to use it.")
                 phrase_terms, letters = options
                 arrays["featuriser"] = Featuriser(phrase_terms, bool(letters))
-                arrays["several_labels"] = bool(arrays["several_labels"])
+                arrays["idf"], arrays["multi_label"] = (
+                    arrays.pop("rarities"),
+                    bool(arrays.pop("several_labels")),
+                )
             model = cls(**arrays)
             model._check()
         except (OSError, SafetensorError, TypeError, KeyError, ValueError) as error:
@@ -193,7 +196,7 @@ class LinearModel:
             and scores > 0
             and self.features.dtype == np.int32
             and self.features.shape == (size - 1,)
-            and np.shape(self.rarities) == (size,)  # type: ignore[arg-type]
+            and np.shape(self.idf) == (size,)  # type: ignore[arg-type]
             and self.intercepts.shape == (models, scores)
             and np.all(np.diff(self.features, prepend=-1, append=1 << FEATURE_BITS) > 0)
             and self.featuriser.phrase_terms in (1, 2, 3)

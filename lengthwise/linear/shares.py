@@ -27,12 +27,12 @@ def term_shares(
     from lengthwise.linear.characters import table_for
     from lengthwise.linear.occurrences import add_to_terms, locate_features
 
-    assert model.featuriser is not None and model.rarities is not None
+    assert model.featuriser is not None and model.idf is not None
     sources = Utf8Texts.of(interleave(texts, pairs))
     data, table, options = sources.data, table_for(sources), model.featuriser.options(pairs is not None)
     character_starts = np.flatnonzero(data & 0xC0 != 0x80)
     first_characters = np.searchsorted(character_starts, sources.bounds)
-    row_bounds, row_terms = sources.bounds[:: terms.sides], terms.row_bounds
+    row_bounds, row_terms = sources.bounds[:: terms.texts_per_row], terms.row_bounds
     term_starts = character_starts[first_characters[terms.texts] + terms.starts]
     term_starts -= np.repeat(row_bounds[:-1], np.diff(row_terms))
 
@@ -42,7 +42,10 @@ def term_shares(
         if not len(rows):
             break
         edges = zip(
-            row_bounds[rows], sources.bounds[rows * terms.sides + 1], row_bounds[rows + 1], strict=True
+            row_bounds[rows],
+            sources.bounds[rows * terms.texts_per_row + 1],
+            row_bounds[rows + 1],
+            strict=True,
         )
         located = [
             locate_features(data[start:middle], data[middle:end], options, table)
@@ -54,7 +57,7 @@ def term_shares(
         row_of, bounds = np.repeat(rows, sizes), bounds_of(sizes)
 
         frequencies = COUNT_VALUES[np.minimum(counts, len(COUNT_VALUES) - 1)]
-        norms = np.sqrt(np.bincount(row_of, (frequencies * model.rarities[model.places[features]]) ** 2))
+        norms = np.sqrt(np.bincount(row_of, (frequencies * model.idf[model.feature_indices[features]]) ** 2))
         weights = model.weight_differences(features, favoured[row_of], rivals[row_of], folds[row_of])
         by_occurrence = weights * frequencies / norms[row_of] / counts
         for number, row in enumerate(rows.tolist()):

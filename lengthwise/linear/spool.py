@@ -14,10 +14,10 @@ from lengthwise.core.errors import UsageError
 from lengthwise.linear.constants import COUNT_VALUES, FEATURE, FEATURE_BITS, Floats
 from lengthwise.linear.vectors import prefetch
 
-MOST_CLASSES = 1000
+MAX_CLASSES = 1000
 
 _BLOCK_FEATURES = 1 << 24
-_MOST_FEATURES, _MOST_WEIGHTS = 1 << 21, 1 << 24  # of one model
+_MAX_FEATURES, _MAX_WEIGHTS = 1 << 21, 1 << 24  # of one model
 # Each minimum document frequency applies while more than so many features are left.
 _MIN_DOCUMENT_FREQUENCIES = {2: 1 << 18, 3: 1 << 19}
 _PREFETCH_DISTANCE = 24  # how many features ahead of its use an entry of a large table is fetched
@@ -57,13 +57,13 @@ class Spool:
         if not sum(len(sizes) for sizes, *_ in by_row):
             raise UsageError("There are no rows to fit on.")
         sizes, self.targets, self.folds, self.weights = map(np.concatenate, zip(*by_row, strict=True))
-        self.several_labels = self.targets.ndim == 2
+        self.multi_label = self.targets.ndim == 2
         self.classes = (
-            self.targets.shape[1] if self.several_labels else max(classes, int(self.targets.max()) + 1)
+            self.targets.shape[1] if self.multi_label else max(classes, int(self.targets.max()) + 1)
         )
-        if not (1 if self.several_labels else 2) <= self.classes <= MOST_CLASSES:
+        if not (1 if self.multi_label else 2) <= self.classes <= MAX_CLASSES:
             raise UsageError(
-                f"The linear model needs 2 to {MOST_CLASSES:,} classes, and these rows have "
+                f"The linear model needs 2 to {MAX_CLASSES:,} classes, and these rows have "
                 f"{self.classes:,}. Check which column is the label."
             )
         self.features = _kept_features(document_frequency, self.classes)
@@ -122,7 +122,7 @@ def _kept_features(document_frequency: Ints, classes: int) -> Ints:
         if len(features) > feature_limit:
             is_common = frequencies >= min_frequency
             features, frequencies = features[is_common], frequencies[is_common]
-    limit = min(_MOST_FEATURES, _MOST_WEIGHTS // classes)
+    limit = min(_MAX_FEATURES, _MAX_WEIGHTS // classes)
     if len(features) > limit:
         features = np.sort(features[np.argsort(-frequencies, kind="stable")[:limit]])
     return features

@@ -35,7 +35,7 @@ class Terms:
     """A term is a word, a punctuation mark, or one character of a script without spaces."""
 
     sources: list[str]  # with their tags blanked
-    sides: int
+    texts_per_row: int
     bounds: Ints  # text t has the terms bounds[t]:bounds[t + 1]
     starts: Ints  # character positions in the term's own text
     ends: Ints
@@ -44,7 +44,7 @@ class Terms:
 
     @property
     def row_bounds(self) -> Ints:
-        return self.bounds[:: self.sides]
+        return self.bounds[:: self.texts_per_row]
 
     @property
     def texts(self) -> Ints:
@@ -58,7 +58,7 @@ def code_points(sources: list[str]) -> tuple[Ints, Ints]:
 
 
 def find_terms(texts: Sequence[str | None], pairs: Sequence[str | None] | None = None) -> Terms:
-    sides = 1 if pairs is None else 2
+    texts_per_row = 1 if pairs is None else 2
     sources = [markup.blank_tags(text or "") for text in interleave(texts, pairs)]
     codes, bases = code_points(sources)
     kinds = kinds_of(codes)
@@ -77,7 +77,13 @@ def find_terms(texts: Sequence[str | None], pairs: Sequence[str | None] | None =
     opens_paragraph[line_breaks[1:][np.diff(line_breaks) == 0]] = True
     term_bases = np.repeat(bases[:-1], np.diff(bounds))
     return Terms(
-        sources, sides, bounds, starts - term_bases, ends - term_bases, kinds[starts], opens_paragraph[:-1]
+        sources,
+        texts_per_row,
+        bounds,
+        starts - term_bases,
+        ends - term_bases,
+        kinds[starts],
+        opens_paragraph[:-1],
     )
 
 

@@ -32,29 +32,29 @@ __all__ = [
 ]
 
 _WORD_NGRAMS, _CHARACTER_NGRAMS = Featuriser(3, letters=False), Featuriser(2, letters=True)
-_FEWEST_ROWS = 100  # held-out scores of fewer are noise
-_LEAST_GAIN = 0.01  # a change must lower the loss by this share
+_MIN_ROWS = 100  # held-out scores of fewer are noise
+_MIN_GAIN = 0.01  # a change must lower the loss by this share
 _TEMPERATURES = 1.25 ** np.arange(-6, 5, dtype=np.float32)
 
 # The sample on which the features are chosen.
 _SAMPLE_ROWS = 20_000
-_LEAST_BYTES, _MOST_BYTES, _USUAL_SHARE = 1_500_000, 6_000_000, 1 / 20
+_MIN_BYTES, _MAX_BYTES, _DEFAULT_SHARE = 1_500_000, 6_000_000, 1 / 20
 # Character n-grams cost four times as much, and help less as rows grow. So on a sample they must lower the
 # loss by this share times the square of log2(corpus / sample), up to a limit.
-_CHARACTER_HANDICAP, _MOST_HANDICAP = 0.01, 0.25
+_CHARACTER_HANDICAP, _MAX_HANDICAP = 0.01, 0.25
 
 # A trial holds out one fold after another, until it has so many rows, or has read so many feature values.
 _HELD_OUT_ROWS, _TRIAL_VALUES = 1500, 4_000_000
 _SMALL_CORPUS_VALUES = 8_000_000  # a search of a corpus with no more feature values takes a second or two
 _UNDERFIT_TEMPERATURE = 0.55  # logits that are best at nearly twice their size have not converged
-_MOST_UNDERFIT_ROWS = 100_000  # more rows give the optimiser enough steps
+_MAX_UNDERFIT_ROWS = 100_000  # more rows give the optimiser enough steps
 _ONE_PASS_ROWS = 1_000_000
-_MOST_RATE_CHANGES = 2
+_MAX_RATE_CHANGES = 2
 
 
 def sample_share(rows: int, text_bytes: int) -> float:
     """Say what share of a corpus's rows `choose_features` needs. It leaves some to spare for chance."""
-    return min(_SAMPLE_ROWS / rows, 2 * max(_MOST_BYTES / max(text_bytes, 1), _FEWEST_ROWS / rows))
+    return min(_SAMPLE_ROWS / rows, 2 * max(_MAX_BYTES / max(text_bytes, 1), _MIN_ROWS / rows))
 
 
 def tune(rows: TrainingRows) -> LinearSettings:
@@ -78,12 +78,12 @@ def choose_features(rows: TrainingRows) -> LinearSettings:
 
     # Both are judged on the same rows. Character n-grams have about 1.5 feature values for each byte.
     folds = _trial_folds(sample.folds, 1.5 * _text_bytes(sample).sum())
-    handicap = min(_CHARACTER_HANDICAP * math.log2(sample.count / rows.count) ** 2, _MOST_HANDICAP)
+    handicap = min(_CHARACTER_HANDICAP * math.log2(sample.count / rows.count) ** 2, _MAX_HANDICAP)
     with scratch_folder() as scratch:
         best, other = search_from(words, scratch / "words"), search_from(characters, scratch / "characters")
         if other.score.loss < best.score.loss * (1 - handicap):
             best = other
-        best.consider(by_rarity=not best.settings.by_rarity)
+        best.consider(use_idf=not best.settings.use_idf)
         return best.settings
 
 
@@ -91,14 +91,14 @@ def choose_optimiser(spool: Spool, settings: LinearSettings) -> LinearSettings:
     """Search if that is quick. A large corpus needs fewer passes, and under softmax smaller steps."""
     if _is_small(spool):
         return search(spool, settings)
-    has_softmax = spool.classes > 2 and not spool.several_labels
+    has_softmax = spool.classes > 2 and not spool.multi_label
     passes = 1 if len(spool.folds) >= _ONE_PASS_ROWS else 2
     return replace(settings, rate=settings.rate / 2 if has_softmax else settings.rate, passes=passes)
 
 
 def needs_search(spool: Spool, held_out_logits: Floats) -> bool:
     """Say whether the defaults underfit a large corpus so much that a search is worth its time."""
-    if _is_small(spool) or len(spool.folds) > _MOST_UNDERFIT_ROWS:
+    if _is_small(spool) or len(spool.folds) > _MAX_UNDERFIT_ROWS:
         return False
     return _score(held_out_logits, spool, np.arange(len(spool.folds))).temperature < _UNDERFIT_TEMPERATURE
 
@@ -110,29 +110,29 @@ def search(spool: Spool, settings: LinearSettings) -> LinearSettings:
     best = _Search(spool, settings, _trial_folds(spool.folds, spool.sizes.sum()))
     if settings.ratio_power == 1:  # long texts whose class shows in a few telling phrases gain much by this
         best.consider(ratio_power=2, initial_accumulator=settings.initial_accumulator / 10)
-    best.consider(by_rarity=not settings.by_rarity)
+    best.consider(use_idf=not settings.use_idf)
     factor = 2 if best.score.temperature < 1 else 1 / 2  # an underconfident model needs larger steps
-    for _ in range(_MOST_RATE_CHANGES):
+    for _ in range(_MAX_RATE_CHANGES):
         if not best.consider(rate=factor * best.settings.rate):
             break
     best.consider(passes=2 * settings.passes)
     return best.settings
 
 
-def _defaults(several_labels: bool, classes: int) -> tuple[LinearSettings, LinearSettings]:
+def _defaults(multi_label: bool, classes: int) -> tuple[LinearSettings, LinearSettings]:
     """Give the settings that are tried first, for word n-grams and for character n-grams."""
-    if several_labels:
+    if multi_label:
         words = LinearSettings(
-            _WORD_NGRAMS, by_rarity=False, ratio_power=0, rate=3, initial_accumulator=0.3, passes=3
+            _WORD_NGRAMS, use_idf=False, ratio_power=0, rate=3, initial_accumulator=0.3, passes=3
         )
         return words, replace(words, featuriser=_CHARACTER_NGRAMS, rate=1, initial_accumulator=0.1)
     if classes == 2:
         words = LinearSettings(
-            _WORD_NGRAMS, by_rarity=True, ratio_power=2, rate=1, initial_accumulator=0.01, passes=3
+            _WORD_NGRAMS, use_idf=True, ratio_power=2, rate=1, initial_accumulator=0.01, passes=3
         )
         return words, replace(words, featuriser=_CHARACTER_NGRAMS, initial_accumulator=0.1)
     words = LinearSettings(
-        _WORD_NGRAMS, by_rarity=True, ratio_power=1, rate=1, initial_accumulator=0.1, passes=3
+        _WORD_NGRAMS, use_idf=True, ratio_power=1, rate=1, initial_accumulator=0.1, passes=3
     )
     return words, replace(words, featuriser=_CHARACTER_NGRAMS, rate=0.4, initial_accumulator=0.03)
 
@@ -142,7 +142,7 @@ def _is_small(spool: Spool) -> bool:
 
 
 def _can_cross_validate(count: int, folds: Ints) -> bool:
-    return count >= _FEWEST_ROWS and len(np.unique(folds)) > 1
+    return count >= _MIN_ROWS and len(np.unique(folds)) > 1
 
 
 def _trial_folds(folds: Ints, feature_values: float) -> list[int]:
@@ -158,9 +158,9 @@ def _smaller(sample: TextRows, total_rows: int) -> TextRows:
     """Take random rows, up to a number of bytes that grows with the corpus."""
     sizes = _text_bytes(sample)
     corpus_bytes = sizes.sum() * total_rows / max(sample.count, 1)
-    room = np.clip(corpus_bytes * _USUAL_SHARE, _LEAST_BYTES, _MOST_BYTES)
+    room = np.clip(corpus_bytes * _DEFAULT_SHARE, _MIN_BYTES, _MAX_BYTES)
     order = np.random.default_rng(0).permutation(sample.count)[:_SAMPLE_ROWS]
-    return sample.take(order[: max(int(np.searchsorted(np.cumsum(sizes[order]), room)), _FEWEST_ROWS)])
+    return sample.take(order[: max(int(np.searchsorted(np.cumsum(sizes[order]), room)), _MIN_ROWS)])
 
 
 class _Score(NamedTuple):
@@ -181,7 +181,7 @@ class _Search:
         """Keep the changes if they help, and say whether they did."""
         settings = replace(self.settings, **changes)  # type: ignore[arg-type]
         score = self._evaluate(settings)
-        if score.loss >= self.score.loss * (1 - _LEAST_GAIN):
+        if score.loss >= self.score.loss * (1 - _MIN_GAIN):
             return False
         self.settings, self.score = settings, score
         return True
@@ -192,7 +192,7 @@ class _Search:
         for fold in self._folds:
             self._learner.fit(settings, fold, scores)
         rows = np.flatnonzero(np.isin(spool.folds, self._folds))
-        return _score(class_logits(scores, spool.several_labels), spool, rows)
+        return _score(class_logits(scores, spool.multi_label), spool, rows)
 
 
 def _score(logits: Floats, spool: Spool, rows: Ints) -> _Score:

@@ -22,7 +22,7 @@ Texts = Sequence[str | None]
 # The terms that each of a term's features spans: a unigram, a bigram, a trigram, and a long text's ending.
 _WIDTHS = (1, 2, 3, 1)
 _LONG_TERMS, _ENDING_TERMS = 120, 40
-_MOST_LACKING = 6
+_MAX_LACKING = 6
 _BATCH_CHARACTERS = 100_000
 _PLACE_FACTORS = np.array([stable_hash("place", place) % 2**32 | 1 for place in range(64)], np.uint32)
 # By code point, filled in when a character is first seen.
@@ -39,7 +39,7 @@ class _Model(Protocol):
     def intercepts(self) -> Floats: ...
 
     @property
-    def places(self) -> Ints: ...
+    def feature_indices(self) -> Ints: ...
 
     def weight_differences(self, features: Ints, favoured: Ints, rivals: Ints, folds: Ints) -> Floats: ...
 
@@ -61,7 +61,7 @@ def scores(model: _Model, texts: Texts, pairs: Texts | None, folds: Ints) -> Flo
         terms = find_terms(texts[start:end], None if pairs is None else pairs[start:end])
         bounds, features = _distinct(terms, _features_by_term(terms))
         counts, models = np.diff(bounds), folds[start:end].astype(np.int64)
-        places = model.places[features] + np.repeat(models * size, counts)
+        places = model.feature_indices[features] + np.repeat(models * size, counts)
         shape = (len(counts), len(model.weights) * size)
         rows = csr_array((np.repeat(_scales(counts), counts), places, bounds), shape)
         found[start:end] = rows @ model.weights.reshape(-1, columns) + model.intercepts[models]
@@ -117,11 +117,11 @@ def _features_by_term(terms: Terms) -> Ints:
     places = np.cumsum(kinds != MARK, dtype=np.uint8)
     places -= np.repeat(np.append(places[0], places[starts]), np.diff(starts, prepend=0, append=len(codes)))
     hashes = np.add.reduceat(_values.take(codes) * _PLACE_FACTORS.take(places & 63), starts, dtype=np.uint32)
-    return _features(hashes.astype(np.uint64), terms.bounds, terms.sides)
+    return _features(hashes.astype(np.uint64), terms.bounds, terms.texts_per_row)
 
 
-def _features(hashes: Hashes, bounds: Ints, sides: int) -> Ints:
-    if sides == 2:  # a word means something else on each side, and when the other side has it too
+def _features(hashes: Hashes, bounds: Ints, texts_per_row: int) -> Ints:
+    if texts_per_row == 2:  # a word means something else on each side, and when the other side has it too
         texts = np.repeat(np.arange(len(bounds) - 1, dtype=np.uint64), np.diff(bounds))
         shared = np.isin(texts << 32 | hashes, (texts ^ 1) << 32 | hashes)
         hashes = hashes | (texts & 1) << 32 | shared.astype(np.uint64) << 33
@@ -130,12 +130,12 @@ def _features(hashes: Hashes, bounds: Ints, sides: int) -> Ints:
     firsts, alone = bounds[filled], _mixed(hashes)
     with_one = np.roll(alone, 1) + hashes
     with_one[firsts] = hashes[firsts] + 1
-    if sides == 2:  # a side's first place tells instead how many of its terms the other side lacks
+    if texts_per_row == 2:  # a side's first place tells instead how many of its terms the other side lacks
         lacking = np.diff(bounds_of(~shared)[bounds])[filled]
-        with_one[firsts] = np.minimum(lacking, _MOST_LACKING) * 2 + filled % 2
+        with_one[firsts] = np.minimum(lacking, _MAX_LACKING) * 2 + filled % 2
     with_one = _mixed(with_one)
     # In a pair, longer n-grams would memorise the texts that many rows share.
-    with_two = _mixed(np.roll(with_one, 1) + hashes) if sides == 1 else alone
+    with_two = _mixed(np.roll(with_one, 1) + hashes) if texts_per_row == 1 else alone
     with_two[firsts] = alone[firsts]
     ending = (bounds[1:][lengths >= _LONG_TERMS, None] - np.arange(1, _ENDING_TERMS + 1)).reshape(-1)
     at_end = alone.copy()

@@ -72,26 +72,26 @@ def frame(ids: Ints, starts: Ints, lengths: Ints, template: Template) -> tuple[S
     return Sequences(bounds, framed, types), np.concatenate(origins), np.concatenate(places)
 
 
-def windows(bounds: Ints, sides: int, room: int) -> tuple[Ints, Ints]:
+def windows(bounds: Ints, texts_per_row: int, room: int) -> tuple[Ints, Ints]:
     """Starts and lengths of the fewest even windows that hold every token once.
 
     Even windows keep scores comparable, since a short last one would share its attention among few
     tokens. Each window of a pair has the same share of both sides.
     """
-    lengths = np.diff(bounds).reshape(-1, sides)
+    lengths = np.diff(bounds).reshape(-1, texts_per_row)
     totals = lengths.sum(axis=1)
     # Rounding can give a pair's window one token more than its share.
-    counts = np.where(totals <= room, totals > 0, -(-totals // (room - sides + 1)))
+    counts = np.where(totals <= room, totals > 0, -(-totals // (room - texts_per_row + 1)))
     number, of = positions_within(bounds_of(counts))[:, None], np.repeat(counts, counts)[:, None]
     whole = np.repeat(lengths, counts, axis=0)
     first, last = whole * number // of, whole * (number + 1) // of
-    return np.repeat(bounds[:-1].reshape(-1, sides), counts, axis=0) + first, last - first
+    return np.repeat(bounds[:-1].reshape(-1, texts_per_row), counts, axis=0) + first, last - first
 
 
-def truncated_lengths(bounds: Ints, sides: int, room: int) -> Ints:
+def truncated_lengths(bounds: Ints, texts_per_row: int, room: int) -> Ints:
     """Each side's length once its row is cut to `room` tokens, the longer side first."""
-    lengths = np.diff(bounds).reshape(-1, sides)
-    if sides == 1:
+    lengths = np.diff(bounds).reshape(-1, texts_per_row)
+    if texts_per_row == 1:
         return np.minimum(lengths, room)
     first, second = lengths.T
     fair_share = np.where(first > second, room - room // 2, room // 2)

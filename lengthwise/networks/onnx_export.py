@@ -26,10 +26,10 @@ from lengthwise.networks.tokenizer import Tokenizer
 Run = Callable[[Any, dict[str, Tensor]], Tensor]  # a model and a padded batch, to a row for each sequence
 
 _RUNTIME_OPS = "com.microsoft"  # ONNX Runtime's own
-_FEWEST_WORDS = 1025  # a smaller table, such as that of positions, stays in float32
+_MIN_WORDS = 1025  # a smaller table, such as that of positions, stays in float32
 _WEIGHT_STEPS = 64  # a processor without VNNI adds two products in 16 bits, which more would overflow
-_MOST_INLINE_BYTES = 2**31 - 2**26  # an ONNX file holds 2 GiB, its graph included
-_MOST_CHECKED_TOKENS = 8192  # at which a base model's attention takes 3 GB, growing with the square
+_MAX_INLINE_BYTES = 2**31 - 2**26  # an ONNX file holds 2 GiB, its graph included
+_MAX_CHECKED_TOKENS = 8192  # at which a base model's attention takes 3 GB, growing with the square
 _CONSTANTS = {"int8.step": np.float32(1 / 127), "int8.zero": np.uint8(128), "int8.tiny": np.float32(1e-12)}
 
 
@@ -84,7 +84,7 @@ def write_graph(
 
 
 def _save(model: onnx.ModelProto, path: Path) -> None:
-    if sum(len(tensor.raw_data) for tensor in model.graph.initializer) <= _MOST_INLINE_BYTES:
+    if sum(len(tensor.raw_data) for tensor in model.graph.initializer) <= _MAX_INLINE_BYTES:
         onnx.save(model, path)
         return
     weights = path.with_name(f"{path.name}.data")
@@ -94,7 +94,7 @@ def _save(model: onnx.ModelProto, path: Path) -> None:
 
 def _rows_of_many_lengths(tokenizer: Tokenizer) -> list[Sequences]:
     """The longest come first, since BigBird changes its attention for good once it has read a short text."""
-    longest = min(tokenizer.limit, _MOST_CHECKED_TOKENS)
+    longest = min(tokenizer.limit, _MAX_CHECKED_TOKENS)
     return [_random_rows(tokenizer, lengths) for lengths in ([longest], [longest // 2 + 1], [3, 5, 8, 100])]
 
 
@@ -150,7 +150,7 @@ def _quantise(model: onnx.ModelProto) -> None:
         elif (
             node.op_type == "Gather"
             and (name := node.input[0]) in matrices
-            and matrices[name].dims[0] >= _FEWEST_WORDS
+            and matrices[name].dims[0] >= _MIN_WORDS
         ):
             added |= _quantise_per_axis(matrices[name], f"{name}.rows", 1, 127)
             nodes += _lookup(node, f"{name}.rows")

@@ -11,7 +11,7 @@ from lengthwise.networks.settings import LongText
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.text.tokens import interleave
 
-MOST_WINDOWS = 16  # of a row. Those of a longer one are spread over it, with gaps between them.
+MAX_WINDOWS = 16  # of a row. Those of a longer one are spread over it, with gaps between them.
 
 
 @dataclass(frozen=True)
@@ -37,24 +37,26 @@ class RowEncoder:
     max_length: int
     long_text: LongText = "head"
 
-    def room(self, sides: int) -> int:
+    def room(self, texts_per_row: int) -> int:
         """Give how many of a row's tokens fit beside the special ones."""
-        return min(self.max_length, self.tokenizer.limit) - self.tokenizer.template(sides).size
+        return min(self.max_length, self.tokenizer.limit) - self.tokenizer.template(texts_per_row).size
 
     def texts(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> EncodedRows:
-        return self.tokens(*self.tokenizer.encode(interleave(texts, pairs)), sides=1 if pairs is None else 2)
+        return self.tokens(
+            *self.tokenizer.encode(interleave(texts, pairs)), texts_per_row=1 if pairs is None else 2
+        )
 
-    def tokens(self, bounds: Ints, ids: Ints, sides: int) -> EncodedRows:
+    def tokens(self, bounds: Ints, ids: Ints, texts_per_row: int) -> EncodedRows:
         """Frame texts that are tokenised already. Text t has `ids[bounds[t]:bounds[t + 1]]`."""
-        windows, places, lengths = self._places(bounds, sides)
-        starts = bounds_of(lengths.reshape(-1))[:-1].reshape(-1, sides)
-        framed = frame(ids[places], starts, lengths, self.tokenizer.template(sides))[0]
-        unread = bounds_of(~self._flags(places, bounds))[bounds[::sides]]
+        windows, places, lengths = self._places(bounds, texts_per_row)
+        starts = bounds_of(lengths.reshape(-1))[:-1].reshape(-1, texts_per_row)
+        framed = frame(ids[places], starts, lengths, self.tokenizer.template(texts_per_row))[0]
+        unread = bounds_of(~self._flags(places, bounds))[bounds[::texts_per_row]]
         return EncodedRows(framed.bounds, framed.ids, framed.types, np.diff(unread) > 0, windows)
 
-    def is_read(self, bounds: Ints, sides: int) -> Mask:
+    def is_read(self, bounds: Ints, texts_per_row: int) -> Mask:
         """Mark the tokens that reach the network."""
-        return self._flags(self._places(bounds, sides)[1], bounds)
+        return self._flags(self._places(bounds, texts_per_row)[1], bounds)
 
     @staticmethod
     def _flags(places: Ints, bounds: Ints) -> Mask:
@@ -62,15 +64,15 @@ class RowEncoder:
         flags[places] = True
         return flags
 
-    def _places(self, bounds: Ints, sides: int) -> tuple[Ints, Ints, Ints]:
+    def _places(self, bounds: Ints, texts_per_row: int) -> tuple[Ints, Ints, Ints]:
         """Give each row's number of windows, the place of every token in them, and their sides' lengths."""
-        whole, starts = np.diff(bounds).reshape(-1, sides), bounds[:-1].reshape(-1, sides)
-        lengths = truncated_lengths(bounds, sides, self.room(sides))
+        whole, starts = np.diff(bounds).reshape(-1, texts_per_row), bounds[:-1].reshape(-1, texts_per_row)
+        lengths = truncated_lengths(bounds, texts_per_row, self.room(texts_per_row))
         windows = np.ones(len(whole), np.int64)
         if self.long_text == "all":
             # A side that fits is in every window. A longer one is divided evenly among them.
             needed = -(-whole // np.maximum(lengths, 1))
-            windows = needed.max(axis=1).clip(1, MOST_WINDOWS)
+            windows = needed.max(axis=1).clip(1, MAX_WINDOWS)
             lengths = np.minimum(lengths, -(-whole // np.maximum(needed, 1)))
             whole, starts, lengths = (
                 np.repeat(values, windows, axis=0) for values in (whole, starts, lengths)

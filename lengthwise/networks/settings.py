@@ -12,8 +12,8 @@ CHECKPOINT_STEPS = 500
 LongText = Literal["all", "head", "head-tail", "shorten"]
 
 # Fine-tuning needs about this many steps, and so many more for each class.
-_LEAST_STEPS, _STEPS_A_CLASS = 300, 20
-_FEWEST_EPOCHS, _MOST_EPOCHS = 2, 20
+_MIN_STEPS, _STEPS_A_CLASS = 300, 20
+_MIN_EPOCHS, _MAX_EPOCHS = 2, 20
 
 _ROBERTA = {"model": ROBERTA_BASE, "epochs": 2, "batch_size": 8, "weight_decay": 0}
 
@@ -68,7 +68,7 @@ class TrainSettings(Settings):
 
     @property
     def epoch_count(self) -> int:
-        return self.epochs or _FEWEST_EPOCHS
+        return self.epochs or _MIN_EPOCHS
 
     def rate_for(self, width: int, classes: int = 2) -> float:
         """A narrow model needs a higher rate: 4e-5 suits BERT base, and leaves BERT tiny undertrained.
@@ -80,8 +80,8 @@ class TrainSettings(Settings):
 
     def fitted_to(self, rows: int, classes: int, width: int) -> Self:
         """Fill in the epochs and the rate, if they weren't given, for a classifier of this size."""
-        enough = math.ceil((_LEAST_STEPS + _STEPS_A_CLASS * classes) / math.ceil(rows / self.batch_size))
-        epochs = self.epochs or min(max(enough, _FEWEST_EPOCHS), _MOST_EPOCHS)
+        enough = math.ceil((_MIN_STEPS + _STEPS_A_CLASS * classes) / math.ceil(rows / self.batch_size))
+        epochs = self.epochs or min(max(enough, _MIN_EPOCHS), _MAX_EPOCHS)
         return self.changed(epochs=epochs, learning_rate=self.rate_for(width, classes))
 
 

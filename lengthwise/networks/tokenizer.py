@@ -17,7 +17,7 @@ from lengthwise.core.arrays import Ints, Mask, bounds_of
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.locations import is_uri, write_whole
-from lengthwise.core.reading_settings import MOST_CHARACTERS, too_long
+from lengthwise.core.reading_settings import MAX_CHARACTERS, too_long
 from lengthwise.networks.model_files import find_file, from_pretrained, read_config, transformer_subfolder
 from lengthwise.networks.word_pieces_cache import (
     BertCache,
@@ -29,7 +29,7 @@ from lengthwise.networks.word_pieces_cache import (
 )
 from lengthwise.text.tokens import Tokens, interleave
 
-_USUAL_LIMIT = 512
+_DEFAULT_LIMIT = 512
 _NO_LIMIT = 10**9  # a tokenizer that states none claims more than this
 # These number their positions from just past the padding id.
 OFFSET_POSITIONS = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer"}
@@ -44,10 +44,14 @@ class Template:
     side_types: list[int]
 
     @classmethod
-    def probe(cls, backend: tokenizers.Tokenizer, sides: int) -> Self:
-        framed = backend.encode("a", "a" if sides == 2 else None)
-        side_length = (len(framed) - sum(framed.special_tokens_mask)) // sides
-        template = cls([[] for _ in range(sides + 1)], [[] for _ in range(sides + 1)], [0] * sides)
+    def probe(cls, backend: tokenizers.Tokenizer, texts_per_row: int) -> Self:
+        framed = backend.encode("a", "a" if texts_per_row == 2 else None)
+        side_length = (len(framed) - sum(framed.special_tokens_mask)) // texts_per_row
+        template = cls(
+            [[] for _ in range(texts_per_row + 1)],
+            [[] for _ in range(texts_per_row + 1)],
+            [0] * texts_per_row,
+        )
         seen = 0
         for token, kind, special in zip(framed.ids, framed.type_ids, framed.special_tokens_mask, strict=True):
             slot = seen // side_length
@@ -103,7 +107,7 @@ class Tokenizer:
             raise UsageError(f"The tokenizer of {model!r} gives no character offsets. Choose another model.")
         if len(loaded) <= len(loaded.all_special_ids):
             raise UsageError(f"Model {model!r} has no tokenizer files. Save its tokenizer beside it.")
-        stated = loaded.model_max_length if loaded.model_max_length < _NO_LIMIT else _USUAL_LIMIT
+        stated = loaded.model_max_length if loaded.model_max_length < _NO_LIMIT else _DEFAULT_LIMIT
         positions = max(getattr(config, "max_position_embeddings", 0), 0) or stated  # XLNet's are -1
         if config is not None and config.model_type in OFFSET_POSITIONS:
             positions -= config.pad_token_id + 1
@@ -174,10 +178,10 @@ class Tokenizer:
 
     @cached_property
     def _templates(self) -> dict[int, Template]:
-        return {sides: Template.probe(self.backend, sides) for sides in (1, 2)}
+        return {texts_per_row: Template.probe(self.backend, texts_per_row) for texts_per_row in (1, 2)}
 
-    def template(self, sides: int) -> Template:
-        return self._templates[sides]
+    def template(self, texts_per_row: int) -> Template:
+        return self._templates[texts_per_row]
 
     def tokenize(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None = None) -> Tokens:
         """Whole texts, with offsets."""
@@ -195,7 +199,7 @@ class Tokenizer:
 
     def _tokens(self, sources: Sequence[str | None], with_offsets: bool) -> tuple[Ints, np.ndarray]:
         texts = [source or "" for source in sources]
-        if (longest := max(map(len, texts), default=0)) > MOST_CHARACTERS:
+        if (longest := max(map(len, texts), default=0)) > MAX_CHARACTERS:
             raise UsageError(too_long(longest).replace("a", "A", 1))
         cache = self._word_cache
         plain = np.array([cache is not None and is_mostly_ascii(text) for text in texts], bool)

@@ -10,7 +10,7 @@ from lengthwise.networks.model_files import cached_file, find_file, opening
 from lengthwise.networks.tokenizer import Tokenizer
 
 _OUR_FILE = "lengthwise-tokenizer.json"
-_USUAL_LIMIT = 512
+_DEFAULT_LIMIT = 512
 
 
 def write_tokenizer(tokenizer: Tokenizer, folder: Path) -> None:
@@ -44,4 +44,4 @@ def word_counter() -> Tokenizer:
 
 
 def _for_counting(serialised: str) -> Tokenizer:
-    return Tokenizer(serialised, _USUAL_LIMIT, 0, None, None, (), uses_types=False)
+    return Tokenizer(serialised, _DEFAULT_LIMIT, 0, None, None, (), uses_types=False)

@@ -15,8 +15,8 @@ import tokenizers
 
 from lengthwise.core.arrays import Ints, bounds_of, positions_within
 
-_MOST_WORDS = 500_000  # then it starts afresh
-_MOST_BYTES = 8 * 2**20  # of those words
+_MAX_WORDS = 500_000  # then it starts afresh
+_MAX_BYTES = 8 * 2**20  # of those words
 _BYTES_A_CHARACTER = 1.25  # past this, as in Chinese, a "word" would be a sentence that never comes again
 _SPACE, _MARK, _APOSTROPHE, _LETTER, _OTHER = range(5)
 _KINDS = np.full(256, _OTHER, np.uint8)
@@ -98,7 +98,7 @@ class WordPiecesCache(ABC):
 
     def _numbers(self, joined: bytes, begins: Ints, ends: Ints) -> Ints:
         """Most words are short and in their slot, so few become Python objects."""
-        if len(self.numbers) > _MOST_WORDS or self.bytes_held > _MOST_BYTES:
+        if len(self.numbers) > _MAX_WORDS or self.bytes_held > _MAX_BYTES:
             self._forget()
         eight_from_each_byte = np.ndarray(len(joined) - 7, "<i8", joined, strides=1)
         lengths = np.minimum(ends - begins, 8)

@@ -16,7 +16,7 @@ from lengthwise.corpus.hub import tables_in_memory
 from lengthwise.corpus.memory import library_of
 from lengthwise.engines.ray.start import connect
 from lengthwise.functions import documented, parameters_in_words, signature_with
-from lengthwise.jobs.run import USUAL_SPLITS, Run
+from lengthwise.jobs.run import DEFAULT_SPLITS, Run
 
 _IN_THIS_PROCESS = {"inspect", "export"}  # they read a few rows, and need no Ray
 _GIVES_ROWS = "A lazy Ray dataset, in the input's order."
@@ -87,7 +87,7 @@ def _call(name: str, dataset: Data, **given: Any) -> Any:
     given = {"engine": "ray"} | given | {"data": dataset}
     for option, value in given.items():
         if library_of(value) == "datasets":
-            given[option] = _streamed(value, ReadSettings(usual_split=USUAL_SPLITS.get(option)), None)
+            given[option] = _streamed(value, ReadSettings(usual_split=DEFAULT_SPLITS.get(option)), None)
     if "preset" in COMMANDS[name].model_fields:
         given["preset"] = given.get("preset") or ""  # here `paper` implies none
     result = run_job(COMMANDS[name].of(**given), NoticesAsWarnings(), lazy=True)

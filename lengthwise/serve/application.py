@@ -43,12 +43,12 @@ _ONE_LOOP = {
     "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
 }
 _LIMITS = {
-    "body_bytes": limits.MOST_BODY_BYTES,
-    "texts": limits.MOST_TEXTS,
-    "text_characters": limits.MOST_TEXT_CHARACTERS,
-    "classified_tokens": limits.MOST_CLASSIFIED_TOKENS,
-    "generated_texts": limits.MOST_GENERATED,
-    "new_tokens": limits.MOST_NEW_TOKENS,
+    "body_bytes": limits.MAX_BODY_BYTES,
+    "texts": limits.MAX_TEXTS,
+    "text_characters": limits.MAX_TEXT_CHARACTERS,
+    "classified_tokens": limits.MAX_CLASSIFIED_TOKENS,
+    "generated_texts": limits.MAX_GENERATED,
+    "new_tokens": limits.MAX_NEW_TOKENS,
 }
 
 
@@ -69,7 +69,7 @@ class Offer:
             classifier = ClassifierSpec.load(settings.classifier, long_text=settings.long_text)
             services["classify"] = _classifying(classifier, settings.half)
             info.classifier_labels = list(classifier.task.labels.names)
-            info.classifier_reads_pairs = classifier.sides == 2
+            info.classifier_reads_pairs = classifier.texts_per_row == 2
             info.classifier_min_score = classifier.decision.min_score
         if settings.generator is not None:
             generator = GeneratorSpec.load(settings.generator)
@@ -119,7 +119,7 @@ def application(
         options: dict[str, Any] = {
             "ray_actor_options": {"num_cpus": 0.25},
             # Large requests never take every place.
-            "max_ongoing_requests": limits.MOST_LARGE_REQUESTS + BATCH_REQUESTS,
+            "max_ongoing_requests": limits.MAX_LARGE_REQUESTS + BATCH_REQUESTS,
             "max_queued_requests": _QUEUED[name],
             "max_constructor_retry_count": 2,
             "name": name,
@@ -131,8 +131,8 @@ def application(
         "name": INGRESS,
         "ray_actor_options": {"num_cpus": 0},
         # Above our own limit, whose refusals are in our own form.
-        "max_ongoing_requests": 2 * limits.MOST_OPEN_REQUESTS,
-        "max_queued_requests": limits.MOST_OPEN_REQUESTS,
+        "max_ongoing_requests": 2 * limits.MAX_OPEN_REQUESTS,
+        "max_queued_requests": limits.MAX_OPEN_REQUESTS,
         "max_constructor_retry_count": 2,
         "backpressure_config": {"status_code": 429, "retry_after_s": RETRY_SECONDS},
     } | changes.get(INGRESS, {})

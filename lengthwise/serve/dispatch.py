@@ -8,7 +8,7 @@ from typing import Any
 
 from lengthwise.serve.answering import Answer, Model, answers
 from lengthwise.serve.errors import OVERLOADED, Refusal
-from lengthwise.serve.settings import MOST_LARGE_REQUESTS
+from lengthwise.serve.settings import MAX_LARGE_REQUESTS
 from lengthwise.serve.work import SMALL_WORK, reading_work, slices
 
 # It takes a request or a slice of one, and whether that goes with the large ones.
@@ -39,7 +39,7 @@ class Dispatcher:
         work = self.service.work(body)
         if sum(work) <= SMALL_WORK:
             return await self._results(body, work)
-        if self.large_requests >= MOST_LARGE_REQUESTS:  # the replicas' other places stay free for small ones
+        if self.large_requests >= MAX_LARGE_REQUESTS:  # the replicas' other places stay free for small ones
             raise Refusal(429, OVERLOADED)
         self.large_requests += 1
         try:

@@ -15,10 +15,10 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lengthwise.serve.errors import OVERLOADED, error_response
-from lengthwise.serve.settings import API_KEY_VARIABLE, MOST_BODY_BYTES, MOST_OPEN_REQUESTS
+from lengthwise.serve.settings import API_KEY_VARIABLE, MAX_BODY_BYTES, MAX_OPEN_REQUESTS
 
 MODEL_ROUTES = ("/v1/shorten", "/v1/classify", "/v1/generate")
-_TOO_LARGE = f"A body holds at most {MOST_BODY_BYTES:,} bytes. Send fewer texts at a time."
+_TOO_LARGE = f"A body holds at most {MAX_BODY_BYTES:,} bytes. Send fewer texts at a time."
 
 
 def is_loopback(host: str | None) -> bool:
@@ -109,7 +109,7 @@ class Gate:
 
         traffic.in_flight += 1
         try:
-            answer = self._refusal(scope, path) or RequestBodyLimitMiddleware(self.app, MOST_BODY_BYTES)
+            answer = self._refusal(scope, path) or RequestBodyLimitMiddleware(self.app, MAX_BODY_BYTES)
             await answer(scope, receive, counted)
         finally:
             traffic.in_flight -= 1
@@ -120,6 +120,6 @@ class Gate:
             return error_response(401, problem)
         if self.traffic.draining:
             return error_response(503, "The server is shutting down.")
-        if path in MODEL_ROUTES and self.traffic.in_flight > MOST_OPEN_REQUESTS:
+        if path in MODEL_ROUTES and self.traffic.in_flight > MAX_OPEN_REQUESTS:
             return error_response(429, OVERLOADED)
         return None

@@ -6,7 +6,7 @@ from typing import Any
 
 _BUSY_REQUESTS = 8  # in flight. With fewer, nobody waits.
 _WAIT_SECONDS = 0.03
-_MOST_REQUESTS = 16
+_MAX_REQUESTS = 16
 
 
 class Gatherer:
@@ -22,7 +22,7 @@ class Gatherer:
         try:
             if self.in_flight <= _BUSY_REQUESTS:
                 return (await self.send([body]))[0]
-            if self.open is None or len(self.open[0]) == _MOST_REQUESTS:
+            if self.open is None or len(self.open[0]) == _MAX_REQUESTS:
                 self.open = (fresh := list[Any]()), asyncio.create_task(self._send_soon(fresh))
             bodies, answers = self.open
             bodies.append(body)

@@ -104,7 +104,7 @@ class Layout:
 
     def check_fits(self, names: list[str], cluster: Cluster) -> None:
         """Serve would wait for ever."""
-        for resource, most, usual in (("cpus", cluster.most_cpus, 0.25), ("gpus", cluster.most_gpus, 0)):
+        for resource, most, usual in (("cpus", cluster.max_cpus, 0.25), ("gpus", cluster.max_gpus, 0)):
             needed = sum(
                 _first_replicas(options) * options.get("ray_actor_options", {}).get(f"num_{resource}", usual)
                 for options in (self.deployments.get(name, {}) for name in names)

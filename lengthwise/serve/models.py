@@ -94,11 +94,11 @@ class Classifying:
     ) -> None:
         labels = spec.task.labels
         self.names = dict(zip(labels.values, labels.names, strict=True))
-        self.sides = spec.sides
+        self.texts_per_row = spec.texts_per_row
         self.stages = stages
         self.classifier = InProcess(spec, labels.values, half, device)
         self.classifier.load_networks(stages)  # now, so that the first hard row doesn't wait
-        first = ClassifyBody(inputs=[_FIRST_TEXT], pairs=[_FIRST_TEXT] if spec.sides == 2 else None)
+        first = ClassifyBody(inputs=[_FIRST_TEXT], pairs=[_FIRST_TEXT] if spec.texts_per_row == 2 else None)
         for explain in (False, True):
             self.run([first.model_copy(update={"explain": explain})])
 
@@ -107,9 +107,9 @@ class Classifying:
 
     def run(self, bodies: Sequence[ClassifyBody]) -> list[dict[str, Any] | None]:
         texts, pairs = _texts(bodies)
-        if self.sides == 2 and pairs is None:
+        if self.texts_per_row == 2 and pairs is None:
             raise UsageError('This model reads pairs. Send a second text for each input, as "pairs".')
-        if self.sides == 1 and pairs is not None:
+        if self.texts_per_row == 1 and pairs is not None:
             raise UsageError("This model reads single texts. Leave out pairs.")
         asked = bodies[0]
         answers = self.classifier.explanations(texts, pairs, asked.whole_text, asked.explain, self.stages)

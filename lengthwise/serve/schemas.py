@@ -11,11 +11,11 @@ from lengthwise.generation.settings import Sampling
 from lengthwise.serve import settings as limits
 from lengthwise.shortening.settings import Method, ShortenChoices
 
-Text = Annotated[str, Field(max_length=limits.MOST_TEXT_CHARACTERS)]
-Texts = Annotated[list[Text], Field(max_length=limits.MOST_TEXTS)]
-Word = Annotated[str, Field(min_length=1, max_length=limits.MOST_WORD_CHARACTERS)]
-Words = Annotated[list[Word], Field(max_length=limits.MOST_WORDS)]
-WordsInLine = Annotated[str, Field(max_length=limits.MOST_WORDS * 20)]
+Text = Annotated[str, Field(max_length=limits.MAX_TEXT_CHARACTERS)]
+Texts = Annotated[list[Text], Field(max_length=limits.MAX_TEXTS)]
+Word = Annotated[str, Field(min_length=1, max_length=limits.MAX_WORD_CHARACTERS)]
+Words = Annotated[list[Word], Field(max_length=limits.MAX_WORDS)]
+WordsInLine = Annotated[str, Field(max_length=limits.MAX_WORDS * 20)]
 Seed = Annotated[int, Field(ge=0, le=2**53)]
 Span = tuple[int, int]
 Label = bool | int | float | str
@@ -123,11 +123,11 @@ class GenerateBody(InputsBody):
 
     model_config = _example(inputs=[{"keywords": ["battery", "lasts", "charger"]}], max_new_tokens=40)
 
-    inputs: Annotated[list[Prompt], Field(max_length=limits.MOST_GENERATED)] = Field(
+    inputs: Annotated[list[Prompt], Field(max_length=limits.MAX_GENERATED)] = Field(
         description="What to write from. Each gets one text, in order."
     )
     keep: float | None = same_as(Generate, "keep")
-    max_new_tokens: int | None = same_as(Sampling, "max_new_tokens", le=limits.MOST_NEW_TOKENS)
+    max_new_tokens: int | None = same_as(Sampling, "max_new_tokens", le=limits.MAX_NEW_TOKENS)
     temperature: float | None = same_as(Sampling, "temperature")
     top_k: int | None = same_as(Sampling, "top_k", le=10**6)
     top_p: float | None = same_as(Sampling, "top_p")

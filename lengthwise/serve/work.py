@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from lengthwise.generation.settings import Sampling
 from lengthwise.serve.errors import Refusal
 from lengthwise.serve.schemas import ClassifyBody, GenerateBody, TextsBody
-from lengthwise.serve.settings import MOST_CLASSIFIED_TOKENS
+from lengthwise.serve.settings import MAX_CLASSIFIED_TOKENS
 
 if TYPE_CHECKING:  # an ingress without a classifier is spared its import
     from lengthwise.classification.spec import ClassifierSpec
@@ -27,14 +27,14 @@ def reading_work(body: TextsBody) -> list[float]:
 
 def classifying_work(spec: "ClassifierSpec", body: ClassifyBody) -> list[float]:
     """Each text is gone through once, and the networks then read windows and clauses of it."""
-    spec = replace(spec, sides=1 if body.pairs is None else 2)
+    spec = replace(spec, texts_per_row=1 if body.pairs is None else 2)
     tokens = [spec.work(characters, body.explain) for characters in body.characters()]
-    if sum(tokens) > MOST_CLASSIFIED_TOKENS:
+    if sum(tokens) > MAX_CLASSIFIED_TOKENS:
         cure = "Send fewer or shorter texts at a time"
         raise Refusal(
             422,
             f"The model would read up to {sum(tokens):,.0f} tokens for this request, and the limit is "
-            f"{MOST_CLASSIFIED_TOKENS:,}. {cure}{', or leave out explain' if body.explain else ''}.",
+            f"{MAX_CLASSIFIED_TOKENS:,}. {cure}{', or leave out explain' if body.explain else ''}.",
         )
     return list(map(max, tokens, reading_work(body)))
 

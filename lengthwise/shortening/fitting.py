@@ -54,7 +54,7 @@ def _fit_evidence(
 def _as_labelled_rows(columns: Columns, table: pa.Table) -> pa.Table:
     hashes = text_hashes(*arrow.read_utf8(table, columns))
     return pa.table(
-        dict(zip(("text", "pair"), table.select(columns.sides).columns, strict=False))
+        dict(zip(("text", "pair"), table.select(columns.text_inputs).columns, strict=False))
         | {
             "label": read_every_label(table, str(columns.label)),
             "part": np.zeros(len(table), np.int8),

@@ -86,8 +86,8 @@ def shorten_job(source: Input, spec: ShortenerSpec, columns: Columns, options: S
     refuse_clashes(source.schema.names, names)
     return RowJob(
         command="shorten",
-        doing="Shortening",
-        identity={"settings": spec.identity(), "text_columns": columns.sides, "added_columns": names},
+        progress_label="Shortening",
+        identity={"settings": spec.identity(), "text_columns": columns.text_inputs, "added_columns": names},
         steps=[*scoring_steps(spec, columns), Step(partial(Rebuild, spec, columns, added))],
         schema=pa.schema([*source.schema, *added.fields]),
         totals=partial(column_sums, {name: prefix + name for name in ("tokens_in", "tokens_out")}),
@@ -100,7 +100,7 @@ def _fitted(spec: ShortenerSpec, fitting: Input, shortened: Columns, run: Run) -
             f"Method {spec.settings.method} learns nothing. Only guided and evidence are fitted."
         )
     # The rows to fit on may name their columns otherwise than those being shortened.
-    alike = {*shortened.sides} <= {*fitting.schema.names}
+    alike = {*shortened.text_inputs} <= {*fitting.schema.names}
     named = (
         NamedColumns(shortened.text, shortened.pair, run.named.label)
         if alike

@@ -91,7 +91,7 @@ def short_text_origin(
             f"{column!r} is shortened already. Leave out --shorten, or give the whole texts' --text-column."
         )
     origin = _recorded_origin(training, column)
-    if len(origin.whole_columns or training.columns.sides) != len(training.columns.sides):
+    if len(origin.whole_columns or training.columns.text_inputs) != len(training.columns.text_inputs):
         origin = ShortTextOrigin(may_leak_labels=origin.may_leak_labels)  # a pair's sides share one budget
     if named is not None:
         named.require_fitted()

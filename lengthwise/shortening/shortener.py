@@ -219,7 +219,7 @@ class Shortener(TransformerMixin, BaseEstimator):
                 scored = start + np.flatnonzero(~np.isnan(scores[start:end]))
                 offsets = list(zip(tokens.starts[scored].tolist(), tokens.ends[scored].tolist(), strict=True))
                 sides.append((offsets, scores[scored]))
-            if tokens.sides == 1:
+            if tokens.texts_per_row == 1:
                 results += [TokenScores(*side) for side in sides]
             else:
                 results += [TokenScores(*a, *b) for a, b in zip(sides[::2], sides[1::2], strict=True)]
@@ -287,7 +287,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         unreadable = [number for number, misfit in enumerate(found) if misfit.matters(counts_only)]
         if unreadable:
             self._warn_once([tokens.sources[unreadable[0]]], "Some texts are returned whole. ")
-        return {number // tokens.sides for number in unreadable}
+        return {number // tokens.texts_per_row for number in unreadable}
 
     def _warn_once(self, texts: Sequence[str | None], opening: str = "") -> None:
         spec = self._spec
@@ -309,8 +309,8 @@ class Shortener(TransformerMixin, BaseEstimator):
 
 
 def _whole(tokens: Tokens, row: int) -> Shortened:
-    count = int(tokens.bounds[(row + 1) * tokens.sides] - tokens.bounds[row * tokens.sides])
-    sides = tokens.sources[row * tokens.sides : (row + 1) * tokens.sides]
+    count = int(tokens.bounds[(row + 1) * tokens.texts_per_row] - tokens.bounds[row * tokens.texts_per_row])
+    sides = tokens.sources[row * tokens.texts_per_row : (row + 1) * tokens.texts_per_row]
     first, *second = [(text, [(0, len(text))] if text else []) for text in sides]
     return Shortened(*first, count, count, *second[0]) if second else Shortened(*first, count, count)
 

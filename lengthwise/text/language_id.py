@@ -15,7 +15,7 @@ FOREIGN_SHARE = 1 / 3  # of the texts, so that a stray foreign review is no caus
 
 TEXTS_READ = 500
 _MAIN_SHARE = 0.8
-_FEWEST_BYTES = 10  # of a text's letters
+_MIN_BYTES = 10  # of a text's letters
 _CLEAR_ODDS = 30  # of one language against another
 _NO_LANGUAGE = "zxx"  # numbers, markup and ids
 _NAMES = {language.code: language.name for language in LANGUAGES}
@@ -81,7 +81,7 @@ def _in_words(language: str) -> str:
 
 
 def _has_words(text: str) -> bool:
-    return len("".join(filter(str.isalpha, text)).encode()) >= _FEWEST_BYTES
+    return len("".join(filter(str.isalpha, text)).encode()) >= _MIN_BYTES
 
 
 @lru_cache(maxsize=TEXTS_READ)

@@ -48,7 +48,9 @@ def row_sentences(tokens: Tokens, keep_tags: bool) -> list[list[Sentence]]:
             first, last = token_ends.searchsorted((start, end), "right")
             if first < last:
                 words = " ".join(unescaped(plain[start:end])[0].split())
-                rows[number // tokens.sides].append(Sentence(number, start, end, places[first:last], words))
+                rows[number // tokens.texts_per_row].append(
+                    Sentence(number, start, end, places[first:last], words)
+                )
     return rows
 
 

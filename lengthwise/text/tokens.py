@@ -21,7 +21,7 @@ class Tokens:
     """A row has one text or, for a pair, two that follow each other. No special token is included."""
 
     sources: list[str | None]
-    sides: int
+    texts_per_row: int
     bounds: Ints  # text t has the tokens bounds[t]:bounds[t + 1]
     ids: Ints
     starts: Ints  # character positions in the token's own text
@@ -33,24 +33,27 @@ class Tokens:
 
     @property
     def rows(self) -> int:
-        return len(self.sources) // self.sides
+        return len(self.sources) // self.texts_per_row
 
     @property
     def row_bounds(self) -> Ints:
-        return self.bounds[:: self.sides]
+        return self.bounds[:: self.texts_per_row]
 
     def row_hashes(self, *salt: object) -> list[int]:
         """One hash a row, from its text alone: the same in any batch, order or worker."""
         texts = self.texts
-        return [stable_hash(*salt, *texts[at : at + self.sides]) for at in range(0, len(texts), self.sides)]
+        return [
+            stable_hash(*salt, *texts[at : at + self.texts_per_row])
+            for at in range(0, len(texts), self.texts_per_row)
+        ]
 
     def of_rows(self, wanted: Mask) -> tuple["Tokens", Mask]:
         """Give the wanted rows, and mark which of this batch's tokens are theirs."""
-        texts, lengths = np.repeat(wanted, self.sides), np.diff(self.bounds)
+        texts, lengths = np.repeat(wanted, self.texts_per_row), np.diff(self.bounds)
         kept = np.repeat(texts, lengths)
         sources = [self.sources[text] for text in np.flatnonzero(texts)]
         arrays = bounds_of(lengths[texts]), self.ids[kept], self.starts[kept], self.ends[kept]
-        return Tokens(sources, self.sides, *arrays), kept
+        return Tokens(sources, self.texts_per_row, *arrays), kept
 
     def first(self, lengths: Ints) -> tuple["Tokens", Mask]:
         """The first `lengths[t]` tokens of each text, and which of this batch's tokens those are."""

@@ -51,7 +51,7 @@ CASCADE |= {"validation": puzzles(300, 1), "test": puzzles(300, 2)}
 def _only_hard_rows():
     """Or else so few rows would all be trained on."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(views, "_FEWEST_TRAINING_ROWS", 1)
+        patch.setattr(views, "_MIN_TRAINING_ROWS", 1)
         yield
 
 

@@ -35,26 +35,26 @@ TWO = SingleLabel(Labels.named(["a", "b"]))
 margins = TWO.margins
 
 
-def true_logits(truths, strength, random, classes=2):
+def true_logits(y_true, strength, random, classes=2):
     """Of a model that sees each row's class through noise, for classes of equal size."""
-    return strength * (strength * np.eye(classes)[truths] + random.normal(size=(len(truths), classes)))
+    return strength * (strength * np.eye(classes)[y_true] + random.normal(size=(len(y_true), classes)))
 
 
 def test_measures_add_up_over_batches_to_scikit_learns():
     random = np.random.default_rng(0)
-    truths = random.choice(3, 900, p=[0.6, 0.3, 0.1])
-    probabilities = softmax(2 * true_logits(truths, 1, random, 3), axis=1)
+    y_true = random.choice(3, 900, p=[0.6, 0.3, 0.1])
+    probabilities = softmax(2 * true_logits(y_true, 1, random, 3), axis=1)
     parts = np.array_split(np.arange(900), [0, 1, 500])
     found = scores_of(
-        sum(tally_answers(probabilities[at], truths[at], probabilities[at].argmax(1)) for at in parts),
+        sum(tally_answers(probabilities[at], y_true[at], probabilities[at].argmax(1)) for at in parts),
         list("abc"),
     )
     assert found["auc"] == pytest.approx(
-        metrics.roc_auc_score(truths, probabilities, multi_class="ovr"), abs=1e-3
+        metrics.roc_auc_score(y_true, probabilities, multi_class="ovr"), abs=1e-3
     )
-    assert found["loss"] == pytest.approx(metrics.log_loss(truths, probabilities))
-    assert found["majority_accuracy"] == np.mean(truths == 0)
-    sure, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == truths
+    assert found["loss"] == pytest.approx(metrics.log_loss(y_true, probabilities))
+    assert found["majority_accuracy"] == np.mean(y_true == 0)
+    sure, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == y_true
     gaps = [abs((sure - right)[(sure * 10).astype(int) == tenth].sum()) for tenth in range(10)]
     assert found["calibration_error"] == pytest.approx(sum(gaps) / 900)
 
@@ -74,10 +74,10 @@ def test_a_model_that_learnt_nothing_is_doubted(counts, expected):
     assert len(found) == len(expected) and all(map(str.__contains__, found, expected))
 
 
-def router_for(truths, objective=EVEN):
-    every = np.ones(len(truths), bool)
-    places = np.arange(len(truths))
-    sample = Sample(None, 1, places, places * 0, places % 5, every * 1.0, truths, every, every, every)
+def router_for(y_true, objective=EVEN):
+    every = np.ones(len(y_true), bool)
+    places = np.arange(len(y_true))
+    sample = Sample(None, 1, places, places * 0, places % 5, every * 1.0, y_true, every, every, every)
     return Router(TWO, objective, sample)
 
 
@@ -89,15 +89,15 @@ def candidate(logits, name=None, tokens=0):
 
 def test_the_mix_is_scikit_learns_logistic_regression_on_the_logits():
     random = np.random.default_rng(0)
-    truths = (random.random(20_000) < 0.2).astype(int)
-    both = [4 * true_logits(truths, 1, random), true_logits(truths, 0.7, random)]
-    mix, loss = fit_calibrator(
-        both, truths, np.ones(20_000), TWO, TrainingObjective((8000, 2000), (8000, 2000))
+    y_true = (random.random(20_000) < 0.2).astype(int)
+    both = [4 * true_logits(y_true, 1, random), true_logits(y_true, 0.7, random)]
+    calibrator, loss = fit_calibrator(
+        both, y_true, np.ones(20_000), TWO, TrainingObjective((8000, 2000), (8000, 2000))
     )
     leads = np.hstack([np.diff(logits) for logits in both])
-    expected = LogisticRegression(C=1e6).fit(leads, truths).predict_proba(leads)
-    assert softmax(mix(*both), axis=1) == pytest.approx(expected, abs=0.005)
-    assert loss == pytest.approx(metrics.log_loss(truths, expected, normalize=False), abs=3)
+    expected = LogisticRegression(C=1e6).fit(leads, y_true).predict_proba(leads)
+    assert softmax(calibrator(*both), axis=1) == pytest.approx(expected, abs=0.005)
+    assert loss == pytest.approx(metrics.log_loss(y_true, expected, normalize=False), abs=3)
 
 
 @pytest.mark.parametrize(
@@ -120,45 +120,45 @@ def test_default_epochs_and_rate_follow_the_rows_and_stay_safe_for_a_base_model(
 
 def test_a_mixs_loss_is_that_of_all_rows_though_it_is_fitted_to_fewer():
     draw, classes = np.random.default_rng(0), 200
-    logits, truths = draw.normal(size=(6000, classes)), draw.integers(classes, size=6000)
-    logits[np.arange(6000), truths] += 3
+    logits, y_true = draw.normal(size=(6000, classes)), draw.integers(classes, size=6000)
+    logits[np.arange(6000), y_true] += 3
     task = SingleLabel(Labels.named([str(number) for number in range(classes)]))
     objective = TrainingObjective((30,) * classes, (30,) * classes)
-    mix, loss = fit_calibrator([logits], truths, np.ones(6000), task, objective)
-    expected = metrics.log_loss(truths, softmax(mix(logits), axis=1), normalize=False)
+    calibrator, loss = fit_calibrator([logits], y_true, np.ones(6000), task, objective)
+    expected = metrics.log_loss(y_true, softmax(calibrator(logits), axis=1), normalize=False)
     assert loss == pytest.approx(expected, rel=0.01)
 
 
 def test_several_labels_are_calibrated_and_scored_as_scikit_learn_scores_them():
     random, task = np.random.default_rng(0), MultiLabel(Labels.named(list("abc")))
     chances = random.beta(0.5, [1, 2, 4], (6000, 3))
-    truths, rows = random.random((6000, 3)) < chances, (2000, 1200, 700)
+    y_true, rows = random.random((6000, 3)) < chances, (2000, 1200, 700)
     logits = 3 * np.log(chances / (1 - chances)) + 2
-    mix, _ = fit_calibrator([logits], truths, np.ones(6000), task, TrainingObjective(rows, rows))
-    probabilities = task.probabilities(mix(logits))
+    calibrator, _ = fit_calibrator([logits], y_true, np.ones(6000), task, TrainingObjective(rows, rows))
+    probabilities = task.probabilities(calibrator(logits))
     assert np.abs(probabilities - chances).mean() < 0.01
     predicted = probabilities > 0.4
     halves = (slice(0, 100), slice(100, None))
-    found = task.scores(sum(task.tally(probabilities[at], truths[at], predicted[at]) for at in halves))
-    assert found["accuracy"] == pytest.approx(metrics.accuracy_score(truths, predicted))
-    assert found["auc"] == pytest.approx(metrics.roc_auc_score(truths, probabilities), abs=1e-3)
+    found = task.scores(sum(task.tally(probabilities[at], y_true[at], predicted[at]) for at in halves))
+    assert found["accuracy"] == pytest.approx(metrics.accuracy_score(y_true, predicted))
+    assert found["auc"] == pytest.approx(metrics.roc_auc_score(y_true, probabilities), abs=1e-3)
     for average in ("micro", "macro"):
-        assert found[f"{average}_f1"] == pytest.approx(metrics.f1_score(truths, predicted, average=average))
+        assert found[f"{average}_f1"] == pytest.approx(metrics.f1_score(y_true, predicted, average=average))
 
 
 def test_thresholds_for_macro_f1_leave_a_rare_classs_probabilities_true():
     random = np.random.default_rng(0)
-    truths = (random.random(20_000) < 0.05).astype(int)
-    logits, f1 = true_logits(truths, 1, random), {}
+    y_true = (random.random(20_000) < 0.05).astype(int)
+    logits, f1 = true_logits(y_true, 1, random), {}
     for metric in ("accuracy", "macro-f1"):
         objective = TrainingObjective((950, 50), (950, 50), True, metric)
-        _, held_out = router_for(truths, objective).first(candidate(logits))
+        _, held_out = router_for(y_true, objective).first(candidate(logits))
         probabilities = softmax(held_out.logits, axis=1)
-        f1[metric] = metrics.f1_score(truths, held_out.decision.predictions(probabilities), average="macro")
+        f1[metric] = metrics.f1_score(y_true, held_out.decision.predictions(probabilities), average="macro")
         doubtful = np.abs(probabilities[:, 1] - 0.3) < 0.1
-        assert truths[doubtful].mean() == pytest.approx(probabilities[doubtful, 1].mean(), abs=0.04)
+        assert y_true[doubtful].mean() == pytest.approx(probabilities[doubtful, 1].mean(), abs=0.04)
     assert f1["macro-f1"] > 0.02 + max(
-        f1["accuracy"], metrics.f1_score(truths, logits.argmax(1), average="macro")
+        f1["accuracy"], metrics.f1_score(y_true, logits.argmax(1), average="macro")
     )
 
 
@@ -180,9 +180,9 @@ def test_new_rows_stay_within_the_budget_and_use_most_of_it(budget):
 
 def made_up_rows(rows=20_000):
     random = np.random.default_rng(0)
-    truths = random.integers(2, size=rows)
-    logits = true_logits(truths, 2, random)
-    return margins(logits), random.integers(100, 500, rows), logits.argmax(axis=1) != truths
+    y_true = random.integers(2, size=rows)
+    logits = true_logits(y_true, 2, random)
+    return margins(logits), random.integers(100, 500, rows), logits.argmax(axis=1) != y_true
 
 
 @pytest.mark.parametrize("budget", [0.02, 0.05, 0.1, 0.3])
@@ -216,40 +216,40 @@ def test_the_transformer_trains_on_the_rows_that_the_budget_pays_for_and_on_all_
 def test_held_out_rows_pick_the_candidate_that_helps_and_else_none():
     for seed in range(10):
         random = np.random.default_rng(seed)
-        router = router_for(truths := random.integers(2, size=1500))
-        _, before = router.first(candidate(true_logits(truths, 1.5, random)))
+        router = router_for(y_true := random.integers(2, size=1500))
+        _, before = router.first(candidate(true_logits(y_true, 1.5, random)))
         useless = candidate(random.normal(size=(1500, 2)), "useless")
         assert router.later(before, 1, [useless], None) is None
         stage, _ = router.later(
-            before, 1, [useless, candidate(3 * true_logits(truths, 1.5, random), "useful")], None
+            before, 1, [useless, candidate(3 * true_logits(y_true, 1.5, random), "useful")], None
         )
-        assert stage.model == "useful" and stage.mix.scales[1] == pytest.approx(1 / 3, abs=0.12)
+        assert stage.model == "useful" and stage.calibrator.scales[1] == pytest.approx(1 / 3, abs=0.12)
 
 
 def test_without_a_budget_a_stage_reads_few_rows_and_new_rows_lose_under_half_a_point():
     random = np.random.default_rng(0)
-    truths = random.integers(2, size=220_000)
-    first, second = true_logits(truths, 2, random), true_logits(truths, 2, random)
-    router = router_for(truths[:20_000])
+    y_true = random.integers(2, size=220_000)
+    first, second = true_logits(y_true, 2, random), true_logits(y_true, 2, random)
+    router = router_for(y_true[:20_000])
     linear, before = router.first(candidate(first[:20_000]))
     stage, _ = router.later(before, 1, [candidate(second[:20_000], tokens=10)], 0.005)
-    logits = linear.mix(first)
+    logits = linear.calibrator(first)
     routed = margins(logits) < stage.threshold
-    logits[routed] = stage.mix(logits[routed], second[routed])
-    best = np.mean((first + second).argmax(axis=1) == truths)
-    assert routed.mean() < 0.5 and best - 0.005 < np.mean(logits.argmax(axis=1)[20_000:] == truths[20_000:])
+    logits[routed] = stage.calibrator(logits[routed], second[routed])
+    best = np.mean((first + second).argmax(axis=1) == y_true)
+    assert routed.mean() < 0.5 and best - 0.005 < np.mean(logits.argmax(axis=1)[20_000:] == y_true[20_000:])
 
 
-@pytest.mark.parametrize("sides", [1, 2])
-def test_windows_hold_every_token_up_to_their_number_and_are_then_spread(tiny_model, sides):
+@pytest.mark.parametrize("texts_per_row", [1, 2])
+def test_windows_hold_every_token_up_to_their_number_and_are_then_spread(tiny_model, texts_per_row):
     encoder, random = RowEncoder(Tokenizer.load(tiny_model()), 20, "all"), np.random.default_rng(0)
     for _ in range(100):
-        lengths = random.integers(0, random.choice([10, 100, 600]), 3 * sides)
+        lengths = random.integers(0, random.choice([10, 100, 600]), 3 * texts_per_row)
         bounds = np.r_[0, lengths.cumsum()]
-        encoded = encoder.tokens(bounds, 1000 + np.arange(bounds[-1]), sides)
+        encoded = encoder.tokens(bounds, 1000 + np.arange(bounds[-1]), texts_per_row)
         assert encoded.lengths.max() <= 20 and encoded.windows.max() <= 16
         for row, ids in enumerate(np.split(encoded.ids, encoded.row_tokens.cumsum()[:-1])):
-            whole = 1000 + np.arange(bounds[row * sides], bounds[(row + 1) * sides])
+            whole = 1000 + np.arange(bounds[row * texts_per_row], bounds[(row + 1) * texts_per_row])
             read = np.unique(ids[ids >= 1000])
             assert set(read) <= set(whole) and encoded.cut[row] == (len(read) < len(whole))
             assert not encoded.cut[row] or (encoded.windows[row] == 16 and {whole[0], whole[-1]} <= set(read))
@@ -307,13 +307,13 @@ def test_a_model_that_trains_without_dropout_gives_the_same_loss_twice(network_a
 def test_the_best_epoch_is_kept_across_a_checkpoint(network_and_examples, tmp_path):
     network, examples = network_and_examples
     settings, seen = TrainSettings(epochs=3, batch_size=4, learning_rate=0.01), []
-    for merit in (0.5, 0.9, 0.7):
+    for score_fn in (0.5, 0.9, 0.7):
         training = TrainingLoop(network, settings, 4)
         if seen:
             training.restore(tmp_path / "state.pt")
         next(training.run(lambda: [examples]))
         seen.append(network.logits(examples.sequences))
-        training.keep_if_best(merit)
+        training.keep_if_best(score_fn)
         training.save(tmp_path / "state.pt")
     assert (network.logits(examples.sequences) == seen[1]).all() and (seen[1] != seen[2]).any()
 

@@ -76,7 +76,7 @@ def meaningless_rows(copies, same_text):
 
 @pytest.mark.parametrize("stages", ["linear", pytest.param("embeddings", marks=pytest.mark.slow)])
 def test_neither_copies_nor_a_group_give_a_label_away_even_past_the_training_sample(stages, monkeypatch):
-    monkeypatch.setattr(sample, "MOST_ROWS", 300)
+    monkeypatch.setattr(sample, "MAX_ROWS", 300)
     options = {"stages": stages} | ({"embedding_model": SMALL_ENCODER} if stages == "embeddings" else {})
 
     def agreement(rows, **more):
@@ -105,12 +105,12 @@ def test_a_missing_label_and_a_wrong_one_are_found_among_several():
         for first, second in zip(singles[::2], singles[1::2], strict=True)
     ]
     lacking, padded = [number for number, row in enumerate(rows) if len(row["label"]) == 2][:2]
-    truths = {number + 1: rows[number]["label"] for number in (lacking, padded)}
+    y_true = {number + 1: rows[number]["label"] for number in (lacking, padded)}
     rows[lacking]["label"], rows[padded]["label"] = rows[lacking]["label"][:1], list(TOPICS)
     doubted = cli_json("check-labels", write_jsonl("in.jsonl", rows), "-o", "out.csv", *LINEAR)[
         "most_doubted"
     ]
-    assert {row["row"]: row["suggested_label"] for row in doubted[:2]} == truths
+    assert {row["row"]: row["suggested_label"] for row in doubted[:2]} == y_true
 
 
 def test_labels_keep_their_type_and_pairs_and_few_rows_are_taken():

@@ -42,11 +42,11 @@ def test_inputs_logits_and_gradients_equal_transformers(tiny_model, reviews, fam
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=80))
 def test_measures_equal_scikit_learn_and_scipy(answers):
-    truths, predictions = np.array(answers).T
-    found = summarise(confusion(truths, predictions, 4), list("abcd"))
-    assert found["accuracy"] == pytest.approx(metrics.accuracy_score(truths, predictions))
-    assert found["macro_f1"] == pytest.approx(metrics.f1_score(truths, predictions, average="macro"))
-    interval = stats.binomtest(int((truths == predictions).sum()), len(truths)).proportion_ci(method="wilson")
+    y_true, predictions = np.array(answers).T
+    found = summarise(confusion(y_true, predictions, 4), list("abcd"))
+    assert found["accuracy"] == pytest.approx(metrics.accuracy_score(y_true, predictions))
+    assert found["macro_f1"] == pytest.approx(metrics.f1_score(y_true, predictions, average="macro"))
+    interval = stats.binomtest(int((y_true == predictions).sum()), len(y_true)).proportion_ci(method="wilson")
     assert found["accuracy_interval"] == pytest.approx(list(interval), abs=1e-6)
 
 

@@ -44,9 +44,9 @@ def test_labels_are_merged_before_the_decision(model):
     assert found["prediction"].tolist() == expected.idxmax(axis=1).tolist()
     assert found["prediction"].tolist() == [labels[0] for labels in found["top_labels"]]
     np.testing.assert_allclose(found["score"], expected.max(axis=1), atol=2e-6)
-    truths = NEW["label"].map(label_map)
-    evaluated = lengthwise.evaluate(NEW.assign(label=truths), model, label_map=label_map)
-    assert evaluated["accuracy"] == pytest.approx((found["prediction"] == truths).mean())
+    y_true = NEW["label"].map(label_map)
+    evaluated = lengthwise.evaluate(NEW.assign(label=y_true), model, label_map=label_map)
+    assert evaluated["accuracy"] == pytest.approx((found["prediction"] == y_true).mean())
 
 
 def test_a_filter_says_how_many_rows_of_each_label_it_dropped(model):
@@ -152,12 +152,12 @@ def test_a_plain_classifier_tries_every_stage():
 
 
 def test_a_validation_share_that_is_given_is_not_capped(monkeypatch):
-    monkeypatch.setattr("lengthwise.jobs.model_output.MOST_VALIDATION_ROWS", 10)
+    monkeypatch.setattr("lengthwise.jobs.model_output.MAX_VALIDATION_ROWS", 10)
     found = lengthwise.train(topic_rows(900), "model", validation_share=0.1, **LINEAR)
     assert 60 < found["rows"]["validation"] < 120
 
 
-def several_labels(count, seed):
+def multi_label(count, seed):
     """A word always brings label 0. Label 1 goes with it in four rows of ten, which nothing foretells."""
     draw = np.random.default_rng(seed)
     texts = [row["text"] for row in topic_rows(count, seed)]
@@ -165,7 +165,7 @@ def several_labels(count, seed):
 
 
 def test_with_several_labels_the_metric_accuracy_counts_whole_rows():
-    texts, labels = several_labels(1200, 0)
+    texts, labels = multi_label(1200, 0)
     # Six labels come together, so that giving them raises micro-F1 but spoils most rows.
     labels = [[0, 1, 2, 3, 4, 5, 6] if 1 in row else row for row in labels]
     for_rows = Classifier(metric="accuracy", **LINEAR).fit(texts, labels).result_

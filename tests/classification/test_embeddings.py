@@ -230,7 +230,7 @@ def test_held_out_rows_give_chance_for_random_labels_and_are_embedded_once(pretr
 def test_rows_are_bounded_but_for_a_rare_class_and_a_transformer_can_follow(
     pretrained, embedded, monkeypatch
 ):
-    monkeypatch.setattr(training, "MOST_TOKENS", 2000)
+    monkeypatch.setattr(training, "MAX_TOKENS", 2000)
     rows = [*topic_rows(400), *({"text": f"in {year}", "label": "year"} for year in range(1950, 1955))]
     rows[:60] = [row | {"label": "sport"} for row in rows[:60]]  # so that there is something left to learn
     options = {"embedding_model": pretrained, "model": BERT_TINY, "epochs": 1}

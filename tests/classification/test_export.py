@@ -151,7 +151,7 @@ def test_weights_too_large_for_one_file_go_beside_it_and_answer_alike(tiny_model
 
     lengthwise.export(source := tiny_model("roberta", HEAD), "small")
     monkeypatch.setattr(torch.onnx, "export", export_as_if_large)
-    monkeypatch.setattr(onnx_export, "_MOST_INLINE_BYTES", 1000)
+    monkeypatch.setattr(onnx_export, "_MAX_INLINE_BYTES", 1000)
     lengthwise.export(source, "large")
     graph, weights = (Path("large", name).stat() for name in ("model.onnx", "model.onnx.data"))
     assert weights.st_size > 5 * graph.st_size and weights.st_mode == graph.st_mode

@@ -86,9 +86,9 @@ def test_a_rare_classs_probabilities_come_true_as_often_as_they_say():
     labels = draw.random(24_000) < 0.05
     texts = [" ".join(draw.choice(words, 12, p=leaning if rare else None)) for rare in labels]
     model = Classifier(**LINEAR).fit(texts[:8000], labels[:8000])
-    rare, truths = model.predict_proba(texts[8000:])[:, 1], labels[8000:]
-    assert rare.mean() == pytest.approx(truths.mean(), abs=0.01)
-    assert truths[rare > 0.2].mean() == pytest.approx(rare[rare > 0.2].mean(), abs=0.07)
+    rare, y_true = model.predict_proba(texts[8000:])[:, 1], labels[8000:]
+    assert rare.mean() == pytest.approx(y_true.mean(), abs=0.01)
+    assert y_true[rare > 0.2].mean() == pytest.approx(rare[rare > 0.2].mean(), abs=0.07)
     # The thresholds for macro-F1 are in the decision alone.
     assert model.predict(texts[8000:]).sum() > 1.5 * (rare > 0.5).sum()
 

@@ -67,13 +67,13 @@ def test_a_classifier_from_elsewhere_with_pairs_and_a_label_map(tiny_model, revi
     answers = pipeline("text-classification", folder)(
         [{"text": row["claim"], "text_pair": row["evidence"]} for row in rows]
     )
-    truths, predictions = (
+    y_true, predictions = (
         [row["label"] for row in rows],
         [["bad", "good"][int(own["label"][-1])] for own in answers],
     )
     assert (found["rows"], found["gap_accuracy"]) == (67, None)
-    assert found["accuracy"] == pytest.approx(accuracy_score(truths, predictions))
-    assert found["macro_f1"] == pytest.approx(f1_score(truths, predictions, average="macro"))
+    assert found["accuracy"] == pytest.approx(accuracy_score(y_true, predictions))
+    assert found["macro_f1"] == pytest.approx(f1_score(y_true, predictions, average="macro"))
 
 
 @pytest.mark.slow

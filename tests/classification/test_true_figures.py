@@ -138,11 +138,11 @@ def test_a_test_row_that_the_model_cannot_get_right_is_wrong_and_changes_nothing
     texts = [row["text"] for row in test]
     model, plain = Classifier.load("model"), Classifier.load("plain")
     assert (model.predict_proba(texts) == plain.predict_proba(texts)).all()
-    truths, predictions = [row["label"] for row in topic_rows(99, 1)] + ["other"], model.predict(texts)
+    y_true, predictions = [row["label"] for row in topic_rows(99, 1)] + ["other"], model.predict(texts)
     for scores in (found["test"], evaluated):
         assert scores["rows"] == 100 and scores["auc"] > 0.95
-        assert scores["accuracy"] == pytest.approx(accuracy_score(truths, predictions))
-        assert scores["macro_f1"] == pytest.approx(f1_score(truths, predictions, average="macro"))
+        assert scores["accuracy"] == pytest.approx(accuracy_score(y_true, predictions))
+        assert scores["macro_f1"] == pytest.approx(f1_score(y_true, predictions, average="macro"))
 
 
 def test_labels_that_do_not_match_at_all_are_refused():

@@ -20,7 +20,7 @@ LABELS = {
     "truth value": (True, False),
     "date": (date(2024, 3, 1), date(2023, 12, 31), date(2024, 1, 9)),
 }
-WIDTH, MOST_TOKENS = 16, 32
+WIDTH, MAX_TOKENS = 16, 32
 
 
 def _words(kind):
@@ -63,7 +63,7 @@ def _save_bert(folder, words_by_class, seed):
         intermediate_size=8,
         num_hidden_layers=2,
         num_attention_heads=2,
-        max_position_embeddings=MOST_TOKENS,
+        max_position_embeddings=MAX_TOKENS,
         hidden_dropout_prob=0,
         attention_probs_dropout_prob=0,
         initializer_range=0.1,
@@ -98,7 +98,7 @@ def labelled_rows(count, seed, task, label_type):
         else:
             classes = draw.choices(range(len(shares)), shares)
             label = values[classes[0]]
-        words = draw.choices(FILLER, k=MOST_TOKENS + 8 if number % 10 == 9 else draw.randint(6, 10))
+        words = draw.choices(FILLER, k=MAX_TOKENS + 8 if number % 10 == 9 else draw.randint(6, 10))
         for each in classes:
             kinds = [list(TOPICS.values())[each], *(known[each] for known in RARE_WORDS.values())]
             words += [draw.choice(kind) for kind in kinds if draw.random() < 0.6]

@@ -24,7 +24,7 @@ LISTS = pa.list_(pa.string())
 
 
 def labels_of(data, **options):
-    source = Run(Audit.of(data=data, **options), SILENT, False).one_labelled(several_labels=True)
+    source = Run(Audit.of(data=data, **options), SILENT, False).one_labelled(multi_label=True)
     column = pa.concat_tables(source.input.rows().tables())[source.columns.label]
     assert column.type == source.label_type and source.input.count in (None, len(column))
     return column.to_pylist(), column.type
@@ -91,7 +91,7 @@ def test_sets_and_lists_without_quotes(write):
 def test_test_rows_without_quotes_are_read_as_the_training_rows_are():
     frame(["[a]", "[b]"]).to_csv("b.csv", index=False)
     options = Train.of(data=as_csv(["[a]", "[b]", "[a, b]"]), test="b.csv", output="m")
-    _, test = Run(options, SILENT, False).labelled("data", "test", several_labels=True)
+    _, test = Run(options, SILENT, False).labelled("data", "test", multi_label=True)
     assert test.input.corpus.head(2)["label"].to_pylist() == ["a", "b"]
 
 

@@ -18,9 +18,9 @@ import pytest
 from support import cli, cli_json, read_jsonl, refusal, write_jsonl
 
 from lengthwise import UsageError
-from lengthwise.core.columns import MOST_COLUMNS
+from lengthwise.core.columns import MAX_COLUMNS
 from lengthwise.core.labels import label_map_hint
-from lengthwise.core.reading_settings import MOST_CHARACTERS, ReadSettings
+from lengthwise.core.reading_settings import MAX_CHARACTERS, ReadSettings
 from lengthwise.corpus.reader import Corpus
 from lengthwise.corpus.spreadsheet import write_workbook
 from lengthwise.corpus.text_files import LONGEST_RECORD, TextSource
@@ -292,7 +292,7 @@ GOOD_JSON = [json.dumps({"text": line[:-3], "label": "a"}) + "\n" for line in GO
         ("a.csv", b"one\n", "1 cells"),
         ("a.csv", b'"never closed,a\n', "quote is out of place"),
         ("a.csv", b"caf\xe9,a\n", "not utf-8"),
-        ("a.csv", b"x" * (MOST_CHARACTERS + 1) + b",a\n", "the limit is"),
+        ("a.csv", b"x" * (MAX_CHARACTERS + 1) + b",a\n", "the limit is"),
         ("a.jsonl", b'{"text": \n', "not valid JSON"),
     ],
     ids=lambda value: str(value)[:20],
@@ -309,7 +309,7 @@ def test_a_bad_row_stops_the_job_or_is_written_aside(name, bad, problem):
 
 def test_an_overlong_text_in_parquet_is_refused_or_skipped():
     pq.write_table(
-        pa.table({"text": ["a", "b", "c" * (MOST_CHARACTERS + 1), "d"]}), "a.parquet", row_group_size=2
+        pa.table({"text": ["a", "b", "c" * (MAX_CHARACTERS + 1), "d"]}), "a.parquet", row_group_size=2
     )
     assert "a.parquet, row 3: a text has 1,000,001 characters" in refusal("inspect", "a.parquet")
     assert [row["text"] for row in read("a.parquet", on_bad_row="skip")] == ["a", "b", "d"]
@@ -438,7 +438,7 @@ def test_an_endless_line_is_refused_unread():
 
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet"])
 def test_columns_have_a_limit(name):
-    row = {"text": "a b"} | {f"c{n}": "1" for n in range(MOST_COLUMNS)}
+    row = {"text": "a b"} | {f"c{n}": "1" for n in range(MAX_COLUMNS)}
     if name == "a.parquet":
         pq.write_table(pa.Table.from_pylist([row]), name)
     else:

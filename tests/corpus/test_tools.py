@@ -23,7 +23,7 @@ WRONG = [*LABELS[1:], LABELS[0]]
 def read(data, **options):
     """The texts and the labels that `train` would learn from."""
     run = Run(Train.of(data=data, output="m", **options), SILENT, False)
-    source = run.one_labelled("train", several_labels=True)
+    source = run.one_labelled("train", multi_label=True)
     table = pa.concat_tables(source.input.rows().tables())
     assert source.input.count in (None, len(table))
     return table[source.columns.text].to_pylist(), table[source.columns.label].to_pylist()

@@ -179,7 +179,7 @@ def test_a_large_text_file_is_surveyed_by_rays_workers(cluster, monkeypatch):
     rows, surveyed_here = write_jsonl("in.jsonl", biased_rows(300)), []
     monkeypatch.setattr(run, "SPREAD_BYTES", 1)
     monkeypatch.setattr(parallel_scan, "SMALLEST_BYTES", 2**14)
-    monkeypatch.setattr(RecordFile, "surveyed_batches", lambda *given: surveyed_here.append(given))
+    monkeypatch.setattr(RecordFile, "scanned_batches", lambda *given: surveyed_here.append(given))
     corpus = run.Run(Audit(data=rows, engine="ray"), SILENT, False).open().corpus
     assert (corpus.rows, surveyed_here) == (300, [])
     assert corpus.value_counts("label") == Counter(row["label"] for row in biased_rows(300))

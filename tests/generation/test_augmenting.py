@@ -70,16 +70,16 @@ def test_the_interval_of_a_difference_is_as_wide_as_fresh_rows_would_spread_it()
     draw = np.random.default_rng(0)
 
     def test_set():
-        truths = draw.choice(3, 2000, p=[0.8, 0.15, 0.05])
-        rival = np.where(draw.random(2000) < 0.2, draw.integers(3, size=2000), truths)
-        return truths, np.where(draw.random(2000) < 0.2, truths, rival), rival
+        y_true = draw.choice(3, 2000, p=[0.8, 0.15, 0.05])
+        rival = np.where(draw.random(2000) < 0.2, draw.integers(3, size=2000), y_true)
+        return y_true, np.where(draw.random(2000) < 0.2, y_true, rival), rival
 
-    def gain(truths, answers, rival):
-        return f1_score(truths, answers, average="macro") - f1_score(truths, rival, average="macro")
+    def gain(y_true, answers, rival):
+        return f1_score(y_true, answers, average="macro") - f1_score(y_true, rival, average="macro")
 
-    truths, answers, rival = test_set()
-    mean, (low, high) = macro_f1_with_interval(truths, answers[None], 4, rival[None])
-    assert mean == pytest.approx(gain(truths, answers, rival))
+    y_true, answers, rival = test_set()
+    mean, (low, high) = macro_f1_with_interval(y_true, answers[None], 4, rival[None])
+    assert mean == pytest.approx(gain(y_true, answers, rival))
     assert (high - low) / 2 == pytest.approx(1.96 * np.std([gain(*test_set()) for _ in range(100)]), rel=0.25)
     # Seeds that disagree leave the gain in doubt, however many rows there are.
-    assert low > 0 > macro_f1_with_interval(truths, np.array([answers, rival, answers]), 4, rival[None])[1][0]
+    assert low > 0 > macro_f1_with_interval(y_true, np.array([answers, rival, answers]), 4, rival[None])[1][0]

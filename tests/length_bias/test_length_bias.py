@@ -282,7 +282,7 @@ def test_a_bias_that_costs_nothing_is_left_alone():
 
 def test_the_advice_rests_on_a_bounded_sample_whatever_the_order_and_the_copies(monkeypatch):
     sizes, try_remedies = [], advice.try_remedies
-    monkeypatch.setattr(advice, "_MOST_ROWS", 600)
+    monkeypatch.setattr(advice, "_MAX_ROWS", 600)
     monkeypatch.setattr(
         advice, "try_remedies", lambda *given: sizes.append(len(given[1].texts)) or try_remedies(*given)
     )
@@ -363,7 +363,7 @@ def test_length_tells_nothing_of_the_held_out_rows_that_choose_a_cascade_after_a
     run = Run(Train.of(data=rows, output="model"), SILENT, False)
     labelled = gather_for_training(run, run.labelled("data"), Holdout(0.2))
     sample, lengths = Sample.of(labelled, labelled.task), [length(row) for row in rows]
-    means = [np.average(lengths, weights=sample.weights * (sample.truths == label)) for label in (0, 1)]
+    means = [np.average(lengths, weights=sample.weights * (sample.y_true == label)) for label in (0, 1)]
     assert np.ptp(means) < 1 and mean(lengths[1::2]) - mean(lengths[::2]) > 8
 
 

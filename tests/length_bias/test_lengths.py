@@ -213,7 +213,7 @@ def test_the_length_classifier_has_the_best_mean_recall(first, second, third):
         right = LengthClassifier(fitted.labels, list(splits)).is_right(labels.tolist(), lengths)
         return np.mean([right[labels == label].mean() for label in classes])
 
-    predicted = np.array(fitted.labels)[fitted.sides(lengths)]
+    predicted = np.array(fitted.labels)[fitted.class_indices(lengths)]
     best = max(map(mean_recall, combinations_with_replacement(range(-1, 13), 2)))
     assert balanced_accuracy_score(labels, predicted) == pytest.approx(best)
 

@@ -26,7 +26,7 @@ from lengthwise.linear.terms import find_terms
 from lengthwise.linear.tuning import LinearSettings, tune
 from lengthwise.text.utf8 import Utf8Texts, utf8_inputs
 
-USUAL = LinearSettings(by_rarity=True, passes=4)
+USUAL = LinearSettings(use_idf=True, passes=4)
 WITH_LETTERS = replace(USUAL, featuriser=Featuriser(2, letters=True))
 TEXTS = st.none() | st.text("ab .,'\n\u0301\u00ad好😀½<br>", max_size=80) | st.text(max_size=20)
 
@@ -95,7 +95,7 @@ def test_terms_are_words_marks_and_unspaced_characters():
 @given(st.lists(st.tuples(TEXTS, TEXTS), max_size=4), st.integers(0, 2))
 def test_logits_are_plain_pythons_whatever_the_batch(models, rows, number):
     model, texts = models[number], [text for text, _ in rows]
-    pairs = [pair for _, pair in rows] if model.several_labels else None
+    pairs = [pair for _, pair in rows] if model.multi_label else None
     found = logits(model, texts, pairs)
     bounds, entries = model.featuriser.features(*utf8_inputs(texts, pairs))
     assert found.shape == (len(rows), [2, 7, 3][number]) and found.dtype == np.float32
@@ -108,12 +108,12 @@ def test_logits_are_plain_pythons_whatever_the_batch(models, rows, number):
 @given(st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=4), st.integers(0, 2))
 def test_the_clauses_shares_add_up_to_the_models_lead(models, columns, rows, number):
     model, texts = models[number], [columns[0][0], *(text for text, _ in rows)]
-    pairs = [columns[0][1], *(pair for _, pair in rows)] if model.several_labels else None
-    favoured, rivals = np.ones(len(texts), int), np.full(len(texts), -1 if model.several_labels else 0)
+    pairs = [columns[0][1], *(pair for _, pair in rows)] if model.multi_label else None
+    favoured, rivals = np.ones(len(texts), int), np.full(len(texts), -1 if model.multi_label else 0)
     clauses, weights = clause_weights(model, texts, pairs, favoured, rivals)
     sums = np.bincount(clauses.texts // (2 if pairs else 1), weights, len(texts))
     gains = logits(model, texts, pairs) - logits(model, [""], pairs and [""])
-    assert sums == pytest.approx(gains[:, 1] - (0 if model.several_labels else gains[:, 0]), abs=1e-4)
+    assert sums == pytest.approx(gains[:, 1] - (0 if model.multi_label else gains[:, 0]), abs=1e-4)
 
 
 def test_each_clause_has_the_share_of_its_own_words():
@@ -149,7 +149,7 @@ def test_batching_and_threads_change_nothing(columns, fitted):
 
 def test_rows_sorted_by_label_are_learnt_in_many_blocks(monkeypatch):
     monkeypatch.setattr(spool, "_BLOCK_FEATURES", 3000)
-    monkeypatch.setattr(fitting, "_MOST_LOGITS_IN_MEMORY", 10)
+    monkeypatch.setattr(fitting, "_MAX_LOGITS_IN_MEMORY", 10)
     texts, targets = hinted_rows(900, 6)
     texts, targets = [texts[row] for row in np.argsort(targets)], np.sort(targets)
     fitted = fit(texts, targets)
@@ -207,7 +207,7 @@ def test_it_learns_many_classes(classes):
 
 
 def test_at_the_cap_the_commonest_features_are_kept(monkeypatch):
-    monkeypatch.setattr(spool, "_MOST_WEIGHTS", 5 * 200)
+    monkeypatch.setattr(spool, "_MAX_WEIGHTS", 5 * 200)
     texts, targets = hinted_rows(500, 5)
     fitted = fit(texts, targets)
     features, rows = np.unique(

@@ -12,7 +12,7 @@ from support import BERT_TINY, DISTILGPT2, TOKENIZERS
 from transformers import AutoTokenizer
 
 from lengthwise import UsageError
-from lengthwise.core.reading_settings import MOST_CHARACTERS
+from lengthwise.core.reading_settings import MAX_CHARACTERS
 from lengthwise.networks import word_pieces_cache
 from lengthwise.networks.tokenizer import Tokenizer
 
@@ -70,14 +70,14 @@ def test_a_tokenizer_that_treats_the_first_word_apart_is_asked_itself(tmp_path):
 
 @pytest.mark.parametrize("family", ["bert", "roberta"])
 def test_real_reviews_do_too_while_the_table_starts_afresh(family, reviews, monkeypatch):
-    monkeypatch.setattr(word_pieces_cache, "_MOST_WORDS", 2000)
+    monkeypatch.setattr(word_pieces_cache, "_MAX_WORDS", 2000)
     for start in range(0, 300, 50):
         assert_alike(family, [text for text, _ in reviews[start : start + 50]])
 
 
 def test_a_text_past_the_limit_is_refused():
     with pytest.raises(UsageError, match="the limit is 1,000,000"):
-        both("bert")[0].tokenize(["a" * (MOST_CHARACTERS + 1)])
+        both("bert")[0].tokenize(["a" * (MAX_CHARACTERS + 1)])
 
 
 def test_copies_that_reach_a_process_are_one_tokenizer_and_read_special_tokens_as_text():

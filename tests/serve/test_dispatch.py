@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from lengthwise.serve.dispatch import Dispatcher, Service
 from lengthwise.serve.schemas import ClassifyBody
-from lengthwise.serve.settings import MOST_LARGE_REQUESTS
+from lengthwise.serve.settings import MAX_LARGE_REQUESTS
 from lengthwise.serve.work import SLICE_WORK, reading_work
 
 LONG = "x" * 4 * SLICE_WORK
@@ -83,7 +83,7 @@ def test_a_crowd_of_large_requests_leaves_room_for_small_ones():
     dispatcher = Dispatcher(Service(reading_work, None), Replicas())
 
     async def clients():
-        bodies = [request([LONG])] * (MOST_LARGE_REQUESTS + 1) + [request(["a"])]
+        bodies = [request([LONG])] * (MAX_LARGE_REQUESTS + 1) + [request(["a"])]
         return await asyncio.gather(*map(dispatcher.results, bodies), return_exceptions=True)
 
     for _ in range(2):  # the places are given back

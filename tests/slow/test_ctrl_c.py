@@ -14,7 +14,7 @@ import lengthwise
 pytestmark = pytest.mark.slow
 
 # The bound leaves room for a busy machine, and is under the 12 seconds that Ray Train waits for a dashboard.
-MOST_SECONDS = 9
+MAX_SECONDS = 9
 
 
 def test_ctrl_c_stops_training_on_ray_without_waiting_for_a_dashboard(cluster):
@@ -38,7 +38,7 @@ def test_ctrl_c_stops_training_on_ray_without_waiting_for_a_dashboard(cluster):
         is_over.set()
     seconds = time.monotonic() - sent_at[0]
     print(f"Stopped after {seconds:.1f} s")
-    assert seconds < MOST_SECONDS
+    assert seconds < MAX_SECONDS
 
     deadline = time.monotonic() + 60
     while any(group["state"] != "REMOVED" for group in ray.util.placement_group_table().values()):

@@ -316,7 +316,7 @@ def test_with_a_classifier_that_carries_its_own_shortener(page, plain):
 
 
 def test_a_cascade_shows_who_answered_and_the_evidence(page, plain, monkeypatch):
-    monkeypatch.setattr(views, "_FEWEST_TRAINING_ROWS", 1)
+    monkeypatch.setattr(views, "_MIN_TRAINING_ROWS", 1)
     options = QUICK | {"stages": "linear,transformer", "epochs": 6, "validation": puzzles(300, 1)}
     assert lengthwise.train(puzzles(800), "model", budget=0.3, **options)["kind"] == "cascade"
     easy, *_, hard = (row["text"] for row in puzzles(10, 3))

@@ -46,7 +46,7 @@ class EpochEvaluator(Protocol):
     def scores(self, network: Any, tally: np.ndarray) -> dict[str, Any]:
         """They include `rows` and `loss`."""
 
-    def merit(self, scores: Mapping[str, Any]) -> float | None:
+    def epoch_score(self, scores: Mapping[str, Any]) -> float | None:
         """The epoch of the greatest merit is kept. Without any, the last is."""
 
 
@@ -55,7 +55,7 @@ class TrainingJob:
     settings: TrainSettings
     load: Callable[[torch.device], Learner]
     targets: Callable[[pa.ChunkedArray], np.ndarray]
-    judge: EpochEvaluator
+    evaluator: EpochEvaluator
     training_windows: list[Window]
     validation_windows: list[Window]
     workspace: Path
@@ -107,13 +107,13 @@ class TrainingWorker:
 
     def _end_epoch(self) -> None:
         self._tell("judging the validation rows")
-        training, judge = self.training, self.job.judge
-        tally = sum(judge.tally(self.network, examples) for examples in self._validation_shares())
-        scores = judge.scores(self.network, training.summed(torch.as_tensor(tally)).numpy())
+        training, evaluator = self.training, self.job.evaluator
+        tally = sum(evaluator.tally(self.network, examples) for examples in self._validation_shares())
+        scores = evaluator.scores(self.network, training.summed(torch.as_tensor(tally)).numpy())
         self.history["epochs"].append({"step": training.step} | scores)
-        if (merit := judge.merit(scores)) is not None:
-            training.keep_if_best(merit)
-            if judge.patience is not None and training.epochs_since_best >= judge.patience:
+        if (epoch_score := evaluator.epoch_score(scores)) is not None:
+            training.keep_if_best(epoch_score)
+            if evaluator.patience is not None and training.epochs_since_best >= evaluator.patience:
                 training.stop()
 
     def _examples(self, windows: list[Window]) -> Iterator[Examples]:

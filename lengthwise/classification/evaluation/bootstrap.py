@@ -9,17 +9,17 @@ _RESAMPLES = 1000
 
 
 def class_f1(
-    truths: Ints, answers: Ints, classes: int, weights: NDArray | None = None
+    y_true: Ints, answers: Ints, classes: int, weights: NDArray | None = None
 ) -> NDArray[np.float64]:
     """NaN for a class that neither occurs nor is predicted."""
-    weights = np.ones(len(truths)) if weights is None else weights
-    right = np.bincount(truths, weights * (truths == answers), classes)
-    met = np.bincount(truths, weights, classes) + np.bincount(answers, weights, classes)
+    weights = np.ones(len(y_true)) if weights is None else weights
+    right = np.bincount(y_true, weights * (y_true == answers), classes)
+    met = np.bincount(y_true, weights, classes) + np.bincount(answers, weights, classes)
     return 2 * right / np.where(met > 0, met, np.nan)
 
 
 def macro_f1_with_interval(
-    truths: Ints, answers: Ints, classes: int, rival: Ints | None = None, design_effect: float = 1
+    y_true: Ints, answers: Ints, classes: int, rival: Ints | None = None, design_effect: float = 1
 ) -> tuple[float, list[float]]:
     """The mean of seed-by-row answers, less that of a rival's on the same rows.
 
@@ -29,7 +29,7 @@ def macro_f1_with_interval(
 
     sides = [answers] if rival is None else [answers, rival]
     # Rows that every run treats alike are drawn as one kind, which makes a large test set quick.
-    kinds, counts = np.unique(np.vstack([truths, *sides]), axis=1, return_counts=True)
+    kinds, counts = np.unique(np.vstack([y_true, *sides]), axis=1, return_counts=True)
     signs = np.concatenate(
         [np.full(len(runs), sign / len(runs)) for runs, sign in zip(sides, (1, -1), strict=False)]
     )
@@ -39,7 +39,7 @@ def macro_f1_with_interval(
 
     scores, draw = by_run(counts), np.random.default_rng(0)
     resampled = [
-        signs @ by_run(draw.multinomial(len(truths), counts / len(truths))) for _ in range(_RESAMPLES)
+        signs @ by_run(draw.multinomial(len(y_true), counts / len(y_true))) for _ in range(_RESAMPLES)
     ]
     squares = t.ppf(0.975, _RESAMPLES) ** 2 * np.var(resampled) * design_effect
     for runs in np.split(scores, [len(answers)]):

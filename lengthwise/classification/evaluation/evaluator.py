@@ -41,21 +41,21 @@ class Evaluator:
     def add(
         self,
         answers: ModelOutputs,
-        truths: Targets,
+        y_true: Targets,
         groups: Ints,
         whole_tokens: int,
         lengths: Ints | None = None,
     ) -> None:
-        """`truths` go by `self.task`, and `whole_tokens` are all those of the texts for the last stage."""
+        """`y_true` go by `self.task`, and `whole_tokens` are all those of the texts for the last stage."""
         task, decision, probabilities = self.task, self.spec.decision, answers.probabilities
         best = decision.predictions(probabilities)
         given, abstained = decision.confident(probabilities, best)
         probabilities, best, given = map(self._with_unknown_labels, (probabilities, best, given))
         self.groups.append(groups)
-        self.tally = self.tally + task.tally(probabilities, truths, best)
+        self.tally = self.tally + task.tally(probabilities, y_true, best)
 
-        is_right, by_first = task.is_right(truths, best), answers.answered_by == 0
-        right, _, claimed = class_counts(truths, given, len(task.labels), (~abstained).astype(float)).sum(
+        is_right, by_first = task.is_right(y_true, best), answers.answered_by == 0
+        right, _, claimed = class_counts(y_true, given, len(task.labels), (~abstained).astype(float)).sum(
             axis=1
         )
         self.counts.update(
@@ -71,9 +71,9 @@ class Evaluator:
         )
         self.counts.update(rows_by_stage(self.spec, answers))
         if lengths is not None:
-            self.outcomes.update(zip(self._names(truths), self._names(best), lengths.tolist(), strict=True))
+            self.outcomes.update(zip(self._names(y_true), self._names(best), lengths.tolist(), strict=True))
             is_predicted = task.flags(best)
-            self.by_score.add(probabilities[is_predicted], task.flags(truths)[is_predicted])
+            self.by_score.add(probabilities[is_predicted], task.flags(y_true)[is_predicted])
 
     def _with_unknown_labels(self, values: np.ndarray) -> np.ndarray:
         """Add a column of zeros for each. Class numbers need none."""
@@ -120,7 +120,7 @@ def answer_tables(
     half: bool | None = None,
     tokenizers: dict[str, Tokenizer] | None = None,
 ) -> Iterator[pa.Table]:
-    """Give a part's rows with their `ModelOutputs` and without texts. Each tokenizer adds a column of lengths."""
+    """Give a part's rows with their `ModelOutputs` and no texts. Each tokenizer adds their lengths."""
     total = rows.rows[PART_NAMES[part]]
     progress.step(f"Classifying the {PART_NAMES[part]} rows", total)
     steps = classifying_steps(spec, rows.columns, half, is_scored=rows.is_scored)
@@ -142,7 +142,7 @@ def evaluate_rows(
     """With a tokenizer to measure them by, the rows are also counted by length."""
     found = set(rows.counts[part])
     spec = spec.with_label_names(spec.task.labels.spelled_like(found))
-    judgement = Evaluator(spec, sorted_labels(found - set(spec.task.labels.names)))
+    evaluator = Evaluator(spec, sorted_labels(found - set(spec.task.labels.names)))
     reads_by = spec.stages[-1].tokenizer
     tokenizers = {"measured": measured_by} if measured_by else {}
     counted = "measured" if reads_by == measured_by else "counted"
@@ -152,17 +152,17 @@ def evaluate_rows(
         whole_tokens = 0
         if reads_by is not None:
             whole_tokens = (
-                int(table[counted].to_numpy().sum()) + len(table) * reads_by.template(rows.sides).size
+                int(table[counted].to_numpy().sum()) + len(table) * reads_by.template(rows.texts_per_row).size
             )
         answers, lengths = ModelOutputs.of(table), table["measured"].to_numpy() if measured_by else None
         has_text = answers.has_text  # only an earlier release's split keeps rows without text
-        truths = judgement.task.targets(table["label"])[has_text]
+        y_true = evaluator.task.targets(table["label"])[has_text]
         groups = table[SPLIT_GROUP].to_numpy()[has_text]
-        judgement.add(
+        evaluator.add(
             answers.take(has_text),
-            truths,
+            y_true,
             groups,
             whole_tokens,
             None if lengths is None else lengths[has_text],
         )
-    return judgement
+    return evaluator

@@ -15,7 +15,7 @@ ODDS_BINS = 2000
 _CONFIDENCE_BINS = 10
 _TELLING_ROWS = 10  # a class of fewer rows may be missed by chance
 _FEW_ROWS = 50  # on fewer, an interval can be 30 points wide
-_MOST_LOG_ODDS = 20
+_MAX_LOG_ODDS = 20
 
 
 def softmax(logits: NDArray[np.floating]) -> NDArray[np.floating]:
@@ -27,22 +27,22 @@ def sigmoid(logits: NDArray[np.floating]) -> NDArray[np.floating]:
     return np.exp(-np.logaddexp(0, -logits))
 
 
-def confusion(truths: Ints, predictions: Ints, classes: int) -> NDArray:
+def confusion(y_true: Ints, predictions: Ints, classes: int) -> NDArray:
     """Count the rows by true class, then by predicted class. The counts add up over batches."""
-    cells = truths.astype(np.int64) * classes + predictions
+    cells = y_true.astype(np.int64) * classes + predictions
     return np.bincount(cells, minlength=classes**2).reshape(classes, -1)
 
 
-def class_counts(truths: NDArray, predictions: NDArray, classes: int, weights: NDArray) -> NDArray:
+def class_counts(y_true: NDArray, predictions: NDArray, classes: int, weights: NDArray) -> NDArray:
     """Give three rows: for each class, the weight of its right answers, of its rows and of its predictions.
 
     The truths and predictions are class numbers or, for several labels a row, a flag for each label.
     """
-    if truths.ndim == 2:
-        return np.array([weights @ flags for flags in (truths & predictions, truths, predictions)])
-    right = np.bincount(truths, weights * (truths == predictions), classes)
+    if y_true.ndim == 2:
+        return np.array([weights @ flags for flags in (y_true & predictions, y_true, predictions)])
+    right = np.bincount(y_true, weights * (y_true == predictions), classes)
     return np.array(
-        [right, np.bincount(truths, weights, classes), np.bincount(predictions, weights, classes)]
+        [right, np.bincount(y_true, weights, classes), np.bincount(predictions, weights, classes)]
     )
 
 
@@ -84,11 +84,11 @@ def with_design_effect(scores: dict[str, Any], design_effect: float) -> dict[str
 def summarise(counts: NDArray[np.int64], labels: list[str]) -> dict[str, Any]:
     """Give the scores of a confusion matrix."""
     by_class = np.array([np.diag(counts), counts.sum(axis=1), counts.sum(axis=0)])
-    return scores_by_class(int(counts.sum()), np.trace(counts), by_class, labels, several_labels=False)
+    return scores_by_class(int(counts.sum()), np.trace(counts), by_class, labels, multi_label=False)
 
 
 def scores_by_class(
-    rows: int, right_rows: float, counts: NDArray, labels: list[str], several_labels: bool
+    rows: int, right_rows: float, counts: NDArray, labels: list[str], multi_label: bool
 ) -> dict[str, Any]:
     """Give the scores of `class_counts`. A row is right only if all its labels are."""
     right, true, predicted = counts
@@ -108,10 +108,10 @@ def scores_by_class(
         "macro_f1": metric_of(counts, "macro-f1"),
         "never_predicted": [labels[at] for at in np.flatnonzero((true > 0) & (predicted == 0))],
         "classes": classes,
-        "majority_accuracy": None if several_labels else float(true.max() / rows),
-        "beats_majority": None if several_labels else _beats_majority(right[true > 0], true[true > 0]),
+        "majority_accuracy": None if multi_label else float(true.max() / rows),
+        "beats_majority": None if multi_label else _beats_majority(right[true > 0], true[true > 0]),
     }
-    return scores | {"micro_f1": metric_of(counts, "micro-f1")} if several_labels else scores
+    return scores | {"micro_f1": metric_of(counts, "micro-f1")} if multi_label else scores
 
 
 def _beats_majority(right: NDArray, true: NDArray) -> bool:
@@ -155,15 +155,15 @@ def has_learnt(scores: dict[str, Any]) -> bool:
 
 
 def tally_answers(
-    probabilities: NDArray[np.floating], truths: Ints, predictions: Ints
+    probabilities: NDArray[np.floating], y_true: Ints, predictions: Ints
 ) -> NDArray[np.float64]:
     """Give all that `scores_of` needs, as one array that adds up over batches and workers."""
     rows, classes = probabilities.shape
     probabilities = probabilities.clip(0, 1)
-    loss = -np.log(probabilities[np.arange(rows), truths].clip(1e-12)).sum()
-    overconfidence = _overconfidence(probabilities[np.arange(rows), predictions], predictions == truths)
-    histograms = _odds_histograms(probabilities, truths[:, None] == np.arange(classes))
-    return np.concatenate([[loss], overconfidence, histograms, confusion(truths, predictions, classes).flat])
+    loss = -np.log(probabilities[np.arange(rows), y_true].clip(1e-12)).sum()
+    overconfidence = _overconfidence(probabilities[np.arange(rows), predictions], predictions == y_true)
+    histograms = _odds_histograms(probabilities, y_true[:, None] == np.arange(classes))
+    return np.concatenate([[loss], overconfidence, histograms, confusion(y_true, predictions, classes).flat])
 
 
 def scores_of(tally: NDArray[np.float64], labels: list[str]) -> dict[str, Any]:
@@ -178,22 +178,22 @@ def scores_of(tally: NDArray[np.float64], labels: list[str]) -> dict[str, Any]:
 
 
 def tally_label_sets(
-    probabilities: NDArray[np.floating], truths: Mask, predictions: Mask
+    probabilities: NDArray[np.floating], y_true: Mask, predictions: Mask
 ) -> NDArray[np.float64]:
     """Do as `tally_answers` does, for several labels a row."""
     rows, classes = probabilities.shape
     probabilities = probabilities.clip(0, 1)
-    loss = -np.log(np.where(truths, probabilities, 1 - probabilities).clip(1e-12)).sum()
-    totals = [rows, (truths == predictions).all(axis=1).sum(), loss]
-    overconfidence = _overconfidence(probabilities[predictions], truths[predictions])
-    counts = class_counts(truths, predictions, classes, np.ones(rows))
-    return np.concatenate([totals, overconfidence, _odds_histograms(probabilities, truths), counts.flat])
+    loss = -np.log(np.where(y_true, probabilities, 1 - probabilities).clip(1e-12)).sum()
+    totals = [rows, (y_true == predictions).all(axis=1).sum(), loss]
+    overconfidence = _overconfidence(probabilities[predictions], y_true[predictions])
+    counts = class_counts(y_true, predictions, classes, np.ones(rows))
+    return np.concatenate([totals, overconfidence, _odds_histograms(probabilities, y_true), counts.flat])
 
 
 def scores_of_label_sets(tally: NDArray[np.float64], labels: list[str]) -> dict[str, Any]:
     totals, overconfidence, histograms, counts = np.split(tally, [3, 3 + _CONFIDENCE_BINS, -3 * len(labels)])
     (rows, right_rows, loss), counts = totals, counts.reshape(3, -1)
-    return scores_by_class(int(rows), right_rows, counts, labels, several_labels=True) | {
+    return scores_by_class(int(rows), right_rows, counts, labels, multi_label=True) | {
         "loss": float(loss / rows),
         "auc": _mean_auc(histograms),
         "calibration_error": float(np.abs(overconfidence).sum() / max(counts[2].sum(), 1)),
@@ -209,14 +209,14 @@ def _overconfidence(confidence: NDArray[np.floating], right: Mask) -> NDArray:
 def odds_bins(probabilities: NDArray[np.floating]) -> Ints:
     """Put probabilities into even bins of their log-odds, which tell the surest apart too."""
     with np.errstate(divide="ignore"):
-        odds = (np.log(probabilities) - np.log1p(-probabilities)) / _MOST_LOG_ODDS
+        odds = (np.log(probabilities) - np.log1p(-probabilities)) / _MAX_LOG_ODDS
     return ((odds.clip(-1, 1) + 1) / 2 * (ODDS_BINS - 1)).astype(np.int64)
 
 
-def _odds_histograms(probabilities: NDArray[np.floating], truths: Mask) -> Ints:
+def _odds_histograms(probabilities: NDArray[np.floating], y_true: Mask) -> Ints:
     """For each class, count its log-odds over the other rows, and then over its own."""
     classes = probabilities.shape[1]
-    cells = (np.arange(classes) * 2 + truths) * ODDS_BINS + odds_bins(probabilities)
+    cells = (np.arange(classes) * 2 + y_true) * ODDS_BINS + odds_bins(probabilities)
     return np.bincount(cells.reshape(-1), minlength=classes * 2 * ODDS_BINS)
 
 

@@ -18,7 +18,7 @@ Outcomes = Counter[tuple[Names, Names | None, int]]
 _COVERAGE_STEPS = 50
 
 
-def scores_of_outcomes(outcomes: Outcomes, several_labels: bool) -> dict[str, Any]:
+def scores_of_outcomes(outcomes: Outcomes, multi_label: bool) -> dict[str, Any]:
     """An abstention predicts no label, and is never a right answer."""
     right, true, predicted = Counter[str](), Counter[str](), Counter[str]()
     right_rows = abstained = 0
@@ -32,7 +32,7 @@ def scores_of_outcomes(outcomes: Outcomes, several_labels: bool) -> dict[str, An
             right_rows += rows
     classes, rows = sorted_labels(true | predicted), outcomes.total()
     counts = np.array([[counter[name] for name in classes] for counter in (right, true, predicted)])
-    scores = metrics.scores_by_class(rows, right_rows, counts, classes, several_labels)
+    scores = metrics.scores_by_class(rows, right_rows, counts, classes, multi_label)
     if abstained:
         scores["coverage"] = 1 - abstained / rows
         scores["precision"] = right.total() / predicted.total() if predicted else None

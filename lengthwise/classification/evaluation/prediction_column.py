@@ -10,7 +10,7 @@ from lengthwise.actors import arrow
 from lengthwise.classification.evaluation.outcomes import Names, Outcomes
 from lengthwise.core.columns import Columns, listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.labels import MOST_CLASSES, label_map_hint, match_spelling, sorted_labels
+from lengthwise.core.labels import MAX_CLASSES, label_map_hint, match_spelling, sorted_labels
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Rows
 from lengthwise.networks.tokenizer import Tokenizer, row_lengths
@@ -45,7 +45,7 @@ def spelled_like_labels(
     """Rename the predictions, and refuse those that have nothing to do with the labels."""
     found = {name for labels, _, _ in outcomes for name in labels}
     written = sorted_labels({name for _, predictions, _ in outcomes for name in predictions or ()})
-    if len(written) > MOST_CLASSES:
+    if len(written) > MAX_CLASSES:
         raise UsageError(
             f"{column!r} has {len(written):,} different values. It should hold labels, not scores."
         )

@@ -49,14 +49,14 @@ def run(options: CheckLabels, run: Run) -> Result:
         raise UsageError(
             "--embedding-model is for the embeddings stage. Leave it out, or add that to --stages."
         )
-    source = run.one_labelled("train", several_labels=True)
+    source = run.one_labelled("train", multi_label=True)
     score, suggestion = (options.column_prefix + name for name in ("label_score", "suggested_label"))
     refuse_clashes(source.input.schema.names, [score, suggestion])
     run.uses_gpus = any(stage.has_network for stage in plan.stages)
     run.progress.step("Loading the model")
     identity = {
         "choices": plan.prepare()["choices"],
-        "text_columns": source.columns.sides,
+        "text_columns": source.columns.text_inputs,
         "label_column": source.columns.label,
         "label_separator": options.label_separator,
         "group_column": source.group,
@@ -71,7 +71,7 @@ def run(options: CheckLabels, run: Run) -> Result:
     networks = gpu_networks(tuple(stages[0] for stages in model.fold_stages), None)
     job = RowJob(
         command="check-labels",
-        doing="Scoring the labels",
+        progress_label="Scoring the labels",
         identity=identity,
         steps=[Step(add_scores, networks=networks)],
         schema=pa.schema([*source.input.schema, *fields]),
@@ -91,7 +91,7 @@ def _labels_without_score(rows: LabelledRows, progress: Progress) -> list[str]:
     A label on a single row is scored all the same, since that is how a misspelling shows.
     """
     rows.check_trainable()
-    if len({fold for _, _, fold in rows.census.folds}) < 2:
+    if len({fold for _, _, fold in rows.label_stats.folds}) < 2:
         raise UsageError(
             "A label is checked by models that learnt from other groups of rows, and these rows are all one "
             "group, or nearly so. Leave out --group-column, or give rows that differ in more than numbers."
@@ -128,15 +128,15 @@ class _AddScores:
         probabilities = model.probabilities(TextBatch.of(table, self.columns), self.networks)
         has_text = ~np.isnan(probabilities[:, 0])
         is_labelled = has_text & names.is_valid().to_numpy(zero_copy_only=False)
-        truths = task.targets(pa.chunked_array([names.filter(is_labelled)]))
-        can_score = ~task.flags(truths)[:, np.isin(task.labels.names, self.unscored_labels)].any(axis=1)
-        is_scored, truths = is_labelled.copy(), truths[can_score]
+        y_true = task.targets(pa.chunked_array([names.filter(is_labelled)]))
+        can_score = ~task.flags(y_true)[:, np.isin(task.labels.names, self.unscored_labels)].any(axis=1)
+        is_scored, y_true = is_labelled.copy(), y_true[can_score]
         is_scored[is_labelled] = can_score
         is_unscored = is_labelled & ~is_scored
         predictions = model.decision.predictions(probabilities)
         scores, is_disputed = np.zeros(len(table)), np.zeros(len(table), bool)
-        scores[is_scored] = task.label_scores(probabilities[is_scored], truths)
-        is_disputed[is_scored] = ~task.is_right(truths, predictions[is_scored])
+        scores[is_scored] = task.label_scores(probabilities[is_scored], y_true)
+        is_disputed[is_scored] = ~task.is_right(y_true, predictions[is_scored])
         table = table.append_column(self.fields[0], pa.array(_six_digits(scores), mask=~is_scored))
         table = table.append_column(self.fields[1], task.label_column(predictions, ~has_text | is_unscored))
         return arrow.with_columns(table, {_IS_DISPUTED: is_disputed, _IS_UNSCORED: is_unscored})
@@ -173,7 +173,7 @@ def _most_doubted(
             found.append(
                 {
                     "row": first_row + place,
-                    "text": " ".join(str(row[side] or "") for side in columns.sides),
+                    "text": " ".join(str(row[side] or "") for side in columns.text_inputs),
                     "label": _names(row[columns.label], has_several),
                     "label_score": float(scores[place]),
                     "suggested_label": _names(row[suggestion], has_several),

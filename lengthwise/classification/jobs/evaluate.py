@@ -46,9 +46,9 @@ def run(options: Evaluate, run: Run) -> Result:
     run.progress.step("Loading the model")
     judged = _judge_model if options.prediction_column is None else _judge_column
     scores, outcomes, choice = judged(options, run)
-    several_labels = "micro_f1" in scores
-    answers, by_length = _answers(outcomes, several_labels), None
-    if not several_labels:  # a row of several labels has no one class to be short or long for
+    multi_label = "micro_f1" in scores
+    answers, by_length = _answers(outcomes, multi_label), None
+    if not multi_label:  # a row of several labels has no one class to be short or long for
         by_length = choice.classifier(_histogram(answers), options.label_map or {})
     elif options.length_split:
         raise UsageError("--length-split takes one label a row, and these rows have several. Leave it out.")
@@ -78,7 +78,7 @@ def _judge_model(options: Evaluate, run: Run) -> Judged:
     spec = ClassifierSpec.load(str(options.model), options.whole_text, options.label_map, options.long_text)
     run.cost = spec.cost
     known = KnownLabels(set(spec.task.labels.names), spec.task.is_multi_label)
-    source = run.one_labelled("test", several_labels=True, record=spec.folder.record, known=known)
+    source = run.one_labelled("test", multi_label=True, record=spec.folder.record, known=known)
     spec = fitted_to_column(spec, source.columns, options.whole_text)
     choice, run.uses_gpus = _split_choice(options, spec.folder), spec.uses_gpus
     if spec.reads_short_text and spec.shortener:  # its stored split is between shortened texts' lengths
@@ -89,20 +89,20 @@ def _judge_model(options: Evaluate, run: Run) -> Judged:
     )
     spec.task.labels.spelled_like(set(rows.counts[TEST]), run.progress)  # which warns of labels that it lacks
     tokenizer = choice.tokenizer(spec.length_tokenizer())
-    judgement = evaluate_rows(spec, rows, TEST, run.progress, options.half, tokenizer)
-    scores: dict[str, Any] = judgement.scores() | {
-        "calibration": judgement.by_score.calibration(),
-        "precision_by_coverage": judgement.by_score.precision_by_coverage(),
+    evaluator = evaluate_rows(spec, rows, TEST, run.progress, options.half, tokenizer)
+    scores: dict[str, Any] = evaluator.scores() | {
+        "calibration": evaluator.by_score.calibration(),
+        "precision_by_coverage": evaluator.by_score.precision_by_coverage(),
         "length_unit": length_unit(tokenizer),
         "shortened": spec.shortener is not None,
         "rows_without_text": rows.left_out(TEST)["rows_without_text"],
     }
     warn_of_cut_rows(run, spec, scores["rows_cut"], scores["rows"])
-    return scores, judgement.outcomes, choice
+    return scores, evaluator.outcomes, choice
 
 
 def _judge_column(options: Evaluate, run: Run) -> Judged:
-    source = run.one_labelled("test", several_labels=True)
+    source = run.one_labelled("test", multi_label=True)
     folder, schema = ModelFolder.open(options.model or BERT_BASE, "classifier"), source.input.schema
     column = require(schema.names, str(options.prediction_column), "--prediction-column")
     choice, run.uses_gpus = _split_choice(options, folder), False
@@ -110,8 +110,8 @@ def _judge_column(options: Evaluate, run: Run) -> Judged:
     run.progress.step("Measuring lengths", source.input.count)
     outcomes, without_text = read_outcomes(rows, source.columns, column, tokenizer, run.progress)
     outcomes = spelled_like_labels(outcomes, column, options.label_map or {}, run.progress)
-    several_labels = arrow.is_list(source.label_type) or arrow.is_list(schema.field(column).type)
-    scores = scores_of_outcomes(outcomes, several_labels) | dict.fromkeys(_OF_A_MODEL)
+    multi_label = arrow.is_list(source.label_type) or arrow.is_list(schema.field(column).type)
+    scores = scores_of_outcomes(outcomes, multi_label) | dict.fromkeys(_OF_A_MODEL)
     scores = with_design_effect(scores, design_effect_of(split_groups(rows, source.columns)))
     if "coverage" in scores:
         run.progress.notice(f"An empty {column!r} is an abstention. The accuracy counts it as wrong.")
@@ -123,11 +123,11 @@ def _split_choice(options: Evaluate, folder: ModelFolder) -> SplitChoice:
     return SplitChoice.of(options, SavedSplit.restore(folder.record.get("length_classifier")))
 
 
-def _answers(outcomes: Outcomes, several_labels: bool) -> PredictionCounts:
+def _answers(outcomes: Outcomes, multi_label: bool) -> PredictionCounts:
     """Give each row one name for its truth and one for its prediction, which are equal if it is right."""
     answers = PredictionCounts()
     for (labels, predictions, length), rows in outcomes.items():
-        if several_labels:
+        if multi_label:
             is_right = predictions is not None and set(labels) == set(predictions)
             answers["right", "right" if is_right else "wrong", length] += rows
         else:

@@ -22,7 +22,7 @@ from lengthwise.networks.model_folder import finalise_folder
 from lengthwise.networks.tokenizer_files import write_tokenizer
 from lengthwise.reports.result import Result
 
-_LEAST_AGREEMENT = 0.99
+_MIN_AGREEMENT = 0.99
 
 
 def run(options: Export, run: Run) -> Result:
@@ -50,7 +50,7 @@ def run(options: Export, run: Run) -> Result:
         summary.append(
             f"{check['agreement']:.1%} of its answers equal the source's, on {check['rows']:,} rows"
         )
-        if check["agreement"] < _LEAST_AGREEMENT:
+        if check["agreement"] < _MIN_AGREEMENT:
             progress.warn(
                 f"The exported model answers {check['different']:,} of {check['rows']:,} rows differently. "
                 "Judge both with `lengthwise evaluate` before you rely on it."
@@ -70,9 +70,9 @@ def _rows(run: Run, spec: ClassifierSpec) -> tuple[pa.Table, Columns]:
 
 
 def _probabilities(
-    spec: ClassifierSpec, table: pa.Table, columns: Columns, progress: Progress, doing: str
+    spec: ClassifierSpec, table: pa.Table, columns: Columns, progress: Progress, progress_label: str
 ) -> np.ndarray:
-    progress.step(doing, len(table))
+    progress.step(progress_label, len(table))
     classify, found = chained(classifying_steps(spec, columns, half=False), None), []
     for start in range(0, len(table), MODEL_BATCH_ROWS):
         found.append(ModelOutputs.of(classify(table.slice(start, MODEL_BATCH_ROWS))).probabilities)

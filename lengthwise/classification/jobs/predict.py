@@ -50,8 +50,12 @@ def run(options: Predict, run: Run) -> Result:
     settings = spec.identity() | {"half": bool(options.half)} | chosen
     job = RowJob(
         command="predict",
-        doing="Classifying",
-        identity={"settings": _without_none(settings), "text_columns": columns.sides, "added_columns": names},
+        progress_label="Classifying",
+        identity={
+            "settings": _without_none(settings),
+            "text_columns": columns.text_inputs,
+            "added_columns": names,
+        },
         steps=[*classifying_steps(spec, columns, options.half, options.explain), Step.ready(adding)],
         schema=pa.schema([*source.schema, *adding.fields]),
         totals=adding.totals,

@@ -22,9 +22,9 @@ def predict_one_text(options: Predict, spec: ClassifierSpec) -> Result:
         raise UsageError(
             f"--{unused[0].replace('_', '-')} is for a file. Leave it out, or give IN and no --text."
         )
-    if spec.sides == 2 and options.pair is None:
+    if spec.texts_per_row == 2 and options.pair is None:
         raise UsageError('This model was trained on pairs of texts. Give the second one as --pair "...".')
-    if spec.sides == 1 and options.pair is not None:
+    if spec.texts_per_row == 1 and options.pair is not None:
         raise UsageError("This model was trained on single texts, not pairs. Leave out --pair.")
     table = text_table([options.text], None if options.pair is None else [options.pair])
     steps = classifying_steps(spec, row_columns(table.num_columns), options.half, options.explain)

@@ -61,7 +61,7 @@ def run(options: Train, run: Run) -> Result:
     choices = chosen_stages(options, ClassifierSettings.of(**options.given(ClassifierSettings)))
     plan = TrainingPlan(options.train_settings(), choices, checkpoint_steps=options.checkpoint_steps)
     run.cost = max(stage.cost for stage in plan.stages)
-    sources = run.labelled(*PARTS, split="train", several_labels=True)
+    sources = run.labelled(*PARTS, split="train", multi_label=True)
     training = sources[TRAIN]
     assert training is not None
     shortens = (options.shorten or options.shortener) and not is_short_column(training.columns.text)
@@ -82,7 +82,7 @@ def run(options: Train, run: Run) -> Result:
     tokenizer = Tokenizer.load(settings.model) if "model" in plan.model_options else None
     check_training(run, training, plan.shortener, tokenizer and (settings.model, tokenizer))
     holdout = holdout_for(settings, beside(target, "unfinished"), options.overwrite)
-    if plan.cross_validates and holdout.most_rows is not None and not training.origin:
+    if plan.cross_validates and holdout.max_rows is not None and not training.origin:
         holdout = replace(holdout, share=0)
     rows = gather_for_training(run, sources, holdout)
     rows.check_trainable()
@@ -228,13 +228,13 @@ def _test_scores(
 ) -> dict[str, Any] | None:
     left_out = rows.left_out(TEST)
     if rows.rows["test"]:
-        judgement = evaluate_rows(
+        evaluator = evaluate_rows(
             spec, rows, TEST, progress, measured_by=check.test_tokenizer if check else None
         )
         return (
-            judgement.scores()
+            evaluator.scores()
             | left_out
-            | (check.test_scores(judgement.outcomes, judgement.design_effect) if check else {})
+            | (check.test_scores(evaluator.outcomes, evaluator.design_effect) if check else {})
         )
     return {"rows": 0, **left_out} if any(left_out.values()) else None
 

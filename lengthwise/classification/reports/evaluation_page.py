@@ -8,7 +8,7 @@ from lengthwise.classification.reports.evaluation import MANY_CLASSES, class_tab
 from lengthwise.reports.page import Cell, Matrix, Page
 from lengthwise.reports.plots import Line, Panel
 
-_MOST_MATRIX_CLASSES = 100
+_MAX_MATRIX_CLASSES = 100
 _NEIGHBOURS = 4  # the last classes of the matrix, which decide the one after them
 
 
@@ -99,7 +99,7 @@ def _confused_together(classes: dict[str, Any], counts: Counter[tuple[Any, Any]]
             between[predicted][label] += rows
     left = sorted(classes, key=lambda name: -between[name].total())
     ordered: list[str] = []
-    while left and len(ordered) < _MOST_MATRIX_CLASSES:
+    while left and len(ordered) < _MAX_MATRIX_CLASSES:
         pull = sum((between[name] for name in ordered[-_NEIGHBOURS:]), Counter[str]())
         ordered.append(max(left, key=pull.__getitem__))  # without any pull, the most confused that is left
         left.remove(ordered[-1])

@@ -45,7 +45,7 @@ class Candidate:
     stage: "Stage"
     rows: Ints  # their places in the sample
     output: StageOutput
-    judged: Mask  # the rows of the sample that it can be judged on, which must not depend on their margins
+    eval_mask: Mask  # the rows of the sample that it can be judged on, which must not depend on their margins
     limit: float = EVERY_ROW  # every judged row whose margin is below it is among `rows`
     lengths: Ints | None = None  # of each judged row of the sample, whole, in this stage's tokens
     is_balanced: bool = False  # whether class weights have made all classes equally likely beforehand
@@ -62,7 +62,7 @@ class StageFit:
 
 @dataclass(frozen=True, kw_only=True)
 class Stage(ABC):
-    """A stage reads the rows whose margin so far is below its `threshold`, and `mix` updates them.
+    """A stage reads the rows whose margin so far is below its `threshold`, and `calibrator` updates them.
 
     Other code never asks which stage it has. It goes by what the stage declares here.
     """
@@ -77,7 +77,7 @@ class Stage(ABC):
     takes_shortener: ClassVar[bool] = False  # whether it can be trained on texts that a shortener has cut
 
     threshold: float = EVERY_ROW
-    mix: LogitCalibrator = field(default_factory=LogitCalibrator)
+    calibrator: LogitCalibrator = field(default_factory=LogitCalibrator)
 
     @classmethod
     def prepare(cls, settings: TrainSettings, choices: ClassifierSettings) -> dict[str, Any]:
@@ -134,7 +134,7 @@ class Stage(ABC):
         """A model whose evidence a later stage can use to pick the clauses that it reads."""
         return None
 
-    def work(self, characters: int, sides: int, explain: bool) -> float:
+    def work(self, characters: int, texts_per_row: int, explain: bool) -> float:
         """Estimate, generously, the tokens that its network reads for a row of this size."""
         return 0
 

@@ -64,7 +64,7 @@ class LinearStage(Stage):
         clauses, weights = clause_weights(self.model, *batch.sources, favoured, rivals)
         spans = zip(clauses.starts.tolist(), clauses.ends.tolist(), strict=True)
         places = [(text, [span]) for text, span in zip(clauses.texts.tolist(), spans, strict=True)]
-        evidence = strongest(sources, batch.sides, places, weights * self.mix.scales[-1])
+        evidence = strongest(sources, batch.texts_per_row, places, weights * self.calibrator.scales[-1])
         return StageEvidence(evidence, whole_spans(sources))
 
     @property
@@ -75,8 +75,8 @@ class LinearStage(Stage):
 def fit(context: "TrainingContext") -> StageFit:
     """Train on the whole training file. Its rows get held-out logits from the fold models."""
     started, rows, task, sample = time.perf_counter(), context.rows, context.task, context.sample
-    count = sum(rows.rows[PART_NAMES[part]] for part in rows.learnt_parts)
-    learnt = rows.held.map_batches(partial(_only_parts, rows.learnt_parts))
+    count = sum(rows.rows[PART_NAMES[part]] for part in rows.training_parts)
+    learnt = rows.held.map_batches(partial(_only_parts, rows.training_parts))
     in_sample: list[Mask] = []
     training = LinearTraining(
         learnt,
@@ -94,16 +94,16 @@ def fit(context: "TrainingContext") -> StageFit:
         with_fold_models=context.plan.keeps_fold_stages,
     )
     logits = np.empty((len(sample), len(task.labels)), np.float32)
-    logits[sample.is_learnt] = fitted.held_out_logits[np.concatenate(in_sample)]
-    if not sample.is_learnt.all():
+    logits[sample.is_train] = fitted.held_out_logits[np.concatenate(in_sample)]
+    if not sample.is_train.all():
         tables = rows.part(VALIDATION).apply(partial(_logits, fitted.model, rows.columns)).tables()
-        logits[~sample.is_learnt] = arrow.matrix(pa.concat_tables(tables)["logits"])
+        logits[~sample.is_train] = arrow.matrix(pa.concat_tables(tables)["logits"])
 
     seconds, indices = time.perf_counter() - started, np.arange(len(sample))
     output = StageOutput.without_network(logits)
     stage = LinearStage(model=fitted.model)
     return StageFit(
-        [Candidate(stage, indices, output, sample.judged, is_balanced=is_balanced)],
+        [Candidate(stage, indices, output, sample.eval_mask, is_balanced=is_balanced)],
         {
             "features": fitted.model.feature_count,
             "linear_seconds": seconds,

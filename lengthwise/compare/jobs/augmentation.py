@@ -105,15 +105,15 @@ def _cheap_variants(weighted: TrainingPlan) -> list[Variant]:
 
 
 def _entry(name: str, variant: Runs, runs: dict[str, Runs], filled: list[int]) -> dict[str, Any]:
-    truths, answers, classes = variant.truths["test"], variant.answers("test"), len(variant.labels)
-    by_class = np.array([class_f1(truths, one, classes) for one in answers])
+    y_true, answers, classes = variant.y_true["test"], variant.answers("test"), len(variant.labels)
+    by_class = np.array([class_f1(y_true, one, classes) for one in answers])
     entry = {
         "name": name,
         "rows": round(variant.cost("rows")),
         **accuracy_of(variant.outcomes("test"), design_effect=variant.design_effect),
         **variant.by_class(),
         "macro_f1_interval": np.clip(
-            macro_f1_with_interval(truths, answers, classes, None, variant.design_effect)[1], 0, 1
+            macro_f1_with_interval(y_true, answers, classes, None, variant.design_effect)[1], 0, 1
         ).tolist(),
         "macro_f1_by_seed": np.nanmean(by_class, axis=1).tolist(),
         "filled_classes_f1": float(np.nanmean(met))
@@ -124,7 +124,7 @@ def _entry(name: str, variant: Runs, runs: dict[str, Runs], filled: list[int]) -
     if name not in (*CHEAP_WAYS, LINEAR):
         against = {
             way: macro_f1_with_interval(
-                truths, answers, classes, runs[way].answers("test"), variant.design_effect
+                y_true, answers, classes, runs[way].answers("test"), variant.design_effect
             )
             for way in CHEAP_WAYS
         }

@@ -4,7 +4,7 @@ from typing import Any
 
 from lengthwise.compare.reports.notes import trial_note, unlearnt_warnings
 from lengthwise.length_bias.lengths.audit import FLAGGED
-from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS
+from lengthwise.length_bias.lengths.histogram import MIN_ROWS
 from lengthwise.reports.formatting import percent, points
 from lengthwise.reports.page import Page
 from lengthwise.reports.plots import Line, Panel
@@ -99,10 +99,10 @@ def _recommendation(results: dict[str, Any]) -> list[str]:
             f"{best['accuracy']:.1%} against {none['accuracy']:.1%} with no fix.",
             f"To use it, give `lengthwise rebalance`: {options}",
         ]
-    if by_group and smallest["rows"] < FEWEST_ROWS:
+    if by_group and smallest["rows"] < MIN_ROWS:
         lines.append(
             f"That choice is uncertain: the smallest group has {smallest['rows']} rows, and needs "
-            f"{FEWEST_ROWS}. Hold out more rows with --validation-share, or give unbiased rows as "
+            f"{MIN_ROWS}. Hold out more rows with --validation-share, or give unbiased rows as "
             "--validation FILE."
         )
     return lines

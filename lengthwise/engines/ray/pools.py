@@ -11,7 +11,7 @@ from lengthwise.core.options import EngineOptions
 from lengthwise.engines.ray.start import has_detected_its_gpus
 
 _ACTOR_BYTES = 1.2 * 2**30
-_MOST_HELPERS_PER_GPU = 16
+_MAX_HELPERS_PER_GPU = 16
 # A core tokenises about 5 million tokens a second and cuts 2 million, so the work after a GPU needs more.
 _WORK_BEFORE, _WORK_AFTER = 1 / 5, 1 / 2
 
@@ -39,16 +39,16 @@ class Cluster:
         return cls(cpus, gpus, working, memory, state.get_max_resources_from_cluster_config() or {})
 
     @property
-    def most_cpus(self) -> float:
+    def max_cpus(self) -> float:
         return max(self.cpus, self.reachable.get("CPU", 0))
 
     @property
-    def most_gpus(self) -> float:
+    def max_gpus(self) -> float:
         return max(self.gpus, self.reachable.get("GPU", 0))
 
     @property
     def is_one_machine(self) -> bool:
-        return self.nodes == 1 and (self.most_cpus, self.most_gpus) == (self.cpus, self.gpus)
+        return self.nodes == 1 and (self.max_cpus, self.max_gpus) == (self.cpus, self.gpus)
 
     def cpu_claim(self, actors: int) -> float:
         """The logical CPUs that each of a job's actors may reserve.
@@ -76,7 +76,7 @@ class Pools:
 def gpus_per_worker(cluster: Cluster, resources: EngineOptions) -> float:
     if resources.gpus_per_worker is not None:
         return resources.gpus_per_worker
-    return 1.0 if cluster.most_gpus else 0.0
+    return 1.0 if cluster.max_gpus else 0.0
 
 
 def size_pools(
@@ -97,10 +97,10 @@ def size_pools(
     room = min(cores, int(cluster.memory // _ACTOR_BYTES))
     if gpus:
         sharing = math.floor(1 / gpus + 1e-9)
-        if (resources.workers or 1) > int(cluster.most_gpus) * sharing:
+        if (resources.workers or 1) > int(cluster.max_gpus) * sharing:
             raise UsageError(
                 f"{resources.workers or 1} workers with {gpus:g} GPU each don't fit: the cluster can have "
-                f"{cluster.most_gpus:g} GPUs. Lower --workers or --gpus-per-worker, which can be 0."
+                f"{cluster.max_gpus:g} GPUs. Lower --workers or --gpus-per-worker, which can be 0."
             )
         fitting = max(1, int(cluster.gpus)) * sharing  # an autoscaler adds nodes for what is asked beyond
     else:
@@ -110,7 +110,7 @@ def size_pools(
         return max(1, actors if most is None else min(actors, most))
 
     actors = needed(resources.workers or fitting)
-    spare = min(room - actors, _MOST_HELPERS_PER_GPU * actors)
+    spare = min(room - actors, _MAX_HELPERS_PER_GPU * actors)
     helpers = [needed(round(spare * work / sum(helper_work))) for work in helper_work] if gpus else []
     total = actors + sum(helpers)
     claim = cluster.cpu_claim(total)

@@ -21,7 +21,7 @@ from lengthwise.engines.ray.attach import package_environment, token_refusal
 from lengthwise.engines.ray.job_check import ANSWER
 
 _CONNECT_SECONDS, _CHECK_SECONDS, _POLL_SECONDS = 10, 180, 0.5
-_LEAST_PYTHON = [3, 11]
+_MIN_PYTHON = [3, 11]
 
 
 def package_requirements() -> list[str]:
@@ -78,7 +78,7 @@ class Jobs:
             raise LengthwiseError(f"The cluster can't run `python`: {logs[-500:] or self.info(name).message}")
         self.client.delete_job(name)
         found = json.loads(answer.removeprefix(ANSWER))
-        if found["python"] < _LEAST_PYTHON:
+        if found["python"] < _MIN_PYTHON:
             raise LengthwiseError("The cluster's Python is older than 3.11. Change its image.")
         for written, version in found["packages"].items():
             if Requirement(written).name == "ray" and version:  # which no job can replace

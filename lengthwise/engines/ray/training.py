@@ -24,7 +24,7 @@ from lengthwise.engines.ray.pools import Cluster, Pool
 from lengthwise.engines.ray.workers import limit_threads, loading_for_good
 from lengthwise.networks.devices import pick_device
 
-_LEAST_CPUS = 0.01  # a placement group refuses an empty request
+_MIN_CPUS = 0.01  # a placement group refuses an empty request
 
 
 class _Trainer(TorchTrainer):
@@ -52,7 +52,7 @@ def fit(job: TrainingJob, pool: Pool, tell: Callable[[int, str], None]) -> None:
             scaling_config=ray.train.ScalingConfig(
                 num_workers=(1, pool.actors) if is_elastic else pool.actors,
                 use_gpu=on_gpu,
-                resources_per_worker={"CPU": max(pool.cpus, _LEAST_CPUS)}
+                resources_per_worker={"CPU": max(pool.cpus, _MIN_CPUS)}
                 | ({"GPU": pool.gpus} if on_gpu else {}),
                 # A worker on CPUs reserves one, and uses all of its node's.
                 placement_strategy="PACK" if on_gpu else "SPREAD",

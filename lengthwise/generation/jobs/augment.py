@@ -59,7 +59,7 @@ def run(options: Augment, run: Run) -> Result:
         new = Augmenter.prepare(run, rows, wanted, generator, folder).write(sampling) if wanted else NewRows()
         job = RowJob(
             command="augment",
-            doing="Adding the rows",
+            progress_label="Adding the rows",
             identity=identity
             | {"columns": asdict(source.columns) | {"prefix": prefix}, "texts": new.digest()},
             steps=[Step.ready(AddGenerated(run.engine.shared(new.texts), source.columns, prefix))],

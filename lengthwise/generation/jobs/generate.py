@@ -64,7 +64,7 @@ def _from_keywords(options: commands.Generate, model: GeneratorSpec, sampling: S
 
 
 def _from_rows(options: commands.Generate, model: GeneratorSpec, sampling: Sampling, run: Run) -> Result:
-    source, named = run.open(most_rows=max(1, _CHUNK_ROWS // options.samples)), run.named
+    source, named = run.open(max_rows=max(1, _CHUNK_ROWS // options.samples)), run.named
     uses_row_labels = options.label is None and not options.no_label
     if options.keywords_column is None and "keywords" not in source.schema.names:
         named = source.completed(named, run.progress, with_label=uses_row_labels)
@@ -96,8 +96,8 @@ def _from_rows(options: commands.Generate, model: GeneratorSpec, sampling: Sampl
     }
     job = RowJob(
         command="generate",
-        doing="Generating",
-        identity={"settings": settings, "text_columns": texts.sides, "added_columns": names},
+        progress_label="Generating",
+        identity={"settings": settings, "text_columns": texts.text_inputs, "added_columns": names},
         steps=[*steps, Step(partial(GenerateTexts, wanted), has_model=True)],
         schema=pa.schema([*source.schema, *added]),
         totals=partial(column_sums, {"new_tokens": NEW_TOKENS.name, "prompts_cut": WAS_CUT.name}),

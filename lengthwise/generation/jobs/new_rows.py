@@ -38,10 +38,10 @@ from lengthwise.shortening.fitting import fit_guide
 from lengthwise.shortening.language_check import check_training
 from lengthwise.text.utf8 import Utf8Texts
 
-_MOST_TRIES = 3  # texts written for each one that is wanted
+_MAX_TRIES = 3  # texts written for each one that is wanted
 _BATCH_ROWS = 128
 _TRAINING_BATCH_ROWS = 8  # there are few rows, and a model learns by the step
-_MOST_CLASS_ROWS, _FEWEST_OTHER_ROWS = 2000, 500  # that a generator is trained on
+_MAX_CLASS_ROWS, _MIN_OTHER_ROWS = 2000, 500  # that a generator is trained on
 _FOR_TRAINING = ("prompts", "generator_epochs", "scorer_model")
 
 
@@ -175,7 +175,7 @@ class Augmenter:
     def _sources(self) -> dict[str, list[Source]]:
         """No more of them come to this process than could be used."""
         sizes, found = self.rows.counts[TRAIN], defaultdict(list)
-        shares = {label: (_MOST_TRIES * rows + 100) / sizes[label] for label, rows in self.wanted.items()}
+        shares = {label: (_MAX_TRIES * rows + 100) / sizes[label] for label, rows in self.wanted.items()}
         steps = keyword_steps(self.generator.shortener(), self.rows.columns)
         self.run.progress.step("Finding the keywords")
         for table in self.rows.held.map_batches(partial(sampled, shares)).map(steps).tables():
@@ -192,7 +192,7 @@ class Augmenter:
         )
         fitted = training.run(progress, with_fold_models=True)
         assert fitted.fold_models is not None
-        return fitted.fold_models, rows.objective(ObjectiveSettings()).rarity
+        return fitted.fold_models, rows.objective(ObjectiveSettings()).prior_offsets
 
     def _answers(self, texts: list[str], sources: Sequence[Source]) -> list[str]:
         (models, offsets), labels = self._judge, self.rows.labels
@@ -234,7 +234,7 @@ def _due(counts: Counter[str]) -> int:
         counts["wanted"] - counts["generated"],
         (counts["generated"] + 1) / (counts["written"] + 1),
     )
-    return min(math.ceil(missing / share), _MOST_TRIES * counts["wanted"] - counts["written"])
+    return min(math.ceil(missing / share), _MAX_TRIES * counts["wanted"] - counts["written"])
 
 
 def _trained(
@@ -242,8 +242,8 @@ def _trained(
 ) -> GeneratorSpec:
     """It reads the classes to be filled, and about as many rows of all the others, to tell them apart."""
     sizes = rows.counts[TRAIN]
-    most = {label: min(sizes[label], _MOST_CLASS_ROWS) for label in wanted}
-    others = max(sum(most.values()), _FEWEST_OTHER_ROWS) / max(len(sizes) - len(most), 1)
+    most = {label: min(sizes[label], _MAX_CLASS_ROWS) for label in wanted}
+    others = max(sum(most.values()), _MIN_OTHER_ROWS) / max(len(sizes) - len(most), 1)
     shares = {label: most.get(label, others) / sizes[label] for label in rows.labels}
     target = folder / f"generator-{stable_hash(untrained.identity(), rows.fingerprint, shares):016x}"
     if not target.exists():

@@ -173,7 +173,7 @@ class _Perplexity:
     def scores(self, network: Any, tally: np.ndarray) -> dict[str, Any]:
         return network.scores(tally)
 
-    def merit(self, scores: Mapping[str, Any]) -> None:
+    def epoch_score(self, scores: Mapping[str, Any]) -> None:
         return None
 
 

@@ -33,7 +33,7 @@ def run(options: Audit, run: Run) -> Result:
     tokenizer = Tokenizer.load(options.model)
     check_counter(run, source, options.model, tokenizer)
     histogram, unlabelled = measure(source, tokenizer, run.progress)
-    room = tokenizer.limit - tokenizer.template(len(source.columns.sides)).size
+    room = tokenizer.limit - tokenizer.template(len(source.columns.text_inputs)).size
     found = audit(histogram, room, options.seed) | {"limit": tokenizer.limit, "unlabelled_rows": unlabelled}
     advice = Advice.measured(source.input.rows(), source.columns, histogram, tokenizer, run.progress)
     found["advice"] = advice.figures()
@@ -50,11 +50,11 @@ def run(options: Audit, run: Run) -> Result:
 
 
 def measure(
-    source: LabelledInput, tokenizer: Tokenizer, progress: Progress, doing: str = "Measuring lengths"
+    source: LabelledInput, tokenizer: Tokenizer, progress: Progress, progress_label: str = "Measuring lengths"
 ) -> tuple[Histogram, int]:
     """Also give the count of rows without a label. Only counts leave the workers."""
     counts = source.input.rows().apply(partial(count_lengths, source.columns, tokenizer))
-    progress.step(doing, source.input.count)
+    progress.step(progress_label, source.input.count)
     tally, unlabelled = Tally(), 0
     for entry in counts.tallies(progress):
         if entry["label"] is None:

@@ -33,7 +33,7 @@ def run(options: commands.Skew, run: Run) -> Result:
     )
     job = RowJob(
         command="skew",
-        doing="Dropping rows",
+        progress_label="Dropping rows",
         identity={"settings": asdict(found) | {"model": options.model}, "columns": asdict(source.columns)},
         steps=[Step.ready(partial(skewed, found, source.columns, tokenizer))],
         schema=source.input.schema,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS, Histogram
+from lengthwise.length_bias.lengths.histogram import MIN_ROWS, Histogram
 from lengthwise.length_bias.lengths.overlap import SIGNIFICANT, macro_f1_by_split, overall_overlap, overlap
 
 BIASED_UP_TO, WARN_UNDER = 0.80, 0.88
@@ -45,7 +45,7 @@ def bias_of(histogram: Histogram, seed: int = 0) -> dict[str, Any]:
         return {"verdict": "too-few-rows", **nothing, "short_class": None, "long_class": None}
     counts, rows, classes = histogram.counts, histogram.rows, histogram.shortest_first
     # One rare class must not hide a bias between the others.
-    enough = [number for number in classes if rows[number] >= FEWEST_ROWS]
+    enough = [number for number in classes if rows[number] >= MIN_ROWS]
     if len(enough) > 1:
         classes = enough
     overall, chance = overall_overlap(counts[classes], seed)

@@ -48,11 +48,11 @@ class LengthClassifier:
             )
         return cls(labels, list(splits))
 
-    def sides(self, lengths: Ints) -> Ints:
+    def class_indices(self, lengths: Ints) -> Ints:
         return np.searchsorted(self.splits, lengths)
 
     def is_right(self, labels: Sequence[str], lengths: Ints) -> Mask:
-        return np.array(self.labels, object)[self.sides(lengths)] == np.array(labels, object)
+        return np.array(self.labels, object)[self.class_indices(lengths)] == np.array(labels, object)
 
     @property
     def length_split(self) -> int | list[int]:

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from lengthwise.core.arrays import Ints
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.labels import MOST_CLASSES, sorted_labels
+from lengthwise.core.labels import MAX_CLASSES, sorted_labels
 
 Tally = Counter[tuple[str, int]]  # rows by label and length; tallies of batches add up
 Shares = NDArray[np.float64]
 
-FEWEST_ROWS = 30  # of a class, to say anything about its lengths
+MIN_ROWS = 30  # of a class, to say anything about its lengths
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Histogram:
     @classmethod
     def of(cls, tally: Tally) -> Self:
         labels = sorted_labels({label for label, _ in tally})
-        if len(labels) > MOST_CLASSES:
+        if len(labels) > MAX_CLASSES:
             raise UsageError(f"The rows have {len(labels):,} different labels. Check --label-column.")
         numbers = {label: number for number, label in enumerate(labels)}
         lengths, places = np.unique(np.array([length for _, length in tally], np.int64), return_inverse=True)

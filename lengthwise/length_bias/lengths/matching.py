@@ -8,12 +8,12 @@ import numpy as np
 
 from lengthwise.core.arrays import Ints
 from lengthwise.length_bias.lengths.audit import FLAGGED, bias_of
-from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS, Histogram, Shares, bin_ends, binned
+from lengthwise.length_bias.lengths.histogram import MIN_ROWS, Histogram, Shares, bin_ends, binned
 
 ENOUGH_ROWS = 1000  # the paper's estimate of what fine-tuning needs
-LEAST_WEIGHT, MOST_WEIGHT = 0.01, 20
+MIN_WEIGHT, MAX_WEIGHT = 0.01, 20
 
-_MOST_BINS, _ROWS_A_THINNED_BIN, _ROWS_A_WEIGHTED_BIN = 40, 10, 25
+_MAX_BINS, _ROWS_A_THINNED_BIN, _ROWS_A_WEIGHTED_BIN = 40, 10, 25
 _STEPS_PER_DOUBLING = 16  # in which the sizes of texts are counted
 
 
@@ -26,7 +26,7 @@ def chances_to_stay(histogram: Histogram) -> Shares:
     begun, not_ended = counts.cumsum(axis=1) > 0, counts[:, ::-1].cumsum(axis=1)[:, ::-1] > 0
     if (shared := (begun & not_ended).all(axis=0)).any():
         shares, scarcest = histogram.shares[:, shared], counts[:, shared].sum(axis=1).min()
-        ends = bin_ends(shares.sum(axis=0), int(np.clip(scarcest // _ROWS_A_THINNED_BIN, 1, _MOST_BINS)))
+        ends = bin_ends(shares.sum(axis=0), int(np.clip(scarcest // _ROWS_A_THINNED_BIN, 1, _MAX_BINS)))
         by_bin = binned(shares, ends)
         thinning = np.divide(by_bin.min(axis=0), by_bin, out=np.zeros_like(by_bin), where=by_bin > 0)
         chances[:, shared] = np.repeat(thinning, np.diff(ends, prepend=-1), axis=1)
@@ -45,7 +45,7 @@ def matched_lengths(histogram: Histogram, classes: Ints, lengths: Ints, draws: n
     shares, places = histogram.shares, histogram.lengths.searchsorted(lengths)
     reached = shares.cumsum(axis=1)
     ranks = reached[classes, places] - draws * shares[classes, places]
-    sizeable = histogram.rows >= FEWEST_ROWS  # a few stray rows must not set everyone's length
+    sizeable = histogram.rows >= MIN_ROWS  # a few stray rows must not set everyone's length
     shortest = (reached[sizeable] if sizeable.sum() > 1 else reached).max(axis=0)
     return histogram.lengths[np.minimum(shortest.searchsorted(ranks), places)]
 
@@ -56,17 +56,17 @@ def length_weights(histogram: Histogram) -> Shares:
     All classes are led to the harmonic mean of their shares, which gives the weights their least variance.
     """
     weights = np.ones(histogram.counts.shape)
-    if (sizeable := histogram.rows >= FEWEST_ROWS).sum() < 2:  # fewer rows show no distribution
+    if (sizeable := histogram.rows >= MIN_ROWS).sum() < 2:  # fewer rows show no distribution
         return weights
     shares = histogram.shares[sizeable]
-    bins = np.clip(histogram.rows[sizeable].min() // _ROWS_A_WEIGHTED_BIN, 2, _MOST_BINS)
+    bins = np.clip(histogram.rows[sizeable].min() // _ROWS_A_WEIGHTED_BIN, 2, _MAX_BINS)
     ends = bin_ends(shares.sum(axis=0), int(bins))
     by_bin = binned(shares, ends)
     if (shared := by_bin.all(axis=0)).any():
         common = 1 / (1 / by_bin[:, shared]).sum(axis=0)
         ratios = np.zeros(by_bin.shape)
         ratios[:, shared] = common / common.sum() / by_bin[:, shared]
-        bounded = ratios.clip(LEAST_WEIGHT, MOST_WEIGHT)
+        bounded = ratios.clip(MIN_WEIGHT, MAX_WEIGHT)
         weights[sizeable] = np.repeat(bounded, np.diff(ends, prepend=-1), axis=1)
     return weights
 

@@ -12,12 +12,12 @@ from lengthwise.length_bias.lengths.histogram import Shares, bin_ends, binned
 
 SIGNIFICANT = 0.01
 
-_MOST_BINS = 20
+_MAX_BINS = 20
 _ROWS_A_BIN = 25  # of the smaller class; with fewer, noise alone drives the overlap down
 _PERMUTED_CELLS = 100
 _BINS_FOR_PAIRS = 10  # few enough for classes of 30 rows
 _PAIRS_FAR_APART = 0.55  # a short and a long group of classes that share no length have a mean under 0.5
-_MOST_PERMUTATIONS, _PERMUTATIONS_A_DRAW, _ENOUGH_AS_LOW = 2000, 250, 50
+_MAX_PERMUTATIONS, _PERMUTATIONS_A_DRAW, _ENOUGH_AS_LOW = 2000, 250, 50
 
 
 def macro_f1_by_split(short: Ints, long: Ints) -> Shares:
@@ -37,7 +37,7 @@ def _overlaps(first: Ints, second: Ints) -> Shares:
     All cases have the same pooled counts and class sizes.
     """
     sizes = first[0].sum(), second[0].sum()
-    ends = bin_ends(first[0] + second[0], int(np.clip(min(sizes) // _ROWS_A_BIN, 2, _MOST_BINS)))
+    ends = bin_ends(first[0] + second[0], int(np.clip(min(sizes) // _ROWS_A_BIN, 2, _MAX_BINS)))
     splits = np.maximum(macro_f1_by_split(first, second), macro_f1_by_split(second, first)).argmax(axis=1)
     edges = np.sort(np.column_stack([np.tile(ends, (len(first), 1)), splits]), axis=1)
     lead = first.cumsum(axis=1) / sizes[0] - second.cumsum(axis=1) / sizes[1]
@@ -56,7 +56,7 @@ def p_value(first: Ints, second: Ints, seed: int) -> float:
     random = np.random.default_rng(seed)
     drawn = as_low = 0
     # It stops once the answer can't be significant any more.
-    while drawn < _MOST_PERMUTATIONS and as_low < _ENOUGH_AS_LOW:
+    while drawn < _MAX_PERMUTATIONS and as_low < _ENOUGH_AS_LOW:
         shuffled = random.multivariate_hypergeometric(pooled, first.sum(), _PERMUTATIONS_A_DRAW)
         as_low += int((_overlaps(shuffled, pooled - shuffled) <= observed).sum())
         drawn += _PERMUTATIONS_A_DRAW
@@ -76,7 +76,7 @@ def overall_overlap(counts: Ints, seed: int) -> tuple[float, float]:
         return overlap(*counts), p_value(counts[0], counts[1], seed)
     rows = counts.sum(axis=1, keepdims=True)
     shares = counts / rows
-    bins = min(max(rows.min() // _ROWS_A_BIN, classes), _MOST_BINS)
+    bins = min(max(rows.min() // _ROWS_A_BIN, classes), _MAX_BINS)
     by_bin = binned(counts, bin_ends(shares.sum(axis=0), int(bins)))
     right = (by_bin / rows).max(axis=0).sum()
     overall = min(1.0, float(classes - right) / (classes - 1))

@@ -13,7 +13,7 @@ from lengthwise.length_bias.lengths.histogram import bin_ends
 PredictionCounts = Counter[tuple[str, str, int]]  # rows by label, prediction and length
 
 _LENGTH_BINS = 5
-_LEAST_LEAD = 0.05  # gap rows are often a little easier, even for a model that never saw a bias
+_MIN_LEAD = 0.05  # gap rows are often a little easier, even for a model that never saw a bias
 _CLEAR_DEVIATIONS = 2.58  # standard deviations, for p < 0.01
 
 
@@ -51,7 +51,7 @@ def accuracy_by_length(
         ],
     }
     lead, is_clear = _lead_within_classes(labels, gap, right, rows, design_effect)
-    leans = None if lead is None else is_clear and lead >= _LEAST_LEAD
+    leans = None if lead is None else is_clear and lead >= _MIN_LEAD
     return found | {"gap_lead": lead, "leans_on_length": leans}
 
 

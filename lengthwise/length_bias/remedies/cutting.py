@@ -19,7 +19,7 @@ class Cuttable:
     """A row's longer side. Its edges are its start, the places between its words, and its end."""
 
     side: int
-    place: int  # of the row's length in the histogram
+    length_index: int  # of the row's length in the histogram
     room: int  # the tokens that this side may keep, for the row to have its matched length
     characters: str  # of the whole batch
     edges: Ints  # among those characters
@@ -34,7 +34,7 @@ class Cuttable:
 
 
 def cuttable_rows(plan: RemedyPlan, batch: LabelledBatch, tokens: Tokens) -> Iterator[Cuttable]:
-    by_side = np.diff(tokens.bounds).reshape(-1, tokens.sides)
+    by_side = np.diff(tokens.bounds).reshape(-1, tokens.texts_per_row)
     lengths, draws = by_side.sum(axis=1), uniform(plan.settings.seed, batch.numbers, "rank")
     rooms = matched_lengths(plan.histogram, batch.classes, lengths, draws) - (lengths - by_side.max(axis=1))
     places = plan.histogram.lengths.searchsorted(lengths)
@@ -42,7 +42,7 @@ def cuttable_rows(plan: RemedyPlan, batch: LabelledBatch, tokens: Tokens) -> Ite
     words = find_words(tokens, plan.tokenizer, ())
     characters, cuts = words.characters, _cuts_before(words)
     for row, side in enumerate(by_side.argmax(axis=1).tolist()):
-        text = row * tokens.sides + side
+        text = row * tokens.texts_per_row + side
         later_words = cuts[words.bounds[text] : words.bounds[text + 1]][1:]
         edges = np.concatenate([[characters.bases[text]], later_words, [characters.bases[text + 1] - 1]])
         reached = np.asarray(characters.token_ends.searchsorted(edges, "right"))

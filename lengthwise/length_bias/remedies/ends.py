@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS, Histogram, Shares
+from lengthwise.length_bias.lengths.histogram import MIN_ROWS, Histogram, Shares
 from lengthwise.length_bias.remedies.cutting import Cuttable, cuttable_rows
 from lengthwise.length_bias.remedies.remedy import LabelledBatch, NewRow, Remedy
 
@@ -25,7 +25,9 @@ class CutEnds(Remedy):
     def __call__(self, batch: LabelledBatch) -> list[NewRow]:
         tokens = self.plan.tokenizer.tokenize(batch.texts, batch.pairs)
         return [
-            batch.rewritten(at, row.side, _ends(row), "ends", self.weights[batch.classes[at], row.place])
+            batch.rewritten(
+                at, row.side, _ends(row), "ends", self.weights[batch.classes[at], row.length_index]
+            )
             for at, row in enumerate(cuttable_rows(self.plan, batch, tokens))
         ]
 
@@ -49,7 +51,7 @@ def tilted_weights(histogram: Histogram) -> Shares:
     A transformer must not get them: it sees length itself, and would learn the opposite bias.
     """
     weights, shares = np.ones(histogram.counts.shape), histogram.shares
-    if (sizeable := histogram.rows >= FEWEST_ROWS).sum() < 2:
+    if (sizeable := histogram.rows >= MIN_ROWS).sum() < 2:
         return weights
     shares = shares[sizeable]
     ranks = shares.cumsum(axis=1) - shares / 2

@@ -114,19 +114,21 @@ class FillMasks(Remedy):
     def __call__(self, batch: LabelledBatch) -> list[NewRow]:
         """Each round edits the last one's text. A round that changes nothing adds no row."""
         settings = self.plan.settings
-        sides = 1 if batch.pairs is None else 2
+        texts_per_row = 1 if batch.pairs is None else 2
         lengthen = self.plan.short_classes[batch.classes]
         versions = [[NewRow(at, row)] for at, row in enumerate(batch.rows)]
         for turn in range(1, settings.rounds + 1):
             draws = [
                 generator(self.seed, n, f"{turn} {side}")
                 for n in batch.numbers.tolist()
-                for side in range(sides)
+                for side in range(texts_per_row)
             ]
-            latest = [text for history in versions for text in history[-1].sides]
-            texts = self.filler.edit(latest, np.repeat(lengthen, sides), draws)
+            latest = [text for history in versions for text in history[-1].text_inputs]
+            texts = self.filler.edit(latest, np.repeat(lengthen, texts_per_row), draws)
             for at, history in enumerate(versions):
-                if (new := tuple(texts[at * sides : (at + 1) * sides])) != history[-1].sides:
+                if (new := tuple(texts[at * texts_per_row : (at + 1) * texts_per_row])) != history[
+                    -1
+                ].text_inputs:
                     edit = "lengthened" if lengthen[at] else "shortened"
                     history.append(NewRow(at, new, edit if len(history) == 1 else f"{edit} x{len(history)}"))
         return [row for history in versions for row in (history[-1:] if settings.replace else history)]

@@ -12,7 +12,7 @@ import numpy as np
 import regex
 
 from lengthwise.core.arrays import Ints
-from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS, Histogram, bin_ends
+from lengthwise.length_bias.lengths.histogram import MIN_ROWS, Histogram, bin_ends
 from lengthwise.length_bias.remedies.remedy import LabelledBatch, TextInputs
 
 _BANDS = 6
@@ -33,15 +33,13 @@ class ProbedRows:
         assert sample.lengths is not None
         rows, sources, lengths = [*sample.rows], [*range(len(folds))], sample.lengths.tolist()
         # Bands hold equal shares of the rows, with all classes counting alike.
-        is_sizeable = histogram.rows >= FEWEST_ROWS
+        is_sizeable = histogram.rows >= MIN_ROWS
         limits = histogram.lengths[bin_ends(histogram.shares[is_sizeable].sum(axis=0), _BANDS)]
         bands, random = limits.searchsorted(sample.lengths), np.random.default_rng(0)
         for label in np.flatnonzero(is_sizeable):
             members = np.flatnonzero((sample.classes == label) & (sample.lengths > 0))
             fair_share = len(members) // _BANDS  # the rows that it would have in a band without the bias
-            has_too_few = np.bincount(bands[members], minlength=len(limits)) < min(
-                FEWEST_ROWS, fair_share / 2
-            )
+            has_too_few = np.bincount(bands[members], minlength=len(limits)) < min(MIN_ROWS, fair_share / 2)
             for band in np.flatnonzero(has_too_few):
                 targets = random.choice(sample.lengths[bands == band], fair_share)
                 nearest = members[np.argsort(np.abs(bands[members] - band), kind="stable")]

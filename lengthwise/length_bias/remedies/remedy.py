@@ -22,7 +22,7 @@ TextInputs = tuple[str | None, ...]
 @dataclass(frozen=True)
 class NewRow:
     source: int  # in the batch
-    sides: TextInputs
+    text_inputs: TextInputs
     edit: str = UNEDITED
     weight: float = 1
 
@@ -53,8 +53,8 @@ class LabelledBatch:
         for start in range(0, len(self.texts), size):
             fields = self.texts, self.pairs, self.classes, self.numbers, self.lengths
             part = LabelledBatch(
-                *(None if field is None else field[start : start + size] for field in fields)
-            )  # type: ignore[arg-type]
+                *(None if field is None else field[start : start + size] for field in fields)  # type: ignore[arg-type]
+            )
             made += [replace(row, source=start + row.source) for row in remedy(part)]
         return made
 

@@ -17,7 +17,7 @@ import numpy as np
 from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.progress import Progress
 from lengthwise.length_bias.lengths.classifier import LengthClassifier
-from lengthwise.length_bias.lengths.histogram import FEWEST_ROWS, Shares, bin_ends
+from lengthwise.length_bias.lengths.histogram import MIN_ROWS, Shares, bin_ends
 from lengthwise.length_bias.remedies.plan import RemedyPlan
 from lengthwise.length_bias.remedies.probes import ProbedRows
 from lengthwise.length_bias.remedies.remedy import LabelledBatch, TextInputs, load_remedy
@@ -30,7 +30,7 @@ from lengthwise.text.utf8 import Utf8Texts
 
 Estimate = tuple[float, float]  # a figure and its standard error
 
-_LEAST_GAIN = 0.005  # for which a less preferred remedy is taken
+_MIN_GAIN = 0.005  # for which a less preferred remedy is taken
 _BATCH_ROWS = 256
 _LENGTH_BINS = 8  # that the stand-in for a transformer tells apart
 _SMOOTHING = 0.01  # of a bin's mean share, added to each class's
@@ -68,7 +68,7 @@ def best_of(trials: Sequence[Trial]) -> Trial:
 
 
 def _clearly_leads(first: Estimate, second: Estimate) -> bool:
-    return first[0] - second[0] > max(math.hypot(first[1], second[1]), _LEAST_GAIN)
+    return first[0] - second[0] > max(math.hypot(first[1], second[1]), _MIN_GAIN)
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class _CrossValidation:
         """
         weighted, worst_if_weighted = self.trial("ends", with_linear_weights=True)
         reverse_rows = np.bincount(self.sample.classes, ~self.is_gap[: len(self.folds)])
-        if (reverse_rows[self.plan.histogram.shortest_first[1:]] < FEWEST_ROWS).any():
+        if (reverse_rows[self.plan.histogram.shortest_first[1:]] < MIN_ROWS).any():
             return weighted
         unweighted, worst = self.trial("ends")
         return weighted if _clearly_leads(worst_if_weighted, worst) else unweighted
@@ -109,7 +109,7 @@ class _CrossValidation:
         plan, sample = replace(self.plan, remedy=method, adds_linear_weights=with_linear_weights), self.sample
         assert sample.lengths is not None
         made = sample.in_parts(_BATCH_ROWS, load_remedy(plan, None))
-        rows, sources = [row.sides for row in made], np.array([row.source for row in made])
+        rows, sources = [row.text_inputs for row in made], np.array([row.source for row in made])
         weights = np.array([row.weight for row in made], np.float32)
         logits = self._held_out_logits(rows, sources, weights)
 
@@ -120,13 +120,13 @@ class _CrossValidation:
         with_length = _calibrating_scale(logits[real], sample.classes) * logits + by_length
 
         is_right, is_gap = logits.argmax(axis=1) == self.y_true, self.is_gap
-        is_sizeable = plan.histogram.rows[self.y_true] >= FEWEST_ROWS
+        is_sizeable = plan.histogram.rows[self.y_true] >= MIN_ROWS
         cells = self.probed.bands * len(plan.histogram.labels) + self.y_true
         recalls = np.bincount(sample.classes, is_right[real]) / plan.histogram.rows
         trial = Trial(
             method,
             *_g_mean(cells[is_sizeable], (with_length.argmax(axis=1) == self.y_true)[is_sizeable]),
-            accuracy=float(recalls[plan.histogram.rows >= FEWEST_ROWS].mean()),
+            accuracy=float(recalls[plan.histogram.rows >= MIN_ROWS].mean()),
             gap_accuracy=float(is_right[is_gap].mean()),
             reverse_accuracy=None if is_gap.all() else float(is_right[~is_gap].mean()),
             with_linear_weights=with_linear_weights,
@@ -139,7 +139,7 @@ class _CrossValidation:
         fitted = train_linear(
             TextRows(*_utf8(rows), y, classes, self.folds[sources], weights),
             self.settings,
-            class_weights=1 / np.bincount(y, weights, classes).clip(FEWEST_ROWS),
+            class_weights=1 / np.bincount(y, weights, classes).clip(MIN_ROWS),
             with_fold_models=True,
         )
         assert fitted.fold_models is not None
@@ -181,7 +181,7 @@ def _g_mean(groups: Ints, is_right: Mask) -> Estimate:
 
 def _worst_recall(groups: Ints, is_right: Mask) -> Estimate:
     sizes = np.bincount(groups)
-    judged = sizes >= min(FEWEST_ROWS, sizes.max())
+    judged = sizes >= min(MIN_ROWS, sizes.max())
     recalls = np.bincount(groups, is_right)[judged] / sizes[judged]
     return min(zip(recalls.tolist(), np.sqrt(recalls * (1 - recalls) / sizes[judged]).tolist(), strict=True))
 

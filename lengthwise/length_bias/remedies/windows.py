@@ -12,7 +12,7 @@ from lengthwise.text.tokens import Scores, Tokens
 
 WINDOWS_A_ROW = 3
 
-_LEAST_SHARE = 1 / 3
+_MIN_SHARE = 1 / 3
 _FROM_THE_START = 0.5  # of the windows of `openings`, since every text to be classified has a start
 _SLACK = 0.2  # of the way from the best window down to the mean one
 
@@ -29,7 +29,7 @@ class CutWindows(Remedy):
         support = self.support(batch, tokens)
         # A short, a middling and a long window even the classes out sooner than three free draws.
         strata = np.arange(WINDOWS_A_ROW) + uniform(self.seed, batch.numbers, "size")[:, None]
-        shares = _LEAST_SHARE + (1 - _LEAST_SHARE) * strata / WINDOWS_A_ROW
+        shares = _MIN_SHARE + (1 - _MIN_SHARE) * strata / WINDOWS_A_ROW
         offsets = np.column_stack(
             [uniform(self.seed, batch.numbers, f"offset {n}") for n in range(WINDOWS_A_ROW)]
         )

@@ -42,7 +42,9 @@ def numbered_by_key(table: pa.Table) -> pa.Table:
 
 def rebalanced_schema(schema: pa.Schema, columns: Columns, prefix: str, weights: bool) -> pa.Schema:
     """A rewritten column is plain text, however the input encoded it."""
-    fields = [pa.field(field.name, pa.string()) if field.name in columns.sides else field for field in schema]
+    fields = [
+        pa.field(field.name, pa.string()) if field.name in columns.text_inputs else field for field in schema
+    ]
     added = {"source_row": pa.int64(), "edit": pa.string()}
     if weights:
         added[LENGTH_WEIGHT if prefix + "weight" in schema.names else "weight"] = pa.float64()
@@ -64,14 +66,16 @@ class ApplyRemedy:
         self.remedy = load_remedy(plan, device)
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        numbers, sides = table[arrow.ROW_NUMBER].to_numpy(), self.columns.sides
+        numbers, sides = table[arrow.ROW_NUMBER].to_numpy(), self.columns.text_inputs
         classes = self.plan.histogram.class_numbers(arrow.read_labels(table, str(self.columns.label)))
         made = self.remedy(LabelledBatch(*arrow.read_texts(table, self.columns), classes, numbers))
 
         sources = np.array([row.source for row in made], np.int64)
         table = arrow.without_internal(table)
         kept = [
-            [row.sides[sides.index(name)] for row in made] if name in sides else table[name].take(sources)
+            [row.text_inputs[sides.index(name)] for row in made]
+            if name in sides
+            else table[name].take(sources)
             for name in table.column_names
         ]
         added = [numbers[sources], [row.edit for row in made]]

@@ -174,10 +174,10 @@ class TrainingLoop:
             distributed.all_reduce(values)
         return values.cpu()
 
-    def keep_if_best(self, merit: float) -> None:
+    def keep_if_best(self, epoch_score: float) -> None:
         """Call after each epoch. After the last, the model is the best one, or of equals the latest."""
-        if self.best is None or merit >= self.best["merit"]:
-            self.best = {"merit": merit, "step": self.step}
+        if self.best is None or epoch_score >= self.best["merit"]:
+            self.best = {"merit": epoch_score, "step": self.step}
             if not self.has_ended:
                 weights = self.network.model.state_dict()
                 self.best["weights"] = {name: value.to("cpu", copy=True) for name, value in weights.items()}

@@ -30,10 +30,10 @@ def cut_rows(
     _restore_rows_that_fit(cut, tokens, settings, tokenizer)
 
     tokens_in = np.diff(tokens.row_bounds).tolist()
-    tokens_out = cut.token_counts.reshape(-1, tokens.sides).sum(axis=1).tolist()
+    tokens_out = cut.token_counts.reshape(-1, tokens.texts_per_row).sum(axis=1).tolist()
     texts = [None if source is None else text for source, text in zip(tokens.sources, cut.texts, strict=True)]
     ids: list[list[int] | None] = [None] * len(texts) if cut.token_ids is None else [*cut.token_ids]
-    if tokens.sides == 1:
+    if tokens.texts_per_row == 1:
         rows = zip(texts, cut.spans, tokens_in, tokens_out, ids, strict=True)
         return [
             Shortened(text, spans, n_in, n_out, token_ids=kept) for text, spans, n_in, n_out, kept in rows
@@ -46,10 +46,10 @@ def _restore_rows_that_fit(cut: Cut, tokens: Tokens, settings: ShortenSettings, 
     """A row within its budget needs no cut, so it keeps its punctuation. Only keep=1 keeps tags too."""
     lengths, row_lengths = np.diff(tokens.bounds), np.diff(tokens.row_bounds)
     if settings.paper:
-        fits = cut.token_counts.reshape(-1, tokens.sides).sum(axis=1) == row_lengths
+        fits = cut.token_counts.reshape(-1, tokens.texts_per_row).sum(axis=1) == row_lengths
     else:
         fits = row_lengths <= budgets(settings, row_lengths)
-    for text in np.flatnonzero(np.repeat(fits, tokens.sides)).tolist():
+    for text in np.flatnonzero(np.repeat(fits, tokens.texts_per_row)).tolist():
         source = tokens.sources[text] or ""
         if settings.keep != 1 and not lengths[text]:
             continue

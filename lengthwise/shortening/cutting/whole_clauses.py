@@ -27,11 +27,15 @@ class _Choice:
 
 def _choose_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings) -> _Choice:
     """Each side of a pair keeps a clause, even past the budget."""
-    clauses, sources, sides = clauses_of(*texts_and_pairs_of(tokens)), tokens.texts, tokens.sides
+    clauses, sources, texts_per_row = (
+        clauses_of(*texts_and_pairs_of(tokens)),
+        tokens.texts,
+        tokens.texts_per_row,
+    )
     firsts, lasts = (first_tokens(tokens, clauses.texts, edges) for edges in (clauses.starts, clauses.ends))
     sums = np.append(0, np.cumsum(scores, dtype=np.float64))
     means = (sums[lasts] - sums[firsts]) / np.maximum(lasts - firsts, 1)
-    row_clauses = clauses.bounds[::sides]
+    row_clauses = clauses.bounds[::texts_per_row]
     order, costs = ranked(means, row_clauses, settings.lowest).tolist(), (lasts - firsts).tolist()
     limits = budgets(settings, np.diff(tokens.row_bounds))
     protected, texts = _protected(clauses, sources, settings.protect).tolist(), clauses.texts.tolist()
@@ -64,13 +68,17 @@ def tokens_of_best_clauses(tokens: Tokens, scores: Scores, most_tokens: int) -> 
 
 def cut_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokenizer: Tokenizer) -> Cut:
     """A row whose budget is too small for a clause of each side keeps its best words."""
-    choice, sources, sides = _choose_clauses(tokens, scores, settings), tokens.texts, tokens.sides
+    choice, sources, texts_per_row = (
+        _choose_clauses(tokens, scores, settings),
+        tokens.texts,
+        tokens.texts_per_row,
+    )
     clauses, kept, spare = choice.clauses, choice.kept, choice.spare
     limits, cramped = budgets(settings, np.diff(tokens.row_bounds)), set()
     cut = Cut([""] * len(sources), [[] for _ in sources], np.zeros(len(sources), np.int64))
     rows = list(range(tokens.rows))
     while rows:  # again only for rows whose clauses take more tokens once joined
-        row_texts = [row * sides + side for row in rows for side in range(sides)]
+        row_texts = [row * texts_per_row + side for row in rows for side in range(texts_per_row)]
         for text in row_texts:
             chosen = clauses.bounds[text] + np.flatnonzero(kept[slice(*clauses.bounds[text : text + 2])])
             spans = zip(clauses.starts[chosen].tolist(), clauses.ends[chosen].tolist(), strict=True)
@@ -79,14 +87,14 @@ def cut_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings, token
             ]
             cut.texts[text] = joined_as_written(sources[text], cut.spans[text])
         cut.token_counts[row_texts] = tokenizer.count([cut.texts[text] for text in row_texts])
-        over = cut.token_counts.reshape(-1, sides).sum(axis=1) > limits
+        over = cut.token_counts.reshape(-1, texts_per_row).sum(axis=1) > limits
         cramped |= {row for row in rows if over[row] and not spare[row]}
         rows = [row for row in rows if over[row] and spare[row]]
         kept[[spare[row].pop() for row in rows]] = False
 
     if cramped:
         words = cut_words(tokens, scores, settings, tokenizer)
-        for text in (row * sides + side for row in cramped for side in range(sides)):
+        for text in (row * texts_per_row + side for row in cramped for side in range(texts_per_row)):
             cut.texts[text], cut.spans[text] = words.texts[text], words.spans[text]
             cut.token_counts[text] = words.token_counts[text]
     return cut

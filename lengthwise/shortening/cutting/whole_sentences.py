@@ -32,11 +32,11 @@ class _Row:
 
 
 def cut_sentences(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokenizer: Tokenizer) -> Cut:
-    texts, sides = tokens.texts, tokens.sides
+    texts, texts_per_row = tokens.texts, tokens.texts_per_row
     limits = budgets(settings, np.diff(tokens.row_bounds)).tolist()
     cut = Cut([""] * len(texts), [[] for _ in texts], np.zeros(len(texts), np.int64))
     for number, sentences in enumerate(row_sentences(tokens, keep_tags=settings.paper)):
-        row_texts = slice(number * sides, (number + 1) * sides)
+        row_texts = slice(number * texts_per_row, (number + 1) * texts_per_row)
         protected = {
             text: _protected(texts[text], settings.protect) for text in range(row_texts.start, row_texts.stop)
         }

@@ -23,7 +23,7 @@ POOLING: dict[str, Pooling] = {"attention": "mean", "guided": "max"}
 
 def cut_words(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokenizer: Tokenizer) -> Cut:
     words = find_words(tokens, tokenizer, [re.compile(pattern) for pattern in settings.protect])
-    row_words = words.bounds[:: tokens.sides]
+    row_words = words.bounds[:: tokens.texts_per_row]
     word_scores = _pooled(scores, words, POOLING.get(settings.method, "first"))
     order = ranked(word_scores, row_words, settings.lowest)
     limits = budgets(settings, np.diff(tokens.row_bounds))
@@ -37,7 +37,7 @@ def cut_words(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokeniz
     )
     rows = list(range(tokens.rows))
     for attempt in count():
-        texts = (np.array(rows)[:, None] * tokens.sides + np.arange(tokens.sides)).reshape(-1)
+        texts = (np.array(rows)[:, None] * tokens.texts_per_row + np.arange(tokens.texts_per_row)).reshape(-1)
         is_redone = np.bincount(rows, minlength=tokens.rows) > 0
         kept = np.flatnonzero(choice.kept & np.repeat(is_redone, np.diff(row_words)))
         _rebuild(cut, words, kept, texts)
@@ -45,7 +45,7 @@ def cut_words(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokeniz
         cut.token_counts[texts] = counts[texts]
         doubtful = texts[~certain[texts]]
         cut.token_counts[doubtful] = tokenizer.count([cut.texts[text] for text in doubtful])
-        excess = (cut.token_counts.reshape(-1, tokens.sides).sum(axis=1) - limits).tolist()
+        excess = (cut.token_counts.reshape(-1, tokens.texts_per_row).sum(axis=1) - limits).tolist()
         rows = [
             row for row in rows if excess[row] > 0 and choice.give_back(row, hastened(excess[row], attempt))
         ]

@@ -23,9 +23,11 @@ class AttentionScorer:
         self.column_sums, self.tokenizer = column_sums, tokenizer
 
     def __call__(self, tokens: Tokens) -> Scores:
-        template = self.tokenizer.template(tokens.sides)
+        template = self.tokenizer.template(tokens.texts_per_row)
         room = min(self.tokenizer.limit, _LONGEST_WINDOW) - template.size
-        sequences, origins, places = frame(tokens.ids, *windows(tokens.bounds, tokens.sides, room), template)
+        sequences, origins, places = frame(
+            tokens.ids, *windows(tokens.bounds, tokens.texts_per_row, room), template
+        )
         sums = self.column_sums(sequences)
         scores = np.empty((*sums.shape[:-1], len(tokens.ids)), np.float32)
         scores[..., origins] = sums[..., places]

@@ -18,7 +18,11 @@ class FusedFirstLayer:
     """A token gets its row of the table when it is first seen. A text's scores never depend on its batch."""
 
     def __init__(self, layer: FirstLayer) -> None:
-        self.words, self.places, self.place_variance = layer.words, layer.places, layer.place_variance
+        self.words, self.position_embeddings, self.position_variance = (
+            layer.words,
+            layer.position_embeddings,
+            layer.position_variance,
+        )
         self.positions, self.segments = layer.positions, layer.segments
         width = len(layer.projection)
         size = width // layer.heads
@@ -47,16 +51,18 @@ class FusedFirstLayer:
         places = segments * self.positions + positions
         covariances = rows * self.columns + self.first_covariance
         covariance = table.take(covariances + positions) + table.take(covariances + self.positions + segments)
-        scales = 1 / np.sqrt(variance.take(rows) + self.place_variance.take(places) + covariance)
+        scales = 1 / np.sqrt(variance.take(rows) + self.position_variance.take(places) + covariance)
         return kernel.column_sums(table, self.query_bias, sequences.bounds, rows, places, scales)
 
     def _forget(self) -> None:
         """A new table, since another thread may still read the old one. The places come first."""
-        self.table = kernel.aligned(len(self.places) + self.most_tokens + kernel.ROWS, self.columns)
+        self.table = kernel.aligned(
+            len(self.position_embeddings) + self.most_tokens + kernel.ROWS, self.columns
+        )
         self.variance = np.empty(len(self.table), np.float32)
         self.row_of = np.full(len(self.words), -1, np.int64)
         self.filled = 0
-        self._append(self.places)
+        self._append(self.position_embeddings)
 
     def _append(self, embeddings: Scores) -> None:
         kernel.multiply(embeddings, self.panels, self.table[self.filled :])
@@ -69,7 +75,7 @@ class FusedFirstLayer:
         new = np.unique(ids[rows < 0])
         if not len(new):
             return rows
-        if self.filled + len(new) > len(self.places) + self.most_tokens:
+        if self.filled + len(new) > len(self.position_embeddings) + self.most_tokens:
             if len(new := np.unique(ids)) > self.most_tokens:
                 return None
             self._forget()

@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 from lengthwise.core.arrays import Ints
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.labels import MOST_CLASSES
+from lengthwise.core.labels import MAX_CLASSES
 from lengthwise.shortening.scoring.fitted_rows import FittedRows, learns_from
 from lengthwise.text.tokens import Scores, Tokens
 
 FOLDS = 9
 _SMOOTHING_ROWS = 15  # added to each class's count, so that a rare token starts out neutral
-_LEAST_WEIGHT = 0.01  # lets attention rank the tokens that separate nothing
+_MIN_WEIGHT = 0.01  # lets attention rank the tokens that separate nothing
 _FEW_CLASSES = 20  # this many are allowed, however few the rows
 
 
@@ -52,7 +52,7 @@ class Guide:
 
 def refuse_ids(classes: int, rows: int | None = None) -> None:
     """Labels that hardly repeat are no classes. While rows are still coming, only the hard limit holds."""
-    most = MOST_CLASSES if rows is None else min(MOST_CLASSES, max(_FEW_CLASSES, rows // 2))
+    most = MAX_CLASSES if rows is None else min(MAX_CLASSES, max(_FEW_CLASSES, rows // 2))
     if classes > most:
         found = (
             f"over {most:,} different labels"
@@ -98,7 +98,7 @@ class ClassCounts:
             # Smoothing the share, not the count, keeps a token neutral when classes differ in size.
             log_share = np.log(share + _SMOOTHING_ROWS / mean_rows)
             highest, lowest = np.maximum(highest, log_share), np.minimum(lowest, log_share)
-        return Guide((highest - lowest + _LEAST_WEIGHT).astype(np.float32), self.fitted_rows)
+        return Guide((highest - lowest + _MIN_WEIGHT).astype(np.float32), self.fitted_rows)
 
 
 def count_rows(

@@ -41,8 +41,15 @@ class PaddedFirstLayer:
         self.device = device
         in_float32 = cache(partial(PaddedFirstLayer, layer, device)) if dtype == torch.float16 else None
         self.inference = Inference(self, TokenBudget.for_device(device), in_float32)
-        projection, partners, places = moved(layer.projection), moved(layer.partners), moved(layer.places)
-        self.place_rows, self.place_variance = (places @ projection).to(dtype), moved(layer.place_variance)
+        projection, partners, places = (
+            moved(layer.projection),
+            moved(layer.partners),
+            moved(layer.position_embeddings),
+        )
+        self.place_rows, self.position_variance = (
+            (places @ projection).to(dtype),
+            moved(layer.position_variance),
+        )
         self.query_bias = moved(layer.query_bias).to(dtype).view(self.heads, 1, -1)
 
         # Where A would be too large, the centred words and places stand in for it and for the covariances.
@@ -83,5 +90,5 @@ class PaddedFirstLayer:
             covariance = 2 * (both * self.covariance[places]).mean(-1)
             both = both @ self.projection
         both += self.place_rows[places]
-        both *= (self.token_variance[ids] + self.place_variance[places] + covariance).rsqrt()[:, None]
+        both *= (self.token_variance[ids] + self.position_variance[places] + covariance).rsqrt()[:, None]
         return both

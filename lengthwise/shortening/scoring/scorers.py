@@ -43,8 +43,8 @@ def load_scorer(settings: ShortenSettings, tokenizer: Tokenizer, device: str | N
 
 def within_paper_limit(scorer: Scorer, tokenizer: Tokenizer) -> Scorer:
     def score(tokens: Tokens) -> Scores:
-        room = min(_PAPER_LIMIT, tokenizer.limit) - tokenizer.template(tokens.sides).size
-        first, scored = tokens.first(truncated_lengths(tokens.bounds, tokens.sides, room).reshape(-1))
+        room = min(_PAPER_LIMIT, tokenizer.limit) - tokenizer.template(tokens.texts_per_row).size
+        first, scored = tokens.first(truncated_lengths(tokens.bounds, tokens.texts_per_row, room).reshape(-1))
         found = scorer(first)
         scores = np.full((*found.shape[:-1], len(tokens.ids)), np.nan, np.float32)
         scores[..., scored] = found

@@ -57,8 +57,8 @@ class FirstLayer:
     positions: int
     segments: int
     words: np.ndarray  # the embeddings as stored. A is their centred rows times the projection.
-    places: Scores  # centred. B is these times the projection.
-    place_variance: Scores  # with LayerNorm's epsilon
+    position_embeddings: Scores  # centred. B is these times the projection.
+    position_variance: Scores  # with LayerNorm's epsilon
     projection: Scores  # to all queries, then all keys
     query_bias: Scores  # c. The keys' own adds one number to a whole row of logits, which softmax ignores.
     partners: (
@@ -74,7 +74,7 @@ class FirstLayer:
         skipped = config.get("pad_token_id", 1) + 1 if config["model_type"] in OFFSET_POSITIONS else 0
         positions = centred(weights["positions"][skipped:])
         segments = centred(weights.get("segments", np.zeros((1, width))))
-        places = (segments[:, None] + positions).reshape(-1, width)
+        position_embeddings = (segments[:, None] + positions).reshape(-1, width)
         scale = math.log2(math.e) / math.sqrt(width // heads)
         query = weights["query"] * scale
         return cls(
@@ -82,8 +82,8 @@ class FirstLayer:
             positions=len(positions),
             segments=len(segments),
             words=words,
-            places=places,
-            place_variance=np.square(places).mean(1) + config.get("layer_norm_eps", 1e-12),
+            position_embeddings=position_embeddings,
+            position_variance=np.square(position_embeddings).mean(1) + config.get("layer_norm_eps", 1e-12),
             projection=(np.vstack([query, weights["key"]]) * weights["gain"]).T,
             query_bias=(query * weights["shift"]).sum(1) + weights["query_bias"] * scale,
             partners=np.vstack([positions, segments]).T * (2 / width),

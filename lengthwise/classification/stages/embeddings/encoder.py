@@ -21,7 +21,7 @@ from lengthwise.networks.inputs import Sequences
 from lengthwise.networks.model_files import on_disk, opening, quietly
 from lengthwise.networks.tokenizer import Tokenizer
 
-MOST_TOKENS = 512  # of a text, however many the model could read
+MAX_TOKENS = 512  # of a text, however many the model could read
 
 _E5 = re.compile(r"(^|[-_])e5([-_]|$)", re.IGNORECASE)  # its prefix is named only in its card
 _E5_PREFIX = "query: "
@@ -104,7 +104,7 @@ def _inputs_of(model: Any, source: str) -> EmbeddingInputs:
     tokenizer = Tokenizer.load(source)
     # sentence-transformers may have added lowercasing to it, and has a limit of its own.
     serialised = model.tokenizer.backend_tokenizer.to_str()
-    limit = min(model.max_seq_length, tokenizer.limit, MOST_TOKENS)
+    limit = min(model.max_seq_length, tokenizer.limit, MAX_TOKENS)
     return EmbeddingInputs(replace(tokenizer, serialised=serialised, limit=limit), _prefix_of(model, source))
 
 

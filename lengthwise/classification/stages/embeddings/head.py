@@ -14,11 +14,11 @@ from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.progress import Progress
 
 _PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003)  # on the squared weights, for features of length 1
-_USUAL_PENALTY = 0.1
+_DEFAULT_PENALTY = 0.1
 _BIAS_PENALTY = 1e-3  # so that a class without rows has a finite logit
 _ENOUGH_TO_CHOOSE = 2000  # held-out rows
-_MOST_STEPS = 200
-_LEAST_PROGRESS = 1e-5
+_MAX_STEPS = 200
+_MIN_PROGRESS = 1e-5
 
 
 @dataclass(frozen=True)
@@ -28,20 +28,20 @@ class LogisticHead:
     task: Task
     objective: TrainingObjective
     features: Floats  # with a last column of ones
-    truths: Targets
+    y_true: Targets
     weights: Floats
     mean: Floats
     projection: Floats
 
     @classmethod
     def of(
-        cls, task: Task, objective: TrainingObjective, features: Floats, truths: Targets, weights: Floats
+        cls, task: Task, objective: TrainingObjective, features: Floats, y_true: Targets, weights: Floats
     ) -> Self:
         centred = features - (mean := features.mean(axis=0))
         variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(centred))
         projection = (axes / np.sqrt(max(variances.sum(), 1e-12))).astype(np.float32)
         turned = np.hstack([centred @ projection, np.ones((len(centred), 1), np.float32)])
-        return cls(task, objective, turned, truths, weights.astype(np.float32), mean, projection)
+        return cls(task, objective, turned, y_true, weights.astype(np.float32), mean, projection)
 
     def cross_fit(self, folds: Ints, progress: Progress) -> tuple[dict[int | None, Floats], Floats, float]:
         """Give the heads by the fold that each left out, each row's held-out logits, and the penalty."""
@@ -68,9 +68,9 @@ class LogisticHead:
     def _best_penalty(self, held_out: list[Mask]) -> tuple[float, list[Floats]]:
         """Lower it while the calibrated loss of these folds falls. Also give their heads."""
         if len(held_out) == 1 and held_out[0].all():
-            return _USUAL_PENALTY, []
+            return _DEFAULT_PENALTY, []
         rows = np.concatenate([np.flatnonzero(fold) for fold in held_out])
-        best: tuple[float, list[Floats]] = _USUAL_PENALTY, []
+        best: tuple[float, list[Floats]] = _DEFAULT_PENALTY, []
         starts: Sequence[Floats | None] = [None] * len(held_out)
         least_loss = np.inf
         for penalty in _PENALTIES:
@@ -79,7 +79,7 @@ class LogisticHead:
                 [self.features[fold] @ head for fold, head in zip(held_out, heads, strict=True)]
             )
             _, loss = fit_calibrator(
-                [logits], self.truths[rows], self.weights[rows], self.task, self.objective
+                [logits], self.y_true[rows], self.weights[rows], self.task, self.objective
             )
             if loss >= least_loss:
                 break
@@ -89,8 +89,8 @@ class LogisticHead:
         return best
 
     def _fit(self, rows: Mask, penalty: float, start: Floats | None = None) -> Floats:
-        features, truths, weights = self.features[rows], self.truths[rows], self.weights[rows]
-        flags = self.task.flags(truths)
+        features, y_true, weights = self.features[rows], self.y_true[rows], self.weights[rows]
+        flags = self.task.flags(y_true)
         classes = len(self.task.labels)
         penalties = np.append(np.full(features.shape[1] - 1, penalty), _BIAS_PENALTY)[:, None]
         # Each axis is scaled by a guess at the loss's curvature along it.
@@ -100,11 +100,11 @@ class LogisticHead:
             head = scaled.reshape(-1, classes) * scales
             logits = features @ head.astype(np.float32)
             errors = (self.task.probabilities(logits) - flags) * weights[:, None]
-            loss = weights.astype(np.float64) @ self.task.losses(logits, truths)
+            loss = weights.astype(np.float64) @ self.task.losses(logits, y_true)
             gradient = features.T @ errors.astype(np.float32) + penalties * head
             return loss + (penalties * head**2).sum() / 2, (gradient * scales).ravel()
 
         first = np.zeros((len(scales), classes)) if start is None else start / scales
-        options = {"maxiter": _MOST_STEPS, "ftol": _LEAST_PROGRESS}
+        options = {"maxiter": _MAX_STEPS, "ftol": _MIN_PROGRESS}
         found = minimize(loss_and_gradient, first.ravel(), jac=True, method="L-BFGS-B", options=options)
         return (found.x.reshape(-1, classes) * scales).astype(np.float32)

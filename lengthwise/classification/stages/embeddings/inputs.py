@@ -33,9 +33,9 @@ class EmbeddingInputs:
             return 0
         return len(self.tokenizer.template(1).special_ids[0]) + int(self.tokenizer.count([self.prefix])[0])
 
-    def added_tokens(self, sides: int) -> int:
+    def added_tokens(self, texts_per_row: int) -> int:
         """Say how many more tokens a row has here than as one sequence without a prefix."""
-        return sides * int(self.encode([""]).lengths[0]) - self.tokenizer.template(sides).size
+        return texts_per_row * int(self.encode([""]).lengths[0]) - self.tokenizer.template(texts_per_row).size
 
     def features(self, texts: Texts, pairs: Texts | None, forward: Forward) -> tuple[Floats, Ints, Mask]:
         """Give each row's features, its tokens that were read, and whether it was cut.

@@ -121,12 +121,17 @@ class EmbeddingsStage(Stage):
         inputs = self.encoder.inputs
 
         def logits_of(texts: Texts, pairs: Texts | None) -> Floats:
-            return self.mix.scales[-1] * self.logits_of_features(inputs.features(texts, pairs, forward)[0])
+            return self.calibrator.scales[-1] * self.logits_of_features(
+                inputs.features(texts, pairs, forward)[0]
+            )
 
         return explain_by_clauses(logits_of, batch, inputs.spans_read(*batch.sources), favoured, rivals)
 
-    def work(self, characters: int, sides: int, explain: bool) -> float:
-        tokens = min(characters / _CHARACTERS_A_TOKEN + sides * _ADDED_TOKENS, sides * self.tokenizer.limit)
+    def work(self, characters: int, texts_per_row: int, explain: bool) -> float:
+        tokens = min(
+            characters / _CHARACTERS_A_TOKEN + texts_per_row * _ADDED_TOKENS,
+            texts_per_row * self.tokenizer.limit,
+        )
         return 3 * tokens if explain else tokens
 
     def cut_note(self) -> str:

@@ -22,7 +22,7 @@ from lengthwise.core.arrays import Mask
 from lengthwise.core.columns import Columns
 from lengthwise.linear.model import FOLDS
 
-MOST_ROWS, MOST_TOKENS = 50_000, 2_000_000  # that are embedded. A linear head learns little from more.
+MAX_ROWS, MAX_TOKENS = 50_000, 2_000_000  # that are embedded. A linear head learns little from more.
 PILOT_TOKENS = 250_000  # on which a later stage must show its worth, if all its rows have over twice that
 
 _ROWS_OF_EACH_CLASS = 10  # that are embedded whatever the bounds, so that the head knows rare classes
@@ -33,7 +33,7 @@ def fit(context: TrainingContext) -> StageFit:
     context.progress.step("Loading the embedding model")
     encoder = SentenceEncoder(name, None, half=False, device="cpu")
     rows = _Rows(context, EncoderFiles(name, encoder.inputs))
-    drawn = rows.drawn(MOST_TOKENS)
+    drawn = rows.drawn(MAX_TOKENS)
     tokens = rows.tokens[drawn | rows.of_each_class].sum()
     if context.held_out is not None and tokens > 2 * PILOT_TOKENS:
         pilot, _ = rows.candidate(rows.drawn(PILOT_TOKENS), "Trying embeddings on some rows")
@@ -63,17 +63,17 @@ class _Rows:
     def __post_init__(self) -> None:
         sample = self.context.sample
         inputs = self.encoder.inputs
-        sides = self.context.rows.sides
+        texts_per_row = self.context.rows.texts_per_row
         is_validation = sample.parts == VALIDATION
-        self.validation = sample.at_most(MOST_ROWS // 2, is_validation)
-        self.training = sample.at_most(MOST_ROWS - int(self.validation.sum()), ~is_validation)
+        self.validation = sample.at_most(MAX_ROWS // 2, is_validation)
+        self.training = sample.at_most(MAX_ROWS - int(self.validation.sum()), ~is_validation)
         self.of_each_class = np.zeros(len(sample), bool)
-        for has_label in self.context.task.flags(sample.truths).T:
-            self.of_each_class |= sample.at_most(_ROWS_OF_EACH_CLASS, has_label & sample.is_learnt)
+        for has_label in self.context.task.flags(sample.y_true).T:
+            self.of_each_class |= sample.at_most(_ROWS_OF_EACH_CLASS, has_label & sample.is_train)
         measured = self.validation | self.training | self.of_each_class
         self.lengths = self.context.lengths(inputs.tokenizer, measured)
-        self.most_tokens = sides * inputs.tokenizer.limit
-        self.tokens = np.minimum(self.lengths + inputs.added_tokens(sides), self.most_tokens)
+        self.most_tokens = texts_per_row * inputs.tokenizer.limit
+        self.tokens = np.minimum(self.lengths + inputs.added_tokens(texts_per_row), self.most_tokens)
 
     def drawn(self, tokens: int) -> Mask:
         """Draw rows of so many tokens at random. Validation rows come first, and may take half."""
@@ -84,59 +84,59 @@ class _Rows:
         in_order = self.tokens[among][np.argsort(self.context.sample.keys[among], kind="stable")]
         return self.context.sample.at_most(int((np.cumsum(in_order) <= tokens).sum()), among)
 
-    def candidate(self, drawn: Mask, doing: str) -> tuple[Candidate, float]:
+    def candidate(self, drawn: Mask, progress_label: str) -> tuple[Candidate, float]:
         """Fit a head on these rows. Also give its penalty."""
         context = self.context
         sample = self.context.sample
-        table = self._embeddings(drawn | self.of_each_class, doing)
-        places = table["place"].to_numpy()
+        table = self._embeddings(drawn | self.of_each_class, progress_label)
+        places = table["index"].to_numpy()
         features = arrow.matrix(table["features"])
-        is_learnt = sample.is_learnt[places]
-        learnt = places[is_learnt]
+        is_train = sample.is_train[places]
+        learnt = places[is_train]
         # The decision's thresholds do as much for uneven classes, so weights are used only if asked for.
         is_balanced = context.plan.choices.class_weight == "balanced"
         weights = sample.weights[learnt]
         if is_balanced and (class_weights := context.objective.class_weights) is not None:
-            weights = weights * _mean_weights(context.task.flags(sample.truths[learnt]), class_weights)
+            weights = weights * _mean_weights(context.task.flags(sample.y_true[learnt]), class_weights)
         regression = LogisticHead.of(
-            context.task, context.objective, features[is_learnt], sample.truths[learnt], weights
+            context.task, context.objective, features[is_train], sample.y_true[learnt], weights
         )
         heads, held_out_logits, penalty = regression.cross_fit(sample.folds[learnt], context.progress)
         stage = EmbeddingsStage(encoder=self.encoder, head=heads[None])
         self.fold_stages = [replace(stage, head=heads.get(fold, stage.head)) for fold in range(FOLDS)]
         logits = stage.logits_of_features(features)
-        logits[is_learnt] = held_out_logits
+        logits[is_train] = held_out_logits
 
-        judged = sample.judged & drawn
+        eval_mask = sample.eval_mask & drawn
         output = StageOutput(logits, table["tokens"].to_numpy(), table["cut"].to_numpy())
-        limit = self._limit(judged)
-        return Candidate(stage, places, output, judged, limit, self.lengths, is_balanced), penalty
+        limit = self._limit(eval_mask)
+        return Candidate(stage, places, output, eval_mask, limit, self.lengths, is_balanced), penalty
 
-    def _limit(self, judged: Mask) -> float:
+    def _limit(self, eval_mask: Mask) -> float:
         before = self.context.held_out
         budget = self.context.plan.choices.budget
-        if before is None or budget is None or budget == 1 or not judged.any():
+        if before is None or budget is None or budget == 1 or not eval_mask.any():
             return EVERY_ROW
         # Prefixes are paid for, but are no part of the texts that the budget is a share of.
-        lengths = self.lengths[judged] + self.encoder.inputs.added_tokens(self.context.rows.sides)
-        share = budget * self.lengths[judged].sum() / lengths.sum()
-        margins = self.context.task.margins(before.logits[judged])
+        lengths = self.lengths[eval_mask] + self.encoder.inputs.added_tokens(self.context.rows.texts_per_row)
+        share = budget * self.lengths[eval_mask].sum() / lengths.sum()
+        margins = self.context.task.margins(before.logits[eval_mask])
         return affordable_threshold(margins, lengths, self.most_tokens, share)
 
-    def _embeddings(self, wanted: Mask, doing: str) -> pa.Table:
+    def _embeddings(self, wanted: Mask, progress_label: str) -> pa.Table:
         """Embed the wanted rows that aren't embedded yet. Give all so far, in the sample's order."""
         context = self.context
         missing = wanted.copy()
         for table in self._embedded:
-            missing[table["place"].to_numpy()] = False
+            missing[table["index"].to_numpy()] = False
         if count := int(missing.sum()):
-            context.progress.step(doing, count)
+            context.progress.step(progress_label, count)
             build = partial(_Embed, self.encoder.inputs, context.rows.columns)
             step = Step(build, networks={EmbeddingsStage.name: partial(self.encoder.forward, context.half)})
             for table in context.sample.select(missing, context.engine).map([step], count).tables():
                 self._embedded.append(table)
                 context.progress.advance(len(table))
-        return pa.concat_tables(self._embedded).sort_by("place")
+        return pa.concat_tables(self._embedded).sort_by("index")
 
 
 def _mean_weights(flags: Mask, class_weights: Floats) -> Floats:
@@ -155,4 +155,4 @@ class _Embed:
         texts, pairs = TextBatch.of(table, self.columns).texts
         features, tokens, cut = self.inputs.features(texts, pairs, self.networks[EmbeddingsStage.name])
         columns = {"features": arrow.rows_of(features), "tokens": tokens, "cut": cut}
-        return pa.table({"place": table["place"], **columns})
+        return pa.table({"index": table["index"], **columns})

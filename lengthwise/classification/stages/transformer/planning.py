@@ -73,7 +73,7 @@ def _evidence_kept(
     totals = np.bincount(token_rows, scores, len(batch))
     shares = np.ones((len(batch), len(candidates)), np.float32)
     for number, length in enumerate(candidates):
-        room = length - stage.tokenizer.template(batch.sides).size
+        room = length - stage.tokenizer.template(batch.texts_per_row).size
         if (is_cut := (row_lengths > room) & (totals > 0)).any():
             kept = np.bincount(token_rows, scores * tokens_of_best_clauses(tokens, scores, room), len(batch))
             shares[is_cut, number] = (kept[is_cut] / totals[is_cut]).clip(0, 1)

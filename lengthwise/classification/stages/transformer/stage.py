@@ -28,7 +28,7 @@ from lengthwise.linear.model import LinearModel
 from lengthwise.networks.model_files import from_pretrained, quietly, weights_fingerprint
 from lengthwise.networks.model_folder import ModelFolder
 from lengthwise.networks.onnx_inference import GRAPH_FILE, ExportedNetwork
-from lengthwise.networks.row_encoder import MOST_WINDOWS, EncodedRows, RowEncoder
+from lengthwise.networks.row_encoder import MAX_WINDOWS, EncodedRows, RowEncoder
 from lengthwise.networks.settings import LongText, TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.tokenizer_files import read_tokenizer
@@ -47,7 +47,7 @@ _LONG_TEXT_SCORER = "long-text-scorer"  # a folder in an exported model
 _CHARACTERS_A_TOKEN = 3
 _TOKENS_A_CLAUSE = 12  # low guesses, so that work isn't underestimated
 _WHAT_IS_READ = {
-    "all": f"They are read in {MOST_WINDOWS} windows of that size, spread over the text.",
+    "all": f"They are read in {MAX_WINDOWS} windows of that size, spread over the text.",
     "head": "Only their start is read: see --long-text.",
     "head-tail": "Their middle is not read.",
     "shorten": "They were shortened to fit.",
@@ -96,11 +96,15 @@ class TransformerStage(Stage):
             shutil.copytree(self.folder.source, folder, dirs_exist_ok=True)
             return self._entry()
         network = self._torch_network("cpu", half=False)
-        took_offsets = network.absorb_calibration(self.mix.scales[0], np.array(self.mix.offsets))
+        took_offsets = network.absorb_calibration(
+            self.calibrator.scales[0], np.array(self.calibrator.offsets)
+        )
         with quietly():
             network.model.save_pretrained(folder)
         return self._entry() | {
-            "mix": asdict(LogitCalibrator() if took_offsets else LogitCalibrator(offsets=self.mix.offsets))
+            "mix": asdict(
+                LogitCalibrator() if took_offsets else LogitCalibrator(offsets=self.calibrator.offsets)
+            )
         }
 
     def export(self, folder: Path) -> StageRecord:
@@ -156,13 +160,13 @@ class TransformerStage(Stage):
 
     def encode(self, batch: TextBatch) -> EncodedRows:
         encoder = self._view_encoder
-        sides = batch.sides
+        texts_per_row = batch.texts_per_row
         if self._picks_tokens:
             tokens, kept = self._best_tokens(batch)
-            encoded = encoder.tokens(bounds_of(kept)[tokens.bounds], tokens.ids[kept], sides)
+            encoded = encoder.tokens(bounds_of(kept)[tokens.bounds], tokens.ids[kept], texts_per_row)
         else:
             batch, was_long = self._shortened(batch)
-            encoded = encoder.tokens(*batch.token_ids(self.tokenizer), sides)
+            encoded = encoder.tokens(*batch.token_ids(self.tokenizer), texts_per_row)
             encoded = replace(encoded, cut=encoded.cut | was_long)
         # A cascade shortens rows on purpose, so they aren't reported as truncated.
         return encoded if self.view is None else replace(encoded, cut=np.zeros(len(batch), bool))
@@ -170,11 +174,11 @@ class TransformerStage(Stage):
     def explain(self, batch: TextBatch, forward: Forward, favoured: Ints, rivals: Ints) -> StageEvidence:
         def logits_of(texts: Texts, pairs: Texts | None) -> np.ndarray:
             encoded = replace(self.encoder, long_text="head").texts(texts, pairs)
-            return self.mix.scales[-1] * forward(encoded)
+            return self.calibrator.scales[-1] * forward(encoded)
 
         if self._picks_tokens:
             tokens, kept = self._best_tokens(batch)
-            kept[kept] = self._view_encoder.is_read(bounds_of(kept)[tokens.bounds], batch.sides)
+            kept[kept] = self._view_encoder.is_read(bounds_of(kept)[tokens.bounds], batch.texts_per_row)
             read = spans_of_tokens(tokens, kept)
         else:
             read = spans_read(self._view_encoder, self._shortened(batch)[0])
@@ -197,11 +201,11 @@ class TransformerStage(Stage):
         assert self.guide is not None
         tokens = self.tokenizer.tokenize(*batch.sources)
         scores = evidence_scores(self.guide, tokens, batch.folds)
-        return tokens, tokens_of_best_clauses(tokens, scores, self._view_encoder.room(batch.sides))
+        return tokens, tokens_of_best_clauses(tokens, scores, self._view_encoder.room(batch.texts_per_row))
 
     def _shortened(self, batch: TextBatch) -> tuple[TextBatch, Mask]:
         """Shorten the rows that must become text again to fit. Also mark those that were too long."""
-        room = self._view_encoder.room(batch.sides)
+        room = self._view_encoder.room(batch.texts_per_row)
         was_long = np.zeros(len(batch), bool)
         if self.view and self.view.method == "evidence" and self.guide:
             tokens = self.tokenizer.tokenize(*batch.sources)
@@ -210,7 +214,7 @@ class TransformerStage(Stage):
             return replace(batch, shortened=shortened), was_long
         if self._view_encoder.long_text != "shorten":
             return batch, was_long
-        was_long = np.diff(batch.token_ids(self.tokenizer)[0][:: batch.sides]) > room
+        was_long = np.diff(batch.token_ids(self.tokenizer)[0][:: batch.texts_per_row]) > room
         if not len(long := np.flatnonzero(was_long)):
             return batch, was_long
         shortener, scorer = self._long_text_shortener(batch.shortener)
@@ -242,25 +246,25 @@ class TransformerStage(Stage):
         encoder = replace(self.encoder, long_text=long_text or self.encoder.long_text)
         return replace(self, encoder=encoder, view=None if whole_text else self.view)
 
-    def work(self, characters: int, sides: int, explain: bool) -> float:
-        most = self.encoder.max_length * (MOST_WINDOWS if self.encoder.long_text == "all" else 1)
+    def work(self, characters: int, texts_per_row: int, explain: bool) -> float:
+        most = self.encoder.max_length * (MAX_WINDOWS if self.encoder.long_text == "all" else 1)
         tokens = min(characters / _CHARACTERS_A_TOKEN + _TOKENS_A_CLAUSE, most)
         if not explain:
             return tokens
-        other_side = min(tokens / 2, self.encoder.max_length) if sides == 2 else 0
+        other_side = min(tokens / 2, self.encoder.max_length) if texts_per_row == 2 else 0
         return tokens + tokens / _TOKENS_A_CLAUSE * (_TOKENS_A_CLAUSE + other_side)
 
     def cut_note(self) -> str:
         limit = self.encoder.max_length
         long_text = self.encoder.long_text
-        past = f"{MOST_WINDOWS} times " if long_text == "all" else ""
+        past = f"{MAX_WINDOWS} times " if long_text == "all" else ""
         return f"past {past}the model's limit of {limit:,} tokens. {_WHAT_IS_READ[long_text]}"
 
     def figures(self) -> dict[str, Any]:
         if self.view is None:
             return {}
         reading = {"method": self.view.method, "tokens": self.view.tokens}
-        return {"cascade": {"reading": reading, "threshold": self.threshold, "mix": asdict(self.mix)}}
+        return {"cascade": {"reading": reading, "threshold": self.threshold, "mix": asdict(self.calibrator)}}
 
     def notes(self) -> list[str]:
         if self.view is None:

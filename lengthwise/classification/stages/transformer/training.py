@@ -24,7 +24,7 @@ from lengthwise.core.columns import Columns
 from lengthwise.core.labels import are_uneven
 from lengthwise.engines.base import Rows
 from lengthwise.jobs.fine_tuning import FineTuning, loop_figures
-from lengthwise.jobs.split import MOST_VALIDATION_ROWS
+from lengthwise.jobs.split import MAX_VALIDATION_ROWS
 from lengthwise.networks.model_files import from_pretrained
 from lengthwise.networks.model_folder import ModelFolder
 from lengthwise.networks.row_encoder import RowEncoder
@@ -32,7 +32,7 @@ from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import Examples
 from lengthwise.shortening.spec import ShortenerSpec
 
-MOST_HARD_ROWS = 40_000  # that a cascade's transformer is trained on
+MAX_HARD_ROWS = 40_000  # that a cascade's transformer is trained on
 
 _PLANNING_ROWS = 20_000  # whose lengths plan the view
 
@@ -83,33 +83,35 @@ def _fit_on_hard_rows(context: TrainingContext) -> StageFit:
     margins = context.task.margins(context.held_out.logits)
     is_training = (sample.parts == TRAIN) & context.held_out.is_scored
     planning = sample.at_most(_PLANNING_ROWS, is_training)
-    judged = sample.at_most(MOST_VALIDATION_ROWS, context.held_out.judged & (sample.parts == VALIDATION))
-    if not judged.any() or not planning.any():
+    eval_mask = sample.at_most(MAX_VALIDATION_ROWS, context.held_out.eval_mask & (sample.parts == VALIDATION))
+    if not eval_mask.any() or not planning.any():
         return StageFit([])
     context.progress.step("Finding the hard rows")
     guide = guide_among(context.earlier)
     untrained = replace(_untrained(context), guide=guide and fit_fold_guides(context))
-    lengths = context.lengths(untrained.tokenizer, planning | judged)
+    lengths = context.lengths(untrained.tokenizer, planning | eval_mask)
     view = plan_view(context, untrained, planning, margins, lengths)
     untrained = replace(untrained, view=view)
 
     is_hard = margins < training_threshold(
         view.tokens, margins[planning], lengths[planning], budget, int(is_training.sum())
     )
-    hard = sample.at_most(MOST_HARD_ROWS, is_training & is_hard)
+    hard = sample.at_most(MAX_HARD_ROWS, is_training & is_hard)
     if not hard.any():
         return StageFit([])
-    watched = judged & is_hard & (context.plan.settings.epochs != 1)  # they choose among the epochs
+    watched = eval_mask & is_hard & (context.plan.settings.epochs != 1)  # they choose among the epochs
     sizes = [int(hard.sum()), int(watched.sum())]
     context.progress.step("Shortening the hard rows", sum(sizes))
     encode = partial(_encoded_in_view, context.engine.shared(untrained), context.rows.columns)
     encoded = sample.select(hard | watched, context.engine).apply(encode)
     stage, history = _fine_tuned(untrained, context, encoded, sizes, _objective_of(context, hard))
 
-    limit = highest_threshold(view.tokens, margins[judged], lengths[judged], budget)
-    tried = judged & (margins < limit)
+    limit = highest_threshold(view.tokens, margins[eval_mask], lengths[eval_mask], budget)
+    tried = eval_mask & (margins < limit)
     output = context.output(stage, tried, "Reading the hard validation rows")
-    candidate = Candidate(replace(stage, guide=guide), np.flatnonzero(tried), output, judged, limit, lengths)
+    candidate = Candidate(
+        replace(stage, guide=guide), np.flatnonzero(tried), output, eval_mask, limit, lengths
+    )
     summary = [f"Trained the transformer on {sizes[0]:,} hard rows: {_in_words(history)}"]
     figures = loop_figures(history) | {"hard_rows": sizes[0], "cascade": None}
     return StageFit([candidate], figures, summary, history)
@@ -128,7 +130,7 @@ def _untrained(context: TrainingContext) -> TransformerStage:
 
 def _objective_of(context: TrainingContext, rows: np.ndarray) -> TrainingObjective:
     """The hard rows' classes are more even than all the rows' are."""
-    class_rows = tuple(context.sample.weights[rows] @ context.task.flags(context.sample.truths[rows]) + 1e-9)
+    class_rows = tuple(context.sample.weights[rows] @ context.task.flags(context.sample.y_true[rows]) + 1e-9)
     stays_weighted = context.plan.choices.class_weight == "balanced" or are_uneven(class_rows)
     return replace(
         context.objective, class_rows=class_rows, weighted=context.objective.weighted and stays_weighted
@@ -181,8 +183,8 @@ class _EpochJudge:
     def scores(self, network: Any, tally: Floats) -> dict[str, Any]:
         return {name: value for name, value in self.task.scores(tally).items() if name != "classes"}
 
-    def merit(self, scores: Mapping[str, Any]) -> float:
-        return self.task.epoch_merit(scores, self.metric)
+    def epoch_score(self, scores: Mapping[str, Any]) -> float:
+        return self.task.epoch_score(scores, self.metric)
 
 
 def _in_words(history: Mapping[str, Any]) -> str:

@@ -19,7 +19,7 @@ _VIEW_LENGTHS = (32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384)  # tried 
 _ERRORS_COVERED = 0.9  # without a budget: the share of the expected errors that lies in the hard rows
 _EVIDENCE_KEPT = 0.9  # without a budget: of what the longest view keeps
 _NEARLY_BEST = 0.98
-_FEWEST_TRAINING_ROWS = 4000
+_MIN_TRAINING_ROWS = 4000
 
 
 @dataclass(frozen=True)
@@ -74,5 +74,5 @@ def training_threshold(
 
     Too few hard rows teach the transformer little, so easier ones make up the number.
     """
-    enough = threshold_after(margins, max(1, _FEWEST_TRAINING_ROWS * len(margins) // rows))
+    enough = threshold_after(margins, max(1, _MIN_TRAINING_ROWS * len(margins) // rows))
     return max(enough, highest_threshold(view_length, margins, lengths, budget))
