@@ -12,7 +12,7 @@ import pytest
 from lengthwise.core import compiling
 from lengthwise.core.progress import Progress, on_screen
 
-HEADER = "from lengthwise.methods.compiling import compiled\n"
+HEADER = "from lengthwise.core.compiling import compiled\n"
 CALLEE = HEADER + "OFFSET = {offset}\n@compiled(inline='always')\ndef scaled(x):\n    return {factor} * x\n"
 CALLER = HEADER + "from callee import OFFSET, scaled\n@compiled\ndef f(x):\n    return scaled(x) + OFFSET\n"
 

@@ -176,9 +176,9 @@ def test_labelled_parquet_and_csv_are_read_without_heavy_imports():
     frame.to_csv("a.csv", index=False)
     program = """
 import sys
-from lengthwise.core.commands import Audit
+from lengthwise.length_bias.commands import Audit
 from lengthwise.core.progress import SILENT
-from lengthwise.jobs.common.run import Run
+from lengthwise.jobs.run import Run
 for name in ("a.parquet", "a.csv"):
     assert sum(map(len, Run(Audit.of(data=name), SILENT, False).one_labelled().input.rows().tables())) == 2
 print(*sys.modules)

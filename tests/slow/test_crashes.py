@@ -78,7 +78,7 @@ import os
 from dataclasses import replace
 from lengthwise.cli import main
 from lengthwise.actors import Step
-from lengthwise.jobs import shorten
+from lengthwise.shortening import job as shorten
 
 def deadly(table):
     return os._exit(1) if "deadly" in table["text"].to_pylist() else table

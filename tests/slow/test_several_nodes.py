@@ -214,7 +214,7 @@ def test_actors_spread_over_the_gpus_of_all_nodes(nodes, tiny_model, share, each
     # The pools before and after a GPU pool hold no GPU, and may lie anywhere.
     script = f"""
 import json, ray, pyarrow as pa, lengthwise, time
-from lengthwise.core.options import Running
+from lengthwise.core.options import EngineOptions
 from lengthwise.actors import Step
 from lengthwise.engines.ray.rows import RayRows
 def where(table):
@@ -224,7 +224,7 @@ def where(table):
     return pa.table({{"place": [place], "actor": [context.get_actor_id()]}})
 lengthwise.connect({nodes.address!r})
 steps = [Step(lambda device: where, has_model=True)]
-rows = RayRows(ray.data.range(2048 * 60), Running(gpus_per_worker={share})).map(steps).dataset
+rows = RayRows(ray.data.range(2048 * 60), EngineOptions(gpus_per_worker={share})).map(steps).dataset
 print(json.dumps({{row["actor"]: row["place"] for row in rows.take_all()}}))
 """
     with job(program=(sys.executable, "-c", script), **nodes.environment) as running:
