@@ -11,7 +11,7 @@ from lengthwise.core.errors import UsageError
 
 _RISK = 0.05  # that the threshold misses its precision on new rows
 _STARTS = 10  # of the search for a threshold
-# Held-out scores come from the folds' models. Under the final model a row's odds may be this much higher, and
+# Held-out scores may come from the folds' models. Under the final model a row's odds may be this much higher, and
 # many rows of nearly one score could then cross a threshold together. So each threshold is raised by as much.
 _DRIFT = 1.15
 
@@ -76,12 +76,19 @@ class HeldOutAnswers:
 
 
 def with_precision(
-    decision: Decision, precision: float, probabilities: Floats, true_flags: Mask, groups: Ints
+    decision: Decision,
+    precision: float,
+    probabilities: Floats,
+    true_flags: Mask,
+    groups: Ints,
+    from_folds: bool,
 ) -> Decision:
     """Set a threshold at which all answers together reach the precision, 19 times in 20.
 
     A common label can hide a rare one's mistakes. So a label that is clearly under the precision at that
     threshold gets a higher one of its own, or is never answered if none is high enough.
+
+    `from_folds` says whether some of the scores come from the folds' models, and not from the final one.
     """
     rows, classes = decision.claims(probabilities)
     if not len(rows):
@@ -90,17 +97,23 @@ def with_precision(
     if (lowest := answers.lowest_safe_threshold(precision, _RISK / _STARTS)) is None:
         raise _out_of_reach(answers, precision)
 
-    min_score, own = _with_drift(lowest), [0.0] * probabilities.shape[1]
+    drift = _DRIFT if from_folds else 1
+    min_score, own = _with_odds_times(drift, lowest), [0.0] * probabilities.shape[1]
+    if min_score > answers.scores.max():
+        raise UsageError(
+            f"A precision of {precision:.1%} needs a threshold of {min_score:.3f}, which no held-out row reaches, "
+            "so the model would never answer. Lower --min-precision, or give more rows."
+        )
     for number in np.unique(classes).tolist():
         of_label = answers.take((classes == number) & (answers.scores >= min_score))
         if of_label.is_clearly_under(precision):
             lowest = of_label.lowest_safe_threshold(precision, _RISK)
-            own[number] = NEVER if lowest is None else _with_drift(lowest)
+            own[number] = NEVER if lowest is None else _with_odds_times(drift, lowest)
     return replace(decision, min_score=min_score, label_min_scores=own if any(own) else None)
 
 
-def _with_drift(score: float) -> float:
-    return score * _DRIFT / (score * _DRIFT + 1 - score)
+def _with_odds_times(factor: float, score: float) -> float:
+    return score * factor / (score * factor + (1 - score))
 
 
 def _out_of_reach(answers: HeldOutAnswers, precision: float) -> UsageError:

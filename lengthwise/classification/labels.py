@@ -106,7 +106,8 @@ def restore_labels(folder: Path, labels: pa.Array) -> None:
 
     The model also forgets the names of its columns, since the caller gave none.
     """
-    record = read_record(folder / RECORD_FILE, "classifier") | {"columns": None}
+    record = read_record(folder / RECORD_FILE, "classifier")
+    record["columns"] = None
     given = (labels.flatten() if is_list(labels.type) else labels).unique()
     if pa.types.is_string(given.type) and len(given) == len(record["labels"]):
         places = pc.index_in(pa.array(record["labels"]), label_names(given))

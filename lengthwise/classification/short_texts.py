@@ -33,7 +33,7 @@ def evidence_in_whole_text(batch: TextBatch, row: int, evidence: Sequence[Eviden
     texts, pairs = batch.sources
     pieces = {
         "text": _pieces(texts[row] or "", short.text or "", short.spans),
-        "pair": _pieces((pairs and pairs[row]) or "", short.pair or "", short.pair_spans or []),
+        "pair": _pieces((pairs[row] if pairs else None) or "", short.pair or "", short.pair_spans or []),
     }
     restated = []
     for clause in evidence:

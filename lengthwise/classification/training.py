@@ -120,7 +120,12 @@ def train_stages(
         held_out = trained.held_out
         probabilities = held_out.answers(task).probabilities
         y_true, groups = context.sample.y_true[held_out.eval_mask], context.sample.groups[held_out.eval_mask]
-        decision = with_precision(held_out.decision, precision, probabilities, task.flags(y_true), groups)
+        from_folds = (
+            any(stage.cross_validates for stage in trained.spec.stages) and not rows.has_validation_file
+        )
+        decision = with_precision(
+            held_out.decision, precision, probabilities, task.flags(y_true), groups, from_folds
+        )
         trained = replace(trained, spec=replace(trained.spec, decision=decision))
     yield trained
 

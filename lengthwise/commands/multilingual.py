@@ -15,6 +15,7 @@ from lengthwise.core.progress import SILENT
 from lengthwise.core.settings import BERT_BASE
 from lengthwise.core.stored import RECORD_FILE
 from lengthwise.corpus.memory import open_table
+from lengthwise.corpus.reader import Corpus
 from lengthwise.corpus.sampling import sample_column
 from lengthwise.engines.base import is_ray_dataset
 from lengthwise.generation.commands import EvaluateGenerated, TrainGenerator
@@ -120,6 +121,7 @@ def _sampled_texts(run: Run) -> list[str | None]:
     if isinstance(options, EvaluateGenerated):
         named = replace(named, text=options.generated_column or "generated_text")
     with suppress(UsageError):
+        corpus: Corpus | None
         if is_ray_dataset(options.data):  # any later rows would have to be computed
             corpus = open_table(options.data.take(min(TEXTS_READ, options.limit or TEXTS_READ)))
         else:

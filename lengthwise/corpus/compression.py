@@ -29,7 +29,9 @@ _MARKS = {
     "xz": rb"\xfd7zXZ\x00",
     "zip": rb"PK(\x03\x04|\x05\x06)",
 }
-_LONGEST_WINDOW = {zstd.DecompressionParameter.window_log_max: 31}  # as `zstd --long=31` writes
+_LONGEST_WINDOW: dict[int, int] = {
+    zstd.DecompressionParameter.window_log_max: 31
+}  # as `zstd --long=31` writes
 _DAMAGE = (OSError, EOFError, pa.ArrowInvalid, lzma.LZMAError, zstd.ZstdError, zlib.error, BadZipFile)
 _NOT_A_TABLE = (".", "readme", "license", "licence")
 

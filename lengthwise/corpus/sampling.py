@@ -26,7 +26,8 @@ def sample_column(corpus: Corpus, column: str, size: int) -> list:
         places = _spread(0, corpus.rows, _MAX_READINGS)
         chunks = first_chunks[chunk_starts[first_chunks].searchsorted(places, "right") - 1]
         each = size // _MAX_READINGS
-        rows = np.sort(np.concatenate([_spread(*chunk_starts[chunk : chunk + 2], each) for chunk in chunks]))
+        spreads = [_spread(chunk_starts[chunk], chunk_starts[chunk + 1], each) for chunk in chunks]
+        rows = np.sort(np.concatenate(spreads))
     chunk_of_row = chunk_starts.searchsorted(rows, "right") - 1
     values = []
     for reading in corpus.readings:

@@ -34,7 +34,7 @@ def template_hashes(texts: Utf8Texts, pairs: Utf8Texts | None, text_hashes: Ints
 
 @compiled
 def _is_marked(marks: Mask, letter: np.uint32) -> bool:
-    return letter & VALUE < _CODES and marks[letter & VALUE]
+    return bool(letter & VALUE < _CODES and marks[letter & VALUE])
 
 
 @compiled

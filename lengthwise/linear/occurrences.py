@@ -56,7 +56,7 @@ def add_to_terms(
         for n in range(LONGEST_NGRAM):
             while firsts[n] + 1 < len(term_starts) and term_starts[firsts[n] + 1] <= locations[number, 1 + n]:
                 firsts[n] += 1
-        last, end = firsts[0], np.int64(locations[number, 0])
+        last, end = firsts[0], int(locations[number, 0])
         for at in range(start, end):
             first = firsts[at - start] if at - start < LONGEST_NGRAM else last
             for term in range(first, last + 1):

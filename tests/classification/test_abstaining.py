@@ -11,7 +11,8 @@ from support import FILLER, TOPICS, cli, cli_json, read_jsonl, refusal, topic_ro
 
 import lengthwise
 from lengthwise import Classifier, pipelines
-from lengthwise.classification.abstaining import HeldOutAnswers
+from lengthwise.classification.abstaining import HeldOutAnswers, with_precision
+from lengthwise.classification.decision import BestLabel
 
 
 def unsure_rows(count, seed):
@@ -178,3 +179,13 @@ def test_ray_filters_as_this_process_does(model, cluster):
     result = lengthwise.predict(NEW, model, "out.jsonl", engine="ray", quiet=True, **options)
     assert read_jsonl("out.jsonl") == expected.to_dict("records")
     assert result["rows_dropped"] == len(NEW) - len(expected)
+
+
+def test_a_threshold_never_leaves_the_model_without_answers():
+    """Every score is about 0.6 and every answer right, as with an undertrained network."""
+    probabilities = np.array([[score, 1 - score] for score in np.linspace(0.6, 0.61, 300)])
+    rows = (probabilities, probabilities > 0.5, np.arange(300))
+    decision = with_precision(BestLabel(), 0.9, *rows, from_folds=False)
+    assert decision.min_score == pytest.approx(0.6)
+    with pytest.raises(UsageError, match="would never answer"):
+        with_precision(BestLabel(), 0.9, *rows, from_folds=True)

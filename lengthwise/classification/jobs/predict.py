@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from itertools import compress
+from typing import Any
 
 import pyarrow as pa
 
@@ -97,7 +98,7 @@ def _result(
 ) -> Result:
     totals, seconds = delivered.totals, delivered.seconds
     counts = {label: totals[f"prediction {label}"] for label in spec.task.labels.names}
-    figures = {
+    figures: dict[str, Any] = {
         "output": options.output,
         "rows": totals["rows"],
         "predictions": counts,

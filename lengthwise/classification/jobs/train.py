@@ -80,7 +80,7 @@ def run(options: Train, run: Run) -> Result:
     run.uses_gpus = any(stage.has_network for stage in plan.stages)
     identity = plan.prepare()
     tokenizer = Tokenizer.load(settings.model) if "model" in plan.model_options else None
-    check_training(run, training, plan.shortener, tokenizer and (settings.model, tokenizer))
+    check_training(run, training, plan.shortener, (settings.model, tokenizer) if tokenizer else None)
     holdout = holdout_for(settings, beside(target, "unfinished"), options.overwrite)
     if plan.cross_validates and holdout.max_rows is not None and not training.origin:
         holdout = replace(holdout, share=0)
