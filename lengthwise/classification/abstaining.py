@@ -11,8 +11,8 @@ from lengthwise.core.errors import UsageError
 
 _RISK = 0.05  # that the threshold misses its precision on new rows
 _STARTS = 10  # of the search for a threshold
-# Held-out scores may come from the folds' models. Under the final model a row's odds may be this much higher, and
-# many rows of nearly one score could then cross a threshold together. So each threshold is raised by as much.
+# Held-out scores may come from the folds' models. Under the final model a row's odds may be this much
+# higher, and many rows of nearly one score could cross a threshold together. So thresholds rise by as much.
 _DRIFT = 1.15
 
 
@@ -101,8 +101,8 @@ def with_precision(
     min_score, own = _with_odds_times(drift, lowest), [0.0] * probabilities.shape[1]
     if min_score > answers.scores.max():
         raise UsageError(
-            f"A precision of {precision:.1%} needs a threshold of {min_score:.3f}, which no held-out row reaches, "
-            "so the model would never answer. Lower --min-precision, or give more rows."
+            f"A precision of {precision:.1%} needs a threshold of {min_score:.3f}, which no held-out row "
+            "reaches, so the model would never answer. Lower --min-precision, or give more rows."
         )
     for number in np.unique(classes).tolist():
         of_label = answers.take((classes == number) & (answers.scores >= min_score))

@@ -10,7 +10,7 @@ import pytest
 from support import FILLER, TOPICS, cli, cli_json, read_jsonl, refusal, topic_rows, write_jsonl
 
 import lengthwise
-from lengthwise import Classifier, pipelines
+from lengthwise import Classifier, UsageError, pipelines
 from lengthwise.classification.abstaining import HeldOutAnswers, with_precision
 from lengthwise.classification.decision import BestLabel
 
