@@ -80,6 +80,10 @@ def _save_bert(folder, words_by_class, seed):
         for layer in model.encoder.layer:
             layer.attention.self.value.weight.copy_(torch.eye(WIDTH))
             layer.attention.output.dense.weight.copy_(2 * torch.eye(WIDTH))
+            # Every token attends mostly to the classes' words, and the pooler reads what they point to.
+            layer.attention.self.query.bias.fill_(1)
+            layer.attention.self.key.weight[:, :3] = 0.4
+        model.pooler.dense.weight.copy_(torch.eye(WIDTH))
     model.save_pretrained(folder)
     transformers.BertTokenizer(vocab=numbers).save_pretrained(folder)
 

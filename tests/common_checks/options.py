@@ -16,6 +16,7 @@ STAGES = (
     "embeddings",
     "transformer",
     "linear,embeddings",
+    "linear,transformer",
     "linear,embeddings,transformer",
 )
 
@@ -93,8 +94,8 @@ OPTIONS = (
     Option("budget", (0.3,), lambda case: "," in case["stages"]),
     Option("embedding_model", ("other-sentences",), lambda case: "embeddings" in case["stages"]),
     Option("model", ("other-encoder",), matters=has_transformer),  # otherwise it only counts tokens
-    Option("epochs", (3,), has_transformer),
-    Option("learning_rate", (0.012,), has_transformer),
+    Option("epochs", (5,), has_transformer),
+    Option("learning_rate", (0.015,), has_transformer),
     Option("batch_size", (24,), has_transformer),
     Option("weight_decay", (0.5,), has_transformer),
     Option("dropout", (0.02,), has_transformer),

@@ -19,7 +19,7 @@ MODELS = (
     ("embeddings", "two classes"),
     ("transformer", "a rare class"),
     ("transformer", "several labels"),
-    ("linear,embeddings,transformer", "a rare class"),
+    ("linear,transformer", "a rare class"),
 )
 _NEED_UNEVEN_CLASSES = ("class_weight", "metric")
 

@@ -34,7 +34,7 @@ def stage_options(case):
     if "embeddings" in case["stages"]:
         options["embedding_model"] = "sentences"
     if has_transformer(case):
-        options |= {"epochs": 4, "learning_rate": 0.01, "batch_size": 32, "half": False}
+        options |= {"epochs": 6, "learning_rate": 0.02, "batch_size": 32, "half": False}
         options |= {} if "validation" in case else {"validation_share": 0.35}
     if scores_by_attention(case):
         options["scorer_model"] = "encoder"
