@@ -57,7 +57,8 @@ class Advice:
         methods = _methods_to_try(histogram, tokenizer.limit)
         if rows_that_stay(sampled) < MIN_ROWS:
             methods = [method for method in methods if method != "overlap"]
-        trials = try_remedies(plan, batch, methods, progress)
+        class_sizes = histogram.rows[histogram.class_numbers(sampled.labels)]
+        trials = try_remedies(plan, batch, methods, class_sizes, progress)
         best = best_of(trials)
         return cls(best.method, _reason(trials[0], best), trials, best.with_linear_weights)
 

@@ -270,7 +270,7 @@ def test_a_bias_that_costs_nothing_is_left_alone():
     draw = random.Random(0)
     rows = [
         row | {"text": " ".join(draw.choices(TOPICS[row["label"]], k=length(row)))}
-        for row in biased_rows(400)
+        for row in biased_rows(1000, cooking=(6, 30), sport=(14, 40))
     ]
     found = cli_json("audit", write_jsonl("in.jsonl", rows), *TINY)
     assert (found["verdict"], found["advice"]["method"]) == ("biased", "none")
@@ -340,7 +340,7 @@ def test_an_interrupted_auto_goes_on_with_the_remedy_and_the_columns_that_it_beg
 
 
 def test_train_and_evaluate_say_when_a_model_leans_and_not_after_the_cure():
-    rows, test = leaning_rows(2000, cooking=(6, 26), sport=(20, 40)), leaning_rows(1500, 1, (6, 40), (6, 40))
+    rows, test = leaning_rows(2000, cooking=(6, 22), sport=(20, 40)), leaning_rows(1500, 1, (6, 40), (6, 40))
     write_jsonl("in.jsonl", rows)
     write_jsonl("test.jsonl", test)
     assert "leans on length" in cli("train", "in.jsonl", "-o", "plain", "--linear", *TINY).stderr

@@ -224,9 +224,9 @@ def test_the_weights_of_ends_favour_the_lengths_where_classes_meet_and_leave_lik
     ("accuracies", "error", "chosen"),
     [
         ([0.70, 0.80, 0.85], 0.01, 2),
-        ([0.70, 0.847, 0.85], 0.001, 1),  # too small a gain to take the less preferred remedy
+        ([0.70, 0.84, 0.85], 0.01, 1),  # as good within chance, and preferred
         ([0.80, 0.85], 0.04, 0),  # the lead may be luck
-        ([0.80, 0.803], 0.001, 0),
+        ([0.80, 0.81], 0.001, 0),  # sure, but too small to change the rows for
     ],
 )
 def test_the_first_remedy_wins_that_is_not_clearly_behind_the_best(accuracies, error, chosen):

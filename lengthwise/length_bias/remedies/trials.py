@@ -1,10 +1,13 @@
 """Measuring what a length bias costs, and which remedy does best, by cross-validating the linear model.
 
-A remedy's score is the geometric mean (G-mean) of the recalls of every class in every band of lengths. It is
-near the accuracy on unbiased rows, and lower as far as the mistakes gather in some of those groups.
+A remedy's score is the geometric mean (G-mean) of the recalls of every class in every band of lengths, in
+which a class weighs as much as its share of the rows. It is near the accuracy on unbiased rows, and lower as
+far as the mistakes gather in some of those groups.
 
 A transformer sees a text's length, and so leans on it more than the linear model does. To stand in for one,
-the linear model is also given what length says of the class in the rows that it was trained on.
+the linear model is also given what length says of the class in the rows that it was trained on. And since a
+transformer learns meaning only from the rows that length doesn't explain, the words count for less if there
+are few such rows.
 """
 
 import math
@@ -18,6 +21,7 @@ from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.progress import Progress
 from lengthwise.length_bias.lengths.classifier import LengthClassifier
 from lengthwise.length_bias.lengths.histogram import MIN_ROWS, Shares, bin_ends
+from lengthwise.length_bias.lengths.matching import ENOUGH_ROWS
 from lengthwise.length_bias.remedies.plan import RemedyPlan
 from lengthwise.length_bias.remedies.probes import ProbedRows
 from lengthwise.length_bias.remedies.remedy import LabelledBatch, TextInputs, load_remedy
@@ -30,7 +34,7 @@ from lengthwise.text.utf8 import Utf8Texts
 
 Estimate = tuple[float, float]  # a figure and its standard error
 
-_MIN_GAIN = 0.005  # for which a less preferred remedy is taken
+_MIN_GAIN = 0.02  # in the score, for which it is worth changing the rows
 _BATCH_ROWS = 256
 _LENGTH_BINS = 8  # that the stand-in for a transformer tells apart
 _SMOOTHING = 0.01  # of a bin's mean share, added to each class's
@@ -49,11 +53,14 @@ class Trial:
 
 
 def try_remedies(
-    plan: RemedyPlan, sample: LabelledBatch, methods: Sequence[str], progress: Progress
+    plan: RemedyPlan, sample: LabelledBatch, methods: Sequence[str], class_sizes: Ints, progress: Progress
 ) -> list[Trial]:
-    """The plan's histogram is that of the sample, whose texts all differ. Each method must leave rows."""
+    """The plan's histogram is that of the sample, whose texts all differ. Each method must leave rows.
+
+    `class_sizes` are those of the whole input.
+    """
     progress.step("Trying remedies on held-out rows", len(methods), "remedies")
-    validation, trials = _CrossValidation.of(plan, sample), []
+    validation, trials = _CrossValidation.of(plan, sample, class_sizes), []
     for method in methods:
         trials.append(validation.trial_of_ends() if method == "ends" else validation.trial(method)[0])
         progress.advance(1)
@@ -61,20 +68,27 @@ def try_remedies(
 
 
 def best_of(trials: Sequence[Trial]) -> Trial:
-    """The trials are in order of preference. Give the first that isn't clearly behind the best."""
-    estimates = [(trial.score, trial.standard_error) for trial in trials]
-    best = max(estimates)
-    return next(trial for trial, own in zip(trials, estimates, strict=True) if not _clearly_leads(best, own))
+    """Keep the first trial, which is no fix, unless a remedy gains enough to be worth changing the rows.
+
+    The remedies follow in order of preference. Give the first that is as good as the best, within chance.
+    """
+    best = max(trials, key=lambda trial: trial.score)
+    leads = [_sure_lead((best.score, best.standard_error), (t.score, t.standard_error)) for t in trials]
+    if leads[0] < _MIN_GAIN:
+        return trials[0]
+    return next(trial for trial, lead in zip(trials, leads, strict=True) if lead <= 0)
 
 
-def _clearly_leads(first: Estimate, second: Estimate) -> bool:
-    return first[0] - second[0] > max(math.hypot(first[1], second[1]), _MIN_GAIN)
+def _sure_lead(first: Estimate, second: Estimate) -> float:
+    """Give the difference, less its standard error."""
+    return first[0] - second[0] - math.hypot(first[1], second[1])
 
 
 @dataclass(frozen=True)
 class _CrossValidation:
     plan: RemedyPlan
     sample: LabelledBatch
+    class_sizes: Ints
     folds: Ints
     settings: LinearSettings
     probed: ProbedRows  # the arrays below go by these rows
@@ -82,14 +96,14 @@ class _CrossValidation:
     is_gap: Mask
 
     @classmethod
-    def of(cls, plan: RemedyPlan, sample: LabelledBatch) -> Self:
+    def of(cls, plan: RemedyPlan, sample: LabelledBatch, class_sizes: Ints) -> Self:
         sides, labels = _utf8(sample.rows), plan.histogram.labels
         folds = text_folds(*sides)
         settings = tune(TextRows(*sides, sample.classes, len(labels), folds, np.ones(len(folds), np.float32)))
         probed = ProbedRows.of(sample, plan.histogram, folds)
         y_true = sample.classes[probed.sources]
         is_gap = LengthClassifier.fit(plan.histogram).is_right([labels[at] for at in y_true], probed.lengths)
-        return cls(plan, sample, folds, settings, probed, y_true, is_gap)
+        return cls(plan, sample, class_sizes, folds, settings, probed, y_true, is_gap)
 
     def trial_of_ends(self) -> Trial:
         """Its weights are for a long text's wording, which a probe keeps when it is cut.
@@ -102,7 +116,7 @@ class _CrossValidation:
         if (reverse_rows[self.plan.histogram.shortest_first[1:]] < MIN_ROWS).any():
             return weighted
         unweighted, worst = self.trial("ends")
-        return weighted if _clearly_leads(worst_if_weighted, worst) else unweighted
+        return weighted if _sure_lead(worst_if_weighted, worst) > 0 else unweighted
 
     def trial(self, method: str, with_linear_weights: bool = False) -> tuple[Trial, Estimate]:
         """Also give the accuracy of the worst group, which is one class's real gap rows or reverse rows."""
@@ -114,19 +128,19 @@ class _CrossValidation:
         logits = self._held_out_logits(rows, sources, weights)
 
         lengths = _lengths(plan, rows) if plan.kind.rewrites else sample.lengths[sources]
-        transformer_weights = weights if plan.kind.adds_weights else np.ones(len(made))
-        by_length = self._length_logits(lengths, sample.classes[sources], transformer_weights)
-        real = slice(len(self.folds))
-        with_length = _calibrating_scale(logits[real], sample.classes) * logits + by_length
+        y, ones, real = sample.classes[sources], np.ones(len(made)), slice(len(self.folds))
+        by_length = self._length_logits(lengths, y, weights if plan.kind.adds_weights else ones)
+        scale = _calibrating_scale(logits[real], sample.classes) * self._meaning_learnt(lengths, y)
+        with_length = scale * logits + by_length
 
         is_right, is_gap = logits.argmax(axis=1) == self.y_true, self.is_gap
-        is_sizeable = plan.histogram.rows[self.y_true] >= MIN_ROWS
-        cells = self.probed.bands * len(plan.histogram.labels) + self.y_true
+        is_sizeable = plan.histogram.rows >= MIN_ROWS
+        is_right_with_length = with_length.argmax(axis=1) == self.y_true
         recalls = np.bincount(sample.classes, is_right[real]) / plan.histogram.rows
         trial = Trial(
             method,
-            *_g_mean(cells[is_sizeable], (with_length.argmax(axis=1) == self.y_true)[is_sizeable]),
-            accuracy=float(recalls[plan.histogram.rows >= MIN_ROWS].mean()),
+            *_g_mean(self.y_true, self.probed.bands, is_right_with_length, self.class_sizes * is_sizeable),
+            accuracy=float(recalls[is_sizeable].mean()),
             gap_accuracy=float(is_right[is_gap].mean()),
             reverse_accuracy=None if is_gap.all() else float(is_right[~is_gap].mean()),
             with_linear_weights=with_linear_weights,
@@ -146,18 +160,27 @@ class _CrossValidation:
         return fitted.fold_models.logits(*_utf8(self.probed.rows), self.folds[self.probed.sources])
 
     def _length_logits(self, lengths: Ints, y: Ints, weights: np.ndarray) -> Shares:
-        """Give the log-likelihood of each probed row's length in each class of these training rows.
-
-        A transformer can't tell lengths apart that are past its limit.
-        """
-        classes = len(self.plan.histogram.labels)
-        shares = weights / np.bincount(y, weights)[y]
-        distinct, indices = np.unique(np.minimum(lengths, self.plan.tokenizer.limit), return_inverse=True)
-        edges = distinct[bin_ends(np.bincount(indices, shares), _LENGTH_BINS)][:-1]
-        table = np.zeros((len(edges) + 1, classes))
-        np.add.at(table, (edges.searchsorted(lengths), y), shares)
-        smoothed = table + _SMOOTHING * table.mean(axis=1, keepdims=True)
+        """Give the log-likelihood of each probed row's length in each class of these training rows."""
+        edges, shares = self._shares_by_length(lengths, y, weights)
+        smoothed = shares + _SMOOTHING * shares.mean(axis=1, keepdims=True)
         return np.log(smoothed)[edges.searchsorted(self.probed.lengths)]
+
+    def _meaning_learnt(self, lengths: Ints, y: Ints) -> float:
+        """Give the rows in which the classes' lengths overlap, as a share of those that fine-tuning needs."""
+        shares = self._shares_by_length(lengths, y, np.ones(len(y)))[1]
+        classes = shares.any(axis=0).sum()
+        overlap = (classes - shares.max(axis=1).sum()) / max(classes - 1, 1)
+        rows = self.class_sizes.sum() * len(y) / len(self.folds)
+        return min(1.0, float(overlap * rows / min(rows, ENOUGH_ROWS)))
+
+    def _shares_by_length(self, lengths: Ints, y: Ints, weights: np.ndarray) -> tuple[Ints, Shares]:
+        """Give bins' edges, and each class's share in each. Lengths past the model's limit are alike."""
+        weights = weights / np.bincount(y, weights)[y]
+        distinct, indices = np.unique(np.minimum(lengths, self.plan.tokenizer.limit), return_inverse=True)
+        edges = distinct[bin_ends(np.bincount(indices, weights), _LENGTH_BINS)][:-1]
+        shares = np.zeros((len(edges) + 1, len(self.class_sizes)))
+        np.add.at(shares, (edges.searchsorted(lengths), y), weights)
+        return edges, shares
 
 
 def _calibrating_scale(logits: np.ndarray, y_true: Ints) -> float:
@@ -171,12 +194,13 @@ def _calibrating_scale(logits: np.ndarray, y_true: Ints) -> float:
     return min(_LOGIT_SCALES, key=log_loss)
 
 
-def _g_mean(groups: Ints, is_right: Mask) -> Estimate:
+def _g_mean(y_true: Ints, bands: Ints, is_right: Mask, class_weights: Ints) -> Estimate:
     """Each group gets half a right and half a wrong answer more, so that one small group can't make it 0."""
-    _, indices, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    recalls = (np.bincount(indices, is_right) + 0.5) / (sizes + 1)
-    mean = float(np.exp(np.log(recalls).mean()))
-    return mean, mean * float(np.sqrt(((1 - recalls) / (recalls * sizes)).sum())) / len(sizes)
+    groups, indices, sizes = np.unique([y_true, bands], axis=1, return_inverse=True, return_counts=True)
+    recalls = (np.bincount(indices.ravel(), is_right) + 0.5) / (sizes + 1)
+    weights = class_weights[groups[0]] / class_weights[groups[0]].sum()
+    mean = float(np.exp(weights @ np.log(recalls)))
+    return mean, mean * float(np.sqrt(weights**2 @ ((1 - recalls) / (recalls * sizes))))
 
 
 def _worst_recall(groups: Ints, is_right: Mask) -> Estimate:
