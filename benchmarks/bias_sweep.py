@@ -104,9 +104,15 @@ def sweep(model: str, data: Path, work: Path) -> Figures:
     cases = {}
     for name, rows in biased_sets(data, OVERLAPS[model]):
         case = once(work / "audits" / f"{name}.json", partial(audited, rows))
-        chosen, tried = case["advice"]["method"], [trial["method"] for trial in case["advice"]["trials"]]
+        chosen, trials = case["advice"]["method"], case["advice"]["trials"]
+        remedies = [trial["method"] for trial in trials] or ["none"]
         # `auto` may leave out the weights of `ends`, which only the linear model reads.
-        remedies = [*(tried or ["none"]), *(["auto"] if model == "linear" else [])]
+        if (
+            model == "linear"
+            and chosen == "ends"
+            and not trials[remedies.index("ends")]["with_linear_weights"]
+        ):
+            remedies.append("auto")
         scores = {
             remedy: once(
                 work / model / f"{name}-{remedy}.json", partial(scored, rows, remedy, model, unbiased)

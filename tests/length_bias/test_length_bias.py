@@ -339,7 +339,7 @@ def test_an_interrupted_auto_goes_on_with_the_remedy_and_the_columns_that_it_beg
     assert ("source_hash" in read_jsonl("out.jsonl")[0]) == has_hashes
 
 
-def test_train_and_evaluate_say_when_a_model_leans_and_not_after_the_cure():
+def test_train_and_evaluate_say_when_a_model_leans_and_how_little_after_the_cure():
     rows, test = leaning_rows(2000, cooking=(6, 22), sport=(20, 40)), leaning_rows(1500, 1, (6, 40), (6, 40))
     write_jsonl("in.jsonl", rows)
     write_jsonl("test.jsonl", test)
@@ -347,7 +347,7 @@ def test_train_and_evaluate_say_when_a_model_leans_and_not_after_the_cure():
     assert "leans on length" in cli("evaluate", "plain", "test.jsonl").stdout
     cli("rebalance", "in.jsonl", "-o", "cured.jsonl", *TINY)
     found = cli_json("train", "cured.jsonl", "-o", "cured", "--linear", "--test", "test.jsonl", *TINY)["test"]
-    assert found["leans_on_length"] is False
+    assert abs(found["gap_lead"]) < 0.1 < cli_json("evaluate", "plain", "test.jsonl")["gap_lead"] / 2
     assert found["reverse_accuracy"] == cli_json("evaluate", "cured", "test.jsonl")["reverse_accuracy"]
 
 
