@@ -35,7 +35,7 @@ class CompareShortening(Command, ScorerOptions, VariantComparison):
     keep: Several[float] = setting((0.5, 0.25, 0.1), "Keep rates to try.", min_length=1)
     cascade: bool = setting(True, "Try a cascade too.")
     budgets: Several[Annotated[float, Field(gt=0, le=1)]] = setting(
-        (DEFAULT_BUDGET,), "Its budgets to try.", flags=("--budget",), min_length=1
+        (DEFAULT_BUDGET,), "The cascade's budgets to try.", flags=("--budget",), min_length=1
     )
     tolerance: float = setting(0.01, "How much of --metric the recommendation may give up.", ge=0, lt=1)
     sentence_model: ModelName | None = setting(
@@ -77,7 +77,7 @@ class CompareRemedies(Command, LengthSplitOptions, VariantComparison):
 
 
 class CompareAugmentation(Command, AugmentSettings, SeededComparison):
-    """Does generated text help my classifier? Sets it against class weights and oversampling.
+    """Does generated text help my classifier? Compares it with class weights and oversampling.
 
     Repeated on the same folder, it writes and trains only what is missing.
     """
@@ -87,7 +87,7 @@ class CompareAugmentation(Command, AugmentSettings, SeededComparison):
         "train.csv --test test.csv -o augmentation --linear --generator distilbert/distilgpt2",
         "train.csv --test test.csv -o augmentation --sampling guided,plain,varied --seeds 3",
     )
-    linear: bool = setting(False, "Judge by the linear model, and not by a transformer.")
+    linear: bool = setting(False, "Train the linear model instead of a transformer.")
     samplings: Several[SamplingName] = setting(
-        ("guided",), "Of guided, plain and varied, those to try.", flags=("--sampling",), min_length=1
+        ("guided",), "Samplings to try: guided, plain or varied.", flags=("--sampling",), min_length=1
     )

@@ -1,6 +1,6 @@
-"""A comparison's folder: what it was run on, its finished runs, and its reports.
+"""The output folder of a comparison: its manifest, finished runs and reports.
 
-People share it, so it holds no text.
+People share this folder, so it holds none of the input's texts.
 """
 
 import re
@@ -42,25 +42,26 @@ class ComparisonFolder:
 
     @property
     def generated(self) -> Path:
-        """Generators, and the batches of texts that they wrote.
+        """The cache of trained generators and the texts that they generated.
 
-        Both can repeat passages of the training rows.
+        It is kept outside the comparison's folder, because both can repeat passages of the training rows.
         """
         return beside(self.path, "generated")
 
     @property
     def stored_rows(self) -> Path:
-        """It lasts as long as the command."""
+        """The temporary folder of cached rows, which is removed when the command ends."""
         return beside(self.path, "unfinished")
 
     def store(self, name: str, progress_label: str, rows: Rows, count: int | None = None) -> Path:
-        """Compute the rows, unless those of this name are stored already."""
+        """Compute and cache the rows under `name`, unless they are cached already. Return their folder."""
         if not (folder := self.stored_rows / name).is_dir():
             self.run.progress.step(progress_label, count)
             store(rows, folder, self.run.progress)
         return folder
 
     def publish(self, results: dict[str, Any], page: Page) -> Result:
+        """Write results.json, plot.png and report.html, and return the job's result."""
         write_record(self.path / "results.json", "comparison", results)
         (self.path / "plot.png").write_bytes(page.plot)
         (self.path / "report.html").write_text(page.html(), encoding="utf-8")
@@ -69,22 +70,20 @@ class ComparisonFolder:
 
     def clear(self, earlier: dict[str, Any]) -> None:
         """Remove what the `earlier` job wrote, and nothing else."""
-        strangers: list[Path] = []
         models: dict[Path, OutputKind] = {}
         if _trains_a_classifier(earlier) and any(self.classifier.glob("*")):
             models[self.classifier] = "classifier"
-        # These are slow to make and named by all that decides them, so they go only when that is asked for.
+        # Generators and their texts are slow to make, and their names are hashes of everything that they
+        # depend on. So they are never stale, and only --overwrite removes them.
         generated = [path for path in self.generated.glob("*") if _GENERATED.fullmatch(path.name)]
         generated = generated if self.run.options.overwrite else []
         models |= {path: "generator" for path in generated if path.name.startswith("generator")}
         for model, kind in models.items():
             if not holds_only_a_model(kind, model):
-                strangers.append(model / "its other files")
-        if strangers:
-            raise UsageError(
-                f"{strangers[0].parent} holds files that this comparison did not write. Move them, or choose "
-                "another output."
-            )
+                raise UsageError(
+                    f"{model} holds files that this comparison did not write. Move them, or choose "
+                    "another output."
+                )
         runs = [file for file in self.path.glob("runs/*") if _RUN_OR_SUMMARY.fullmatch(file.name)]
         for file in (*runs, *filter(Path.is_file, generated), *(self.path / name for name in _REPORTS)):
             file.unlink(missing_ok=True)
@@ -102,6 +101,7 @@ def comparison_holdout(run: Run, settings: TrainSettings) -> Holdout:
 
 @contextmanager
 def comparison_folder(run: Run, job: dict[str, Any]) -> Iterator[ComparisonFolder]:
+    """Lock and open the output folder. Finished runs of the same job are kept for reuse."""
     target, overwrite = target_path(run.options.output), run.options.overwrite
     folder, manifest = ComparisonFolder(target, run), target / MANIFEST
     with locked(target):
@@ -127,7 +127,7 @@ def comparison_folder(run: Run, job: dict[str, Any]) -> Iterator[ComparisonFolde
             folder.clear(earlier)
         (target / "runs").mkdir(parents=True, exist_ok=True)
         write_record(manifest, "comparison", {"job": job})
-        remove_folder(folder.stored_rows)  # a killed run's
+        remove_folder(folder.stored_rows)  # left behind if an earlier run was killed
         folder.stored_rows.mkdir()
         try:
             yield folder

@@ -1,4 +1,4 @@
-"""Judging one classifier on text filtered by each layer's attention."""
+"""Evaluating one classifier on text shortened by each layer's attention."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,12 +16,15 @@ from lengthwise.shortening.spec import ShortenerSpec
 
 
 class LayerTrial:
-    """Maps rows to their counts of right answers. The shortener's `layer` is the last one to try."""
+    """A step that counts a batch's correct predictions for each layer and keep rate.
+
+    It tries every layer up to the shortener's `layer`, and also the whole text and random shortening.
+    """
 
     def __init__(
         self,
         shortener: ShortenerSpec,
-        keeps: Sequence[float],
+        keep_rates: Sequence[float],
         classifier: ClassifierSpec,
         labels: list[str],
         columns: Columns,
@@ -31,7 +34,7 @@ class LayerTrial:
         from lengthwise.shortening.scoring.any_layer import Layers
         from lengthwise.shortening.scoring.attention import AttentionScorer
 
-        self.shortener, self.keeps, self.columns = shortener, keeps, columns
+        self.shortener, self.keep_rates, self.columns = shortener, keep_rates, columns
         self.labels = np.array(labels, object)
         settings, chosen = shortener.settings, pick_device(device)
         layers = Layers(
@@ -49,11 +52,11 @@ class LayerTrial:
     def __call__(self, table: pa.Table) -> pa.Table:
         y_true, whole, spec = table["label"].to_numpy(), TextBatch.of(table, self.columns), self.runner.spec
 
-        def counted(name: str, keep: float, batch: TextBatch) -> dict[str, object]:
+        def count_correct(name: str, keep: float, batch: TextBatch) -> dict[str, object]:
             predicted = spec.task.flags(spec.decision.predictions(self.runner.answer(batch)[0].probabilities))
-            right = (predicted & (y_true[:, None] == self.labels)).any(axis=1)
-            rows = len(table) if name == "whole" else 0  # each is counted once
-            return {"filter": name, "keep": keep, "right": int(right.sum()), "rows": rows}
+            correct = (predicted & (y_true[:, None] == self.labels)).any(axis=1)
+            rows = len(table) if name == "whole" else 0  # so that progress counts each row once
+            return {"filter": name, "keep": keep, "right": int(correct.sum()), "rows": rows}
 
         tokens = arrow.tokenize(table, self.columns, self.shortener.tokenizer)
         filters = [
@@ -63,10 +66,10 @@ class LayerTrial:
         filters.append(
             ("random", self.random, load_scorer(self.random, self.shortener.tokenizer, None)(tokens))
         )
-        found = [counted("whole", 1.0, whole)]
+        counts = [count_correct("whole", 1.0, whole)]
         for name, settings, scores in filters:
-            for keep in self.keeps:
+            for keep in self.keep_rates:
                 shortener = replace(self.shortener, settings=settings.changed(keep=keep))
                 shortened = replace(whole, shortener=shortener, shortened=shortener.cut(tokens, scores))
-                found.append(counted(name, keep, shortened))
-        return pa.Table.from_pylist(found)
+                counts.append(count_correct(name, keep, shortened))
+        return pa.Table.from_pylist(counts)

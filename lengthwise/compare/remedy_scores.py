@@ -19,9 +19,9 @@ from lengthwise.networks.tokenizer import Tokenizer
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """What a remedy made."""
+    """A summary of the training rows that a remedy produced."""
 
-    name: str | None  # under which the rows are stored; None if they are unchanged
+    name: str | None  # the name of the cached rows; None if they are unchanged
     remedy: str
     reason: str | None
     rows: int
@@ -32,7 +32,11 @@ class TrainingRows:
 
 @dataclass(frozen=True)
 class Groups:
-    """A part's rows in the order of a run's outcomes. Each class has a gap group and a reverse group."""
+    """Boolean masks that group the validation or test rows by class and partition.
+
+    Each class has a gap group (length predicts the label) and a reverse group (length misleads). The rows are
+    in key order, like a run's outcomes.
+    """
 
     gap: Mask
     members: dict[tuple[str, str], Mask]
@@ -42,42 +46,51 @@ class Groups:
         table = in_key_order(rows.part(part).apply(partial(with_lengths, tokenizer, rows.columns)))
         names = table["label"].to_numpy()
         gap = by_length.is_right(names.tolist(), table["length"].to_numpy())
-        sides = {"gap": gap, "reverse": ~gap}
+        partitions = {"gap": gap, "reverse": ~gap}
         return cls(
-            gap, {(label, side): (names == label) & sides[side] for label in rows.labels for side in sides}
+            gap,
+            {
+                (label, partition): (names == label) & partitions[partition]
+                for label in rows.labels
+                for partition in partitions
+            },
         )
 
-    def worst_accuracy(self, right: np.ndarray) -> float | None:
+    def worst_accuracy(self, correct: np.ndarray) -> float | None:
+        """Return the lowest accuracy of any group, or None if a group is empty."""
         if not all(rows.any() for rows in self.members.values()):
             return None
-        return min(float(right[:, rows].mean()) for rows in self.members.values())
+        return min(float(correct[:, rows].mean()) for rows in self.members.values())
 
 
 def scores(
-    name: str, made: TrainingRows, runs: dict[str, Runs], validation: Groups, test: Groups
+    name: str, training_rows: TrainingRows, runs: dict[str, Runs], validation: Groups, test: Groups
 ) -> dict[str, Any]:
-    trained = runs[made.remedy]
-    right, held_out = trained.outcomes("test"), trained.outcomes("validation")
+    """Return one remedy's entry in the results."""
+    trained = runs[training_rows.remedy]
+    correct, held_out = trained.outcomes("test"), trained.outcomes("validation")
     entry = {
         "name": name,
-        "method": made.remedy,
-        "reason": made.reason,
-        "rows": made.rows,
-        "overlap": made.overlap,
-        **accuracy_of(right, design_effect=trained.design_effect),
+        "method": training_rows.remedy,
+        "reason": training_rows.reason,
+        "rows": training_rows.rows,
+        "overlap": training_rows.overlap,
+        **accuracy_of(correct, design_effect=trained.design_effect),
         **trained.by_class(),
-        **accuracy_of(right[:, test.gap], "gap_", trained.design_effect),
-        **accuracy_of(right[:, ~test.gap], "reverse_", trained.design_effect),
+        **accuracy_of(correct[:, test.gap], "gap_", trained.design_effect),
+        **accuracy_of(correct[:, ~test.gap], "reverse_", trained.design_effect),
         "validation_accuracy": float(held_out.mean()),
         "worst_group_accuracy": validation.worst_accuracy(held_out),
         "tokens": round(trained.cost("tokens")),
-        "rebalancing_seconds": made.seconds,
+        "rebalancing_seconds": training_rows.seconds,
         "training_seconds": trained.cost("training_seconds"),
-        "seconds": made.seconds + trained.cost("preparing_seconds") + trained.cost("training_seconds"),
+        "seconds": training_rows.seconds
+        + trained.cost("preparing_seconds")
+        + trained.cost("training_seconds"),
         "hurts": False,
     }
-    if made.remedy != NO_REMEDY:
-        gains = right - runs[NO_REMEDY].outcomes("test")
+    if training_rows.remedy != NO_REMEDY:
+        gains = correct - runs[NO_REMEDY].outcomes("test")
         difference, interval = mean_with_interval(gains, trained.design_effect)
         entry |= {"against_none": {"difference": difference, "interval": interval}, "hurts": interval[1] < 0}
     return entry
@@ -89,15 +102,19 @@ def recommend(
     has_validation_file: bool,
     metric: str | None = None,
 ) -> dict[str, Any]:
-    """Rows held out of biased data share its bias, so their plain accuracy would favour no fix."""
+    """Choose the remedy that does best on the validation rows.
+
+    Rows held out of biased data share its bias, so their plain accuracy would favour no remedy. Without a
+    validation file, the choice is therefore made by worst-group accuracy.
+    """
     plain = "validation_macro_f1" if metric == "macro-f1" else "validation_accuracy"
     measure = plain if has_validation_file else "worst_group_accuracy"
-    judged = [entry for entry in entries if entry[measure] is not None and entry["has_learnt"]]
+    eligible = [entry for entry in entries if entry[measure] is not None and entry["has_learnt"]]
     return {
         "validation_groups": [
-            {"label": label, "partition": side, "rows": int(rows.sum())}
-            for (label, side), rows in validation.members.items()
+            {"label": label, "partition": partition, "rows": int(rows.sum())}
+            for (label, partition), rows in validation.members.items()
         ],
         "chosen_by": measure,
-        "recommended": max(judged, key=lambda entry: entry[measure])["name"] if judged else None,
+        "recommended": max(eligible, key=lambda entry: entry[measure])["name"] if eligible else None,
     }

@@ -16,7 +16,7 @@ SECONDS = "seconds"
 
 
 class Timed:
-    """Charges each row an even share of the time that a step took for its batch."""
+    """Wraps a step, and adds its running time to a `seconds` column, split evenly over the batch."""
 
     def __init__(self, step: Step, device: str | None = None) -> None:
         self.transform = step.built(device)
@@ -36,6 +36,7 @@ class Timed:
 
 
 def store(rows: Rows, folder: Path, progress: Progress) -> None:
+    """Write the rows to a new folder, one Arrow file for each batch."""
     folder.mkdir()
     for number, table in enumerate(rows.tables()):
         with pa.ipc.new_file(str(folder / f"{number:08d}.arrow"), table.schema) as writer:
@@ -44,5 +45,5 @@ def store(rows: Rows, folder: Path, progress: Progress) -> None:
 
 
 def stored_tables(folder: Path) -> Iterator[pa.Table]:
-    """They come in the order in which they were stored."""
+    """Yield the tables that `store` wrote, in the same order."""
     return (pa.ipc.open_file(pa.memory_map(str(path))).read_all() for path in sorted(folder.iterdir()))

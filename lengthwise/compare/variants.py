@@ -1,4 +1,4 @@
-"""Training and judging one variant of a comparison in a worker, exactly as `train` would train it."""
+"""Training and evaluating one variant of a comparison in a worker, exactly as `train` would."""
 
 import base64
 import time
@@ -24,15 +24,17 @@ from lengthwise.core.progress import Progress
 from lengthwise.core.scratch import scratch_folder
 from lengthwise.engines.local import LocalEngine, LocalRows
 
-UNCHANGED = "rows"  # the name of the comparison's own rows, once they are stored
+UNCHANGED = "rows"  # the cache name of the comparison's original rows
 
 
 @dataclass(frozen=True)
 class Variant:
+    """One configuration that a comparison trains."""
+
     name: str
     plan: TrainingPlan
-    scored_rows: str | None = None  # the name of all rows with their scores, if its shortener has a model
-    training_rows: str | None = None  # the name of rows that take the place of the training rows
+    scored_rows: str | None = None  # the cache name of the rows with token scores, if a model scores them
+    training_rows: str | None = None  # the cache name of rows that replace the training rows
     seed: int | None = None  # if each seed has training rows of its own
 
     @property
@@ -41,6 +43,7 @@ class Variant:
 
 
 def pack_outcomes(right: Mask) -> str:
+    """Encode a boolean array as base64, one bit for each row."""
     return base64.b64encode(np.packbits(right).tobytes()).decode()
 
 
@@ -48,8 +51,8 @@ def unpack_outcomes(packed: str, rows: int) -> Mask:
     return np.unpackbits(np.frombuffer(base64.b64decode(packed), np.uint8), count=rows).astype(bool)
 
 
-class _Unheard(Progress):
-    """The comparison has warned of its rows once, and needn't for every run."""
+class _NoWarnings(Progress):
+    """Discards warnings. The comparison has shown them once, so each run needn't repeat them."""
 
     def warn(self, message: str) -> None:
         pass
@@ -57,9 +60,13 @@ class _Unheard(Progress):
 
 @dataclass(frozen=True)
 class VariantTrainer:
-    """A run's outcomes say which rows it got right, in the order of their keys, the same for every run."""
+    """Trains and evaluates a variant with one seed, and returns the run's record.
 
-    rows: LabelledRows  # for their census; the rows themselves are read from the folder
+    The record's `outcomes` say which rows were predicted correctly. They are sorted by row key, so that runs
+    can be compared row by row.
+    """
+
+    rows: LabelledRows  # only for the label statistics; the rows are read from `folder`
     folder: Path
     device: str | None
 
@@ -68,9 +75,9 @@ class VariantTrainer:
             started = time.perf_counter()
             trained = self.train(variant, seed, workspace)
             seconds, spec, rows = time.perf_counter() - started, trained.spec, trained.context.rows
-            test, tokens = _test_answers(spec, rows)
-            on_whole_text = _test_answers(spec.on_whole_text(), rows)[0] if spec.shortener else test
-        answers = {"validation": _validation_answers(trained), "test": test, "test_whole": on_whole_text}
+            test, tokens = _test_predictions(spec, rows)
+            on_whole_text = _test_predictions(spec.on_whole_text(), rows)[0] if spec.shortener else test
+        answers = {"validation": _validation_predictions(trained), "test": test, "test_whole": on_whole_text}
 
         histories = [report.fit.history for report in trained.reports if report.fit and report.fit.history]
         training_seconds = sum(history["training_seconds"] for history in histories) or seconds
@@ -85,8 +92,10 @@ class VariantTrainer:
             "variant": variant.name,
             "seed": seed,
             "costs": costs,
-            "outcomes": {name: pack_outcomes(y_true == found) for name, (y_true, found) in answers.items()},
-            "mistakes": {name: found[y_true != found].tolist() for name, (y_true, found) in answers.items()},
+            "outcomes": {name: pack_outcomes(y_true == y_pred) for name, (y_true, y_pred) in answers.items()},
+            "mistakes": {
+                name: y_pred[y_true != y_pred].tolist() for name, (y_true, y_pred) in answers.items()
+            },
         }
 
     def train(self, variant: Variant, seed: int, workspace: Path) -> TrainedClassifier:
@@ -98,7 +107,7 @@ class VariantTrainer:
         rows = self.rows.with_rows(held) if variant.training_rows else replace(self.rows, held=held)
         engine = LocalEngine(EngineOptions.of(gpus_per_worker=0 if self.device == "cpu" else None))
         return train_classifier(
-            plan, replace(rows, is_scored=bool(variant.scored_rows)), engine, _Unheard(), workspace
+            plan, replace(rows, is_scored=bool(variant.scored_rows)), engine, _NoWarnings(), workspace
         )
 
     def _tables(self, variant: Variant) -> Iterator[pa.Table]:
@@ -117,8 +126,11 @@ class VariantTrainer:
         return float(sum(table[SECONDS].to_numpy() @ (table["part"].to_numpy() == TRAIN) for table in tables))
 
 
-def _validation_answers(trained: TrainedClassifier) -> tuple[Ints, Ints]:
-    """Give the true and the predicted classes. A stage that learnt these rows answers by its folds."""
+def _validation_predictions(trained: TrainedClassifier) -> tuple[Ints, Ints]:
+    """Return `y_true` and `y_pred` for the validation rows.
+
+    A stage that was trained on these rows gives its out-of-fold predictions.
+    """
     sample, spec = trained.context.sample, trained.spec
     rows = np.flatnonzero(sample.parts == VALIDATION)
     rows = rows[np.argsort(sample.keys[rows], kind="stable")]
@@ -127,11 +139,14 @@ def _validation_answers(trained: TrainedClassifier) -> tuple[Ints, Ints]:
     )
 
 
-def _test_answers(spec: ClassifierSpec, rows: LabelledRows) -> tuple[tuple[Ints, Ints], dict[str, float]]:
-    """Also give the tokens of the test rows, and those that the last stage read."""
+def _test_predictions(spec: ClassifierSpec, rows: LabelledRows) -> tuple[tuple[Ints, Ints], dict[str, float]]:
+    """Return `(y_true, y_pred)` for the test rows, and their token counts.
+
+    `tokens_in` counts all of their tokens, and `tokens_out` those that the last stage read.
+    """
     tokenizer = spec.stages[-1].tokenizer
     measures = {"length": tokenizer} if tokenizer else {}
-    table = pa.concat_tables(answer_tables(spec, rows, TEST, _Unheard(), None, measures)).sort_by("key")
+    table = pa.concat_tables(answer_tables(spec, rows, TEST, _NoWarnings(), None, measures)).sort_by("key")
     answers, tokens = ModelOutputs.of(table), {"tokens_in": 1.0, "tokens_out": 0.0}
     if tokenizer is not None:
         read = answers.tokens[answers.answered_by == len(spec.stages) - 1]

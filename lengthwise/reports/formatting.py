@@ -1,4 +1,4 @@
-"""Numbers in words, the same in every report."""
+"""Formatting of percentages and confidence intervals, shared by all reports."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,12 @@ def with_interval(share: float, interval: Sequence[float]) -> str:
 
 
 def in_cell(share: float, interval: Sequence[float]) -> str:
+    """Format a share and its interval compactly, for a table cell."""
     return f"{share:.1%} ({interval[0]:.1%} to {interval[1]:.1%})"
 
 
 def points(difference: float, interval: Sequence[float]) -> str:
+    """Format a difference and its interval in percentage points."""
     return f"{100 * difference:+.1f} ({100 * interval[0]:+.1f} to {100 * interval[1]:+.1f})"
 
 

@@ -1,4 +1,4 @@
-"""What the READMEs of all trained models have: metadata, labels, results and the loss curve."""
+"""The sections that all model cards share: metadata, labels, results and the loss curve."""
 
 import json
 from pathlib import Path
@@ -34,7 +34,7 @@ def write_card(
 
 
 def _draw_loss_curve(path: Path, history: dict[str, Any]) -> None:
-    from lengthwise.reports.plots import Line, Panel, draw  # not before: a linear model has no need of it
+    from lengthwise.reports.plots import Line, Panel, draw  # imported late: a linear model has no loss curve
 
     steps, losses = zip(*history["losses"], strict=True)
     lines = [Line("training", steps, losses, dots=False)]
@@ -46,5 +46,5 @@ def _draw_loss_curve(path: Path, history: dict[str, Any]) -> None:
 
 
 def verbatim(value: object) -> str:
-    """Give an indented block, which no label can break out of."""
+    """Format a value as JSON in an indented code block, so that no label is read as Markdown."""
     return "\n".join("    " + line for line in json.dumps(value, indent=2, ensure_ascii=False).split("\n"))

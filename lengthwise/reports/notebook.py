@@ -1,4 +1,4 @@
-"""Progress for Python callers, in a notebook or on standard error. Warnings stay Python's own."""
+"""Progress for Python callers, in a notebook or on standard error. Warnings use `warnings.warn`."""
 
 import sys
 import time
@@ -37,10 +37,12 @@ class NotebookProgress(Progress):
         self.done += amount
         if time.monotonic() - self.drawn >= _REDRAW_SECONDS:
             self.drawn = time.monotonic()
-            words = self.name + (f": {self.done:,}/{self.total:,} {self.unit} {detail}" if self.total else "")
+            caption = self.name + (
+                f": {self.done:,}/{self.total:,} {self.unit} {detail}" if self.total else ""
+            )
             bar = f'<progress value="{self.done}" max="{self.total}">' if self.total else "<progress>"
             self.output.update(
-                {"text/html": f"{bar}</progress> {escape(words)}", "text/plain": words}, raw=True
+                {"text/html": f"{bar}</progress> {escape(caption)}", "text/plain": caption}, raw=True
             )
 
     def end(self) -> None:
@@ -52,6 +54,7 @@ class NotebookProgress(Progress):
 
 @contextmanager
 def for_python(quiet: bool) -> Iterator[Progress]:
+    """Yield the progress display that suits the caller: silent, a notebook's or a terminal's."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if quiet:
         yield SILENT

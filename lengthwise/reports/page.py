@@ -1,4 +1,4 @@
-"""A report: one verdict, one plot and one table, for the terminal and as a page that needs no other file."""
+"""A report with a verdict, plots and a table, for the terminal or as a self-contained HTML page."""
 
 import base64
 import re
@@ -11,20 +11,21 @@ from lengthwise.reports.plots import Panel, draw, draw_apart, keys
 
 Tone = Literal["neutral", "good", "caution", "bad"]
 
-# What a reader types: a command's name in backticks, a command or options that end a line, or one option.
-_TYPED = re.compile(r"`(lengthwise [a-z -]+)`|(?<=: )((?:lengthwise |--[a-z]).*)$|(?<!\S)(--[a-z][a-z-]*)")
+# Matches what is shown as code: a command in backticks, a command or options that end a line, or a single
+# option.
+_CODE = re.compile(r"`(lengthwise [a-z -]+)`|(?<=: )((?:lengthwise |--[a-z]).*)$|(?<!\S)(--[a-z][a-z-]*)")
 
 
 @dataclass(frozen=True)
 class Cell:
     count: int
     is_right: bool
-    strength: float  # of its colour, from 0 to 1
+    strength: float  # the intensity of the cell's colour, from 0 to 1
 
 
 @dataclass(frozen=True)
 class Matrix:
-    """A confusion matrix. It is a table and not a plot, so that any name stays legible and can be found."""
+    """A confusion matrix. It is an HTML table, so that any label stays legible and searchable."""
 
     rows: list[str]
     columns: list[str]
@@ -39,8 +40,8 @@ class Page:
     panels: Sequence[Panel]
     table: list[list[str]]  # its first row is the header
     notes: list[str]
-    tone: Tone = "neutral"  # of the headline
-    caption: str = ""  # of the plots
+    tone: Tone = "neutral"  # sets the headline's colour
+    caption: str = ""  # shown under the plots
     matrix: Matrix | None = None
 
     @cached_property
@@ -63,6 +64,6 @@ class Page:
 
 
 def _prose_and_code(line: str) -> list[tuple[str, bool]]:
-    """The parts of a line, and whether each is code."""
-    parts = enumerate(_TYPED.split(line))
-    return [(part, number % (_TYPED.groups + 1) > 0) for number, part in parts if part]
+    """Split a line into (text, is_code) parts."""
+    parts = enumerate(_CODE.split(line))
+    return [(part, number % (_CODE.groups + 1) > 0) for number, part in parts if part]

@@ -31,11 +31,11 @@ class Panel:
     x_label: str
     y_label: str
     lines: Sequence[Line]
-    levels: dict[str, float] = field(default_factory=dict)  # dashed baselines, by name
+    levels: dict[str, float] = field(default_factory=dict)  # horizontal baselines, by name
     x_ticks: Sequence[float] | None = None
-    marks: dict[str, float] = field(default_factory=dict)  # upright lines, by name
-    bar_groups: Sequence[str] = ()  # with these, each line is drawn as bars, and its xs number the groups
-    level_xs: dict[str, float] = field(default_factory=dict)  # where a level has a point, by its name
+    marks: dict[str, float] = field(default_factory=dict)  # vertical lines, by name
+    bar_groups: Sequence[str] = ()  # if given, each line is drawn as bars, and its xs index these groups
+    level_xs: dict[str, float] = field(default_factory=dict)  # the x of a marker on a baseline, by name
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ class Key:
 
 
 def keys(panels: Sequence[Panel]) -> tuple[dict[str, Key], dict[str, Key]]:
-    """The keys of the lines, and those of the levels and marks. A name looks the same in every panel.
+    """Return the legend entries of the data lines, and those of the horizontal and vertical guides.
 
-    When the colours run out, they begin again with another marker.
+    A name has the same style in every panel. When the colours run out, they repeat with another marker.
     """
     has_dots = {line.name: line.dots and not panel.bar_groups for panel in panels for line in panel.lines}
     lines = {
@@ -67,30 +67,33 @@ def keys(panels: Sequence[Panel]) -> tuple[dict[str, Key], dict[str, Key]]:
 
 
 def draw(panels: Sequence[Panel]) -> bytes:
-    """One image of the panels side by side, with one legend beside them."""
+    """Return one PNG image of the panels side by side, with a shared legend."""
     from matplotlib.figure import Figure
 
     with _plain_text():
         figure = Figure(figsize=(2 + 4.5 * len(panels), 4), dpi=130, layout="constrained")
-        drawn = _fill(figure.subplots(1, len(panels), squeeze=False)[0], panels)
+        handles = _draw_panels(figure.subplots(1, len(panels), squeeze=False)[0], panels)
         names = [name for group in keys(panels) for name in group]
-        figure.legend([drawn[name] for name in names], names, fontsize="small", loc="outside right center")
+        figure.legend([handles[name] for name in names], names, fontsize="small", loc="outside right center")
         return _png(figure)
 
 
 def draw_apart(panels: Sequence[Panel]) -> list[bytes]:
-    """An image a panel, legible on a phone. The page writes the legend: a browser has fonts for any name."""
+    """Return one PNG image for each panel, sized to be legible on a phone.
+
+    They have no legend. The HTML page adds it, because a browser has fonts for any label.
+    """
     from matplotlib.figure import Figure
 
     with _plain_text():
         figures = [Figure(figsize=(4.2, 3.1), dpi=220, layout="constrained") for _ in panels]
-        _fill([figure.subplots() for figure in figures], panels)
+        _draw_panels([figure.subplots() for figure in figures], panels)
         return list(map(_png, figures))
 
 
 @contextmanager
 def _plain_text() -> Iterator[None]:
-    """A label's dollar signs are text, and a letter that the font lacks is no reason for noise."""
+    """Stop matplotlib from reading dollar signs as mathematics, and from warning of missing glyphs."""
     from matplotlib import rc_context
 
     with rc_context({"text.parse_math": False}), warnings.catch_warnings(action="ignore"):
@@ -103,39 +106,41 @@ def _png(figure: Any) -> bytes:
     return image.getvalue()
 
 
-def _fill(all_axes: Sequence[Any], panels: Sequence[Panel]) -> dict[str, Any]:
-    """Draws the panels, and returns what stands for each name in a legend.
+def _draw_panels(all_axes: Sequence[Any], panels: Sequence[Panel]) -> dict[str, Any]:
+    """Draw the panels, and return the legend handle of each name.
 
     Panels that measure the same thing share a vertical scale.
     """
     lines, guides = keys(panels)
-    drawn: dict[str, Any] = {}
+    handles: dict[str, Any] = {}
     for axes, panel in zip(all_axes, panels, strict=True):
         if axes is not all_axes[0] and len({each.y_label for each in panels}) == 1:
             axes.sharey(all_axes[0])
-        drawn |= _bars(axes, panel, lines) if panel.bar_groups else _lines(axes, panel, lines)
-        for rule, places in ((axes.axhline, panel.levels), (axes.axvline, panel.marks)):
-            for name, at in places.items():
-                drawn.setdefault(name, rule(at, color=_GREY, linestyle=guides[name].dashes, linewidth=1))
+        handles |= _bars(axes, panel, lines) if panel.bar_groups else _lines(axes, panel, lines)
+        for rule, positions in ((axes.axhline, panel.levels), (axes.axvline, panel.marks)):
+            for name, at in positions.items():
+                handles.setdefault(name, rule(at, color=_GREY, linestyle=guides[name].dashes, linewidth=1))
         for name, x in panel.level_xs.items():
-            look = {"marker": _GUIDE_MARKERS[guides[name].marker], "linestyle": guides[name].dashes}
-            (drawn[name],) = axes.plot(x, panel.levels[name], color=_GREY, linewidth=1, markersize=8, **look)
+            style = {"marker": _GUIDE_MARKERS[guides[name].marker], "linestyle": guides[name].dashes}
+            (handles[name],) = axes.plot(
+                x, panel.levels[name], color=_GREY, linewidth=1, markersize=8, **style
+            )
         axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label)
         if panel.x_ticks is not None:
             axes.set_xticks(panel.x_ticks)
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
-    return drawn
+    return handles
 
 
 def _lines(axes: Any, panel: Panel, by_name: dict[str, Key]) -> dict[str, Any]:
-    drawn = {}
+    handles = {}
     for line in panel.lines:
         key = by_name[line.name]
-        (drawn[line.name],) = axes.plot(
+        (handles[line.name],) = axes.plot(
             line.xs, line.ys, marker=_LINE_MARKERS.get(key.marker), color=key.colour
         )
-    return drawn
+    return handles
 
 
 def _bars(axes: Any, panel: Panel, by_name: dict[str, Key]) -> dict[str, Any]:

@@ -14,13 +14,13 @@ _COMMAND = re.compile("`(lengthwise [a-z -]+)`")
 
 
 class Result(dict[str, Any]):
-    """What a job returns: the dict that `--json` prints, which also shows itself in words.
+    """What a job returns: the dict that `--json` prints, which also prints as a readable summary.
 
     Attributes:
         figures: The dict's items.
         answer, summary: The lines that `print` shows.
         table, page: The rows of its table, and the report whose plot a notebook shows.
-        rows: Those of a job that maps rows and writes none. The job's function returns them instead.
+        rows: The output rows, if no output file was named. The job's function then returns them.
 
     Example:
         >>> print(lengthwise.audit(frame))
@@ -42,11 +42,11 @@ class Result(dict[str, Any]):
         self.table = page.table if page else table  # its first row is the header
         self.answer = page.verdict if page else answer  # shown even under --quiet
         self.summary, self.page = summary, page
-        self.rows = rows  # what a Python caller gets in its place, from a job that maps rows and writes none
+        self.rows = rows
         self.status = 0
 
     def __getstate__(self) -> dict[str, Any]:
-        """Of the page, keep what a notebook shows, so that the pickle names no private class."""
+        """Pickle only the page's title and plot, so that the pickle names no private class."""
         return vars(self) | {
             "page": self.page and SimpleNamespace(title=self.page.title, plot=self.page.plot)
         }

@@ -19,7 +19,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
+    """Escape control characters, so that users' text can't send commands to the terminal."""
     return _CONTROLS.sub(lambda control: repr(control[0])[1:-1], text)
 
 
@@ -47,7 +47,7 @@ class WarningsOnly(Progress):
 
 
 class TerminalProgress(Progress):
-    """One bar on a terminal. In a log, a line for each new step and one more now and then."""
+    """Shows a progress bar on a terminal. In a log, prints a line for each step and periodic updates."""
 
     def __init__(self) -> None:
         self.console = console(stderr=True)
@@ -66,7 +66,8 @@ class TerminalProgress(Progress):
         self.unit = ""
         self.logged_at = 0.0
         self.logged_steps: list[str] = []
-        self.prefix = ""  # of a step's later lines, if its own line isn't the last above them
+        # Starts each update in a log: an indent, or the step's name if other steps came between.
+        self.prefix = ""
 
     def __enter__(self) -> Self:
         if not self.bar.disable:

@@ -1,4 +1,4 @@
-"""`compare augmentation`: do generated rows beat class weights and copies, on the same untouched rows?"""
+"""`compare augmentation`: test whether generated rows beat class weights and oversampling."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,12 +33,13 @@ from lengthwise.generation.steps.augmenting import with_copies, with_generated
 from lengthwise.jobs.run import Run
 from lengthwise.reports.result import Result
 
-NONE, WEIGHTS, OVERSAMPLING = CHEAP_WAYS = ("none", "weights", "oversampling")
-LINEAR = "linear"  # with class weights, as a yardstick for a transformer
+NONE, WEIGHTS, OVERSAMPLING = BASELINES = ("none", "weights", "oversampling")
+LINEAR = "linear"  # the linear model with class weights, as a reference for a transformer
 
 
 def run(options: CompareAugmentation, run: Run) -> Result:
-    # Every variant gets its thresholds for macro-F1, or else added rows would win by merely moving them.
+    # Every variant's decision thresholds are tuned for macro-F1. Otherwise added rows could win merely by
+    # shifting the thresholds.
     choices = ClassifierSettings.of(linear=options.linear, class_weight="balanced", metric="macro-f1")
     plan = TrainingPlan(settings := options.train_settings(), chosen_stages(options, choices))
     sources = run.labelled(*PARTS, split="train")
@@ -54,12 +55,14 @@ def run(options: CompareAugmentation, run: Run) -> Result:
         raise UsageError(nothing_to_fill(rows.counts[TRAIN]))
     job = {"comparison": "augmentation", "settings": identity, "fingerprint": rows.fingerprint}
     with comparison_folder(run, job) as folder:
-        variants, sizes = _cheap_variants(plan), rows.counts[TRAIN]
+        variants, sizes = _baseline_variants(plan), rows.counts[TRAIN]
         rates = {label: max(sizes.values()) / size - 1 for label, size in sizes.items()}
         additions: dict[str, Transform] = {OVERSAMPLING: partial(with_copies, rates)}
-        filling, written = Augmenter.prepare(run, rows, wanted, generator, folder.generated), {}
+        augmenter, written = Augmenter.prepare(run, rows, wanted, generator, folder.generated), {}
         for name in dict.fromkeys(options.samplings):
-            written[name] = [filling.write(options.sampling_named(name, seed)) for seed in options.seed_range]
+            written[name] = [
+                augmenter.write(options.sampling_named(name, seed)) for seed in options.seed_range
+            ]
             for seed, new in zip(options.seed_range, written[name], strict=True):
                 rows_name = f"generated-{new.digest()}"
                 additions[rows_name] = partial(with_generated, run.engine.shared(new.texts))
@@ -69,11 +72,11 @@ def run(options: CompareAugmentation, run: Run) -> Result:
             folder.store(rows_name, "Adding rows", rows.part(TRAIN).apply(additions[rows_name]))
         runs = schedule.run(rows)
 
-        filled = [rows.labels.index(label) for label in wanted]
-        entries = [_entry(name, variant, runs, filled) for name, variant in runs.items()]
+        augmented_classes = [rows.labels.index(label) for label in wanted]
+        entries = [_entry(name, variant, runs, augmented_classes) for name, variant in runs.items()]
         for entry in entries:
             if (name := entry["name"].removeprefix("generated ")) in written:
-                entry |= {"sampling": name} | _generating(written[name])
+                entry |= {"sampling": name} | _generation_stats(written[name])
         results = {
             "comparison": "augmentation",
             "settings": {"model": LINEAR} if options.linear else settings.stored(),
@@ -82,7 +85,7 @@ def run(options: CompareAugmentation, run: Run) -> Result:
             ),
             "given": [name for name in AugmentSettings.model_fields if name in options.model_fields_set],
             "generator_trained_here": not isinstance(generator, GeneratorSpec),
-            "generator_training_seconds": filling.training_seconds,
+            "generator_training_seconds": augmenter.training_seconds,
             "rows": rows.rows,
             "seeds": list(options.seed_range),
             "wanted": wanted,
@@ -92,7 +95,7 @@ def run(options: CompareAugmentation, run: Run) -> Result:
         return folder.publish(results, augmentation_page(results))
 
 
-def _cheap_variants(weighted: TrainingPlan) -> list[Variant]:
+def _baseline_variants(weighted: TrainingPlan) -> list[Variant]:
     unweighted = replace(weighted, choices=weighted.choices.changed(class_weight="none"))
     variants = [
         Variant(NONE, unweighted),
@@ -104,37 +107,38 @@ def _cheap_variants(weighted: TrainingPlan) -> list[Variant]:
     return variants
 
 
-def _entry(name: str, variant: Runs, runs: dict[str, Runs], filled: list[int]) -> dict[str, Any]:
-    y_true, answers, classes = variant.y_true["test"], variant.answers("test"), len(variant.labels)
-    by_class = np.array([class_f1(y_true, one, classes) for one in answers])
+def _entry(name: str, variant: Runs, runs: dict[str, Runs], augmented_classes: list[int]) -> dict[str, Any]:
+    """Return one variant's entry in the results. A generated variant is compared with each baseline."""
+    y_true, y_pred, classes = variant.y_true["test"], variant.answers("test"), len(variant.labels)
+    by_class = np.array([class_f1(y_true, one, classes) for one in y_pred])
+    augmented_f1 = by_class[:, augmented_classes]
     entry = {
         "name": name,
         "rows": round(variant.cost("rows")),
         **accuracy_of(variant.outcomes("test"), design_effect=variant.design_effect),
         **variant.by_class(),
         "macro_f1_interval": np.clip(
-            macro_f1_with_interval(y_true, answers, classes, None, variant.design_effect)[1], 0, 1
+            macro_f1_with_interval(y_true, y_pred, classes, None, variant.design_effect)[1], 0, 1
         ).tolist(),
         "macro_f1_by_seed": np.nanmean(by_class, axis=1).tolist(),
-        "filled_classes_f1": float(np.nanmean(met))
-        if np.isfinite(met := by_class[:, filled]).any()
-        else None,
+        "filled_classes_f1": float(np.nanmean(augmented_f1)) if np.isfinite(augmented_f1).any() else None,
         "training_seconds": variant.cost("training_seconds"),
     }
-    if name not in (*CHEAP_WAYS, LINEAR):
+    if name not in (*BASELINES, LINEAR):
         against = {
-            way: macro_f1_with_interval(
-                y_true, answers, classes, runs[way].answers("test"), variant.design_effect
+            baseline: macro_f1_with_interval(
+                y_true, y_pred, classes, runs[baseline].answers("test"), variant.design_effect
             )
-            for way in CHEAP_WAYS
+            for baseline in BASELINES
         }
         entry["against"] = {
-            way: {"difference": mean, "interval": interval} for way, (mean, interval) in against.items()
+            baseline: {"difference": mean, "interval": interval}
+            for baseline, (mean, interval) in against.items()
         }
     return entry
 
 
-def _generating(by_seed: Sequence[NewRows]) -> dict[str, Any]:
+def _generation_stats(by_seed: Sequence[NewRows]) -> dict[str, Any]:
     return {
         "generating_seconds": float(np.mean([new.seconds for new in by_seed])),
         "texts_by_seed": [new.figures() for new in by_seed],
@@ -142,20 +146,23 @@ def _generating(by_seed: Sequence[NewRows]) -> dict[str, Any]:
 
 
 def conclusion(entries: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Validation rows choose the sampling. It has helped only if it clearly beats every cheap way."""
+    """Choose the best sampling on the validation rows, and say whether generating helped.
+
+    It helped only if its gain over every baseline has a confidence interval above zero.
+    """
 
     def best(among: Sequence[dict[str, Any]]) -> dict[str, Any]:
         return max(among, key=lambda entry: entry["validation_macro_f1"])
 
     chosen = best([entry for entry in entries if "against" in entry])
     against = chosen["against"]
-    rival = min(against, key=lambda way: against[way]["difference"])
+    strongest = min(against, key=lambda baseline: against[baseline]["difference"])
     helped = all(gain["interval"][0] > 0 for gain in against.values())
-    sound = [entry for entry in entries if entry["has_learnt"] and entry["name"] != LINEAR]
+    eligible = [entry for entry in entries if entry["has_learnt"] and entry["name"] != LINEAR]
     return {
         "sampling": chosen["sampling"],
-        "best_cheap_way": rival,
-        "gain": against[rival],
-        "verdict": "helped" if helped else "hurt" if against[rival]["interval"][1] < 0 else "unclear",
-        "recommended": best(sound)["name"] if sound else None,
+        "best_cheap_way": strongest,
+        "gain": against[strongest],
+        "verdict": "helped" if helped else "hurt" if against[strongest]["interval"][1] < 0 else "unclear",
+        "recommended": best(eligible)["name"] if eligible else None,
     }

@@ -35,22 +35,20 @@ from lengthwise.shortening.language_check import check_training
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.shortening.spec import ShortenerSpec
 
-_BATCH_ROWS = 32  # a row takes a whole forward pass and a dozen classifications
+_BATCH_ROWS = 32  # small, since each row takes a whole forward pass and a dozen classifications
 
 
 def run(options: CompareLayers, run: Run) -> Result:
-    sources, progress, keeps = (
-        run.labelled(*PARTS, split="train"),
-        run.progress,
-        list(dict.fromkeys(options.keep)),
-    )
+    sources = run.labelled(*PARTS, split="train")
+    progress = run.progress
+    keep_rates = list(dict.fromkeys(options.keep))
     given = {
         "model": options.scorer_model,
         "paper": options.paper,
         "half": options.half,
         "seed": options.seed,
     }
-    settings, *_ = [ShortenSettings.of(keep=keep, **given) for keep in keeps]
+    settings, *_ = [ShortenSettings.of(keep=keep, **given) for keep in keep_rates]
     progress.step("Loading the models")
     layers = from_pretrained("AutoConfig", settings.model).num_hidden_layers
     shortener = ShortenerSpec.prepare(settings.changed(layer=layers))
@@ -62,7 +60,7 @@ def run(options: CompareLayers, run: Run) -> Result:
         rows = LabelledRows.gather([None, None, sources[TEST] or sources[0]], holdout, run.engine, progress)
         identity = fixed.identity()
     elif sources[TEST] is None:
-        raise UsageError("Give --test FILE to judge on, or a trained --classifier to judge on IN.")
+        raise UsageError("Give --test FILE to evaluate on, or a trained --classifier to evaluate on IN.")
     else:
         identity = plan.prepare()["settings"]
         rows = gather_for_training(run, sources, holdout)
@@ -76,22 +74,20 @@ def run(options: CompareLayers, run: Run) -> Result:
                 output = ModelOutput(folder.classifier, tokenizer_for(plan), {})
                 train_to_folder(run, plan, rows, output, plan.prepare())
             fixed = ClassifierSpec.load(str(folder.classifier))
-        labels, total = (
-            fixed.task.labels.spelled_like(
-                set(rows.counts[TEST]), progress if options.classifier else SILENT
-            ),
-            rows.rows["test"],
+        labels = fixed.task.labels.spelled_like(
+            set(rows.counts[TEST]), progress if options.classifier else SILENT
         )
-        step = Step(partial(LayerTrial, shortener, keeps, fixed, labels, rows.columns), has_model=True)
+        total = rows.rows["test"]
+        step = Step(partial(LayerTrial, shortener, keep_rates, fixed, labels, rows.columns), has_model=True)
         progress.step("Filtering by each layer", total)
-        right: Counter[tuple[str, float]] = Counter()
+        correct: Counter[tuple[str, float]] = Counter()
         for entry in rows.part(TEST).map([step], total, _BATCH_ROWS).tallies(progress):
-            right[entry["filter"], entry["keep"]] += entry["right"]
+            correct[entry["filter"], entry["keep"]] += entry["right"]
 
         design_effect = design_effect_of(in_key_order(rows.part(TEST))[SPLIT_GROUP].to_numpy())
 
-        def judged(name: str, keep: float) -> dict[str, Any]:
-            count = right[name, keep]
+        def accuracy_entry(name: str, keep: float) -> dict[str, Any]:
+            count = correct[name, keep]
             return {
                 "keep": keep,
                 "accuracy": count / total,
@@ -104,8 +100,12 @@ def run(options: CompareLayers, run: Run) -> Result:
             "scorer_model": settings.model,
             "paper": settings.paper,
             "rows": rows.rows,
-            "whole": judged("whole", 1.0),
-            "random": [judged("random", keep) for keep in keeps],
-            "layers": [{"layer": n} | judged(str(n), keep) for keep in keeps for n in range(1, layers + 1)],
+            "whole": accuracy_entry("whole", 1.0),
+            "random": [accuracy_entry("random", keep) for keep in keep_rates],
+            "layers": [
+                {"layer": n} | accuracy_entry(str(n), keep)
+                for keep in keep_rates
+                for n in range(1, layers + 1)
+            ],
         }
         return folder.publish(results, layers_page(results))

@@ -1,4 +1,4 @@
-"""`compare remedies`: train with no fix and with each remedy, and judge all on the same untouched rows."""
+"""`compare remedies`: train with no remedy and with each one, and evaluate on the same unchanged rows."""
 
 from dataclasses import asdict, replace
 from functools import partial
@@ -42,12 +42,10 @@ def run(options: CompareRemedies, run: Run) -> Result:
     choice, training = SplitChoice.of(options), whole_text_plan(options)
     remedies, sources = _remedies(options, training.settings), run.labelled(*PARTS, split="train")
     run.progress.step("Loading the models")
-    tokenizer, filling = (
-        tokenizer_for(training),
-        filling_tokenizer(remedies["mlm"]) if "mlm" in remedies else None,
-    )
+    tokenizer = tokenizer_for(training)
+    fill_tokenizer = filling_tokenizer(remedies["mlm"]) if "mlm" in remedies else None
     if (source := sources[TRAIN]) and not (
-        filling and check_filler(run, source, remedies["mlm"].filling_model, filling)
+        fill_tokenizer and check_filler(run, source, remedies["mlm"].filling_model, fill_tokenizer)
     ):
         check_training(run, source, None, (training.settings.model, tokenizer))
     rows = gather_for_training(run, sources, comparison_holdout(run, training.settings))
@@ -56,19 +54,21 @@ def run(options: CompareRemedies, run: Run) -> Result:
         name: length_histogram(rows, part, tokenizer, is_exact=True) for part, name in enumerate(rows.rows)
     }
     histogram = histograms["training"]
-    by_length = choice.classifier(histogram, {}) or LengthClassifier.fit(histogram)
+    length_classifier = choice.classifier(histogram, {}) or LengthClassifier.fit(histogram)
 
     with comparison_folder(run, comparison_job("remedies", training, rows)) as folder:
         unchanged = TrainingRows(
             None, NO_REMEDY, None, rows.rows["training"], rows.labels, bias_of(histogram)["overlap"], 0
         )
-        made, plans, skipped = {NO_REMEDY: unchanged}, {}, {}
+        training_sets, plans, skipped = {NO_REMEDY: unchanged}, {}, {}
         for method, settings in remedies.items():
             advice = Advice(method)
             if method == "auto":
                 advice = Advice.measured(rows.part(TRAIN), rows.columns, histogram, tokenizer, run.progress)
             try:
-                plans[method] = plan = RemedyPlan.of(settings, advice.method, histogram, tokenizer, filling)
+                plans[method] = plan = RemedyPlan.of(
+                    settings, advice.method, histogram, tokenizer, fill_tokenizer
+                )
             except NoSharedLengthsError:
                 skipped[method] = "the classes share no lengths"
                 continue
@@ -76,29 +76,34 @@ def run(options: CompareRemedies, run: Run) -> Result:
                 unchanged if plan.remedy == NO_REMEDY else _summary(folder, rows, plan), reason=advice.reason
             )
             if remedied.labels == rows.labels:
-                made[method] = remedied
+                training_sets[method] = remedied
             else:
                 skipped[method] = "it leaves a class without rows"
 
         # `auto` is one of the others under another name, and is not trained again.
         variants = {
-            each.remedy: Variant(each.remedy, training, training_rows=each.name) for each in made.values()
+            each.remedy: Variant(each.remedy, training, training_rows=each.name)
+            for each in training_sets.values()
         }
         schedule = Schedule(folder, list(variants.values()), options.seed_range)
         for plan in plans.values():
             if schedule.needs(_rows_name(plan)):
-                _remedied(folder, rows, plan)
+                _rebalanced_rows(folder, rows, plan)
         runs = schedule.run(rows)
-        validation, test = (Groups.of(rows, part, tokenizer, by_length) for part in (VALIDATION, TEST))
-        entries = [scores(method, remedied, runs, validation, test) for method, remedied in made.items()]
+        validation, test = (
+            Groups.of(rows, part, tokenizer, length_classifier) for part in (VALIDATION, TEST)
+        )
+        entries = [
+            scores(method, remedied, runs, validation, test) for method, remedied in training_sets.items()
+        ]
         results = {
             "comparison": "remedies",
             "settings": training.settings.stored(),
             "remedies": {method: settings.stored() for method, settings in remedies.items()},
             "rows": rows.rows,
             "seeds": list(options.seed_range),
-            "length_split": by_length.length_split,
-            "short_class": by_length.labels[0],
+            "length_split": length_classifier.length_split,
+            "short_class": length_classifier.labels[0],
             "length_bias": {name: bias_of(lengths) for name, lengths in histograms.items()},
             "gap_rows": int(test.gap.sum()),
             "reverse_rows": int((~test.gap).sum()),
@@ -112,6 +117,7 @@ def run(options: CompareRemedies, run: Run) -> Result:
 
 
 def _remedies(options: CompareRemedies, training: TrainSettings) -> dict[str, RebalanceSettings]:
+    """Return the settings of each remedy to compare, by method name."""
     if "mlm" not in options.methods and (options.fill_model or options.rounds != 1 or options.replace):
         raise UsageError("--fill-model, --rounds and --replace belong to --method mlm.")
     common = {"model": training.model, "seed": training.seed, "half": bool(training.half)}
@@ -132,23 +138,29 @@ def _rows_name(plan: RemedyPlan) -> str:
 
 
 def _summary(folder: ComparisonFolder, rows: LabelledRows, plan: RemedyPlan) -> TrainingRows:
-    """It is kept among the runs, so that a rerun needn't make the rows again."""
+    """Return a summary of the rows that a remedy produces.
+
+    It is cached with the runs, so that a rerun doesn't have to rebalance the rows again.
+    """
     if not (path := folder.path / "runs" / f"{_rows_name(plan)}.json").is_file():
         tally, seconds = Tally(), 0.0
-        for table in stored_tables(_remedied(folder, rows, plan)):
+        for table in stored_tables(_rebalanced_rows(folder, rows, plan)):
             tally.update(zip(table["label"].to_pylist(), table["length"].to_pylist(), strict=True))
             seconds += float(table[SECONDS].to_numpy().sum())
         histogram = Histogram.of(tally)
         overlap = bias_of(as_weighted(histogram) if plan.remedy == "reweight" else histogram)["overlap"]
-        made = TrainingRows(
+        summary = TrainingRows(
             _rows_name(plan), plan.remedy, None, tally.total(), histogram.labels, overlap, seconds
         )
-        write_record(path, "comparison", {"made": asdict(made)})
+        write_record(path, "comparison", {"made": asdict(summary)})
     return TrainingRows(**read_record(path, "comparison")["made"])
 
 
-def _remedied(folder: ComparisonFolder, rows: LabelledRows, plan: RemedyPlan) -> Path:
-    """Only training rows are rebalanced, and only after the validation rows have been set aside."""
+def _rebalanced_rows(folder: ComparisonFolder, rows: LabelledRows, plan: RemedyPlan) -> Path:
+    """Apply a remedy to the training rows, cache the result, and return its folder.
+
+    The validation rows have been set aside by now, so they and the test rows stay unchanged.
+    """
     if (stored := folder.stored_rows / _rows_name(plan)).is_dir():
         return stored
     ready = with_what_it_learns(plan, partial(rows.part, TRAIN), rows.columns, folder.run.progress)

@@ -46,7 +46,7 @@ def run(options: CompareShortening, run: Run) -> Result:
     rows = gather_for_training(run, sources, comparison_holdout(run, plan.settings))
     check_comparable(rows)
 
-    # By method and keep rate, or budget.
+    # The keys are (method, keep rate). For a cascade, the budget stands in for the keep rate.
     variants = {(WHOLE, 1.0): Variant(WHOLE, plan)}
     for (method, keep), shortener in shorteners.items():
         shortening = replace(plan, shortener=shortener)
@@ -78,7 +78,7 @@ def run(options: CompareShortening, run: Run) -> Result:
 
 
 def _shorteners(options: CompareShortening) -> dict[tuple[str, float], ShortenerSpec]:
-    """By method, as the user wrote it, and keep rate."""
+    """Return the shorteners to compare, keyed by method (as the user wrote it) and keep rate."""
     methods = [name for name in (*options.methods, *options.controls) if name != "none"]
     if not methods:
         raise UsageError("Give at least one method to compare.")
@@ -102,7 +102,11 @@ def _shorteners(options: CompareShortening) -> dict[tuple[str, float], Shortener
 
 
 def _scores_name(shortener: ShortenerSpec) -> str | None:
-    """Equal for all shorteners that one scoring serves: `guided` weighs the scores of `attention`."""
+    """Return the cache name of a shortener's token scores, or None if it runs no model.
+
+    Shorteners that can share scores get the same name. For example, `guided` reweights the scores of
+    `attention`.
+    """
     if not shortener.settings.needs_weights:
         return None
     kind = "attention" if shortener.settings.uses_attention else shortener.settings.method
@@ -111,6 +115,7 @@ def _scores_name(shortener: ShortenerSpec) -> str | None:
 
 
 def _score_once(folder: ComparisonFolder, rows: LabelledRows, variant: Variant) -> None:
+    """Compute and cache the token scores that a variant needs, unless they are cached already."""
     if name := variant.scored_rows:
         steps = list(map(Timed.step, scoring_steps(variant.plan.shortener, rows.columns)))
         folder.store(
@@ -119,15 +124,16 @@ def _score_once(folder: ComparisonFolder, rows: LabelledRows, variant: Variant) 
 
 
 def _entry(name: str, method: str, keep: float, runs: dict[str, Runs]) -> dict[str, Any]:
+    """Return one variant's entry in the results: its accuracy, its costs, and its gains over baselines."""
     variant = runs[name]
-    right = variant.outcomes("test")
+    correct = variant.outcomes("test")
     seconds = {step: variant.cost(f"{step}_seconds") for step in ("scoring", "preparing", "training")}
     entry = {
         "name": name,
         "method": method,
         "keep": keep,
         "kept": variant.cost("tokens_out") / variant.cost("tokens_in") if name != WHOLE else 1.0,
-        **accuracy_of(right, design_effect=variant.design_effect),
+        **accuracy_of(correct, design_effect=variant.design_effect),
         **variant.by_class(),
         "whole_text_accuracy": float(variant.outcomes("test_whole").mean()),
         "validation_accuracy": float(variant.outcomes("validation").mean()),
@@ -135,25 +141,26 @@ def _entry(name: str, method: str, keep: float, runs: dict[str, Runs]) -> dict[s
         **{f"{step}_seconds": spent for step, spent in seconds.items()},
         "seconds": sum(seconds.values()),
     }
-    for label, rival in (("whole", WHOLE), ("random", f"random {keep:g}")):
-        if rival in runs and rival != name and (label, method) != ("random", CASCADE):
+    for label, baseline in (("whole", WHOLE), ("random", f"random {keep:g}")):
+        if baseline in runs and baseline != name and (label, method) != ("random", CASCADE):
             difference, interval = mean_with_interval(
-                right - runs[rival].outcomes("test"), variant.design_effect
+                correct - runs[baseline].outcomes("test"), variant.design_effect
             )
             entry[f"against_{label}"] = {"difference": difference, "interval": interval}
     return entry
 
 
 def recommend(entries: Sequence[dict[str, Any]], tolerance: float, metric: str | None = None) -> str | None:
-    """The quickest variant within the tolerance of the whole text, a cascade and the linear model.
+    """Return the name of the fastest variant that scores within `tolerance` of the best baseline.
 
-    Test rows have no say, and a variant that has learnt nothing is never chosen.
+    The baselines are the whole text, the cascades and the linear model. Only validation scores are used, and
+    a variant that has learnt nothing is never chosen.
     """
     measure = "validation_macro_f1" if metric == "macro-f1" else "validation_accuracy"
     # A cascade that read no tokens is the linear model again, and only noise could make it quicker.
     distinct = [entry for entry in entries if entry["method"] != CASCADE or entry["kept"]]
-    sound = [entry for entry in distinct if entry["has_learnt"]]
-    standards = [entry for entry in sound if entry["method"] in (WHOLE, CASCADE, LINEAR)] or sound
-    floor = max((entry[measure] for entry in standards), default=0) - tolerance - 1e-12
-    good = [entry for entry in sound if entry[measure] >= floor]
+    eligible = [entry for entry in distinct if entry["has_learnt"]]
+    baselines = [entry for entry in eligible if entry["method"] in (WHOLE, CASCADE, LINEAR)] or eligible
+    min_score = max((entry[measure] for entry in baselines), default=0) - tolerance - 1e-12
+    good = [entry for entry in eligible if entry[measure] >= min_score]
     return min(good, key=lambda entry: entry["seconds"])["name"] if good else None

@@ -10,7 +10,7 @@ from lengthwise.reports.formatting import in_cell, percent, points
 from lengthwise.reports.page import Page, Tone
 from lengthwise.reports.plots import Line, Panel
 
-_WAYS = {"none": "the rows as they are", "weights": "class weights", "oversampling": "oversampling"}
+_BASELINES = {"none": "the rows as they are", "weights": "class weights", "oversampling": "oversampling"}
 _VERDICTS: dict[str, tuple[str, Tone]] = {
     "helped": ("Generating beat every cheap way", "good"),
     "unclear": ("Generating did not clearly beat the cheap ways", "caution"),
@@ -20,16 +20,16 @@ _VERDICTS: dict[str, tuple[str, Tone]] = {
 
 def augmentation_page(results: dict[str, Any]) -> Page:
     entries = results["variants"]
-    rival = results["best_cheap_way"]
+    baseline = results["best_cheap_way"]
     chosen = next(entry for entry in entries if entry.get("sampling") == results["sampling"])
-    header = ["variant", "rows", "validation macro-F1", "test macro-F1 (95%)", f"vs {rival} (95%)"]
+    header = ["variant", "rows", "validation macro-F1", "test macro-F1 (95%)", f"vs {baseline} (95%)"]
     rows = [
         [
             entry["name"],
             f"{entry['rows']:,}",
             percent(entry["validation_macro_f1"]),
             in_cell(entry["macro_f1"], entry["macro_f1_interval"]),
-            points(**entry["against"][rival]) if "against" in entry else "",
+            points(**entry["against"][baseline]) if "against" in entry else "",
             percent(entry["filled_classes_f1"]),
             percent(entry["accuracy"]),
             f"{entry['training_seconds'] + entry.get('generating_seconds', 0):.0f}",
@@ -41,7 +41,9 @@ def augmentation_page(results: dict[str, Any]) -> Page:
         for name, measure in {"all classes": "macro_f1", "filled classes": "filled_classes_f1"}.items()
     ]
     headline, tone = _VERDICTS[results["verdict"]]
-    gain = f"On test rows it gets {points(**results['gain'])} points of macro-F1 against {_WAYS[rival]}."
+    gain = (
+        f"On test rows it gets {points(**results['gain'])} points of macro-F1 against {_BASELINES[baseline]}."
+    )
     return Page(
         title="Whether generated rows help",
         verdict=[
@@ -57,7 +59,8 @@ def augmentation_page(results: dict[str, Any]) -> Page:
         table=[[*header, "filled classes' F1", "accuracy", "total s"], *rows],
         notes=[
             trial_note(results),
-            f"Filled out: {listed(results['wanted'])}. The first seed, {results['sampling']} sampling: "
+            f"Augmented classes: {listed(results['wanted'])}. "
+            f"The first seed, {results['sampling']} sampling: "
             f"{filtering_line(chosen['texts_by_seed'][0])} The generator's training took "
             f"{results['generator_training_seconds']:.0f} s more, once for all seeds.",
             "Oversampling copies rows until every class is as large as the largest. Generated rows are "
@@ -72,8 +75,8 @@ def _recommendation(results: dict[str, Any]) -> list[str]:
     best = results["recommended"]
     if best is None:
         return []
-    if best in _WAYS:
-        return [f"Best on validation rows: {_WAYS[best]}."]
+    if best in _BASELINES:
+        return [f"Best on validation rows: {_BASELINES[best]}."]
     given = [(name, results["generation"][name]) for name in results["given"] if name != "label"]
     given += [("label", label) for label in results["wanted"] if "label" in results["given"]]
     flags = (f"--{name.replace('_', '-')} {shlex.quote(str(value))}" for name, value in given)
@@ -96,4 +99,4 @@ def _cautions(results: dict[str, Any], chosen: dict[str, Any]) -> list[str]:
             len(results["seeds"]) == 1
         ),
     }
-    return [line for line, holds in cautions.items() if holds]
+    return [line for line, applies in cautions.items() if applies]

@@ -4,6 +4,7 @@ from typing import Any
 
 
 def trial_note(results: dict[str, Any]) -> str:
+    """Return a sentence that states the model, the row counts and the number of seeds."""
     rows = results["rows"]
     settings = results["settings"]
     seeds = len(results["seeds"])
@@ -18,7 +19,7 @@ def trial_note(results: dict[str, Any]) -> str:
 
 
 def unlearnt_warnings(results: dict[str, Any]) -> list[str]:
-    """The majority rate, and the variants that no recommendation may rest on."""
+    """Return lines that give the majority-class baseline, and name the variants that failed to learn."""
     entries = results["variants"]
     majority = (
         f"Always answering the commonest class gets {entries[0]['majority_accuracy']:.1%} on test rows."

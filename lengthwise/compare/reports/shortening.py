@@ -7,7 +7,7 @@ from lengthwise.reports.formatting import percent, points
 from lengthwise.reports.page import Page
 from lengthwise.reports.plots import Line, Panel
 
-_BASELINES = {"whole": "whole text", "linear": "linear"}  # each variant's name, and its name in a plot
+_BASELINES = {"whole": "whole text", "linear": "linear"}  # maps a variant's name to its name in a plot
 
 
 def shortening_page(results: dict[str, Any]) -> Page:
@@ -52,8 +52,9 @@ def shortening_page(results: dict[str, Any]) -> Page:
             "the same test rows, uncut. Differences are in points, paired by row.",
             "Tokens are those trained on, over all epochs. Times are for one worker. The total adds scoring "
             "and cutting the training rows to the training loop.",
-            "A cascade keeps the share of the test tokens that its transformer reads, and none if that adds "
-            "nothing. It trains on all of the workers, and its total includes the linear model.",
+            "For a cascade, kept is the share of the test tokens that its transformer reads: none if the "
+            "transformer adds nothing. It trains on all of the workers, and its total includes the linear "
+            "model.",
         ],
     )
 
