@@ -2,7 +2,7 @@
 
 - `flags`, `help`: a command's flags, made from its settings, and the layout of `--help`
 - `running`: progress, error messages and the exit status
-- `serve`, `submit`: the two commands that are no batch jobs
+- `serve`, `submit`: the two commands that aren't batch jobs
 """
 
 import gc
@@ -62,6 +62,8 @@ def _run(command: type[Command], given: dict[str, Any], as_json: bool) -> None:
 
 
 def _batch_command(command: type[Command]) -> Callable[..., None]:
+    """Build the function that typer calls for a batch command."""
+
     def call(as_json: Json = False, **given: Any) -> None:
         _run(command, given, as_json)
 
@@ -88,14 +90,14 @@ def _add_commands() -> None:
     for command in COMMANDS.values():
         words = command.command_name()
         group = compare if " " in words else app
-        described = group.command(
+        register = group.command(
             words.split()[-1],
             cls=HelpCommand,
             help=command.__doc__,
             epilog=examples(words, command.examples),
             rich_help_panel=JOB_OF.get(words),
         )
-        described(_batch_command(command))
+        register(_batch_command(command))
     app.command(cls=HelpCommand, epilog=serve.EXAMPLES, rich_help_panel=JOB_OF["serve"])(serve.serve)
     app.command(cls=HelpCommand, epilog=submit.EXAMPLES, rich_help_panel=JOB_OF["submit"])(submit.submit)
     app.add_typer(compare, name="compare", rich_help_panel=JOB_OF["compare"])
@@ -122,8 +124,8 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal's encoding may lack a character of the text
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Imports make a million objects that stay. Searching them for garbage again and again, and once more
-    # on the way out, would take half a second.
+    # Imports create about a million long-lived objects. Scanning them in each garbage collection,.
+    # And once more at exit, would take half a second.
     gc.set_threshold(100_000)
     try:
         app(prog_name="lengthwise")

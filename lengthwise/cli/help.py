@@ -17,7 +17,7 @@ JOB_OF = {command: job for job, commands in JOBS.items() for command in commands
 
 
 def placeholder(parameter: Any) -> str:
-    """The word that stands for an option's value, as in `--limit N`. A switch or an argument has none."""
+    """Return the word for an option's value, such as N in `--limit N`. Switches and arguments have none."""
     if parameter.param_type_name == "argument" or parameter.is_flag:
         return ""
     if parameter.metavar:
@@ -28,7 +28,10 @@ def placeholder(parameter: Any) -> str:
 
 
 def _hide_python_types(parameters: list[Any]) -> None:
-    """typer would print `<bool>` or `<list[str]>`, and has no setting for its own `--help` or arguments."""
+    """Show placeholders where typer would print types such as `<bool>` or `<list[str]>`.
+
+    typer has no setting for this that covers arguments and its own `--help` option.
+    """
     for parameter in parameters:
         parameter.display_type_rich = lambda ctx, own=parameter: placeholder(own)
 

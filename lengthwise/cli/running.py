@@ -1,4 +1,4 @@
-"""What surrounds every command: progress, errors in plain words, and Ray's end."""
+"""The context that every command runs in: progress, plain error messages, and shutting Ray down."""
 
 import json
 import os
@@ -22,9 +22,11 @@ _INTERRUPTED = 130
 
 @contextmanager
 def running(quiet: bool, verbose: bool) -> Iterator[Progress]:
+    """Yield a progress display, and turn an error or Ctrl-C into a message and an exit status."""
     try:
         with ExitStack() as stack:
-            stack.enter_context(redirect_stdout(sys.stderr))  # libraries print, and --json must stand alone
+            # Libraries print, and stdout must hold only the result.
+            stack.enter_context(redirect_stdout(sys.stderr))
             stack.enter_context(_owning_ray())
             if not verbose:
                 stack.enter_context(warnings.catch_warnings(action="ignore"))
@@ -37,12 +39,12 @@ def running(quiet: bool, verbose: bool) -> Iterator[Progress]:
     except Exception as error:
         if verbose:
             traceback.print_exc()
-        console(stderr=True).print(printable(f"Error: {_explained(error)}"))
+        console(stderr=True).print(printable(f"Error: {_error_message(error)}"))
         raise typer.Exit(error.exit_status if isinstance(error, LengthwiseError) else 1) from None
 
 
 def show(result: Result, quiet: bool, as_json: bool) -> None:
-    """Once the bar is gone and Ray has ended."""
+    """Print a result and exit with its status. Call it after `running` has ended."""
     if as_json:
         print(json.dumps(result))
     else:
@@ -54,7 +56,7 @@ def show(result: Result, quiet: bool, as_json: bool) -> None:
         raise typer.Exit(result.status)
 
 
-def _explained(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     if isinstance(error, LengthwiseError):
         return str(error)
     if isinstance(error, ModuleNotFoundError):
@@ -64,14 +66,14 @@ def _explained(error: Exception) -> str:
         )
     if isinstance(error, OSError) and error.strerror:
         where = f": {error.filename}" if error.filename else ""
-        return f"{error.strerror}{where}. Mend that and run it again."
+        return f"{error.strerror}{where}. Fix that and run it again."
     cause = first_line(getattr(error, "cause", error))
     return f"{type(error).__name__}: {cause}\nSee --verbose for the details."
 
 
 @contextmanager
 def _owning_ray() -> Iterator[None]:
-    """End Ray on the way out, unless it was running before. A second Ctrl-C can't cut that short."""
+    """Shut Ray down on exit, unless it was already running. A second Ctrl-C can't interrupt that."""
     was_running = is_running()
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -1,3 +1,5 @@
+"""`lengthwise serve`: start the HTTP server, or deploy it to a cluster."""
+
 import os
 import time
 from contextlib import suppress
@@ -19,10 +21,16 @@ EXAMPLES = examples(
 
 
 class _Server(VerbosityOptions):
-    host: str | None = setting(None, "Any but loopback needs a key in LENGTHWISE_API_KEY.", shown="127.0.0.1")
+    host: str | None = setting(
+        None,
+        "The address to listen on. Other than loopback, it needs a key in LENGTHWISE_API_KEY.",
+        shown="127.0.0.1",
+    )
     port: int | None = setting(None, "The HTTP port.", shown="8000", ge=1, le=65535)
     config: str | None = setting(None, "A Serve config file. Options override it.", metavar="FILE")
-    replicas: Several[str] = setting((), "As in 2, or generate=1:4 to autoscale.", metavar="[NAME=]N[:MOST]")
+    replicas: Several[str] = setting(
+        (), "Replicas of each model: 2, or generate=1:4 to autoscale one.", metavar="[NAME=]N[:MAX]"
+    )
     gpus_per_worker: float | None = same_as(EngineOptions, "gpus_per_worker")
     address: str | None = same_as(EngineOptions, "address")
 
@@ -53,7 +61,8 @@ def serve(as_json: Json = False, **given: Any) -> None:
         embedded = (options.address or os.environ.get("RAY_ADDRESS") or "local") == "local"
         if embedded:
             layout.check_port()
-            # For Serve's proxy, which takes no environment of its own. This process has read it already.
+            # This is for Serve's proxy, which inherits our environment and can't be given its own. It doesn't
+            # affect this process, which has read the variable already.
             os.environ.setdefault("RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP", "0")
         progress.step("Fetching the models")
         offer = Offer.prepare(settings)

@@ -1,3 +1,5 @@
+"""`lengthwise submit`: run a command or a script as a job on a Ray cluster."""
+
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -42,8 +44,8 @@ def submit(
     from lengthwise.reports.result import Result
 
     with running(given["quiet"], given["verbose"]) as progress:
-        words = _checked(words[1:] if words[0] == "lengthwise" else words)
-        if local := [word for word in words[1:] if not Path(word).is_absolute() and _is_here(word)]:
+        words = _checked_command(words[1:] if words[0] == "lengthwise" else words)
+        if local := [word for word in words[1:] if not Path(word).is_absolute() and _is_local_path(word)]:
             progress.warn(
                 f"{local[0]} is on this machine and is not sent. The job needs a URI or a shared disk."
             )
@@ -54,11 +56,11 @@ def submit(
         progress.step("Checking the cluster's packages")
         lacking = jobs.lacking(package_requirements())
         if lacking and not install:
-            found = ", ".join(f"{name} (it has {version or 'none'})" for name, version in lacking.items())
-            raise LengthwiseError(f"The cluster lacks {found}. Add them to its image, or add --install.")
+            missing = ", ".join(f"{name} (it has {version or 'none'})" for name, version in lacking.items())
+            raise LengthwiseError(f"The cluster lacks {missing}. Add them to its image, or add --install.")
         name = jobs.submit(words, list(lacking))
         result = Result({"job_id": name, "dashboard": jobs.url})
-        manage = f"Follow it with: ray job logs --follow --address {jobs.url} {name}"
+        follow_hint = f"Follow it with: ray job logs --follow --address {jobs.url} {name}"
         if wait:
             progress.end()
             progress.notice(f"Submitted {name}.")
@@ -67,18 +69,18 @@ def submit(
             try:
                 result.status = jobs.follow(name, lambda lines: print(lines, end="", file=logs, flush=True))
             except KeyboardInterrupt:
-                progress.warn(f"The job goes on, until `ray job stop`. {manage}")
+                progress.warn(f"The job goes on, until `ray job stop`. {follow_hint}")
                 result.status = _INTERRUPTED
             result["exit_status"] = result.status
         else:
-            result.answer, result.summary = [name], [manage]
+            result.answer, result.summary = [name], [follow_hint]
     show(result, given["quiet"], as_json)
 
 
 with_flags(submit, VerbosityOptions)
 
 
-def _checked(words: list[str]) -> list[str]:
+def _checked_command(words: list[str]) -> list[str]:
     commands = dict.fromkeys("compare" if "compare_" in name else name.replace("_", "-") for name in COMMANDS)
     if words and words[0].endswith(".py"):
         if not Path(words[0]).is_file():
@@ -88,5 +90,5 @@ def _checked(words: list[str]) -> list[str]:
     return words
 
 
-def _is_here(word: str) -> bool:
+def _is_local_path(word: str) -> bool:
     return len(word) < 256 and ("." in word or "/" in word) and Path(word).exists()

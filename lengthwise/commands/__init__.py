@@ -17,7 +17,7 @@ from lengthwise.jobs.commands import Inspect
 from lengthwise.length_bias.commands import Audit, Rebalance, Skew
 from lengthwise.shortening.commands import Shorten
 
-# By the name of the Python function.
+# The keys are the names of the Python functions.
 COMMANDS: dict[str, type[Command]] = {
     "shorten": Shorten,
     "inspect": Inspect,
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 
 
 def run_job(options: Command, progress: Progress, lazy: bool = False) -> "Result":
-    """The way into every job. With `lazy`, rows that aren't written come back as a Ray dataset."""
+    """Run a command's job. With `lazy`, rows that aren't written come back as a Ray dataset."""
     from lengthwise.commands.multilingual import with_fitting_models
     from lengthwise.core.scratch import explaining_full_disk
     from lengthwise.jobs.run import Run

@@ -1,6 +1,6 @@
-"""Before a job runs, multilingual models take the place of English defaults that can't read its texts.
+"""Replacing English default models with multilingual ones when they can't read a job's texts.
 
-The choice rests on a sample that depends on the input alone, so a run that is repeated makes it again.
+The choice is made on a sample that depends only on the input, so a repeated run makes the same choice.
 """
 
 from contextlib import suppress
@@ -33,24 +33,29 @@ from lengthwise.text.language_id import TEXTS_READ, may_be_foreign
 
 @dataclass(frozen=True)
 class _ModelOption:
+    """An option that names a model, and what the job uses that model for."""
+
     name: str
-    counts_only: bool = False
-    method: str | None = None  # of shortening, if the model is its scorer
+    counts_only: bool = False  # whether it is only used to count tokens
+    method: str | None = None  # the shortening method, if the model is its scorer
 
 
 def with_fitting_models(run: Run) -> Any:
-    """The command's options, with a model named wherever the user named none and the default won't do."""
+    """Return the command's options, with multilingual models in place of unsuitable defaults.
+
+    A model that the user named is never replaced.
+    """
     options = run.options
     if getattr(options, "paper", False):
         return options
     defaults = [option for option in _model_options(options) if option.name not in options.model_fields_set]
     if not defaults or not may_be_foreign(texts := _sampled_texts(run)):
         return options
-    found = overall_mismatch(Tokenizer.load(BERT_BASE), texts)
+    mismatch = overall_mismatch(Tokenizer.load(BERT_BASE), texts)
     chosen = {
         option.name: multilingual_model(option.method)
         for option in defaults
-        if found.matters(option.counts_only)
+        if mismatch.matters(option.counts_only)
     }
     if chosen and isinstance(options, AugmentSettings) and find_file(options.generator, RECORD_FILE):
         chosen.pop("scorer_model", None)  # a trained generator carries its scorer
@@ -62,39 +67,42 @@ def with_fitting_models(run: Run) -> Any:
 
 
 def _model_options(options: Any) -> list[_ModelOption]:
-    """Those that this call makes use of."""
-    found = _models_of_stages(options)
+    """Return the model options that this call uses."""
+    in_use = _models_of_stages(options)
     match options:
         case Shorten(shortener=None):
-            found.append(_scorer("model", options.method))
+            in_use.append(_scorer_option("model", options.method))
         case Train(shortener=None) if options.shorten not in (None, "evidence"):
-            found.append(_scorer("scorer_model", options.shorten))
+            in_use.append(_scorer_option("scorer_model", options.shorten))
         case Rebalance(method="mlm"):
-            if options.model is None:  # or else that fills the masks
-                found.append(_ModelOption("fill_model"))
+            if options.model is None:  # otherwise --model fills the masks
+                in_use.append(_ModelOption("fill_model"))
         case Audit() | Skew() | Rebalance():
-            found.append(_ModelOption("model", counts_only=True))
+            in_use.append(_ModelOption("model", counts_only=True))
         case Evaluate() if options.prediction_column is not None:
-            found.append(_ModelOption("model", counts_only=True))
+            in_use.append(_ModelOption("model", counts_only=True))
         case EvaluateGenerated(bertscore=True):
-            found.append(_ModelOption("model"))
+            in_use.append(_ModelOption("model"))
         case (
             TrainGenerator(shortener=None, prompts="keywords")
             | AugmentSettings(prompts="keywords")
             | CompareLayers()
         ):
-            found.append(_ModelOption("scorer_model"))
+            in_use.append(_ModelOption("scorer_model"))
         case CompareShortening():
-            found.append(_ModelOption("scorer_model"))
+            in_use.append(_ModelOption("scorer_model"))
             if any(method.startswith("similarity") for method in options.methods):
-                found.append(_scorer("sentence_model", "similarity"))
+                in_use.append(_scorer_option("sentence_model", "similarity"))
         case CompareRemedies() if "mlm" in options.methods:
-            found.append(_ModelOption("fill_model"))
-    return found
+            in_use.append(_ModelOption("fill_model"))
+    return in_use
 
 
 def _models_of_stages(options: Any) -> list[_ModelOption]:
-    """A preset, or a classifier that is trained already, stands for --model."""
+    """Return the model options that the classifier's stages use.
+
+    A preset or an already trained classifier determines the model, so `model` is then left out.
+    """
     if not isinstance(options, TrainingOptions | CheckLabels):
         return []
     from lengthwise.classification.stages import stage_class  # other commands start sooner without it
@@ -109,12 +117,12 @@ def _models_of_stages(options: Any) -> list[_ModelOption]:
     return [option for option in known if option.name in used]
 
 
-def _scorer(option: str, method: str) -> _ModelOption:
+def _scorer_option(option: str, method: str) -> _ModelOption:
     return _ModelOption(option, not METHODS[method].needs_weights, method)
 
 
 def _sampled_texts(run: Run) -> list[str | None]:
-    """There are none if the input can't be read. The job then says why."""
+    """Return a sample of the input's texts, or none if it can't be read. The job reports that error."""
     options, named = run.options, run.named
     if options.data is None:
         return [getattr(options, "text", None)]
@@ -122,18 +130,18 @@ def _sampled_texts(run: Run) -> list[str | None]:
         named = replace(named, text=options.generated_column or "generated_text")
     with suppress(UsageError):
         corpus: Corpus | None
-        if is_ray_dataset(options.data):  # any later rows would have to be computed
+        if is_ray_dataset(options.data):  # take the first rows, since later ones would have to be computed
             corpus = open_table(options.data.take(min(TEXTS_READ, options.limit or TEXTS_READ)))
         else:
-            corpus = run.peek(_usual_split(options)).corpus
+            corpus = run.peek(_default_split(options)).corpus
         assert corpus is not None
         columns = named.completed(corpus, SILENT).any_texts_in(corpus.schema)
         return sample_column(corpus, columns.text, TEXTS_READ)
     return []
 
 
-def _usual_split(options: Any) -> str | None:
-    """Name the split that the job asks for, so that it is given the input that is open already."""
+def _default_split(options: Any) -> str | None:
+    """Return the dataset split that the job will ask for, so that it can reuse the opened input."""
     if isinstance(options, Evaluate):
         return "test"
     return "train" if isinstance(options, TrainingOptions | TrainGenerator | CheckLabels) else None

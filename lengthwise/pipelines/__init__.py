@@ -19,8 +19,8 @@ from lengthwise.functions import documented, parameters_in_words, signature_with
 from lengthwise.jobs.run import DEFAULT_SPLITS, Run
 
 _IN_THIS_PROCESS = {"inspect", "export"}  # they read a few rows, and need no Ray
-_GIVES_ROWS = "A lazy Ray dataset, in the input's order."
-_GIVES_FIGURES = "What `--json` prints, as a dict."
+_RETURNS_ROWS = "A lazy Ray dataset, in the input's order."
+_RETURNS_METRICS = "What `--json` prints, as a dict."
 
 Returned_co = TypeVar("Returned_co", covariant=True)
 
@@ -29,7 +29,7 @@ class _Pipeline(Protocol[Returned_co]):
     def __call__(self, dataset: Data, *arguments: Any, **options: Any) -> Returned_co: ...
 
 
-# These are for editors. The functions themselves are made from the table of commands, below.
+# These declarations are for editors and type checkers. The functions are generated below.
 augment: _Pipeline[ray.data.Dataset]
 check_labels: _Pipeline[ray.data.Dataset]
 generate: _Pipeline[ray.data.Dataset]
@@ -74,7 +74,7 @@ read.__doc__ = cleandoc(read.__doc__ or "").format(
 
 
 def _streamed(dataset: Any, settings: ReadSettings, limit: int | None) -> ray.data.Dataset:
-    """A Hugging Face dataset may be larger than this process's memory."""
+    """Convert a Hugging Face dataset to a Ray dataset batch by batch, since it may not fit in memory."""
     connect()
     if not (blocks := [ray.put(table) for table in tables_in_memory(dataset, settings, limit)]):
         raise UsageError("The dataset has no rows.")
@@ -89,24 +89,27 @@ def _call(name: str, dataset: Data, **given: Any) -> Any:
         if library_of(value) == "datasets":
             given[option] = _streamed(value, ReadSettings(usual_split=DEFAULT_SPLITS.get(option)), None)
     if "preset" in COMMANDS[name].model_fields:
-        given["preset"] = given.get("preset") or ""  # here `paper` implies none
+        given["preset"] = given.get("preset") or ""  # in pipelines, `paper` doesn't imply a preset
     result = run_job(COMMANDS[name].of(**given), NoticesAsWarnings(), lazy=True)
     result.pop("next_command", None)
     return dict(result) if result.rows is None else result.rows
 
 
 def _pipeline(name: str) -> Callable[..., Any]:
-    """The top-level function of that name, but with a dataset first, and a lazy dataset for its rows."""
+    """Build the pipeline version of a top-level function.
+
+    It takes a dataset as its first argument, and returns any rows as a lazy dataset.
+    """
     command = COMMANDS[name]
     output = command.model_fields.get("output")
-    gives_rows = output is not None and not output.is_required()
+    returns_rows = output is not None and not output.is_required()
     positional = [Parameter("dataset", Parameter.POSITIONAL_OR_KEYWORD, annotation=Data)]
     for option in _positional_options(name):
         default = Parameter.empty if command.model_fields[option].is_required() else None
         positional.append(Parameter(option, Parameter.POSITIONAL_OR_KEYWORD, default=default))
     signature = Signature(
         [*positional, Parameter("options", Parameter.VAR_KEYWORD)],
-        return_annotation=ray.data.Dataset if gives_rows else dict[str, Any],
+        return_annotation=ray.data.Dataset if returns_rows else dict[str, Any],
     )
 
     def pipeline(*arguments: Any, **keywords: Any) -> Any:
@@ -116,11 +119,12 @@ def _pipeline(name: str) -> Callable[..., Any]:
 
     pipeline.__name__ = pipeline.__qualname__ = name
     pipeline.__signature__ = signature  # type: ignore[attr-defined]
-    pipeline.__doc__ = _example(name, gives_rows)
-    return documented(pipeline, _GIVES_ROWS if gives_rows else _GIVES_FIGURES)
+    pipeline.__doc__ = _example(name, returns_rows)
+    return documented(pipeline, _RETURNS_ROWS if returns_rows else _RETURNS_METRICS)
 
 
 def _positional_options(name: str) -> list[str]:
+    """Return the options that may follow the dataset as positional arguments."""
     if name == "shorten":
         return ["shortener"]
     fields = COMMANDS[name].model_fields
@@ -129,9 +133,10 @@ def _positional_options(name: str) -> list[str]:
     return [option for option in names[1:] if option != "output" or fields[option].is_required()]
 
 
-def _example(name: str, gives_rows: bool) -> str:
+def _example(name: str, returns_rows: bool) -> str:
+    """Adapt the example in the top-level function's docstring to its pipeline."""
     example = getattr(functions, name).__doc__.rpartition("lengthwise.")[2].replace("(frame", "(dataset")
-    if gives_rows:
+    if returns_rows:
         example = example.rpartition(")")[0] + ").take(3)"
     return f">>> pipelines.{example}"
 
