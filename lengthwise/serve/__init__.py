@@ -13,7 +13,7 @@ __all__ = ["build"]
 
 
 def build(args: dict[str, Any]) -> Any:
-    """The Serve application.
+    """Build the Ray Serve application.
 
     Parameters:
         args: classifier, generator, shortener, model, sentence_model, methods, long_text, half and

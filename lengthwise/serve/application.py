@@ -1,4 +1,4 @@
-"""Putting the deployments together."""
+"""Building the Serve application: the ingress, and a deployment for each model."""
 
 import os
 from collections.abc import Mapping
@@ -27,16 +27,17 @@ from lengthwise.shortening.spec import ShortenerSpec
 INGRESS = "api"
 DRAIN_SECONDS = 120
 
-_QUEUED = {"shorten": 128, "classify": 128, "generate": 32}
-# A CPU shortens text by text. In a larger batch all clients would wait together, and then the replica would.
+_MAX_QUEUED = {"shorten": 128, "classify": 128, "generate": 32}
+# A CPU shortens one text at a time, so larger batches gain nothing. All clients would wait for the whole
+# batch, and the replica would then sit idle until their next requests.
 _CPU_SHORTEN_REQUESTS = 4
-_COMMON = {
+_COMMON_OPTIONS = {
     "logging_config": {"enable_access_log": False},  # a query string is the user's text too
     "health_check_period_s": 2,
     "graceful_shutdown_wait_loop_s": 0.2,
     "graceful_shutdown_timeout_s": DRAIN_SECONDS,
 }
-# Our handlers never block their loop, so Serve's extra threads would only add hand-overs to each request.
+# Our handlers never block the event loop, so Serve's extra threads would only add overhead.
 _ONE_LOOP = {
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
@@ -54,7 +55,7 @@ _LIMITS = {
 
 @dataclass(frozen=True)
 class Offer:
-    """The models, fetched and checked, so that a wrong one fails before any replica starts."""
+    """The models that a server offers, fetched and checked so that a bad one fails before replicas start."""
 
     services: dict[str, Service]  # by route
     info: Info
@@ -67,7 +68,7 @@ class Offer:
         info = Info(methods=list(shorteners), classifier_labels=None, generator_labels=None, limits=_LIMITS)
         if settings.classifier is not None:
             classifier = ClassifierSpec.load(settings.classifier, long_text=settings.long_text)
-            services["classify"] = _classifying(classifier, settings.half)
+            services["classify"] = _classifier_service(classifier, settings.half)
             info.classifier_labels = list(classifier.task.labels.names)
             info.classifier_reads_pairs = classifier.texts_per_row == 2
             info.classifier_min_score = classifier.decision.min_score
@@ -80,12 +81,15 @@ class Offer:
 
     @property
     def deployments(self) -> list[str]:
-        """The models that have replicas."""
+        """The names of the models that need replicas."""
         return [name for name, service in self.services.items() if service.load]
 
 
-def _classifying(spec: ClassifierSpec, half: bool | None) -> Service:
-    """A first stage without a network answers in the ingress, for less than a hand-over would cost."""
+def _classifier_service(spec: ClassifierSpec, half: bool | None) -> Service:
+    """Return the service for /v1/classify.
+
+    A first stage that has no neural network runs in the ingress, which is cheaper than calling a replica.
+    """
     work = partial(classifying_work, spec)
     all_stages = partial(Classifying, spec, half, None)
     if not spec.answers_without_network:
@@ -94,7 +98,7 @@ def _classifying(spec: ClassifierSpec, half: bool | None) -> Service:
 
 
 def _shorteners(settings: ServeSettings) -> dict[str, ShortenerSpec]:
-    """A saved shortener stands for its own method."""
+    """Return a shortener for each offered method. A saved shortener replaces its method's default."""
     saved = None if settings.shortener is None else ShortenerSpec.load(settings.shortener)
     specs: dict[str, ShortenerSpec] = {}
     for method in settings.methods:
@@ -113,14 +117,18 @@ def _shorteners(settings: ServeSettings) -> dict[str, ShortenerSpec]:
 def application(
     offer: Offer, changes: Mapping[str, dict[str, Any]], address: tuple[str, int] | None = None
 ) -> Any:
-    """`changes` are Serve's deployment options, by name. With an `address`, the ingress listens there."""
+    """Bind the deployments into a Serve application.
+
+    `changes` overrides Serve's options, by deployment name. With an `address`, the ingress listens there
+    itself instead of behind Serve's proxy.
+    """
     handles = {}
     for name in offer.deployments:
         options: dict[str, Any] = {
             "ray_actor_options": {"num_cpus": 0.25},
-            # Large requests never take every place.
+            # Leave room for small requests, however many large ones are running.
             "max_ongoing_requests": limits.MAX_LARGE_REQUESTS + BATCH_REQUESTS,
-            "max_queued_requests": _QUEUED[name],
+            "max_queued_requests": _MAX_QUEUED[name],
             "max_constructor_retry_count": 2,
             "name": name,
         } | changes.get(name, {})
@@ -130,7 +138,7 @@ def application(
     options = {
         "name": INGRESS,
         "ray_actor_options": {"num_cpus": 0},
-        # Above our own limit, whose refusals are in our own form.
+        # Higher than our own limit, so that clients get our error format and not Serve's.
         "max_ongoing_requests": 2 * limits.MAX_OPEN_REQUESTS,
         "max_queued_requests": limits.MAX_OPEN_REQUESTS,
         "max_constructor_retry_count": 2,
@@ -139,10 +147,11 @@ def application(
     return _deployment(Ingress, options).bind(handles, offer.services, offer.info, offer.access, address)
 
 
-def _deployment(kind: type, options: dict[str, Any]) -> Any:
+def _deployment(deployment_class: type, options: dict[str, Any]) -> Any:
     actor = options["ray_actor_options"]
     environment = actor.get("runtime_env", {})
     environment = environment | {"env_vars": _ONE_LOOP | environment.get("env_vars", {})}
     return serve.deployment(
-        kind, **_COMMON | options | {"ray_actor_options": actor | {"runtime_env": environment}}
+        deployment_class,
+        **_COMMON_OPTIONS | options | {"ray_actor_options": actor | {"runtime_env": environment}},
     )

@@ -1,4 +1,4 @@
-"""Getting one model's requests answered, so that a small one never waits for a large one."""
+"""Dispatching one model's requests, so that a small request never waits for a large one."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -11,21 +11,24 @@ from lengthwise.serve.errors import OVERLOADED, Refusal
 from lengthwise.serve.settings import MAX_LARGE_REQUESTS
 from lengthwise.serve.work import SMALL_WORK, reading_work, slices
 
-# It takes a request or a slice of one, and whether that goes with the large ones.
+# Sends a request, or a slice of one, to a model. The flag selects the queue for large requests.
 Send = Callable[[Any, bool], Awaitable[Answer]]
 
 
 @dataclass(frozen=True)
 class Service:
-    """What stands behind a route. Each loader takes a device."""
+    """The cost estimate and the model loaders behind one route. Each loader takes a device."""
 
-    work: Callable[[Any], list[float]]  # of each input; it refuses a request of too much
+    work: Callable[[Any], list[float]]  # estimates each input's cost, and refuses a request that is too large
     load: Callable[[str | None], Model] | None  # the replicas' model, if any input can need one
-    load_quick: Callable[[str | None], Model] | None = None  # one that is tried first, in the ingress
+    load_quick: Callable[[str | None], Model] | None = None  # a cheap model that the ingress tries first
 
 
 class Dispatcher:
-    """A large request has one slice under way at a time, so large requests take turns with each other."""
+    """Sends one route's requests to its model.
+
+    A large request is sent one slice at a time, so that large requests take turns with each other.
+    """
 
     def __init__(self, service: Service, send: Send) -> None:
         self.service = service
@@ -35,11 +38,11 @@ class Dispatcher:
         self.large_requests = 0
 
     async def results(self, body: Any) -> bytes:
-        """The response's JSON. It raises a `Refusal`, and if it is cancelled, begins no further slice."""
+        """Return the response's JSON, or raise a `Refusal`. If cancelled, it starts no further slice."""
         work = self.service.work(body)
         if sum(work) <= SMALL_WORK:
             return await self._results(body, work)
-        if self.large_requests >= MAX_LARGE_REQUESTS:  # the replicas' other places stay free for small ones
+        if self.large_requests >= MAX_LARGE_REQUESTS:  # keep the replicas' other slots for small requests
             raise Refusal(429, OVERLOADED)
         self.large_requests += 1
         try:
@@ -50,11 +53,11 @@ class Dispatcher:
     async def _results(self, body: Any, work: list[float]) -> bytes:
         results: list[Any] = [None] * len(work)
         if self.quick_model:
-            await _fill(results, body, reading_work(body), self._answer_here)
-        await _fill(results, body, work, self.send)
+            await _fill_missing(results, body, reading_work(body), self._answer_in_ingress)
+        await _fill_missing(results, body, work, self.send)
         return b'{"results":[%b]}' % b",".join(results)
 
-    async def _answer_here(self, body: Any, large: bool) -> Answer:
+    async def _answer_in_ingress(self, body: Any, large: bool) -> Answer:
         assert self.quick_model is not None
         if not large:  # handing it to a thread would take longer than answering it
             return answers(self.quick_model, [body])[0]
@@ -62,8 +65,8 @@ class Dispatcher:
         return (await loop.run_in_executor(self.thread, answers, self.quick_model, [body]))[0]
 
 
-async def _fill(results: list[bytes | None], body: Any, work: list[float], send: Send) -> None:
-    """Sends the inputs that have no result yet."""
+async def _fill_missing(results: list[bytes | None], body: Any, work: list[float], send: Send) -> None:
+    """Send the inputs that have no result yet, and store their results in `results`."""
     waiting = [row for row, result in enumerate(results) if result is None]
     large = sum(work[row] for row in waiting) > SMALL_WORK
     for rows in slices(waiting, work):

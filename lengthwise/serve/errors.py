@@ -1,4 +1,4 @@
-"""The one form that every error has."""
+"""The JSON format that all of the server's errors share."""
 
 import json
 

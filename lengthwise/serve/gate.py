@@ -1,4 +1,4 @@
-"""What every request passes before it is parsed: who may ask, how much, and whether we still take work."""
+"""Middleware that checks each request before it is parsed: authorization, size, load and shutdown."""
 
 import hashlib
 import hmac
@@ -31,7 +31,10 @@ def is_loopback(host: str | None) -> bool:
 
 @dataclass(frozen=True)
 class Access:
-    """Only the key's digest reaches the cluster, where others can read a deployment's arguments."""
+    """Who may call the server.
+
+    Only the API key's hash is kept, because others on a cluster can read a deployment's arguments.
+    """
 
     digest: bytes | None
     open_to_all: bool
@@ -43,6 +46,7 @@ class Access:
         )
 
     def refusal(self, scope: Scope, headers: Headers) -> str | None:
+        """Return why a request is unauthorized, or None if it is allowed."""
         if self.digest is not None:
             kind, _, key = headers.get("authorization", "").partition(" ")
             given = hashlib.sha256(key.strip().encode("latin-1")).digest()
@@ -51,20 +55,25 @@ class Access:
         if self.open_to_all or (is_loopback((scope.get("client") or [None])[0]) and _names_loopback(headers)):
             return None
         return (
-            f"Without a key, this server answers its own machine alone. Start it with {API_KEY_VARIABLE} set."
+            f"Without a key, this server only answers its own machine. Start it with {API_KEY_VARIABLE} set."
         )
 
 
 def _names_loopback(headers: Headers) -> bool:
-    """A web page can reach loopback too, under its own name."""
+    """Return whether the Host and Origin headers both name a loopback address.
+
+    The client's address is not enough: a page from any site can make a local browser call loopback.
+    """
     try:
-        places = ["//" + headers.get("host", "localhost"), headers.get("origin", "//localhost")]
-        return all(is_loopback(urlsplit(place).hostname) for place in places)
+        urls = ["//" + headers.get("host", "localhost"), headers.get("origin", "//localhost")]
+        return all(is_loopback(urlsplit(url).hostname) for url in urls)
     except ValueError:
         return False
 
 
 class Traffic:
+    """The Prometheus metrics, the number of requests in flight, and whether the server is draining."""
+
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         self.requests = Counter(
@@ -96,7 +105,7 @@ class Gate:
         route = path if path in MODEL_ROUTES else "other"
         status = 0
 
-        async def counted(message: Message) -> None:
+        async def send_and_count(message: Message) -> None:
             nonlocal status
             if starts := message["type"] == "http.response.start":
                 status = message["status"]
@@ -110,7 +119,7 @@ class Gate:
         traffic.in_flight += 1
         try:
             answer = self._refusal(scope, path) or RequestBodyLimitMiddleware(self.app, MAX_BODY_BYTES)
-            await answer(scope, receive, counted)
+            await answer(scope, receive, send_and_count)
         finally:
             traffic.in_flight -= 1
 

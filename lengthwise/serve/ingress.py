@@ -1,4 +1,4 @@
-"""The one deployment that speaks HTTP. It holds no network, and hands what needs one to a replica."""
+"""The deployment that handles HTTP. It runs no neural network, and sends such work to replicas."""
 
 import asyncio
 import socket
@@ -23,7 +23,7 @@ from lengthwise.serve.routes import build_api
 from lengthwise.serve.schemas import Info
 
 _STATUS_SECONDS = 0.5
-_KEEP_ALIVE_SECONDS = 90  # as Serve's proxy has it
+_KEEP_ALIVE_SECONDS = 90  # the same as Serve's proxy
 
 
 def listening_socket(host: str, port: int) -> socket.socket:
@@ -40,7 +40,7 @@ class Ingress:
         access: Access,
         address: tuple[str, int] | None,
     ) -> None:
-        """With an `address` it listens there itself. Without one, Serve's proxy brings the requests."""
+        """Listen at `address` if there is one. Otherwise Serve's proxy forwards the requests."""
         bind_to_node_address()
         self.handles = handles
         self.info = info
@@ -51,7 +51,8 @@ class Ingress:
         }
         context = serve.get_replica_context()
         self.application = context.app_name
-        # It listens before Serve knows that it is up, and until then a signal would cut requests off.
+        # /health waits for the ingress too. It listens before Serve knows that it is up, and until then a
+        # signal would cut requests off.
         self.deployments = [*handles, context.deployment]
         self.checked = 0.0
         self.waiting = self.deployments
@@ -71,29 +72,32 @@ class Ingress:
                 timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             )
         )
-        # In a context of its own, so that Serve doesn't take every call for a part of one request.
+        # Use a fresh context, or Serve would treat every call as part of one request.
         return asyncio.create_task(self.server.serve([listening_socket(host, port)]), context=Context())
 
     async def _send(self, name: str, body: Any, large: bool) -> Answer:
-        """A request outlives a killed replica, and can't kill more than two."""
+        """Send a request to a replica. If the replica dies, retry once, so no request kills more than two."""
         method = self.handles[name].answer_large if large else self.handles[name].answer_small
         try:
             with suppress(RayActorError):
                 if large or name == "generate":
                     return (await _call(method, [body]))[0]
                 return await self.gatherers[name].ask(body)
-            return (await _call(method, [body]))[0]  # alone, in case a neighbour killed the replica
+            return (await _call(method, [body]))[0]  # alone, in case another request killed the replica
         except BackPressureError:
             return Refusal(429, OVERLOADED)
         except (RayActorError, RayServeException):
             return Refusal(503, "The model's replica was lost. Try again once /health is ready.")
 
     async def unready(self) -> list[str]:
-        """Asked of the controller, since a question to a busy replica would wait in its queue."""
+        """Return the deployments that aren't ready.
+
+        It asks Serve's controller, since a call to a busy replica would wait in its queue.
+        """
         if time.monotonic() - self.checked > _STATUS_SECONDS:
             self.checked = time.monotonic()
-            found = (await asyncio.to_thread(serve.status)).applications[self.application].deployments
-            self.waiting = [name for name in self.deployments if not _is_ready(found.get(name))]
+            statuses = (await asyncio.to_thread(serve.status)).applications[self.application].deployments
+            self.waiting = [name for name in self.deployments if not _is_ready(statuses.get(name))]
         return self.waiting
 
     async def drain(self) -> None:
@@ -116,7 +120,7 @@ async def _call(method: Any, bodies: list[Any]) -> list[Answer]:
 
 
 def _is_ready(deployment: Any) -> bool:
-    """One that was scaled to nothing on purpose is healthy, and starts with the next request."""
+    """Return whether a deployment can take requests. One that was scaled to zero starts on demand."""
     if deployment is None:
         return False
     return bool(deployment.replica_states.get("RUNNING")) or deployment.status == "HEALTHY"

@@ -31,7 +31,7 @@ _PATIENT_CONTROLLER = {"runtime_env": {"env_vars": {"RAY_SERVE_PROXY_READY_CHECK
 
 @dataclass
 class Layout:
-    """What a Serve config file says, with the command's options on top."""
+    """The server's configuration: a Serve config file, overridden by the command's options."""
 
     args: dict[str, Any] = field(default_factory=dict)
     deployments: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -41,13 +41,13 @@ class Layout:
     @classmethod
     def read(cls, path: str) -> Self:
         try:
-            written = yaml.safe_load(Path(path).read_text(encoding="utf-8"))
-            ServeDeploySchema.model_validate(written)
+            config = yaml.safe_load(Path(path).read_text(encoding="utf-8"))
+            ServeDeploySchema.model_validate(config)
         except (OSError, yaml.YAMLError, ValidationError) as error:
             raise UsageError(
                 f"{path} is not a Serve config file: {' '.join(str(error).split())[:300]}"
             ) from None
-        first, *others = written["applications"] or [{}]
+        first, *others = config["applications"] or [{}]
         if others or first.get("import_path") != IMPORT_PATH or first.get("runtime_env"):
             raise UsageError(
                 f"{path} must hold one application, with the import_path {IMPORT_PATH} and no runtime_env. "
@@ -58,20 +58,24 @@ class Layout:
             raise UsageError(
                 f"{path} names {listed(unknown)}. The deployments are {listed([*_MODELS, INGRESS])}."
             )
-        http = cls().http | written.get("http_options", {})
+        http = cls().http | config.get("http_options", {})
         return cls(first.get("args", {}), deployments, http, first.get("name", cls.name))
 
     def scale(self, replicas: list[str], gpus: float | None) -> None:
-        """Each entry is [NAME=]COUNT or [NAME=]LEAST:MOST."""
+        """Apply --replicas and --gpus-per-worker. Each entry is [NAME=]COUNT or [NAME=]MIN:MAX."""
         for entry in replicas:
-            found = re.fullmatch(rf"(?:({'|'.join(_MODELS)})=)?(\d+)(?::(\d+))?", entry)
-            least, most = (int(found[2]), int(found[3] or found[2])) if found else (0, 0)
-            if not found or most < max(1, least):
+            match = re.fullmatch(rf"(?:({'|'.join(_MODELS)})=)?(\d+)(?::(\d+))?", entry)
+            min_replicas, max_replicas = (int(match[2]), int(match[3] or match[2])) if match else (0, 0)
+            if not match or max_replicas < max(1, min_replicas):
                 raise UsageError(f"--replicas takes 2, 1:4 or generate=1:4, not {entry!r}.")
-            for name in [found[1]] if found[1] else _MODELS:
+            for name in [match[1]] if match[1] else _MODELS:
                 options = self.deployments.setdefault(name, {})
                 options.pop("num_replicas", None)
-                bounds = {"min_replicas": least, "initial_replicas": max(1, least), "max_replicas": most}
+                bounds = {
+                    "min_replicas": min_replicas,
+                    "initial_replicas": max(1, min_replicas),
+                    "max_replicas": max_replicas,
+                }
                 options["autoscaling_config"] = (
                     {"target_ongoing_requests": 8} | options.get("autoscaling_config", {}) | bounds
                 )
@@ -103,20 +107,21 @@ class Layout:
             ) from None
 
     def check_fits(self, names: list[str], cluster: Cluster) -> None:
-        """Serve would wait for ever."""
-        for resource, most, usual in (("cpus", cluster.max_cpus, 0.25), ("gpus", cluster.max_gpus, 0)):
+        """Refuse replicas that the cluster can never fit, since Serve would wait for them for ever."""
+        for resource, available, default in (("cpus", cluster.max_cpus, 0.25), ("gpus", cluster.max_gpus, 0)):
             needed = sum(
-                _first_replicas(options) * options.get("ray_actor_options", {}).get(f"num_{resource}", usual)
+                _initial_replicas(options)
+                * options.get("ray_actor_options", {}).get(f"num_{resource}", default)
                 for options in (self.deployments.get(name, {}) for name in names)
             )
-            if needed > most + 1e-6:
+            if needed > available + 1e-6:
                 raise UsageError(
-                    f"The replicas need {needed:g} {resource[:3].upper()}s; the cluster can have {most:g}. "
-                    "Ask for fewer replicas, or a smaller share for each."
+                    f"The replicas need {needed:g} {resource[:3].upper()}s; the cluster can have "
+                    f"{available:g}. Ask for fewer replicas, or a smaller share for each."
                 )
 
 
-def _first_replicas(options: dict[str, Any]) -> int:
+def _initial_replicas(options: dict[str, Any]) -> int:
     count = options.get("num_replicas")
     return (
         count
@@ -126,10 +131,14 @@ def _first_replicas(options: dict[str, Any]) -> int:
 
 
 def deploy(offer: Offer, layout: Layout, embedded: bool, verbose: bool) -> tuple[Any, str, bool]:
-    """Returns once every model is loaded: the ingress, its URL, and whether a signal came just then."""
+    """Deploy the application, and wait until every model is loaded.
+
+    Return the ingress's handle, its URL, and whether a signal to stop arrived just as it became ready.
+    """
     layout.check_fits(offer.deployments, Cluster.current())
     logging.getLogger("ray.serve").disabled = not verbose
-    # On one machine a proxy has nothing to choose between, and it costs several times what a short text does.
+    # On one machine there is no load to balance, and the proxy costs several times what a short text does. So
+    # the ingress listens directly.
     address = (layout.http["host"], layout.http["port"]) if embedded and not layout.needs_proxy else None
     _start_serve(layout.http, with_proxy=address is None)
     interrupted = False
@@ -137,14 +146,14 @@ def deploy(offer: Offer, layout: Layout, embedded: bool, verbose: bool) -> tuple
         ingress = serve.run(application(offer, layout.deployments, address), name=layout.name)
     except KeyboardInterrupt:
         # Requests come in before `run` notices that all is up, and those must be finished too.
-        found = serve.status().applications.get(layout.name)
-        if found is None or found.status != "RUNNING":
+        app_status = serve.status().applications.get(layout.name)
+        if app_status is None or app_status.status != "RUNNING":
             raise
         ingress, interrupted = serve.get_app_handle(layout.name), True
     except RuntimeError as error:
         # The error names only the deployment. Its status ends with the constructor's exception.
-        found = serve.status().applications.get(layout.name)
-        deployments = found.deployments.values() if found else []
+        app_status = serve.status().applications.get(layout.name)
+        deployments = app_status.deployments.values() if app_status else []
         failed = [each.message for each in deployments if each.status == "DEPLOY_FAILED"]
         cause = failed[0].strip().splitlines()[-1] if failed else first_line(error)
         serve.delete(layout.name)
@@ -173,7 +182,10 @@ def _start_serve(http: dict[str, Any], with_proxy: bool) -> None:
 
 
 def drain(ingress: Any) -> None:
-    """Serve ends all deployments at once, and would strand the requests that wait for a model."""
+    """Finish the requests in flight, and then shut Serve down.
+
+    Serve alone would stop all deployments at once, and strand the requests that are waiting for a model.
+    """
     with suppress(TimeoutError):
         ingress.broadcast("drain").results(timeout_s=DRAIN_SECONDS)
     serve.shutdown()

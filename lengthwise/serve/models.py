@@ -23,7 +23,7 @@ from lengthwise.shortening.spec import ShortenerSpec
 
 Results = list[dict[str, Any]]
 
-_FIRST_TEXT = "It loads now. No request waits for that."
+_WARM_UP_TEXT = "It loads now. No request waits for that."
 _DECIMALS = 6
 
 
@@ -32,17 +32,20 @@ def _texts(bodies: Sequence[TextsBody]) -> tuple[list[str], list[str] | None]:
     return list(chain(*(body.inputs for body in bodies))), pairs
 
 
-def _loaded(spec: ShortenerSpec, device: str | None) -> Shortener:
+def _warmed_up(spec: ShortenerSpec, device: str | None) -> Shortener:
     shortener = Shortener._from_spec(spec, device)
-    shortener.shorten([_FIRST_TEXT])
+    shortener.shorten([_WARM_UP_TEXT])
     return shortener
 
 
-def _budgeted(shortener: Shortener, keep: float | None, max_tokens: int | None, **changes: Any) -> Shortener:
+def _with_budget(
+    shortener: Shortener, keep: float | None, max_tokens: int | None, **changes: Any
+) -> Shortener:
+    """Return a copy of the shortener with a request's budget and other settings."""
     budget = {} if keep is None and max_tokens is None else {"keep": keep, "max_tokens": max_tokens}
     spec = shortener._spec
     changed = shortener._with(replace(spec, settings=spec.settings.changed(**budget, **changes)))
-    changed._warned = True  # a client's language is no matter for the server's log
+    changed._warned = True  # don't log warnings about the language of a client's text
     return changed
 
 
@@ -52,18 +55,18 @@ def _rounded(scores: Any) -> list[float]:
 
 class Shortening:
     def __init__(self, specs: dict[str, ShortenerSpec], device: str | None) -> None:
-        self.shorteners = {method: _loaded(spec, device) for method, spec in specs.items()}
+        self.shorteners = {method: _warmed_up(spec, device) for method, spec in specs.items()}
 
     def group(self, body: ShortenBody) -> Hashable:
         return body.model_dump_json(exclude={"inputs", "pairs"}), body.pairs is None
 
     def run(self, bodies: Sequence[ShortenBody]) -> Results:
-        asked = bodies[0]
+        options = bodies[0]
         texts, pairs = _texts(bodies)
-        base = self.shorteners[str(asked.method)]
-        protect = (*base._spec.settings.protect, *map(re.escape, asked.protect))
-        seed = {} if asked.seed is None else {"seed": asked.seed}
-        shortener = _budgeted(base, asked.keep, asked.max_tokens, protect=protect, **seed)
+        base = self.shorteners[str(options.method)]
+        protect = (*base._spec.settings.protect, *map(re.escape, options.protect))
+        seed = {} if options.seed is None else {"seed": options.seed}
+        shortener = _with_budget(base, options.keep, options.max_tokens, protect=protect, **seed)
         names = ["text", "spans", "tokens_in", "tokens_out"]
         if pairs is not None:
             names += ["pair", "pair_spans"]
@@ -71,11 +74,11 @@ class Shortening:
             {name: getattr(short, name) for name in names} for short in shortener.shorten(texts, pairs)
         ]
         for row, result in enumerate(results):
-            sides = [texts[row]] if pairs is None else [texts[row], pairs[row]]
-            if warning := scorer_mismatch_warning(base._spec.settings, base._spec.tokenizer, sides):
+            text_inputs = [texts[row]] if pairs is None else [texts[row], pairs[row]]
+            if warning := scorer_mismatch_warning(base._spec.settings, base._spec.tokenizer, text_inputs):
                 is_whole = result["tokens_out"] == result["tokens_in"]
                 result["warning"] = f"This text is returned whole. {warning}" if is_whole else warning
-        if asked.scores:
+        if options.scores:
             for result, scored in zip(results, shortener.score(texts, pairs), strict=True):
                 result |= {"offsets": scored.offsets, "scores": _rounded(scored.scores)}
                 if pairs is not None:
@@ -87,7 +90,10 @@ class Shortening:
 
 
 class Classifying:
-    """Answers with all of a classifier's stages, or with its first few, and then passes on the hard rows."""
+    """Classifies with all of a classifier's stages, or only with the first `stages` of them.
+
+    A row that needs a later stage gets None as its result.
+    """
 
     def __init__(
         self, spec: ClassifierSpec, half: bool | None, stages: int | None, device: str | None
@@ -97,10 +103,12 @@ class Classifying:
         self.texts_per_row = spec.texts_per_row
         self.stages = stages
         self.classifier = InProcess(spec, labels.values, half, device)
-        self.classifier.load_networks(stages)  # now, so that the first hard row doesn't wait
-        first = ClassifyBody(inputs=[_FIRST_TEXT], pairs=[_FIRST_TEXT] if spec.texts_per_row == 2 else None)
+        self.classifier.load_networks(stages)  # now, so that no request waits for a network to load
+        warm_up = ClassifyBody(
+            inputs=[_WARM_UP_TEXT], pairs=[_WARM_UP_TEXT] if spec.texts_per_row == 2 else None
+        )
         for explain in (False, True):
-            self.run([first.model_copy(update={"explain": explain})])
+            self.run([warm_up.model_copy(update={"explain": explain})])
 
     def group(self, body: ClassifyBody) -> Hashable:
         return body.whole_text, body.explain, body.top, body.pairs is None
@@ -111,15 +119,15 @@ class Classifying:
             raise UsageError('This model reads pairs. Send a second text for each input, as "pairs".')
         if self.texts_per_row == 1 and pairs is not None:
             raise UsageError("This model reads single texts. Leave out pairs.")
-        asked = bodies[0]
-        answers = self.classifier.explanations(texts, pairs, asked.whole_text, asked.explain, self.stages)
-        return [None if answer is None else self._result(answer, asked) for answer in answers]
+        options = bodies[0]
+        answers = self.classifier.explanations(texts, pairs, options.whole_text, options.explain, self.stages)
+        return [None if answer is None else self._result(answer, options) for answer in answers]
 
-    def _result(self, answer: Explanation, asked: ClassifyBody) -> dict[str, Any]:
+    def _result(self, answer: Explanation, options: ClassifyBody) -> dict[str, Any]:
         names = ["abstained", "answered_by", "tokens_read", "cut"]
-        if asked.explain:
+        if options.explain:
             names += ["reason", "evidence", "read"]
-        if asked.explain and asked.pairs is not None:
+        if options.explain and options.pairs is not None:
             names.append("read_pair")
         result = {
             "label": self._as_json(answer.label),
@@ -127,14 +135,17 @@ class Classifying:
             "scores": {self.names[label]: round(score, _DECIMALS) for label, score in answer.scores.items()},
             **{name: getattr(answer, name) for name in names},
         }
-        if asked.top:
-            most_likely = heapq.nlargest(asked.top, answer.scores, key=answer.scores.__getitem__)
+        if options.top:
+            most_likely = heapq.nlargest(options.top, answer.scores, key=answer.scores.__getitem__)
             result["top_labels"] = self._as_json(most_likely)
             result["top_scores"] = [round(answer.scores[label], _DECIMALS) for label in most_likely]
         return result
 
     def _as_json(self, label: Any) -> Any:
-        """A label keeps its type where JSON has one for it. Any other, such as a date, goes by its name."""
+        """Convert a label to JSON.
+
+        Numbers and booleans keep their type; others, such as dates, are strings.
+        """
         if isinstance(label, list):
             return [self._as_json(each) for each in label]
         return label if label is None or isinstance(label, bool | int | float) else self.names[label]
@@ -148,7 +159,7 @@ class Generating:
         from lengthwise.networks.devices import pick_device
 
         self.spec = spec
-        self.shortener = _loaded(shortener, device)
+        self.shortener = _warmed_up(shortener, device)
         self.generator = Generator(spec, pick_device(device), half)
 
     def group(self, body: GenerateBody) -> Hashable:
@@ -164,9 +175,9 @@ class Generating:
 
     def _requests(self, body: GenerateBody) -> list[Request]:
         labels = [self.spec.known_label(prompt.label) for prompt in body.inputs]
-        shortener = _budgeted(self.shortener, body.keep, None)
+        shortener = _with_budget(self.shortener, body.keep, None)
         tokens = shortener._spec.tokenizer.tokenize([prompt.text for prompt in body.inputs])
-        taken = keywords_of(shortener._spec, tokens, shortener._score(tokens))
+        extracted = keywords_of(shortener._spec, tokens, shortener._score(tokens))
         return [
             Request.of(
                 label,
@@ -175,5 +186,5 @@ class Generating:
                 else read_keywords(prompt.keywords, self.spec.reads_clauses),
                 body.seed or 0,
             )
-            for prompt, label, keywords in zip(body.inputs, labels, taken, strict=True)
+            for prompt, label, keywords in zip(body.inputs, labels, extracted, strict=True)
         ]

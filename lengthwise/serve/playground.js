@@ -1,7 +1,8 @@
 // The playground's controls, and its requests to the server.
 
 import {
-  BETWEEN_SIDES, count, element, heated, painted, readAll, readBy, sidesOf, verdict,
+  PAIR_SEPARATOR, count, element, heatMap, highlighted, readAll, textRead, textAndPair,
+  predictionSection,
 } from "./playground.results.js";
 
 const METHODS = {
@@ -18,7 +19,7 @@ const PAUSE_MS = 120;
 const INFO_SECONDS = 15, ANSWER_SECONDS = 120;
 
 const $ = (id) => document.getElementById(id);
-let info = null, wantsVerdicts = false, seed = 0, timer;
+let info = null, wantsPredictions = false, seed = 0, timer;
 
 // Talking to the server. Every error's message is a sentence for the reader.
 
@@ -26,18 +27,18 @@ async function call(route, signal, body) {
   const key = $("key").value.trim();
   if (/[^ -~]/.test(key)) throw new Error("That API key is wrong: it has letters that no key can have.");
   const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
-  const seconds = body ? ANSWER_SECONDS : INFO_SECONDS, patience = new AbortController();
-  const waiting = setTimeout(() => patience.abort(), 1000 * seconds);
+  const seconds = body ? ANSWER_SECONDS : INFO_SECONDS, timeout = new AbortController();
+  const waiting = setTimeout(() => timeout.abort(), 1000 * seconds);
   const response = await fetch(`v1/${route}`, {
     method: body ? "POST" : "GET",
     headers,
     body: JSON.stringify(body),
-    signal: AbortSignal.any([signal, patience.signal]),
+    signal: AbortSignal.any([signal, timeout.signal]),
   }).catch(() => null);
   const answer = await response?.json().catch(() => null);
   clearTimeout(waiting);
   if (response?.ok && answer) return answer;
-  if (patience.signal.aborted) {
+  if (timeout.signal.aborted) {
     throw new Error(`The server gave no answer in ${seconds} seconds. It may be busy or stuck.`);
   }
   if (!response) {
@@ -47,8 +48,8 @@ async function call(route, signal, body) {
     $("key-row").hidden = false;
     throw new Error(key ? "That API key is wrong." : "This server needs its API key. Enter it above.");
   }
-  const improper = `The server gave no proper answer (status ${response.status}). Try again shortly.`;
-  throw new Error(answer?.error ?? improper);
+  const fallbackMessage = `The server gave no proper answer (status ${response.status}). Try again shortly.`;
+  throw new Error(answer?.error ?? fallbackMessage);
 }
 
 const ask = async (route, signal, body) => (await call(route, signal, body)).results[0];
@@ -65,7 +66,7 @@ class Task {
     Task.all.push(this);
   }
 
-  // Drops the run under way. What is shown stays, dimmed, only if `expecting` something to replace it.
+  // Cancels the current run. If `expecting` a new result, the old one is dimmed; otherwise it is cleared.
   stop(expecting = false) {
     this.running?.abort();
     this.running = expecting ? new AbortController() : null;
@@ -74,7 +75,7 @@ class Task {
     showStatus();
   }
 
-  // Gives whether the answer was shown.
+  // Fetches an answer and shows it. Returns whether it was shown.
   async run(fetching, show) {
     this.stop(true);
     const { signal } = this.running;
@@ -98,15 +99,15 @@ const generating = new Task("Generating…", $("generation"));
 const shortening = new Task("Shortening…", $("shortening"), () => {
   for (const id of ["short", "kept", "heat", "counts", "warning"]) $(id).replaceChildren();
 });
-const connecting = new Task("Connecting…", $("method"), () => {}); // the choices outlast a lost server
+const connecting = new Task("Connecting…", $("method"), () => {}); // keep the options if it fails
 
 // The text, and its pair if the classifier reads pairs.
-function sides() {
+function textInputs() {
   const boxes = info?.classifier_reads_pairs ? ["text", "pair"] : ["text"];
   return boxes.map((id) => $(id).value.toWellFormed());
 }
 
-const isEmpty = () => !sides().join("").trim();
+const isEmpty = () => !textInputs().join("").trim();
 
 function showStatus() {
   for (const task of Task.all) task.panel.ariaBusy = String(Boolean(task.running));
@@ -119,10 +120,10 @@ function showStatus() {
 }
 
 function asInputs([text, pair]) {
-  const length = Math.max(...[text, pair ?? ""].map((side) => Array.from(side).length));
-  const most = info.limits.text_characters;
-  if (length > most) {
-    throw new Error(`This text has ${count(length)} characters, and the server takes ${count(most)}.`);
+  const length = Math.max(...[text, pair ?? ""].map((input) => Array.from(input).length));
+  const maxLength = info.limits.text_characters;
+  if (length > maxLength) {
+    throw new Error(`This text has ${count(length)} characters, and the server takes ${count(maxLength)}.`);
   }
   return { inputs: [text], ...(pair !== undefined && { pairs: [pair] }) };
 }
@@ -131,37 +132,37 @@ function asInputs([text, pair]) {
 
 function shortened(signal, scores = false) {
   const settings = { method: $("method").value, keep: $("keep").value / 100, scores };
-  return ask("shorten", signal, { ...asInputs(sides()), ...settings });
+  return ask("shorten", signal, { ...asInputs(textInputs()), ...settings });
 }
 
 // A pair is shown after its text, so its spans move by that much.
 function showShortened(result) {
-  const source = sides().join(BETWEEN_SIDES), shift = Array.from(sides()[0] + BETWEEN_SIDES).length;
+  const source = textInputs().join(PAIR_SEPARATOR), shift = Array.from(textInputs()[0] + PAIR_SEPARATOR).length;
   const both = (spans, pairSpans = []) => spans.concat(pairSpans.map((span) => span.map((at) => at + shift)));
   const scores = result.scores.concat(result.pair_scores ?? []);
   $("warning").textContent = result.warning ?? "";
-  $("short").textContent = sidesOf(result.text, result.pair).join(BETWEEN_SIDES);
-  $("kept").replaceChildren(painted(source, both(result.spans, result.pair_spans)));
-  $("heat").replaceChildren(painted(source, both(result.offsets, result.pair_offsets), heated(scores)));
+  $("short").textContent = textAndPair(result.text, result.pair).join(PAIR_SEPARATOR);
+  $("kept").replaceChildren(highlighted(source, both(result.spans, result.pair_spans)));
+  $("heat").replaceChildren(highlighted(source, both(result.offsets, result.pair_offsets), heatMap(scores)));
   $("counts").textContent = `${count(result.tokens_out)} of ${count(result.tokens_in)} tokens`;
 }
 
 // Classifying
 
-async function verdicts(signal) {
-  const judge = (given, whole_text) =>
+async function predictions(signal) {
+  const classify = (given, whole_text) =>
     ask("classify", signal, { ...asInputs(given), whole_text, explain: true });
-  const source = sides();
-  const [usual, short] = await Promise.all([judge(source, false), shortened(signal)]);
-  const shortSides = sidesOf(short.text, short.pair);
+  const source = textInputs();
+  const [usual, short] = await Promise.all([classify(source, false), shortened(signal)]);
+  const shortInputs = textAndPair(short.text, short.pair);
   const sections = [
-    verdict("Verdict", "as predict gives it", usual, source, info),
-    verdict("On the short text", "as cut below", await judge(shortSides, true), shortSides, info),
+    predictionSection("Verdict", "as predict gives it", usual, source, info),
+    predictionSection("On the short text", "as cut below", await classify(shortInputs, true), shortInputs, info),
   ];
   // A model may shorten a text in a way of its own.
-  const whole = readAll(usual, source) ? usual : await judge(source, true);
-  if (readBy(whole) !== readBy(usual)) {
-    sections.push(verdict("On the whole text", "not shortened", whole, source, info));
+  const whole = readAll(usual, source) ? usual : await classify(source, true);
+  if (textRead(whole) !== textRead(usual)) {
+    sections.push(predictionSection("On the whole text", "not shortened", whole, source, info));
   }
   return sections;
 }
@@ -169,7 +170,7 @@ async function verdicts(signal) {
 // Generating
 
 function generated(signal) {
-  const [text] = asInputs(sides()).inputs;
+  const [text] = asInputs(textInputs()).inputs;
   return ask("generate", signal, { inputs: [{ text, label: $("label").value || null }], seed: seed++ });
 }
 
@@ -182,8 +183,8 @@ function showGenerated(result) {
 
 // The controls
 
-// The choice stays, if the server still offers it.
-function offer(select, options) {
+// Replaces a select's options, and keeps the selection if the server still offers it.
+function setOptions(select, options) {
   const choice = select.options.length ? select.value : null;
   select.replaceChildren(...options);
   if (options.some((option) => option.value === choice)) select.value = choice;
@@ -193,8 +194,8 @@ function showInfo(answer) {
   if (JSON.stringify(answer) === JSON.stringify(info)) return;
   info = answer;
   const labels = info.generator_labels ?? [];
-  offer($("method"), info.methods.map((method) => new Option(method, method)));
-  offer($("label"), labels.length ? [...labels, ""].map((name) => new Option(name || "no label", name)) : []);
+  setOptions($("method"), info.methods.map((method) => new Option(method, method)));
+  setOptions($("label"), labels.length ? [...labels, ""].map((name) => new Option(name || "no label", name)) : []);
   const unfitted = LEARNING_METHODS.filter((method) => !info.methods.includes(method));
   const commands = unfitted.map((method) => element("code", {}, `train --shorten ${method}`));
   $("unfitted").replaceChildren(...commands.flatMap((command) => [" or ", command]).slice(1));
@@ -222,22 +223,22 @@ async function update() {
   }
   if (isEmpty()) shortening.stop();
   else shortening.run((signal) => shortened(signal, true), showShortened);
-  if (isEmpty() || !wantsVerdicts || !info.classifier_labels) classifying.stop();
-  else classifying.run(verdicts, (sections) => $("classes").replaceChildren(...sections));
+  if (isEmpty() || !wantsPredictions || !info.classifier_labels) classifying.stop();
+  else classifying.run(predictions, (sections) => $("classes").replaceChildren(...sections));
 }
 
-// Once asked for, the verdicts follow the slider.
+// Once asked for, the predictions follow the slider.
 function settingsChanged() {
   showSettings();
   connecting.stop();
-  classifying.stop(wantsVerdicts);
+  classifying.stop(wantsPredictions);
   shortening.stop(!isEmpty());
   clearTimeout(timer);
   if (!info || !isEmpty()) timer = setTimeout(update, PAUSE_MS);
 }
 
 function textChanged() {
-  wantsVerdicts = false;
+  wantsPredictions = false;
   for (const task of Task.all) task.stop();
   settingsChanged();
 }
@@ -253,7 +254,7 @@ $("keep").oninput = $("method").oninput = settingsChanged;
 $("label").oninput = () => generating.stop();
 $("key-row").onsubmit = $("retry").onclick = tryAgain;
 $("classify").onclick = () => {
-  wantsVerdicts = true;
+  wantsPredictions = true;
   classifying.stop(true);
   update();
 };

@@ -1,21 +1,21 @@
 // How the playground shows results. A user's text only ever becomes text nodes.
 
-export const BETWEEN_SIDES = "\n\n";
-const MOST_CLASSES = 5;
+export const PAIR_SEPARATOR = "\n\n";
+const MAX_CLASSES_SHOWN = 5;
 
 export const count = (number) => number.toLocaleString("en");
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
 export function element(tag, properties, ...content) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...content);
-  return made;
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...content);
+  return node;
 }
 
 const note = (...content) => element("p", { className: "note" }, ...content);
 
 // Spans count code points, where JavaScript's strings count UTF-16 units.
-export function painted(text, spans, wrap = (word) => element("mark", {}, word)) {
+export function highlighted(text, spans, wrap = (word) => element("mark", {}, word)) {
   const points = Array.from(text), parts = document.createDocumentFragment();
   let reached = 0;
   spans.forEach(([start, end], number) => {
@@ -28,8 +28,8 @@ export function painted(text, spans, wrap = (word) => element("mark", {}, word))
   return parts;
 }
 
-// A `wrap` for `painted`, which colours each token by the rank of its score.
-export function heated(scores) {
+// A `wrap` for `highlighted`, which colours each token by the rank of its score.
+export function heatMap(scores) {
   const sorted = scores.toSorted((a, b) => a - b);
   const ranks = new Map(sorted.map((score, rank) => [score, (rank + 1) / scores.length]));
   return (token, number) => {
@@ -39,11 +39,11 @@ export function heated(scores) {
   };
 }
 
-export const sidesOf = (text, pair) => (pair === undefined ? [text ?? ""] : [text ?? "", pair ?? ""]);
-export const readBy = (result) => sidesOf(result.read, result.read_pair).join(BETWEEN_SIDES);
-export const readAll = (result, sides) => readBy(result).trim() === sides.join(BETWEEN_SIDES).trim();
+export const textAndPair = (text, pair) => (pair === undefined ? [text ?? ""] : [text ?? "", pair ?? ""]);
+export const textRead = (result) => textAndPair(result.read, result.read_pair).join(PAIR_SEPARATOR);
+export const readAll = (result, textInputs) => textRead(result).trim() === textInputs.join(PAIR_SEPARATOR).trim();
 
-export function verdict(title, subtitle, result, sides, info) {
+export function predictionSection(title, subtitle, result, textInputs, info) {
   const section = element("section", {}, element("h2", {}, `${title} `, element("small", {}, subtitle)));
   if (!result.answered_by) {
     section.append(note("No verdict, since there is no text."));
@@ -51,10 +51,10 @@ export function verdict(title, subtitle, result, sides, info) {
   }
   const chosen = [result.label ?? []].flat().map((label) => nameOf(label, info.classifier_labels));
   section.append(
-    element("p", { className: "answer" }, ...answerInWords(result, chosen, info.classifier_min_score)),
+    element("p", { className: "answer" }, ...answerText(result, chosen, info.classifier_min_score)),
     scoresTable(result.scores, chosen),
     note(result.reason),
-    ...whatItRead(result, sides),
+    ...whatItRead(result, textInputs),
   );
   if (result.evidence.length) {
     const clauses = result.evidence.map((clause) => element("li", { dir: "auto" }, clause.text));
@@ -64,13 +64,13 @@ export function verdict(title, subtitle, result, sides, info) {
   return section;
 }
 
-// Scores go by name, where a number or a truth value may be spelt otherwise than in JSON.
+// Returns a label's key in `scores`. A number or a boolean may be spelt differently there than in JSON.
 function nameOf(label, names) {
   if (typeof label === "string") return label;
   return names.find((name) => name.toLowerCase() === String(label) || Number(name) === label);
 }
 
-function answerInWords(result, chosen, minScore) {
+function answerText(result, chosen, minScore) {
   if (result.abstained && result.score >= minScore) return ["No answer: this label needs a higher score than others do."];
   if (result.abstained) return [`No answer: the model abstains under a score of ${percent(minScore)}.`];
   if (!chosen.length) return ["None of the labels applies."];
@@ -80,7 +80,7 @@ function answerInWords(result, chosen, minScore) {
 
 function scoresTable(scores, chosen) {
   const ranked = Object.entries(scores).sort((a, b) => b[1] - a[1]);
-  const shown = ranked.filter(([name], rank) => rank < MOST_CLASSES || chosen.includes(name));
+  const shown = ranked.filter(([name], rank) => rank < MAX_CLASSES_SHOWN || chosen.includes(name));
   return element("table", { className: "scores" }, ...shown.map(([name, score]) =>
     element("tr", { className: chosen.includes(name) ? "chosen" : "" },
       element("th", { scope: "row" }, name),
@@ -89,13 +89,13 @@ function scoresTable(scores, chosen) {
 }
 
 // The tokens are those that a network read, so a linear model has none.
-function whatItRead(result, sides) {
+function whatItRead(result, textInputs) {
   const tokens = `${count(result.tokens_read)} ${result.tokens_read === 1 ? "token" : "tokens"}`;
-  if (readAll(result, sides)) {
+  if (readAll(result, textInputs)) {
     return [note(result.tokens_read ? `It read all of it: ${tokens}.` : "It read all of it.")];
   }
   return [
     note(result.cut ? `The text is past its limit, so it read only ${tokens}:` : `It read ${tokens}:`),
-    element("p", { className: "text read", dir: "auto" }, readBy(result)),
+    element("p", { className: "text read", dir: "auto" }, textRead(result)),
   ];
 }

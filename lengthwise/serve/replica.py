@@ -21,9 +21,10 @@ BATCH_REQUESTS = 32
 
 
 def bind_to_node_address() -> None:
-    """After a constructor, Serve opens a gRPC port on every interface, and has no option for that.
+    """Make Serve's gRPC port listen only on this node's address.
 
-    Other replicas only ever call it at the node's address, which is loopback on the embedded Ray.
+    After a replica's constructor returns, Serve opens that port on every interface, and has no option to
+    change it. Other replicas only call it at the node's address, which is loopback on the embedded Ray.
     """
     from ray._common.tls_utils import add_port_to_grpc_server
 
@@ -46,10 +47,10 @@ class Replica:
             queue.set_batch_wait_timeout_s(config.get("batch_wait_timeout_s", 0))
 
     # No wait: a lone request goes at once, and batches form from those that arrive during the last one.
-    # Counted in calls, since with `batch_size_fn` Serve sends one that doesn't fit to the queue's back.
+    # The size counts calls, since with `batch_size_fn` Serve requeues a call that doesn't fit at the back.
     @serve.batch(max_batch_size=BATCH_REQUESTS, batch_wait_timeout_s=0)
     async def answer_small(self, calls: list[list[Any]]) -> list[list[Answer]]:
-        """A call is one request, or a few that the ingress has gathered."""
+        """Answer a batch of calls. Each holds one request, or a few that the ingress has batched."""
         return await self._answer(calls)
 
     @serve.batch(max_batch_size=BATCH_REQUESTS, batch_wait_timeout_s=0)
@@ -58,5 +59,5 @@ class Replica:
 
     async def _answer(self, calls: list[list[Any]]) -> list[list[Answer]]:
         loop = asyncio.get_running_loop()
-        found = iter(await loop.run_in_executor(self.threads, answers, self.model, list(chain(*calls))))
-        return [list(islice(found, len(call))) for call in calls]
+        results = iter(await loop.run_in_executor(self.threads, answers, self.model, list(chain(*calls))))
+        return [list(islice(results, len(call))) for call in calls]

@@ -20,7 +20,7 @@ from lengthwise.serve.gate import Access, Gate, Traffic
 from lengthwise.shortening.settings import METHODS
 
 _OPTIONS = {"classify": "classifier", "generate": "generator"}
-_CLIENT_HAS_GONE = 499  # nginx's status for it. Only the metrics see it.
+_CLIENT_DISCONNECTED = 499  # nginx's status for it. Only the metrics see it.
 _SHOWN_PROBLEMS = 5
 _PLAYGROUND = {
     "/": ("playground.html", "text/html"),
@@ -48,39 +48,39 @@ def _errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def build_api(backend: Backend, access: Access) -> FastAPI:
-    # Its documentation page brings its own scripts, for a network that has no way out.
+    # FastAPIOffline bundles the scripts of /docs, so that the page works without internet access.
     api = FastAPIOffline(
         title="lengthwise", version=package_version(), redoc_url=None, redirect_slashes=False
     )
     api.add_middleware(Gate, access=access, traffic=backend.traffic)
-    api.exception_handler(RequestValidationError)(_invalid)
-    api.exception_handler(HTTPException)(_refused)
-    keyed: dict[str, Any] = {"openapi_extra": {"security": [{"key": []}]}} if access.digest else {}
-    posted: dict[str, Any] = keyed | {"responses": _errors(401, 413, 422, 429, 503)}
+    api.exception_handler(RequestValidationError)(_on_validation_error)
+    api.exception_handler(HTTPException)(_on_http_error)
+    auth_options: dict[str, Any] = {"openapi_extra": {"security": [{"key": []}]}} if access.digest else {}
+    post_options: dict[str, Any] = auth_options | {"responses": _errors(401, 413, 422, 429, 503)}
 
-    @api.post("/v1/shorten", response_model=schemas.ShortTexts, **posted)
+    @api.post("/v1/shorten", response_model=schemas.ShortTexts, **post_options)
     async def shorten(body: schemas.ShortenBody, request: Request) -> Response:
         """Shorten each text to the words that matter."""
         methods = backend.info.methods
         body.method = body.method or methods[0]
         if body.method in methods:
-            return await _answered(backend, "shorten", body, request)
-        cure = f"{body.method} in --methods"
+            return await _respond(backend, "shorten", body, request)
+        hint = f"{body.method} in --methods"
         if METHODS[body.method].learns:
-            cure = f"--shortener DIR, such as a model from `lengthwise train --shorten {body.method}`"
-        return error_response(422, f"This server offers {', '.join(methods)}. Start it with {cure}.")
+            hint = f"--shortener DIR, such as a model from `lengthwise train --shorten {body.method}`"
+        return error_response(422, f"This server offers {', '.join(methods)}. Start it with {hint}.")
 
-    @api.post("/v1/classify", response_model=schemas.Predictions, **posted)
+    @api.post("/v1/classify", response_model=schemas.Predictions, **post_options)
     async def classify(body: schemas.ClassifyBody, request: Request) -> Response:
         """Classify each text. Needs `--classifier`."""
-        return await _answered(backend, "classify", body, request)
+        return await _respond(backend, "classify", body, request)
 
-    @api.post("/v1/generate", response_model=schemas.GeneratedTexts, **posted)
+    @api.post("/v1/generate", response_model=schemas.GeneratedTexts, **post_options)
     async def generate(body: schemas.GenerateBody, request: Request) -> Response:
         """Write a text from keywords, or from another text's. Needs `--generator`."""
-        return await _answered(backend, "generate", body, request)
+        return await _respond(backend, "generate", body, request)
 
-    @api.get("/v1/info", responses=_errors(401, 503), **keyed)
+    @api.get("/v1/info", responses=_errors(401, 503), **auth_options)
     async def info() -> schemas.Info:
         """The methods, labels and limits of this server."""
         return backend.info
@@ -97,7 +97,7 @@ def build_api(backend: Backend, access: Access) -> FastAPI:
         return Response(generate_latest(backend.traffic.registry), media_type=CONTENT_TYPE_LATEST)
 
     for path, (name, media_type) in _PLAYGROUND.items():
-        api.add_route(path, _served(name, media_type), include_in_schema=False)
+        api.add_route(path, _static_file(name, media_type), include_in_schema=False)
 
     components = api.openapi()["components"]
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
@@ -106,45 +106,45 @@ def build_api(backend: Backend, access: Access) -> FastAPI:
     return api
 
 
-async def _answered(backend: Backend, name: str, body: Any, request: Request) -> Response:
-    """The work stops when the client has gone."""
+async def _respond(backend: Backend, name: str, body: Any, request: Request) -> Response:
+    """Answer a request with the named model, and cancel the work if the client disconnects."""
     if name not in backend.dispatchers:
         option = _OPTIONS[name]
         return error_response(
             503, f"This server has no {option}. Start it with --{option} MODEL, or add it to its config."
         )
     results = asyncio.ensure_future(backend.dispatchers[name].results(body))
-    gone = asyncio.ensure_future(request.receive())  # after the body, the only message left is that
+    disconnected = asyncio.ensure_future(request.receive())  # after the body, only a disconnect can arrive
     try:
-        await asyncio.wait([results, gone], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([results, disconnected], return_when=asyncio.FIRST_COMPLETED)
         if not results.done():
-            return Response(status_code=_CLIENT_HAS_GONE)
+            return Response(status_code=_CLIENT_DISCONNECTED)
         response = Response(results.result(), media_type="application/json")
     except Refusal as refusal:
         return error_response(refusal.status, refusal.message)
     finally:
         results.cancel()
-        gone.cancel()
+        disconnected.cancel()
     backend.traffic.inputs.labels(f"/v1/{name}").inc(len(body.inputs))
     return response
 
 
-def _served(name: str, media_type: str) -> Callable[[Request], Response]:
+def _static_file(name: str, media_type: str) -> Callable[[Request], Response]:
     content = (files("lengthwise.serve") / name).read_bytes()
     return lambda request: Response(content, headers=_PLAYGROUND_HEADERS, media_type=media_type)
 
 
-async def _invalid(request: Request, error: RequestValidationError) -> Response:
+async def _on_validation_error(request: Request, error: RequestValidationError) -> Response:
     if isinstance(error.body, bytes):
         return error_response(422, "Send JSON, with the header Content-Type: application/json")
     problems = []
     for problem in error.errors()[:_SHOWN_PROBLEMS]:
-        place = "" if problem["type"] == "json_invalid" else ".".join(map(str, problem["loc"][1:]))[:100]
-        problems.append(f"{place or 'body'}: {problem['msg'].removeprefix('Value error, ')}")
+        location = "" if problem["type"] == "json_invalid" else ".".join(map(str, problem["loc"][1:]))[:100]
+        problems.append(f"{location or 'body'}: {problem['msg'].removeprefix('Value error, ')}")
     return error_response(422, "; ".join(problems))
 
 
-async def _refused(request: Request, error: HTTPException) -> Response:
+async def _on_http_error(request: Request, error: HTTPException) -> Response:
     status = error.status_code if error.status_code in ERROR_TYPES else 422
     response = error_response(status, f"{error.detail}. The routes are described at /docs.")
     response.headers.update(error.headers or {})

@@ -25,8 +25,8 @@ def _example(rules: dict[str, Any] | None = None, /, **body: Any) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [body], **(rules or {})})
 
 
-def _given(*names: str) -> dict[str, Any]:
-    """JSON Schema for fields that are all there, and not null."""
+def _all_present(*names: str) -> dict[str, Any]:
+    """Return a JSON Schema that requires these fields to be present and not null."""
     return {"required": list(names), "properties": {name: {"not": {"type": "null"}} for name in names}}
 
 
@@ -35,8 +35,8 @@ class Body(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _whole(cls, value: object) -> object:
-        """To JSON, 40.0 is an integer."""
+    def _integral_float_to_int(cls, value: object) -> object:
+        """Accept 40.0 as an integer, as JSON Schema does."""
         return (
             int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
         )
@@ -44,10 +44,10 @@ class Body(BaseModel):
 
 class InputsBody(Body):
     def only(self, rows: list[int]) -> Self:
-        """The same request for some of its inputs."""
+        """Return a copy of the request with only the inputs at these indices."""
         columns = {name: getattr(self, name, None) for name in ("inputs", "pairs")}
-        taken = {name: [column[row] for row in rows] for name, column in columns.items() if column}
-        return self.model_copy(update=taken)
+        subset = {name: [column[row] for row in rows] for name, column in columns.items() if column}
+        return self.model_copy(update=subset)
 
 
 class TextsBody(InputsBody):
@@ -61,7 +61,7 @@ class TextsBody(InputsBody):
         return self
 
     def characters(self) -> list[int]:
-        """The length of each input, with its pair."""
+        """Return the number of characters in each input, including its pair."""
         if self.pairs is None:
             return [len(text) for text in self.inputs]
         return [len(text) + len(pair) for text, pair in zip(self.inputs, self.pairs, strict=True)]
@@ -69,7 +69,7 @@ class TextsBody(InputsBody):
 
 class ShortenBody(TextsBody):
     model_config = _example(
-        {"not": _given("keep", "max_tokens")},
+        {"not": _all_present("keep", "max_tokens")},
         inputs=["The plot was thin, but the acting was superb."],
         keep=0.5,
     )
@@ -101,7 +101,9 @@ class ClassifyBody(TextsBody):
 
 
 class Prompt(Body):
-    model_config = _example({"oneOf": [_given("keywords"), _given("text")]}, keywords=["battery", "lasts"])
+    model_config = _example(
+        {"oneOf": [_all_present("keywords"), _all_present("text")]}, keywords=["battery", "lasts"]
+    )
 
     keywords: Words | WordsInLine | None = Field(
         default=None, description="The words to write from, as a list or in one string. Give these or a text."

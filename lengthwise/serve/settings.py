@@ -16,7 +16,7 @@ MAX_NEW_TOKENS = 520
 MAX_WORDS = 200
 MAX_WORD_CHARACTERS = 100
 MAX_OPEN_REQUESTS = 1024
-MAX_LARGE_REQUESTS = 96  # of one model
+MAX_LARGE_REQUESTS = 96  # at a time, for each model
 
 
 class ServeSettings(Settings):
@@ -26,10 +26,14 @@ class ServeSettings(Settings):
 
     classifier: ModelName | None = setting(None, "Enables /v1/classify.", metavar="MODEL")
     generator: ModelName | None = setting(None, "Enables /v1/generate.", metavar="MODEL")
-    shortener: ModelName | None = setting(None, "A fitted one enables guided or evidence.", metavar="DIR")
+    shortener: ModelName | None = setting(
+        None, "A fitted shortener. Enables guided or evidence.", metavar="DIR"
+    )
     model: ModelName = same_as(ShortenChoices, "model", BERT_BASE, shown="BERT base")
     sentence_model: ModelName = setting(MINILM, "The model for similarity.", shown="MiniLM", reads="model")
     methods: Several[Method] = setting(tuple(METHODS), "The first is the default.", shown="all", min_length=1)
     long_text: LongText | None = same_as(InferenceOptions, "long_text", shown="as trained")
-    half: bool | None = setting(None, "Run models in half precision.", shown="on a GPU, but for shortening")
+    half: bool | None = setting(
+        None, "Run models in half precision.", shown="on a GPU, except for shortening"
+    )
     no_auth: bool = setting(False, "Let anyone in who can reach the host.")
