@@ -5,5 +5,5 @@
 - `lengths/`: statistics of the classes' lengths
 - `remedies/`: the ways to remove a bias
 - `advice`: which remedy does best on a sample of the rows
-- `length_split`: the length threshold that a model is evaluated by
+- `length_split`: the length thresholds that divide test rows into the gap and reverse partitions
 """

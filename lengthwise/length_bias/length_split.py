@@ -19,7 +19,7 @@ from lengthwise.networks.tokenizer import Tokenizer
 
 @dataclass(frozen=True)
 class SplitChoice:
-    """Splits that the user gave outrank a saved one."""
+    """The sources of a length split. Splits that the user gave take precedence over a saved one."""
 
     splits: list[int] | None = None
     short_class: str | None = None
@@ -33,32 +33,41 @@ class SplitChoice:
 
     @property
     def guesses_order(self) -> bool:
-        """Whether the short class can only be taken from the rows at hand."""
+        """Whether the short class has to be inferred from the current rows."""
         return self.splits is not None and self.short_class is None and self.saved is None
 
     def tokenizer(self, at_hand: Tokenizer) -> Tokenizer:
-        """Give the one whose tokens the splits count. A given split is in tokens, as the audit's is."""
+        """Return the tokenizer that the splits are measured with.
+
+        A split that the user gave is always in tokens, like the audit's, and never in words.
+        """
         if self.splits is None:
             return self.saved.tokenizer(at_hand) if self.saved else at_hand
         return length_counter(BERT_BASE) if length_unit(at_hand) == "words" else at_hand
 
     def classifier(self, histogram: Histogram, renamed: Mapping[str, str]) -> LengthClassifier | None:
-        """Nothing is fitted to `histogram`. It only names the classes, and orders them if need be."""
+        """Return the given or saved length classifier, or None if there is neither.
+
+        Nothing is fitted to `histogram`. It only supplies the class names, and their order if none was saved.
+        """
         saved = self._saved_classifier(set(histogram.labels), renamed)
         if self.splits is None:
             return saved
         order = saved.labels if saved else [histogram.labels[number] for number in histogram.shortest_first]
         return LengthClassifier.given(self.splits, list(dict.fromkeys(order)), self.short_class)
 
-    def _saved_classifier(self, found: Set[str], renamed: Mapping[str, str]) -> LengthClassifier | None:
+    def _saved_classifier(
+        self, known_labels: Set[str], renamed: Mapping[str, str]
+    ) -> LengthClassifier | None:
         if self.saved is None:
             return None
         labels = [renamed.get(label, label) for label in self.saved.classifier.labels]
-        return replace(self.saved.classifier, labels=match_spelling(labels, found))
+        return replace(self.saved.classifier, labels=match_spelling(labels, known_labels))
 
     def for_training(
         self, is_rebalanced: bool, histogram: Histogram, model: str, tokenizer: Tokenizer, progress: Progress
     ) -> SavedSplit | None:
+        """Return the split to save with a trained model, or None if the original lengths are unknown."""
         if self.splits is None and self.saved and set(histogram.labels) <= set(self.saved.classifier.labels):
             return self.saved
         if self.splits is None and is_rebalanced:
@@ -76,6 +85,6 @@ class SplitChoice:
 
 
 def split_before_remedy(source: LabelledInput) -> SavedSplit | None:
-    """If `rebalance` wrote this input, give the length classifier of the rows that it was made from."""
+    """If `rebalance` wrote this input, return the length classifier of the original rows."""
     record = record_of(source.input.corpus.path) if source.input.corpus and source.origin else None
     return None if record is None else SavedSplit.restore(record["job"].get("length_classifier"))

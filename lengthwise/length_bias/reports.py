@@ -15,8 +15,8 @@ _PLOTTED_SHARE = 0.99
 _TONES: dict[str, Tone] = {"biased": "bad", "warn": "caution", "too-few-rows": "neutral", "ok": "good"}
 
 
-def audit_page(found: dict[str, Any], histogram: Histogram, model: str) -> Page:
-    header = ["label", "rows", "mean", "median", f"past {found['limit']:,}", "overlap with the rest"]
+def audit_page(audit: dict[str, Any], histogram: Histogram, model: str) -> Page:
+    header = ["label", "rows", "mean", "median", f"past {audit['limit']:,}", "overlap with the rest"]
     rows = [
         [
             label,
@@ -26,35 +26,35 @@ def audit_page(found: dict[str, Any], histogram: Histogram, model: str) -> Page:
             f"{lengths['past_limit']:.1%}",
             f"{lengths['overlap_with_rest']:.1%}",
         ]
-        for label, lengths in found["classes"].items()
+        for label, lengths in audit["classes"].items()
     ]
     caption = (
-        f"The plots show {len(COLOURS)} of the {len(rows):,} classes: {found['short_class']!r}, "
-        f"{found['long_class']!r} and the largest of the others. The table has them all."
+        f"The plots show {len(COLOURS)} of the {len(rows):,} classes: {audit['short_class']!r}, "
+        f"{audit['long_class']!r} and the largest of the others. The table has them all."
     )
     return Page(
         title="Length audit",
-        verdict=_verdict(found),
-        panels=_panels(found, histogram),
+        verdict=_verdict(audit),
+        panels=_panels(audit, histogram),
         table=[header, *rows],
         notes=[
             f"Lengths are in the tokens of {model}, without special tokens. Overlap is the share of two "
             "classes' length distributions that coincides: at 100%, length says nothing of the label."
         ],
-        tone=_TONES[found["verdict"]],
+        tone=_TONES[audit["verdict"]],
         caption=caption if len(rows) > len(COLOURS) else "",
     )
 
 
-def _verdict(found: dict[str, Any]) -> list[str]:
-    short, long = found["short_class"], found["long_class"]
-    classes = found["classes"]
-    apart = f"{short!r} runs shorter than {long!r}, and their lengths overlap by {found['overlap']:.1%}."
-    alike = f"The lengths of {short!r} and {long!r} overlap by {found['overlap']:.1%}"
+def _verdict(audit: dict[str, Any]) -> list[str]:
+    short, long = audit["short_class"], audit["long_class"]
+    classes = audit["classes"]
+    apart = f"{short!r} runs shorter than {long!r}, and their lengths overlap by {audit['overlap']:.1%}."
+    alike = f"The lengths of {short!r} and {long!r} overlap by {audit['overlap']:.1%}"
     if len(classes) > 2:
-        alike = f"Over all classes, lengths overlap by {found['overall_overlap']:.1%}"
+        alike = f"Over all classes, lengths overlap by {audit['overall_overlap']:.1%}"
         apart += f" {alike}."
-    by_chance = ", which chance can explain" if found["overall_overlap"] < WARN_UNDER else ""
+    by_chance = ", which chance can explain" if audit["overall_overlap"] < WARN_UNDER else ""
     rare = min(classes, key=lambda label: classes[label]["rows"])
     verdicts = {
         "biased": [
@@ -70,27 +70,27 @@ def _verdict(found: dict[str, Any]) -> list[str]:
         ],
     }
     lines = [
-        *verdicts[found["verdict"]],
-        f"Length alone, split at {found['length_split']:,} tokens, tells {short!r} from {long!r} with a "
-        f"macro-F1 of {found['length_split_macro_f1']:.1%}.",
+        *verdicts[audit["verdict"]],
+        f"Length alone, split at {audit['length_split']:,} tokens, tells {short!r} from {long!r} with a "
+        f"macro-F1 of {audit['length_split_macro_f1']:.1%}.",
     ]
     if min(classes[label]["past_limit"] for label in (short, long)) > 0.5:
         lines.append("Most of their rows are past the limit, where a transformer can't see their length.")
-    if found["advice"]["trials"]:
-        lines += _advice_lines(found["advice"])
-    if found["unlabelled_rows"]:
-        lines.append(f"{found['unlabelled_rows']:,} rows without a label were left out.")
-    if found["next_command"]:
-        lines.append(f"Next: {found['next_command']}")
+    if audit["advice"]["trials"]:
+        lines += _advice_lines(audit["advice"])
+    if audit["unlabelled_rows"]:
+        lines.append(f"{audit['unlabelled_rows']:,} rows without a label were left out.")
+    if audit["next_command"]:
+        lines.append(f"Next: {audit['next_command']}")
     return lines
 
 
 def _advice_lines(advice: dict[str, Any]) -> list[str]:
-    unfixed, lines = advice["trials"][0], []
-    if unfixed["reverse_accuracy"] is not None:
+    baseline, lines = advice["trials"][0], []
+    if baseline["reverse_accuracy"] is not None:
         lines.append(
-            f"With no fix, a linear model gets {unfixed['gap_accuracy']:.1%} of the held-out rows whose "
-            f"length fits their label, and {unfixed['reverse_accuracy']:.1%} of those whose length misleads."
+            f"With no fix, a linear model gets {baseline['gap_accuracy']:.1%} of the held-out rows whose "
+            f"length fits their label, and {baseline['reverse_accuracy']:.1%} of those whose length misleads."
         )
     if advice["method"] != NO_REMEDY:
         return [*lines, f"Rebalance with `--method {advice['method']}`: {advice['reason']}."]
@@ -101,9 +101,9 @@ def _advice_lines(advice: dict[str, Any]) -> list[str]:
     ]
 
 
-def _panels(found: dict[str, Any], histogram: Histogram) -> list[Panel]:
-    """Draw the worst pair and the largest other classes. The longest rows are left off the axis."""
-    pair = histogram.class_numbers([found["short_class"], found["long_class"]]).tolist()
+def _panels(audit: dict[str, Any], histogram: Histogram) -> list[Panel]:
+    """Plot the least overlapping pair of classes, and the largest others. The longest rows are left out."""
+    pair = histogram.class_numbers([audit["short_class"], audit["long_class"]]).tolist()
     by_size = np.argsort(-histogram.rows, kind="stable").tolist()
     drawn = sorted(list(dict.fromkeys([*pair, *by_size]))[: len(COLOURS)])  # so a colour follows its label
     shares = histogram.shares[drawn]
@@ -117,7 +117,7 @@ def _panels(found: dict[str, Any], histogram: Histogram) -> list[Panel]:
         lines = [
             Line(name, xs.tolist(), ys.tolist(), dots=False) for name, ys in zip(names, heights, strict=True)
         ]
-        return Panel(title, "tokens", y_label, lines, marks={"best split": found["length_split"]})
+        return Panel(title, "tokens", y_label, lines, marks={"best split": audit["length_split"]})
 
     return [
         panel(

@@ -20,8 +20,10 @@ from lengthwise.shortening.settings import ShortenChoices
 
 @dataclass(frozen=True)
 class RemedyKind:
+    """An entry of `REMEDIES`: where a remedy's class is, and what it needs and changes."""
+
     remedy: str  # MODULE:CLASS in `remedies`, a `Remedy`
-    does: str
+    does: str  # its description in `--help`
     has_model: bool = False
     adds_weights: bool = False
     rewrites: bool = False  # whether it changes the texts
@@ -84,7 +86,7 @@ class RebalanceSettings(Settings):
     fill_model: ModelName | None = setting(
         None, "For mlm: the model that fills masks.", shown="RoBERTa base", reads="model"
     )
-    rounds: int = setting(1, "For mlm: how many times over to edit.", ge=1)
+    rounds: int = setting(1, "For mlm: the number of rounds of edits.", ge=1)
     replace: bool = setting(False, "For mlm: keep the last edit alone, without the original.")
     seed: int = same_as(ShortenChoices, "seed", 0)
     half: bool | None = setting(None, "Run models in half precision.", shown="on a GPU")

@@ -1,4 +1,4 @@
-"""`audit`, and the pass over the rows that `skew` and `rebalance` begin with too."""
+"""The `audit` job, and the pass that measures lengths, which `skew` and `rebalance` also start with."""
 
 import re
 import shlex
@@ -23,7 +23,7 @@ from lengthwise.length_bias.steps.counting import count_lengths
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.reports.result import Result
 
-_BIAS_FOUND = 3
+_BIAS_FOUND = 3  # the exit status under --fail-on-bias
 
 
 def run(options: Audit, run: Run) -> Result:
@@ -33,18 +33,21 @@ def run(options: Audit, run: Run) -> Result:
     tokenizer = Tokenizer.load(options.model)
     check_counter(run, source, options.model, tokenizer)
     histogram, unlabelled = measure(source, tokenizer, run.progress)
-    room = tokenizer.limit - tokenizer.template(len(source.columns.text_inputs)).size
-    found = audit(histogram, room, options.seed) | {"limit": tokenizer.limit, "unlabelled_rows": unlabelled}
+    max_tokens = tokenizer.limit - tokenizer.template(len(source.columns.text_inputs)).size
+    report = audit(histogram, max_tokens, options.seed) | {
+        "limit": tokenizer.limit,
+        "unlabelled_rows": unlabelled,
+    }
     advice = Advice.measured(source.input.rows(), source.columns, histogram, tokenizer, run.progress)
-    found["advice"] = advice.figures()
-    found["next_command"] = None if found["verdict"] == "too-few-rows" else _next_command(advice, options)
+    report["advice"] = advice.figures()
+    report["next_command"] = None if report["verdict"] == "too-few-rows" else _next_command(advice, options)
 
-    page = audit_page(found, histogram, options.model)
-    result = Result(found, page=page)
+    page = audit_page(report, histogram, options.model)
+    result = Result(report, page=page)
     if options.report is not None:
         write_whole(target_path(options.report), page.html())
         result.summary = [f"Wrote the report to {options.report}"]
-    if options.fail_on_bias and found["verdict"] == "biased":
+    if options.fail_on_bias and report["verdict"] == "biased":
         result.status = _BIAS_FOUND
     return result
 
@@ -52,7 +55,10 @@ def run(options: Audit, run: Run) -> Result:
 def measure(
     source: LabelledInput, tokenizer: Tokenizer, progress: Progress, progress_label: str = "Measuring lengths"
 ) -> tuple[Histogram, int]:
-    """Also give the count of rows without a label. Only counts leave the workers."""
+    """Return the histogram of lengths, and the number of rows without a label.
+
+    The workers send back only counts, never texts.
+    """
     counts = source.input.rows().apply(partial(count_lengths, source.columns, tokenizer))
     progress.step(progress_label, source.input.count)
     tally, unlabelled = Tally(), 0
@@ -65,6 +71,7 @@ def measure(
 
 
 def measure_labelled(source: LabelledInput, tokenizer: Tokenizer, progress: Progress) -> Histogram:
+    """Return the histogram of lengths. Every row must have a label, and there must be two classes or more."""
     histogram, unlabelled = measure(source, tokenizer, progress)
     if unlabelled:
         raise UsageError(
@@ -74,19 +81,22 @@ def measure_labelled(source: LabelledInput, tokenizer: Tokenizer, progress: Prog
 
 
 def _next_command(advice: Advice, options: Audit) -> str | None:
+    """Return the command that follows the advice, with the user's reading options carried over."""
     if not isinstance(options.data, str):
         return None
     path = Path(options.data).absolute()
     stem = re.sub(r"[^\w .-]", "", path.name.partition(".")[0]) or "rows"
     balanced = f"{stem}-rebalanced{path.suffix if path.suffix.lower() in WRITERS else '.parquet'}"
     command, output = ("train", "model") if advice.method == NO_REMEDY else ("rebalance", balanced)
-    carried = [
+    forwarded = [
         name
         for name in ("model", *LabelledOptions.offered())
         if name not in ("data", *VerbosityOptions.offered())
     ]
     given = {
-        name.replace("_", "-"): getattr(options, name) for name in carried if name in options.model_fields_set
+        name.replace("_", "-"): getattr(options, name)
+        for name in forwarded
+        if name in options.model_fields_set
     }
     flags = [word for name, value in given.items() for word in _flag(name, value)]
     names = [f"./{name}" if name.startswith("-") else name for name in (options.data, output)]

@@ -31,11 +31,12 @@ from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.reports.result import Result
 from lengthwise.shortening.fitting import fit_fold_models
 
-_CURES = {
+_HINTS = {
     "mlm": "Try more --rounds with --replace, or --method ends.",
     "reweight": "Weights need lengths that the classes share. Try --method ends.",
 }
-_EVER_ADVISED = (NO_REMEDY, "ends", "reweight", "overlap", "windows")
+# Every remedy that `auto` has chosen in any release, and so that an interrupted run may have used.
+_AUTO_CHOICES = (NO_REMEDY, "ends", "reweight", "overlap", "windows")
 
 
 def run(options: commands.Rebalance, run: Run) -> Result:
@@ -44,50 +45,53 @@ def run(options: commands.Rebalance, run: Run) -> Result:
     names = source.input.schema.names
     refuse_clashes(names, [prefix + "source_row", prefix + "edit"])
     progress.step("Loading the model")
-    tokenizer, filling = Tokenizer.load(settings.measuring_model), filling_tokenizer(settings)
-    run.uses_gpus = filling is not None
-    if filling is None or not check_filler(run, source, settings.filling_model, filling):
+    tokenizer, fill_tokenizer = Tokenizer.load(settings.measuring_model), filling_tokenizer(settings)
+    run.uses_gpus = fill_tokenizer is not None
+    if fill_tokenizer is None or not check_filler(run, source, settings.filling_model, fill_tokenizer):
         check_counter(run, source, settings.measuring_model, tokenizer)
-    if source.input.corpus is None:  # held, since a dataset may give other rows at each pass
+    if source.input.corpus is None:  # materialized, since a dataset may give other rows on each pass
         source = replace(source, input=replace(source.input, content=source.input.rows().numbered()))
 
-    histogram, begun = measure_labelled(source, tokenizer, progress), _interrupted_job(options, source)
+    histogram, interrupted = measure_labelled(source, tokenizer, progress), _interrupted_job(options, source)
     if settings.method != "auto":
         advice = Advice(settings.method)
-    elif begun and begun["settings"]["remedy"] in _EVER_ADVISED:
+    elif interrupted and interrupted["settings"]["remedy"] in _AUTO_CHOICES:
         advice = Advice(
-            begun["settings"]["remedy"], "the interrupted run chose so", (), "linear_weights" in begun
+            interrupted["settings"]["remedy"],
+            "the interrupted run chose it",
+            (),
+            "linear_weights" in interrupted,
         )
     else:
         advice = Advice.measured(source.input.rows(), source.columns, histogram, tokenizer, progress)
-    plan = RemedyPlan.of(settings, advice.method, histogram, tokenizer, filling)
+    plan = RemedyPlan.of(settings, advice.method, histogram, tokenizer, fill_tokenizer)
     if not advice.with_linear_weights:
         plan = replace(plan, adds_linear_weights=False)
-    if begun and "hashes" not in begun:  # the parts of one output must have the same columns
+    if interrupted and "hashes" not in interrupted:  # the parts of one output must have the same columns
         plan = replace(plan, adds_hashes=False)
     if plan.remedy == "overlap" and (kept := rows_that_stay(histogram)) < ENOUGH_ROWS:
         progress.warn(
             f"Only about {kept:,} rows have shared lengths, and fine-tuning needs some {ENOUGH_ROWS:,}. "
             "Consider --method ends."
         )
-    delivered = run_row_job(run, source.input, _job(plan, source, prefix, progress))
+    job_result = run_row_job(run, source.input, _job(plan, source, prefix, progress))
 
-    before, after = _figures(histogram), _figures_after(plan, source, delivered, run)
-    rows = delivered.totals["rows"]
+    before, after = _figures(histogram), _figures_after(plan, source, job_result, run)
+    rows = job_result.totals["rows"]
     figures = {"output": options.output, **advice.figures(), "rows": rows, "overlap": after["overlap"]}
     figures |= {"before": before, "after": after}
     chosen = "Left the rows as they are" if plan.remedy == NO_REMEDY else f"Chose --method {plan.remedy}"
     summary = [f"{chosen}: {advice.reason}."] if advice.reason else []
-    if summary and options.output is None and delivered.reopen:  # this caller gets the rows alone
+    if summary and options.output is None and job_result.reopen:  # this caller gets rows, and no summary
         progress.notice(summary[0])
     summary.append(f"Wrote {rows:,} rows to {options.output}")
     if plan.kind.adds_weights:
         summary.append("Each has a weight, which `lengthwise train` uses. Give it to any other trainer.")
-    return Result(figures, table=before_and_after(figures), summary=summary, rows=delivered.rows)
+    return Result(figures, table=before_and_after(figures), summary=summary, rows=job_result.rows)
 
 
 def _interrupted_job(options: commands.Rebalance, source: LabelledInput) -> dict[str, Any] | None:
-    """Find the job of an unfinished run from this input to this output."""
+    """Return the stored job of an unfinished run from this input to this output, if there is one."""
     if options.output is None or options.overwrite or source.input.corpus is None:
         return None
     if not (manifest := beside(target_path(options.output), "unfinished") / MANIFEST).is_file():
@@ -121,6 +125,7 @@ def _job(plan: RemedyPlan, source: LabelledInput, prefix: str, progress: Progres
 def with_what_it_learns(
     plan: RemedyPlan, rows: Callable[[], Rows], columns: Columns, progress: Progress
 ) -> RemedyPlan:
+    """Return the plan with linear models fitted on folds of the rows, if its remedy needs them."""
     if not plan.kind.learns:
         return plan
     return replace(plan, fold_models=fit_fold_models(rows(), columns, progress, plan.histogram.labels))
@@ -131,20 +136,23 @@ def remedy_step(plan: RemedyPlan, columns: Columns, prefix: str) -> Step:
 
 
 def _figures_after(
-    plan: RemedyPlan, source: LabelledInput, delivered: RowJobResult, run: Run
+    plan: RemedyPlan, source: LabelledInput, job_result: RowJobResult, run: Run
 ) -> dict[str, Any]:
-    """Measure the result, and warn of any bias that is left. Rows yet to be computed aren't measured."""
+    """Measure the rebalanced rows, and warn if any bias remains.
+
+    A lazy dataset isn't computed just to measure it. The input's figures are returned instead.
+    """
     if plan.remedy == "reweight":
         after = _figures(as_weighted(plan.histogram))
-    elif plan.remedy != NO_REMEDY and delivered.reopen:
-        written = replace(source, input=run.input_of(None, delivered.reopen()))
+    elif plan.remedy != NO_REMEDY and job_result.reopen:
+        written = replace(source, input=run.input_of(None, job_result.reopen()))
         after = _figures(measure(written, plan.tokenizer, run.progress, "Measuring the result")[0])
     else:
         return _figures(plan.histogram)
     if after["verdict"] in FLAGGED:
-        cure = _CURES.get(plan.remedy, "See `lengthwise audit`.")
+        hint = _HINTS.get(plan.remedy, "See `lengthwise audit`.")
         run.progress.warn(
-            f"Length still tells the classes apart: their overlap is {after['overall_overlap']:.0%}. {cure}"
+            f"Length still tells the classes apart: their overlap is {after['overall_overlap']:.0%}. {hint}"
         )
     return after
 

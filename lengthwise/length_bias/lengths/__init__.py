@@ -2,7 +2,7 @@
 
 - `histogram`: the rows of each class and length
 - `overlap`, `audit`: how far the classes' lengths overlap, and the verdict on that
-- `classifier`, `measuring`: the classifier that knows only lengths, and its saved form
+- `classifier`, `measuring`: the length-only classifier, and its saved form
 - `partitions`: a model's accuracy where length helps, and where it misleads
 - `matching`, `skew`: making the classes' lengths alike, or different
 """

@@ -1,4 +1,4 @@
-"""The verdict on a histogram."""
+"""Deciding from a histogram of lengths whether the classes are length-biased."""
 
 from itertools import combinations
 from typing import Any
@@ -11,16 +11,19 @@ from lengthwise.length_bias.lengths.overlap import SIGNIFICANT, macro_f1_by_spli
 BIASED_UP_TO, WARN_UNDER = 0.80, 0.88
 FLAGGED = ("warn", "biased")
 
-_EXTREME_CLASSES = 10  # of very many classes, pairs are formed from this many at either end
+_EXTREME_CLASSES = 10  # with many classes, only this many of the shortest and longest are paired
 
 
 def audit(histogram: Histogram, room: int, seed: int = 0) -> dict[str, Any]:
-    """`room` is how many of a row's tokens the model reads."""
+    """Return the verdict, the best length split, and each class's length statistics.
+
+    `room` is the number of a row's tokens that the model can read.
+    """
     bias = bias_of(histogram.require_two_classes(), seed)
     counts, rows = histogram.counts, histogram.rows
     short, long = histogram.class_numbers([bias["short_class"], bias["long_class"]]).tolist()
     scores = macro_f1_by_split(counts[short], counts[long])
-    pooled, means, past = counts.sum(axis=0), histogram.means, histogram.lengths > room
+    pooled, means, past_limit = counts.sum(axis=0), histogram.means, histogram.lengths > room
     return bias | {
         "length_split": _split(histogram, short, long, int(scores.argmax())),
         "length_split_macro_f1": float(scores.max()),
@@ -30,7 +33,7 @@ def audit(histogram: Histogram, room: int, seed: int = 0) -> dict[str, Any]:
                 "rows": int(rows[number]),
                 "mean": float(means[number]),
                 "median": histogram.median(number),
-                "past_limit": float(counts[number, past].sum() / rows[number]),
+                "past_limit": float(counts[number, past_limit].sum() / rows[number]),
                 "overlap_with_rest": overlap(counts[number], pooled - counts[number]),
             }
             for number, label in enumerate(histogram.labels)
@@ -39,7 +42,7 @@ def audit(histogram: Histogram, room: int, seed: int = 0) -> dict[str, Any]:
 
 
 def bias_of(histogram: Histogram, seed: int = 0) -> dict[str, Any]:
-    """Give the verdict on all classes together, and name the pair that lies farthest apart."""
+    """Return the verdict on all classes together, and the pair of classes whose lengths overlap least."""
     if len(histogram.labels) < 2:
         nothing = {"overlap": 0.0, "overall_overlap": 0.0, "p_value": 1.0}
         return {"verdict": "too-few-rows", **nothing, "short_class": None, "long_class": None}
@@ -48,8 +51,8 @@ def bias_of(histogram: Histogram, seed: int = 0) -> dict[str, Any]:
     enough = [number for number in classes if rows[number] >= MIN_ROWS]
     if len(enough) > 1:
         classes = enough
-    overall, chance = overall_overlap(counts[classes], seed)
-    if len(enough) > 1 and chance < SIGNIFICANT and overall < WARN_UNDER:
+    overall, p_value = overall_overlap(counts[classes], seed)
+    if len(enough) > 1 and p_value < SIGNIFICANT and overall < WARN_UNDER:
         verdict = "biased" if overall <= BIASED_UP_TO else "warn"
     else:
         verdict = "ok" if len(enough) == len(rows) else "too-few-rows"
@@ -61,13 +64,13 @@ def bias_of(histogram: Histogram, seed: int = 0) -> dict[str, Any]:
         "verdict": verdict,
         "overlap": shared,
         "overall_overlap": overall,
-        "p_value": chance,
+        "p_value": p_value,
         "short_class": histogram.labels[short],
         "long_class": histogram.labels[long],
     }
 
 
-def _split(histogram: Histogram, short: int, long: int, place: int) -> int:
-    """Go halfway to the next length that either class has."""
-    later = np.flatnonzero(histogram.counts[[short, long], place + 1 :].any(axis=0))
-    return int(histogram.lengths[[place, place + 1 + later[0] if len(later) else place]].mean())
+def _split(histogram: Histogram, short: int, long: int, index: int) -> int:
+    """Return the length halfway from the one at `index` to the next that either class has."""
+    later = np.flatnonzero(histogram.counts[[short, long], index + 1 :].any(axis=0))
+    return int(histogram.lengths[[index, index + 1 + later[0] if len(later) else index]].mean())

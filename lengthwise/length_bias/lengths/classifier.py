@@ -1,4 +1,7 @@
-"""The length-only classifier. The rows that it gets right are the gap partition, the others the reverse."""
+"""The length-only classifier.
+
+The rows that it classifies correctly are the gap partition, and the others are the reverse partition.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,18 +19,19 @@ from lengthwise.length_bias.lengths.histogram import Histogram
 @dataclass(frozen=True)
 class LengthClassifier:
     labels: list[str]  # shortest first
-    splits: list[int]  # a class has the lengths past the split before it, up to its own
+    splits: list[int]  # class k has the lengths above splits[k - 1], up to and including splits[k]
 
     @classmethod
     def fit(cls, histogram: Histogram) -> Self:
-        """The splits with the highest mean recall, which is what equal priors ask for."""
+        """Find the splits that maximize balanced accuracy (mean recall), by dynamic programming."""
         order = histogram.shortest_first
         below = np.pad(histogram.shares[order].cumsum(axis=1), ((0, 0), (1, 0)))
-        # gains[k][j]: the best sum of recalls if class k + 1 begins at length j, less that class's own start.
+        # `gains[k][j]` is the best sum of recalls of classes 0 to k if class k + 1 starts at length j, minus
+        # the share of class k + 1 that is shorter than j.
         gains, best = [], below[0]
-        for reached in below[1:]:
-            gains.append(best - reached)
-            best = np.maximum.accumulate(gains[-1]) + reached
+        for cumulative in below[1:]:
+            gains.append(best - cumulative)
+            best = np.maximum.accumulate(gains[-1]) + cumulative
         starts = [len(histogram.lengths)]
         for gain in reversed(gains):
             starts.append(int(gain[: starts[-1] + 1].round(12).argmax()))
@@ -56,5 +60,5 @@ class LengthClassifier:
 
     @property
     def length_split(self) -> int | list[int]:
-        """As `--length-split` takes it."""
+        """The splits in the form that `--length-split` takes."""
         return self.splits[0] if len(self.splits) == 1 else self.splits

@@ -1,4 +1,4 @@
-"""Ways to make the classes' lengths alike: by dropping rows, by cutting them, and by weighing them."""
+"""Ways to make the classes' lengths alike: by dropping rows, by cutting them, and by weighting them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,53 +13,57 @@ from lengthwise.length_bias.lengths.histogram import MIN_ROWS, Histogram, Shares
 ENOUGH_ROWS = 1000  # the paper's estimate of what fine-tuning needs
 MIN_WEIGHT, MAX_WEIGHT = 0.01, 20
 
-_MAX_BINS, _ROWS_A_THINNED_BIN, _ROWS_A_WEIGHTED_BIN = 40, 10, 25
-_STEPS_PER_DOUBLING = 16  # in which the sizes of texts are counted
+_MAX_BINS, _ROWS_PER_SAMPLED_BIN, _ROWS_PER_WEIGHTED_BIN = 40, 10, 25
+_STEPS_PER_DOUBLING = 16  # the resolution of the logarithmic scale for text sizes
 
 
 def chances_to_stay(histogram: Histogram) -> Shares:
-    """By class and length, give the chances that thin every class to the share that the scarcest has.
+    """Return the probability of keeping a row, by class and length.
 
-    The classes keep their ratio.
+    In each length bin, every class is downsampled to the smallest share that any class has there. The ratio
+    between the class sizes is preserved.
     """
-    counts, chances = histogram.counts, np.zeros(histogram.counts.shape)
+    counts, probabilities = histogram.counts, np.zeros(histogram.counts.shape)
     begun, not_ended = counts.cumsum(axis=1) > 0, counts[:, ::-1].cumsum(axis=1)[:, ::-1] > 0
     if (shared := (begun & not_ended).all(axis=0)).any():
         shares, scarcest = histogram.shares[:, shared], counts[:, shared].sum(axis=1).min()
-        ends = bin_ends(shares.sum(axis=0), int(np.clip(scarcest // _ROWS_A_THINNED_BIN, 1, _MAX_BINS)))
+        ends = bin_ends(shares.sum(axis=0), int(np.clip(scarcest // _ROWS_PER_SAMPLED_BIN, 1, _MAX_BINS)))
         by_bin = binned(shares, ends)
-        thinning = np.divide(by_bin.min(axis=0), by_bin, out=np.zeros_like(by_bin), where=by_bin > 0)
-        chances[:, shared] = np.repeat(thinning, np.diff(ends, prepend=-1), axis=1)
-    return chances
+        keep_rates = np.divide(by_bin.min(axis=0), by_bin, out=np.zeros_like(by_bin), where=by_bin > 0)
+        probabilities[:, shared] = np.repeat(keep_rates, np.diff(ends, prepend=-1), axis=1)
+    return probabilities
 
 
 def rows_that_stay(histogram: Histogram) -> int:
+    """Return the expected number of rows that the `overlap` remedy keeps."""
     return round(float((chances_to_stay(histogram) * histogram.counts).sum()))
 
 
 def matched_lengths(histogram: Histogram, classes: Ints, lengths: Ints, draws: np.ndarray) -> Ints:
-    """Give the length that each row's rank in its class has in the class that is shortest at that rank.
+    """Return a target length for each row, by quantile matching.
 
-    So all classes get one distribution, and no row is asked for more than it has. `draws` break ties.
+    A row's target is the shortest length that any class has at the row's quantile in its own class. So all
+    classes get the same distribution, and no target exceeds its row's length. `draws` break ties.
     """
-    shares, places = histogram.shares, histogram.lengths.searchsorted(lengths)
-    reached = shares.cumsum(axis=1)
-    ranks = reached[classes, places] - draws * shares[classes, places]
-    sizeable = histogram.rows >= MIN_ROWS  # a few stray rows must not set everyone's length
-    shortest = (reached[sizeable] if sizeable.sum() > 1 else reached).max(axis=0)
-    return histogram.lengths[np.minimum(shortest.searchsorted(ranks), places)]
+    shares, length_indices = histogram.shares, histogram.lengths.searchsorted(lengths)
+    cumulative = shares.cumsum(axis=1)
+    ranks = cumulative[classes, length_indices] - draws * shares[classes, length_indices]
+    large_enough = histogram.rows >= MIN_ROWS  # a few stray rows must not set everyone's length
+    shortest = (cumulative[large_enough] if large_enough.sum() > 1 else cumulative).max(axis=0)
+    return histogram.lengths[np.minimum(shortest.searchsorted(ranks), length_indices)]
 
 
 def length_weights(histogram: Histogram) -> Shares:
-    """By class and length, give weights whose mean in each class is 1 before they are bounded.
+    """Return sample weights, by class and length, that give all classes the same length distribution.
 
-    All classes are led to the harmonic mean of their shares, which gives the weights their least variance.
+    The target is the harmonic mean of the classes' shares, which minimizes the variance of the weights.
+    Before clipping, the weights average 1 in each class.
     """
     weights = np.ones(histogram.counts.shape)
-    if (sizeable := histogram.rows >= MIN_ROWS).sum() < 2:  # fewer rows show no distribution
+    if (large_enough := histogram.rows >= MIN_ROWS).sum() < 2:  # fewer rows show no distribution
         return weights
-    shares = histogram.shares[sizeable]
-    bins = np.clip(histogram.rows[sizeable].min() // _ROWS_A_WEIGHTED_BIN, 2, _MAX_BINS)
+    shares = histogram.shares[large_enough]
+    bins = np.clip(histogram.rows[large_enough].min() // _ROWS_PER_WEIGHTED_BIN, 2, _MAX_BINS)
     ends = bin_ends(shares.sum(axis=0), int(bins))
     by_bin = binned(shares, ends)
     if (shared := by_bin.all(axis=0)).any():
@@ -67,14 +71,14 @@ def length_weights(histogram: Histogram) -> Shares:
         ratios = np.zeros(by_bin.shape)
         ratios[:, shared] = common / common.sum() / by_bin[:, shared]
         bounded = ratios.clip(MIN_WEIGHT, MAX_WEIGHT)
-        weights[sizeable] = np.repeat(bounded, np.diff(ends, prepend=-1), axis=1)
+        weights[large_enough] = np.repeat(bounded, np.diff(ends, prepend=-1), axis=1)
     return weights
 
 
 def weights_against_length(labels: Sequence[str], sizes: Ints) -> Shares:
-    """Weigh rebalanced rows, whose sizes are in bytes, so that any bias that the remedy left is gone.
+    """Return sample weights that cancel any length bias that a remedy has left. `sizes` are in bytes.
 
-    A stage of a cascade that leans on length then gains nothing by it on held-out rows.
+    A cascade's stage that relies on length then gains nothing from it on held-out rows.
     """
     steps = (_STEPS_PER_DOUBLING * np.log2(1 + sizes)).astype(np.int64)
     histogram = Histogram.of(Counter(zip(labels, steps.tolist(), strict=True)))
@@ -84,7 +88,7 @@ def weights_against_length(labels: Sequence[str], sizes: Ints) -> Shares:
 
 
 def as_weighted(histogram: Histogram) -> Histogram:
-    """Give the lengths as a model that heeds `length_weights` sees them. Each class keeps its size."""
-    reached = (histogram.counts * length_weights(histogram)).cumsum(axis=1)
-    reached *= histogram.rows[:, None] / reached[:, -1:]
-    return replace(histogram, counts=np.diff(np.rint(reached).astype(np.int64), prepend=0))
+    """Return the histogram after weighting by `length_weights`. Each class keeps its size."""
+    cumulative = (histogram.counts * length_weights(histogram)).cumsum(axis=1)
+    cumulative *= histogram.rows[:, None] / cumulative[:, -1:]
+    return replace(histogram, counts=np.diff(np.rint(cumulative).astype(np.int64), prepend=0))

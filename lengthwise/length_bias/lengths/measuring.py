@@ -1,4 +1,4 @@
-"""Measuring rows, in one model's tokens or in words."""
+"""Counting lengths in a model's tokens or in words, and saving a length split with its unit."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, Self

@@ -16,7 +16,7 @@ _NEAR_ENOUGH = 0.02
 
 @dataclass(frozen=True)
 class SkewThresholds:
-    """Of more than two classes, those between the shortest and the longest are left alone."""
+    """The length limits that `skew` applies. Only the shortest and the longest class lose rows."""
 
     short_class: str
     long_class: str
@@ -34,17 +34,18 @@ class SkewThresholds:
 
     @classmethod
     def towards(cls, histogram: Histogram, target: float) -> Self:
-        """The thresholds whose overlap is nearest to the target, among those that thin both classes alike."""
-        found = []
+        """Return the thresholds whose overlap is nearest the target, dropping like shares of both classes."""
+        candidates = []
         for skew in cls.between(histogram, None, None)._tightening(histogram):
-            found.append((skew.overlap(histogram), skew))
-            if not found[-1][0]:
+            candidates.append((skew.overlap(histogram), skew))
+            if not candidates[-1][0]:
                 break
-        if target > found[0][0] + _NEAR_ENOUGH:
-            raise UsageError(f"The overlap is {found[0][0]:.1%} already. Ask for a lower one.")
-        return min(found, key=lambda entry: abs(entry[0] - target))[1]
+        if target > candidates[0][0] + _NEAR_ENOUGH:
+            raise UsageError(f"The overlap is {candidates[0][0]:.1%} already. Ask for a lower one.")
+        return min(candidates, key=lambda entry: abs(entry[0] - target))[1]
 
     def _tightening(self, histogram: Histogram) -> Iterator[Self]:
+        """Yield ever stricter thresholds, each time tightening the class that has lost the smaller share."""
         short, long = histogram.shares[histogram.class_numbers([self.short_class, self.long_class])]
         uppers, lowers = np.flatnonzero(short).tolist(), np.flatnonzero(long)[::-1].tolist()
         short_lost = long_lost = 0.0

@@ -16,14 +16,17 @@ from lengthwise.text.tokens import Tokens
 
 @dataclass(frozen=True)
 class Cuttable:
-    """A row's longer side. Its edges are its start, the places between its words, and its end."""
+    """The text of a row that will be cut: its only text, or the longer one of a pair.
 
-    side: int
+    It can be cut at its edges, which are its start, the gaps between its words, and its end.
+    """
+
+    side: int  # 0 for the text, 1 for its pair
     length_index: int  # of the row's length in the histogram
-    room: int  # the tokens that this side may keep, for the row to have its matched length
-    characters: str  # of the whole batch
-    edges: Ints  # among those characters
-    reached: Ints  # for each edge, the batch's tokens before it
+    room: int  # how many tokens this text may keep, for the row to have its target length
+    characters: str  # the joined texts of the whole batch
+    edges: Ints  # offsets into `characters`
+    reached: Ints  # for each edge, the number of the batch's tokens before it
 
     def between(self, first: int, last: int) -> str:
         return self.characters[self.edges[first] : self.edges[last]].strip()
@@ -34,23 +37,25 @@ class Cuttable:
 
 
 def cuttable_rows(plan: RemedyPlan, batch: LabelledBatch, tokens: Tokens) -> Iterator[Cuttable]:
-    by_side = np.diff(tokens.bounds).reshape(-1, tokens.texts_per_row)
-    lengths, draws = by_side.sum(axis=1), uniform(plan.settings.seed, batch.numbers, "rank")
-    rooms = matched_lengths(plan.histogram, batch.classes, lengths, draws) - (lengths - by_side.max(axis=1))
-    places = plan.histogram.lengths.searchsorted(lengths)
+    text_lengths = np.diff(tokens.bounds).reshape(-1, tokens.texts_per_row)
+    lengths, draws = text_lengths.sum(axis=1), uniform(plan.settings.seed, batch.numbers, "rank")
+    budgets = matched_lengths(plan.histogram, batch.classes, lengths, draws) - (
+        lengths - text_lengths.max(axis=1)
+    )
+    length_indices = plan.histogram.lengths.searchsorted(lengths)
 
     words = find_words(tokens, plan.tokenizer, ())
     characters, cuts = words.characters, _cuts_before(words)
-    for row, side in enumerate(by_side.argmax(axis=1).tolist()):
+    for row, side in enumerate(text_lengths.argmax(axis=1).tolist()):
         text = row * tokens.texts_per_row + side
         later_words = cuts[words.bounds[text] : words.bounds[text + 1]][1:]
         edges = np.concatenate([[characters.bases[text]], later_words, [characters.bases[text + 1] - 1]])
         reached = np.asarray(characters.token_ends.searchsorted(edges, "right"))
-        yield Cuttable(side, places[row], rooms[row], characters.joined, edges, reached)
+        yield Cuttable(side, length_indices[row], budgets[row], characters.joined, edges, reached)
 
 
 def _cuts_before(words: Words) -> Ints:
-    """A cut lies at the space before a word, so that punctuation stays with its word."""
+    """Return the cut before each word. It is at the preceding space, so punctuation stays with its word."""
     spaces = words.characters.where(SPACE)
     after_space = spaces[spaces.searchsorted(words.starts) - 1] + 1
     return np.where(after_space > np.r_[0, words.ends][:-1], after_space, words.starts)

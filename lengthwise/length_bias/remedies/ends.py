@@ -13,7 +13,7 @@ from lengthwise.length_bias.remedies.cutting import Cuttable, cuttable_rows
 from lengthwise.length_bias.remedies.remedy import LabelledBatch, NewRow, Remedy
 
 _KEPT_SHARE = 0.9  # of a row's matched length
-_TILT = 1.75  # the logarithm of the greatest ratio between two weights of one class
+_TILT = 1.75  # the log of the largest ratio between two weights in one class
 
 
 class CutEnds(Remedy):
@@ -26,14 +26,14 @@ class CutEnds(Remedy):
         tokens = self.plan.tokenizer.tokenize(batch.texts, batch.pairs)
         return [
             batch.rewritten(
-                at, row.side, _ends(row), "ends", self.weights[batch.classes[at], row.length_index]
+                index, row.side, _ends(row), "ends", self.weights[batch.classes[index], row.length_index]
             )
-            for at, row in enumerate(cuttable_rows(self.plan, batch, tokens))
+            for index, row in enumerate(cuttable_rows(self.plan, batch, tokens))
         ]
 
 
 def _ends(row: Cuttable) -> str:
-    """Keep at least a word of the start."""
+    """Return the row's start and end, joined. At least the first word is kept."""
     size, last = _KEPT_SHARE * row.room, len(row.reached) - 1
     head = row.edge_after(0, size / 2)
     tail_size = size - (row.reached[head] - row.reached[0])
@@ -44,20 +44,22 @@ def _ends(row: Cuttable) -> str:
 
 
 def tilted_weights(histogram: Histogram) -> Shares:
-    """By class and length, give weights that favour a short class's long rows and a long class's short ones.
+    """Return weights, by class and length, that favour rows whose length is atypical of their class.
 
-    A long text is worded like one even when it is cut, and the linear model takes that wording for the long
-    class. These weights pull the other way, as far as the classes lay apart. Their mean in a class is 1.
-    A transformer must not get them: it sees length itself, and would learn the opposite bias.
+    Those are a short class's long rows and a long class's short rows. A long text is worded like one even
+    after it is cut, and the linear model associates that wording with the long class. These weights
+    counteract that, in proportion to how far apart the classes' lengths were. They average 1 in each class.
+
+    A transformer must not be trained with them: it sees length directly, and would learn the opposite bias.
     """
     weights, shares = np.ones(histogram.counts.shape), histogram.shares
-    if (sizeable := histogram.rows >= MIN_ROWS).sum() < 2:
+    if (large_enough := histogram.rows >= MIN_ROWS).sum() < 2:
         return weights
-    shares = shares[sizeable]
+    shares = shares[large_enough]
     ranks = shares.cumsum(axis=1) - shares / 2
     ranks_in_others = (ranks.sum(axis=0) - ranks) / (len(ranks) - 1)
     # It is 1 for a class whose rows are all shorter than the others', and -1 if all are longer.
     shortness = 1 - 2 * (shares * ranks_in_others).sum(axis=1, keepdims=True)
     tilted = np.exp(_TILT * shortness * ranks)
-    weights[sizeable] = tilted / (shares * tilted).sum(axis=1, keepdims=True)
+    weights[large_enough] = tilted / (shares * tilted).sum(axis=1, keepdims=True)
     return weights

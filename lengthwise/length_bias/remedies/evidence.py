@@ -1,8 +1,8 @@
-"""The `evidence` remedy: the windows of `windows`, each placed on the words that decide its row.
+"""The `evidence` remedy: like `windows`, but each window is placed on the words that decide the class.
 
-A row is read by a linear model that never saw it, so it can't pick out words that it has memorised.
-That model's answer places the windows, and the row's label doesn't. Otherwise the kept words would give
-the label away, and validation on such rows would flatter any model.
+Each row is scored by a linear model that wasn't trained on it, so memorised words can't be picked. The
+windows follow that model's prediction and not the row's label. Otherwise the kept words would leak the label,
+and validation on such rows would overrate any model.
 """
 
 import numpy as np
@@ -17,13 +17,15 @@ from lengthwise.text.utf8 import utf8_inputs
 
 class CutEvidence(CutWindows):
     def support(self, batch: LabelledBatch, tokens: Tokens) -> Scores:
-        """Say how far each token speaks for its row's likeliest class, against the next likeliest."""
+        """Return each token's evidence for its row's likeliest class over the second likeliest."""
         model, texts, pairs = self.plan.fold_models, batch.texts, batch.pairs
         assert model is not None
         terms, folds = find_terms(texts, pairs), model.folds_of(texts, pairs)
         ranked = np.argsort(-model.logits(*utf8_inputs(texts, pairs), folds), axis=1, kind="stable")
         likeliest, next_likeliest = np.ascontiguousarray(ranked.T[:2])
         evidence = term_evidence(model, texts, pairs, terms, likeliest, next_likeliest, folds)
-        places = first_tokens(tokens, terms.texts, terms.starts)
-        has_token = places < tokens.bounds[terms.texts + 1]  # the tokenizer may drop a text's last characters
-        return np.bincount(places[has_token], evidence[has_token], len(tokens.ids)).astype(np.float32)
+        token_indices = first_tokens(tokens, terms.texts, terms.starts)
+        has_token = (
+            token_indices < tokens.bounds[terms.texts + 1]
+        )  # the tokenizer may drop a text's last characters
+        return np.bincount(token_indices[has_token], evidence[has_token], len(tokens.ids)).astype(np.float32)

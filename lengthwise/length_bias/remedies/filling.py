@@ -1,4 +1,4 @@
-"""Filling masks with whole words, all of a text's in one pass."""
+"""The `mlm` remedy: filling masks with whole words, in one forward pass for all of a text's masks."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -25,16 +25,20 @@ _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]+|[aAI\p{Han}]")
 _HALF_A_CONTRACTION = regex.compile(
     r"(did|does|is|was|are|were|could|would|should|has|have|had|ai|do|must)n|ll|ve|re", regex.IGNORECASE
 )
-_WORD_START_SIGNS = ("Ġ", "▁")
+_WORD_START_MARKERS = ("Ġ", "▁")
 
 
 def whole_words(tokenizer: Tokenizer) -> dict[int, str]:
-    """The vocabulary's entries that begin a word and are letters alone, less the negations."""
-    backend, signed = tokenizer.backend, not tokenizer.continues_word.any()
+    """Return the tokens that may fill a mask: those that start a word, are all letters, and don't negate."""
+    backend, has_start_markers = tokenizer.backend, not tokenizer.continues_word.any()
     starters = [
         token
         for piece, token in backend.get_vocab().items()
-        if (piece.startswith(_WORD_START_SIGNS) if signed else not tokenizer.continues_word[token])
+        if (
+            piece.startswith(_WORD_START_MARKERS)
+            if has_start_markers
+            else not tokenizer.continues_word[token]
+        )
         and token not in tokenizer.special_ids
     ]
     spelled = zip(
@@ -64,13 +68,17 @@ class Filler:
         if tokenizer.mask_id is None or not self.words:
             raise refusal
         self.tokenizer, self.device, self.mask_id = tokenizer, device, tokenizer.mask_id
-        self.barred = torch.ones(self.inference.model.config.vocab_size, dtype=torch.bool, device=device)
-        self.barred[list(self.words)] = False
+        self.banned_tokens = torch.ones(
+            self.inference.model.config.vocab_size, dtype=torch.bool, device=device
+        )
+        self.banned_tokens[list(self.words)] = False
 
     def edit(
         self, texts: Sequence[str | None], lengthen: Mask, generators: list[np.random.Generator]
     ) -> list[str | None]:
-        """Each text lengthened by insertions, or else shortened by merges."""
+        """Lengthen the texts marked in `lengthen` by inserting words, and shorten the others by merging
+        words.
+        """
         tokens = self.tokenizer.tokenize(texts)
         edits = draw_edits(tokens, self.tokenizer, lengthen, generators)
         fills = iter(self.fill(*masked(tokens, edits, self.mask_id)))
@@ -80,7 +88,7 @@ class Filler:
         ]
 
     def fill(self, bounds: Ints, ids: Ints) -> list[str]:
-        """The likeliest word for each mask, in order. A long text is read in windows."""
+        """Return the likeliest word for each mask, in order. A long text is read in windows."""
         template = self.tokenizer.template(1)
         sequences = frame(ids, *windows(bounds, 1, self.tokenizer.limit - template.size), template)[0]
         filled = self.inference.tokens(sequences, lambda network, rows: self._batch(network, sequences, rows))
@@ -90,14 +98,17 @@ class Filler:
         return [self.words[token] for token in best.astype(np.int64).tolist()]
 
     def _batch(self, network: Any, sequences: Sequences, chosen: Ints) -> torch.Tensor:
-        """Give the padded ids with each mask filled. They are floats, so that NaN can tell of an overflow."""
+        """Return the padded ids with each mask filled.
+
+        They are floats, so that NaN can signal an overflow.
+        """
         padded, _, mask, _ = sequences.padded(chosen, self.tokenizer.pad_id)
         ids = to_device(padded, self.device)
         rows, columns = to_device(np.stack(np.nonzero(padded == self.mask_id)), self.device)
         # The vocabulary head costs a third of the model, and only the masks need it.
         with only_at(network, rows, columns):
             output = network(input_ids=ids, attention_mask=attention_mask(network, mask, self.device))
-        logits = output.logits[0].masked_fill_(self.barred, -torch.inf)
+        logits = output.logits[0].masked_fill_(self.banned_tokens, -torch.inf)
         # Where no word is missing, a model likes to repeat a neighbour.
         neighbours = torch.stack([ids[rows, columns - 1], ids[rows, (columns + 1) % ids.shape[1]]], dim=1)
         highest, best = logits.scatter_(1, neighbours, -torch.inf).max(dim=1)
@@ -112,11 +123,14 @@ class FillMasks(Remedy):
         return Filler(settings.filling_model, tokenizer, pick_device(self.device), settings.half)
 
     def __call__(self, batch: LabelledBatch) -> list[NewRow]:
-        """Each round edits the last one's text. A round that changes nothing adds no row."""
+        """Edit the rows in rounds, each from the last one's text.
+
+        A round that changes nothing adds no row.
+        """
         settings = self.plan.settings
         texts_per_row = 1 if batch.pairs is None else 2
         lengthen = self.plan.short_classes[batch.classes]
-        versions = [[NewRow(at, row)] for at, row in enumerate(batch.rows)]
+        versions = [[NewRow(index, row)] for index, row in enumerate(batch.rows)]
         for turn in range(1, settings.rounds + 1):
             draws = [
                 generator(self.seed, n, f"{turn} {side}")
@@ -125,10 +139,11 @@ class FillMasks(Remedy):
             ]
             latest = [text for history in versions for text in history[-1].text_inputs]
             texts = self.filler.edit(latest, np.repeat(lengthen, texts_per_row), draws)
-            for at, history in enumerate(versions):
-                if (new := tuple(texts[at * texts_per_row : (at + 1) * texts_per_row])) != history[
-                    -1
-                ].text_inputs:
-                    edit = "lengthened" if lengthen[at] else "shortened"
-                    history.append(NewRow(at, new, edit if len(history) == 1 else f"{edit} x{len(history)}"))
+            for index, history in enumerate(versions):
+                new = tuple(texts[index * texts_per_row : (index + 1) * texts_per_row])
+                if new != history[-1].text_inputs:
+                    edit = "lengthened" if lengthen[index] else "shortened"
+                    history.append(
+                        NewRow(index, new, edit if len(history) == 1 else f"{edit} x{len(history)}")
+                    )
         return [row for history in versions for row in (history[-1:] if settings.replace else history)]

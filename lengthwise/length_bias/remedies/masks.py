@@ -15,7 +15,7 @@ MASK_CHANCE = 0.15  # for each token, as in RoBERTa's pretraining
 
 @dataclass(frozen=True)
 class Edit:
-    """A word takes the place of these characters and tokens. An insertion takes the place of none."""
+    """The span of characters and tokens that one new word replaces. An insertion's span is empty."""
 
     start: int
     end: int
@@ -27,16 +27,16 @@ class Edit:
 def draw_edits(
     tokens: Tokens, tokenizer: Tokenizer, lengthen: Mask, generators: list[np.random.Generator]
 ) -> list[list[Edit]]:
-    """Draw each text's edits, in order. A text with too few places for its draw gets all that it has."""
+    """Draw random edits for each text, in order. A text with too few positions gets an edit at each."""
     words = find_words(tokens, tokenizer, ())
     codes, unspaced = words.characters.codes, words.characters.flags & UNSPACED != 0
     after_space = codes[words.starts - 1] == ord(" ")
     apart = words.starts - np.r_[0, words.ends][:-1]
     glued = (apart == 0) & unspaced[words.starts] & unspaced[words.starts - 1]
-    # An edit within a negation's reach can undo it, as in "not only recommend" or "not hesitate".
-    free = ~words.negates & (words.negators < 0)
-    mergeable = (glued | (after_space & (apart == 1))) & free & np.roll(free, 1)
-    open_before = (after_space | glued) & free
+    # An edit within a negation's scope can undo it, as in "not only recommend" or "not hesitate".
+    editable = ~words.negates & (words.negators < 0)
+    mergeable = (glued | (after_space & (apart == 1))) & editable & np.roll(editable, 1)
+    insertable = (after_space | glued) & editable
 
     edits = []
     for text, random in enumerate(generators):
@@ -44,11 +44,11 @@ def draw_edits(
         later = np.arange(words.bounds[text] + 1, words.bounds[text + 1])
         base = int(words.characters.bases[text])
         if lengthen[text]:
-            chosen = np.sort(random.permutation(later[open_before[later]])[:wanted])
+            chosen = np.sort(random.permutation(later[insertable[later]])[:wanted])
             edits.append([_insertion(words, base, word, "" if glued[word] else " ") for word in chosen])
         else:
-            seconds = _spread_out(random.permutation(later[mergeable[later]]).tolist(), wanted)
-            edits.append([_merge(words, base, word) for word in seconds])
+            second_words = _spread_out(random.permutation(later[mergeable[later]]).tolist(), wanted)
+            edits.append([_merge(words, base, word) for word in second_words])
     return edits
 
 
@@ -64,7 +64,7 @@ def _merge(words: Words, base: int, second: int) -> Edit:
 
 
 def _spread_out(candidates: list[int], wanted: int) -> list[int]:
-    """Merges share no word. While they can, they leave a word between them, as the fills' context."""
+    """Choose merges that share no word. Where possible, leave a word between them as context."""
     chosen: set[int] = set()
     for distance in (2, 1):
         for word in candidates:
@@ -74,23 +74,24 @@ def _spread_out(candidates: list[int], wanted: int) -> list[int]:
 
 
 def masked(tokens: Tokens, edits: list[list[Edit]], mask_id: int) -> tuple[Ints, Ints]:
-    """Give bounds and ids with a mask for each edit. Working on ids leaves a literal <mask> as text."""
+    """Return bounds and token ids, with a mask for each edit. A literal <mask> in a text stays text."""
     ids: list[int] = []
     lengths = []
     for text, changes in enumerate(edits):
-        before, reached = len(ids), int(tokens.bounds[text])
+        before, position = len(ids), int(tokens.bounds[text])
         for edit in changes:
-            ids += [*tokens.ids[reached : edit.first_token].tolist(), mask_id]
-            reached = edit.end_token
+            ids += [*tokens.ids[position : edit.first_token].tolist(), mask_id]
+            position = edit.end_token
         if changes:
-            ids += tokens.ids[reached : tokens.bounds[text + 1]].tolist()
+            ids += tokens.ids[position : tokens.bounds[text + 1]].tolist()
         lengths.append(len(ids) - before)
     return bounds_of(lengths), np.array(ids, np.int32)
 
 
 def edited(text: str, edits: list[Edit], fills: list[str]) -> str:
-    pieces, reached = [], 0
+    """Return the text with each edit's span replaced by its fill."""
+    pieces, position = [], 0
     for edit, fill in zip(edits, fills, strict=True):
-        pieces += [text[reached : edit.start], fill, edit.spacer]
-        reached = edit.end
-    return "".join(pieces) + text[reached:]
+        pieces += [text[position : edit.start], fill, edit.spacer]
+        position = edit.end
+    return "".join(pieces) + text[position:]

@@ -1,4 +1,4 @@
-"""A remedy as plain data, decided from the histogram: what travels to workers."""
+"""The plan of a remedy: plain data that is derived from the histogram and sent to the workers."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -16,7 +16,7 @@ _UNCHANGED = RemedyKind("remedy:Remedy", "leaves the rows as they are")
 
 
 class NoSharedLengthsError(UsageError):
-    """`overlap` would leave nothing."""
+    """Raised when the `overlap` remedy would drop every row."""
 
 
 def filling_tokenizer(settings: RebalanceSettings) -> Tokenizer | None:
@@ -35,12 +35,12 @@ def filling_tokenizer(settings: RebalanceSettings) -> Tokenizer | None:
 @dataclass(frozen=True)
 class RemedyPlan:
     settings: RebalanceSettings
-    remedy: str  # of `REMEDIES`, or none
+    remedy: str  # a key of `REMEDIES`, or `NO_REMEDY`
     histogram: Histogram
     tokenizer: Tokenizer
     filling_tokenizer: Tokenizer | None = None
-    adds_hashes: bool = False  # of the sources' texts
-    adds_linear_weights: bool = False  # which only the linear model is trained with
+    adds_hashes: bool = False  # whether to add a column with the hash of each source row's text
+    adds_linear_weights: bool = False  # whether to add weights that only the linear model trains with
     fold_models: LinearModel | None = None  # once fitted, for a remedy that `learns`
 
     @classmethod
@@ -66,12 +66,12 @@ class RemedyPlan:
 
     @property
     def short_classes(self) -> Mask:
-        """Mark those that `mlm` lengthens, whose mean is nearer to the shortest than to the longest."""
+        """A mask of the classes that `mlm` lengthens: those whose mean length is nearer the shortest."""
         means = self.histogram.means
         return means < (means.min() + means.max()) / 2
 
     def identity(self) -> dict[str, Any]:
-        """It is equal for two plans that make the same rows from one input."""
+        """Return a dict that is equal for two plans that produce the same rows from the same input."""
         settings = self.settings
         identity = {"remedy": self.remedy, "seed": settings.seed, "model": settings.measuring_model}
         if self.remedy != "mlm":
@@ -81,5 +81,5 @@ class RemedyPlan:
             "weights": weights_fingerprint(settings.filling_model),
         }
         editing = {"rounds": settings.rounds, "replace": settings.replace, "half": bool(settings.half)}
-        # In this order, which the names of a comparison's stored runs are hashed from.
+        # Keep this key order: the file names of a comparison's saved runs are hashed from it.
         return identity | filling | editing

@@ -24,7 +24,7 @@ class ProbedRows:
     """The sample's rows, followed by the probes."""
 
     rows: list[TextInputs]
-    sources: Ints  # for each, a row of the sample that has its class and its fold
+    sources: Ints  # for each row, the index of a sample row with the same class and fold
     lengths: Ints
     bands: Ints
 
@@ -44,10 +44,12 @@ class ProbedRows:
                 targets = random.choice(sample.lengths[bands == band], fair_share)
                 nearest = members[np.argsort(np.abs(bands[members] - band), kind="stable")]
                 for first, target in zip(nearest.tolist(), targets.tolist(), strict=False):
-                    # One fold's model must have seen none of a probe's parts.
+                    # Join only rows of one fold, so that its model was trained on none of them.
                     others = members[folds[members] == folds[first]]
                     parts = _parts(first, others, sample.lengths, target, random)
-                    rows.append(_resized([rows[at] for at in parts], target / sample.lengths[parts].sum()))
+                    rows.append(
+                        _resized([rows[index] for index in parts], target / sample.lengths[parts].sum())
+                    )
                     sources.append(first)
                     lengths.append(target)
         return cls(rows, np.array(sources), np.array(lengths), limits.searchsorted(lengths))
@@ -62,11 +64,12 @@ def _parts(first: int, others: Ints, lengths: Ints, target: int, random: np.rand
 
 
 def _resized(parts: Sequence[TextInputs], share: float) -> TextInputs:
-    """Join the rows side by side, and keep the first `share` of each side."""
+    """Join the rows' texts, and their pairs if any, and keep the first `share` of each."""
     joined = (" ".join(filter(None, texts)) for texts in zip(*parts, strict=True))
     return tuple(_start(text, int(share * len(text))) for text in joined)
 
 
 def _start(text: str, characters: int) -> str:
+    """Return the text's first `characters`, extended to the end of a word."""
     rest = _REST_OF_WORD.match(text, characters)
     return text[: rest.end() if rest else characters]

@@ -1,4 +1,7 @@
-"""What a remedy is given and gives back. A row's random choices follow from the seed and its number alone."""
+"""The base class of the remedies, and the types of their input and output.
+
+A row's random choices depend only on the seed and its row number, and never on the batch.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,14 +17,14 @@ from lengthwise.length_bias.remedies.plan import RemedyPlan
 from lengthwise.networks.tokenizer import row_lengths
 
 UNEDITED = "none"
-WEIGHTED = "weighted"  # the edit of `reweight`, by which its weights are told from a column of the user's
+WEIGHTED = "weighted"  # the `edit` value of `reweight`, which tells its weights from the user's own
 
 TextInputs = tuple[str | None, ...]
 
 
 @dataclass(frozen=True)
 class NewRow:
-    source: int  # in the batch
+    source: int  # the index of the source row in the batch
     text_inputs: TextInputs
     edit: str = UNEDITED
     weight: float = 1
@@ -32,7 +35,7 @@ class LabelledBatch:
     texts: list[str | None]
     pairs: list[str | None] | None
     classes: Ints
-    numbers: Ints  # in the whole input
+    numbers: Ints  # the row numbers in the whole input
     lengths: Ints | None = None  # if they are known already
 
     @cached_property
@@ -41,35 +44,38 @@ class LabelledBatch:
             return [(text,) for text in self.texts]
         return list(zip(self.texts, self.pairs, strict=True))
 
-    def rewritten(self, at: int, side: int, text: str, edit: str, weight: float = 1) -> NewRow:
-        """Replace one side of a row. A side without a text stays so."""
-        source = self.rows[at]
-        sides = tuple(text if old and number == side else old for number, old in enumerate(source))
-        return NewRow(at, sides, UNEDITED if sides == source else edit, weight)
+    def rewritten(self, index: int, side: int, text: str, edit: str, weight: float = 1) -> NewRow:
+        """Return a row with its text (`side` 0) or its pair (1) replaced. A missing text stays missing."""
+        source = self.rows[index]
+        text_inputs = tuple(text if old and number == side else old for number, old in enumerate(source))
+        return NewRow(index, text_inputs, UNEDITED if text_inputs == source else edit, weight)
 
     def in_parts(self, size: int, remedy: "Callable[[LabelledBatch], list[NewRow]]") -> list[NewRow]:
-        """Apply a remedy to so many rows at a time, which bounds its memory."""
-        made: list[NewRow] = []
+        """Apply a remedy to `size` rows at a time, which bounds its memory."""
+        new_rows: list[NewRow] = []
         for start in range(0, len(self.texts), size):
             fields = self.texts, self.pairs, self.classes, self.numbers, self.lengths
             part = LabelledBatch(
                 *(None if field is None else field[start : start + size] for field in fields)  # type: ignore[arg-type]
             )
-            made += [replace(row, source=start + row.source) for row in remedy(part)]
-        return made
+            new_rows += [replace(row, source=start + row.source) for row in remedy(part)]
+        return new_rows
 
 
 class Remedy:
-    """This one leaves the rows as they are. One source's new rows must lie together."""
+    """The base class, which leaves the rows unchanged.
+
+    A subclass must return the new rows of each source row consecutively.
+    """
 
     def __init__(self, plan: RemedyPlan, device: str | None) -> None:
         self.plan, self.seed, self.device = plan, plan.settings.seed, device
 
     def __call__(self, batch: LabelledBatch) -> list[NewRow]:
-        return [NewRow(at, sides) for at, sides in enumerate(batch.rows)]
+        return [NewRow(index, text_inputs) for index, text_inputs in enumerate(batch.rows)]
 
     def cells(self, batch: LabelledBatch) -> tuple[Ints, Ints]:
-        """Give each row's class, and the place of its length in the plan's histogram."""
+        """Return each row's class index and length index in the plan's histogram."""
         lengths = batch.lengths
         if lengths is None:
             lengths = row_lengths(self.plan.tokenizer, batch.texts, batch.pairs)

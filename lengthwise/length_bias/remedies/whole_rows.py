@@ -1,4 +1,4 @@
-"""The remedies that change no text: `overlap` drops rows, and `reweight` weighs them."""
+"""The remedies that change no text: `overlap` drops rows, and `reweight` weights them."""
 
 from functools import cached_property
 
@@ -16,7 +16,7 @@ class KeepSharedLengths(Remedy):
 
     def __call__(self, batch: LabelledBatch) -> list[NewRow]:
         kept = uniform(self.seed, batch.numbers, "matching") < self.chances[self.cells(batch)]
-        return [NewRow(at, batch.rows[at]) for at in np.flatnonzero(kept).tolist()]
+        return [NewRow(index, batch.rows[index]) for index in np.flatnonzero(kept).tolist()]
 
 
 class Reweight(Remedy):
@@ -26,4 +26,4 @@ class Reweight(Remedy):
 
     def __call__(self, batch: LabelledBatch) -> list[NewRow]:
         weights = self.weights[self.cells(batch)].tolist()
-        return [NewRow(at, batch.rows[at], WEIGHTED, weight) for at, weight in enumerate(weights)]
+        return [NewRow(index, batch.rows[index], WEIGHTED, weight) for index, weight in enumerate(weights)]

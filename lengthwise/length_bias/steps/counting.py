@@ -10,7 +10,7 @@ from lengthwise.networks.tokenizer import Tokenizer, row_lengths
 
 
 def measured(table: pa.Table, columns: Columns, tokenizer: Tokenizer) -> tuple[list[str | None], Ints]:
-    """Give each row's label and length."""
+    """Return each row's label and length."""
     assert columns.label is not None
     return arrow.read_labels(table, columns.label), row_lengths(tokenizer, *arrow.read_texts(table, columns))
 

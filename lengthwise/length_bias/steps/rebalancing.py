@@ -19,13 +19,13 @@ from lengthwise.networks.tokenizer import Tokenizer
 SOURCE_HASH = "source_hash"  # equal for the rows made from copies of one text, however they were cut
 LENGTH_WEIGHT = "length_weight"  # in place of `weight`, if the input has a column of that name
 
-_UNWRITTEN_BITS = 14  # a spreadsheet keeps 15 digits of a hash
+_DROPPED_HASH_BITS = 14  # so that a hash fits in the 15 digits that a spreadsheet keeps
 
 
 def as_training_rows(columns: Columns, tokenizer: Tokenizer, table: pa.Table) -> pa.Table:
-    """Give rebalanced rows the shape of labelled rows again, each with its own key and length."""
+    """Convert rebalanced rows back to labelled training rows, each with its own key and length."""
     sources = table["source_row"].to_numpy().tolist()
-    # A source's rows lie together, so their places among themselves don't depend on the batch.
+    # A source's rows are consecutive, so their index within the source doesn't depend on the batch.
     keys = [stable_hash(source, n) for source, rows in groupby(sources) for n, _ in enumerate(rows)]
     weights = table["weight"]
     if LENGTH_WEIGHT in table.column_names:
@@ -41,7 +41,7 @@ def numbered_by_key(table: pa.Table) -> pa.Table:
 
 
 def rebalanced_schema(schema: pa.Schema, columns: Columns, prefix: str, weights: bool) -> pa.Schema:
-    """A rewritten column is plain text, however the input encoded it."""
+    """Return the output's schema. Text columns become plain strings, however the input encoded them."""
     fields = [
         pa.field(field.name, pa.string()) if field.name in columns.text_inputs else field for field in schema
     ]
@@ -66,22 +66,22 @@ class ApplyRemedy:
         self.remedy = load_remedy(plan, device)
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        numbers, sides = table[arrow.ROW_NUMBER].to_numpy(), self.columns.text_inputs
+        numbers, text_columns = table[arrow.ROW_NUMBER].to_numpy(), self.columns.text_inputs
         classes = self.plan.histogram.class_numbers(arrow.read_labels(table, str(self.columns.label)))
-        made = self.remedy(LabelledBatch(*arrow.read_texts(table, self.columns), classes, numbers))
+        new_rows = self.remedy(LabelledBatch(*arrow.read_texts(table, self.columns), classes, numbers))
 
-        sources = np.array([row.source for row in made], np.int64)
+        sources = np.array([row.source for row in new_rows], np.int64)
         table = arrow.without_internal(table)
         kept = [
-            [row.text_inputs[sides.index(name)] for row in made]
-            if name in sides
+            [row.text_inputs[text_columns.index(name)] for row in new_rows]
+            if name in text_columns
             else table[name].take(sources)
             for name in table.column_names
         ]
-        added = [numbers[sources], [row.edit for row in made]]
+        added = [numbers[sources], [row.edit for row in new_rows]]
         if self.plan.kind.adds_weights or self.plan.adds_linear_weights:
-            added.append([row.weight for row in made])
+            added.append([row.weight for row in new_rows])
         if self.plan.adds_hashes:
-            added.append(text_hashes(*arrow.read_utf8(table, self.columns))[sources] >> _UNWRITTEN_BITS)
+            added.append(text_hashes(*arrow.read_utf8(table, self.columns))[sources] >> _DROPPED_HASH_BITS)
         schema = planned_schema(self.plan, table.schema, self.columns, self.prefix)
         return pa.table([*kept, *added], schema=schema)
