@@ -1,6 +1,6 @@
 """Train fast text classifiers, shorten texts and remove length bias, on one machine or on a Ray cluster."""
 
-# The docstring is the first line of `--help`. The package's map, down which imports run:
+# The docstring is the first line of `--help`. Each layer imports only from those below it:
 # - entry points: cli/, pipelines/, serve/, classifier, functions, commands/
 # - features: compare/, generation/, classification/, length_bias/, shortening/
 # - running a job: jobs/, engines/, reports/, actors/
@@ -80,7 +80,7 @@ __all__ = [
 ]
 
 # Loaded on first use, so that importing the package and `--help` pay for neither torch nor Ray.
-_HOMES = {
+_MODULE_OF = {
     "Classifier": "classifier",
     "Explanation": "classification.explanations",
     "Result": "reports.result",
@@ -95,7 +95,7 @@ def __getattr__(name: str) -> Any:
     if name == "pipelines":
         return import_module("lengthwise.pipelines")
     if name in __all__:
-        return getattr(import_module(f"lengthwise.{_HOMES.get(name, 'functions')}"), name)
+        return getattr(import_module(f"lengthwise.{_MODULE_OF.get(name, 'functions')}"), name)
     raise AttributeError(f"module 'lengthwise' has no attribute {name!r}")
 
 

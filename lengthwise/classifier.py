@@ -1,4 +1,4 @@
-"""A classifier as a scikit-learn estimator, over the `train` job and the stages' walk."""
+"""A scikit-learn estimator that trains with the `train` job, and predicts in the caller's process."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -74,7 +74,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         sample_weight: Any = None,
         groups: Any = None,
     ) -> Self:
-        """Train afresh.
+        """Train a new model, replacing any earlier one.
 
         Parameters:
             texts: Strings, in a list, an array or a series. A table of two columns is texts and pairs.
@@ -93,9 +93,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         y_true = label_column(label_rows, range(indicator_width(label_rows)))
         for name, given in {"weight": sample_weight, "group": groups}.items():
             if given is not None:
-                if len(values := list(map(_as_weight if name == "weight" else label_name, given))) != len(
-                    table
-                ):
+                values = list(map(_as_weight if name == "weight" else label_name, given))
+                if len(values) != len(table):
                     raise UsageError(
                         f"There are {len(table):,} texts but {len(values):,} {name}s. Give one for each."
                     )
@@ -128,7 +127,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             folder: Its folder, URI or name on the Hub.
             half: Predict in half precision. The default is to do so on a GPU.
             device: A torch device. The default is a GPU, if there is one.
-            long_text: What is read of a long text: all, head, head-tail or shorten. As trained, if None.
+            long_text: How to read a long text: all, head, head-tail or shorten. As trained, if None.
 
         Example:
             >>> Classifier.load("model").classes_
@@ -172,9 +171,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def predict_proba(
         self, texts: Texts, pairs: Texts | None = None, *, whole_text: bool = False
     ) -> np.ndarray:
-        """Give a row for each text, and a column for each of `classes_`. A row without text is NaN.
+        """Return probabilities: a row for each text and a column for each of `classes_`. Blank rows are NaN.
 
-        They are calibrated, and carry no thresholds. So with rare classes `predict` may not take the highest.
+        The probabilities are calibrated. Decision thresholds are tuned separately and don't change them, so
+        with rare classes `predict` may not pick the highest.
 
         Parameters:
             texts: As for `fit`. None, NaN and `pd.NA` are a missing text.
@@ -196,7 +196,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         whole_text: bool = False,
         min_score: float | None = None,
     ) -> np.ndarray:
-        """Give each text's label, or its list of labels, as `fit` was given them.
+        """Return each text's label, or its list of labels, as `fit` was given them.
 
         A missing or blank text gets None, and so does one for which the model abstains.
 
@@ -218,7 +218,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def predict_top(
         self, texts: Texts, pairs: Texts | None = None, *, top: int = 3, whole_text: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Give each text's likeliest labels and their probabilities, or None and NaN for a missing text.
+        """Return each text's likeliest labels and their probabilities, or None and NaN for a missing text.
 
         Parameters:
             texts, pairs, whole_text: As for `predict_proba`.
@@ -235,7 +235,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def explain(
         self, texts: Texts, pairs: Texts | None = None, *, whole_text: bool = False
     ) -> list[Explanation]:
-        """For each text give its label and scores, which stage answered, and the clauses that decided.
+        """Return each text's label and scores, the stage that answered, and the deciding clauses.
 
         Parameters:
             texts, pairs, whole_text: As for `predict_proba`.
@@ -248,7 +248,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     @taking_x_and_y
     def score(self, texts: Texts, labels: Iterable[Any], sample_weight: Any = None) -> float:
-        """Give the accuracy of each text's best answer, with a missing text counted as wrong.
+        """Return the accuracy of each text's best answer, with a missing text counted as wrong.
 
         Labels are matched by name, as `evaluate` matches them.
 
@@ -276,7 +276,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return with_text_input(super().__sklearn_tags__())
 
     def __getstate__(self) -> dict[str, Any]:
-        """It carries its folder's files, since that is gone or elsewhere when it is unpickled."""
+        """Return the state with the model's files, since their folder may be gone when it is unpickled."""
         state = {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
         if "_model" not in vars(self):
             return state
@@ -312,7 +312,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         device: str | None = None,
         classes: Any = (),
     ) -> None:
-        """A scratch folder lasts as long as this object. `classes` are the labels that a pickle had."""
+        """Load the model from a name, or from a scratch folder that then lives as long as this object.
+
+        `classes` holds the labels of an unpickled model.
+        """
         self._scratch = model
         name = model if isinstance(model, str) else str(Path(model.path, "model"))
         spec = ClassifierSpec.load(name, long_text=vars(self)["long_text"])
@@ -337,7 +340,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
 
 def _as_weight(given: Any) -> str:
-    """It stays text, so that a wrong one gets the message of `train`."""
+    """Return a weight as text, so that `train` reports an invalid one with its usual message."""
     return str(int(given) if isinstance(given, bool | np.bool_) else given)
 
 

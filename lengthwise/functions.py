@@ -13,8 +13,8 @@ Path = str | os.PathLike[str]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _DATA = "A path, a list of dicts, a pandas or Polars frame, an Arrow table, or a Hugging Face or Ray dataset."
-_GIVES_FIGURES = "What `--json` prints: a dict that also shows itself in a notebook, and with `print`."
-_GIVES_ROWS = (
+_RETURNS_FIGURES = "What `--json` prints: a dict that also shows itself in a notebook, and with `print`."
+_RETURNS_ROWS = (
     "The rows, as the kind of table that was given, or for a path as a pandas frame.\n"
     "    With `output` they are written, and the result is what `--json` prints."
 )
@@ -23,7 +23,7 @@ _GIVES_ROWS = (
 def signature_with(
     function: Callable[..., Any], settings: type[Settings], defaults: bool = True
 ) -> Signature:
-    """The function's parameters, and a keyword for each other setting in place of `**options`."""
+    """Return the function's signature, with a keyword for each setting in place of `**options`."""
     signature = Signature.from_callable(function)
     declared = [each for each in signature.parameters.values() if each.kind is not Parameter.VAR_KEYWORD]
     taken = {each.name for each in declared} | {"data"}
@@ -40,20 +40,21 @@ def signature_with(
 
 
 def parameters_in_words(signature: Signature, settings: type[Settings], **other_helps: str) -> str:
+    """Return the "Parameters:" section of a docstring, from the settings' help texts."""
     helps = {name: str(field.description) for name, field in settings.offered().items()} | other_helps
     lines = [f"    {name}: {helps[name]}" for name in signature.parameters if name in helps]
     return "\n".join(["Parameters:", *lines])
 
 
 def documented(function: Function, returns: str | None = None) -> Function:
-    """Around the example in its docstring go the command's help and its parameters."""
+    """Give a function its command's signature and help. Its own docstring becomes the example."""
     command = COMMANDS[function.__name__]
     signature = signature_with(function, command)
     maps_rows = "output" in command.model_fields and not command.model_fields["output"].is_required()
     sections = [
         cleandoc(command.__doc__ or ""),
         parameters_in_words(signature, command, data=_DATA, dataset=_DATA),
-        f"Returns:\n    {returns or (_GIVES_ROWS if maps_rows else _GIVES_FIGURES)}",
+        f"Returns:\n    {returns or (_RETURNS_ROWS if maps_rows else _RETURNS_FIGURES)}",
         "Example:\n    " + cleandoc(function.__doc__ or "").replace("\n", "\n    "),
     ]
     function.__signature__ = signature  # type: ignore[attr-defined]

@@ -7,13 +7,12 @@
 - `task`, `labels`, `objective`: one label a row or several, the labels' values, class weights and the metric
 - `calibration`, `decision`, `abstaining`: from logits to probabilities, and from probabilities to an answer
 - `rows`, `label_stats`, `label_checks`, `rebalanced_rows`: gathering, counting and checking the labelled rows
-- `training`, `context`, `sample`: the one training path, what it gives a stage, and the rows that it chooses
-  by
+- `training`, `context`, `sample`: the one training path, what it gives a stage, and the rows used for tuning
 - `routing`: which rows a later stage reads, and whether that stage is kept
 - `cross_fitting`: out-of-fold scores, for `check-labels`
 - `length_check`: whether a trained model relies on length
 - `batch`, `inference`, `short_texts`: running texts through the stages
 - `predictions`, `explanations`: what `predict` adds to a row, and the clauses that decided it
 - `in_process`: the same for `Classifier` and the server, without an engine
-- `evaluation/`: metrics, and adding them up over rows
+- `evaluation/`: metrics, and accumulating them over batches
 """

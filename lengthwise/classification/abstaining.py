@@ -9,11 +9,11 @@ from lengthwise.classification.decision import NEVER, Decision, Floats
 from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.errors import UsageError
 
-_RISK = 0.05  # that the threshold misses its precision on new rows
-_STARTS = 10  # of the search for a threshold
+_RISK = 0.05  # the accepted probability that a threshold misses its precision on new rows
+_STARTS = 10  # the number of points from which the search for a threshold starts
 # Held-out scores may come from the folds' models. Under the final model a row's odds may be this much
 # higher, and many rows of nearly one score could cross a threshold together. So thresholds rise by as much.
-_DRIFT = 1.15
+_ODDS_MARGIN = 1.15
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class HeldOutAnswers:
         return type(self)(self.scores[chosen], self.is_right[chosen], self.groups[chosen])
 
     def cumulative_counts(self) -> tuple[Floats, Floats]:
-        """For the first answer, the first two and so on, count all of them and the right ones.
+        """Return the running counts of all answers and of the correct ones.
 
         Each group counts once. That may lower the share of right answers, but never raises it.
         """
@@ -39,7 +39,7 @@ class HeldOutAnswers:
         return answered, np.minimum(np.cumsum(weights * self.is_right), plain_share * answered)
 
     def is_clearly_under(self, precision: float) -> bool:
-        """Tell whether even the upper Clopper-Pearson bound of their precision is lower."""
+        """Return whether even the upper Clopper-Pearson bound of these answers is below `precision`."""
         from scipy.special import betaincinv
 
         if self.is_right.all():
@@ -48,9 +48,10 @@ class HeldOutAnswers:
         return bool(betaincinv(right + 1, answered - right, 1 - _RISK) < precision)
 
     def lower_bounds(self, risk: float) -> tuple[Floats, Floats, Ints]:
-        """Give every possible threshold from the highest down, with a Clopper-Pearson bound on its precision.
+        """Return every possible threshold, highest first, and a Clopper-Pearson bound on its precision.
 
-        Also give the places among them from which to search: those that answer a tenth, two tenths and so on.
+        The third array holds the indices from which to search: those of the thresholds that keep a tenth of
+        the answers, two tenths and so on.
         """
         from scipy.special import betaincinv
 
@@ -63,7 +64,7 @@ class HeldOutAnswers:
         return ranked.scores[last_of_each_score], bounds, starts
 
     def lowest_safe_threshold(self, precision: float, risk: float) -> float | None:
-        """Give the lowest threshold at which new answers reach the precision, with that risk for each start.
+        """Return the lowest threshold at which new answers reach `precision`, with `risk` for each start.
 
         Taking the lowest threshold whose bound is high enough would be many tests at once. So from each start
         the threshold is lowered only until a bound fails, which is one test.
@@ -83,7 +84,7 @@ def with_precision(
     groups: Ints,
     from_folds: bool,
 ) -> Decision:
-    """Set a threshold at which all answers together reach the precision, 19 times in 20.
+    """Return the decision with a threshold at which its answers reach `precision`, with 95% confidence.
 
     A common label can hide a rare one's mistakes. So a label that is clearly under the precision at that
     threshold gets a higher one of its own, or is never answered if none is high enough.
@@ -97,8 +98,8 @@ def with_precision(
     if (lowest := answers.lowest_safe_threshold(precision, _RISK / _STARTS)) is None:
         raise _out_of_reach(answers, precision)
 
-    drift = _DRIFT if from_folds else 1
-    min_score, own = _with_odds_times(drift, lowest), [0.0] * probabilities.shape[1]
+    odds_margin = _ODDS_MARGIN if from_folds else 1
+    min_score, label_thresholds = _with_odds_times(odds_margin, lowest), [0.0] * probabilities.shape[1]
     if min_score > answers.scores.max():
         raise UsageError(
             f"A precision of {precision:.1%} needs a threshold of {min_score:.3f}, which no held-out row "
@@ -108,15 +109,19 @@ def with_precision(
         of_label = answers.take((classes == number) & (answers.scores >= min_score))
         if of_label.is_clearly_under(precision):
             lowest = of_label.lowest_safe_threshold(precision, _RISK)
-            own[number] = NEVER if lowest is None else _with_odds_times(drift, lowest)
-    return replace(decision, min_score=min_score, label_min_scores=own if any(own) else None)
+            label_thresholds[number] = NEVER if lowest is None else _with_odds_times(odds_margin, lowest)
+    return replace(
+        decision, min_score=min_score, label_min_scores=label_thresholds if any(label_thresholds) else None
+    )
 
 
 def _with_odds_times(factor: float, score: float) -> float:
+    """Return the probability whose odds are `factor` times those of `score`."""
     return score * factor / (score * factor + (1 - score))
 
 
 def _out_of_reach(answers: HeldOutAnswers, precision: float) -> UsageError:
+    """Return the error for an unreachable precision, which names the best that can be promised."""
     thresholds, bounds, starts = answers.lower_bounds(_RISK / _STARTS)
     best = max(starts, key=bounds.__getitem__)
     count, groups = len(answers.scores), len(np.unique(answers.groups))

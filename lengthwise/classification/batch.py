@@ -1,4 +1,4 @@
-"""Some rows' texts, as the stages of a classifier are handed them."""
+"""A batch of texts in the form that a classifier's stages read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,14 +25,17 @@ Texts = Sequence[str | None]
 
 @dataclass(frozen=True)
 class TextBatch:
-    table: pa.Table  # a column for each side, before any shortening
+    table: pa.Table  # the text column and any pair column, before any shortening
     shortener: ShortenerSpec | None = None
-    shortened: Sequence[Shortened | None] | None = None  # None stands for a row that is whole
+    shortened: Sequence[Shortened | None] | None = None  # None stands for a row that wasn't shortened
     folds: Ints | None = None  # in training, so that no row is scored by a model that learnt from it
 
     @classmethod
     def of(cls, table: pa.Table, columns: Columns, shortener: ShortenerSpec | None = None) -> Self:
-        """With a shortener, the table must have been through its scoring steps."""
+        """Make a batch from a table's text columns.
+
+        With a shortener, the table must have been through its scoring steps.
+        """
         if shortener is None:
             return cls(table.select(columns.text_inputs))
         shortened = shortener.cut(arrow.stored_tokens(table, columns), arrow.flat(table[SCORES]))
@@ -40,6 +43,7 @@ class TextBatch:
 
     @classmethod
     def in_training(cls, table: pa.Table, columns: Columns, shortener: ShortenerSpec | None = None) -> Self:
+        """Make a batch that also knows the cross-validation fold of each row."""
         return replace(cls.of(table, columns, shortener), folds=table["fold"].to_numpy())
 
     def __len__(self) -> int:
@@ -50,7 +54,7 @@ class TextBatch:
         return self.table.num_columns
 
     def take(self, rows: Ints) -> Self:
-        """The rows are in rising order."""
+        """Return a batch of these rows, whose indices must be in ascending order."""
         if len(rows) == len(self):
             return self
         shortened = self.shortened and [self.shortened[row] for row in rows]
@@ -77,12 +81,12 @@ class TextBatch:
 
     @property
     def utf8(self) -> tuple[Utf8Texts, Utf8Texts | None]:
-        """`texts` as bytes. Unless they were shortened, no row becomes a Python object."""
+        """`texts` as UTF-8 bytes. Unless they were shortened, no row becomes a Python object."""
         return self._source_bytes if self.shortened is None else utf8_inputs(*self.texts)
 
     @property
     def is_blank(self) -> Mask:
-        """Mark the rows that have no text on either side."""
+        """A mask of the rows whose text and pair are both blank."""
         texts, pairs = self._source_bytes
         return is_blank(texts) if pairs is None else is_blank(texts) & is_blank(pairs)
 
@@ -92,7 +96,7 @@ class TextBatch:
         return texts, pairs[0] if pairs else None
 
     def token_ids(self, tokenizer: Tokenizer) -> tuple[Ints, Ints]:
-        """Give the bounds and ids of `texts`, with a pair's sides one after the other.
+        """Return the bounds and token ids of `texts`, with each text followed by its pair.
 
         The paper's shortener feeds the kept pieces themselves, which a model of the same vocabulary can read.
         """

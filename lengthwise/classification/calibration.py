@@ -1,4 +1,4 @@
-"""Turning a stage's logits, and those of the stages before it, into probabilities that mean what they say."""
+"""Calibrating a stage's logits, combined with those of the stages before it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,22 +8,22 @@ import numpy as np
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.task import Floats, Targets, Task
 
-_MAX_LOGITS = 2**18  # that a mix is fitted to; it has at most four numbers
+_MAX_LOGITS = 2**18  # enough to fit a calibrator, which has at most four parameters
 _NEWTON_STEPS = 30
 
 
 @dataclass(frozen=True)
 class LogitCalibrator:
-    """A scale for any logits so far, a scale for a stage's own, and an offset for each class."""
+    """A weighted sum of the earlier stages' logits and one stage's own, plus an offset for each class."""
 
     scales: Sequence[float] = (1.0,)
     offsets: Sequence[float] = (0.0,)
 
     def __call__(self, *logits: Floats) -> Floats:
-        mixed = np.asarray(self.offsets, np.float64)
+        combined = np.asarray(self.offsets, np.float64)
         for scale, part in zip(self.scales, logits, strict=True):
-            mixed = mixed + scale * part
-        return mixed
+            combined = combined + scale * part
+        return combined
 
 
 def fit_calibrator(
@@ -34,10 +34,11 @@ def fit_calibrator(
     objective: TrainingObjective,
     is_balanced: bool = False,
 ) -> tuple[LogitCalibrator, float]:
-    """Give the mix of least log loss on held-out rows, and that loss. Of one stage, it is a temperature.
+    """Return the calibrator with the lowest log loss on held-out rows, and that loss.
 
-    The offsets restore how common each class is. `is_balanced` says that class weights took that out of
-    the first logits. On few rows, a weak pull keeps the mix near what that alone would ask for.
+    For a single stage this is temperature scaling. The offsets restore the class priors, and `is_balanced`
+    says that class weights removed those from the first logits. A weak L2 penalty keeps a calibrator that is
+    fitted on few rows close to one that only restores the priors.
     """
     classes = len(task.labels)
     patterns = (
@@ -45,13 +46,13 @@ def fit_calibrator(
     )
     start = np.eye(len(logits) + len(patterns))[0]
     start[len(logits)] = -1 if is_balanced else 0
-    lowest = np.full(len(start), -np.inf)
-    lowest[: len(logits)] = 0.05 if len(logits) == 1 else 0  # one stage's answers stay its own, however poor
+    lower_bounds = np.full(len(start), -np.inf)
+    lower_bounds[: len(logits)] = 0.05 if len(logits) == 1 else 0  # a lone stage is never scaled to zero
 
     rows = np.random.default_rng(0).permutation(len(y_true))[: max(2000, _MAX_LOGITS // classes)]
     offsets = [np.broadcast_to(pattern, (len(rows), classes)) for pattern in patterns]
     parts = np.array([*(part[rows] for part in logits), *offsets], np.float64)
-    factors = _minimise_log_loss(parts, y_true[rows], weights[rows], task, start, lowest)
+    factors = _minimise_log_loss(parts, y_true[rows], weights[rows], task, start, lower_bounds)
     calibrator = LogitCalibrator(
         factors[: len(logits)].tolist(), (factors[len(logits) :] @ patterns).tolist()
     )
@@ -62,9 +63,9 @@ def fit_calibrator(
 
 
 def _minimise_log_loss(
-    parts: Floats, y_true: Targets, weights: Floats, task: Task, start: Floats, lowest: Floats
+    parts: Floats, y_true: Targets, weights: Floats, task: Task, start: Floats, lower_bounds: Floats
 ) -> Floats:
-    """Find each part's factor by Newton's method.
+    """Return the factor for each of `parts` that minimises the penalised log loss, by Newton's method.
 
     Importing SciPy's optimisers would take longer than the fit.
     """
@@ -84,11 +85,13 @@ def _minimise_log_loss(
         else:
             slopes = (parts - (parts * probabilities).sum(axis=2, keepdims=True)) * probabilities
         hessian = np.tensordot(slopes * weights[:, None], parts, ((1, 2), (1, 2))) + 2 * np.eye(len(start))
-        free = (factors > lowest) | (gradient < 0)
+        free = (factors > lower_bounds) | (gradient < 0)
         step = np.zeros(len(start))
         step[free] = np.linalg.solve(hessian[np.ix_(free, free)], -gradient[free])
-        tries = (np.maximum(factors + step / 2**halvings, lowest) for halvings in range(12))
-        better = next(((tried, found) for tried in tries if (found := loss_at(tried)) < loss - 1e-4), None)
+        tries = (np.maximum(factors + step / 2**halvings, lower_bounds) for halvings in range(12))
+        better = next(
+            ((tried, tried_loss) for tried in tries if (tried_loss := loss_at(tried)) < loss - 1e-4), None
+        )
         if better is None:
             break
         factors, loss = better

@@ -13,12 +13,12 @@ from lengthwise.length_bias.settings import LengthSplitOptions
 from lengthwise.networks.settings import CheckpointOptions
 
 _CLASSIFIER = "A folder from `train` or `export`, or any Hugging Face text classifier."
-_OF_A_TRANSFORMER = {*STAGES["transformer"], "model", "shorten", "shortener"}
-_OF_A_CASCADE = {*STAGES["embeddings"], "budget"}
+_TRANSFORMER_OPTIONS = {*STAGES["transformer"], "model", "shorten", "shortener"}
+_CASCADE_OPTIONS = {*STAGES["embeddings"], "budget"}
 
 
 def _one_or_more(given: Any) -> Any:
-    """A label may hold a comma, so only the model can tell where to split a string."""
+    """Wrap a single label in a list. A label may contain a comma, so only the model can split a string."""
     return given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
@@ -45,11 +45,11 @@ class Train(
     @model_validator(mode="before")
     @classmethod
     def _with_default_stages(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """The default is the cascade. A transformer's options alone ask for that transformer alone."""
+        """Choose the cascade by default, or the transformer alone if only its options are given."""
         if given.get("linear") or given.get("stages") or "cascade" in given:
             return given
         named = {name for name, value in given.items() if value is not False}
-        if named.isdisjoint(_OF_A_TRANSFORMER) or not named.isdisjoint(_OF_A_CASCADE):
+        if named.isdisjoint(_TRANSFORMER_OPTIONS) or not named.isdisjoint(_CASCADE_OPTIONS):
             return given | {"cascade": True}
         return given
 
@@ -72,7 +72,7 @@ class Predict(Command, InferenceOptions, o.AddedColumnOptions, o.TextColumns, o.
     pair: str | None = setting(None, "The second text, for a model of pairs.", metavar="TEXT")
     all_scores: bool = setting(False, "Add scores: every label's probability.")
     explain: bool = setting(False, "Add answered_by, and evidence: the clauses that decided.")
-    top: int | None = setting(None, "Add top_labels and top_scores: so many of the likeliest.", ge=1)
+    top: int | None = setting(None, "Add top_labels and top_scores: the N likeliest labels.", ge=1)
     only: Annotated[tuple[Any, ...], BeforeValidator(_one_or_more)] = setting(
         (), "Write only the rows with this prediction.", metavar="LABEL,...", shown=""
     )
@@ -98,7 +98,8 @@ class Evaluate(
     model: ModelName | None = setting(None, _CLASSIFIER, metavar="MODEL", reads="model")
     prediction_column: str | None = setting(
         None,
-        "Judge these predictions; an empty one abstains. MODEL only lends its tokenizer and length split.",
+        "Evaluate the predictions in this column. An empty cell is an abstention. "
+        "Only MODEL's tokenizer and length split are used.",
     )
     report: str | None = setting(
         None, "Write a page with the confusion matrix and plots.", metavar="FILE.html", writes="report"
@@ -118,7 +119,7 @@ class CheckLabels(Command, o.AddedColumnOptions, o.GroupColumn, o.LabelledOption
     )
     stages: Several[str] = setting(
         ("linear", "embeddings"),
-        "The models to mix. linear alone is quick.",
+        "The stages whose scores are combined. linear alone is quick.",
         metavar="STAGE,...",
         min_length=1,
     )

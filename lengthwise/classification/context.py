@@ -33,7 +33,7 @@ from lengthwise.shortening.steps import scoring_steps
 
 @dataclass(frozen=True)
 class TrainingPlan:
-    """All that decides a trained classifier, besides its rows."""
+    """Everything that determines a trained classifier, apart from its rows."""
 
     settings: TrainSettings
     choices: ClassifierSettings
@@ -47,8 +47,13 @@ class TrainingPlan:
 
     @property
     def cross_validates(self) -> bool:
-        """Whether every stage is judged by cross-validation, so that no row has to be held out."""
+        """Whether every stage is evaluated by cross-validation, so that no row has to be held out."""
         return all(stage.cross_validates for stage in self.stages)
+
+    @property
+    def fine_tunes(self) -> bool:
+        """Whether any stage fine-tunes `settings.model`."""
+        return any(stage.fine_tunes for stage in self.stages)
 
     @property
     def depends_on_seed(self) -> bool:
@@ -56,7 +61,7 @@ class TrainingPlan:
 
     @property
     def takes_shortener(self) -> bool:
-        """A cascade chooses its own way to shorten."""
+        """Whether the plan can train on shortened text. A cascade can't: it does its own shortening."""
         return len(self.stages) == 1 and self.stages[0].takes_shortener
 
     @property
@@ -65,12 +70,12 @@ class TrainingPlan:
         return [stage.model_option for stage in self.stages if stage.model_option]
 
     @property
-    def most_tokens_learnt(self) -> int | None:
-        """The length past which texts look equally long to the model in training, if there is one."""
-        return None if self.shortener else self.stages[0].most_tokens_learnt(self.settings)
+    def max_training_length(self) -> int | None:
+        """The number of tokens at which texts are truncated in training, or None if they aren't."""
+        return None if self.shortener else self.stages[0].max_training_length(self.settings)
 
     def prepare(self) -> dict[str, Any]:
-        """Fetch and check the pretrained models. Give what a run must share with this one to be continued."""
+        """Fetch and check the pretrained models, and return what must be unchanged to resume the run."""
         settings = self.settings.stored()
         for stage in self.stages:
             settings |= stage.prepare(self.settings, self.choices)
@@ -92,14 +97,14 @@ class TrainingContext:
     progress: Progress
     workspace: Path  # for checkpoints
     earlier: tuple[Stage, ...] = ()
-    held_out: HeldOut | None = None  # what those make of the sample; None before the first
+    held_out: HeldOut | None = None  # the earlier stages' held-out outputs; None for the first stage
 
     def shortening_steps(self) -> list[Step]:
-        """Give the steps after which `TextBatch.of` can shorten the rows as the plan says."""
+        """Return the steps after which `TextBatch.of` can shorten the rows as the plan says."""
         return [] if self.rows.is_scored else scoring_steps(self.plan.shortener, self.rows.columns)
 
     def lengths(self, tokenizer: Tokenizer, wanted: Mask) -> Ints:
-        """Measure the wanted rows of the sample, whole and with their special tokens. The others get 0."""
+        """Return the token count of each wanted sample row, special tokens included, and 0 for the rest."""
         lengths = np.zeros(len(wanted), np.int64)
         special = tokenizer.template(self.rows.texts_per_row).size
         if wanted.any():
@@ -124,14 +129,14 @@ class TrainingContext:
 
     @property
     def half(self) -> bool | None:
-        """The precision to predict in.
+        """Whether to predict in half precision, or None for the device's default.
 
-        Mixed precision in training says nothing of it, unless it is turned off.
+        Turning mixed precision off for training turns it off here too. Turning it on has no effect here.
         """
         return None if self.plan.settings.half else self.plan.settings.half
 
     def fit(self, stage: type[Stage]) -> StageFit:
-        """Train a stage. A later one says so if it turns out to be slow, since the user can do without it."""
+        """Train a stage. If a later stage turns out to be slow, tell the user how to leave it out."""
         progress = self.progress
         if self.earlier:
             others = ",".join(name for name in self.plan.choices.stage_names if name != stage.name)

@@ -1,4 +1,4 @@
-"""Scoring every row of a corpus by models that have learnt neither from it, nor its copies, nor its group."""
+"""Out-of-fold scores: each row is scored by models that saw neither it, its copies nor its group."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -29,9 +29,9 @@ from lengthwise.linear.folds import hash_folds
 from lengthwise.linear.hashing import text_hashes
 
 _HASHED = pa.schema({"hash": pa.int64(), "fold": pa.int8()})
-_MAX_MIXED_ROWS = 20_000
+_MAX_CALIBRATION_ROWS = 20_000
 _NOISE_ROUNDS = 6
-_FIRST_NOISE = 0.05  # the first guess at the share of labels that have nothing to do with their text
+_INITIAL_NOISE = 0.05  # the first guess at the share of labels that have nothing to do with their text
 
 
 @dataclass(frozen=True)
@@ -46,18 +46,22 @@ class ByText:
         distinct, firsts = np.unique(hashes, return_index=True)
         return cls(distinct, values[firsts])
 
-    def fill(self, hashes: Ints, found: np.ndarray) -> Mask:
-        """Write the known values into `found`, and mark the rows that have one."""
-        places = self.hashes.searchsorted(hashes)
-        is_known = places < len(self.hashes)
-        is_known[is_known] = self.hashes[places[is_known]] == hashes[is_known]
-        found[is_known] = self.values[places[is_known]]
+    def fill(self, hashes: Ints, out: np.ndarray) -> Mask:
+        """Write the known values into `out`, and return a mask of the rows that have one."""
+        indices = self.hashes.searchsorted(hashes)
+        is_known = indices < len(self.hashes)
+        is_known[is_known] = self.hashes[indices[is_known]] == hashes[is_known]
+        out[is_known] = self.values[indices[is_known]]
         return is_known
 
 
 @dataclass(frozen=True)
 class CrossFitted:
-    """Every stage reads every row, since a wrong label is no likelier where a model is unsure."""
+    """The fold models of several stages, and the calibrator that combines them.
+
+    Unlike in a cascade, every stage reads every row, since a wrong label is no likelier where a model is
+    unsure.
+    """
 
     task: Task
     decision: Decision
@@ -89,44 +93,45 @@ class CrossFitted:
         )
 
     def probabilities(self, batch: TextBatch, networks: Mapping[str, Forward]) -> Floats:
-        """A row without text gets NaN."""
+        """Return each row's out-of-fold probabilities, or NaN for a row without text."""
         hashes, is_blank = text_hashes(*batch.utf8), batch.is_blank
         self.grouped_folds.fill(hashes, folds := hash_folds(template_hashes(*batch.utf8, hashes)))
         logits = np.zeros((len(self.fold_stages), len(batch), len(self.task.labels)))
-        for stages, found in zip(self.fold_stages, logits, strict=True):
-            name, is_left = stages[0].name, ~is_blank
+        for stages, out in zip(self.fold_stages, logits, strict=True):
+            name, is_pending = stages[0].name, ~is_blank
             if name in self.known_logits:
-                is_left &= ~self.known_logits[name].fill(hashes, found)
+                is_pending &= ~self.known_logits[name].fill(hashes, out)
             for fold, stage in enumerate(stages):
-                if len(rows := np.flatnonzero(is_left & (folds == fold))):
-                    found[rows] = stage.logits(batch.take(rows), networks.get(name, no_network)).logits
+                if len(rows := np.flatnonzero(is_pending & (folds == fold))):
+                    out[rows] = stage.logits(batch.take(rows), networks.get(name, no_network)).logits
         probabilities = self.task.probabilities(self.calibrator(*logits))
         probabilities[is_blank] = np.nan
         return probabilities
 
 
 def _calibrated(fits: Sequence[StageFit], context: TrainingContext) -> tuple[LogitCalibrator, Decision]:
-    """Mix the stages on the rows that all of them have scored.
+    """Fit the calibrator that combines the stages, and the decision, on the rows that all have scored.
 
-    Wrong labels would flatten the mix, to spare them a high loss. So a share of the labels is taken to be
-    drawn at random, and expectation-maximisation weighs each row by the chance that its label is not.
+    Wrong labels have a high loss, which would flatten the probabilities. So a share of the labels is assumed
+    to be random noise, and expectation-maximisation weights each row by the probability that its label is
+    clean.
     """
     task, sample, objective = context.task, context.sample, context.objective
     candidates = [fit.candidates[0] for fit in fits]
     eval_mask = reduce(np.logical_and, (candidate.eval_mask for candidate in candidates), sample.is_known)
-    eval_mask = sample.at_most(_MAX_MIXED_ROWS, eval_mask)
+    eval_mask = sample.at_most(_MAX_CALIBRATION_ROWS, eval_mask)
     logits = [candidate.output.logits[eval_mask[candidate.rows]] for candidate in candidates]
     y_true, calibrator = sample.y_true[eval_mask], LogitCalibrator([1 / len(logits)] * len(logits))
     shares = (task.flags(y_true).sum(axis=0) + 0.5) / (len(y_true) + 1)
     prior_logits = np.log(shares / (1 - shares) if task.is_multi_label else shares)
     random_losses = task.losses(np.broadcast_to(prior_logits, logits[0].shape), y_true)
-    noise = _FIRST_NOISE
+    noise = _INITIAL_NOISE
     for _ in range(_NOISE_ROUNDS if len(y_true) else 0):
-        is_sound = sigmoid(
+        clean_probability = sigmoid(
             random_losses - task.losses(calibrator(*logits), y_true) + np.log((1 - noise) / noise)
         )
-        noise = (np.sum(1 - is_sound) + 1) / (len(y_true) + 1 / _FIRST_NOISE)
-        calibrator, _ = fit_calibrator(logits, y_true, is_sound, task, objective)
+        noise = (np.sum(1 - clean_probability) + 1) / (len(y_true) + 1 / _INITIAL_NOISE)
+        calibrator, _ = fit_calibrator(logits, y_true, clean_probability, task, objective)
 
     def score_fn(predictions: np.ndarray) -> float:
         return task.metric(y_true, predictions, objective.metric, np.ones(len(y_true)))
@@ -135,13 +140,14 @@ def _calibrated(fits: Sequence[StageFit], context: TrainingContext) -> tuple[Log
 
 
 def _hashes_and_folds(rows: Rows, columns: Columns, only_grouped: bool) -> tuple[Ints, Ints]:
+    """Return the rows' text hashes and folds. `only_grouped` keeps those whose group decided their fold."""
     tables = list(rows.map_batches(partial(_hashed, columns, only_grouped)).tables())
     whole = pa.concat_tables([_HASHED.empty_table(), *tables])
     return whole["hash"].to_numpy(), whole["fold"].to_numpy()
 
 
 def _hashed(columns: Columns, only_grouped: bool, table: pa.Table) -> pa.Table:
-    sides = TextBatch.of(table, columns).utf8
-    hashes, folds = text_hashes(*sides), table["fold"].to_numpy()
-    found = pa.table([hashes, folds], schema=_HASHED)
-    return found.filter(folds != hash_folds(template_hashes(*sides, hashes))) if only_grouped else found
+    texts = TextBatch.of(table, columns).utf8
+    hashes, folds = text_hashes(*texts), table["fold"].to_numpy()
+    hashed = pa.table([hashes, folds], schema=_HASHED)
+    return hashed.filter(folds != hash_folds(template_hashes(*texts, hashes))) if only_grouped else hashed

@@ -20,8 +20,10 @@ NEVER = 2.0  # a threshold that no probability reaches
 
 @dataclass(frozen=True)
 class Decision(ABC):
+    """The rule that turns probabilities into predicted labels, and decides when to abstain."""
+
     min_score: float | None = None  # a label with a lower probability is withheld
-    label_min_scores: list[float] | None = None  # by class, if some need a higher threshold than that
+    label_min_scores: list[float] | None = None  # by class, if some need more than `min_score`
 
     @classmethod
     @abstractmethod
@@ -30,26 +32,26 @@ class Decision(ABC):
 
     @abstractmethod
     def predictions(self, probabilities: Floats) -> Predicted:
-        """Give each row's best answer, before any is withheld."""
+        """Return each row's best answer, before any is withheld."""
 
     @abstractmethod
     def scores(self, probabilities: Floats, predictions: Predicted) -> Floats:
-        """Give each row's probability of its answer."""
+        """Return each row's probability of its answer."""
 
     @abstractmethod
     def confident(self, probabilities: Floats, predictions: Predicted) -> tuple[Predicted, Mask]:
-        """Give the predictions that reach their thresholds, and the rows for which the model abstains."""
+        """Return the predictions that reach their thresholds, and the rows for which the model abstains."""
 
     @abstractmethod
     def claims(self, probabilities: Floats) -> tuple[Ints, Ints]:
-        """Give the row and the class of each label that is predicted."""
+        """Return the row and the class of each label that is predicted."""
 
     def thresholds(self, classes: int) -> Floats:
-        """Give the probability that each class needs in order to be answered."""
+        """Return the probability that each class needs in order to be answered."""
         return np.maximum(self.min_score or 0, self.label_min_scores or np.zeros(classes))
 
     def merged(self, new_numbers: Ints) -> Self:
-        """Give the decision after a label map has merged classes. Each gets its classes' lowest threshold."""
+        """Return the decision for merged classes. A merged class gets its members' lowest threshold."""
         if self.label_min_scores is None:
             return self
         lowest = np.full(new_numbers.max() + 1, NEVER)
@@ -65,17 +67,21 @@ class BestLabel(Decision):
 
     @classmethod
     def tuned(cls, probabilities: Floats, score_fn: ScoreFunction, objective: TrainingObjective) -> Self:
-        """For accuracy the likeliest label is best.
+        """Tune how strongly rare classes are favoured, if the metric is macro-F1.
 
-        For macro-F1 one number says how far to lean to rare classes.
+        For accuracy the likeliest label is already the best answer.
         """
         if objective.metric != "macro-f1":
             return cls()
-        leans = sorted(np.linspace(0, 1, 11), key=lambda lean: abs(lean - 0.5))  # the middle wins a tie
-        leaning = [cls(factors=np.exp(lean * objective.prior_offsets).tolist()) for lean in leans]
+        strengths = sorted(
+            np.linspace(0, 1, 11), key=lambda strength: abs(strength - 0.5)
+        )  # the middle wins a tie
+        decisions = [
+            cls(factors=np.exp(strength * objective.prior_offsets).tolist()) for strength in strengths
+        ]
         if not len(probabilities):
-            return leaning[0]
-        return max(leaning, key=lambda decision: score_fn(decision.predictions(probabilities)))
+            return decisions[0]
+        return max(decisions, key=lambda decision: score_fn(decision.predictions(probabilities)))
 
     def predictions(self, probabilities: Floats) -> Ints:
         return (probabilities if self.factors is None else probabilities * self.factors).argmax(axis=1)
@@ -91,7 +97,7 @@ class BestLabel(Decision):
         return np.arange(len(probabilities)), self.predictions(probabilities)
 
     def merged(self, new_numbers: Ints) -> Self:
-        """The factors were tuned for other classes, so the likeliest of the merged labels wins."""
+        """Merge the classes and drop the factors, which were tuned for the unmerged classes."""
         return replace(super().merged(new_numbers), factors=None)
 
 
@@ -105,7 +111,9 @@ class EveryLikelyLabel(Decision):
     def tuned(cls, probabilities: Floats, score_fn: ScoreFunction, objective: TrainingObjective) -> Self:
         if not len(probabilities):
             return cls()
-        nearest_first = sorted(np.arange(0.05, 0.8, 0.025).round(3).tolist(), key=lambda at: abs(at - 0.5))
+        nearest_first = sorted(
+            np.arange(0.05, 0.8, 0.025).round(3).tolist(), key=lambda value: abs(value - 0.5)
+        )
         choices = [cls(threshold=threshold) for threshold in nearest_first]
         return max(choices, key=lambda decision: score_fn(decision.predictions(probabilities)))
 

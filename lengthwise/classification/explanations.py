@@ -18,10 +18,10 @@ from lengthwise.shortening.results import Span
 from lengthwise.text.tokens import Tokens, interleave
 
 Evidence = dict[str, Any]
-Place = tuple[int, list[Span]]  # a text's number in the batch, and the stretches of one of its clauses
+ClauseSpans = tuple[int, list[Span]]  # a text's index in the batch, and one clause's spans
 
 _MAX_CLAUSES = 3
-_SIDES = ("text", "pair")
+_INPUT_NAMES = ("text", "pair")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,14 +33,14 @@ class Explanation:
         score: The best label's probability. It is None without a text.
         scores: Every label's probability.
         answered_by: The stage that answered: `linear`, `embeddings` or `transformer`.
-        evidence: Up to three clauses that speak for the answer, the strongest first. Each has the `text` that
+        evidence: Up to three clauses that support the answer, the strongest first. Each has the `text` that
             was read of it, the `spans` of that from `start` to `end`, its `side` (`text` or `pair`), and as
-            its `weight` the log-odds that it gives the answer over the runner-up. If none does so by itself,
-            it is the nearest.
+            its `weight` the log-odds that it gives the answer over the runner-up. If no clause supports the
+            answer by itself, the closest one is given.
         cut: Whether the row was too long to be read in full.
-        read, read_pair: What the stage that answered was given of each side.
+        read, read_pair: What the stage that answered was given of the text and of its pair.
         abstained: Whether the model withheld its answer, to keep to its `min_precision`.
-        tokens_read: By the network of the stage that answered. The linear model has none.
+        tokens_read: The tokens that the answering stage's network read. It is 0 for the linear model.
         reason: Why that stage answered, in a sentence.
 
     Example:
@@ -62,12 +62,12 @@ class Explanation:
     reason: str | None = None
 
     def __setstate__(self, values: list[Any]) -> None:
-        """The fields that an earlier release's pickle lacks get their defaults."""
+        """Restore a pickle, with defaults for the fields that an earlier release lacked."""
         Explanation.__init__(self, *upgraded_explanation(values))
 
     @property
     def spans(self) -> list[Span]:
-        """The (start, end) in the text of each stretch of the evidence."""
+        """The (start, end) in the text of each span of the evidence."""
         of_text = (clause for clause in self.evidence if clause["side"] == "text")
         return [(start, end) for clause in of_text for start, end in clause["spans"]]
 
@@ -75,7 +75,7 @@ class Explanation:
 @dataclass(frozen=True)
 class StageEvidence:
     evidence: list[list[Evidence]]  # by row
-    read: list[list[Span]]  # by text, with a pair's sides one after the other
+    read: list[list[Span]]  # by text, with each text followed by its pair
 
 
 def whole_spans(texts: Texts) -> list[list[Span]]:
@@ -83,44 +83,44 @@ def whole_spans(texts: Texts) -> list[list[Span]]:
 
 
 def spans_of_tokens(tokens: Tokens, kept: Mask) -> list[list[Span]]:
-    """For each text, give the stretches that its runs of kept tokens cover."""
-    found = whole_spans(tokens.texts)
+    """Return, for each text, the character spans that its consecutive kept tokens cover."""
+    spans_by_text = whole_spans(tokens.texts)
     for number, (first, last) in enumerate(pairwise(tokens.bounds.tolist())):
         if not kept[first:last].all():
             edges = first + np.flatnonzero(np.diff(kept[first:last], prepend=False, append=False))
-            found[number] = [
+            spans_by_text[number] = [
                 (
                     0 if start == first else int(tokens.starts[start]),
                     len(tokens.texts[number]) if stop == last else int(tokens.ends[stop - 1]),
                 )
                 for start, stop in edges.reshape(-1, 2).tolist()
             ]
-    return found
+    return spans_by_text
 
 
 def spans_read(encoder: RowEncoder, batch: TextBatch) -> list[list[Span]]:
-    """For each text, give the stretches of its source that shortening and the encoder leave to a network."""
+    """Return, for each text, the spans of the original that remain after shortening and truncation."""
     tokens = encoder.tokenizer.tokenize(*batch.texts)
     is_read = encoder.is_read(tokens.bounds, batch.texts_per_row)
-    found = spans_of_tokens(tokens, is_read)
+    spans_by_text = spans_of_tokens(tokens, is_read)
     for row, short in enumerate(batch.shortened or ()):
         for side, kept in enumerate(
             [short.spans, short.pair_spans or []][: batch.texts_per_row] if short else []
         ):
             text = row * batch.texts_per_row + side
             is_whole = is_read[tokens.bounds[text] : tokens.bounds[text + 1]].all()
-            found[text] = (
-                kept if is_whole else [span for part in found[text] for span in _within(kept, *part)]
+            spans_by_text[text] = (
+                kept if is_whole else [span for part in spans_by_text[text] for span in _within(kept, *part)]
             )
-    return found
+    return spans_by_text
 
 
 def _within(spans: list[Span], first: int, last: int) -> list[Span]:
-    """Give the parts of the spans that lie between two positions of their joined text."""
-    places = accumulate((end - start + 1 for start, end in spans), initial=0)
+    """Return the parts of the spans that lie between two positions of their joined text."""
+    offsets = accumulate((end - start + 1 for start, end in spans), initial=0)
     parts = [
-        (start + max(first - place, 0), min(end, start + last - place))
-        for (start, end), place in zip(spans, places, strict=False)
+        (start + max(first - offset, 0), min(end, start + last - offset))
+        for (start, end), offset in zip(spans, offsets, strict=False)
     ]
     return [(start, end) for start, end in parts if start < end]
 
@@ -132,24 +132,30 @@ def explain_by_clauses(
     favoured: Ints,
     rivals: Ints,
 ) -> StageEvidence:
-    """Have a network judge by itself each clause that it read, beside a pair's other side."""
+    """Explain a network's answers by scoring each clause that it read on its own.
+
+    If rows are pairs, the row's other text is kept beside the clause.
+    """
     sources, texts_per_row = [text or "" for text in interleave(*batch.sources)], batch.texts_per_row
-    places, inputs = _clauses_read(batch, read), []
-    if not places:
+    clause_spans, inputs = _clauses_read(batch, read), []
+    if not clause_spans:
         return StageEvidence([[] for _ in range(len(batch))], read)
     whole = list(map(joined, sources, read))
-    for text, spans in places:
+    for text, spans in clause_spans:
         row = whole[text - text % texts_per_row :][:texts_per_row]
         row[text % texts_per_row] = joined(sources[text], spans)
         inputs += row
     logits = logits_of(inputs[::texts_per_row], inputs[1::2] if texts_per_row == 2 else None)
-    rows, each = np.array([text for text, _ in places]) // texts_per_row, np.arange(len(places))
-    leads = logits[each, favoured[rows]] - np.where(rivals[rows] < 0, 0, logits[each, rivals[rows]])
-    return StageEvidence(strongest(sources, texts_per_row, places, leads), read)
+    rows, each = np.array([text for text, _ in clause_spans]) // texts_per_row, np.arange(len(clause_spans))
+    weights_over_rival = logits[each, favoured[rows]] - np.where(
+        rivals[rows] < 0, 0, logits[each, rivals[rows]]
+    )
+    return StageEvidence(strongest(sources, texts_per_row, clause_spans, weights_over_rival), read)
 
 
-def _clauses_read(batch: TextBatch, read: list[list[Span]]) -> list[Place]:
-    clauses, places = clauses_of(*batch.sources), list[Place]()
+def _clauses_read(batch: TextBatch, read: list[list[Span]]) -> list[ClauseSpans]:
+    """Return the part of each clause that lies within the spans that were read."""
+    clauses, clause_spans = clauses_of(*batch.sources), list[ClauseSpans]()
     for text, (first, last) in enumerate(pairwise(clauses.bounds.tolist())):
         ends, parts = clauses.ends[first:last].tolist(), dict[int, list[Span]]()
         for start, end in read[text]:
@@ -158,25 +164,25 @@ def _clauses_read(batch: TextBatch, read: list[list[Span]]) -> list[Place]:
                     break
                 part = max(start, int(clauses.starts[clause])), min(end, ends[clause - first])
                 parts.setdefault(clause, []).append(part)
-        places += [(text, spans) for spans in parts.values()]
-    return places
+        clause_spans += [(text, spans) for spans in parts.values()]
+    return clause_spans
 
 
 def strongest(
-    sources: Texts, texts_per_row: int, places: Sequence[Place], weights: np.ndarray
+    sources: Texts, texts_per_row: int, clause_spans: Sequence[ClauseSpans], weights: np.ndarray
 ) -> list[list[Evidence]]:
-    """For each row, give the clauses of the greatest weights as its evidence."""
+    """Return each row's evidence: its clauses with the highest weights."""
     rows: list[list[Evidence]] = [[] for _ in sources[::texts_per_row]]
-    for at in np.argsort(-weights, kind="stable").tolist():
-        text, spans = places[at]
-        if len(evidence := rows[text // texts_per_row]) < (_MAX_CLAUSES if weights[at] > 0 else 1):
+    for index in np.argsort(-weights, kind="stable").tolist():
+        text, spans = clause_spans[index]
+        if len(evidence := rows[text // texts_per_row]) < (_MAX_CLAUSES if weights[index] > 0 else 1):
             evidence.append(
                 {
                     "text": joined(sources[text] or "", spans),
                     "start": spans[0][0],
                     "end": spans[-1][1],
-                    "side": _SIDES[text % texts_per_row],
-                    "weight": round(float(weights[at]), 4),
+                    "side": _INPUT_NAMES[text % texts_per_row],
+                    "weight": round(float(weights[index]), 4),
                     "spans": list(map(list, spans)),
                 }
             )

@@ -1,4 +1,4 @@
-"""A classifier at work in the caller's own process, on texts as Python holds them."""
+"""Running a classifier in the caller's process on Python strings, without an engine."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -39,7 +39,7 @@ def text_table(texts: Texts, pairs: Texts | None) -> pa.Table:
 
 
 def _text_column(texts: Any, name: str) -> pa.Array | pa.ChunkedArray:
-    """Arrow takes plain strings all at once. Anything else is checked text by text, to say what is wrong."""
+    """Convert texts to an Arrow column. If that fails, check them one by one to say what is wrong."""
     if isinstance(texts, np.ndarray):
         texts = texts.tolist()  # Arrow would end a fixed-width string at its first NUL
     if isinstance(texts, list | tuple | pa.Array | pa.ChunkedArray) or hasattr(texts, "iloc"):
@@ -51,7 +51,7 @@ def _text_column(texts: Any, name: str) -> pa.Array | pa.ChunkedArray:
 
 
 def _is_answerable(text: str) -> bool:
-    """Say whether a batch would score this text. It gives a blank one no answer, and refuses bad Unicode."""
+    """Return whether the batch path would score this text: it is valid Unicode and not blank."""
     if not text.isascii():
         try:
             text.encode()
@@ -73,11 +73,11 @@ class InProcess:
         self.spec, self.half, self.device = spec, half, device
         self.values = np.array(values, object if isinstance(values[0], str) else None)
         self._runner = StageRunner(spec, half, device)
-        self._scoring: dict[int, Transform] = {}  # by the number of sides
+        self._scoring: dict[int, Transform] = {}  # by the number of texts in a row
         self._takes_highest_logit = spec.decision == BestLabel()
 
     def load_networks(self, stages: int | None = None) -> None:
-        """Load those of all stages or of the first few, which otherwise waits until a row needs them."""
+        """Load the networks of all stages, or of the first `stages`, now instead of on first use."""
         for stage in self.spec.stages[:stages]:
             if load := stage.network(self.half):
                 self._runner.networks[stage.name] = load(self.device)
@@ -87,7 +87,7 @@ class InProcess:
         return StageRunner(self.spec.on_whole_text(), networks=self._runner.networks)
 
     def probabilities(self, texts: Texts, pairs: Texts | None, whole_text: bool) -> Floats:
-        if (logits := self._by_short_way(texts, pairs)) is not None:
+        if (logits := self._fast_path_logits(texts, pairs)) is not None:
             return self.spec.task.probabilities(logits[None])
         runner = self._whole_text_runner if whole_text else self._runner
         parts = [runner.answer(batch)[0].probabilities for batch in self._batches(runner.spec, texts, pairs)]
@@ -99,13 +99,13 @@ class InProcess:
         if (
             self._takes_highest_logit
             and not min_score
-            and (logits := self._by_short_way(texts, pairs)) is not None
+            and (logits := self._fast_path_logits(texts, pairs)) is not None
         ):
             return self.values[logits.argmax(axis=0, keepdims=True)]
         return self.labels(Predictions.of(self.spec, self.probabilities(texts, pairs, whole_text), min_score))
 
-    def _by_short_way(self, texts: Any, pairs: Texts | None) -> Floats | None:
-        """Give the logits of one text in a list, which needs no table and no batch."""
+    def _fast_path_logits(self, texts: Any, pairs: Texts | None) -> Floats | None:
+        """Return the logits of a list of one text without building a batch, or None if that can't be done."""
         if (
             type(texts) is list
             and len(texts) == 1
@@ -131,7 +131,7 @@ class InProcess:
             )
 
     def labels(self, predicted: Predictions) -> np.ndarray:
-        """Give each row's label or list of labels, or None."""
+        """Return each row's label or list of labels, or None."""
         if self.spec.task.is_multi_label:
             labels = np.fromiter(
                 (self.values[flags].tolist() for flags in predicted.given), object, len(predicted.given)
@@ -144,16 +144,16 @@ class InProcess:
         return labels
 
     def is_right(self, probabilities: Floats, y_true: pa.Array) -> Mask:
-        """Compare each row's best answer with its true labels by name.
+        """Return whether each row's best answer matches its true labels, which are compared by name.
 
-        A label that the model lacks is wrong.
+        A row with a label that the model lacks counts as wrong.
         """
         names, task = arrow.label_names(y_true), self.spec.task
         if not arrow.is_list(names.type):
             names = pa.ListArray.from_arrays(np.arange(len(names) + 1, dtype=np.int32), names)
-        found = set(pc.unique(names.flatten()).to_pylist())
-        known = match_spelling(task.labels.names, found)
-        true_flags = MultiLabel(Labels.named([*known, *found - set(known)])).targets(
+        true_labels = set(pc.unique(names.flatten()).to_pylist())
+        known = match_spelling(task.labels.names, true_labels)
+        true_flags = MultiLabel(Labels.named([*known, *true_labels - set(known)])).targets(
             pa.chunked_array([names])
         )
         predicted = np.zeros_like(true_flags)
@@ -163,20 +163,28 @@ class InProcess:
     def explanations(
         self, texts: Texts, pairs: Texts | None, whole_text: bool, explain: bool, stages: int | None = None
     ) -> list[Explanation | None]:
-        """Walk all stages or the first few. A row that a stage past those would read gets None."""
-        if not explain and (logits := self._by_short_way(texts, pairs)) is not None:
+        """Return an explanation for each row, running all stages or only the first `stages`.
+
+        A row that needs a stage beyond those gets None.
+        """
+        if not explain and (logits := self._fast_path_logits(texts, pairs)) is not None:
             probabilities, zero = self.spec.task.probabilities(logits[None]), np.zeros(1, np.int8)
-            return [*self._in_words(ModelOutputs(probabilities, zero, zero, zero > 0), None)]
-        runner, found = self._whole_text_runner if whole_text else self._runner, list[Explanation | None]()
+            return [*self._to_explanations(ModelOutputs(probabilities, zero, zero, zero > 0), None)]
+        runner = self._whole_text_runner if whole_text else self._runner
+        explanations: list[Explanation | None] = []
         for batch in self._batches(runner.spec, texts, pairs):
             answers, unfinished = runner.answer(batch, stages)
             answers, batch = answers.take(~unfinished), batch.take(np.flatnonzero(~unfinished))
             best = self.spec.decision.predictions(answers.probabilities)
-            finished = self._in_words(answers, runner.explain(batch, answers, best) if explain else None)
-            found += [None if goes_on else next(finished) for goes_on in unfinished]
-        return found
+            finished = self._to_explanations(
+                answers, runner.explain(batch, answers, best) if explain else None
+            )
+            explanations += [None if is_unfinished else next(finished) for is_unfinished in unfinished]
+        return explanations
 
-    def _in_words(self, answers: ModelOutputs, reasons: list[RowEvidence] | None) -> Iterator[Explanation]:
+    def _to_explanations(
+        self, answers: ModelOutputs, reasons: list[RowEvidence] | None
+    ) -> Iterator[Explanation]:
         predicted, values = Predictions.of(self.spec, answers.probabilities), self.values.tolist()
         for row, label in enumerate(self.labels(predicted).tolist()):
             if (number := int(answers.answered_by[row])) < 0:

@@ -1,4 +1,4 @@
-"""Classifying rows: the one walk through the stages that every command, `Classifier` and the server take."""
+"""Running rows through a classifier's stages. Every command, `Classifier` and the server use this."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ _COLUMNS = [arrow.INTERNAL + name for name in ("probabilities", "answered_by", "
 
 @dataclass(frozen=True)
 class ModelOutputs:
-    """What the stages make of some rows, before any decision."""
+    """The stages' probabilities for some rows, before any decision threshold is applied."""
 
     probabilities: Floats  # row by class; NaN for a row without text
     answered_by: Ints  # the number of the last stage that read the row
@@ -64,20 +64,20 @@ class ModelOutputs:
 
     @classmethod
     def of(cls, table: pa.Table) -> Self:
-        """Read them from a table that has been through `classifying_steps`."""
+        """Read the outputs from a table that has been through `classifying_steps`."""
         return cls(arrow.matrix(table[_COLUMNS[0]]), *(table[name].to_numpy() for name in _COLUMNS[1:]))
 
 
 @dataclass(frozen=True)
 class RowEvidence:
     evidence: list[Evidence]
-    read: list[str | None]  # of each side
+    read: list[str | None]  # what was read of the text, and of any pair
 
 
 class StageRunner:
-    """A classifier with its networks.
+    """Runs batches through a classifier's stages.
 
-    One that an engine doesn't serve is loaded here when it is first needed.
+    A network that the engine doesn't provide is loaded in this process on first use.
     """
 
     def __init__(
@@ -93,7 +93,7 @@ class StageRunner:
         self.networks |= networks or {}
 
     def answer(self, batch: TextBatch, stages: int | None = None) -> tuple[ModelOutputs, Mask]:
-        """Walk all stages, or only the first few. Also mark the rows that a stage past those would read."""
+        """Run all stages, or the first `stages`. Return the outputs, and a mask of rows that need more."""
         batch = as_short_texts(batch) if self.spec.reads_short_text else batch
         task, count = self.spec.task, len(batch)
         label_of_class = self.spec.label_of_class
@@ -123,7 +123,7 @@ class StageRunner:
         return ModelOutputs(merged, answered_by, tokens, cut, probabilities), unfinished
 
     def logits_of_one(self, text: str, pair: str | None) -> Floats | None:
-        """Give a row's logits by the first stage's fast path, or None if it needs more. It is not blank."""
+        """Return a non-blank row's logits by the first stage's fast path, or None if that isn't enough."""
         first, later = self.spec.stages[0], self.spec.stages[1:]
         if self.spec.shortener or self.spec.label_of_class:
             return None
@@ -135,14 +135,14 @@ class StageRunner:
         return logits
 
     def explain(self, batch: TextBatch, answers: ModelOutputs, predictions: Targets) -> list[RowEvidence]:
-        """The stage that answered a row explains it."""
+        """Return each row's evidence, from the stage that answered the row."""
         if self.spec.reads_short_text and batch.shortened is not None:
             in_short_texts = enumerate(self.explain(as_short_texts(batch), answers, predictions))
             return [
                 RowEvidence(evidence_in_whole_text(batch, row, r.evidence), r.read)
                 for row, r in in_short_texts
             ]
-        found = [RowEvidence([], [None] * batch.texts_per_row)] * len(batch)
+        row_evidence = [RowEvidence([], [None] * batch.texts_per_row)] * len(batch)
         favoured, rivals = self.spec.task.top_two_classes(answers.probabilities, predictions)
         if answers.unmerged is not None:  # a merged label is explained by the likeliest of its classes
             labels = np.array(self.spec.label_of_class)
@@ -159,11 +159,11 @@ class StageRunner:
             explained = stage.explain(answered, self.networks[stage.name], favoured[rows], rivals[rows])
             sources = zip(interleave(*answered.sources), explained.read, strict=True)
             read = [source and joined(source, spans) for source, spans in sources]
-            for place, row in enumerate(rows):
-                found[row] = RowEvidence(
-                    explained.evidence[place], read[place * batch.texts_per_row :][: batch.texts_per_row]
+            for index, row in enumerate(rows):
+                row_evidence[row] = RowEvidence(
+                    explained.evidence[index], read[index * batch.texts_per_row :][: batch.texts_per_row]
                 )
-        return found
+        return row_evidence
 
 
 def no_network(sequences: Sequences) -> np.ndarray:
@@ -201,12 +201,15 @@ def classifying_steps(
     explain: bool = False,
     is_scored: bool = False,
 ) -> list[Step]:
-    """`is_scored` says that the rows have been through the shortener's scoring steps."""
+    """Return the engine steps that add a classifier's outputs to each row.
+
+    `is_scored` says that the rows have been through the shortener's scoring steps.
+    """
     spec.check_text_inputs(len(columns.text_inputs))
     classify = Step(partial(Classify, spec, columns, explain), networks=gpu_networks(spec.stages, half))
     return [classify] if is_scored else [*scoring_steps(spec.shortener, columns), classify]
 
 
 def gpu_networks(stages: tuple[Stage, ...], half: bool | None) -> dict[str, Any]:
-    """Give the loaders of the networks that an engine may place on GPUs."""
+    """Return the loaders of the networks that an engine may place on GPUs."""
     return {stage.name: stage.network(half) for stage in stages if stage.uses_gpus}

@@ -14,20 +14,29 @@ from lengthwise.jobs.split import ALSO_IN_TRAINING, WITHOUT_TEXT
 
 _FRACTION = re.compile(r"-?\d*[.,]\d+(e-?\d+)?")
 _ID_COLUMN = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|url))$|[a-z]I[dD]$")
-_FEW_CLASSES = 20  # so many labels are always taken for classes, such as half stars
-_ID_SHARE = 0.9  # ids are nearly as many as the rows
-_LONGEST_NAME = 40  # characters that the names of classes have at most, on average
+_FEW_CLASSES = 20  # up to this many labels always count as classes, even numbers such as half stars
+_ID_SHARE = 0.9  # labels may be ids if there are more than this many per row
+_LONGEST_NAME = 40  # labels with a higher mean length, in characters, may be free text
 
 
-def check_rows(label_stats: LabelStats, label_columns: Mapping[int, str], progress: Progress) -> None:
-    """Refuse rows without a label, and say which rows are left out. `label_columns` has each given file's."""
+def check_rows(
+    label_stats: LabelStats, label_columns: Mapping[int, str], progress: Progress, may_be_joined: bool
+) -> None:
+    """Refuse rows without a label, and warn about rows that are left out and labels that look wrong.
+
+    `label_columns` names the label column of each part that was given. `may_be_joined` is False if the user
+    has said that each cell holds one label, with `--label-separator none`.
+    """
     for part, column in label_columns.items():
         parts = [part, VALIDATION] if part == TRAIN and VALIDATION not in label_columns else [part]
-        name, total = PART_NAMES[part], sum(rows for (at, _), rows in label_stats.rows.items() if at in parts)
-        blank = sum(label_stats.rows[at, WITHOUT_TEXT] for at in parts)
+        name, total = (
+            PART_NAMES[part],
+            sum(rows for (row_part, _), rows in label_stats.rows.items() if row_part in parts),
+        )
+        blank = sum(label_stats.rows[row_part, WITHOUT_TEXT] for row_part in parts)
         if total == blank:
             raise UsageError(f"There are no {name} rows" + (" with a text." if blank else "."))
-        if unlabelled := sum(label_stats.labels[at, None] for at in parts):
+        if unlabelled := sum(label_stats.labels[row_part, None] for row_part in parts):
             raise UsageError(
                 f"{unlabelled:,} of the {total:,} {name} rows have no label in {column!r}. "
                 "Label or remove them, or give --empty-labels skip."
@@ -40,7 +49,7 @@ def check_rows(label_stats: LabelStats, label_columns: Mapping[int, str], progre
                 "model, so they are left out of its figures."
             )
     training, test = label_stats.labels_of(TRAIN), label_stats.labels_of(TEST)
-    if joined := _joined_labels(training.keys()):
+    if may_be_joined and (joined := _joined_labels(training.keys())):
         progress.warn(
             f"Labels such as {listed(joined[:2])} look like several for one row. Each combination counts as "
             "a class of its own, unless you give --label-separator."
@@ -94,7 +103,7 @@ def _check_classes(labels: Set[str], rows: int, column: str) -> None:
 
 
 def _joined_labels(labels: Set[str]) -> list[str]:
-    """Find the labels that are other labels with a separator between them."""
+    """Return the labels that consist of other labels joined by a separator."""
     pieces = {label: set(map(str.strip, re.split("[,;|]", label))) for label in labels}
     return sorted(
         label

@@ -18,9 +18,9 @@ from lengthwise.jobs.split import KEPT
 
 @dataclass
 class LabelStats:
-    """The censuses of batches add up. Only `rows` counts the rows that are left out."""
+    """Row counts that can be summed over batches. Only `rows` includes the dropped rows."""
 
-    rows: Counter[tuple[int, int]] = field(default_factory=Counter)  # by part and fate
+    rows: Counter[tuple[int, int]] = field(default_factory=Counter)  # by part and drop reason
     labels: Counter[tuple[int, Any]] = field(default_factory=Counter)  # by part and name, which may be None
     folds: Counter[tuple[int, Any, int]] = field(default_factory=Counter)  # by part, name and fold
     spellings: Counter[tuple[str, Any]] = field(default_factory=Counter)  # by name and value as given
@@ -31,17 +31,18 @@ class LabelStats:
 
     @classmethod
     def take(cls, rows: Rows) -> Self:
-        whole = cls()
-        for table in rows.map_batches(_packed_census).tables():
+        """Count these rows."""
+        total = cls()
+        for table in rows.map_batches(_pickled_stats).tables():
             for batch in map(pickle.loads, table["label_stats"].to_pylist()):
                 for name in ("rows", "labels", "folds", "spellings", "weights", "added"):
-                    getattr(whole, name).update(getattr(batch, name))
-                whole.key_digests = np.bitwise_xor(whole.key_digests, batch.key_digests).tolist()
-                whole.weight_digest ^= batch.weight_digest
-        return whole
+                    getattr(total, name).update(getattr(batch, name))
+                total.key_digests = np.bitwise_xor(total.key_digests, batch.key_digests).tolist()
+                total.weight_digest ^= batch.weight_digest
+        return total
 
     def labels_of(self, part: int) -> Counter[str]:
-        return Counter({name: rows for (where, name), rows in self.labels.items() if where == part})
+        return Counter({name: rows for (row_part, name), rows in self.labels.items() if row_part == part})
 
     def labels_in_one_fold(self, parts: Collection[int]) -> Counter[str]:
         """Count the rows of each label that, within these parts, occurs in a single fold."""
@@ -53,7 +54,8 @@ class LabelStats:
         return Counter({name: count for name, count in rows.items() if len(folds[name]) == 1})
 
 
-def _packed_census(table: pa.Table) -> pa.Table:
+def _pickled_stats(table: pa.Table) -> pa.Table:
+    """Return one batch's `LabelStats`, pickled into a one-cell table that an engine can pass back."""
     if "drop_reason" not in table.column_names:  # these are labelled rows already
         table = arrow.with_columns(table, {"drop_reason": np.full(len(table), KEPT), "given": table["label"]})
     label_stats = LabelStats(rows=_counted(table.select(["part", "drop_reason"])))

@@ -22,7 +22,7 @@ from lengthwise.core.stored import RECORD_FILE, read_record, write_record
 
 @dataclass(frozen=True)
 class Labels:
-    """Both lists go by class number."""
+    """The labels' names and original values, both indexed by class number."""
 
     names: list[str]
     column: pa.Array
@@ -57,7 +57,7 @@ class Labels:
         return cls(record["labels"], column)
 
     def stored(self) -> dict[str, Any]:
-        """JSON has no dates or decimals, so the values are stored as an Arrow stream."""
+        """Return the labels for a record. JSON has no dates or decimals, so values are an Arrow stream."""
         table, sink = pa.table({"label": self.column}), pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
@@ -65,7 +65,7 @@ class Labels:
         return {"labels": self.names, "label_type": str(self.column.type), "label_values": values}
 
     def mapped(self, label_map: Mapping[str, object]) -> list[str]:
-        """Give each label's new name. Several may get the same one."""
+        """Return each label's new name. Several may get the same one."""
         new_names = renaming(label_map)
         if unknown := [name for name in new_names if name not in self.names]:
             raise UsageError(
@@ -74,7 +74,7 @@ class Labels:
         return [new_names.get(name, name) for name in self.names]
 
     def spelled_like(self, found: Set[str], progress: Progress = SILENT) -> list[str]:
-        """Give the names in the data's spelling. Refuse data that has none of them."""
+        """Return the names as the data spells them. Refuse data that has none of them."""
         names = match_spelling(self.names, found)
         unknown = sorted_labels(found - set(names))
         if unknown and found.isdisjoint(names):
@@ -102,15 +102,16 @@ def label_column(rows: list[Any], indicated: Sequence[Any] = ()) -> pa.Array:
 
 
 def restore_labels(folder: Path, labels: pa.Array) -> None:
-    """`train` trims the spaces around a label, as a file needs. A caller gets back what they gave.
+    """Store the labels in a model's record exactly as `Classifier.fit` was given them.
 
-    The model also forgets the names of its columns, since the caller gave none.
+    `train` strips the spaces around labels, which suits files, but a Python caller expects the same values
+    back. The column names are removed from the record too, since the caller gave none.
     """
     record = read_record(folder / RECORD_FILE, "classifier")
     record["columns"] = None
     given = (labels.flatten() if is_list(labels.type) else labels).unique()
     if pa.types.is_string(given.type) and len(given) == len(record["labels"]):
-        places = pc.index_in(pa.array(record["labels"]), label_names(given))
-        restored = Labels(record["labels"], given.take(places))
+        indices = pc.index_in(pa.array(record["labels"]), label_names(given))
+        restored = Labels(record["labels"], given.take(indices))
         record |= restored.stored()
     write_record(folder / RECORD_FILE, "classifier", record, with_checksum=True)

@@ -1,4 +1,4 @@
-"""All that `train` does about length bias: it warns of biased rows, and of a model that leans on length."""
+"""The length bias check of `train`: warnings about biased rows, and about a model that relies on length."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from lengthwise.actors.labelled_rows import PART_NAMES, TRAIN, is_sampled
 from lengthwise.classification.commands import Train
 from lengthwise.classification.evaluation.metrics import design_effect_of
 from lengthwise.classification.evaluation.outcomes import Outcomes
-from lengthwise.classification.reports.evaluation import leaning_in_words
+from lengthwise.classification.reports.evaluation import length_reliance_warning
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.training import TrainedClassifier
 from lengthwise.core.progress import SILENT, Progress
@@ -35,7 +35,7 @@ class LengthBiasCheck:
     tokenizer: Tokenizer  # that measures lengths, and is saved with the model
     split: SavedSplit | None = None
     bias: dict[str, Any] | None = None  # of the training rows
-    test_tokenizer: Tokenizer | None = None  # that of the split, if the model is to be checked for leaning
+    test_tokenizer: Tokenizer | None = None  # the split's, if reliance on length is to be checked
 
     @classmethod
     def of(
@@ -50,7 +50,7 @@ class LengthBiasCheck:
         """Measure the training rows, and warn if they are biased.
 
         `tokenizer` is that of the model to be fine-tuned, if there is one. `max_length` is given if the
-        classifier learns from no more of a row than so many tokens.
+        classifier learns from at most that many tokens of a row.
         """
         choice = SplitChoice.of(options, split_before_remedy(source))
         model = options.train_settings().model if tokenizer else _model_to_count_with(options, choice)
@@ -72,18 +72,21 @@ class LengthBiasCheck:
         return cls(tokenizer, split, bias, test_tokenizer)
 
     def record(self) -> dict[str, Any]:
-        """Give what the model's record keeps for `evaluate`."""
+        """Return what the model's record keeps for `evaluate`."""
         return {"length_classifier": self.split and self.split.stored()}
 
     def test_scores(self, outcomes: Outcomes, design_effect: float = 1) -> dict[str, Any]:
-        """`outcomes` are those of the test rows, measured by `test_tokenizer`."""
+        """Return the length bias figures of the test rows' `outcomes`, measured by `test_tokenizer`."""
         answers = PredictionCounts()
         for (labels, predictions, length), rows in outcomes.items():
             answers[labels[0], predictions[0] if predictions else "", length] += rows
         return self._scores(answers, design_effect)
 
     def validation_scores(self, trained: TrainedClassifier) -> dict[str, Any]:
-        """Only a sample is measured. Rows that `rebalance` cut no longer have their lengths, so get none."""
+        """Return the length bias figures of a sample of the validation rows.
+
+        Rows that `rebalance` cut have lost their original lengths, so they get no figures.
+        """
         context, held_out, tokenizer = trained.context, trained.held_out, self.test_tokenizer
         rows = context.rows
         if (
@@ -100,17 +103,22 @@ class LengthBiasCheck:
         return self._scores(PredictionCounts(answers), design_effect_of(context.sample.groups[chosen]))
 
     def warnings(self, scores: Mapping[str, Any] | None) -> list[str]:
-        return [leaning_in_words(scores)] if scores and scores.get("leans_on_length") else []
+        return [length_reliance_warning(scores)] if scores and scores.get("leans_on_length") else []
 
     def _scores(self, answers: PredictionCounts, design_effect: float) -> dict[str, Any]:
         if not (answers and self.split):
             return {}
-        found = accuracy_by_length(answers, self.split.classifier, design_effect)
-        return {name: value for name, value in found.items() if name.startswith(("gap", "reverse", "leans"))}
+        figures = accuracy_by_length(answers, self.split.classifier, design_effect)
+        return {
+            name: value for name, value in figures.items() if name.startswith(("gap", "reverse", "leans"))
+        }
 
 
 def _model_to_count_with(options: Train, choice: SplitChoice) -> str:
-    """Words need no download. Tokens are counted if the user named a model, or a split is in tokens."""
+    """Return the model whose tokens measure length, or `WORDS`.
+
+    Words need no download. Tokens are counted if the user named a model, or a split is in tokens.
+    """
     if options.length_split or "model" in options.model_fields_set:
         return options.train_settings().model
     return choice.saved.model if choice.saved else WORDS

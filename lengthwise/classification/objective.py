@@ -1,4 +1,4 @@
-"""What a classifier is trained for: how much each class counts, and the metric that choices go by."""
+"""What a classifier is trained for: the class weights, and the metric used for model selection."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ class TrainingObjective:
 
     @property
     def class_weights(self) -> NDArray[np.float64] | None:
-        """Give each class's weight in the loss, or None if all count alike. The mean over the rows is 1."""
+        """Return each class's weight in the loss, or None if all count alike. The mean over the rows is 1."""
         if not self.weighted:
             return None
         weights = 1 / np.maximum(self.class_rows, _MIN_ROWS)
@@ -28,6 +28,6 @@ class TrainingObjective:
 
     @property
     def prior_offsets(self) -> NDArray[np.float64]:
-        """Give the offsets to the logits that make all classes equally likely beforehand."""
+        """The offsets to the logits that make the class priors uniform."""
         logs = np.log(np.maximum(self.real_rows, _MIN_ROWS))
         return logs.mean() - logs

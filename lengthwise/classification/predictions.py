@@ -35,7 +35,7 @@ class Predictions:
 
     @classmethod
     def of(cls, spec: ClassifierSpec, probabilities: Floats, min_score: float | None = None) -> "Predictions":
-        """`min_score` can only raise the model's own threshold for abstaining."""
+        """Apply the model's decision. `min_score` can raise its threshold for abstaining, not lower it."""
         decision = spec.decision
         if min_score is not None:
             if not 0 <= min_score <= 1:
@@ -48,7 +48,7 @@ class Predictions:
 
 
 def top_classes(probabilities: Floats, count: int) -> tuple[Ints, Floats]:
-    """Give each row's likeliest classes and their probabilities, the highest first."""
+    """Return each row's likeliest classes and their probabilities, the highest first."""
     if count < 1:
         raise UsageError(f"top is a number of labels, 1 or more, not {count}.")
     classes = np.argsort(-probabilities, axis=1, kind="stable")[:, :count]
@@ -57,7 +57,7 @@ def top_classes(probabilities: Floats, count: int) -> tuple[Ints, Floats]:
 
 @dataclass(frozen=True)
 class AddPredictions:
-    """It follows `classifying_steps`. The columns of a row without text are empty."""
+    """The step after `classifying_steps` that adds the prediction columns, empty for a row without text."""
 
     spec: ClassifierSpec
     prefix: str = ""
@@ -80,7 +80,7 @@ class AddPredictions:
         if self.top:
             types |= {"top_labels": pa.list_(label_type), "top_scores": pa.list_(pa.float64())}
         choices = self.spec.folder.record.get("choices", {})
-        # So a cascade has the column, however few of its stages were kept.
+        # A model that was trained as a cascade has this column, even if only one stage was kept.
         if self.explain or choices.get("cascade") or len(choices.get("stages") or ()) > 1:
             types["answered_by"] = pa.string()
         if self.explain:
@@ -121,6 +121,7 @@ class AddPredictions:
         }
 
     def wanted_classes(self) -> Mask:
+        """Return a mask of the classes that `--only` names, or of all classes without it."""
         names = self.spec.task.labels.names
         # A comma separates labels, unless it is part of one.
         parts = ([given] if label_name(given) in names else several(given) for given in self.only)
@@ -132,7 +133,7 @@ class AddPredictions:
         return np.isin(names, wanted or names)
 
     def totals(self, table: pa.Table) -> dict[str, float]:
-        """Count the rows by their prediction and by the stage that answered, and the dropped ones apart."""
+        """Count the kept rows by prediction and by answering stage, and the dropped rows by prediction."""
         totals: dict[str, float] = {}
         if IS_DROPPED in table.column_names:
             totals = self._by_prediction("dropped", table.filter(table[IS_DROPPED]))

@@ -1,4 +1,4 @@
-"""Training on what `rebalance` wrote: with its weights, and with held-out rows that give nothing away."""
+"""Training on the output of `rebalance`: using its weights, and keeping its edits from leaking labels."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ _FILLED_COLUMNS = pa.schema({"filled_source_row": pa.null(), "filled_edit": pa.s
 
 
 def gather_for_training(run: Run, sources: Sequence[LabelledInput | None], holdout: Holdout) -> LabelledRows:
-    """Gather the rows of `train` or of a comparison. A job of an earlier release goes on as it began."""
+    """Gather the rows for `train` or a comparison. A run begun by an earlier release keeps its split."""
     training, *others = sources
     if training is not None and not holdout.old_split:
         training = _with_remedy_columns(training, run.progress)
@@ -37,7 +37,7 @@ def gather_for_training(run: Run, sources: Sequence[LabelledInput | None], holdo
 
 
 def _with_remedy_columns(source: LabelledInput, progress: Progress) -> LabelledInput:
-    """The user's groups and weights hold too."""
+    """Apply the weights and groups that `rebalance` wrote, in addition to the user's own."""
     names = source.input.schema.names
     prefixes = sorted(name.removesuffix("edit") for name in edit_columns(names))
     written = [name for prefix in prefixes if (name := _remedy_weights(source.input, prefix))]
@@ -77,7 +77,7 @@ def _mapped(source: LabelledInput, transform: Transform, added: Sequence[pa.Fiel
 
 
 def _remedy_weights(source: Input, prefix: str) -> str | None:
-    """Name the column of weights that `reweight` wrote. A `weight` beside other edits is the user's."""
+    """Return the weight column that `reweight` wrote, if any. A `weight` beside other edits is the user's."""
     names, weight = source.schema.names, prefix + "weight"
     if prefix + LENGTH_WEIGHT in names:
         return prefix + LENGTH_WEIGHT
@@ -90,6 +90,7 @@ def _remedy_weights(source: Input, prefix: str) -> str | None:
 
 
 def _has_fills_beside_originals(source: Input, prefix: str) -> bool:
+    """Return whether any row that `mlm` edited has its original in the input too."""
     if source.corpus is None or not (tables := list(_edits(source, prefix))):
         return False
     table = pa.concat_tables(tables)
@@ -113,7 +114,10 @@ def _is_filled(edits: pa.ChunkedArray) -> pa.Array:
 
 
 def _with_fills_as_generated(edits: str, table: pa.Table) -> pa.Table:
-    """`mlm` edits each class its own way, which tells the label. So its edits must not judge a model."""
+    """Mark the rows that `mlm` edited as generated, so that no model is evaluated on them.
+
+    `mlm` edits each class differently, so the edit gives the label away.
+    """
     marks = pc.if_else(_is_filled(table[edits]), GENERATED, "")
     return arrow.with_fields(table, _FILLED_COLUMNS, [[None] * len(table), marks.to_pylist()])
 

@@ -1,4 +1,4 @@
-"""Choosing on held-out rows which rows a stage reads, how far it is believed, and whether it is kept."""
+"""Choosing on held-out rows which rows a stage reads, how it is calibrated, and whether it is kept."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,17 +14,17 @@ from lengthwise.classification.stages.base import EVERY_ROW, NO_ROW, Candidate, 
 from lengthwise.classification.task import Floats, Task
 from lengthwise.core.arrays import Ints, Mask
 
-TOLERANCE = 0.005  # of the metric, which `--budget auto` gives up for the least cost
+TOLERANCE = 0.005  # how much of the metric `--budget auto` may give up to lower the cost
 
-_SAFETY = 1.645  # standard errors, so that about 19 samples in 20 do as the held-out rows promise
+_ONE_SIDED_Z = 1.645  # standard errors, for a one-sided 95% confidence bound
 _MIN_GAIN = 3.0  # in log-likelihood; chance gives a useless stage more in about 1 trial of 100
 _SHARES_TRIED = (0.7, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15, 0.1, 0.05)  # of the rows that a stage could read
-_MAX_JUDGED_LOGITS = 2**20
+_MAX_EVAL_LOGITS = 2**20
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """What some stages make of the sample's rows, without having learnt from them. Arrays go by place."""
+    """The held-out outputs of the stages so far. Arrays are indexed by row of the sample."""
 
     logits: Floats
     answered_by: Ints
@@ -36,7 +36,7 @@ class HeldOut:
     lengths: Ints | None = None  # whole, in the last stage's tokens
 
     def answers(self, task: Task) -> ModelOutputs:
-        """Give those of the judged rows."""
+        """Return the outputs for the evaluation rows."""
         rows = self.eval_mask
         return ModelOutputs(
             task.probabilities(self.logits[rows]), self.answered_by[rows], self.tokens[rows], self.cut[rows]
@@ -45,6 +45,8 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class _Option:
+    """One way to add a stage (a candidate, a threshold and a calibrator), with its held-out results."""
+
     candidate: Candidate
     threshold: float
     calibrator: LogitCalibrator
@@ -56,6 +58,8 @@ class _Option:
 
 @dataclass(frozen=True)
 class Router:
+    """Calibrates each stage, and chooses the margin below which rows are routed to it."""
+
     task: Task
     objective: TrainingObjective
     sample: Sample
@@ -67,7 +71,7 @@ class Router:
         eval_mask = self.sample.eval_mask & candidate.eval_mask
         tuning = (eval_mask & self.sample.is_known)[candidate.rows]
         rows = candidate.rows[tuning]
-        calibrator, _ = self._mix([candidate.output.logits[tuning]], rows, candidate.is_balanced)
+        calibrator, _ = self._calibrate([candidate.output.logits[tuning]], rows, candidate.is_balanced)
         zeros = np.zeros(count, np.int64)
         no_rows = np.zeros(count, bool)
         is_scored = np.isin(np.arange(count), candidate.rows)
@@ -79,16 +83,17 @@ class Router:
     def later(
         self, before: HeldOut, number: int, candidates: Sequence[Candidate], tolerance: float | None
     ) -> tuple[Stage, HeldOut] | None:
-        """Choose a candidate, a threshold and a mix, or None if the stage adds nothing.
+        """Choose a later stage's candidate, threshold and calibrator, or return None if it adds nothing.
 
-        With a `tolerance`, take the option of least cost that comes so near the best. Without, take the best.
+        With a `tolerance`, take the cheapest option whose metric is within it of the best. Otherwise take the
+        best.
         """
         eval_mask = before.eval_mask & candidates[0].eval_mask & self.sample.is_known
-        eval_mask = self.sample.at_most(max(20_000, _MAX_JUDGED_LOGITS // len(self.task.labels)), eval_mask)
+        eval_mask = self.sample.at_most(max(20_000, _MAX_EVAL_LOGITS // len(self.task.labels)), eval_mask)
         if not eval_mask.any():
             return None
         without = _Option(
-            candidates[0], NO_ROW, LogitCalibrator(), *self._judged(before.logits[eval_mask], eval_mask)
+            candidates[0], NO_ROW, LogitCalibrator(), *self._evaluate(before.logits[eval_mask], eval_mask)
         )
         # The likelihood tells a real gain from luck with far fewer rows than the metric needs.
         options = [
@@ -110,11 +115,11 @@ class Router:
         return self._applied(before, number, chosen.candidate, chosen.threshold, chosen.calibrator)
 
     def could_help(self, before: HeldOut, candidate: Candidate) -> bool:
-        """Tell whether a stage knows anything that those before it don't, at whatever cost."""
-        is_judged = (before.eval_mask & candidate.eval_mask & self.sample.is_known)[candidate.rows]
-        rows = candidate.rows[is_judged]
-        both = [before.logits[rows], candidate.output.logits[is_judged]]
-        return self._mix(both[:1], rows)[1] - self._mix(both, rows)[1] > _MIN_GAIN
+        """Return whether a stage improves the held-out log loss at all, ignoring its cost."""
+        is_evaluated = (before.eval_mask & candidate.eval_mask & self.sample.is_known)[candidate.rows]
+        rows = candidate.rows[is_evaluated]
+        both = [before.logits[rows], candidate.output.logits[is_evaluated]]
+        return self._calibrate(both[:1], rows)[1] - self._calibrate(both, rows)[1] > _MIN_GAIN
 
     def _options(self, logits: Floats, candidate: Candidate, eval_mask: Mask) -> Iterator[_Option]:
         margins = self.task.margins(logits[candidate.rows])
@@ -126,14 +131,16 @@ class Router:
                 continue
             rows = candidate.rows[is_read]
             both = [logits[rows], candidate.output.logits[is_read]]
-            calibrator, loss = self._mix(both, rows)
-            mixed = logits[eval_mask]
-            mixed[np.cumsum(eval_mask)[rows] - 1] = calibrator(*both)
-            gain = self._mix(both[:1], rows)[1] - loss
+            calibrator, loss = self._calibrate(both, rows)
+            combined = logits[eval_mask]
+            combined[np.cumsum(eval_mask)[rows] - 1] = calibrator(*both)
+            gain = self._calibrate(both[:1], rows)[1] - loss
             tokens = int(candidate.output.tokens[is_read].sum())
-            yield _Option(candidate, threshold, calibrator, *self._judged(mixed, eval_mask), gain, tokens)
+            yield _Option(
+                candidate, threshold, calibrator, *self._evaluate(combined, eval_mask), gain, tokens
+            )
 
-    def _mix(
+    def _calibrate(
         self, logits: list[Floats], rows: Ints, is_balanced: bool = False
     ) -> tuple[LogitCalibrator, float]:
         sample = self.sample
@@ -141,8 +148,8 @@ class Router:
             logits, sample.y_true[rows], sample.weights[rows], self.task, self.objective, is_balanced
         )
 
-    def _judged(self, logits: Floats, rows: Mask) -> tuple[float, Mask]:
-        """Give the metric of these rows under their best decision, and which of them it gets right."""
+    def _evaluate(self, logits: Floats, rows: Mask) -> tuple[float, Mask]:
+        """Return the metric of these rows under a decision tuned on them, and which rows are right."""
         probabilities = self.task.probabilities(logits)
         y_true = self.sample.y_true[rows]
         predictions = self._decision(probabilities, rows).predictions(probabilities)
@@ -167,9 +174,10 @@ class Router:
         threshold: float,
         calibrator: LogitCalibrator,
     ) -> tuple[Stage, HeldOut]:
-        """A row that the stage would read, but has no output for, keeps its logits.
+        """Return the stage with its threshold and calibrator, and the held-out outputs after it.
 
-        It is never a judged one.
+        A row that would be routed to the stage but has no output from it keeps its logits. Such a row is
+        never an evaluation row.
         """
         is_read = self.task.margins(before.logits[candidate.rows]) < threshold
         output = candidate.output
@@ -185,7 +193,7 @@ class Router:
         cut[rows] = output.cut[is_read]
         eval_mask = before.eval_mask & candidate.eval_mask
         tuning = self.sample.at_most(
-            max(20_000, _MAX_JUDGED_LOGITS // logits.shape[1]), eval_mask & self.sample.is_known
+            max(20_000, _MAX_EVAL_LOGITS // logits.shape[1]), eval_mask & self.sample.is_known
         )
         decision = self._decision(self.task.probabilities(logits[tuning]), tuning)
         after = HeldOut(
@@ -195,28 +203,28 @@ class Router:
 
 
 def _shortfall(option: _Option, best: _Option) -> float:
-    """Say by how much an option may fall below the best on new rows."""
+    """Return an upper bound on how far an option's metric may fall below the best one's on new rows."""
     noise = np.sqrt((option.is_right != best.is_right).sum()) / len(best.is_right)
-    return best.metric - option.metric + _SAFETY * noise
+    return best.metric - option.metric + _ONE_SIDED_Z * noise
 
 
 def threshold_after(margins: Floats, rows: int) -> float:
-    """Give the threshold below which lie so many rows, those of least margin."""
+    """Return the threshold that has the `rows` smallest margins below it."""
     return float(np.append(np.sort(margins), EVERY_ROW)[min(rows, len(margins))]) if rows else NO_ROW
 
 
-def affordable_threshold(margins: Floats, lengths: Ints, most_tokens: int, budget: float) -> float:
-    """Give the highest threshold under which a stage reads at most `budget` of such rows' tokens."""
+def affordable_threshold(margins: Floats, lengths: Ints, max_tokens: int, budget: float) -> float:
+    """Return the highest threshold under which a stage reads at most `budget` of such rows' tokens."""
     whole = lengths[np.argsort(margins, kind="stable")].astype(np.float64)
-    read = np.minimum(whole, most_tokens)
+    read = np.minimum(whole, max_tokens)
     shares = np.cumsum(read) / whole.sum()
     squares = np.cumsum(read**2) - 2 * shares * np.cumsum(read * whole) + shares**2 * np.square(whole).sum()
     noise = np.sqrt(squares.clip(0)) / whole.sum()
-    affordable = np.flatnonzero(np.minimum(shares + _SAFETY * noise, 1) <= budget)
+    affordable = np.flatnonzero(np.minimum(shares + _ONE_SIDED_Z * noise, 1) <= budget)
     return threshold_after(margins, affordable[-1] + 1 if len(affordable) else 0)
 
 
 def threshold_for_errors(margins: Floats, share: float) -> float:
-    """Give the threshold below which that share of the errors is expected to lie."""
+    """Return the threshold below which that share of the errors is expected to lie."""
     errors = np.cumsum(np.exp(-np.logaddexp(0, np.sort(margins))))
     return threshold_after(margins, int(np.searchsorted(errors, share * errors[-1])) + 1)

@@ -33,6 +33,8 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import are_uneven, sorted_labels
 from lengthwise.core.progress import Progress
+from lengthwise.core.reading_settings import NO_MARK
+from lengthwise.corpus.training_columns import TrainingColumns
 from lengthwise.engines.base import Engine, Rows
 from lengthwise.jobs.split import (
     ALSO_IN_TRAINING,
@@ -61,9 +63,14 @@ class Source(Protocol):
     @property
     def linear_weights(self) -> str | None: ...
 
+    @property
+    def training_columns(self) -> TrainingColumns | None: ...
+
 
 @dataclass(frozen=True)
 class LabelledRows:
+    """The rows of a job after the split, with their label counts."""
+
     held: Rows
     texts_per_row: int
     label_stats: LabelStats
@@ -74,7 +81,7 @@ class LabelledRows:
     has_weights: bool = False
     fingerprint: str = ""
     is_scored: bool = False  # whether the rows have been through their shortener's scoring steps
-    # Gives further weights to the rows that choose the settings, from their labels and sizes in bytes.
+    # Returns extra weights for the rows used in tuning, from their labels and sizes in bytes.
     sample_weights: Callable[[Sequence[str], Ints], np.ndarray] | None = None
 
     @classmethod
@@ -86,9 +93,9 @@ class LabelledRows:
         progress: Progress,
         multi_label: bool | None = None,
     ) -> Self:
-        """The sources go by part.
+        """Read, split, count and check the rows. `sources` is indexed by part: training, validation, test.
 
-        Whether a row has several labels is for `multi_label` to say, or else for the training rows.
+        If `multi_label` is None, the type of the first source's label column decides it.
         """
         given = {part: source for part, source in enumerate(sources) if source is not None}
         first = next(iter(given.values()))
@@ -131,7 +138,9 @@ class LabelledRows:
         relations = engine.shared(RowLinks.of(pa.concat_tables(tables))) if tables else None
         split = Split(share, relations, split_version=holdout.split_version)
         marked, label_stats = _split(unsplit, split, is_linked, has_validation_file=VALIDATION in given)
-        check_rows(label_stats, {part: str(source.columns.label) for part, source in given.items()}, progress)
+        label_columns = {part: str(source.columns.label) for part, source in given.items()}
+        separator = first.training_columns and first.training_columns.label_separator
+        check_rows(label_stats, label_columns, progress, may_be_joined=separator != NO_MARK)
         if share and TRAIN in given and not label_stats.rows[VALIDATION, KEPT]:
             progress.warn(
                 "No validation rows are left: there are too few rows, or too few groups of them, to hold any "
@@ -163,14 +172,14 @@ class LabelledRows:
         )
 
     def with_rows(self, held: Rows) -> Self:
-        """Count other rows of the same shape, such as a sample of these or a remedy's."""
+        """Return a copy that holds and counts other rows, such as a sample of these or a remedy's output."""
         return replace(
             self, held=held, label_stats=replace(LabelStats.take(held), spellings=self.label_stats.spellings)
         )
 
     @property
     def counts(self) -> list[Counter[str]]:
-        """By part, the rows of each label."""
+        """The number of rows of each label, for each part."""
         return [self.label_stats.labels_of(part) for part in range(len(PART_NAMES))]
 
     @property
@@ -183,12 +192,12 @@ class LabelledRows:
 
     @property
     def training_parts(self) -> list[int]:
-        """The parts that a stage learns from if it cross-validates. A validation file is only for judging."""
+        """The parts that a cross-validating stage trains on. A validation file is only for evaluation."""
         return [TRAIN] if self.has_validation_file else [TRAIN, VALIDATION]
 
     @property
     def labels_in_one_fold(self) -> Counter[str]:
-        """The rows of each label that cross-validation can't judge, since no other fold has that label."""
+        """The row count of each label that occurs in only one fold, and so can't be cross-validated."""
         return self.label_stats.labels_in_one_fold(self.training_parts)
 
     @property
@@ -210,7 +219,7 @@ class LabelledRows:
 
     @property
     def task(self) -> Task:
-        """Each label has the value that most of its rows were given."""
+        """The task of these rows. Each label's value is its commonest spelling."""
         values = {name: value for (name, value), _ in reversed(self.label_stats.spellings.most_common())}
         value_type = getattr(self.label_type, "value_type", self.label_type)
         if value_type == pa.json_() or not set(self.labels) <= set(values):
@@ -232,10 +241,10 @@ class LabelledRows:
         class_rows = [self.label_stats.weights[name] for name in self.labels]
         real_shares = [1 - self.label_stats.added[name] / counts[name] for name in self.labels]
         real_rows = np.multiply(class_rows, real_shares).tolist()
-        # With several labels a row, the threshold does for rare labels what weights would.
+        # For multi-label rows the tuned threshold helps rare labels, so class weights aren't needed.
         is_uneven = are_uneven(real_rows) and not self.is_multi_label
         weighted = given.class_weight == "balanced" or (given.class_weight == "auto" and is_uneven)
-        metric = given.metric or self.task.usual_metric(weighted)
+        metric = given.metric or self.task.default_metric(weighted)
         return TrainingObjective(tuple(class_rows), tuple(real_rows), weighted, metric)
 
     def left_out(self, part: int) -> dict[str, int]:
@@ -274,25 +283,27 @@ def _split(
         return marked, label_stats
     parts = [TRAIN] if has_validation_file else [TRAIN, VALIDATION]
     training, validation = label_stats.labels_of(TRAIN), label_stats.labels_of(VALIDATION)
-    lost = set(validation) - set(training) - {None} if share else set()
+    only_held_out = set(validation) - set(training) - {None} if share else set()
     wanted = {name: round(share * rows) for name, rows in (training + validation).items() if name is not None}
-    short = {
+    under_validated = {
         name for name in wanted if 2 * validation[name] < wanted[name] < training[name] and not is_linked
     }
     in_one_fold = label_stats.labels_in_one_fold(parts) if split.split_version > 2 else {}
-    crowded = {name for name, rows in in_one_fold.items() if rows > 1}
-    if not (lost or short or crowded):
+    single_fold = {name for name, rows in in_one_fold.items() if rows > 1}
+    if not (only_held_out or under_validated or single_fold):
         return marked, label_stats
-    find = partial(_groups_with, sorted(lost | short | crowded), parts)
-    found = pa.concat_tables(marked.map_batches(find).tables()).group_by("label")
+    find = partial(_groups_with, sorted(only_held_out | under_validated | single_fold), parts)
+    by_label = pa.concat_tables(marked.map_batches(find).tables()).group_by("label")
     groups = {
         entry["label"]: sorted(entry[f"{SPLIT_GROUP}_distinct"])
-        for entry in found.aggregate([(SPLIT_GROUP, "distinct")]).to_pylist()
+        for entry in by_label.aggregate([(SPLIT_GROUP, "distinct")]).to_pylist()
     }
-    must_train = {group for name in lost for group in groups[name]}
-    # The groups of least hash are those that are held out anyway. A class keeps one at least.
-    must_validate = {group for name in short for group in groups[name][:-1][: wanted[name]]} - must_train
-    next_fold = {groups[name][0] for name in crowded if len(groups[name]) > 1}
+    must_train = {group for name in only_held_out for group in groups[name]}
+    # The split holds out the lowest hashes, so take those. Each class keeps at least one group to train on.
+    must_validate = {
+        group for name in under_validated for group in groups[name][:-1][: wanted[name]]
+    } - must_train
+    next_fold = {groups[name][0] for name in single_fold if len(groups[name]) > 1}
     corrected = replace(
         split, must_train=sorted(must_train), must_validate=sorted(must_validate), next_fold=sorted(next_fold)
     )
@@ -307,7 +318,7 @@ def _for_relations(table: pa.Table) -> pa.Table:
 
 
 def _groups_with(names: list[str], parts: list[int], table: pa.Table) -> pa.Table:
-    """Give the label and the split group of each row of these parts that has one of these labels."""
+    """Return the label and the split group of each row of these parts that has one of these labels."""
     table = table.select(["label", SPLIT_GROUP]).filter(np.isin(table["part"].to_numpy(), parts))
     if arrow.is_list((labels := table["label"]).type):
         groups = table[SPLIT_GROUP].take(pc.list_parent_indices(labels))

@@ -1,4 +1,4 @@
-"""The rows on which a classifier's choices are made: the validation rows, and a sample of the rest."""
+"""The rows used for calibration and model selection: the validation rows, and a sample of the rest."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ MAX_ROWS, _MAX_LOGITS = 200_000, 2**23
 
 @dataclass(frozen=True)
 class Sample:
-    """A row's *place* is its number among these. The arrays go by place."""
+    """The sampled rows. A row's `index` is its position among them, and indexes every array here."""
 
     rows: Rows
     share: float  # of the training rows
@@ -31,8 +31,8 @@ class Sample:
     groups: Ints  # the hash of each row's split group
     weights: Floats
     y_true: Targets
-    is_train: Mask  # by a stage that cross-validates: every row but those of a validation file
-    eval_mask: Mask  # the rows that such a stage is judged on
+    is_train: Mask  # the rows that a cross-validating stage trains on: all but a validation file's
+    eval_mask: Mask  # the rows that such a stage is evaluated on
     is_known: Mask  # whether the models that a row is held out from have seen its labels
 
     @classmethod
@@ -54,8 +54,8 @@ class Sample:
         eval_mask &= is_known
         keys, weights = table["key"].to_numpy(), stored_weights(table)
         if labelled.sample_weights is not None:
-            further = labelled.sample_weights(table["label"].to_pylist(), table["size"].to_numpy())
-            weights = weights * further.astype(np.float32)
+            extra = labelled.sample_weights(table["label"].to_pylist(), table["size"].to_numpy())
+            weights = weights * extra.astype(np.float32)
         return cls(
             rows,
             share,
@@ -74,17 +74,17 @@ class Sample:
         return len(self.keys)
 
     def contains(self, table: pa.Table) -> Mask:
-        """Mark the members among other labelled rows, which need only their `key` and `part`."""
+        """Return a mask of the table's rows that are in the sample. It needs only `key` and `part`."""
         return _is_member(self.share, table)
 
     def at_most(self, rows: int, among: Mask) -> Mask:
-        """Keep a random choice of so many of these rows."""
+        """Return a mask of at most `rows` of the rows in `among`, chosen pseudo-randomly by their keys."""
         kept = np.zeros(len(self), bool)
         kept[np.flatnonzero(among)[np.argsort(self.keys[among], kind="stable")[:rows]]] = True
         return kept
 
     def select(self, wanted: Mask, engine: Engine) -> Rows:
-        """Give the wanted rows with their texts, in order, each with its `index`."""
+        """Return the wanted rows with their texts, in order, each with its `index`."""
         return self._numbered.map_batches(partial(_selected, engine.shared(wanted)))
 
     @cached_property
@@ -103,8 +103,8 @@ def _members(share: float, table: pa.Table) -> pa.Table:
 
 
 def _without_texts(table: pa.Table) -> pa.Table:
-    sides = [table[name] for name in ("text", "pair") if name in table.column_names]
-    sizes = sum(pc.binary_length(side).fill_null(0).to_numpy() for side in sides)
+    text_columns = [table[name] for name in ("text", "pair") if name in table.column_names]
+    sizes = sum(pc.binary_length(column).fill_null(0).to_numpy() for column in text_columns)
     return table.select(["key", "part", "fold", "weight", "label", SPLIT_GROUP, ADDED]).append_column(
         "size", [sizes]
     )

@@ -45,7 +45,7 @@ class ObjectiveSettings(Settings):
     )
     metric: Metric | None = setting(
         None,
-        "accuracy, macro-f1 or micro-f1: what choices on validation rows go by.",
+        "accuracy, macro-f1 or micro-f1: the metric to optimise on validation rows.",
         shown="macro-f1 with class weights, and micro-f1 for several labels",
     )
 
@@ -72,17 +72,18 @@ class ClassifierChoices(ObjectiveSettings):
     )
     budget: Annotated[Annotated[float, Field(gt=0, le=1)] | None, BeforeValidator(_auto_as_none)] = setting(
         None,
-        "Share of all tokens that each later stage may read. auto takes the least that is nearly the best.",
+        "Share of all tokens that each later stage may read. auto takes the smallest share "
+        "that scores nearly as well as the best.",
         metavar="SHARE",
         shown="auto",
     )
     long_text: LongText | None = setting(
         None,
-        "What is read of a text past the limit: all, head, head-tail or shorten.",
+        "How to read a text over the token limit: all, head, head-tail or shorten.",
         shown="all, or head with a preset",
     )
     min_precision: float | None = setting(
-        None, "Abstain where that is needed for this share of the answers to be right.", gt=0, lt=1
+        None, "Abstain on unsure rows, so that at least this share of the answers is right.", gt=0, lt=1
     )
 
 
@@ -92,7 +93,7 @@ class ClassifierSettings(ClassifierChoices):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if len(ways := [name for name in ("linear", "cascade", "stages") if getattr(self, name)]) > 1:
-            raise ValueError(f"Each names the stages to train. Give --{ways[0]} or --{ways[1]}, not both.")
+            raise ValueError(f"Two options choose the stages. Give --{ways[0]} or --{ways[1]}, not both.")
         if unknown := [name for name in self.stages or () if name not in STAGES]:
             raise ValueError(f"There is no stage {listed(unknown)}. Stages: {listed(STAGES)}.")
         if self.budget is not None and len(self.stage_names) == 1:

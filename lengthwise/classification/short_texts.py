@@ -27,7 +27,7 @@ def as_short_texts(batch: TextBatch) -> TextBatch:
 
 
 def evidence_in_whole_text(batch: TextBatch, row: int, evidence: Sequence[Evidence]) -> list[Evidence]:
-    """Restate the positions of a row's evidence, which was found in `as_short_texts(batch)`."""
+    """Map a row's evidence from positions in `as_short_texts(batch)` to positions in the whole text."""
     if batch.shortened is None or (short := batch.shortened[row]) is None:
         return list(evidence)
     texts, pairs = batch.sources
@@ -51,7 +51,7 @@ def evidence_in_whole_text(batch: TextBatch, row: int, evidence: Sequence[Eviden
 
 
 def _pieces(whole: str, short: str, kept: Sequence[Span]) -> list[tuple[int, int, int]]:
-    """Give each kept piece's start and end in the short text, and how much later it starts in the whole."""
+    """Return each kept piece's start and end in the short text, and how much later it starts in the whole."""
     pieces, reached = [], 0
     for start, end in kept:
         # The paper's procedure may give its pieces in lower case.
@@ -64,13 +64,13 @@ def _pieces(whole: str, short: str, kept: Sequence[Span]) -> list[tuple[int, int
 
 
 def is_named_short(texts: Any) -> bool:
-    """Say whether these are a data frame's `short_text`: that series, or a frame that begins with it."""
+    """Return whether `texts` is a series named `short_text`, or a frame whose first column is."""
     names = getattr(texts, "columns", [getattr(texts, "name", None)])
     return len(names) > 0 and isinstance(names[0], str) and is_short_column(names[0])
 
 
 def fitted_to_column(spec: ClassifierSpec, columns: Columns, whole_text: bool) -> ClassifierSpec:
-    """Give the model as it must run on this column: a `short_text` is not shortened a second time."""
+    """Return the model adapted to this column, so that a `short_text` isn't shortened a second time."""
     if is_short_column(columns.text):
         if spec.shortener and columns.pair and not columns.pair.endswith("short_pair"):
             raise UsageError(

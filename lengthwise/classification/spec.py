@@ -1,4 +1,4 @@
-"""A trained classifier as plain data: what travels to workers, and what its folder holds."""
+"""A trained classifier as plain data, which is sent to workers and saved in its folder."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,10 @@ from lengthwise.shortening.spec import ShortenerSpec
 
 @dataclass(frozen=True)
 class ClassifierSpec:
-    """The first stage reads every row. Each later one reads the rows that are still in doubt."""
+    """A classifier's stages, task and decision rule.
+
+    The first stage reads every row. Each later one reads the rows that are still in doubt.
+    """
 
     stages: tuple[Stage, ...]
     task: Task
@@ -72,7 +75,7 @@ class ClassifierSpec:
         return spec.on_whole_text() if whole_text else spec
 
     def save(self, folder: Path, exported: bool = False) -> dict[str, Any]:
-        """Write the files of the stages and the shortener. Give what the folder's record must say."""
+        """Write the files of the stages and the shortener, and return the fields for the folder's record."""
         entries: list[StageRecord] = []
         for stage in self.stages:
             routing = {"name": stage.name, "threshold": stage.threshold, "mix": asdict(stage.calibrator)}
@@ -104,6 +107,7 @@ class ClassifierSpec:
         )
 
     def on_whole_text(self) -> Self:
+        """Return the model with all shortening turned off."""
         if self.reads_short_text:  # its stages then read what they are given, as they did in training
             return replace(self, shortener=None)
         return replace(
@@ -126,7 +130,7 @@ class ClassifierSpec:
 
     @property
     def kind(self) -> str:
-        """The word for it in results and on its card."""
+        """The model's kind in results and on its card: `cascade`, or the name of its only stage."""
         return "cascade" if len(self.stages) > 1 else self.stages[0].name
 
     @property
@@ -135,7 +139,7 @@ class ClassifierSpec:
 
     @property
     def cost(self) -> float:
-        """That of its costliest stage, or of shortening."""
+        """The relative cost of the costliest stage, or of shortening if that is higher."""
         return max(1 if self.shortener else 0, *(stage.cost for stage in self.stages))
 
     @property
@@ -152,7 +156,7 @@ class ClassifierSpec:
         return read_tokenizer(self.folder.source)
 
     def identity(self) -> dict[str, object]:
-        """Give what a resumed job compares, to tell that the model is the same."""
+        """Return what a resumed job compares, to tell that the model is the same."""
         names = self.task.labels.names
         return {
             "model": self.name,

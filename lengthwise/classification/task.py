@@ -34,7 +34,7 @@ class Task(ABC):
     labels: Labels
 
     @abstractmethod
-    def usual_metric(self, weighted: bool) -> Metric: ...
+    def default_metric(self, weighted: bool) -> Metric: ...
 
     @abstractmethod
     def targets(self, names: pa.ChunkedArray) -> Targets:
@@ -42,7 +42,7 @@ class Task(ABC):
 
     @abstractmethod
     def flags(self, targets: Targets) -> Mask:
-        """Give a row for each target, with a flag for each label."""
+        """Return the targets as an indicator matrix, with a column for each label."""
 
     @abstractmethod
     def label_column(self, predictions: Targets, missing: Mask) -> pa.Array:
@@ -53,30 +53,30 @@ class Task(ABC):
 
     @abstractmethod
     def losses(self, logits: Floats, y_true: Targets) -> Floats:
-        """Give each row's log loss. Its gradient is the probabilities less the flags of the truths."""
+        """Return each row's log loss. Its gradient is the probabilities minus the one-hot `y_true`."""
 
     @abstractmethod
     def label_scores(self, probabilities: Floats, y_true: Targets) -> Floats:
-        """Give each row's probability of its own label."""
+        """Return each row's probability of its own label."""
 
     @abstractmethod
     def margins(self, logits: Floats) -> Floats:
-        """Say how sure each row's answer is, in log-odds. A cascade passes on the rows of least margin."""
+        """Return each row's confidence in log-odds. A cascade passes on the rows with small margins."""
 
     @abstractmethod
     def top_two_classes(self, probabilities: Floats, predictions: Targets) -> tuple[Ints, Ints]:
-        """Give the label that an explanation speaks for in each row, and its rival, or -1 for none."""
+        """Return the class that each row's explanation supports, and the runner-up, or -1 for none."""
 
     @abstractmethod
     def tally(self, probabilities: Floats, y_true: Targets, predictions: Targets) -> Floats:
-        """Give all that `scores` needs, as one array that adds up over batches and workers."""
+        """Return all that `scores` needs, as one array that adds up over batches and workers."""
 
     @abstractmethod
     def scores(self, tally: Floats) -> dict[str, Any]: ...
 
     @abstractmethod
     def epoch_score(self, scores: Mapping[str, Any], metric: Metric) -> float:
-        """Say how good an epoch of fine-tuning is, before there is a calibration or a decision."""
+        """Return the score that picks the best epoch, before any calibration or threshold tuning."""
 
     @property
     def prediction_type(self) -> pa.DataType:
@@ -91,7 +91,7 @@ class Task(ABC):
         return metrics.metric_of(metrics.class_counts(y_true, predictions, len(self.labels), weights), metric)
 
     def merged(self, probabilities: Floats, new_numbers: Ints) -> Floats:
-        """Give one probability for the classes that a label map has given one label."""
+        """Return the probabilities after combining the classes that a label map gives the same label."""
         columns = (probabilities[:, new_numbers == number] for number in range(new_numbers.max() + 1))
         return np.stack([self.combine.reduce(alike, axis=1) for alike in columns], axis=1)
 
@@ -104,7 +104,7 @@ class SingleLabel(Task):
     is_multi_label = False
     decision_type = BestLabel
 
-    def usual_metric(self, weighted: bool) -> Metric:
+    def default_metric(self, weighted: bool) -> Metric:
         return "macro-f1" if weighted else "accuracy"
 
     def targets(self, names: pa.ChunkedArray) -> Targets:
@@ -140,12 +140,12 @@ class SingleLabel(Task):
         return metrics.scores_of(tally, self.labels.names)
 
     def epoch_score(self, scores: Mapping[str, Any], metric: Metric) -> float:
-        """The loss settles ties."""
+        """Return the metric, with the loss as a tie-breaker."""
         return scores["macro_f1" if metric == "macro-f1" else "accuracy"] - 1e-6 * scores["loss"]
 
 
 class BestOfIndependentLabels(SingleLabel):
-    """A model from elsewhere may score each label by itself. No threshold is known, so its best wins."""
+    """A multi-label model trained elsewhere. Its threshold is unknown, so its top label is predicted."""
 
     name = "best-of-independent-labels"
     combine = np.maximum
@@ -160,7 +160,7 @@ class MultiLabel(Task):
     decision_type = EveryLikelyLabel
     combine = np.maximum
 
-    def usual_metric(self, weighted: bool) -> Metric:
+    def default_metric(self, weighted: bool) -> Metric:
         return "micro-f1"
 
     def targets(self, names: pa.ChunkedArray) -> Targets:
@@ -185,14 +185,14 @@ class MultiLabel(Task):
         return np.logaddexp(0, np.where(y_true, -logits, logits)).sum(axis=1)
 
     def label_scores(self, probabilities: Floats, y_true: Targets) -> Floats:
-        """Take the least likely of its labels and their absences.
+        """Return each row's lowest probability among its labels and the absences of the other labels.
 
-        Their product would doubt a row merely for having many labels.
+        Their product would penalise a row merely for having many labels.
         """
         return np.where(y_true, probabilities, 1 - probabilities).min(axis=1)
 
     def margins(self, logits: Floats) -> Floats:
-        """Give the log-odds that every label is on its likelier side, which may be negative."""
+        """Return the log-odds that every label is decided correctly at 0.5. They may be negative."""
         log_all_right = -np.logaddexp(0, -np.abs(logits)).sum(axis=1) - 1e-12
         return log_all_right - np.log(-np.expm1(log_all_right))
 
@@ -206,7 +206,7 @@ class MultiLabel(Task):
         return metrics.scores_of_label_sets(tally, self.labels.names)
 
     def epoch_score(self, scores: Mapping[str, Any], metric: Metric) -> float:
-        """F1 rests on a threshold that is chosen later, so the loss is the better guide."""
+        """Return the negative loss, since F1 depends on a threshold that is tuned later."""
         return -scores["loss"]
 
 

@@ -1,4 +1,4 @@
-"""The one way in which a classifier is trained: stage by stage, keeping those that help."""
+"""Training a classifier stage by stage, and keeping the stages that help."""
 
 import time
 from collections.abc import Iterator
@@ -26,19 +26,21 @@ from lengthwise.shortening.fitting import fit_guide
 
 @dataclass(frozen=True)
 class StageReport:
+    """What happened when one stage was tried."""
+
     stage: type[Stage]
-    fit: StageFit | None  # None if nothing was left for it to gain
+    fit: StageFit | None  # None if it was skipped, since every held-out row was already right
     kept: Stage | None
     seconds: float
     before: dict[str, Any] | None = None  # the scores without it and with it, on the same held-out rows
     after: dict[str, Any] | None = None
 
     def lines(self) -> list[str]:
-        """Give what the stage says of its training, and of what was chosen for it."""
+        """Return what the stage says of its training, and of what was chosen for it."""
         return [*(self.fit.summary if self.fit else ()), *(self.kept.notes() if self.kept else ())]
 
     def figures(self, metric: Metric) -> dict[str, Any]:
-        """Say what it added and what it cost."""
+        """Return the stage's gain and cost, for the result of `train`."""
         stage = self.stage
         key = metric.replace("-", "_")
         figures = {"name": stage.name, "title": stage.title, "trained": self.fit is not None}
@@ -63,12 +65,12 @@ class TrainedClassifier:
     after_first_stage: "TrainedClassifier | None" = None
 
     def with_first_stage_alone(self) -> "TrainedClassifier":
-        """Give the model after its first stage, to be judged on the same rows as this one."""
+        """Return the model after its first stage, to be evaluated on the same rows as this one."""
         first = self.after_first_stage or self
         return replace(first, held_out=replace(first.held_out, eval_mask=self.held_out.eval_mask))
 
     def validation_scores(self) -> dict[str, Any] | None:
-        """Judge it on held-out rows. They have chosen its settings, so they flatter it a little."""
+        """Return the scores on held-out rows. They are a little optimistic, as those rows tuned the model."""
         left_out = self.context.rows.left_out(VALIDATION)
         eval_mask = self.held_out.eval_mask
         if not eval_mask.any():
@@ -81,7 +83,7 @@ class TrainedClassifier:
 def train_classifier(
     plan: TrainingPlan, rows: LabelledRows, engine: Engine, progress: Progress, workspace: Path
 ) -> TrainedClassifier:
-    """The model may name files in the workspace, until it is saved."""
+    """Train all stages and return the model. It may refer to files in `workspace` until it is saved."""
     *_, trained = train_stages(plan, rows, engine, progress, workspace)
     return trained
 
@@ -89,7 +91,7 @@ def train_classifier(
 def train_stages(
     plan: TrainingPlan, rows: LabelledRows, engine: Engine, progress: Progress, workspace: Path
 ) -> Iterator[TrainedClassifier]:
-    """Give the model so far after each stage, and last the finished one."""
+    """Yield the model so far after each stage. The last one is the finished model."""
     rows.check_trainable()
     if (
         len(plan.stages) > 1

@@ -206,3 +206,12 @@ def test_scikit_learn_cross_validates_an_indicator_matrix():
     estimator, matrix = Classifier(linear=True, quiet=True), BINARISER.transform(LISTS)
     for scoring in ("f1_micro", "roc_auc"):
         assert cross_val_score(estimator, TEXTS, matrix, cv=2, scoring=scoring).min() > 0.85
+
+
+def test_labels_that_look_joined_get_no_warning_once_the_separator_is_none():
+    draw, labels = random.Random(0), ["billing", "refund", "billing,refund"]
+    rows = [{"text": " ".join(draw.choices(FILLER, k=8)), "label": label} for label in labels * 20]
+    write_jsonl("in.jsonl", rows)
+    ran = cli("train", "in.jsonl", "-o", "model", "--linear", "--label-separator", "none")
+    assert "look like several" not in " ".join(ran.output.split())
+    assert Classifier.load("model").classes_.tolist() == sorted(labels)

@@ -1,4 +1,4 @@
-"""How good a classifier is, from counts that add up over batches.
+"""Evaluating a classifier, from counts that can be summed over batches.
 
 - `evaluator`: running a classifier over labelled rows
 - `prediction_column`: reading predictions that were made elsewhere

@@ -1,4 +1,4 @@
-"""Running a classifier over labelled rows, and adding up how it did."""
+"""Running a classifier over labelled rows, and accumulating its metrics."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,10 @@ from lengthwise.networks.tokenizer import Tokenizer
 
 
 class Evaluator:
-    """Adds up a classifier's answers. The model lacks the `unknown_labels`, so it gets their rows wrong."""
+    """Accumulates a classifier's metrics over batches.
+
+    `unknown_labels` occur in the data but not in the model, so their rows count as wrong.
+    """
 
     def __init__(self, spec: ClassifierSpec, unknown_labels: Sequence[str] = ()) -> None:
         self.spec, self.unknown_labels = spec, list(unknown_labels)
@@ -46,7 +49,11 @@ class Evaluator:
         whole_tokens: int,
         lengths: Ints | None = None,
     ) -> None:
-        """`y_true` go by `self.task`, and `whole_tokens` are all those of the texts for the last stage."""
+        """Add a batch to the totals.
+
+        `y_true` uses the class numbers of `self.task`. `whole_tokens` is the length of the unshortened texts,
+        in the last stage's tokens.
+        """
         task, decision, probabilities = self.task, self.spec.decision, answers.probabilities
         best = decision.predictions(probabilities)
         given, abstained = decision.confident(probabilities, best)
@@ -76,7 +83,7 @@ class Evaluator:
             self.by_score.add(probabilities[is_predicted], task.flags(y_true)[is_predicted])
 
     def _with_unknown_labels(self, values: np.ndarray) -> np.ndarray:
-        """Add a column of zeros for each. Class numbers need none."""
+        """Append a column of zeros for each unknown label. An array of class numbers is unchanged."""
         return np.pad(values, ((0, 0), (0, len(self.unknown_labels)))) if values.ndim == 2 else values
 
     @property
@@ -120,7 +127,7 @@ def answer_tables(
     half: bool | None = None,
     tokenizers: dict[str, Tokenizer] | None = None,
 ) -> Iterator[pa.Table]:
-    """Give a part's rows with their `ModelOutputs` and no texts. Each tokenizer adds their lengths."""
+    """Yield a part's rows with their `ModelOutputs`, without texts, and with a length for each tokenizer."""
     total = rows.rows[PART_NAMES[part]]
     progress.step(f"Classifying the {PART_NAMES[part]} rows", total)
     steps = classifying_steps(spec, rows.columns, half, is_scored=rows.is_scored)
@@ -139,20 +146,21 @@ def evaluate_rows(
     half: bool | None = None,
     measured_by: Tokenizer | None = None,
 ) -> Evaluator:
-    """With a tokenizer to measure them by, the rows are also counted by length."""
-    found = set(rows.counts[part])
-    spec = spec.with_label_names(spec.task.labels.spelled_like(found))
-    evaluator = Evaluator(spec, sorted_labels(found - set(spec.task.labels.names)))
-    reads_by = spec.stages[-1].tokenizer
+    """Evaluate a classifier on one part of the rows, and also by length if `measured_by` is given."""
+    data_labels = set(rows.counts[part])
+    spec = spec.with_label_names(spec.task.labels.spelled_like(data_labels))
+    evaluator = Evaluator(spec, sorted_labels(data_labels - set(spec.task.labels.names)))
+    model_tokenizer = spec.stages[-1].tokenizer
     tokenizers = {"measured": measured_by} if measured_by else {}
-    counted = "measured" if reads_by == measured_by else "counted"
-    if reads_by is not None:
-        tokenizers[counted] = reads_by
+    length_column = "measured" if model_tokenizer == measured_by else "counted"
+    if model_tokenizer is not None:
+        tokenizers[length_column] = model_tokenizer
     for table in answer_tables(spec, rows, part, progress, half, tokenizers):
         whole_tokens = 0
-        if reads_by is not None:
+        if model_tokenizer is not None:
             whole_tokens = (
-                int(table[counted].to_numpy().sum()) + len(table) * reads_by.template(rows.texts_per_row).size
+                int(table[length_column].to_numpy().sum())
+                + len(table) * model_tokenizer.template(rows.texts_per_row).size
             )
         answers, lengths = ModelOutputs.of(table), table["measured"].to_numpy() if measured_by else None
         has_text = answers.has_text  # only an earlier release's split keeps rows without text

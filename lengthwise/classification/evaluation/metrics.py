@@ -1,4 +1,4 @@
-"""How good a classifier's answers and probabilities are, from counts that add up over batches."""
+"""Classification and calibration metrics, from counts that can be summed over batches."""
 
 from typing import Any
 
@@ -13,14 +13,14 @@ from lengthwise.core.intervals import Z_95, wilson_interval
 ODDS_BINS = 2000
 
 _CONFIDENCE_BINS = 10
-_TELLING_ROWS = 10  # a class of fewer rows may be missed by chance
+_MIN_CLASS_ROWS = 10  # a class of fewer rows may be missed by chance
 _FEW_ROWS = 50  # on fewer, an interval can be 30 points wide
 _MAX_LOG_ODDS = 20
 
 
 def softmax(logits: NDArray[np.floating]) -> NDArray[np.floating]:
-    raised = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return raised / raised.sum(axis=1, keepdims=True)
+    exponentials = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return exponentials / exponentials.sum(axis=1, keepdims=True)
 
 
 def sigmoid(logits: NDArray[np.floating]) -> NDArray[np.floating]:
@@ -34,9 +34,9 @@ def confusion(y_true: Ints, predictions: Ints, classes: int) -> NDArray:
 
 
 def class_counts(y_true: NDArray, predictions: NDArray, classes: int, weights: NDArray) -> NDArray:
-    """Give three rows: for each class, the weight of its right answers, of its rows and of its predictions.
+    """Return three rows of weighted counts by class: true positives, true labels and predictions.
 
-    The truths and predictions are class numbers or, for several labels a row, a flag for each label.
+    `y_true` and `predictions` are class numbers or, for multi-label rows, indicator matrices.
     """
     if y_true.ndim == 2:
         return np.array([weights @ flags for flags in (y_true & predictions, y_true, predictions)])
@@ -47,20 +47,20 @@ def class_counts(y_true: NDArray, predictions: NDArray, classes: int, weights: N
 
 
 def metric_of(counts: NDArray, metric: Metric) -> float:
-    """Compute a metric from `class_counts`. They give accuracy only for one label a row, as micro-F1.
+    """Compute a metric from `class_counts`. Accuracy is computed as micro-F1, so needs one label a row.
 
     Macro-F1 is over the classes that occur or are predicted.
     """
-    right, met = counts[0], counts[1] + counts[2]
-    if not met.any():
+    right, occurrences = counts[0], counts[1] + counts[2]
+    if not occurrences.any():
         return 0.0
     if metric == "macro-f1":
-        return float(np.mean(2 * right[met > 0] / met[met > 0]))
-    return float(2 * right.sum() / met.sum())
+        return float(np.mean(2 * right[occurrences > 0] / occurrences[occurrences > 0]))
+    return float(2 * right.sum() / occurrences.sum())
 
 
 def design_effect_of(groups: Ints) -> float:
-    """Give the number of rows that count as one independent row, from the group of each (Kish's formula).
+    """Return the number of rows that count as one independent row, from the group of each (Kish's formula).
 
     Copies of a text tend to be right or wrong together, so each group is counted once.
     """
@@ -69,7 +69,7 @@ def design_effect_of(groups: Ints) -> float:
 
 
 def with_design_effect(scores: dict[str, Any], design_effect: float) -> dict[str, Any]:
-    """Correct those of `scores_by_class`'s figures that take the rows to be independent."""
+    """Return the scores with their interval and significance test corrected for dependent rows."""
     rows = scores["rows"]
     corrected: dict[str, Any] = {
         "independent_rows": round(rows / design_effect),
@@ -82,7 +82,7 @@ def with_design_effect(scores: dict[str, Any], design_effect: float) -> dict[str
 
 
 def summarise(counts: NDArray[np.int64], labels: list[str]) -> dict[str, Any]:
-    """Give the scores of a confusion matrix."""
+    """Return the scores of a confusion matrix."""
     by_class = np.array([np.diag(counts), counts.sum(axis=1), counts.sum(axis=0)])
     return scores_by_class(int(counts.sum()), np.trace(counts), by_class, labels, multi_label=False)
 
@@ -90,23 +90,23 @@ def summarise(counts: NDArray[np.int64], labels: list[str]) -> dict[str, Any]:
 def scores_by_class(
     rows: int, right_rows: float, counts: NDArray, labels: list[str], multi_label: bool
 ) -> dict[str, Any]:
-    """Give the scores of `class_counts`. A row is right only if all its labels are."""
+    """Return the scores of `class_counts`. A row is right only if all its labels are."""
     right, true, predicted = counts
     classes = {
-        labels[at]: {
-            "rows": int(true[at]),
-            "precision": float(right[at] / max(predicted[at], 1)),
-            "recall": float(right[at] / max(true[at], 1)),
-            "f1": float(2 * right[at] / (true[at] + predicted[at])),
+        labels[index]: {
+            "rows": int(true[index]),
+            "precision": float(right[index] / max(predicted[index], 1)),
+            "recall": float(right[index] / max(true[index], 1)),
+            "f1": float(2 * right[index] / (true[index] + predicted[index])),
         }
-        for at in np.flatnonzero(true + predicted)
+        for index in np.flatnonzero(true + predicted)
     }
     scores = {
         "rows": rows,
         "accuracy": float(right_rows / rows),
         "accuracy_interval": wilson_interval(right_rows, rows),
         "macro_f1": metric_of(counts, "macro-f1"),
-        "never_predicted": [labels[at] for at in np.flatnonzero((true > 0) & (predicted == 0))],
+        "never_predicted": [labels[index] for index in np.flatnonzero((true > 0) & (predicted == 0))],
         "classes": classes,
         "majority_accuracy": None if multi_label else float(true.max() / rows),
         "beats_majority": None if multi_label else _beats_majority(right[true > 0], true[true > 0]),
@@ -115,7 +115,7 @@ def scores_by_class(
 
 
 def _beats_majority(right: NDArray, true: NDArray) -> bool:
-    """Tell whether the answers are better, beyond noise, than always naming the commonest class.
+    """Return whether the answers are better, beyond noise, than always naming the commonest class.
 
     A model that finds a rare class may give up accuracy for it, so a clear gain in mean recall counts too.
     """
@@ -127,37 +127,37 @@ def _beats_majority(right: NDArray, true: NDArray) -> bool:
 
 
 def score_warnings(scores: dict[str, Any]) -> list[str]:
-    """Say in words what a reader of `summarise`'s accuracy must be told."""
-    found = []
+    """Return warnings about scores whose accuracy would mislead a reader."""
+    warnings = []
     unknown = scores.get("unknown_labels", ())  # those have a warning of their own
     if missed := [label for label in scores.get("never_predicted", ()) if label not in unknown]:
         rows = sum(scores["classes"][label]["rows"] for label in missed)
-        found.append(f"The model never predicts {listed(missed)}, the label of {rows:,} of these rows.")
+        warnings.append(f"The model never predicts {listed(missed)}, the label of {rows:,} of these rows.")
     if (independent := scores.get("independent_rows")) and independent < min(_FEW_ROWS, scores["rows"] / 2):
-        found.append(
+        warnings.append(
             f"These {scores['rows']:,} rows count as only {independent:,} independent ones, which is too few "
-            "to judge a model by. Copies, texts that differ only in their numbers, and the rows of one group "
-            "are counted once. Add rows in other words."
+            "to evaluate a model. Copies, texts that differ only in their numbers, and the rows of one group "
+            "are counted once. Add rows that are worded differently."
         )
     occurring = sum(of_class["rows"] > 0 for of_class in scores.get("classes", {}).values())
     if scores.get("beats_majority") is False and occurring > 1:
-        found.append(
+        warnings.append(
             f"On these {scores['rows']:,} rows the model is not clearly better than always answering the "
             f"commonest class, which is right for {scores['majority_accuracy']:.1%}."
         )
-    return found
+    return warnings
 
 
 def has_learnt(scores: dict[str, Any]) -> bool:
-    """Tell whether a model is fit to be recommended. It may miss a class by chance if that has few rows."""
+    """Return whether a model beats the majority class and predicts every class that isn't tiny."""
     missed = (scores["classes"][label]["rows"] for label in scores["never_predicted"])
-    return scores["beats_majority"] and max(missed, default=0) < _TELLING_ROWS
+    return scores["beats_majority"] and max(missed, default=0) < _MIN_CLASS_ROWS
 
 
 def tally_answers(
     probabilities: NDArray[np.floating], y_true: Ints, predictions: Ints
 ) -> NDArray[np.float64]:
-    """Give all that `scores_of` needs, as one array that adds up over batches and workers."""
+    """Return all that `scores_of` needs, as one array that adds up over batches and workers."""
     rows, classes = probabilities.shape
     probabilities = probabilities.clip(0, 1)
     loss = -np.log(probabilities[np.arange(rows), y_true].clip(1e-12)).sum()
@@ -167,6 +167,7 @@ def tally_answers(
 
 
 def scores_of(tally: NDArray[np.float64], labels: list[str]) -> dict[str, Any]:
+    """Return the metrics of a sum of `tally_answers` arrays."""
     classes = len(labels)
     loss, overconfidence, histograms, counts = np.split(tally, [1, 1 + _CONFIDENCE_BINS, -(classes**2)])
     scores = summarise(counts.astype(np.int64).reshape(classes, -1), labels)
@@ -180,7 +181,7 @@ def scores_of(tally: NDArray[np.float64], labels: list[str]) -> dict[str, Any]:
 def tally_label_sets(
     probabilities: NDArray[np.floating], y_true: Mask, predictions: Mask
 ) -> NDArray[np.float64]:
-    """Do as `tally_answers` does, for several labels a row."""
+    """Return the multi-label counterpart of `tally_answers`."""
     rows, classes = probabilities.shape
     probabilities = probabilities.clip(0, 1)
     loss = -np.log(np.where(y_true, probabilities, 1 - probabilities).clip(1e-12)).sum()
@@ -191,6 +192,7 @@ def tally_label_sets(
 
 
 def scores_of_label_sets(tally: NDArray[np.float64], labels: list[str]) -> dict[str, Any]:
+    """Return the metrics of a sum of `tally_label_sets` arrays."""
     totals, overconfidence, histograms, counts = np.split(tally, [3, 3 + _CONFIDENCE_BINS, -3 * len(labels)])
     (rows, right_rows, loss), counts = totals, counts.reshape(3, -1)
     return scores_by_class(int(rows), right_rows, counts, labels, multi_label=True) | {
@@ -201,40 +203,40 @@ def scores_of_label_sets(tally: NDArray[np.float64], labels: list[str]) -> dict[
 
 
 def _overconfidence(confidence: NDArray[np.floating], right: Mask) -> NDArray:
-    """Sum by how much the confidence passes the accuracy, in ten even bins."""
+    """Return the sum of confidence minus correctness, in each of ten equal bins of confidence."""
     bins = np.minimum(confidence * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(np.int64)
     return np.bincount(bins, confidence.astype(np.float64) - right, _CONFIDENCE_BINS)
 
 
 def odds_bins(probabilities: NDArray[np.floating]) -> Ints:
-    """Put probabilities into even bins of their log-odds, which tell the surest apart too."""
+    """Return each probability's bin. Bins are equal in log-odds, to separate values near 0 and 1."""
     with np.errstate(divide="ignore"):
         odds = (np.log(probabilities) - np.log1p(-probabilities)) / _MAX_LOG_ODDS
     return ((odds.clip(-1, 1) + 1) / 2 * (ODDS_BINS - 1)).astype(np.int64)
 
 
 def _odds_histograms(probabilities: NDArray[np.floating], y_true: Mask) -> Ints:
-    """For each class, count its log-odds over the other rows, and then over its own."""
+    """Return two histograms of log-odds for each class: of its negative rows, then of its positive rows."""
     classes = probabilities.shape[1]
     cells = (np.arange(classes) * 2 + y_true) * ODDS_BINS + odds_bins(probabilities)
     return np.bincount(cells.reshape(-1), minlength=classes * 2 * ODDS_BINS)
 
 
 def _mean_auc(histograms: NDArray) -> float | None:
-    """Give the mean over the classes, each against the rest. A class that the model lacks has no scores."""
-    others, members = histograms.reshape(-1, 2, ODDS_BINS).swapaxes(0, 1)
-    wins = (members * (others.cumsum(axis=1) - others / 2)).sum(axis=1)
-    meetings = members.sum(axis=1) * others.sum(axis=1) * (members + others)[:, 1:].any(axis=1)
-    return float(np.mean(wins[meetings > 0] / meetings[meetings > 0])) if meetings.any() else None
+    """Return the macro average of one-vs-rest ROC AUC, skipping classes that the model lacks."""
+    negatives, positives = histograms.reshape(-1, 2, ODDS_BINS).swapaxes(0, 1)
+    wins = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
+    pairs = positives.sum(axis=1) * negatives.sum(axis=1) * (positives + negatives)[:, 1:].any(axis=1)
+    return float(np.mean(wins[pairs > 0] / pairs[pairs > 0])) if pairs.any() else None
 
 
 def mean_with_interval(outcomes: NDArray[np.floating], design_effect: float = 1) -> tuple[float, list[float]]:
-    """Average a seed-by-row array, such as one variant's right answers less another's on the same rows.
+    """Return the mean of a seeds-by-rows array, such as paired differences, and its 95% interval.
 
     The interval covers both the choice of rows and, given several, the choice of seeds.
     """
     mean = float(outcomes.mean())
     spreads = (outcomes.mean(axis=0), design_effect), (outcomes.mean(axis=1), 1)
     variance = sum(factor * means.var(ddof=1) / len(means) for means, factor in spreads if len(means) > 1)
-    half = Z_95 * float(variance) ** 0.5
-    return mean, [mean - half, mean + half]
+    half_width = Z_95 * float(variance) ** 0.5
+    return mean, [mean - half_width, mean + half_width]

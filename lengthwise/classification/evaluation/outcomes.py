@@ -1,4 +1,4 @@
-"""What a classifier got right and wrong, by the labels' names, and how that goes with its scores."""
+"""Counts of true and predicted labels by name, and of correct answers by score."""
 
 from collections import Counter
 from itertools import product
@@ -19,7 +19,10 @@ _COVERAGE_STEPS = 50
 
 
 def scores_of_outcomes(outcomes: Outcomes, multi_label: bool) -> dict[str, Any]:
-    """An abstention predicts no label, and is never a right answer."""
+    """Return the metrics of these outcomes.
+
+    An abstention predicts no label, and is never a right answer.
+    """
     right, true, predicted = Counter[str](), Counter[str](), Counter[str]()
     right_rows = abstained = 0
     for (labels, predictions), rows in _without_lengths(outcomes).items():
@@ -36,14 +39,14 @@ def scores_of_outcomes(outcomes: Outcomes, multi_label: bool) -> dict[str, Any]:
     if abstained:
         scores["coverage"] = 1 - abstained / rows
         scores["precision"] = right.total() / predicted.total() if predicted else None
-        scores["beats_majority"] = None  # its best guesses for the other rows are unknown
+        scores["beats_majority"] = None  # the best guesses for the abstained rows are unknown
     return scores
 
 
 def confusions(outcomes: Outcomes) -> list[dict[str, Any]]:
     """Count how often each label was missed while each other was predicted wrongly, the commonest first.
 
-    None is on one side if a label was missed with nothing in its place, or predicted in the place of nothing.
+    `predicted` is None for a miss without a wrong prediction, and `label` is None for the reverse.
     """
     pairs = Counter[tuple[str | None, str | None]]()
     for (labels, predictions), rows in _without_lengths(outcomes).items():
@@ -75,7 +78,7 @@ class ScoreHistogram:
         np.minimum.at(self.lowest, bins, scores)
 
     def calibration(self) -> list[dict[str, float]]:
-        """For each tenth of the range of scores, give the mean score and the share that is right."""
+        """Return the mean score and the precision in each tenth of the range of scores."""
         tenths = np.minimum(10 * self.lowest, 9).astype(np.int64)
         sums = np.array([np.bincount(tenths, values, 10) for values in self.sums])
         return [
@@ -85,7 +88,7 @@ class ScoreHistogram:
         ]
 
     def precision_by_coverage(self) -> list[dict[str, float]]:
-        """From the surest answers down, give thresholds with the share that each keeps and its precision."""
+        """Return thresholds from the highest down, each with its coverage and precision."""
         if not len(used := np.flatnonzero(self.sums[0])[::-1]):
             return []
         answers, right, _ = self.sums[:, used].cumsum(axis=1)

@@ -19,7 +19,7 @@ from lengthwise.networks.tokenizer import Tokenizer, row_lengths
 def read_outcomes(
     rows: Rows, columns: Columns, prediction_column: str, tokenizer: Tokenizer, progress: Progress
 ) -> tuple[Outcomes, int]:
-    """Also count the rows that are left out, since they have neither a text nor a prediction."""
+    """Return the rows' outcomes, and the number left out for having neither text nor prediction."""
     outcomes, without_text, unlabelled = Outcomes(), 0, 0
     for entry in rows.apply(partial(_counted, columns, prediction_column, tokenizer)).tallies(progress):
         labels, predictions = _names(entry["label"]), _names(entry["predicted"])
@@ -42,23 +42,23 @@ def read_outcomes(
 def spelled_like_labels(
     outcomes: Outcomes, column: str, label_map: Mapping[str, str], progress: Progress
 ) -> Outcomes:
-    """Rename the predictions, and refuse those that have nothing to do with the labels."""
-    found = {name for labels, _, _ in outcomes for name in labels}
+    """Respell the predictions to match the labels, and refuse them if none matches."""
+    true_labels = {name for labels, _, _ in outcomes for name in labels}
     written = sorted_labels({name for _, predictions, _ in outcomes for name in predictions or ()})
     if len(written) > MAX_CLASSES:
         raise UsageError(
             f"{column!r} has {len(written):,} different values. It should hold labels, not scores."
         )
-    if not (found or written):
+    if not (true_labels or written):
         raise UsageError("Every list of labels and of predictions is empty. Check --label-column.")
-    renamed = match_spelling([label_map.get(name, name) for name in written], found)
-    if written and found.isdisjoint(renamed):
+    renamed = match_spelling([label_map.get(name, name) for name in written], true_labels)
+    if written and true_labels.isdisjoint(renamed):
         raise UsageError(
-            f"The predictions are {listed(written)}, but the labels are {listed(sorted_labels(found))}. "
-            + label_map_hint(written, found)
+            f"The predictions are {listed(written)}, but the labels are "
+            f"{listed(sorted_labels(true_labels))}. " + label_map_hint(written, true_labels)
         )
-    if strangers := sorted_labels(set(renamed) - found):
-        progress.warn(f"No row has the predicted labels {listed(strangers)}, so they count as wrong.")
+    if unknown := sorted_labels(set(renamed) - true_labels):
+        progress.warn(f"No row has the predicted labels {listed(unknown)}, so they count as wrong.")
     new_names, result = dict(zip(written, renamed, strict=True)), Outcomes()
     for (labels, predictions, length), rows in outcomes.items():
         result[labels, predictions and tuple({new_names[name] for name in predictions}), length] += rows
@@ -66,13 +66,13 @@ def spelled_like_labels(
 
 
 def _counted(columns: Columns, prediction_column: str, tokenizer: Tokenizer, table: pa.Table) -> pa.Table:
-    """Arrow can't group by lists, so the names travel as JSON."""
-    found = {
+    """Count the rows by label, prediction and length. Names become JSON, as Arrow can't group by lists."""
+    as_json = {
         name: pa.array(map(json.dumps, arrow.label_names(table[column]).to_pylist()), pa.string())
         for name, column in (("label", columns.label), ("predicted", prediction_column))
     }
     return arrow.tallied(
-        pa.table(found | {"length": row_lengths(tokenizer, *arrow.read_texts(table, columns))})
+        pa.table(as_json | {"length": row_lengths(tokenizer, *arrow.read_texts(table, columns))})
     )
 
 

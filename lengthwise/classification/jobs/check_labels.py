@@ -16,7 +16,7 @@ from lengthwise.classification.context import TrainingPlan
 from lengthwise.classification.cross_fitting import CrossFitted
 from lengthwise.classification.inference import gpu_networks
 from lengthwise.classification.reports.label_issues import label_issue_lines
-from lengthwise.classification.reports.training import one_text_in_words
+from lengthwise.classification.reports.training import one_text_warning
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.core.columns import Columns, listed, refuse_clashes
@@ -43,8 +43,8 @@ def run(options: CheckLabels, run: Run) -> Result:
         stages=options.stages, embedding_model=options.embedding_model, class_weight="none"
     )
     plan = TrainingPlan(TrainSettings(), choices)
-    if slow := [stage.name for stage in plan.stages if not stage.cross_validates]:
-        raise UsageError(f"check-labels has no {listed(slow)} stage. Give --stages linear,embeddings.")
+    if unsupported := [stage.name for stage in plan.stages if not stage.cross_validates]:
+        raise UsageError(f"check-labels has no {listed(unsupported)} stage. Give --stages linear,embeddings.")
     if "embedding_model" in options.model_fields_set and "embedding_model" not in plan.model_options:
         raise UsageError(
             "--embedding-model is for the embeddings stage. Leave it out, or add that to --stages."
@@ -78,17 +78,20 @@ def run(options: CheckLabels, run: Run) -> Result:
         totals=partial(_totals, score, suggestion),
         batch_rows=4 * MODEL_BATCH_ROWS,  # each fold's models take their share of a batch
     )
-    delivered = run_row_job(run, source.input, job)
-    if options.output is None or delivered.reopen is None:  # this caller gets the rows alone
-        return Result({}, rows=delivered.rows)
-    doubted = _most_doubted(delivered.reopen(), source.columns, score, suggestion, rows.is_multi_label)
-    return _result(options, delivered, choices.stage_names, doubted)
+    written = run_row_job(run, source.input, job)
+    if options.output is None or written.reopen is None:  # this caller gets the rows alone
+        return Result({}, rows=written.rows)
+    lowest_scoring = _lowest_scoring_rows(
+        written.reopen(), source.columns, score, suggestion, rows.is_multi_label
+    )
+    return _result(options, written, choices.stage_names, lowest_scoring)
 
 
 def _labels_without_score(rows: LabelledRows, progress: Progress) -> list[str]:
-    """No model that is blind to a label's only group knows that label, so each of its rows would be doubted.
+    """Return the labels that can't be scored, because all their rows lie in one fold.
 
-    A label on a single row is scored all the same, since that is how a misspelling shows.
+    The model that leaves out that fold has never seen the label, so it would flag every such row. A label on
+    a single row is still scored, since that is how a misspelling shows.
     """
     rows.check_trainable()
     if len({fold for _, _, fold in rows.label_stats.folds}) < 2:
@@ -98,7 +101,7 @@ def _labels_without_score(rows: LabelledRows, progress: Progress) -> list[str]:
         )
     labels = sorted_labels(name for name, count in rows.labels_in_one_fold.items() if count > 1)
     if labels:
-        progress.warn(f"{one_text_in_words(labels)} Those rows get no label_score.")
+        progress.warn(f"{one_text_warning(labels)} Those rows get no label_score.")
     return labels
 
 
@@ -143,7 +146,7 @@ class _AddScores:
 
 
 def _six_digits(scores: np.ndarray) -> np.ndarray:
-    """Six decimals would tie the most doubted rows at 0."""
+    """Round to six significant digits. Six decimal places would tie the lowest scores at 0."""
     return np.array([float(f"{score:.6g}") for score in scores.tolist()])
 
 
@@ -157,11 +160,11 @@ def _totals(score: str, suggestion: str, table: pa.Table) -> dict[str, float]:
     }
 
 
-def _most_doubted(
-    output: Corpus, columns: Columns, score: str, suggestion: str, has_several: bool
+def _lowest_scoring_rows(
+    output: Corpus, columns: Columns, score: str, suggestion: str, multi_label: bool
 ) -> list[dict[str, Any]]:
-    """Read them from the output, since an earlier run may have written some of it."""
-    found: list[dict[str, Any]] = []
+    """Return the rows with the lowest scores. They are read from the output, as the run may be resumed."""
+    worst: list[dict[str, Any]] = []
     first_row = 1
     for table in (table for reader in output.readings for table in reader.tables()):
         scores = np.array(
@@ -169,30 +172,30 @@ def _most_doubted(
         )
         lowest = np.argsort(scores, kind="stable")[:_SHOWN_ROWS]
         lowest = lowest[np.isfinite(scores[lowest])]
-        for place, row in zip(lowest.tolist(), table.take(lowest).to_pylist(), strict=True):
-            found.append(
+        for index, row in zip(lowest.tolist(), table.take(lowest).to_pylist(), strict=True):
+            worst.append(
                 {
-                    "row": first_row + place,
-                    "text": " ".join(str(row[side] or "") for side in columns.text_inputs),
-                    "label": _names(row[columns.label], has_several),
-                    "label_score": float(scores[place]),
-                    "suggested_label": _names(row[suggestion], has_several),
+                    "row": first_row + index,
+                    "text": " ".join(str(row[column_name] or "") for column_name in columns.text_inputs),
+                    "label": _names(row[columns.label], multi_label),
+                    "label_score": float(scores[index]),
+                    "suggested_label": _names(row[suggestion], multi_label),
                 }
             )
-        found = sorted(found, key=lambda entry: entry["label_score"])[:_SHOWN_ROWS]
+        worst = sorted(worst, key=lambda entry: entry["label_score"])[:_SHOWN_ROWS]
         first_row += len(table)
-    return found
+    return worst
 
 
-def _names(cell: Any, has_several: bool) -> Any:
-    """A CSV file or a sheet holds a list of labels as text."""
-    labels = LabelColumn("label", pa.string()).parsed(cell) if has_several else cell
+def _names(cell: Any, multi_label: bool) -> Any:
+    """Return a cell's label or labels. A CSV file or a spreadsheet stores a list of labels as text."""
+    labels = LabelColumn("label", pa.string()).parsed(cell) if multi_label else cell
     return list(map(label_name, labels)) if isinstance(labels, tuple) else label_name(labels)
 
 
 def _result(
-    options: CheckLabels, delivered: RowJobResult, stages: list[str], doubted: list[dict[str, Any]]
+    options: CheckLabels, written: RowJobResult, stages: list[str], lowest_scoring: list[dict[str, Any]]
 ) -> Result:
-    figures: dict[str, Any] = {"output": options.output, "stages": stages, "most_doubted": doubted}
-    figures |= {name: delivered.totals[name] for name in ("rows", *_COUNTS)}
+    figures: dict[str, Any] = {"output": options.output, "stages": stages, "most_doubted": lowest_scoring}
+    figures |= {name: written.totals[name] for name in ("rows", *_COUNTS)}
     return Result(figures, summary=label_issue_lines(figures))

@@ -1,4 +1,4 @@
-"""`evaluate`: judging a classifier, or a column of predictions."""
+"""`evaluate`: evaluating a classifier, or a column of predictions."""
 
 from typing import Any
 
@@ -31,10 +31,10 @@ from lengthwise.networks.model_folder import ModelFolder
 from lengthwise.networks.tokenizer_files import read_tokenizer
 from lengthwise.reports.result import Result
 
-Judged = tuple[dict[str, Any], Outcomes, SplitChoice]
+Evaluation = tuple[dict[str, Any], Outcomes, SplitChoice]
 
-# A column of predictions doesn't tell these.
-_OF_A_MODEL = (
+# These figures need a model, and can't be computed from a column of predictions.
+_MODEL_ONLY_FIGURES = (
     *("auc", "calibration_error", "calibration", "precision_by_coverage"),
     *("share_of_tokens_read", "rows_cut"),
 )
@@ -42,10 +42,10 @@ _OF_A_MODEL = (
 
 def run(options: Evaluate, run: Run) -> Result:
     if options.model is None and options.prediction_column is None:
-        raise UsageError("Give a MODEL to judge, or name the --prediction-column that holds its answers.")
+        raise UsageError("Give a MODEL to evaluate, or name the --prediction-column that holds its answers.")
     run.progress.step("Loading the model")
-    judged = _judge_model if options.prediction_column is None else _judge_column
-    scores, outcomes, choice = judged(options, run)
+    evaluate = _evaluate_model if options.prediction_column is None else _evaluate_column
+    scores, outcomes, choice = evaluate(options, run)
     multi_label = "micro_f1" in scores
     answers, by_length = _answers(outcomes, multi_label), None
     if not multi_label:  # a row of several labels has no one class to be short or long for
@@ -61,8 +61,8 @@ def run(options: Evaluate, run: Run) -> Result:
     figures = (
         scores | {"confusions": confusions(outcomes)} | accuracy_by_length(answers, by_length, design_effect)
     )
-    for doubt in score_warnings(figures):
-        run.progress.warn(doubt)
+    for warning in score_warnings(figures):
+        run.progress.warn(warning)
     result = Result(
         figures,
         table=class_table(figures),
@@ -74,7 +74,7 @@ def run(options: Evaluate, run: Run) -> Result:
     return result
 
 
-def _judge_model(options: Evaluate, run: Run) -> Judged:
+def _evaluate_model(options: Evaluate, run: Run) -> Evaluation:
     spec = ClassifierSpec.load(str(options.model), options.whole_text, options.label_map, options.long_text)
     run.cost = spec.cost
     known = KnownLabels(set(spec.task.labels.names), spec.task.is_multi_label)
@@ -101,7 +101,7 @@ def _judge_model(options: Evaluate, run: Run) -> Judged:
     return scores, evaluator.outcomes, choice
 
 
-def _judge_column(options: Evaluate, run: Run) -> Judged:
+def _evaluate_column(options: Evaluate, run: Run) -> Evaluation:
     source = run.one_labelled("test", multi_label=True)
     folder, schema = ModelFolder.open(options.model or BERT_BASE, "classifier"), source.input.schema
     column = require(schema.names, str(options.prediction_column), "--prediction-column")
@@ -111,7 +111,7 @@ def _judge_column(options: Evaluate, run: Run) -> Judged:
     outcomes, without_text = read_outcomes(rows, source.columns, column, tokenizer, run.progress)
     outcomes = spelled_like_labels(outcomes, column, options.label_map or {}, run.progress)
     multi_label = arrow.is_list(source.label_type) or arrow.is_list(schema.field(column).type)
-    scores = scores_of_outcomes(outcomes, multi_label) | dict.fromkeys(_OF_A_MODEL)
+    scores = scores_of_outcomes(outcomes, multi_label) | dict.fromkeys(_MODEL_ONLY_FIGURES)
     scores = with_design_effect(scores, design_effect_of(split_groups(rows, source.columns)))
     if "coverage" in scores:
         run.progress.notice(f"An empty {column!r} is an abstention. The accuracy counts it as wrong.")
@@ -124,7 +124,7 @@ def _split_choice(options: Evaluate, folder: ModelFolder) -> SplitChoice:
 
 
 def _answers(outcomes: Outcomes, multi_label: bool) -> PredictionCounts:
-    """Give each row one name for its truth and one for its prediction, which are equal if it is right."""
+    """Count the rows by true label, prediction and length. Multi-label rows count as right or wrong."""
     answers = PredictionCounts()
     for (labels, predictions, length), rows in outcomes.items():
         if multi_label:

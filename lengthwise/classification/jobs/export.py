@@ -38,8 +38,8 @@ def run(options: Export, run: Run) -> Result:
         progress.step("Writing the int8 model")
         size, check = _write(source, draft), None
         if rows is not None:
-            found = _probabilities(ClassifierSpec.load(str(draft)), *rows, progress, "Checking the export")
-            check = _compared(source, expected, found)
+            actual = _probabilities(ClassifierSpec.load(str(draft)), *rows, progress, "Checking the export")
+            check = _compared(source, expected, actual)
 
     summary = [f"Exported to {options.output} ({size / 1e6:,.0f} MB)"]
     if check is None:
@@ -53,7 +53,7 @@ def run(options: Export, run: Run) -> Result:
         if check["agreement"] < _MIN_AGREEMENT:
             progress.warn(
                 f"The exported model answers {check['different']:,} of {check['rows']:,} rows differently. "
-                "Judge both with `lengthwise evaluate` before you rely on it."
+                "Compare both with `lengthwise evaluate` before you rely on it."
             )
     return Result({"output": str(target), "bytes": size, "check": check}, summary=summary)
 
@@ -73,27 +73,28 @@ def _probabilities(
     spec: ClassifierSpec, table: pa.Table, columns: Columns, progress: Progress, progress_label: str
 ) -> np.ndarray:
     progress.step(progress_label, len(table))
-    classify, found = chained(classifying_steps(spec, columns, half=False), None), []
+    classify = chained(classifying_steps(spec, columns, half=False), None)
+    batches = []
     for start in range(0, len(table), MODEL_BATCH_ROWS):
-        found.append(ModelOutputs.of(classify(table.slice(start, MODEL_BATCH_ROWS))).probabilities)
-        progress.advance(len(found[-1]))
-    if np.isnan(whole := np.concatenate(found)).all():
+        batches.append(ModelOutputs.of(classify(table.slice(start, MODEL_BATCH_ROWS))).probabilities)
+        progress.advance(len(batches[-1]))
+    if np.isnan(whole := np.concatenate(batches)).all():
         raise UsageError("The rows to check the export on hold no text.")
     return whole[~np.isnan(whole[:, 0])]
 
 
-def _compared(spec: ClassifierSpec, expected: Any, found: np.ndarray) -> dict[str, Any]:
-    different = int((~spec.task.is_right(*map(spec.decision.predictions, (expected, found)))).sum())
+def _compared(spec: ClassifierSpec, expected: Any, actual: np.ndarray) -> dict[str, Any]:
+    different = int((~spec.task.is_right(*map(spec.decision.predictions, (expected, actual)))).sum())
     return {
-        "rows": len(found),
+        "rows": len(actual),
         "different": different,
-        "agreement": 1 - different / len(found),
-        "mean_score_difference": float(np.abs(expected - found).max(axis=1).mean()),
+        "agreement": 1 - different / len(actual),
+        "mean_score_difference": float(np.abs(expected - actual).max(axis=1).mean()),
     }
 
 
 def _write(spec: ClassifierSpec, folder: Path) -> int:
-    """Give the folder's bytes."""
+    """Write the exported model, and return its size in bytes."""
     write_tokenizer(spec.length_tokenizer(), folder)
     inherited = {name: value for name, value in spec.folder.record.items() if "version" not in name}
     record = (

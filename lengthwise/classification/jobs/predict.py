@@ -44,8 +44,8 @@ def run(options: Predict, run: Run) -> Result:
     spec = fitted_to_column(spec, columns, options.whole_text)
     check_language(run, spec, source, columns)
     shown = {name: getattr(options, name) for name in ("all_scores", "explain", "top", "only", "min_score")}
-    adding = AddPredictions(spec, options.column_prefix, **shown)
-    names = [field.name for field in adding.fields]
+    add_predictions = AddPredictions(spec, options.column_prefix, **shown)
+    names = [field.name for field in add_predictions.fields]
     refuse_clashes(source.schema.names, names)
     chosen = options.model_dump(mode="json", include=_DECIDING_OPTIONS, exclude_defaults=True)
     settings = spec.identity() | {"half": bool(options.half)} | chosen
@@ -57,15 +57,15 @@ def run(options: Predict, run: Run) -> Result:
             "text_columns": columns.text_inputs,
             "added_columns": names,
         },
-        steps=[*classifying_steps(spec, columns, options.half, options.explain), Step.ready(adding)],
-        schema=pa.schema([*source.schema, *adding.fields]),
-        totals=adding.totals,
+        steps=[*classifying_steps(spec, columns, options.half, options.explain), Step.ready(add_predictions)],
+        schema=pa.schema([*source.schema, *add_predictions.fields]),
+        totals=add_predictions.totals,
         drops_rows=bool(options.only) or options.min_score is not None,
     )
-    delivered = run_row_job(run, source, job)
-    warn_of_cut_rows(run, spec, delivered.totals["rows_cut"], delivered.totals["rows"])
-    wanted = list(compress(spec.task.labels.names, adding.wanted_classes()))
-    result = _result(options, spec, delivered, source.count, wanted)
+    written = run_row_job(run, source, job)
+    warn_of_cut_rows(run, spec, written.totals["rows_cut"], written.totals["rows"])
+    wanted = list(compress(spec.task.labels.names, add_predictions.wanted_classes()))
+    result = _result(options, spec, written, source.count, wanted)
     dropped = result.get("dropped", {})
     if emptied := {
         name: dropped[name] for name in wanted if dropped.get(name) and not result["predictions"][name]
@@ -94,9 +94,9 @@ def warn_of_cut_rows(run: Run, spec: ClassifierSpec, cut: int, rows: int) -> Non
 
 
 def _result(
-    options: Predict, spec: ClassifierSpec, delivered: RowJobResult, rows_in: int | None, wanted: list[str]
+    options: Predict, spec: ClassifierSpec, written: RowJobResult, rows_in: int | None, wanted: list[str]
 ) -> Result:
-    totals, seconds = delivered.totals, delivered.seconds
+    totals, seconds = written.totals, written.seconds
     counts = {label: totals[f"prediction {label}"] for label in spec.task.labels.names}
     figures: dict[str, Any] = {
         "output": options.output,
@@ -126,16 +126,16 @@ def _result(
         summary.append(f"Abstained on {totals['abstained']:,} rows, whose score is under {threshold}")
     if spec.uses_gpus and seconds > _WORTH_EXPORTING_SECONDS and not usable_gpus():
         summary.append(_EXPORT_HINT.format(model=shlex.quote(options.model)))
-    return Result(figures, table=_prediction_table(counts), summary=summary, rows=delivered.rows)
+    return Result(figures, table=_prediction_table(counts), summary=summary, rows=written.rows)
 
 
 def _dropped_lines(dropped: dict[str, int], wanted: list[str]) -> list[str]:
-    """The labels that the user asked for come first, since those are the rows that may be missed."""
+    """Return lines that count the dropped rows by label, starting with the labels the user asked for."""
     ranked = sorted(filter(dropped.get, dropped), key=lambda label: (label not in wanted, -dropped[label]))
     lines = [f"  {dropped[label]:,} with the prediction {label!r}" for label in ranked[:_SHOWN_LABELS]]
-    return lines + [f"  and rows of {len(ranked) - _SHOWN_LABELS:,} more labels"] * (
-        len(ranked) > _SHOWN_LABELS
-    )
+    if len(ranked) > _SHOWN_LABELS:
+        lines.append(f"  and rows of {len(ranked) - _SHOWN_LABELS:,} more labels")
+    return lines
 
 
 def _prediction_table(counts: dict[str, int]) -> list[list[str]]:

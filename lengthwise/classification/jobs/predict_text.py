@@ -17,7 +17,7 @@ _FOR_FILES = ("output", "only", "min_score", "text_column", "pair_column", "colu
 
 
 def predict_one_text(options: Predict, spec: ClassifierSpec) -> Result:
-    """The result holds the columns that a row of a file would get."""
+    """Classify `--text`, and return the columns that a row of a file would get."""
     if unused := [name for name in _FOR_FILES if name in options.model_fields_set]:
         raise UsageError(
             f"--{unused[0].replace('_', '-')} is for a file. Leave it out, or give IN and no --text."
@@ -28,9 +28,11 @@ def predict_one_text(options: Predict, spec: ClassifierSpec) -> Result:
         raise UsageError("This model was trained on single texts, not pairs. Leave out --pair.")
     table = text_table([options.text], None if options.pair is None else [options.pair])
     steps = classifying_steps(spec, row_columns(table.num_columns), options.half, options.explain)
-    adding = AddPredictions(spec, all_scores=options.all_scores, explain=options.explain, top=options.top)
-    table = adding(chained(steps, "cpu" if options.gpus_per_worker == 0 else None)(table))
-    (row,) = table.select([field.name for field in adding.fields]).to_pylist()
+    add_predictions = AddPredictions(
+        spec, all_scores=options.all_scores, explain=options.explain, top=options.top
+    )
+    table = add_predictions(chained(steps, "cpu" if options.gpus_per_worker == 0 else None)(table))
+    (row,) = table.select([field.name for field in add_predictions.fields]).to_pylist()
     if row["score"] is None:
         raise UsageError("The --text is blank, so there is nothing to classify.")
     row = json.loads(json.dumps(row, default=str))  # JSON has no dates or decimals

@@ -16,8 +16,8 @@ from lengthwise.classification.length_check import LengthBiasCheck
 from lengthwise.classification.rebalanced_rows import gather_for_training
 from lengthwise.classification.reports.model_card import write_classifier_card
 from lengthwise.classification.reports.training import (
-    never_answered_in_words,
-    one_text_in_words,
+    never_answered_warning,
+    one_text_warning,
     training_lines,
 )
 from lengthwise.classification.rows import LabelledRows
@@ -30,9 +30,11 @@ from lengthwise.core.locations import remove_folder
 from lengthwise.core.progress import Progress
 from lengthwise.corpus.workspace import beside, target_path
 from lengthwise.jobs.guard import holds_only_a_model
+from lengthwise.jobs.inputs import LabelledInput
 from lengthwise.jobs.language_checks import sampled_texts
 from lengthwise.jobs.model_output import draft_of, holdout_for, training_workspace
 from lengthwise.jobs.run import Run
+from lengthwise.jobs.split import Holdout
 from lengthwise.networks.model_folder import finalise_folder
 from lengthwise.networks.settings import TrainingOptions
 from lengthwise.networks.tokenizer import Tokenizer
@@ -64,6 +66,26 @@ def run(options: Train, run: Run) -> Result:
     sources = run.labelled(*PARTS, split="train", multi_label=True)
     training = sources[TRAIN]
     assert training is not None
+    _check_can_shorten(options, plan, training)
+
+    run.progress.step("Loading the model")
+    target = target_path(options.output)
+    plan, origin = _with_shortener(options, plan, sources, run.progress)
+    identity, tokenizer = _prepare_models(run, plan, training)
+
+    rows = gather_for_training(run, sources, _holdout(plan, training, target, options.overwrite))
+    rows.check_trainable()
+    check = LengthBiasCheck.of(options, training, rows, run.progress, tokenizer, plan.max_training_length)
+    output = ModelOutput(target, check.tokenizer, _training_facts(training, check, origin), origin)
+
+    result = train_to_folder(run, plan, rows, output, identity, check)
+    _warn_about_result(result, rows, check, run.progress)
+    result["length_bias"] = check.bias
+    return result
+
+
+def _check_can_shorten(options: Train, plan: TrainingPlan, training: LabelledInput) -> None:
+    """Refuse `--shorten` and `--shortener` if the planned stages can't be trained on shortened text."""
     shortens = (options.shorten or options.shortener) and not is_short_column(training.columns.text)
     if shortens and not plan.takes_shortener:
         raise UsageError(
@@ -71,48 +93,75 @@ def run(options: Train, run: Run) -> Result:
             f"shorten. Leave out --{'shorten' if options.shorten else 'shortener'}, or the other stages."
         )
 
-    run.progress.step("Loading the model")
-    settings, target = plan.settings, target_path(options.output)
+
+def _with_shortener(
+    options: Train, plan: TrainingPlan, sources: list[LabelledInput | None], progress: Progress
+) -> tuple[TrainingPlan, ShortTextOrigin | None]:
+    """Return the plan with the requested shortener, and the rows' origin if `shorten` wrote them.
+
+    Rows that are already shortened are not shortened again, so their plan has no shortener.
+    """
     shortener = _shortener(options)
-    origin = short_text_origin(sources, shortener, options.shorten, run.progress)
-    check_guide(origin or shortener, choices.min_precision, run.progress)
-    plan = replace(plan, shortener=None if origin else shortener)
+    origin = short_text_origin(sources, shortener, options.shorten, progress)
+    check_guide(origin or shortener, plan.choices.min_precision, progress)
+    return replace(plan, shortener=None if origin else shortener), origin
+
+
+def _prepare_models(
+    run: Run, plan: TrainingPlan, training: LabelledInput
+) -> tuple[dict[str, Any], Tokenizer | None]:
+    """Fetch the pretrained models, and check that they suit the language of the training rows.
+
+    Return what identifies the run when it is resumed, and the tokenizer of any model to be fine-tuned.
+    """
     run.uses_gpus = any(stage.has_network for stage in plan.stages)
     identity = plan.prepare()
-    tokenizer = Tokenizer.load(settings.model) if "model" in plan.model_options else None
-    check_training(run, training, plan.shortener, (settings.model, tokenizer) if tokenizer else None)
-    holdout = holdout_for(settings, beside(target, "unfinished"), options.overwrite)
+    model = plan.settings.model
+    tokenizer = Tokenizer.load(model) if plan.fine_tunes else None
+    check_training(run, training, plan.shortener, (model, tokenizer) if tokenizer else None)
+    return identity, tokenizer
+
+
+def _holdout(plan: TrainingPlan, training: LabelledInput, target: Path, overwrite: bool) -> Holdout:
+    """Return how validation rows are held out. By default none are, if every stage cross-validates."""
+    holdout = holdout_for(plan.settings, beside(target, "unfinished"), overwrite)
     if plan.cross_validates and holdout.max_rows is not None and not training.origin:
-        holdout = replace(holdout, share=0)
-    rows = gather_for_training(run, sources, holdout)
-    rows.check_trainable()
-    check = LengthBiasCheck.of(options, training, rows, run.progress, tokenizer, plan.most_tokens_learnt)
+        return replace(holdout, share=0)
+    return holdout
+
+
+def _training_facts(
+    training: LabelledInput, check: LengthBiasCheck, origin: ShortTextOrigin | None
+) -> dict[str, Any]:
+    """Return what the model's record stores about its training rows: language, length split and columns."""
     facts = {"language": main_language(sampled_texts(training.input, training.columns)), **check.record()}
     if columns := training.training_columns:
         facts["columns"] = (origin.columns_to_read(columns) if origin else columns).stored()
-    result = train_to_folder(
-        run, plan, rows, ModelOutput(target, check.tokenizer, facts, origin), identity, check
-    )
-    if (unjudged := rows.labels_in_one_fold) and not rows.has_validation_file:
-        run.progress.warn(
-            f"{one_text_in_words(sorted_labels(unjudged))} The model learns from those rows "
-            f"({unjudged.total():,}), but no validation figure includes them."
+    return facts
+
+
+def _warn_about_result(
+    result: Result, rows: LabelledRows, check: LengthBiasCheck, progress: Progress
+) -> None:
+    """Warn about classes that weren't evaluated or are never answered, weak scores and reliance on length."""
+    if (unevaluated := rows.labels_in_one_fold) and not rows.has_validation_file:
+        progress.warn(
+            f"{one_text_warning(sorted_labels(unevaluated))} The model learns from those rows "
+            f"({unevaluated.total():,}), but no validation figure includes them."
         )
     if result["never_answered"]:
-        run.progress.warn(never_answered_in_words(result["never_answered"]))
-    judged = result["test"] if result["test"] is not None else result["validation"]
-    for warning in [*score_warnings(judged or {}), *check.warnings(judged)]:
-        run.progress.warn(warning)
-    result["length_bias"] = check.bias
-    return result
+        progress.warn(never_answered_warning(result["never_answered"]))
+    scores = result["test"] if result["test"] is not None else result["validation"]
+    for warning in [*score_warnings(scores or {}), *check.warnings(scores)]:
+        progress.warn(warning)
 
 
 def chosen_stages(
     options: TrainingOptions, choices: ClassifierSettings, also_used: Set[str] = frozenset()
 ) -> ClassifierSettings:
-    """Refuse an option that no chosen stage uses.
+    """Return the choices, after refusing any option that none of the chosen stages uses.
 
-    A paper's preset reads the start of a long text, as it did.
+    With a paper's preset, a transformer reads only the start of a long text, as in the paper.
     """
     for stage, names in STAGES.items():
         for name in [] if stage in choices.stage_names else sorted(set(names) - also_used):
@@ -131,12 +180,12 @@ def chosen_stages(
 
 
 def tokenizer_for(plan: TrainingPlan) -> Tokenizer:
-    """Load the tokenizer that measures the rows.
+    """Load the tokenizer that measures the rows' lengths.
 
-    Without a model to fine-tune, transformers isn't needed for it.
+    If no model is fine-tuned, this avoids importing transformers.
     """
     model = plan.settings.model
-    return (None if "model" in plan.model_options else counting_tokenizer(model)) or Tokenizer.load(model)
+    return (None if plan.fine_tunes else counting_tokenizer(model)) or Tokenizer.load(model)
 
 
 def _shortener(options: Train) -> ShortenerSpec | None:
@@ -155,6 +204,8 @@ def _shortener(options: Train) -> ShortenerSpec | None:
 
 @dataclass(frozen=True)
 class ModelOutput:
+    """Where a trained classifier is saved, and what is stored with it."""
+
     target: Path
     tokenizer: Tokenizer  # that measures lengths
     facts: dict[str, Any]  # for the record
@@ -189,7 +240,10 @@ def train_to_folder(
     identity: dict[str, Any],
     check: LengthBiasCheck | None = None,
 ) -> Result:
-    """`identity` is what `plan.prepare` gave."""
+    """Train, evaluate and save a classifier. `identity` is the result of `plan.prepare`.
+
+    After Ctrl-C, the stages that are finished are saved beside the output.
+    """
     started, progress, overwrite = time.perf_counter(), run.progress, run.options.overwrite
     so_far, trained = replace(output, target=beside(output.target, "so-far")), None
     with training_workspace(run, output.target, identity | {"fingerprint": rows.fingerprint}) as workspace:
@@ -268,8 +322,8 @@ def _figures(trained: TrainedClassifier, scores: dict[str, Any], progress: Progr
         figures[f"{spec.stages[0].name}_alone"] = alone
     if figures["best_epoch"] and scores["validation"]:
         scores["validation"]["step"] = figures["best_step"]
-    judged = (scores["test"] if scores["test"] is not None else scores["validation"]) or {}
-    headline = {name: judged.get(name) for name in _HEADLINE} | {
-        name: judged[name] for name in _IF_KNOWN if name in judged
+    held_out_scores = (scores["test"] if scores["test"] is not None else scores["validation"]) or {}
+    headline = {name: held_out_scores.get(name) for name in _HEADLINE} | {
+        name: held_out_scores[name] for name in _IF_KNOWN if name in held_out_scores
     }
     return figures | scores | headline

@@ -16,7 +16,7 @@ _PARTITIONS = {"gap": "right", "reverse": "wrong"}
 
 
 def class_table(result: dict[str, Any], whole: bool = False) -> list[list[str]]:
-    """Of many classes give the weakest first, and only those unless the `whole` table is wanted."""
+    """Return the table of scores by class. With many classes, show only the weakest unless `whole`."""
     classes, heading = list(result["classes"].items()), "label"
     if len(classes) > MANY_CLASSES:
         classes.sort(key=lambda entry: (entry[1]["f1"], -entry[1]["rows"]))
@@ -31,7 +31,7 @@ def class_table(result: dict[str, Any], whole: bool = False) -> list[list[str]]:
 
 
 def evaluation_lines(result: dict[str, Any], with_lengths: bool = False) -> list[str]:
-    """Length is left out unless it matters to this model, or the lines are asked for `with_lengths`."""
+    """Return the summary lines. Length is mentioned only if it affects accuracy, or if `with_lengths`."""
     accuracy = with_interval(result["accuracy"], result["accuracy_interval"])
     rows = f"{result['rows']:,} rows" + (" of shortened text" if result["shortened"] else "")
     if "micro_f1" in result:
@@ -51,13 +51,13 @@ def evaluation_lines(result: dict[str, Any], with_lengths: bool = False) -> list
 
 
 def _varies_with_length(bands: list[dict[str, Any]]) -> bool:
-    """Tell whether one band of lengths is clearly more accurate than another."""
+    """Return whether one band of lengths is clearly more accurate than another."""
     lows, highs = zip(*(band["accuracy_interval"] for band in bands), strict=True)
     return max(lows) - min(highs) >= _NOTABLE_DIFFERENCE
 
 
 def _confusion_lines(result: dict[str, Any]) -> list[str]:
-    """With two classes, the table says as much."""
+    """Return the most confused pairs of labels. With two classes the table already shows them."""
     pairs = [pair for pair in result["confusions"] if all(pair.values())][:_SHOWN_PAIRS]
     if not pairs or len(result["classes"]) < 3:
         return []
@@ -81,7 +81,7 @@ def _probability_lines(scores: dict[str, Any]) -> list[str]:
 
 
 def share_lines(scores: dict[str, Any]) -> list[str]:
-    """Say how the stages of a cascade shared the rows."""
+    """Return a line with the share of rows that each stage of a cascade answered."""
     answering = {name: rows for name, rows in (scores.get("answered_by") or {}).items() if rows}
     if len(answering) < 2:
         return []
@@ -89,7 +89,7 @@ def share_lines(scores: dict[str, Any]) -> list[str]:
     return [f"Answered by: {shares}. The last stage read {scores['share_of_tokens_read']:.1%} of the tokens"]
 
 
-def scores_in_words(scores: dict[str, Any]) -> str:
+def format_scores(scores: dict[str, Any]) -> str:
     words = f"{with_interval(scores['accuracy'], scores['accuracy_interval'])} on {scores['rows']:,} rows"
     if "micro_f1" in scores:
         f1 = f"Micro-F1 {scores['micro_f1']:.1%}; macro-F1 {scores['macro_f1']:.1%}"
@@ -120,11 +120,11 @@ def _partition_lines(result: dict[str, Any]) -> list[str]:
     if not has_learnt(result):
         lines.append("Gap and reverse say nothing about length bias until the model has learnt every class.")
     elif result["leans_on_length"]:
-        lines.append(leaning_in_words(result))
+        lines.append(length_reliance_warning(result))
     return lines
 
 
-def leaning_in_words(scores: Mapping[str, Any]) -> str:
+def length_reliance_warning(scores: Mapping[str, Any]) -> str:
     return (
         f"The model leans on length: within a class, it is {100 * scores['gap_lead']:.1f} points less "
         "accurate on the rows whose length misleads. Run `lengthwise audit` on its training rows."

@@ -9,7 +9,7 @@ from lengthwise.reports.page import Cell, Matrix, Page
 from lengthwise.reports.plots import Line, Panel
 
 _MAX_MATRIX_CLASSES = 100
-_NEIGHBOURS = 4  # the last classes of the matrix, which decide the one after them
+_NEIGHBOURS = 4  # the next class in the matrix is the one most confused with this many before it
 
 
 def evaluation_page(result: dict[str, Any]) -> Page:
@@ -58,15 +58,15 @@ def _matrix(result: dict[str, Any]) -> Matrix:
     columns = [*names, None] if any(predicted is None for _, predicted in counts) else names
     counts.update({(name, name): round(classes[name]["recall"] * classes[name]["rows"]) for name in names})
     mistakes = [count for (label, predicted), count in counts.items() if label != predicted]
-    most = max((pair["rows"] for pair in result["confusions"] if all(pair.values())), default=0)
-    most = most or max(mistakes, default=1)
+    max_mistakes = max((pair["rows"] for pair in result["confusions"] if all(pair.values())), default=0)
+    max_mistakes = max_mistakes or max(mistakes, default=1)
 
     def cell(label: str | None, predicted: str | None) -> Cell | None:
         if not (count := counts[label, predicted]):
             return None
         if label is not None and label == predicted:
             return Cell(count, is_right=True, strength=classes[label]["recall"])
-        return Cell(count, is_right=False, strength=min(count / most, 1))
+        return Cell(count, is_right=False, strength=min(count / max_mistakes, 1))
 
     return Matrix(
         rows=[name or "(no label)" for name in rows],
@@ -97,10 +97,10 @@ def _confused_together(classes: dict[str, Any], counts: Counter[tuple[Any, Any]]
         if label is not None and predicted is not None:
             between[label][predicted] += rows
             between[predicted][label] += rows
-    left = sorted(classes, key=lambda name: -between[name].total())
+    remaining = sorted(classes, key=lambda name: -between[name].total())
     ordered: list[str] = []
-    while left and len(ordered) < _MAX_MATRIX_CLASSES:
-        pull = sum((between[name] for name in ordered[-_NEIGHBOURS:]), Counter[str]())
-        ordered.append(max(left, key=pull.__getitem__))  # without any pull, the most confused that is left
-        left.remove(ordered[-1])
+    while remaining and len(ordered) < _MAX_MATRIX_CLASSES:
+        affinity = sum((between[name] for name in ordered[-_NEIGHBOURS:]), Counter[str]())
+        ordered.append(max(remaining, key=affinity.__getitem__))  # ties go to the most confused class
+        remaining.remove(ordered[-1])
     return ordered

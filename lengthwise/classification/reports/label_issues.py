@@ -26,6 +26,6 @@ def label_issue_lines(result: dict[str, Any]) -> list[str]:
 
 
 def _one_line(text: str) -> str:
-    """Quoted and escaped, so that no text can pass for a line of the summary or turn its direction."""
+    """Return a text on one line, escaped so that it can't imitate the summary or reverse its direction."""
     words = " ".join(text.split())
     return repr(words if len(words) <= _SHOWN_CHARACTERS else words[:_SHOWN_CHARACTERS] + "...")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lengthwise.classification.reports.evaluation import scores_in_words
+from lengthwise.classification.reports.evaluation import format_scores
 from lengthwise.networks.model_folder import CARD_FILE
 from lengthwise.reports.model_card import card_metadata, verbatim, write_card
 
@@ -33,7 +33,7 @@ def write_classifier_card(folder: Path, record: dict[str, Any], stage_notes: Seq
     if any(record["decision"].values()):
         use.append("The calls above also apply its thresholds, which the probabilities alone don't show.")
     results = {name: record[name.lower()] for name in ("Validation", "Test")}
-    lines = [f"- {name}: accuracy {scores_in_words(of)}" for name, of in results.items() if of and of["rows"]]
+    lines = [f"- {name}: accuracy {format_scores(of)}" for name, of in results.items() if of and of["rows"]]
     library = (
         "transformers" if (folder / "config.json").is_file() and len(record["stages"]) == 1 else "lengthwise"
     )

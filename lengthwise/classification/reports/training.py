@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lengthwise.classification.reports.evaluation import abstaining_lines, scores_in_words, share_lines
+from lengthwise.classification.reports.evaluation import abstaining_lines, format_scores, share_lines
 from lengthwise.core.columns import listed
 
-_SURE_ENOUGH = 0.85
+_MIN_FIRST_STAGE_ACCURACY = 0.85
 _METRIC_NAMES = {"accuracy": "accuracy", "macro-f1": "macro-F1", "micro-f1": "micro-F1"}
 
 
 def training_lines(result: dict[str, Any], stage_lines: Sequence[Sequence[str]], output: str) -> list[str]:
-    """`stage_lines` are what each stage that was tried says of itself."""
+    """Return the summary of `train`. `stage_lines` holds the lines of each stage that was tried."""
     lines = _column_lines(result["columns"])
-    for number, (stage, said) in enumerate(zip(result["stages"], stage_lines, strict=True)):
-        lines += said
+    for number, (stage, own_lines) in enumerate(zip(result["stages"], stage_lines, strict=True)):
+        lines += own_lines
         if number:
-            lines.append("  " + _verdict(stage, result["metric"]))
+            lines.append("  " + _stage_outcome(stage, result["metric"]))
     if len(result["stages"]) > 1 and result["kind"] != "cascade":
         lines.append(f"No later stage is worth its cost, so the saved model is the {result['kind']} one")
     if result["metric"] == "macro-f1":
@@ -31,17 +31,17 @@ def training_lines(result: dict[str, Any], stage_lines: Sequence[Sequence[str]],
     return [*lines, *_budget_lines(result), f"Wrote the model and its card to {output}"]
 
 
-def never_answered_in_words(labels: Sequence[str]) -> str:
+def never_answered_warning(labels: Sequence[str]) -> str:
     return (
         f"The model never answers {listed(labels)}, since no threshold is sure to bring those answers up to "
         "--min-precision. Lower that, or give more rows of those labels."
     )
 
 
-def one_text_in_words(labels: Sequence[str]) -> str:
+def one_text_warning(labels: Sequence[str]) -> str:
     subject = f"The class {labels[0]!r} has" if len(labels) == 1 else f"Each of {listed(labels, 10)} has"
     return (
-        f"{subject} one distinct text, so it can't be judged. (Copies, texts that differ only in their "
+        f"{subject} one distinct text, so it can't be evaluated. (Copies, texts that differ only in their "
         "numbers, and the rows of one group count as one.)"
     )
 
@@ -53,10 +53,10 @@ def _column_lines(columns: dict[str, Any] | None) -> list[str]:
     return [f"Read the text from {columns['text']!r}{pair} and the label from {columns['label']!r}"]
 
 
-def _verdict(stage: dict[str, Any], metric: str) -> str:
+def _stage_outcome(stage: dict[str, Any], metric: str) -> str:
     title = f"The {stage['title']}"
     if not stage["trained"]:
-        return f"{title} was not trained, since no held-out row is left to get right"
+        return f"{title} was not trained, since every held-out row is already answered correctly"
     if not stage["kept"]:
         return f"{title} adds too little on held-out rows, and is left out ({stage['seconds']:,.0f} s)"
     return (
@@ -75,7 +75,7 @@ def _score_lines(result: dict[str, Any], part: str) -> list[str]:
             "were trained on"
         ]
     name = "Cross-validated" if scores.get("cross_validated") else part.capitalize()
-    lines = [f"{name} accuracy: {scores_in_words(scores)}"]
+    lines = [f"{name} accuracy: {format_scores(scores)}"]
     if repeated:
         lines.append(f"  {repeated:,} more {part} rows were trained on, and are left out")
     first = result["stages"][0]
@@ -87,14 +87,14 @@ def _score_lines(result: dict[str, Any], part: str) -> list[str]:
 
 
 def _budget_lines(result: dict[str, Any]) -> list[str]:
-    """Where the first stage is often wrong even on its surest rows, the budget is what limits accuracy."""
+    """Return advice to raise `--budget`, if the first stage is often wrong on the rows that it keeps."""
     first = result["stages"][0]
     scores = result["validation"] or {}
     right = scores.get(f"accuracy_of_{first['name']}_answers")
     if (
         result.get("budget", 1) in (1, "auto")
         or right is None
-        or right >= _SURE_ENOUGH
+        or right >= _MIN_FIRST_STAGE_ACCURACY
         or "micro_f1" in scores
     ):
         return []

@@ -1,4 +1,4 @@
-"""What a classifier asks of each of its stages."""
+"""The interface that every stage of a classifier implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -43,16 +43,18 @@ class Candidate:
     """One way to use a trained stage, with its output for rows of the sample that it didn't learn from."""
 
     stage: "Stage"
-    rows: Ints  # their places in the sample
+    rows: Ints  # their indices in the sample
     output: StageOutput
-    eval_mask: Mask  # the rows of the sample that it can be judged on, which must not depend on their margins
-    limit: float = EVERY_ROW  # every judged row whose margin is below it is among `rows`
-    lengths: Ints | None = None  # of each judged row of the sample, whole, in this stage's tokens
-    is_balanced: bool = False  # whether class weights have made all classes equally likely beforehand
+    eval_mask: Mask  # the sample rows to evaluate it on, chosen without regard to their margins
+    limit: float = EVERY_ROW  # every evaluation row whose margin is below it is among `rows`
+    lengths: Ints | None = None  # of each evaluation row of the sample, whole, in this stage's tokens
+    is_balanced: bool = False  # whether class weights have made the class priors uniform
 
 
 @dataclass(frozen=True)
 class StageFit:
+    """The result of training a stage: the candidates to choose from, and what to report."""
+
     candidates: Sequence[Candidate]
     figures: Mapping[str, Any] = field(default_factory=dict)  # for the result of `train`
     summary: Sequence[str] = ()
@@ -62,7 +64,10 @@ class StageFit:
 
 @dataclass(frozen=True, kw_only=True)
 class Stage(ABC):
-    """A stage reads the rows whose margin so far is below its `threshold`, and `calibrator` updates them.
+    """One model in a classifier.
+
+    It reads the rows whose margin so far is below its `threshold`, and its `calibrator` combines its logits
+    with the earlier ones.
 
     Other code never asks which stage it has. It goes by what the stage declares here.
     """
@@ -72,7 +77,8 @@ class Stage(ABC):
     has_network: ClassVar[bool] = False
     cost: ClassVar[float] = 1  # of a byte of text, where shortening's is 1; it decides when Ray is started
     model_option: ClassVar[str | None] = None  # the option that names its pretrained model
-    cross_validates: ClassVar[bool] = True  # or else it is fitted once, and judged on validation rows
+    cross_validates: ClassVar[bool] = True  # or else it is fitted once, and evaluated on validation rows
+    fine_tunes: ClassVar[bool] = False  # whether it fine-tunes the model that `TrainSettings` names
     depends_on_seed: ClassVar[bool] = False
     takes_shortener: ClassVar[bool] = False  # whether it can be trained on texts that a shortener has cut
 
@@ -81,18 +87,18 @@ class Stage(ABC):
 
     @classmethod
     def prepare(cls, settings: TrainSettings, choices: ClassifierSettings) -> dict[str, Any]:
-        """Fetch and check any pretrained model. Give what identifies it, if a resumed run depends on that."""
+        """Fetch and check any pretrained model, and return what must be unchanged to resume the run."""
         return {}
 
     @classmethod
-    def most_tokens_learnt(cls, settings: TrainSettings) -> int | None:
-        """Give the length past which texts look equally long to it in training, if there is one."""
+    def max_training_length(cls, settings: TrainSettings) -> int | None:
+        """Return the number of tokens at which texts are truncated in training, or None if they aren't."""
         return None
 
     @classmethod
     @abstractmethod
     def load(cls, folder: ModelFolder, entry: StageRecord, earlier: Sequence["Stage"]) -> Self:
-        """Open what `save` or `export` wrote. The caller restores the threshold and the mix."""
+        """Open what `save` or `export` wrote. The caller restores the threshold and the calibrator."""
 
     @abstractmethod
     def save(self, folder: Path) -> StageRecord: ...
@@ -103,21 +109,21 @@ class Stage(ABC):
 
     @abstractmethod
     def digest(self) -> str:
-        """Give a short name that changes when the weights do."""
+        """Return a short fingerprint of the weights."""
 
     @abstractmethod
     def logits(self, batch: TextBatch, forward: Forward) -> StageOutput:
-        """`forward` runs this stage's `network`, wherever the engine has loaded it."""
+        """Return the batch's raw logits. `forward` runs this stage's `network`, wherever it is loaded."""
 
     def logits_of_one(self, text: str, pair: str | None) -> Floats | None:
-        """A stage without a network may have a short way for one row."""
+        """Return one row's logits without building a batch, or None if the stage has no such fast path."""
         return None
 
     @abstractmethod
     def explain(self, batch: TextBatch, forward: Forward, favoured: Ints, rivals: Ints) -> StageEvidence: ...
 
     def network(self, half: bool | None) -> Callable[[str | None], Forward] | None:
-        """Give a function that loads this stage's network on a device, if it has one."""
+        """Return a function that loads this stage's network on a device, if it has one."""
         return None
 
     @property
@@ -126,7 +132,7 @@ class Stage(ABC):
 
     @property
     def tokenizer(self) -> Tokenizer | None:
-        """The one whose tokens its network reads."""
+        """The tokenizer of this stage's network, if it has one."""
         return None
 
     @property
@@ -139,17 +145,17 @@ class Stage(ABC):
         return 0
 
     def reading(self, long_text: LongText | None = None, whole_text: bool = False) -> Self:
-        """Change what is read of a long text, or stop shortening the texts."""
+        """Return the stage with another way to read long texts, or with its shortening turned off."""
         return self
 
     def cut_note(self) -> str:
-        """Say what became of the rows that were `cut`, after "so many rows are"."""
+        """Return the end of the warning "N of M rows are ...", about the rows that were truncated."""
         return "too long to be read in full."
 
     def figures(self) -> dict[str, Any]:
-        """Say what was chosen for this stage, for the result of `train`."""
+        """Return what was chosen for this stage, for the result of `train`."""
         return {}
 
     def notes(self) -> list[str]:
-        """Say that in words, for the summary and the model's card."""
+        """Return what was chosen for this stage as sentences, for the summary and the model card."""
         return []

@@ -59,12 +59,12 @@ class LinearStage(Stage):
         return self.model.logits_of_one(text, pair)
 
     def explain(self, batch: TextBatch, forward: Forward, favoured: Ints, rivals: Ints) -> StageEvidence:
-        """A clause's weight is what its words add to the answer's logit, minus the runner-up's."""
+        """Weight each clause by what its words add to the answer's logit, minus the runner-up's."""
         sources = interleave(*batch.sources)
         clauses, weights = clause_weights(self.model, *batch.sources, favoured, rivals)
         spans = zip(clauses.starts.tolist(), clauses.ends.tolist(), strict=True)
-        places = [(text, [span]) for text, span in zip(clauses.texts.tolist(), spans, strict=True)]
-        evidence = strongest(sources, batch.texts_per_row, places, weights * self.calibrator.scales[-1])
+        clause_spans = [(text, [span]) for text, span in zip(clauses.texts.tolist(), spans, strict=True)]
+        evidence = strongest(sources, batch.texts_per_row, clause_spans, weights * self.calibrator.scales[-1])
         return StageEvidence(evidence, whole_spans(sources))
 
     @property
@@ -76,17 +76,17 @@ def fit(context: "TrainingContext") -> StageFit:
     """Train on the whole training file. Its rows get held-out logits from the fold models."""
     started, rows, task, sample = time.perf_counter(), context.rows, context.task, context.sample
     count = sum(rows.rows[PART_NAMES[part]] for part in rows.training_parts)
-    learnt = rows.held.map_batches(partial(_only_parts, rows.training_parts))
+    training_rows = rows.held.map_batches(partial(_only_parts, rows.training_parts))
     in_sample: list[Mask] = []
     training = LinearTraining(
-        learnt,
+        training_rows,
         count,
         rows.columns,
         len(task.labels),
         task.targets,
         on_batch=lambda table: in_sample.append(sample.contains(table)),
     )
-    # The decision's thresholds do as much for uneven classes, so weights are used only if asked for.
+    # Tuned thresholds handle class imbalance as well, so class weights are used only on request.
     is_balanced = context.plan.choices.class_weight == "balanced"
     fitted = training.run(
         context.progress,

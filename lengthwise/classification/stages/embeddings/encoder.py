@@ -29,12 +29,12 @@ _PROBE = "Where is my new card? It was sent 3 weeks ago."
 
 
 class SentenceEncoder:
-    """The model's own modules pool, project and normalise."""
+    """Embeds token ids, with the model's own modules for pooling, projection and normalisation."""
 
     def __init__(
         self, source: str, inputs: EmbeddingInputs | None, half: bool | None, device: str | None
     ) -> None:
-        """Without `inputs`, it reads from the model how texts are given to it."""
+        """Load the model. If `inputs` is None, take the tokenizer and prefix from the model itself."""
         self.device = pick_device(device)
         self.inference = Inference.load(partial(_load, source), self.device, half)
         self.model = self.inference.model
@@ -68,7 +68,7 @@ class SentenceEncoder:
             self.model.save(str(folder), create_model_card=False)
 
     def export(self, path: Path) -> None:
-        from lengthwise.networks.onnx_export import write_graph  # not before: it loads ONNX
+        from lengthwise.networks.onnx_export import write_graph  # imported late: it loads ONNX
 
         def run(model: Any, batch: dict[str, Tensor]) -> Tensor:
             return self._pooled(model, model[0](batch))
@@ -77,11 +77,14 @@ class SentenceEncoder:
         write_graph(self.model, run, self.embed, self.inputs.tokenizer, path, model_type)
 
     def _check_against_library(self, source: str) -> None:
-        """Some models wrap a text in more than a prefix, such as a chat template."""
+        """Refuse a model whose embeddings here differ from those of sentence-transformers.
+
+        Some models wrap a text in more than a prefix, such as a chat template.
+        """
         with opening(source):
-            found = self.embed(self.inputs.encode([_PROBE]))
+            actual = self.embed(self.inputs.encode([_PROBE]))
             expected = self.model.encode([_PROBE], prompt=self.inputs.prefix, show_progress_bar=False)
-        if not np.allclose(found, expected, atol=1e-3 * np.abs(expected).max()):
+        if not np.allclose(actual, expected, atol=1e-3 * np.abs(expected).max()):
             raise UsageError(
                 f"{source!r} prepares its texts in a way that lengthwise can't follow. "
                 "Choose another --embedding-model."
@@ -109,7 +112,10 @@ def _inputs_of(model: Any, source: str) -> EmbeddingInputs:
 
 
 def _prefix_of(model: Any, source: str) -> str:
-    """Other models' prompts for queries ask for a search, but E5 wants its own before any text."""
+    """Return the prompt to put before each text.
+
+    A query prompt is meant for search and is ignored, except that E5 expects its own before any text.
+    """
     prompts = {name.lower(): prompt for name, prompt in model.prompts.items()}
     if prompt := prompts.get("classification") or model.prompts.get(model.default_prompt_name):
         return prompt

@@ -23,7 +23,7 @@ _MIN_PROGRESS = 1e-5
 
 @dataclass(frozen=True)
 class LogisticHead:
-    """The features are centred, scaled and turned to their principal axes, where few steps converge."""
+    """Logistic regression on centred, scaled features, rotated by PCA so that L-BFGS converges quickly."""
 
     task: Task
     objective: TrainingObjective
@@ -40,11 +40,11 @@ class LogisticHead:
         centred = features - (mean := features.mean(axis=0))
         variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(centred))
         projection = (axes / np.sqrt(max(variances.sum(), 1e-12))).astype(np.float32)
-        turned = np.hstack([centred @ projection, np.ones((len(centred), 1), np.float32)])
-        return cls(task, objective, turned, y_true, weights.astype(np.float32), mean, projection)
+        rotated = np.hstack([centred @ projection, np.ones((len(centred), 1), np.float32)])
+        return cls(task, objective, rotated, y_true, weights.astype(np.float32), mean, projection)
 
     def cross_fit(self, folds: Ints, progress: Progress) -> tuple[dict[int | None, Floats], Floats, float]:
-        """Give the heads by the fold that each left out, each row's held-out logits, and the penalty."""
+        """Return the heads by held-out fold (None for all rows), the out-of-fold logits and the penalty."""
         held_out = [folds == fold for fold in np.unique(folds)]
         progress.step("Fitting the embeddings' head", len(held_out) + 1, "fits")
         enough = np.searchsorted(np.cumsum(np.sum(held_out, axis=1)), _ENOUGH_TO_CHOOSE) + 1
@@ -61,12 +61,12 @@ class LogisticHead:
         return by_fold, logits, penalty
 
     def _for_embeddings(self, head: Floats) -> Floats:
-        """Give the head that reads embeddings as they come, with its biases last."""
+        """Convert a head on rotated features to one on raw embeddings, with the biases as its last row."""
         weights = self.projection @ head[:-1]
         return np.vstack([weights, head[-1] - self.mean @ weights])
 
     def _best_penalty(self, held_out: list[Mask]) -> tuple[float, list[Floats]]:
-        """Lower it while the calibrated loss of these folds falls. Also give their heads."""
+        """Lower the L2 penalty while these folds' calibrated loss falls. Return it and the folds' heads."""
         if len(held_out) == 1 and held_out[0].all():
             return _DEFAULT_PENALTY, []
         rows = np.concatenate([np.flatnonzero(fold) for fold in held_out])
@@ -106,5 +106,5 @@ class LogisticHead:
 
         first = np.zeros((len(scales), classes)) if start is None else start / scales
         options = {"maxiter": _MAX_STEPS, "ftol": _MIN_PROGRESS}
-        found = minimize(loss_and_gradient, first.ravel(), jac=True, method="L-BFGS-B", options=options)
-        return (found.x.reshape(-1, classes) * scales).astype(np.float32)
+        solution = minimize(loss_and_gradient, first.ravel(), jac=True, method="L-BFGS-B", options=options)
+        return (solution.x.reshape(-1, classes) * scales).astype(np.float32)

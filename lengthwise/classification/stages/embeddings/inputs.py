@@ -17,7 +17,7 @@ from lengthwise.text.tokens import interleave
 
 @dataclass(frozen=True)
 class EmbeddingInputs:
-    """Each text is read by itself, after the prefix and up to the tokenizer's limit."""
+    """How texts are encoded: each on its own, after the prefix, and truncated at the tokenizer's limit."""
 
     tokenizer: Tokenizer
     prefix: str = ""
@@ -38,7 +38,7 @@ class EmbeddingInputs:
         return texts_per_row * int(self.encode([""]).lengths[0]) - self.tokenizer.template(texts_per_row).size
 
     def features(self, texts: Texts, pairs: Texts | None, forward: Forward) -> tuple[Floats, Ints, Mask]:
-        """Give each row's features, its tokens that were read, and whether it was cut.
+        """Return each row's features, its tokens that were read, and whether it was cut.
 
         A linear head can't compare a pair's embeddings, so it also gets their difference and their product.
         """

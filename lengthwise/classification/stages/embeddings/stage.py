@@ -30,12 +30,12 @@ if TYPE_CHECKING:
 _FOLDER = "embeddings"
 _HEAD_FILE = "head.safetensors"
 _CHARACTERS_A_TOKEN = 3
-_ADDED_TOKENS = 12  # guesses by which work isn't underestimated
+_ADDED_TOKENS = 12  # both are cautious guesses, so that `work` isn't underestimated
 
 
 @dataclass(frozen=True)
 class EncoderFiles:
-    """Where the encoder lies. This is all that travels to a GPU's process."""
+    """The location of the encoder's files. Only this is sent to a GPU's process."""
 
     pretrained: str
     inputs: EmbeddingInputs
@@ -95,7 +95,7 @@ class EmbeddingsStage(Stage):
         return {"model": self.encoder.pretrained, "prefix": self.encoder.inputs.prefix}
 
     def digest(self) -> str:
-        """Another encoder gives another head, so the head stands for both."""
+        """Return a fingerprint of the head, which also changes whenever the encoder does."""
         digest = hashlib.sha256(self.head.tobytes()).hexdigest()[:16]
         return f"{digest} int8" if self.encoder.is_exported else digest
 

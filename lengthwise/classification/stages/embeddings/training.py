@@ -22,10 +22,10 @@ from lengthwise.core.arrays import Mask
 from lengthwise.core.columns import Columns
 from lengthwise.linear.model import FOLDS
 
-MAX_ROWS, MAX_TOKENS = 50_000, 2_000_000  # that are embedded. A linear head learns little from more.
-PILOT_TOKENS = 250_000  # on which a later stage must show its worth, if all its rows have over twice that
+MAX_ROWS, MAX_TOKENS = 50_000, 2_000_000  # limits on what is embedded; a head gains little from more
+PILOT_TOKENS = 250_000  # as a later stage with over twice this many tokens, it is tried on this many first
 
-_ROWS_OF_EACH_CLASS = 10  # that are embedded whatever the bounds, so that the head knows rare classes
+_MIN_ROWS_PER_CLASS = 10  # embedded regardless of the limits, so that the head sees rare classes
 
 
 def fit(context: TrainingContext) -> StageFit:
@@ -34,7 +34,7 @@ def fit(context: TrainingContext) -> StageFit:
     encoder = SentenceEncoder(name, None, half=False, device="cpu")
     rows = _Rows(context, EncoderFiles(name, encoder.inputs))
     drawn = rows.drawn(MAX_TOKENS)
-    tokens = rows.tokens[drawn | rows.of_each_class].sum()
+    tokens = rows.tokens[drawn | rows.class_minimum].sum()
     if context.held_out is not None and tokens > 2 * PILOT_TOKENS:
         pilot, _ = rows.candidate(rows.drawn(PILOT_TOKENS), "Trying embeddings on some rows")
         if not Router(context.task, context.objective, context.sample).could_help(context.held_out, pilot):
@@ -53,7 +53,7 @@ def fit(context: TrainingContext) -> StageFit:
 
 @dataclass
 class _Rows:
-    """The sample's rows as this stage sees them. Arrays go by place in the sample."""
+    """Chooses and embeds rows of the sample, and caches the embeddings. Arrays are by sample index."""
 
     context: TrainingContext
     encoder: EncoderFiles
@@ -67,16 +67,16 @@ class _Rows:
         is_validation = sample.parts == VALIDATION
         self.validation = sample.at_most(MAX_ROWS // 2, is_validation)
         self.training = sample.at_most(MAX_ROWS - int(self.validation.sum()), ~is_validation)
-        self.of_each_class = np.zeros(len(sample), bool)
+        self.class_minimum = np.zeros(len(sample), bool)
         for has_label in self.context.task.flags(sample.y_true).T:
-            self.of_each_class |= sample.at_most(_ROWS_OF_EACH_CLASS, has_label & sample.is_train)
-        measured = self.validation | self.training | self.of_each_class
+            self.class_minimum |= sample.at_most(_MIN_ROWS_PER_CLASS, has_label & sample.is_train)
+        measured = self.validation | self.training | self.class_minimum
         self.lengths = self.context.lengths(inputs.tokenizer, measured)
-        self.most_tokens = texts_per_row * inputs.tokenizer.limit
-        self.tokens = np.minimum(self.lengths + inputs.added_tokens(texts_per_row), self.most_tokens)
+        self.max_tokens = texts_per_row * inputs.tokenizer.limit
+        self.tokens = np.minimum(self.lengths + inputs.added_tokens(texts_per_row), self.max_tokens)
 
     def drawn(self, tokens: int) -> Mask:
-        """Draw rows of so many tokens at random. Validation rows come first, and may take half."""
+        """Draw random rows with `tokens` tokens in all. Validation rows come first, and may take half."""
         validation = self._first_of(self.validation, tokens // 2)
         return validation | self._first_of(self.training, tokens - self.tokens[validation].sum())
 
@@ -85,23 +85,23 @@ class _Rows:
         return self.context.sample.at_most(int((np.cumsum(in_order) <= tokens).sum()), among)
 
     def candidate(self, drawn: Mask, progress_label: str) -> tuple[Candidate, float]:
-        """Fit a head on these rows. Also give its penalty."""
+        """Fit a head on these rows, and return it as a candidate with its L2 penalty."""
         context = self.context
         sample = self.context.sample
-        table = self._embeddings(drawn | self.of_each_class, progress_label)
-        places = table["index"].to_numpy()
+        table = self._embeddings(drawn | self.class_minimum, progress_label)
+        indices = table["index"].to_numpy()
         features = arrow.matrix(table["features"])
-        is_train = sample.is_train[places]
-        learnt = places[is_train]
-        # The decision's thresholds do as much for uneven classes, so weights are used only if asked for.
+        is_train = sample.is_train[indices]
+        train_indices = indices[is_train]
+        # Tuned thresholds handle class imbalance as well, so class weights are used only on request.
         is_balanced = context.plan.choices.class_weight == "balanced"
-        weights = sample.weights[learnt]
+        weights = sample.weights[train_indices]
         if is_balanced and (class_weights := context.objective.class_weights) is not None:
-            weights = weights * _mean_weights(context.task.flags(sample.y_true[learnt]), class_weights)
+            weights = weights * _mean_weights(context.task.flags(sample.y_true[train_indices]), class_weights)
         regression = LogisticHead.of(
-            context.task, context.objective, features[is_train], sample.y_true[learnt], weights
+            context.task, context.objective, features[is_train], sample.y_true[train_indices], weights
         )
-        heads, held_out_logits, penalty = regression.cross_fit(sample.folds[learnt], context.progress)
+        heads, held_out_logits, penalty = regression.cross_fit(sample.folds[train_indices], context.progress)
         stage = EmbeddingsStage(encoder=self.encoder, head=heads[None])
         self.fold_stages = [replace(stage, head=heads.get(fold, stage.head)) for fold in range(FOLDS)]
         logits = stage.logits_of_features(features)
@@ -110,9 +110,10 @@ class _Rows:
         eval_mask = sample.eval_mask & drawn
         output = StageOutput(logits, table["tokens"].to_numpy(), table["cut"].to_numpy())
         limit = self._limit(eval_mask)
-        return Candidate(stage, places, output, eval_mask, limit, self.lengths, is_balanced), penalty
+        return Candidate(stage, indices, output, eval_mask, limit, self.lengths, is_balanced), penalty
 
     def _limit(self, eval_mask: Mask) -> float:
+        """Return the highest routing threshold that the budget allows."""
         before = self.context.held_out
         budget = self.context.plan.choices.budget
         if before is None or budget is None or budget == 1 or not eval_mask.any():
@@ -121,10 +122,10 @@ class _Rows:
         lengths = self.lengths[eval_mask] + self.encoder.inputs.added_tokens(self.context.rows.texts_per_row)
         share = budget * self.lengths[eval_mask].sum() / lengths.sum()
         margins = self.context.task.margins(before.logits[eval_mask])
-        return affordable_threshold(margins, lengths, self.most_tokens, share)
+        return affordable_threshold(margins, lengths, self.max_tokens, share)
 
     def _embeddings(self, wanted: Mask, progress_label: str) -> pa.Table:
-        """Embed the wanted rows that aren't embedded yet. Give all so far, in the sample's order."""
+        """Embed the wanted rows that aren't embedded yet. Return all so far, in the sample's order."""
         context = self.context
         missing = wanted.copy()
         for table in self._embedded:
@@ -140,7 +141,7 @@ class _Rows:
 
 
 def _mean_weights(flags: Mask, class_weights: Floats) -> Floats:
-    """A row with several labels has the mean of their weights, and one without any has 1."""
+    """Return each row's weight: the mean class weight of its labels, or 1 if it has none."""
     labels = flags.sum(axis=1)
     return np.where(labels, flags @ class_weights / np.maximum(labels, 1), 1)
 

@@ -1,4 +1,4 @@
-"""Planning a cascade's view on the training rows: the guide that picks clauses, and the view's length."""
+"""Planning what a cascade's transformer reads: the linear model that picks clauses, and how many tokens."""
 
 from functools import partial
 
@@ -46,7 +46,7 @@ def fit_fold_guides(context: TrainingContext) -> LinearModel | None:
 def plan_view(
     context: TrainingContext, stage: TransformerStage, rows: Mask, margins: Floats, lengths: Ints
 ) -> InputView:
-    """Plan on these rows of the sample. The arrays are of the whole sample."""
+    """Choose the view's method and length on `rows`. `margins` and `lengths` cover the whole sample."""
     hard = context.sample.at_most(_MEASURED_ROWS, rows & (margins < hard_threshold(margins[rows])))
     candidates = view_lengths(stage.encoder.max_length)
     if stage.guide is None or not hard.any():  # every token then counts alike
@@ -63,7 +63,7 @@ def plan_view(
 def _evidence_kept(
     stage: TransformerStage, candidates: list[int], columns: Columns, table: pa.Table
 ) -> pa.Table:
-    """For each row and view length, give the share of the row's evidence that its best clauses hold."""
+    """Return, for each row and view length, the share of the row's evidence that its best clauses hold."""
     assert stage.guide is not None
     batch = TextBatch.in_training(table, columns)
     tokens = stage.tokenizer.tokenize(*batch.sources)

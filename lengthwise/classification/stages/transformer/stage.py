@@ -61,6 +61,7 @@ class TransformerStage(Stage):
     has_network = True
     model_option = "model"
     cross_validates = False
+    fine_tunes = True
     depends_on_seed = True
     takes_shortener = True
 
@@ -77,7 +78,7 @@ class TransformerStage(Stage):
         return {"weights": weights_fingerprint(settings.model)}
 
     @classmethod
-    def most_tokens_learnt(cls, settings: TrainSettings) -> int:
+    def max_training_length(cls, settings: TrainSettings) -> int:
         return settings.max_length
 
     @classmethod
@@ -90,7 +91,11 @@ class TransformerStage(Stage):
         )
 
     def save(self, folder: Path) -> StageRecord:
-        """Alone, it takes its calibration into its head, so that plain transformers gives the same scores."""
+        """Save the network and its tokenizer.
+
+        As a first stage it folds its calibration into its head, so that plain transformers gives the same
+        scores.
+        """
         self._save_tokenizer(folder)
         if not self.is_first:
             shutil.copytree(self.folder.source, folder, dirs_exist_ok=True)
@@ -131,7 +136,7 @@ class TransformerStage(Stage):
         return f"{exported['weights']} int8" if exported else weights_fingerprint(self.folder.name)
 
     def network(self, half: bool | None) -> Callable[[str | None], Forward]:
-        # Without the guide, which would travel to every GPU.
+        # The guide is left out, since it would be sent to every GPU's process.
         return partial(replace(self, guide=None, _scorers={})._forward, half)
 
     def _forward(self, half: bool | None, device: str | None) -> Forward:
@@ -141,7 +146,9 @@ class TransformerStage(Stage):
 
     def _torch_network(self, device: str | None, half: bool | None) -> "SequenceClassifier":
         from lengthwise.networks.devices import pick_device
-        from lengthwise.networks.sequence_classifier import SequenceClassifier  # not before: it loads torch
+        from lengthwise.networks.sequence_classifier import (
+            SequenceClassifier,
+        )  # imported late: it loads torch
 
         tokenizer = replace(self.tokenizer, limit=self.encoder.max_length)
         return SequenceClassifier.trained(self.folder.source, tokenizer, pick_device(device), half)
@@ -197,14 +204,17 @@ class TransformerStage(Stage):
         return self.view is not None and self.view.method == "evidence" and not self.view.joins_text
 
     def _best_tokens(self, batch: TextBatch) -> tuple[Tokens, Mask]:
-        """A row is tokenised once, and the tokens of its best clauses go to the network as they are."""
+        """Return the batch's tokens, and a mask of those in each row's best clauses.
+
+        The kept tokens go to the network as they are, so a row is tokenised only once.
+        """
         assert self.guide is not None
         tokens = self.tokenizer.tokenize(*batch.sources)
         scores = evidence_scores(self.guide, tokens, batch.folds)
         return tokens, tokens_of_best_clauses(tokens, scores, self._view_encoder.room(batch.texts_per_row))
 
     def _shortened(self, batch: TextBatch) -> tuple[TextBatch, Mask]:
-        """Shorten the rows that must become text again to fit. Also mark those that were too long."""
+        """Shorten rows as text where the settings ask for it. Also return a mask of the overlong rows."""
         room = self._view_encoder.room(batch.texts_per_row)
         was_long = np.zeros(len(batch), bool)
         if self.view and self.view.method == "evidence" and self.guide:
@@ -226,7 +236,7 @@ class TransformerStage(Stage):
         return replace(batch, shortened=rows), was_long
 
     def _long_text_shortener(self, given: ShortenerSpec | None) -> tuple[ShortenerSpec, Scorer]:
-        """Take the model's shortener, or else the first layer of its own attention."""
+        """Return the model's shortener and its scorer, or else ones that use its first attention layer."""
         if (given is None) not in self._scorers:
             shortener = given or ShortenerSpec.prepare(ShortenSettings.of(model=self._attention_model()))
             self._scorers[given is None] = shortener, shortener.scorer("cpu")
@@ -247,12 +257,12 @@ class TransformerStage(Stage):
         return replace(self, encoder=encoder, view=None if whole_text else self.view)
 
     def work(self, characters: int, texts_per_row: int, explain: bool) -> float:
-        most = self.encoder.max_length * (MAX_WINDOWS if self.encoder.long_text == "all" else 1)
-        tokens = min(characters / _CHARACTERS_A_TOKEN + _TOKENS_A_CLAUSE, most)
+        max_tokens = self.encoder.max_length * (MAX_WINDOWS if self.encoder.long_text == "all" else 1)
+        tokens = min(characters / _CHARACTERS_A_TOKEN + _TOKENS_A_CLAUSE, max_tokens)
         if not explain:
             return tokens
-        other_side = min(tokens / 2, self.encoder.max_length) if texts_per_row == 2 else 0
-        return tokens + tokens / _TOKENS_A_CLAUSE * (_TOKENS_A_CLAUSE + other_side)
+        pair_tokens = min(tokens / 2, self.encoder.max_length) if texts_per_row == 2 else 0
+        return tokens + tokens / _TOKENS_A_CLAUSE * (_TOKENS_A_CLAUSE + pair_tokens)
 
     def cut_note(self) -> str:
         limit = self.encoder.max_length

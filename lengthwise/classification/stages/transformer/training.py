@@ -69,7 +69,9 @@ def _fit_alone(context: TrainingContext) -> StageFit:
                 note.partition(". ")[0] + ". Training reads their start and end, and predicting all of them."
             )
         context.progress.warn(f"{history['rows_cut']:,} of {sum(sizes):,} rows are {note}")
-    summary = [f"Trained on {sizes[0]:,} rows of {len(context.task.labels)} classes: {_in_words(history)}"]
+    summary = [
+        f"Trained on {sizes[0]:,} rows of {len(context.task.labels)} classes: {_training_speed(history)}"
+    ]
     if history["best_epoch"] and history["best_epoch"] < history["epochs_run"]:
         summary.append(f"Kept epoch {history['best_epoch']}, which did best on the validation rows")
     return StageFit([candidate], loop_figures(history) | {"rows_cut": history["rows_cut"]}, summary, history)
@@ -99,11 +101,11 @@ def _fit_on_hard_rows(context: TrainingContext) -> StageFit:
     hard = sample.at_most(MAX_HARD_ROWS, is_training & is_hard)
     if not hard.any():
         return StageFit([])
-    watched = eval_mask & is_hard & (context.plan.settings.epochs != 1)  # they choose among the epochs
-    sizes = [int(hard.sum()), int(watched.sum())]
+    monitored = eval_mask & is_hard & (context.plan.settings.epochs != 1)  # used to pick the best epoch
+    sizes = [int(hard.sum()), int(monitored.sum())]
     context.progress.step("Shortening the hard rows", sum(sizes))
     encode = partial(_encoded_in_view, context.engine.shared(untrained), context.rows.columns)
-    encoded = sample.select(hard | watched, context.engine).apply(encode)
+    encoded = sample.select(hard | monitored, context.engine).apply(encode)
     stage, history = _fine_tuned(untrained, context, encoded, sizes, _objective_of(context, hard))
 
     limit = highest_threshold(view.tokens, margins[eval_mask], lengths[eval_mask], budget)
@@ -112,7 +114,7 @@ def _fit_on_hard_rows(context: TrainingContext) -> StageFit:
     candidate = Candidate(
         replace(stage, guide=guide), np.flatnonzero(tried), output, eval_mask, limit, lengths
     )
-    summary = [f"Trained the transformer on {sizes[0]:,} hard rows: {_in_words(history)}"]
+    summary = [f"Trained the transformer on {sizes[0]:,} hard rows: {_training_speed(history)}"]
     figures = loop_figures(history) | {"hard_rows": sizes[0], "cascade": None}
     return StageFit([candidate], figures, summary, history)
 
@@ -129,7 +131,7 @@ def _untrained(context: TrainingContext) -> TransformerStage:
 
 
 def _objective_of(context: TrainingContext, rows: np.ndarray) -> TrainingObjective:
-    """The hard rows' classes are more even than all the rows' are."""
+    """Return the objective for these hard rows, whose classes are more balanced than those of all rows."""
     class_rows = tuple(context.sample.weights[rows] @ context.task.flags(context.sample.y_true[rows]) + 1e-9)
     stays_weighted = context.plan.choices.class_weight == "balanced" or are_uneven(class_rows)
     return replace(
@@ -144,7 +146,7 @@ def _fine_tuned(
     sizes: list[int],
     objective: TrainingObjective,
 ) -> tuple[TransformerStage, dict[str, Any]]:
-    from lengthwise.networks.sequence_classifier import SequenceClassifier  # not before: it loads torch
+    from lengthwise.networks.sequence_classifier import SequenceClassifier  # imported late: it loads torch
 
     task = context.task
     width = from_pretrained("AutoConfig", context.plan.settings.model).hidden_size
@@ -161,7 +163,7 @@ def _fine_tuned(
     )
     # Epochs that the user asked for are all run.
     patience = None if context.plan.settings.epochs else max(2, settings.epoch_count // 4)
-    fine_tuning = FineTuning(settings, load, task.targets, _EpochJudge(task, objective.metric, patience))
+    fine_tuning = FineTuning(settings, load, task.targets, _EpochEvaluator(task, objective.metric, patience))
     weights, history = fine_tuning.run(
         encoded, sizes, context.engine, context.progress, context.workspace, context.plan.checkpoint_steps
     )
@@ -169,7 +171,7 @@ def _fine_tuned(
 
 
 @dataclass(frozen=True)
-class _EpochJudge:
+class _EpochEvaluator:
     task: Task
     metric: Metric
     patience: int | None
@@ -187,7 +189,7 @@ class _EpochJudge:
         return self.task.epoch_score(scores, self.metric)
 
 
-def _in_words(history: Mapping[str, Any]) -> str:
+def _training_speed(history: Mapping[str, Any]) -> str:
     rate = history["tokens"] / history["training_seconds"]
     return f"{history['steps']:,} steps in {history['training_seconds']:.0f} s, {rate:,.0f} tokens a second"
 

@@ -34,12 +34,12 @@ def view_lengths(max_length: int) -> list[int]:
 
 
 def hard_threshold(margins: Floats) -> float:
-    """Give the margin under which a row is worth reading again, whatever that costs."""
+    """Return the margin under which a row is worth reading again, whatever that costs."""
     return threshold_for_errors(margins, _ERRORS_COVERED)
 
 
 def highest_threshold(view_length: int, margins: Floats, lengths: Ints, budget: float | None) -> float:
-    """Give the highest threshold worth trying with a view, on rows of these margins and whole lengths."""
+    """Return the highest threshold worth trying with a view, on rows of these margins and whole lengths."""
     if budget is None:
         return hard_threshold(margins)
     return affordable_threshold(margins, lengths, view_length, budget)
@@ -48,7 +48,7 @@ def highest_threshold(view_length: int, margins: Floats, lengths: Ints, budget: 
 def best_view_length(
     evidence_kept: dict[int, float], margins: Floats, lengths: Ints, budget: float | None
 ) -> int:
-    """`evidence_kept` has, for each view length, the share of a hard row's evidence that it keeps.
+    """Return the best view length. `evidence_kept` maps each length to the share of evidence it keeps.
 
     With a budget, maximise that share times the expected errors in the rows that the budget pays for.
     Without one, take the shortest view that keeps nearly all of the evidence.
@@ -70,7 +70,7 @@ def best_view_length(
 def training_threshold(
     view_length: int, margins: Floats, lengths: Ints, budget: float | None, rows: int
 ) -> float:
-    """Give the margin under which a row is trained on. The arrays are of a sample of so many `rows`.
+    """Return the margin below which a row is trained on. The arrays are a sample of `rows` rows.
 
     Too few hard rows teach the transformer little, so easier ones make up the number.
     """
