@@ -121,7 +121,7 @@ def test_on_200_real_rows_false_alarms_are_rare_and_a_skew_is_found(imdb):
 
 
 def drawn_classes(random, sizes, stretched=()):
-    """All from one law of lengths, but the first classes' are stretched by these factors."""
+    """Draw lengths from one distribution, and stretch those of the first classes by these factors."""
     factors = np.r_[stretched, np.ones(len(sizes) - len(stretched))]
     classes = np.repeat(np.arange(len(sizes)), sizes)
     lengths, places = np.unique(
@@ -163,7 +163,7 @@ def test_lengths_drawn_alike_are_flagged_once_in_a_hundred_at_most(sizes, corpor
     ("classes", "stretched", "is_flagged"),
     [(3, [3], True), (4, [2, 2], True), (77, [3], False), (30, 1.2 ** np.arange(30), True)],
 )
-def test_many_classes_are_judged_together_and_not_by_their_worst_pair(classes, stretched, is_flagged):
+def test_many_classes_are_evaluated_together_and_not_by_their_worst_pair(classes, stretched, is_flagged):
     for seed in range(3):
         found = bias_of(drawn_classes(np.random.default_rng(seed), [130] * classes, stretched))
         assert (found["verdict"] in FLAGGED) == is_flagged

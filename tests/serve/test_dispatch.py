@@ -26,7 +26,7 @@ class Replicas:
 
 
 class EasyRows:
-    """It answers the texts that begin with an e."""
+    """A model that answers only the texts that begin with an e."""
 
     def __init__(self, device):
         self.threads = set()
@@ -86,6 +86,6 @@ def test_a_crowd_of_large_requests_leaves_room_for_small_ones():
         bodies = [request([LONG])] * (MAX_LARGE_REQUESTS + 1) + [request(["a"])]
         return await asyncio.gather(*map(dispatcher.results, bodies), return_exceptions=True)
 
-    for _ in range(2):  # the places are given back
+    for _ in range(2):  # the slots are freed
         *taken, refused, small = asyncio.run(clients())
         assert refused.status == 429 and all(isinstance(answer, bytes) for answer in [*taken, small])
