@@ -1,7 +1,8 @@
 """Normalising UTF-8 text (case folding and NFKD), so that all spellings of a word get the same features.
 
-A letter is 32 bits: its kind, and its code point plus a hash of each mark upon it. A table holds what every
-code point folds to, and is filled in when a character is first seen. Stored models depend on all of this.
+A normalised character (a "letter") is 32 bits: its kind, and its code point plus a hash of each combining
+mark on it. A lookup table holds the normal form of every code point, and is filled in when a character is
+first seen. Stored models depend on all of this.
 """
 
 import sys
@@ -58,7 +59,7 @@ _BLANK = _entry(" ")
 
 
 class _Table:
-    """It has an entry for each code point, and then the lists of those that fold to several letters."""
+    """The normal form of each code point, followed by the lists for those that expand to several letters."""
 
     def __init__(self) -> None:
         self.entries = np.zeros(_CODE_POINTS + (1 << 17), np.uint32)
@@ -85,16 +86,16 @@ class _Table:
 _TABLE = _Table()
 
 
-def table_for(*sides: Utf8Texts | None) -> Letters:
-    """Give the table, once it knows every character of these texts."""
-    for texts in sides:
+def table_for(*text_inputs: Utf8Texts | None) -> Letters:
+    """Return the lookup table, after adding every character of these texts to it."""
+    for texts in text_inputs:
         if texts is not None:
             _learn_characters(texts.data[texts.bounds[0] : texts.bounds[-1]])
     return _TABLE.entries
 
 
 def encoded(text: str) -> Bytes:
-    """Give one text's bytes, whose characters the table then knows."""
+    """Return one text's UTF-8 bytes, after adding its characters to the lookup table."""
     data = np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
     if not text.isascii():
         _learn_characters(data)
@@ -112,7 +113,7 @@ def _learn_characters(data: Bytes) -> None:
 
 @compiled
 def _next_unseen(data: Bytes, start: int, table: Letters) -> tuple[int, int]:
-    """Give the next code point that the table lacks, and its position; or -1."""
+    """Return the next code point that the table lacks, and its position; or -1."""
     for first in range(start, len(data), _SEARCH_CHUNK):
         chunk, bits = data[first : first + _SEARCH_CHUNK], 0
         for at in range(len(chunk)):
@@ -128,11 +129,11 @@ def _next_unseen(data: Bytes, start: int, table: Letters) -> tuple[int, int]:
 
 @compiled
 def decode(data: Bytes, at: int) -> tuple[int, int]:
-    """Give the code point at a position, and its number of bytes. Each byte of bad UTF-8 is U+FFFD."""
+    """Return the code point at a position, and its number of bytes. Each byte of bad UTF-8 is U+FFFD."""
     code: Any = np.int64(data[at])
     if code < 0x80:
         return code, 1
-    size, least = (2, 0x80) if code < 0xE0 else (3, 0x800) if code < 0xF0 else (4, 0x10000)
+    size, min_code = (2, 0x80) if code < 0xE0 else (3, 0x800) if code < 0xF0 else (4, 0x10000)
     if code < 0xC2 or code > 0xF4 or at + size > len(data):
         return _REPLACEMENT, 1
     code &= 0x7F >> size
@@ -140,14 +141,14 @@ def decode(data: Bytes, at: int) -> tuple[int, int]:
         if data[later] & 0xC0 != 0x80:
             return _REPLACEMENT, 1
         code = code << 6 | data[later] & 0x3F
-    if code < least or code >= _CODE_POINTS or 0xD800 <= code <= 0xDFFF:
+    if code < min_code or code >= _CODE_POINTS or 0xD800 <= code <= 0xDFFF:
         return _REPLACEMENT, 1
     return code, size
 
 
 def _packed(name: str) -> int:
     """Pack a name of up to ten letters and digits into one number, six bits to each."""
-    return sum((ord(letter) & 63 ^ 32) << 6 * place for place, letter in enumerate(reversed(name)))
+    return sum((ord(letter) & 63 ^ 32) << 6 * index for index, letter in enumerate(reversed(name)))
 
 
 _TAG_NAMES = np.array(
@@ -163,7 +164,7 @@ _IS_PLAIN = (np.arange(256) < 0x80) & (np.arange(256) != _OPEN)
 
 @compiled
 def _tag_size(data: Bytes, start: int) -> int:
-    """Count the bytes of the HTML tag that opens at a position, if any. The tags are `markup.TAG`'s."""
+    """Return the size in bytes of the HTML tag at `start`, or 0. It matches what `markup.TAG` does."""
     end, has_value = start + 1, False
     while end < len(data) and data[end] != _OPEN and data[end] != _CLOSE:
         has_value |= data[end] == _EQUALS
@@ -173,10 +174,10 @@ def _tag_size(data: Bytes, start: int) -> int:
     at, size = start + 1, end + 1 - start
     if data[at] == _BANG:
         is_comment, is_doctype = size >= 7, size >= 10
-        for place in range(2):
-            is_comment = is_comment and data[at + 1 + place] == _DASH and data[end - 1 - place] == _DASH
-        for place in range(len(_DOCTYPE)):
-            is_doctype = is_doctype and data[at + 1 + place] | 32 == _DOCTYPE[place]
+        for offset in range(2):
+            is_comment = is_comment and data[at + 1 + offset] == _DASH and data[end - 1 - offset] == _DASH
+        for offset in range(len(_DOCTYPE)):
+            is_doctype = is_doctype and data[at + 1 + offset] | 32 == _DOCTYPE[offset]
         return size if is_comment or is_doctype else 0
     if data[at] == _SLASH:
         at += 1
@@ -195,12 +196,15 @@ def _tag_size(data: Bytes, start: int) -> int:
 
 @compiled
 def fold(data: Bytes, table: Letters) -> tuple[Letters, Letters]:
-    """Give a text's letters between two spaces, and the position of each in its bytes. A tag is a space."""
-    room = _MAX_LETTERS_A_BYTE * len(data) + 2
-    letters, positions = np.empty(room, np.uint32), np.empty(room, np.uint32)
+    """Return a text's normalised letters, with a space at each end, and the byte position of each.
+
+    An HTML tag becomes a space.
+    """
+    capacity = _MAX_LETTERS_A_BYTE * len(data) + 2
+    letters, positions = np.empty(capacity, np.uint32), np.empty(capacity, np.uint32)
     letters[0], count, at = _BLANK, 1, 0
     while at < len(data):
-        # A run of plain ASCII is copied. An unsigned index spares numba's test for a negative one.
+        # A run of plain ASCII is copied. Unsigned indices skip numba's check for negative ones.
         shift = count - at
         while at < len(data) and _IS_PLAIN[data[np.uint64(at)]]:
             letters[np.uint64(at + shift)], positions[np.uint64(at + shift)] = table[data[np.uint64(at)]], at
@@ -213,9 +217,9 @@ def fold(data: Bytes, table: Letters) -> tuple[Letters, Letters]:
         if tag_size:
             code, size = 32, tag_size
         is_list = table[code] >> KIND_SHIFT == _SEVERAL
-        place = table[code] & VALUE if is_list else code
-        while table[place]:
-            letter, last = np.int64(table[place]), letters[count - 1]
+        index = table[code] & VALUE if is_list else code
+        while table[index]:
+            letter, last = np.int64(table[index]), letters[count - 1]
             if letter >> KIND_SHIFT == _MARK and last >> KIND_SHIFT == SPACE:
                 letter = SINGLE << KIND_SHIFT | letter & VALUE
             if letter >> KIND_SHIFT == _MARK:
@@ -227,7 +231,7 @@ def fold(data: Bytes, table: Letters) -> tuple[Letters, Letters]:
                 count += 1
             if not is_list:
                 break
-            place += 1
+            index += 1
         at += size
     letters[count] = _BLANK
     return letters[: count + 1], positions

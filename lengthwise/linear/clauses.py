@@ -29,6 +29,8 @@ _EDGE_BONUS = 1.3  # texts tend to open and close with their point
 
 @dataclass(frozen=True)
 class Clauses:
+    """The clauses of a batch of texts, as flat arrays."""
+
     bounds: Ints  # text t has the clauses bounds[t]:bounds[t + 1]
     term_bounds: Ints
     starts: Ints  # character positions in the clause's own text
@@ -37,9 +39,11 @@ class Clauses:
 
     @property
     def texts(self) -> Ints:
+        """The index of each clause's text."""
         return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
 
     def sums(self, by_term: Floats) -> Floats:
+        """Sum a value of each term over each clause."""
         return np.add.reduceat(by_term, self.term_bounds[:-1])
 
 
@@ -50,9 +54,10 @@ def clauses_of(texts: Texts, pairs: Texts | None) -> Clauses:
 def clause_weights(
     model: LinearModel, texts: Texts, pairs: Texts | None, favoured: Ints, rivals: Ints
 ) -> tuple[Clauses, Floats]:
-    """Give each clause's share of its row's favoured logit minus the rival's. A rival of -1 is none.
+    """Return the clauses, and each one's contribution to the favoured class's logit minus the rival's.
 
-    A row's shares and the intercepts add up to that difference. Version 1 counts a repeated word each time.
+    A rival of -1 means that there is none. A row's contributions and the intercepts add up to that
+    difference. Models of version 1 count a repeated word each time.
     """
     terms, folds = find_terms(texts, pairs), model.folds_of(texts, pairs)
     clauses = _find_clauses(terms)
@@ -71,14 +76,14 @@ def term_evidence(
     rivals: Ints,
     folds: Ints,
 ) -> Floats:
-    """Give each term's contribution to its row's favoured logit minus the rival's."""
+    """Return each term's contribution to its row's favoured logit minus the rival's."""
     if model.featuriser is None:
         return version_1.evidence(model, terms, favoured, rivals, folds)
     return term_shares(model, texts, pairs, terms, favoured, rivals, folds)
 
 
 def _find_clauses(terms: Terms) -> Clauses:
-    """Clauses end at punctuation or a paragraph's end. Short ones are joined, and long ones split evenly."""
+    """Split texts at punctuation and paragraph ends. Short clauses are joined, and long ones split evenly."""
     count, unspaced = len(terms.kinds), terms.kinds == UNSPACED
     opens_word = unspaced.copy()
     opens_word[1:] |= terms.starts[1:] != terms.ends[:-1]
@@ -119,19 +124,19 @@ def _find_clauses(terms: Terms) -> Clauses:
 
 def _joined_to_previous(terms: Terms) -> Mask:
     """Mark the terms that can't open a clause: those within a link, and an emoji after its sentence."""
-    bound = np.zeros(len(terms.kinds), bool)
+    is_joined = np.zeros(len(terms.kinds), bool)
     for source, (first, last) in zip(terms.sources, pairwise(terms.bounds.tolist()), strict=True):
         spans = unbroken_spans(source) + [(at - 1, at + 1) for at in trailing_emoji(source)]
         if spans:
             for start, end in first + terms.starts[first:last].searchsorted(
                 np.array(spans) + np.array([1, 0])
             ):
-                bound[start:end] = True
-    return bound
+                is_joined[start:end] = True
+    return is_joined
 
 
 def _before_negations(terms: Terms, cuts: Ints, openers: Ints) -> Ints:
-    """A cut within a long clause moves back, if it would separate a negation from the words after it."""
+    """Move back each cut within a long clause that would separate a negation from the words after it."""
     moved, texts = cuts.copy(), np.searchsorted(terms.bounds, cuts, "right") - 1
     for number, (index, text) in enumerate(
         zip(openers.searchsorted(cuts).tolist(), texts.tolist(), strict=True)
@@ -144,25 +149,27 @@ def _before_negations(terms: Terms, cuts: Ints, openers: Ints) -> Ints:
 
 
 def top_two(logits: np.ndarray) -> tuple[Ints, Ints]:
+    """Return each row's most likely class, and its second most likely."""
     order = np.argsort(-logits, axis=1, kind="stable")
     return order[:, 0], order[:, 1]
 
 
 def first_tokens(tokens: Tokens, texts: Ints, positions: Ints) -> Ints:
-    """For each character position in the batch's texts, find the first token that ends past it."""
+    """Return, for each character position in the batch's texts, the first token that ends after it."""
     bases = bounds_of([len(text) + 1 for text in tokens.texts])
     token_ends = tokens.ends + np.repeat(bases[:-1], np.diff(tokens.bounds))
     return np.searchsorted(token_ends, positions + bases[texts], "right")
 
 
 def texts_and_pairs_of(tokens: Tokens) -> tuple[Texts, Texts | None]:
-    return tokens.sources[:: tokens.texts_per_row], tokens.sources[
-        1::2
-    ] if tokens.texts_per_row == 2 else None
+    pairs = tokens.sources[1::2] if tokens.texts_per_row == 2 else None
+    return tokens.sources[:: tokens.texts_per_row], pairs
 
 
 def evidence_scores(model: LinearModel, tokens: Tokens, folds: Ints | None = None) -> Scores:
-    """Over a clause's tokens, their mean is the clause's score. Within it, weightier words score higher.
+    """Score each token so that the mean over a clause's tokens is the clause's score.
+
+    Within a clause, words with larger weights score higher.
 
     Evidence for either of the two likeliest classes counts, and counts double where it all points one way.
     With fold models, a row is scored by the one that didn't see it.
@@ -170,15 +177,13 @@ def evidence_scores(model: LinearModel, tokens: Tokens, folds: Ints | None = Non
     texts, pairs = texts_and_pairs_of(tokens)
     folds = model.folds_of(texts, pairs) if folds is None else folds
     terms, logits = find_terms(texts, pairs), model.logits(*utf8_inputs(texts, pairs), folds)
-    clauses, evidence = (
-        _find_clauses(terms),
-        term_evidence(model, texts, pairs, terms, *top_two(logits), folds),
-    )
+    clauses = _find_clauses(terms)
+    evidence = term_evidence(model, texts, pairs, terms, *top_two(logits), folds)
     scores = (np.abs(clauses.sums(evidence)) + clauses.sums(np.abs(evidence))) / (
         clauses.words + _SMOOTHING_WORDS
     )
-    filled = np.diff(clauses.bounds) > 0
-    scores[np.union1d(clauses.bounds[:-1][filled], clauses.bounds[1:][filled] - 1)] *= _EDGE_BONUS
+    has_clauses = np.diff(clauses.bounds) > 0
+    scores[np.union1d(clauses.bounds[:-1][has_clauses], clauses.bounds[1:][has_clauses] - 1)] *= _EDGE_BONUS
 
     term_texts = terms.texts
     firsts = first_tokens(tokens, term_texts, terms.starts)
@@ -187,6 +192,6 @@ def evidence_scores(model: LinearModel, tokens: Tokens, folds: Ints | None = Non
     strengths = np.abs(evidence)
     shifts = scores - clauses.sums(strengths * counts) / clauses.sums(counts.astype(np.float32))
     by_term = strengths + np.repeat(shifts, np.diff(clauses.term_bounds))
-    found = np.zeros(len(tokens.ids) + 1, np.float32)
-    found[indices] = np.repeat(by_term, counts)
-    return found[:-1]
+    token_scores = np.zeros(len(tokens.ids) + 1, np.float32)
+    token_scores[indices] = np.repeat(by_term, counts)
+    return token_scores[:-1]

@@ -9,5 +9,5 @@ Floats = NDArray[Any]  # of float32, which NumPy's annotations lose in arithmeti
 
 FEATURE_BITS = 24
 FEATURE = (1 << FEATURE_BITS) - 1  # the mask that leaves out a feature's count
-# The sublinear term frequency of a feature that a row has so many times. A higher count gets the last value.
+# The sublinear term frequency 1 + log(count), indexed by count. Higher counts get the last value.
 COUNT_VALUES = (1 + np.log(np.arange(64).clip(1))).astype(np.float32)

@@ -26,7 +26,7 @@ def table_width(scores: int) -> int:
 
 @compiled
 def _scores(table: Floats, entries: Ints, scale: float, intercepts: Floats, scores: Floats) -> None:
-    """Write one row's scores. Past the last of them, `scores` holds arbitrary values."""
+    """Write one row's scores to the start of `scores`. The rest of that array holds arbitrary values."""
     width, last = table.shape[1], len(entries) - 1
     if len(intercepts) == 1:
         total = np.float32(0)
@@ -50,14 +50,14 @@ def _scores(table: Floats, entries: Ints, scale: float, intercepts: Floats, scor
 
 
 @compiled
-def write_scores(block: Block, chosen: Ints, table: Floats, intercepts: Floats, found: Floats) -> None:
-    """Score the block's chosen rows, and write each at its row number in `found`."""
+def write_scores(block: Block, chosen: Ints, table: Floats, intercepts: Floats, out: Floats) -> None:
+    """Score the block's chosen rows, and write each at its row number in `out`."""
     scores = np.empty(table.shape[1], np.float32)
     for row in chosen:
         entries = block.entries[block.bounds[row] : block.bounds[row + 1]]
         _scores(table, entries, block.scales[row], intercepts, scores)
         for column in range(len(intercepts)):
-            found[block.rows[row], column] = scores[column]
+            out[block.rows[row], column] = scores[column]
 
 
 @compiled(error_model="numpy")
@@ -70,10 +70,11 @@ def descend(
     intercepts: Floats,
     intercept_squares: Floats,
 ) -> None:
-    """Take one AdaGrad step for each chosen row of the block, at its learning rate.
+    """Take one AdaGrad step for each chosen row of the block, at that step's learning rate.
 
-    `targets` has every row's class, its labels and its weight, and then each label's weight for the rows that
-    have it. Without labels the loss is softmax's.
+    `targets` holds each row's class, its labels (for multi-label data) and its sample weight, and then each
+    label's weight for its positive rows. The loss is logistic for multi-label data and for two classes, and
+    otherwise softmax cross-entropy.
     """
     classes, labels, weights, label_weights = targets
     width, count = table.shape[1], len(intercepts)
@@ -144,13 +145,13 @@ def log_ratios(counts: Floats, left_out: Floats, class_totals: Floats, ratios: F
         factors[column, 0], factors[column, 1] = 1 / share, 1 / (1 - share)
         factors[column, 2] = np.sqrt(2 / min(share, 1 - share))
     for index in range(len(ratios)):
-        everywhere = np.float32(0)
+        feature_total = np.float32(0)
         for column in range(len(class_totals)):
-            everywhere += counts[index, column] - left_out[index, column]
+            feature_total += counts[index, column] - left_out[index, column]
         largest = np.float32(1)
         for column in range(len(class_totals)):
-            inside = counts[index, column] - left_out[index, column]
-            inner = inside * factors[column, 0] + factors[column, 2]
-            outer = (everywhere - inside) * factors[column, 1] + factors[column, 2]
+            in_class = counts[index, column] - left_out[index, column]
+            inner = in_class * factors[column, 0] + factors[column, 2]
+            outer = (feature_total - in_class) * factors[column, 1] + factors[column, 2]
             largest = max(largest, max(inner, outer) / min(inner, outer))
         ratios[index] = np.log(largest) + _MIN_LOG_RATIO

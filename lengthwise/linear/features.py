@@ -23,11 +23,11 @@ LONGEST_NGRAM = 3  # in terms
 _ONCE = 1 << FEATURE_BITS
 _HIGHEST_COUNT = (len(COUNT_VALUES) - 1) << FEATURE_BITS
 _LONG_TERMS, _ENDING_TERMS = 120, 40  # the last terms of a long text get one more feature each
-_MAX_LACKING = 6  # a pair's feature counts the terms that the other side lacks, up to this
+_MAX_UNSHARED = 6  # a pair's feature counts the terms that the other text lacks, up to this
 _SHORTEST_CHAR_NGRAM, _LONGEST_CHAR_NGRAM = 3, 5
 _PADDING = np.uint32(32)  # pads a word at both ends, in its character n-grams
 # Salts, which keep the hashes of different kinds of features apart.
-_WORD, _CHAR_NGRAM, _ENDING, _LACKING, _PAIR, _SHARED = (
+_WORD, _CHAR_NGRAM, _ENDING, _UNSHARED, _PAIR, _SHARED = (
     np.uint64(number << 40) for number in (1, 2, 4, 8, 16, 32)
 )
 _ROTATION, _LETTER_FACTOR = np.uint64(7), np.uint64(0xD6E8FEB86659FD93)
@@ -51,7 +51,7 @@ def _rotated(value: np.uint64, bits: np.uint64) -> np.uint64:
 
 @compiled
 def _terms(letters: Letters) -> tuple[Hashes, Letters, Letters]:
-    """Give each term's hash, its first letter, and its end.
+    """Return each term's hash, and the indices of its first letter and of its end.
 
     Where a word ends can't be predicted, so no loop branches on it. A term's hash is the difference of two
     values of a rolling hash.
@@ -85,7 +85,7 @@ def _terms(letters: Letters) -> tuple[Hashes, Letters, Letters]:
 
 @compiled
 def _slots_for(count: int) -> int:
-    """Give the size of a hash table with few collisions, which is a power of two."""
+    """Return the size of a hash table with few collisions, which is a power of two."""
     slots = 16
     while slots < min(4 * count, 2 * count + (1 << 16)):
         slots *= 2
@@ -94,13 +94,13 @@ def _slots_for(count: int) -> int:
 
 @compiled
 def feature_table_size(count: int) -> int:
-    """A hash table of features never needs more slots than there are possible features."""
+    """Return the size of a hash table for `count` features, at most the number of possible features."""
     return min(_slots_for(count), 1 << FEATURE_BITS)
 
 
 @compiled
 def _shared(hashes: Hashes, others: Hashes) -> Letters:
-    """1 for each term that is among the others, else 0."""
+    """Return 1 for each hash that is also in `others`, and 0 for the rest."""
     slots = _slots_for(len(others))
     table, shared = np.empty(slots, np.uint64), np.empty(len(hashes), np.uint32)
     for slot in range(slots):
@@ -121,7 +121,7 @@ def _shared(hashes: Hashes, others: Hashes) -> Letters:
 def occurrences(
     text: Bytes, pair: Bytes, options: tuple[bool, int, bool], table: Letters, is_located: bool
 ) -> tuple[Letters, Letters]:
-    """Give a row's features with their repeats, term by term, and if asked the terms' locations.
+    """Return a row's features with their repeats, term by term, and if asked the terms' locations.
 
     A term's features begin with the word n-grams that end at it, the shortest first. Its location holds the
     index at which its features end, and then where each of its first three begins, in the bytes of the text
@@ -137,13 +137,13 @@ def occurrences(
         firsts,
         ends,
     )
-    room = 4 * len(hashes) + 3 * len(letters)
+    capacity = 4 * len(hashes) + 3 * len(letters)
     if is_pair:
         pair_letters, pair_positions = fold(pair, table)
         pair_hashes, pair_firsts, pair_ends = _terms(pair_letters)
-        room += 4 * len(pair_hashes) + 3 * len(pair_letters)
+        capacity += 4 * len(pair_hashes) + 3 * len(pair_letters)
         longest_ngram = min(longest_ngram, 2)  # longer n-grams would memorise texts that many rows share
-    found, term_count = np.empty(room, np.uint32), len(hashes) + is_pair * len(pair_hashes)
+    features, term_count = np.empty(capacity, np.uint32), len(hashes) + is_pair * len(pair_hashes)
     locations, located = np.empty((term_count if is_located else 0, 1 + LONGEST_NGRAM), np.uint32), 0
     count, others, shared = np.uint64(0), pair_hashes, firsts
     one = np.uint64(1)
@@ -157,24 +157,26 @@ def occurrences(
             len(hashes) - _ENDING_TERMS if longest_ngram == 3 and len(hashes) >= _LONG_TERMS else len(hashes)
         )
         unigram = bigram = _WORD
-        lacking = 0
+        unshared = 0
         for term in range(len(hashes)):
-            # In a pair, a word means something else on each side, and when the other side has it too.
+            # In a pair, a word means something else in each text, and when both texts have it.
             salt = _PAIR * np.uint64(side)
             if is_pair:
                 salt += _SHARED * np.uint64(shared[term])
-                lacking += 1 - shared[term]
+                unshared += 1 - shared[term]
             hashed = hashes[term] + salt
             unigram, bigram, trigram = mix_bits(hashed), mix_bits(unigram + hashed), mix_bits(bigram + hashed)
-            found[count], found[count + one] = _feature(unigram), _feature(bigram)
-            found[count + one + one] = _feature(trigram)
+            features[count], features[count + one] = _feature(unigram), _feature(bigram)
+            features[count + one + one] = _feature(trigram)
             word_ngrams = min(longest_ngram, term + 2)
             count += np.uint64(word_ngrams)
             if term >= ending:
-                found[count] = _feature(mix_bits(unigram + _ENDING))
+                features[count] = _feature(mix_bits(unigram + _ENDING))
                 count += one
             if is_pair and term == len(hashes) - 1:
-                found[count] = _feature(mix_bits(_LACKING + np.uint64(2 * min(lacking, _MAX_LACKING) + side)))
+                features[count] = _feature(
+                    mix_bits(_UNSHARED + np.uint64(2 * min(unshared, _MAX_UNSHARED) + side))
+                )
                 count += one
             first: Any = np.int64(firsts[term])
             end: Any = np.int64(ends[term])
@@ -183,7 +185,7 @@ def occurrences(
                     ngram = _CHAR_NGRAM + salt
                     for at in range(start, min(start + _LONGEST_CHAR_NGRAM, end + 1)):
                         ngram = extended(ngram, letters[np.uint64(at)] if first <= at < end else _PADDING)
-                        found[count] = _feature(mix_bits(ngram))
+                        features[count] = _feature(mix_bits(ngram))
                         count += np.uint64(at - start >= _SHORTEST_CHAR_NGRAM - 1)
             if is_located:
                 locations[located, 0] = count
@@ -191,38 +193,38 @@ def occurrences(
                     opening = max(term - back, 0) if back < word_ngrams else term
                     locations[located, 1 + back] = positions[firsts[opening]] + side * len(text)
                 located += 1
-    return found[:count], locations
+    return features[:count], locations
 
 
 @compiled
 def row_features(
     text: Bytes, pair: Bytes, options: tuple[bool, int, bool], table: Letters, bitmap: Hashes
 ) -> Letters:
-    """Give a row's distinct features with their counts, in the order of their first occurrence.
+    """Return a row's distinct features with their counts, in the order of their first occurrence.
 
-    Meanwhile their entries of a model's `bitmap` are fetched from memory, unless it is empty.
+    Their entries in a model's `bitmap` are prefetched along the way, unless the bitmap is empty.
     """
-    found, _ = occurrences(text, pair, options, table, np.bool_(False))
-    slots = feature_table_size(len(found))
+    features, _ = occurrences(text, pair, options, table, np.bool_(False))
+    slots = feature_table_size(len(features))
     seen, last_slot = np.empty(slots, np.uint32), np.uint64(slots - 1)
     for number in range(slots):
         seen[number] = 0
     count = np.uint64(0)
-    for number in range(len(found)):
-        feature = found[number]
+    for number in range(len(features)):
+        feature = features[number]
         if len(bitmap):
             prefetch(bitmap, feature >> 5)
         slot = np.uint64(feature) & last_slot
-        while min(seen[slot], seen[slot] & FEATURE ^ feature):  # taken by another, in one test
+        while min(seen[slot], seen[slot] & FEATURE ^ feature):  # another feature has the slot
             slot = slot + np.uint64(1) & last_slot
         before = seen[slot]
         seen[slot] = min((before | feature) + _ONCE, _HIGHEST_COUNT | feature)
-        found[count] = slot
+        features[count] = slot
         count += np.uint64(before == 0)
-    found = found[:count]
-    for number in range(len(found)):
-        found[number] = seen[found[number]]
-    return found
+    features = features[:count]
+    for number in range(len(features)):
+        features[number] = seen[features[number]]
+    return features
 
 
 @compiled
@@ -235,23 +237,23 @@ def write_features(
     bounds: Ints,
     features: Letters,
 ) -> int:
-    """Fill in `bounds` and `features` from a row on. Gives the first row that there was no room for."""
+    """Fill in `bounds` and `features` from `first_row` on. Return the first row that didn't fit."""
     no_bitmap = np.empty(0, np.uint64)
     for row in range(first_row, len(bounds) - 1):
         text, pair = texts[0][texts[1][row] : texts[1][row + 1]], pairs[0][pairs[1][row] : pairs[1][row + 1]]
-        found, room = row_features(text, pair, options, table, no_bitmap), features[bounds[row] :]
-        if len(found) > len(room):
+        entries, free = row_features(text, pair, options, table, no_bitmap), features[bounds[row] :]
+        if len(entries) > len(free):
             return row
-        for number in range(len(found)):
-            room[number] = found[number]
-        bounds[row + 1] = bounds[row] + len(found)
+        for number in range(len(entries)):
+            free[number] = entries[number]
+        bounds[row + 1] = bounds[row] + len(entries)
     return len(bounds) - 1
 
 
 @compiled
 def _feature_index(entry: np.uint64, bit: np.uint64) -> np.uint64:
     """Find a feature's index in a model, from its entry of the model's bitmap and its bit of that entry."""
-    # The known features up to this one are counted. LLVM makes one instruction of these parameters.
+    # The known features up to this one are counted. LLVM compiles this to one popcount.
     bits = entry << np.uint64(63) - bit
     is_known = bits >> np.uint64(63)
     bits -= bits >> np.uint64(1) & np.uint64(0x5555555555555555)
@@ -272,22 +274,22 @@ def score_row(
 ) -> None:
     """Write one row's scores. `model` is the bitmap, each feature's IDF and weights, and the intercepts."""
     bitmap, parameters, intercepts = model[0], model[1][fold_number], model[2][fold_number]
-    found, has_many_scores = row_features(text, pair, options, table, bitmap), len(scores) > 1
-    indices = np.empty(len(found), np.uint32)
+    features, has_many_scores = row_features(text, pair, options, table, bitmap), len(scores) > 1
+    indices = np.empty(len(features), np.uint32)
     # Each loop asks for the memory that the next one reads, so that many reads are under way at once.
-    for number in range(len(found)):
-        feature = np.uint64(found[number] & FEATURE)
+    for number in range(len(features)):
+        feature = np.uint64(features[number] & FEATURE)
         indices[number] = _feature_index(bitmap[feature >> np.uint64(5)], feature & np.uint64(31))
         prefetch(parameters, indices[number] * parameters.shape[1])
     squares = first_score = np.float32(0)
-    for number in range(len(found)):
-        value, index = COUNT_VALUES[np.uint64(found[number] >> FEATURE_BITS)], indices[number]
+    for number in range(len(features)):
+        value, index = COUNT_VALUES[np.uint64(features[number] >> FEATURE_BITS)], indices[number]
         squares += (value * parameters[index, 0]) * (value * parameters[index, 0])
         first_score += value * parameters[index, 1]
     for column in range(len(scores)):
         scores[column] = 0
-    for number in range(len(found) if has_many_scores else 0):
-        value, index = COUNT_VALUES[np.uint64(found[number] >> FEATURE_BITS)], indices[number]
+    for number in range(len(features) if has_many_scores else 0):
+        value, index = COUNT_VALUES[np.uint64(features[number] >> FEATURE_BITS)], indices[number]
         for column in range(len(scores)):
             scores[column] += value * parameters[index, np.uint64(column + 1)]
     scores[0] = first_score
@@ -307,6 +309,7 @@ def score_rows(
     rows: tuple[int, int],
     scores: Floats,
 ) -> None:
+    """Write the scores of the rows from `rows[0]` up to `rows[1]`, each by the model of its fold."""
     for row in range(rows[0], rows[1]):
         text, pair = texts[0][texts[1][row] : texts[1][row + 1]], pairs[0][pairs[1][row] : pairs[1][row + 1]]
         score_row(text, pair, options, table, model, folds[row], scores[row])

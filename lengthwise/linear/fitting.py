@@ -84,10 +84,12 @@ def fit_linear(
     progress: Progress = SILENT,
     threads: int = 1,
 ) -> LinearFit:
-    """The result depends on the rows and their order, and not on the batching or the threads.
+    """Fit the final model and the fold models to batches of features.
 
-    `classes` is their number, or 0 to take it from the targets. `LinearLearner` explains `class_weights` and
-    `one_way_folds`. The logits are not calibrated.
+    The result depends on the rows and their order, and not on the batching or the threads.
+
+    `classes` is the number of classes, or 0 to take it from the targets. `LinearLearner` explains
+    `class_weights` and `one_way_folds`. The logits are not calibrated.
     """
     with scratch_folder() as scratch:
         spool = Spool(batches, classes, scratch)
@@ -116,9 +118,9 @@ def _fit_models(
     intercepts = np.empty((len(kept), learner.score_count), np.float32)
 
     def fit(fold: int | None) -> None:
-        found = learner.fit(settings, fold, held_out, progress)
+        parameters = learner.fit(settings, fold, held_out, progress)
         if fold in kept:
-            weights[kept.index(fold)], intercepts[kept.index(fold)] = found
+            weights[kept.index(fold)], intercepts[kept.index(fold)] = parameters
 
     with ThreadPoolExecutor(threads) as pool:
         list((pool.map if threads > 1 else map)(fit, left_out))
@@ -147,9 +149,11 @@ def fit_texts(
     labels: Sequence[str],
     one_way_folds: bool = False,
 ) -> LinearFit:
-    """Choose the settings and fit, with fold models. Classes are numbered as they first occur."""
+    """Tune and fit on texts in memory, with fold models. Classes are numbered in order of appearance."""
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
     targets = np.array([numbers[label] for label in labels], np.int32)
-    sides = utf8_inputs(texts, pairs)
-    rows = TextRows(*sides, targets, len(numbers), text_folds(*sides), np.ones(len(texts), np.float32))
+    text_inputs = utf8_inputs(texts, pairs)
+    rows = TextRows(
+        *text_inputs, targets, len(numbers), text_folds(*text_inputs), np.ones(len(texts), np.float32)
+    )
     return train_linear(rows, with_fold_models=True, one_way_folds=one_way_folds)

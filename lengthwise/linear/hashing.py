@@ -1,4 +1,4 @@
-"""Hashes of whole texts, by which copies are found. They never change, since seeded splits depend on them."""
+"""Hashes of whole texts, for finding duplicates. They never change, since seeded splits depend on them."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,14 +24,14 @@ _FIRST_FACTOR, _SECOND_FACTOR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF584
 def text_hashes(texts: Utf8Texts, pairs: Utf8Texts | None) -> NDArray[np.int64]:
     """Hash each row to 63 bits. Case, Unicode normalisation, white space and HTML tags make no difference."""
     hashes, table = np.ones(len(texts), np.uint64), table_for(texts, pairs)
-    for side in (texts, pairs):
-        if side is not None:
-            _mix_in(side.data, side.bounds, table, hashes)
+    for column in (texts, pairs):
+        if column is not None:
+            _mix_in(column.data, column.bounds, table, hashes)
     return (hashes >> 1).astype(np.int64)
 
 
 def is_blank(texts: Utf8Texts) -> Mask:
-    """Say whether each text has nothing but white space and invisible characters."""
+    """Return whether each text has nothing but white space and invisible characters."""
     blank = np.ones(len(texts), bool)
     _find_visible(texts.data, texts.bounds, table_for(texts), blank)
     return blank
@@ -39,14 +39,14 @@ def is_blank(texts: Utf8Texts) -> Mask:
 
 @compiled
 def mix_bits(value: np.uint64) -> np.uint64:
-    """Give a 64-bit hash whose high bits depend on all bits of the value."""
+    """Return a 64-bit hash whose high bits depend on all bits of the value."""
     value *= _FIRST_FACTOR
     return (value ^ value >> np.uint64(29)) * _SECOND_FACTOR
 
 
 @compiled
 def extended(hashed: np.uint64, letter: np.uint32) -> np.uint64:
-    """Give the hash of some letters and one more."""
+    """Return a running hash, updated with one more letter."""
     return ((hashed << np.uint64(5) | hashed >> np.uint64(59)) ^ np.uint64(letter & VALUE)) * _FIRST_FACTOR
 
 

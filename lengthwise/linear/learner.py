@@ -30,10 +30,14 @@ class LinearSettings:
 
 
 class LinearLearner:
+    """Fits logistic regression by AdaGrad to the rows of a `Spool`."""
+
     def __init__(
         self, spool: Spool, class_weights: Floats | None = None, one_way_folds: bool = False
     ) -> None:
-        """With several labels a row, a label's class weight scales its loss on the rows that have it.
+        """Prepare the targets and the sample weights.
+
+        For multi-label data, a label's class weight scales its loss on the rows that have it.
 
         With `one_way_folds`, a fold's model learns from only two other folds, whose models don't learn from
         it. So no two rows are each scored by a model that has seen the other's label.
@@ -61,7 +65,10 @@ class LinearLearner:
     def fit(
         self, settings: LinearSettings, fold: int | None, held_out: Floats, progress: Progress = SILENT
     ) -> tuple[Floats, Floats]:
-        """Give the weights and intercepts of a model without this fold. Its rows' scores go to `held_out`."""
+        """Fit without the rows of `fold`, and return the weights and intercepts.
+
+        The scores of that fold's rows are written to `held_out`. With `fold=None`, all rows are used.
+        """
         spool, idf = self.spool, self.idf(settings)
         is_used = self._training_rows(fold)
         table = np.zeros((len(idf), descent.table_width(self.score_count)), np.float32)

@@ -23,18 +23,18 @@ from lengthwise.text.utf8 import Utf8Texts, utf8_inputs
 
 __all__ = ["FOLDS", "Floats", "LinearModel", "class_logits", "text_folds"]
 
-_BYTES_A_THREAD = 100_000  # fewer aren't worth starting one
+_BYTES_A_THREAD = 100_000  # less text than this isn't worth starting a thread for
 _HALVES = np.array([-0.5, 0.5], np.float32)
 
 
 def class_logits(scores: Floats, multi_label: bool) -> Floats:
-    """Two classes share one score, which is the log-odds of the second."""
+    """Return a logit for each class. A binary model has one score, the log-odds of the second class."""
     return scores * _HALVES if scores.shape[-1] == 1 and not multi_label else scores
 
 
 @cache
 def _for_one_row() -> tuple[Any, Any, Any]:
-    """Import the compiled code once, since an import statement takes as long as a short text does."""
+    """Import the compiled code once, since an import statement takes as long as scoring a short text."""
     from lengthwise.linear.characters import encoded, table_for
     from lengthwise.linear.features import score_row
 
@@ -50,10 +50,10 @@ class LinearModel:
     """
 
     features: Ints  # in ascending order, except in version 1
-    weights: Floats  # model by feature by score; index 0 stands for all unknown features
-    intercepts: Floats  # model by score
+    weights: Floats  # (models, features, scores); feature 0 stands for all unknown features
+    intercepts: Floats  # (models, scores)
     idf: Floats | None = None  # the IDF, in the order of the weights
-    featuriser: Featuriser | None = None  # version 1 has neither this nor rarities
+    featuriser: Featuriser | None = None  # version 1 has neither this nor the IDF
     multi_label: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -66,13 +66,13 @@ class LinearModel:
     @cached_property
     def feature_indices(self) -> Ints:
         """For every possible feature, its index in the weights: from 1, or 0 if the model lacks it."""
-        places = np.zeros(1 << FEATURE_BITS, np.int32)
-        places[self.features] = np.arange(1, len(self.features) + 1)
-        return places
+        indices = np.zeros(1 << FEATURE_BITS, np.int32)
+        indices[self.features] = np.arange(1, len(self.features) + 1)
+        return indices
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, ...]:
-        """Give the model as compiled code takes it, with a bitmap a sixteenth the size of `feature_indices`.
+        """The model as compiled code takes it, with a bitmap a sixteenth the size of `feature_indices`.
 
         An entry of the bitmap has a bit for each of 32 features, and above those the number of earlier ones.
         A feature's IDF is stored beside its weights, so that one memory access reads both.
@@ -87,7 +87,7 @@ class LinearModel:
         return bitmap, parameters, np.array(self.intercepts, np.float32, order="C")
 
     def folds_of(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> Ints:
-        """Say which model scores each row that has no fold of its own."""
+        """Return the index of the fold model that scores each row, going by the row's text."""
         if len(self.weights) == 1:
             return np.zeros(len(texts), np.int8)
         return (
@@ -97,7 +97,10 @@ class LinearModel:
     def logits(
         self, texts: Utf8Texts, pairs: Utf8Texts | None, folds: Ints | None = None, threads: int = 1
     ) -> Floats:
-        """Row by class. Among fold models, `folds` picks each row's; by default its text does."""
+        """Return the logits, of shape (rows, classes).
+
+        With fold models, `folds` picks the model for each row. By default the hash of its text does.
+        """
         if len(self.weights) == 1:
             folds = np.zeros(len(texts), np.int8)
         if self.featuriser is None:
@@ -113,23 +116,23 @@ class LinearModel:
 
         assert self.featuriser is not None
         assert len(folds) == len(texts) == len(pairs or texts) and np.all((folds >= 0) & (folds < FOLDS))
-        sides = [(side.data, side.bounds) for side in (texts, pairs or texts)]
+        buffers = [(column.data, column.bounds) for column in (texts, pairs or texts)]
         options = self.featuriser.options(pairs is not None)
         scores = np.empty((len(texts), self.weights.shape[2]), np.float32)
-        given = (*sides, options, table_for(texts, pairs), self._arrays, folds.astype(np.int64))
+        arguments = (*buffers, options, table_for(texts, pairs), self._arrays, folds.astype(np.int64))
         size = int(texts.bounds[-1] - texts.bounds[0])
         threads = min(threads, size // _BYTES_A_THREAD)
         if threads <= 1:
-            score_rows(*given, (0, len(texts)), scores)
+            score_rows(*arguments, (0, len(texts)), scores)
             return scores
         starts = np.searchsorted(texts.bounds, texts.bounds[0] + size * np.arange(threads) // threads)
         with ThreadPoolExecutor(threads) as pool:
             row_ranges = pairwise([*starts.tolist(), len(texts)])
-            list(pool.map(lambda rows: score_rows(*given, rows, scores), row_ranges))
+            list(pool.map(lambda rows: score_rows(*arguments, rows, scores), row_ranges))
         return scores
 
     def logits_of_one(self, text: str, pair: str | None) -> Floats:
-        """Give one row of `logits`, without the cost of making a batch."""
+        """Return one row of `logits`, without the cost of making a batch."""
         if self.featuriser is None or len(self.weights) > 1:
             return self.logits(*utf8_inputs([text], None if pair is None else [pair]))[0]
         encoded, table, score_row = _for_one_row()
@@ -139,13 +142,13 @@ class LinearModel:
         return class_logits(scores, self.multi_label)
 
     def weight_differences(self, features: Ints, favoured: Ints, rivals: Ints, folds: Ints) -> Floats:
-        """Give each feature's weight for the favoured class minus the rival's. A rival of -1 is none."""
-        places = self.feature_indices[features]
+        """Return each feature's weight for the favoured class minus the rival's (-1 for no rival)."""
+        indices = self.feature_indices[features]
 
         def weights_for(classes: Ints) -> Floats:
             if self.weights.shape[2] == 1 and not self.multi_label:
-                return self.weights[folds, places, 0] * _HALVES[classes]
-            return self.weights[folds, places, classes]
+                return self.weights[folds, indices, 0] * _HALVES[classes]
+            return self.weights[folds, indices, classes]
 
         return weights_for(favoured) - np.where(rivals < 0, 0, weights_for(rivals))
 
@@ -187,7 +190,7 @@ class LinearModel:
         return model
 
     def _check(self) -> None:
-        """Compiled code doesn't check its indices, so a damaged file must not reach it."""
+        """Raise if the arrays are inconsistent, since the compiled code doesn't check its indices."""
         if self.featuriser is None:
             return
         models, size, scores = self.weights.shape

@@ -13,27 +13,27 @@ from lengthwise.linear.features import LONGEST_NGRAM, feature_table_size, occurr
 def locate_features(
     text: Bytes, pair: Bytes, options: tuple[bool, int, bool], table: Letters
 ) -> tuple[Letters, Letters, Letters, Letters]:
-    """Give a row's distinct features, their counts, each occurrence's index among them, and the locations.
+    """Return a row's distinct features, their counts, each occurrence's index among them, and the locations.
 
     The locations are those of `occurrences`.
     """
-    found, locations = occurrences(text, pair, options, table, np.bool_(True))
-    size = feature_table_size(len(found))
+    occurring, locations = occurrences(text, pair, options, table, np.bool_(True))
+    size = feature_table_size(len(occurring))
     numbers = np.empty(size, np.uint32)  # a hash table of indices, counted from 1
     for slot in range(size):
         numbers[slot] = 0
     features, counts, distinct = np.empty(size, np.uint32), np.empty(size, np.uint32), 0
-    for at in range(len(found)):
-        slot = found[at] & size - 1
-        while numbers[slot] and features[numbers[slot] - 1] != found[at]:
+    for at in range(len(occurring)):
+        slot = occurring[at] & size - 1
+        while numbers[slot] and features[numbers[slot] - 1] != occurring[at]:
             slot = slot + 1 & size - 1
         if not numbers[slot]:
-            features[distinct], counts[distinct] = found[at], 0
+            features[distinct], counts[distinct] = occurring[at], 0
             distinct += 1
             numbers[slot] = distinct
-        found[at] = numbers[slot] - 1
-        counts[found[at]] += 1
-    return features[:distinct], counts[:distinct], found, locations
+        occurring[at] = numbers[slot] - 1
+        counts[occurring[at]] += 1
+    return features[:distinct], counts[:distinct], occurring, locations
 
 
 @compiled

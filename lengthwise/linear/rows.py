@@ -25,10 +25,10 @@ class TrainingRows(Protocol):
     def classes(self) -> int: ...
 
     def sample(self) -> "TextRows":
-        """Give all the rows, or a random share of them that is no less than `tuning.sample_share`."""
+        """Return all the rows, or a random share of them that is no less than `tuning.sample_share`."""
 
     def features(self, featuriser: Featuriser) -> Iterator[FeatureRows]:
-        """Give the features of all rows, a batch at a time."""
+        """Return the features of all rows, a batch at a time."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class TextRows:
 
     texts: Utf8Texts
     pairs: Utf8Texts | None
-    targets: np.ndarray  # each row's class; or, for several labels, a truth value for each row and label
+    targets: np.ndarray  # each row's class; or, for multi-label data, a boolean indicator matrix
     classes: int
     folds: Ints
     weights: Floats

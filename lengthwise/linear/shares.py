@@ -23,7 +23,10 @@ def term_shares(
     rivals: Ints,
     folds: Ints,
 ) -> Floats:
-    """A feature's contribution is divided evenly among its occurrences, and theirs among their terms."""
+    """Return each term's contribution to its row's favoured logit minus the rival's.
+
+    A feature's contribution is divided evenly among its occurrences, and each occurrence's among its terms.
+    """
     from lengthwise.linear.characters import table_for
     from lengthwise.linear.occurrences import add_to_terms, locate_features
 

@@ -18,7 +18,7 @@ MAX_CLASSES = 1000
 
 _BLOCK_FEATURES = 1 << 24
 _MAX_FEATURES, _MAX_WEIGHTS = 1 << 21, 1 << 24  # of one model
-# Each minimum document frequency applies while more than so many features are left.
+# Each minimum document frequency (key) applies if more features than its value are left.
 _MIN_DOCUMENT_FREQUENCIES = {2: 1 << 18, 3: 1 << 19}
 _PREFETCH_DISTANCE = 24  # how many features ahead of its use an entry of a large table is fetched
 
@@ -29,12 +29,14 @@ class FeatureRows:
 
     bounds: Ints  # these two are from `Featuriser.features`
     features: Ints
-    targets: np.ndarray  # each row's class; or, for several labels, a truth value for each row and label
+    targets: np.ndarray  # each row's class; or, for multi-label data, a boolean indicator matrix
     folds: Ints
     weights: Floats
 
 
 class Block(NamedTuple):
+    """The rows of one of a spool's files, in the form that the compiled code takes."""
+
     rows: Ints  # their numbers among all rows
     bounds: Ints
     entries: Ints  # as features, but with their indices in the model; unknown features are left out
@@ -42,7 +44,10 @@ class Block(NamedTuple):
 
 
 class Spool:
-    """Its contents depend on the rows and their order, and not on their batching."""
+    """The features of all training rows, in shuffled blocks on disk.
+
+    The contents depend on the rows and their order, and not on how they were batched.
+    """
 
     def __init__(self, batches: Iterable[FeatureRows], classes: int, folder: Path) -> None:
         """With `classes` 0, the number of classes is taken from the targets."""
@@ -50,7 +55,7 @@ class Spool:
         with (folder / "features").open("wb") as file:
             for batch in batches:
                 features = np.asarray(batch.features[batch.bounds[0] : batch.bounds[-1]], np.int32).view()
-                features.flags.writeable = False  # as from Arrow, or else it would be compiled twice
+                features.flags.writeable = False  # like Arrow's, or numba would compile `_count` twice
                 _count(features, document_frequency)
                 file.write(features.data)
                 by_row.append((np.diff(batch.bounds), batch.targets, batch.folds, batch.weights))
@@ -90,10 +95,8 @@ class Spool:
             chunk = bounds[start : end + 1] - bounds[start]
             features = np.fromfile(self._folder / "features", np.int32, chunk[-1], offset=4 * bounds[start])
             _replace_by_indices(features, self._indices)
-            entries, by_row = (
-                np.empty(len(features) + 1, np.int32),
-                (self.sizes[start:], self._squared_norms[start:]),
-            )
+            entries = np.empty(len(features) + 1, np.int32)
+            by_row = self.sizes[start:], self._squared_norms[start:]
             for number, rows in enumerate(_grouped(blocks[start:end], len(edges) - 1)):
                 size = _gather(features, chunk, rows, self.idf, entries, *by_row)
                 with (self._folder / str(number)).open("ab") as file:
@@ -115,7 +118,7 @@ class Spool:
 
 
 def _kept_features(document_frequency: Ints, classes: int) -> Ints:
-    """Keep the most frequent features that fit, in ascending order. Large data drops rare ones."""
+    """Return the most frequent features that fit in a model, sorted. Large corpora drop rare ones."""
     features = np.flatnonzero(document_frequency > 0).astype(np.int32)
     frequencies = document_frequency[features]
     for min_frequency, feature_limit in _MIN_DOCUMENT_FREQUENCIES.items():
@@ -148,7 +151,7 @@ def _replace_by_indices(features: Ints, indices: Ints) -> None:
 
 @compiled
 def _gather(
-    found: Ints, bounds: Ints, rows: Ints, idf: Floats, entries: Ints, sizes: Ints, squared_norms: Floats
+    features: Ints, bounds: Ints, rows: Ints, idf: Floats, entries: Ints, sizes: Ints, squared_norms: Floats
 ) -> int:
     """Copy these rows' known features to `entries`, and give their number.
 
@@ -157,7 +160,7 @@ def _gather(
     size = 0
     for row in rows:
         first, plain, with_idf = size, np.float32(0), np.float32(0)
-        for entry in found[bounds[row] : bounds[row + 1]]:
+        for entry in features[bounds[row] : bounds[row + 1]]:
             value, index = COUNT_VALUES[np.uint64(entry >> FEATURE_BITS)], np.uint64(entry & FEATURE)
             plain += value * value
             with_idf += (value * idf[index]) * (value * idf[index])

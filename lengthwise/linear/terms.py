@@ -52,12 +52,13 @@ class Terms:
 
 
 def code_points(sources: list[str]) -> tuple[Ints, Ints]:
-    """Put the texts' characters in a line, with a line break around each text. Give their starts too."""
+    """Return the code points of all texts, with a line break around each, and where each text starts."""
     codes = np.frombuffer("\n".join(["", *sources, ""]).encode("utf-32-le", "surrogatepass"), "<u4")
     return codes, bounds_of([len(source) + 1 for source in sources]) + 1
 
 
 def find_terms(texts: Sequence[str | None], pairs: Sequence[str | None] | None = None) -> Terms:
+    """Split a batch of texts, or of pairs, into words and punctuation marks."""
     texts_per_row = 1 if pairs is None else 2
     sources = [markup.blank_tags(text or "") for text in interleave(texts, pairs)]
     codes, bases = code_points(sources)
@@ -66,10 +67,10 @@ def find_terms(texts: Sequence[str | None], pairs: Sequence[str | None] | None =
     inside = np.isin(kinds[apostrophes - 1], (LETTER, MARK)) & (kinds[apostrophes + 1] == LETTER)
     kinds[apostrophes] = np.where(inside, LETTER, SYMBOL)
 
-    solid, letters, marks = kinds != SPACE, kinds == LETTER, kinds == MARK
-    continues = (letters[1:] & (letters | marks)[:-1]) | (marks[1:] & solid[:-1])
-    starts = np.flatnonzero(solid[1:] & ~continues) + 1
-    ends = np.flatnonzero(solid[:-1] & ~continues) + 1
+    non_space, letters, marks = kinds != SPACE, kinds == LETTER, kinds == MARK
+    continues = (letters[1:] & (letters | marks)[:-1]) | (marks[1:] & non_space[:-1])
+    starts = np.flatnonzero(non_space[1:] & ~continues) + 1
+    ends = np.flatnonzero(non_space[:-1] & ~continues) + 1
     bounds = np.searchsorted(starts, bases)
 
     opens_paragraph = np.zeros(len(starts) + 1, bool)

@@ -32,7 +32,7 @@ __all__ = [
 ]
 
 _WORD_NGRAMS, _CHARACTER_NGRAMS = Featuriser(3, letters=False), Featuriser(2, letters=True)
-_MIN_ROWS = 100  # held-out scores of fewer are noise
+_MIN_ROWS = 100  # with fewer rows, held-out scores are noise
 _MIN_GAIN = 0.01  # a change must lower the loss by this share
 _TEMPERATURES = 1.25 ** np.arange(-6, 5, dtype=np.float32)
 
@@ -43,7 +43,7 @@ _MIN_BYTES, _MAX_BYTES, _DEFAULT_SHARE = 1_500_000, 6_000_000, 1 / 20
 # loss by this share times the square of log2(corpus / sample), up to a limit.
 _CHARACTER_HANDICAP, _MAX_HANDICAP = 0.01, 0.25
 
-# A trial holds out one fold after another, until it has so many rows, or has read so many feature values.
+# A trial holds out one fold after another, until it reaches either limit: rows, or feature values read.
 _HELD_OUT_ROWS, _TRIAL_VALUES = 1500, 4_000_000
 _SMALL_CORPUS_VALUES = 8_000_000  # a search of a corpus with no more feature values takes a second or two
 _UNDERFIT_TEMPERATURE = 0.55  # logits that are best at nearly twice their size have not converged
@@ -53,7 +53,7 @@ _MAX_RATE_CHANGES = 2
 
 
 def sample_share(rows: int, text_bytes: int) -> float:
-    """Say what share of a corpus's rows `choose_features` needs. It leaves some to spare for chance."""
+    """Return the share of a corpus's rows that `choose_features` needs, with a margin for chance."""
     return min(_SAMPLE_ROWS / rows, 2 * max(_MAX_BYTES / max(text_bytes, 1), _MIN_ROWS / rows))
 
 
@@ -76,7 +76,7 @@ def choose_features(rows: TrainingRows) -> LinearSettings:
         folder.mkdir()
         return _Search(Spool(sample.features(settings.featuriser), rows.classes, folder), settings, folds)
 
-    # Both are judged on the same rows. Character n-grams have about 1.5 feature values for each byte.
+    # Both are evaluated on the same rows. Character n-grams have about 1.5 feature values a byte.
     folds = _trial_folds(sample.folds, 1.5 * _text_bytes(sample).sum())
     handicap = min(_CHARACTER_HANDICAP * math.log2(sample.count / rows.count) ** 2, _MAX_HANDICAP)
     with scratch_folder() as scratch:
@@ -88,7 +88,10 @@ def choose_features(rows: TrainingRows) -> LinearSettings:
 
 
 def choose_optimiser(spool: Spool, settings: LinearSettings) -> LinearSettings:
-    """Search if that is quick. A large corpus needs fewer passes, and under softmax smaller steps."""
+    """Return the optimiser's settings: by a search on a small corpus, and by rule on a large one.
+
+    A large corpus needs fewer passes, and a lower learning rate if the loss is softmax.
+    """
     if _is_small(spool):
         return search(spool, settings)
     has_softmax = spool.classes > 2 and not spool.multi_label
@@ -97,7 +100,7 @@ def choose_optimiser(spool: Spool, settings: LinearSettings) -> LinearSettings:
 
 
 def needs_search(spool: Spool, held_out_logits: Floats) -> bool:
-    """Say whether the defaults underfit a large corpus so much that a search is worth its time."""
+    """Return whether the defaults underfit a large corpus so much that a search is worth its time."""
     if _is_small(spool) or len(spool.folds) > _MAX_UNDERFIT_ROWS:
         return False
     return _score(held_out_logits, spool, np.arange(len(spool.folds))).temperature < _UNDERFIT_TEMPERATURE
@@ -120,7 +123,7 @@ def search(spool: Spool, settings: LinearSettings) -> LinearSettings:
 
 
 def _defaults(multi_label: bool, classes: int) -> tuple[LinearSettings, LinearSettings]:
-    """Give the settings that are tried first, for word n-grams and for character n-grams."""
+    """Return the settings that are tried first, for word n-grams and for character n-grams."""
     if multi_label:
         words = LinearSettings(
             _WORD_NGRAMS, use_idf=False, ratio_power=0, rate=3, initial_accumulator=0.3, passes=3
@@ -155,12 +158,12 @@ def _text_bytes(rows: TextRows) -> Ints:
 
 
 def _smaller(sample: TextRows, total_rows: int) -> TextRows:
-    """Take random rows, up to a number of bytes that grows with the corpus."""
+    """Return a random subsample, up to a number of bytes that grows with the corpus."""
     sizes = _text_bytes(sample)
     corpus_bytes = sizes.sum() * total_rows / max(sample.count, 1)
-    room = np.clip(corpus_bytes * _DEFAULT_SHARE, _MIN_BYTES, _MAX_BYTES)
+    max_bytes = np.clip(corpus_bytes * _DEFAULT_SHARE, _MIN_BYTES, _MAX_BYTES)
     order = np.random.default_rng(0).permutation(sample.count)[:_SAMPLE_ROWS]
-    return sample.take(order[: max(int(np.searchsorted(np.cumsum(sizes[order]), room)), _MIN_ROWS)])
+    return sample.take(order[: max(int(np.searchsorted(np.cumsum(sizes[order]), max_bytes)), _MIN_ROWS)])
 
 
 class _Score(NamedTuple):
@@ -198,7 +201,9 @@ class _Search:
 def _score(logits: Floats, spool: Spool, rows: Ints) -> _Score:
     rows = rows[:: math.ceil(len(rows) / _SAMPLE_ROWS)]
     logits, targets, weights = logits[rows], spool.targets[rows], spool.weights[rows]
-    return min(_Score(float(weights @ _log_losses(logits / by, targets)), float(by)) for by in _TEMPERATURES)
+    return min(
+        _Score(float(weights @ _log_losses(logits / scale, targets)), float(scale)) for scale in _TEMPERATURES
+    )
 
 
 def _log_losses(logits: Floats, targets: np.ndarray) -> Floats:

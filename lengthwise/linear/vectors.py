@@ -18,7 +18,7 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, position: 
 
 @_intrinsic
 def add_scaled(_: Any, target: Any, target_at: Any, source: Any, source_at: Any, factor: Any) -> Any:
-    """Add `factor` times 8 floats of the source to 8 of the target. Positions count through all axes."""
+    """Add `factor` times 8 floats of the source to 8 of the target. Positions are flat indices."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         vector = ir.VectorType(ir.FloatType(), LANES)
@@ -35,7 +35,7 @@ def add_scaled(_: Any, target: Any, target_at: Any, source: Any, source_at: Any,
 
 @_intrinsic
 def prefetch(_: Any, array: Any, position: Any) -> Any:
-    """Start bringing an item into the processor's cache. The position counts through all axes."""
+    """Start bringing an item into the processor's cache. The position is a flat index."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = _address(context, builder, array, values[0], values[1], cgutils.int8_t)

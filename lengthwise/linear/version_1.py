@@ -1,4 +1,4 @@
-"""Version 1 of the featuriser, for the models that were stored with it. Its answers must never change."""
+"""Version 1 of the featuriser, for the models that were stored with it. Its output must never change."""
 
 import sys
 import unicodedata
@@ -22,11 +22,11 @@ Texts = Sequence[str | None]
 # The terms that each of a term's features spans: a unigram, a bigram, a trigram, and a long text's ending.
 _WIDTHS = (1, 2, 3, 1)
 _LONG_TERMS, _ENDING_TERMS = 120, 40
-_MAX_LACKING = 6
+_MAX_UNSHARED = 6
 _BATCH_CHARACTERS = 100_000
-_PLACE_FACTORS = np.array([stable_hash("place", place) % 2**32 | 1 for place in range(64)], np.uint32)
+_POSITION_FACTORS = np.array([stable_hash("place", index) % 2**32 | 1 for index in range(64)], np.uint32)
 # By code point, filled in when a character is first seen.
-_values, _is_met = np.zeros(sys.maxunicode + 1, np.uint32), np.zeros(sys.maxunicode + 1, bool)
+_values, _is_seen = np.zeros(sys.maxunicode + 1, np.uint32), np.zeros(sys.maxunicode + 1, bool)
 
 
 class _Model(Protocol):
@@ -50,43 +50,41 @@ def text_folds(texts: Texts, pairs: Texts | None) -> Ints:
 
 
 def scores(model: _Model, texts: Texts, pairs: Texts | None, folds: Ints) -> Floats:
-    """A few rows are scored at a time, which bounds memory."""
+    """Return each row's scores. Rows are scored in small batches, which bounds memory."""
     from scipy.sparse import csr_array
 
     _, size, columns = model.weights.shape
-    found = np.empty((len(texts), columns), np.float32)
+    result = np.empty((len(texts), columns), np.float32)
     lengths = [len(text or "") for text in interleave(texts, pairs)]
     reached = bounds_of(lengths)[:: 1 if pairs is None else 2][:-1] // _BATCH_CHARACTERS
     for start, end in pairwise([0, *(np.flatnonzero(np.diff(reached)) + 1).tolist(), len(texts)]):
         terms = find_terms(texts[start:end], None if pairs is None else pairs[start:end])
         bounds, features = _distinct(terms, _features_by_term(terms))
         counts, models = np.diff(bounds), folds[start:end].astype(np.int64)
-        places = model.feature_indices[features] + np.repeat(models * size, counts)
+        indices = model.feature_indices[features] + np.repeat(models * size, counts)
         shape = (len(counts), len(model.weights) * size)
-        rows = csr_array((np.repeat(_scales(counts), counts), places, bounds), shape)
-        found[start:end] = rows @ model.weights.reshape(-1, columns) + model.intercepts[models]
-    return found
+        rows = csr_array((np.repeat(_scales(counts), counts), indices, bounds), shape)
+        result[start:end] = rows @ model.weights.reshape(-1, columns) + model.intercepts[models]
+    return result
 
 
 def row_scales(terms: Terms) -> Floats:
-    """Give the value of each of a row's features, which is one over its L2 norm."""
+    """Return the value of each of a row's features, which is one over its L2 norm."""
     return _scales(np.diff(_distinct(terms, _features_by_term(terms))[0]))
 
 
 def evidence(model: _Model, terms: Terms, favoured: Ints, rivals: Ints, folds: Ints) -> Floats:
-    """Give each term's own weight, and an even share of each longer feature's that it is in."""
+    """Return each term's unigram weight, plus an even share of the weight of each n-gram that it is in."""
     by_term, counts = _features_by_term(terms), np.diff(terms.row_bounds)
     folds, favoured, rivals = (np.repeat(values, counts) for values in (folds, favoured, rivals))
-    found, places = (
-        model.weight_differences(by_term[:, 0], favoured, rivals, folds),
-        positions_within(terms.bounds),
-    )
+    totals = model.weight_differences(by_term[:, 0], favoured, rivals, folds)
+    positions = positions_within(terms.bounds)
     for features, width in zip(by_term.T[1:], _WIDTHS[1:], strict=True):
-        leads = model.weight_differences(features, favoured, rivals, folds)
-        shares = leads * (features != by_term[:, 0]) / np.minimum(places + 1, width)
-        for back in range(min(width, len(found))):
-            found[: len(found) - back] += (shares * (places >= back))[back:]
-    return found
+        differences = model.weight_differences(features, favoured, rivals, folds)
+        shares = differences * (features != by_term[:, 0]) / np.minimum(positions + 1, width)
+        for back in range(min(width, len(totals))):
+            totals[: len(totals) - back] += (shares * (positions >= back))[back:]
+    return totals
 
 
 def _scales(feature_counts: Ints) -> Floats:
@@ -94,53 +92,57 @@ def _scales(feature_counts: Ints) -> Floats:
 
 
 def _distinct(terms: Terms, by_term: Ints) -> tuple[Ints, Ints]:
-    """Give each row's distinct features: their bounds, and all of them in a line."""
-    every, edges = by_term.flatten(), terms.row_bounds * len(_WIDTHS)
+    """Return each row's distinct features, as the rows' bounds and one flat array."""
+    flat, edges = by_term.flatten(), terms.row_bounds * len(_WIDTHS)
     for start, end in pairwise(edges.tolist()):
-        every[start:end].sort()
-    distinct = np.ones(len(every) + 1, bool)
-    distinct[1:-1], distinct[edges] = every[1:] != every[:-1], True
-    places = np.flatnonzero(distinct)
-    return np.searchsorted(places, edges), every[places[:-1]]
+        flat[start:end].sort()
+    distinct = np.ones(len(flat) + 1, bool)
+    distinct[1:-1], distinct[edges] = flat[1:] != flat[:-1], True
+    indices = np.flatnonzero(distinct)
+    return np.searchsorted(indices, edges), flat[indices[:-1]]
 
 
 def _features_by_term(terms: Terms) -> Ints:
-    """Give a column of features for each of `_WIDTHS`. Where a term lacks one, it has its first again."""
+    """Return a column of features for each of `_WIDTHS`. A term that lacks one repeats its unigram."""
     codes, bases = code_points(terms.sources)
     kinds, starts = kinds_of(codes), terms.starts + bases[terms.texts]
-    unmet = ~_is_met.take(codes)
-    for code, kind in set(zip(codes[unmet].tolist(), kinds[unmet].tolist(), strict=True)):
+    unseen = ~_is_seen.take(codes)
+    for code, kind in set(zip(codes[unseen].tolist(), kinds[unseen].tolist(), strict=True)):
         plain = "'" if kind == APOSTROPHE else unicodedata.normalize("NFKD", chr(code)).lower()
         _values[code] = 0 if kind == SPACE else sum(map(stable_hash, plain)) % 2**32
-        _is_met[code] = True
-    # A mark shares its letter's place, so that a composed and a decomposed accent hash alike.
-    places = np.cumsum(kinds != MARK, dtype=np.uint8)
-    places -= np.repeat(np.append(places[0], places[starts]), np.diff(starts, prepend=0, append=len(codes)))
-    hashes = np.add.reduceat(_values.take(codes) * _PLACE_FACTORS.take(places & 63), starts, dtype=np.uint32)
+        _is_seen[code] = True
+    # A mark shares its letter's position, so that a composed and a decomposed accent hash alike.
+    positions = np.cumsum(kinds != MARK, dtype=np.uint8)
+    positions -= np.repeat(
+        np.append(positions[0], positions[starts]), np.diff(starts, prepend=0, append=len(codes))
+    )
+    hashes = np.add.reduceat(
+        _values.take(codes) * _POSITION_FACTORS.take(positions & 63), starts, dtype=np.uint32
+    )
     return _features(hashes.astype(np.uint64), terms.bounds, terms.texts_per_row)
 
 
 def _features(hashes: Hashes, bounds: Ints, texts_per_row: int) -> Ints:
-    if texts_per_row == 2:  # a word means something else on each side, and when the other side has it too
+    if texts_per_row == 2:  # a word means something else in each text, and when both texts have it
         texts = np.repeat(np.arange(len(bounds) - 1, dtype=np.uint64), np.diff(bounds))
         shared = np.isin(texts << 32 | hashes, (texts ^ 1) << 32 | hashes)
         hashes = hashes | (texts & 1) << 32 | shared.astype(np.uint64) << 33
     lengths = np.diff(bounds)
     filled = np.flatnonzero(lengths)
-    firsts, alone = bounds[filled], _mixed(hashes)
-    with_one = np.roll(alone, 1) + hashes
-    with_one[firsts] = hashes[firsts] + 1
-    if texts_per_row == 2:  # a side's first place tells instead how many of its terms the other side lacks
-        lacking = np.diff(bounds_of(~shared)[bounds])[filled]
-        with_one[firsts] = np.minimum(lacking, _MAX_LACKING) * 2 + filled % 2
-    with_one = _mixed(with_one)
+    firsts, unigrams = bounds[filled], _mixed(hashes)
+    bigrams = np.roll(unigrams, 1) + hashes
+    bigrams[firsts] = hashes[firsts] + 1
+    if texts_per_row == 2:  # a text's first bigram is instead the count of terms that the other text lacks
+        unshared = np.diff(bounds_of(~shared)[bounds])[filled]
+        bigrams[firsts] = np.minimum(unshared, _MAX_UNSHARED) * 2 + filled % 2
+    bigrams = _mixed(bigrams)
     # In a pair, longer n-grams would memorise the texts that many rows share.
-    with_two = _mixed(np.roll(with_one, 1) + hashes) if texts_per_row == 1 else alone
-    with_two[firsts] = alone[firsts]
+    trigrams = _mixed(np.roll(bigrams, 1) + hashes) if texts_per_row == 1 else unigrams
+    trigrams[firsts] = unigrams[firsts]
     ending = (bounds[1:][lengths >= _LONG_TERMS, None] - np.arange(1, _ENDING_TERMS + 1)).reshape(-1)
-    at_end = alone.copy()
-    at_end[ending] = _mixed(alone[ending])
-    return (np.stack([alone, with_one, with_two, at_end], axis=1) >> 64 - FEATURE_BITS).astype(np.int32)
+    at_end = unigrams.copy()
+    at_end[ending] = _mixed(unigrams[ending])
+    return (np.stack([unigrams, bigrams, trigrams, at_end], axis=1) >> 64 - FEATURE_BITS).astype(np.int32)
 
 
 def _mixed(hashes: Hashes) -> Hashes:

@@ -36,9 +36,9 @@ def fit(texts, targets, pairs=None, settings=USUAL, batch=1000, weights=None, **
     weights = np.ones(len(texts), np.float32) if weights is None else np.float32(weights)
     batches = []
     for rows in (slice(at, at + batch) for at in range(0, len(texts), batch)):
-        sides = utf8_inputs(texts[rows], pairs and pairs[rows])
-        features = settings.featuriser.features(*sides)
-        batches.append(FeatureRows(*features, targets[rows], text_folds(*sides), weights[rows]))
+        text_inputs = utf8_inputs(texts[rows], pairs and pairs[rows])
+        features = settings.featuriser.features(*text_inputs)
+        batches.append(FeatureRows(*features, targets[rows], text_folds(*text_inputs), weights[rows]))
     return fit_linear(batches, 0, settings, with_fold_models=True, **options)
 
 
@@ -225,8 +225,10 @@ def test_each_of_several_labels_has_its_own_logit(count):
     texts = [
         " ".join([f"w{random.integers(99)}", *(f"hint{n}" for n in np.flatnonzero(row))]) for row in labels
     ]
-    sides = utf8_inputs(texts[:500], None)
-    settings = tune(TextRows(*sides, labels[:500], count, text_folds(*sides), np.ones(500, np.float32)))
+    text_inputs = utf8_inputs(texts[:500], None)
+    settings = tune(
+        TextRows(*text_inputs, labels[:500], count, text_folds(*text_inputs), np.ones(500, np.float32))
+    )
     fitted = fit(texts[:500], labels[:500], settings=settings)
     assert np.mean((logits(fitted.model, texts[500:]) > 0) == labels[500:]) > 0.98
     assert np.mean((fitted.held_out_logits > 0) == labels[:500]) > 0.98
