@@ -16,7 +16,7 @@ from lengthwise.text.tokens import Tokens
 SPACE, PUNCTUATION, MARK, JOINER, UNSPACED, DIGIT, LETTER, DASH, SIGN, CLAUSE_END = (
     np.uint16(1 << n) for n in range(10)
 )
-TAG, ADDRESS, PROTECTED = (np.uint16(1 << n) for n in range(10, 13))  # set for stretches of a text
+TAG, ADDRESS, PROTECTED = (np.uint16(1 << n) for n in range(10, 13))  # set for spans of a text
 
 DASHES = r"\-‐‑–－"
 
@@ -53,7 +53,10 @@ def _codes_of(text: str) -> NDArray[np.uint32]:
 
 
 def unescaped(text: str) -> tuple[str, Ints | None]:
-    """The text with each HTML entity as its character, and where each character, and the end, came from."""
+    """Return the text with its HTML entities decoded, and the source position of each character.
+
+    The positions include the text's end. They are None if the text has no entities.
+    """
     entities = markup.entities(text) if "&" in text else []
     if not entities:
         return text, None
@@ -66,7 +69,10 @@ def unescaped(text: str) -> tuple[str, Ints | None]:
 
 
 class Characters:
-    """Positions are in `joined`, where a line break stands before and after every text."""
+    """The characters of a batch, and their flags.
+
+    Positions index `joined`, which has a line break before and after every text.
+    """
 
     def __init__(self, tokens: Tokens) -> None:
         self.texts = tokens.texts
@@ -79,7 +85,7 @@ class Characters:
         self._origins: Ints | None = None
 
     def as_read(self) -> Self:
-        """As a browser shows them: an entity is one character. Texts and tokens stay the source's."""
+        """Return the characters with HTML entities decoded. Texts and tokens still refer to the source."""
         joined, origins = unescaped(self.joined)
         if origins is None:
             return self

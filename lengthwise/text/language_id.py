@@ -11,7 +11,7 @@ from typing import Any
 from lengthwise.text.languages import ENGLISH, LANGUAGES, is_plainly_english
 
 CHARACTERS_READ = 300
-FOREIGN_SHARE = 1 / 3  # of the texts, so that a stray foreign review is no cause
+FOREIGN_SHARE = 1 / 3  # of the texts, so that a stray foreign review causes no warning
 
 TEXTS_READ = 500
 _MAIN_SHARE = 0.8
@@ -23,7 +23,7 @@ _CODES = {name: code for code, name in _NAMES.items()}
 
 
 def other_language(text: str, expected: str = ENGLISH.code) -> str | None:
-    """Give the ISO 639 code of the text's language, if that is clearly not the expected one."""
+    """Return the ISO 639 code of the text's language, if that is clearly not the expected one."""
     probabilities = _probabilities(text[:CHARACTERS_READ])
     likeliest = next(iter(probabilities), _NO_LANGUAGE)
     if likeliest == _NO_LANGUAGE or probabilities[likeliest] < _CLEAR_ODDS * probabilities.get(expected, 0):
@@ -44,7 +44,7 @@ def main_language(texts: Sequence[str | None]) -> str | None:
 
 
 def language_warning(trained: str | None, texts: Sequence[str | None]) -> str | None:
-    """Give a warning if many of the texts are clearly not in the `main_language` of the training rows."""
+    """Return a warning if many of the texts are clearly not in the `main_language` of the training rows."""
     if trained is None or (trained == ENGLISH.name and not may_be_foreign(texts)):
         return None
     sample, expected = text_beginnings(texts), _CODES.get(trained, trained)
@@ -57,25 +57,25 @@ def language_warning(trained: str | None, texts: Sequence[str | None]) -> str | 
     if others.total() < max(1, FOREIGN_SHARE * len(sample)):
         return None
     return (
-        f"The model learnt from texts in {_in_words(trained)}, and these are in "
-        f"{_in_words(others.most_common(1)[0][0])}. Its answers may be little better than guesses. "
+        f"The model learnt from texts in {_display_name(trained)}, and these are in "
+        f"{_display_name(others.most_common(1)[0][0])}. Its answers may be little better than guesses. "
         "Train on rows in their language."
     )
 
 
 def may_be_foreign(texts: Sequence[str | None]) -> bool:
-    """Take a quick look, which nearly all English inputs pass."""
+    """Return whether many of the texts may not be English, by a quick check that loads no model."""
     sample = text_beginnings(texts)
     return sum(not is_plainly_english(text) for text in sample) >= max(1, FOREIGN_SHARE * len(sample))
 
 
 def text_beginnings(texts: Sequence[str | None]) -> list[str]:
-    """Give the beginnings of evenly spread texts."""
+    """Return the beginnings of an evenly spaced sample of the texts."""
     step = max(1, -(-len(texts) // TEXTS_READ))
     return [text[:CHARACTERS_READ] for text in texts[::step] if text]
 
 
-def _in_words(language: str) -> str:
+def _display_name(language: str) -> str:
     is_code = len(language) <= 3
     return _NAMES.get(language, f"the language with the ISO 639 code {language!r}" if is_code else language)
 
@@ -86,7 +86,7 @@ def _has_words(text: str) -> bool:
 
 @lru_cache(maxsize=TEXTS_READ)
 def _probabilities(beginning: str) -> dict[str, float]:
-    """Give each language's probability, the likeliest first. A text of few letters has none."""
+    """Return each language's probability, the likeliest first. A text of few letters has none."""
     if is_plainly_english(beginning):
         return {ENGLISH.code: 1.0}
     return dict(_identifier().rank(beginning)) if _has_words(beginning) else {}

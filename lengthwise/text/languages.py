@@ -7,12 +7,12 @@ from importlib.resources import files
 from itertools import chain
 
 _CHARACTERS_READ = 300
-_APART = str.maketrans(dict.fromkeys('.,;:!?¿¡()"«»„“”…<>', " ") | {"’": "'"})
+_PUNCTUATION_TO_SPACES = str.maketrans(dict.fromkeys('.,;:!?¿¡()"«»„“”…<>', " ") | {"’": "'"})
 
 
 @dataclass(frozen=True, eq=False)
 class Language:
-    """The fields are explained in `languages.toml`."""
+    """The word lists of one language. The fields are explained in `languages.toml`."""
 
     code: str
     name: str
@@ -58,21 +58,21 @@ _FOREIGN = frozenset(_BY_WORD) - ENGLISH.common - ENGLISH.negations
 
 
 def _words(beginning: str) -> list[str]:
-    return beginning.lower().translate(_APART).split()
+    return beginning.lower().translate(_PUNCTUATION_TO_SPACES).split()
 
 
 def is_plainly_english(text: str) -> bool:
-    """A quick look, which spares most English texts the vote."""
+    """Return whether a text is clearly English, by a check that is quicker than `votes`."""
     beginning = text[:_CHARACTERS_READ]
     words = set(_words(beginning)) if beginning.isascii() else set()
     return len(words & _ENGLISH_ONLY) > len(words & _FOREIGN)
 
 
 def votes(text: str) -> Counter[Language]:
-    """For each language, how many of its words the text's beginning has. Its letters count as one more."""
+    """Count each language's words in the text's beginning. Its special letters count as one more word."""
     beginning = text[:_CHARACTERS_READ]
-    found = [_BY_WORD[word] for word in _BY_WORD.keys() & _words(beginning)]
-    counted = Counter(chain.from_iterable(found))
+    matches = [_BY_WORD[word] for word in _BY_WORD.keys() & _words(beginning)]
+    counted = Counter(chain.from_iterable(matches))
     if not beginning.isascii():
         characters = set(beginning.lower())
         for language in LANGUAGES:
@@ -84,9 +84,13 @@ def votes(text: str) -> Counter[Language]:
 
 
 def likely_languages(text: str) -> list[Language]:
-    """Those with the most votes. English stands alone if it is among them, as it is when nothing votes."""
+    """Return the languages with the most votes, or only English if it ties or there are no votes."""
     if is_plainly_english(text):
         return [ENGLISH]
     counted = votes(text)
-    most = max(counted.values(), default=0)
-    return [ENGLISH] if counted[ENGLISH] == most else [each for each in LANGUAGES if counted[each] == most]
+    max_votes = max(counted.values(), default=0)
+    return (
+        [ENGLISH]
+        if counted[ENGLISH] == max_votes
+        else [language for language in LANGUAGES if counted[language] == max_votes]
+    )

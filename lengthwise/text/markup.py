@@ -28,24 +28,24 @@ _LINK = re.compile(rf"\[(?P<label>(?:[^\[\]]|\[[^\[\]]*+\])*+)\]{_TARGET}")
 
 
 def entities(text: str) -> list[tuple[int, int, str]]:
-    """The start, end and character of each one, also where it was escaped twice: `&amp;#39;`."""
-    found = []
+    """Return the start, end and character of each HTML entity, even one escaped twice (`&amp;#39;`)."""
+    decoded = []
     for entity in _ENTITY.finditer(text):
         if entity[1] in html5 or entity[1][0] == "#":
-            found.append((*entity.span(), (html.unescape("&" + entity[1]) or " ")[0]))
+            decoded.append((*entity.span(), (html.unescape("&" + entity[1]) or " ")[0]))
         elif entity[0].startswith("&amp;"):  # as in "R&amp;D;"
-            found.append((entity.start(), entity.start(1), "&"))
-    return found
+            decoded.append((entity.start(), entity.start(1), "&"))
+    return decoded
 
 
 def addresses(text: str) -> list[tuple[int, int]]:
-    """The spans of web addresses."""
-    possible = ("/" in text and "://" in text) or "www." in text  # one character is found far sooner
-    return [found.span() for found in _ADDRESS.finditer(text)] if possible else []
+    """Return the spans of the web addresses in a text."""
+    possible = ("/" in text and "://" in text) or "www." in text  # a search for one character is faster
+    return [match.span() for match in _ADDRESS.finditer(text)] if possible else []
 
 
 def links(text: str) -> list[re.Match[str]]:
-    """Markdown's `[label](address)`, with those two groups. One within another's label follows it."""
+    """Return Markdown's `[label](address)` links, with those two groups. Nested links come last."""
     if "]" not in text:
         return []
     outer = list(_LINK.finditer(text))
@@ -53,17 +53,18 @@ def links(text: str) -> list[re.Match[str]]:
 
 
 def blank_tags(text: str) -> str:
-    """Tags become white space of the same length: a paragraph break for a block, else spaces."""
+    """Replace HTML tags by white space of the same length: line breaks for block tags, else spaces."""
     return TAG.sub(lambda tag: ("\n" if tag["block"] else " ") * len(tag[0]), text)
 
 
 def stretches_between_tags(text: str, start: int, end: int) -> list[tuple[int, int]]:
-    """The spans of `text[start:end]` that are left without tags and the white space around them."""
+    """Return the spans of `text[start:end]` that remain without tags and the white space around them."""
     edges = [start, *(edge for tag in TAG.finditer(text, start, end) for edge in tag.span()), end]
     stretches = (trimmed(text, *span) for span in zip(edges[0::2], edges[1::2], strict=True))
     return [(first, last) for first, last in stretches if first < last]
 
 
 def trimmed(text: str, start: int, end: int) -> tuple[int, int]:
+    """Return a span without its leading and trailing white space."""
     piece = text[start:end]
     return end - len(piece.lstrip()), start + len(piece.rstrip())

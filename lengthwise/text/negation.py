@@ -1,4 +1,4 @@
-"""Which word negates which: without its "not", a kept word says the opposite."""
+"""Finding which word negates which, since a word that is kept without its "not" says the opposite."""
 
 import re
 import unicodedata
@@ -23,7 +23,7 @@ _Negation = tuple[int, int, int, frozenset[str]]
 
 
 def _spellings() -> dict[str, tuple[str, list[Language]]]:
-    """For each way to type a negation: how it is listed, and in which languages."""
+    """Map each way to type a negation to its listed spelling, and the languages that have it."""
     spellings: dict[str, tuple[str, list[Language]]] = {}
     for word in {word for language in LANGUAGES if language.spaces for word in language.negations}:
         typed = [unicodedata.normalize("NFD", word), *(word.replace("'", mark) for mark in _APOSTROPHES)]
@@ -32,8 +32,8 @@ def _spellings() -> dict[str, tuple[str, list[Language]]]:
     return spellings
 
 
-def _outline(first: Ints, second: Ints, last: Ints, length: Ints) -> Ints:
-    """Three of a word's letters and its length as one number, whatever its case."""
+def _signature(first: Ints, second: Ints, last: Ints, length: Ints) -> Ints:
+    """Pack three of a word's letters and its length into a cheap hash that ignores case."""
     return (first & 31) << 13 | (second & 31) << 8 | (last & 31) << 3 | length & 7
 
 
@@ -41,8 +41,9 @@ _SPELLINGS = _spellings()
 _AMBIGUOUS = {word for word, languages in _SPELLINGS.values() if len(languages) > 1}.union(
     *(language.exclusive | language.harmless for language in LANGUAGES)
 )
-_OUTLINES = np.zeros(1 << 18, bool)
-_OUTLINES[_outline(*np.array([(*map(ord, word[:2] + word[-1]), len(word)) for word in _SPELLINGS]).T)] = True
+_SIGNATURES = np.zeros(1 << 18, bool)
+_SIGNATURE_PARTS = np.array([(*map(ord, word[:2] + word[-1]), len(word)) for word in _SPELLINGS])
+_SIGNATURES[_signature(*_SIGNATURE_PARTS.T)] = True
 
 _UNSPACED_KINDS = {
     entry: kind
@@ -55,22 +56,26 @@ _UNSPACED_ENTRY = re.compile("|".join(sorted(_UNSPACED_KINDS, key=len, reverse=T
 
 
 def may_negate(word: str) -> bool:
-    """Whether it is a negation in any language."""
+    """Return whether the word is a negation in any language."""
     kinds = (_UNSPACED_KINDS[entry] for entry in _UNSPACED_ENTRY.findall(word))
     return word.lower() in _SPELLINGS or any(kind in _NEGATING for kind in kinds)
 
 
-def _language_of(negation: str, languages: list[Language], spoken: list[Language]) -> Language | None:
-    """In which of its languages it negates, if in any, in a text that may be in any of those spoken."""
-    if all(negation in language.harmless for language in spoken):
+def _language_of(negation: str, languages: list[Language], text_languages: list[Language]) -> Language | None:
+    """Return the language in which a word is a negation here, or None if it is none in this text.
+
+    `languages` list the word as a negation, and `text_languages` are those that the text may be in.
+    """
+    if all(negation in language.harmless for language in text_languages):
         return None
-    likely = [language for language in spoken if language in languages]
+    likely = [language for language in text_languages if language in languages]
     return next(
         iter(likely or [language for language in languages if negation not in language.exclusive]), None
     )
 
 
 def unspaced_entries(characters: Characters) -> list[Entry]:
+    """Find the listed words of languages without spaces, such as Chinese and Japanese."""
     if not (characters.flags & UNSPACED).any():
         return []
     return [
@@ -79,22 +84,22 @@ def unspaced_entries(characters: Characters) -> list[Entry]:
 
 
 def within_negations(entries: list[Entry]) -> list[int]:
-    """Where a cut would split a negation, such as ません."""
+    """Return the positions at which a cut would split a negation, such as ません."""
     return [at for kind, start, end in entries if kind in _NEGATING for at in range(start + 1, end)]
 
 
 def find_negators(
     characters: Characters, starts: Ints, ends: Ints, entries: list[Entry]
 ) -> tuple[Ints, Mask]:
-    """For each word, the number of the word that negates it or -1, and whether it is a negation itself."""
+    """Return, for each word, the index of the word that negates it (or -1), and whether it is a negation."""
     negators, negates = np.full(len(starts), -1), np.zeros(len(starts), bool)
     negations = [*_spaced(characters, starts, ends), *_unspaced(entries, starts.data, ends.data)]
     if not negations:
         return negators, negates
     opens_clause = _clause_openers(characters, starts, ends, entries).data
     joined, start_of, end_of = characters.joined, starts.data, ends.data
-    # The nearer negation holds, and of two as near the later: the "pas" of "ne marche pas".
-    # One that reaches back has no negator itself, so that no two words wait for each other.
+    # The nearest negation wins, and in a tie the later one: the "pas" of "ne marche pas".
+    # A negation that applies backwards has no negator itself, so that no two words negate each other.
     nearest = {source: (0, 0, -1) for source, back, _, _ in negations if back}
     for source, back, ahead, conjunctions in negations:
         for step, reach in ((-1, back), (1, ahead)):
@@ -113,21 +118,22 @@ def find_negators(
 
 
 def _spaced(characters: Characters, starts: Ints, ends: Ints) -> Iterator[_Negation]:
-    # Few words have a negation's outline, so few are looked at as strings.
+    """Yield the negations of languages that put spaces between words."""
+    # Few words share a negation's signature, so few have to be compared as strings.
     codes = characters.codes
-    outlines = _outline(codes.take(starts), codes[1:].take(starts), codes.take(ends - 1), ends - starts)
-    words = _OUTLINES.take(outlines).nonzero()[0]
-    places = (words, characters.text_at(starts[words]), starts[words], ends[words])
-    spoken: dict[int, list[Language]] = {}
-    for word, text, start, end in zip(*(each.tolist() for each in places), strict=True):
+    signatures = _signature(codes.take(starts), codes[1:].take(starts), codes.take(ends - 1), ends - starts)
+    words = _SIGNATURES.take(signatures).nonzero()[0]
+    columns = (words, characters.text_at(starts[words]), starts[words], ends[words])
+    text_languages: dict[int, list[Language]] = {}
+    for word, text, start, end in zip(*(column.tolist() for column in columns), strict=True):
         if not (known := _SPELLINGS.get(characters.joined[start:end].lower())):
             continue
         listed, languages = known
         language: Language | None = languages[0]
-        # After an early "the", an English negation is spared the vote.
+        # An early "the" shows that the text is English, without detecting its language.
         if listed in _AMBIGUOUS and not (language is ENGLISH and " the " in characters.texts[text][:400]):
-            spoken[text] = spoken.get(text) or likely_languages(characters.texts[text])
-            language = _language_of(listed, languages, spoken[text])
+            text_languages[text] = text_languages.get(text) or likely_languages(characters.texts[text])
+            language = _language_of(listed, languages, text_languages[text])
         if language:
             back = 0 if listed in language.before else _WORDS_REACHED
             ahead = 0 if listed in language.after else _WORDS_REACHED
@@ -135,7 +141,10 @@ def _spaced(characters: Characters, starts: Ints, ends: Ints) -> Iterator[_Negat
 
 
 def _unspaced(entries: list[Entry], starts: Sequence[int], ends: Sequence[int]) -> Iterator[_Negation]:
-    """Their reach is in characters, since tokenizers differ in what a word is."""
+    """Yield the negations of languages without spaces.
+
+    Their scope is measured in characters, since tokenizers differ in what a word is.
+    """
     for kind, start, end in entries:
         word = bisect_right(ends, start)
         if bisect_right(starts, start) <= word:  # in no word, as within a tag
@@ -147,7 +156,7 @@ def _unspaced(entries: list[Entry], starts: Sequence[int], ends: Sequence[int]) 
 
 
 def _clause_openers(characters: Characters, starts: Ints, ends: Ints, entries: list[Entry]) -> Mask:
-    """For each word, and for the end, whether a clause or a text ends just before it."""
+    """Mark each word, and the batch's end, if a clause or a text ends just before it."""
     stops, opens = characters.where(CLAUSE_END), np.zeros(len(starts) + 1, bool)
     following = starts.searchsorted(stops, "right")
     opens[following[stops >= ends[following - 1]]] = True

@@ -28,62 +28,62 @@ class Sentence:
     text: int  # which of the batch's texts it lies in
     start: int
     end: int
-    tokens: Ints  # their places in the batch, without those of tags
+    tokens: Ints  # their indices in the batch, without those of tags
     words: str
 
 
 def row_sentences(tokens: Tokens, keep_tags: bool) -> list[list[Sentence]]:
-    """Each row's sentences in order, both sides of a pair together."""
+    """Return each row's sentences in order. For a pair, they include those of both texts."""
     rows: list[list[Sentence]] = [[] for _ in range(tokens.rows)]
     for number, source in enumerate(tokens.texts):
         plain = source if keep_tags else markup.blank_tags(source)
-        places = np.arange(*tokens.bounds[number : number + 2])
+        indices = np.arange(*tokens.bounds[number : number + 2])
         if plain != source:
             in_tag = np.zeros(len(source) + 1, bool)
             for tag in markup.TAG.finditer(source):
                 in_tag[tag.start() : tag.end()] = True
-            places = places[~(in_tag[tokens.starts[places]] & in_tag[tokens.ends[places] - 1])]
-        token_ends = tokens.ends[places].astype(np.int64)  # or else every search would convert them all
+            indices = indices[~(in_tag[tokens.starts[indices]] & in_tag[tokens.ends[indices] - 1])]
+        token_ends = tokens.ends[indices].astype(np.int64)  # or else every search would convert them all
         for start, end in sentence_spans(plain):
             first, last = token_ends.searchsorted((start, end), "right")
             if first < last:
                 words = " ".join(unescaped(plain[start:end])[0].split())
                 rows[number // tokens.texts_per_row].append(
-                    Sentence(number, start, end, places[first:last], words)
+                    Sentence(number, start, end, indices[first:last], words)
                 )
     return rows
 
 
 def unbroken_spans(text: str) -> list[tuple[int, int]]:
-    """Where no sentence or clause may end: within a link, or between an ordinal's dot and its noun."""
+    """Return the spans in which no sentence or clause may end: links, and ordinals such as "3. Mai"."""
     spans = markup.addresses(text) + [link.span() for link in markup.links(text)]
     dots = [dot.start() for dot in _NUMBER_AND_DOT.finditer(text)]
     if dots and (cues := likely_languages(text)[0].ordinal_after):
         before = (_WORD_AND_NUMBER.search(text, max(0, dot - 20), dot) for dot in dots)
-        spans += [(found.end(), found.end() + 3) for found in before if found and found[1].lower() in cues]
+        spans += [(match.end(), match.end() + 3) for match in before if match and match[1].lower() in cues]
     return spans
 
 
 def trailing_emoji(text: str) -> list[int]:
-    """The positions of those that follow something on their line, and so belong to it."""
+    """Return the positions of the emoji that follow text on their line, and so belong to that text."""
     return [] if text.isascii() else [emoji.start() for emoji in _EMOJI_AFTER_TEXT.finditer(text)]
 
 
 def sentence_spans(text: str) -> list[tuple[int, int]]:
-    """Each sentence's start and end. A link lies within one, and an emoji goes with the one before it."""
-    read, origins = unescaped(text)
-    barred = np.zeros(len(read) + 1, bool)
-    for start, end in unbroken_spans(read):
+    """Return each sentence's start and end. No link is split, and an emoji joins the sentence before it."""
+    decoded, origins = unescaped(text)
+    barred = np.zeros(len(decoded) + 1, bool)
+    for start, end in unbroken_spans(decoded):
         barred[start + 1 : end] = True
     edges = [0]
-    for start in _sentence_starts(read, likely_languages(read)[0]):
+    for start in _sentence_starts(decoded, likely_languages(decoded)[0]):
         if start > edges[-1] and not barred[start]:
             # At the head of a line, an emoji is more likely a bullet.
-            before = read[edges[-1] : start]
-            emoji = "\n" not in before[len(before.rstrip()) :] and _TRAILING_EMOJI.match(read, start)
+            before = decoded[edges[-1] : start]
+            emoji = "\n" not in before[len(before.rstrip()) :] and _TRAILING_EMOJI.match(decoded, start)
             edges.append(emoji.end() if emoji else start)
-    edges.append(len(read))
-    spans = (markup.trimmed(read, *span) for span in pairwise(edges))
+    edges.append(len(decoded))
+    spans = (markup.trimmed(decoded, *span) for span in pairwise(edges))
     kept = [(start, end) for start, end in spans if start < end]
     return kept if origins is None else [(int(origins[start]), int(origins[end])) for start, end in kept]
 
@@ -92,8 +92,8 @@ def _sentence_starts(text: str, language: Language) -> list[int]:
     starts: list[int] = []
     at = 0
     while at < len(text):
-        found = sentencex.get_sentence_boundaries(language.code, text[at : at + _WINDOW])
-        in_window = [at + sentence["start_index"] for sentence in found[1:]]
+        sentences = sentencex.get_sentence_boundaries(language.code, text[at : at + _WINDOW])
+        in_window = [at + sentence["start_index"] for sentence in sentences[1:]]
         starts += in_window
         if at + _WINDOW >= len(text):
             break

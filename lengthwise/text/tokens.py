@@ -13,12 +13,13 @@ Scores = NDArray[np.float32]
 
 
 def interleave(texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> list[str | None]:
-    return list(texts) if pairs is None else [side for row in zip(texts, pairs, strict=True) for side in row]
+    """Return the texts in one list, each followed by its pair if there are pairs."""
+    return list(texts) if pairs is None else [text for row in zip(texts, pairs, strict=True) for text in row]
 
 
 @dataclass(frozen=True)
 class Tokens:
-    """A row has one text or, for a pair, two that follow each other. No special token is included."""
+    """The tokens of a batch, without special tokens. A row is one text, or two adjacent texts for a pair."""
 
     sources: list[str | None]
     texts_per_row: int
@@ -40,7 +41,7 @@ class Tokens:
         return self.bounds[:: self.texts_per_row]
 
     def row_hashes(self, *salt: object) -> list[int]:
-        """One hash a row, from its text alone: the same in any batch, order or worker."""
+        """Return a hash of each row's text, which is the same in any batch, order or worker."""
         texts = self.texts
         return [
             stable_hash(*salt, *texts[at : at + self.texts_per_row])
@@ -48,7 +49,7 @@ class Tokens:
         ]
 
     def of_rows(self, wanted: Mask) -> tuple["Tokens", Mask]:
-        """Give the wanted rows, and mark which of this batch's tokens are theirs."""
+        """Return the wanted rows, and mark which of this batch's tokens are theirs."""
         texts, lengths = np.repeat(wanted, self.texts_per_row), np.diff(self.bounds)
         kept = np.repeat(texts, lengths)
         sources = [self.sources[text] for text in np.flatnonzero(texts)]
@@ -56,7 +57,7 @@ class Tokens:
         return Tokens(sources, self.texts_per_row, *arrays), kept
 
     def first(self, lengths: Ints) -> tuple["Tokens", Mask]:
-        """The first `lengths[t]` tokens of each text, and which of this batch's tokens those are."""
+        """Return the first `lengths[t]` tokens of each text, and a mask of them among this batch's tokens."""
         kept = positions_within(self.bounds) < np.repeat(lengths, np.diff(self.bounds))
         cut = replace(
             self,

@@ -38,6 +38,7 @@ def taking_x_and_y(method: Method) -> Method:
 
 
 def texts_and_pairs(texts: Any, pairs: Texts | None) -> tuple[list[str | None], list[str | None] | None]:
+    """Validate a caller's texts and optional pairs, and return them as lists."""
     texts, pairs = split_text_inputs(texts, pairs)
     firsts = checked_texts(texts, "texts")
     seconds = None if pairs is None else checked_texts(pairs, "pairs")
@@ -52,7 +53,7 @@ def check_pair_count(texts: int, pairs: int) -> None:
 
 
 def split_text_inputs(texts: Any, pairs: Texts | None) -> tuple[Texts, Texts | None]:
-    """A table of one column is the texts, and one of two is texts and pairs."""
+    """Unpack a table of one column into texts, or of two into texts and pairs. Other input is unchanged."""
     shape: Any = getattr(texts, "shape", ())
     if len(shape) == 2:
         names = getattr(texts, "column_names", getattr(texts, "columns", ()))
@@ -67,7 +68,10 @@ def split_text_inputs(texts: Any, pairs: Texts | None) -> tuple[Texts, Texts | N
 
 
 def checked_labels(labels: Any, texts: int, several: bool = False) -> list[Any]:
-    """Give a label for each text. With `several`, give a list for each if any text has a collection."""
+    """Validate the labels, and return one for each text.
+
+    With `several` (multi-label), return a list for each text if any text has a collection of labels.
+    """
     if len(getattr(labels, "shape", ())) == 2:
         matrix = labels.toarray() if hasattr(labels, "toarray") else np.asarray(labels)
         labels = matrix[:, 0] if matrix.shape[1] == 1 else matrix.tolist()
@@ -83,7 +87,7 @@ def checked_labels(labels: Any, texts: int, several: bool = False) -> list[Any]:
 
 
 def indicator_width(rows: list[Any]) -> int:
-    """If `checked_labels` gave a 0 or a 1 for every label in each row, count the labels. Otherwise give 0."""
+    """Return the number of columns if the rows form a 0/1 indicator matrix, and otherwise 0."""
     width = len(rows[0]) if rows and isinstance(rows[0], list) else 0
     if width > 1 and all(len(row) == width and all(mark in (0, 1) for mark in row) for row in rows):
         return width
@@ -101,6 +105,7 @@ def _values(given: Any) -> list[Any]:
 
 
 def checked_texts(texts: Texts, name: str) -> list[str | None]:
+    """Validate texts and return them as a list, with None for missing ones. Errors call them `name`."""
     if isinstance(texts, str):
         raise UsageError(f"{name} must be a list of texts, not one string: write [text].")
     checked = [None if is_missing(text) else text for text in _values(texts)]

@@ -38,7 +38,7 @@ class Utf8Texts:
         ]
 
     def take(self, rows: Ints) -> Self:
-        """A copy of the texts with these numbers."""
+        """Return a copy of the texts at these indices."""
         starts, ends, data = self.bounds[rows], self.bounds[rows + 1], self.data.data
         taken = b"".join([data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)])
         return type(self)(np.frombuffer(taken, np.uint8), bounds_of(ends - starts))
