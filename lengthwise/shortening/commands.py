@@ -23,5 +23,7 @@ class Shorten(
     fit_on: o.Data = setting(
         None, "Labelled training rows, for guided and evidence.", metavar="FILE", reads="data"
     )
-    save_shortener: str | None = setting(None, "Save it for --shortener.", metavar="DIR", writes="shortener")
-    spans: bool = setting(False, "Add each kept word's place in the source.")
+    save_shortener: str | None = setting(
+        None, "Save the shortener, to reuse with --shortener.", metavar="DIR", writes="shortener"
+    )
+    spans: bool = setting(False, "Add each kept word's position in the source text.")

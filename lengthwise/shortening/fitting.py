@@ -28,7 +28,7 @@ from lengthwise.shortening.steps import COUNTS, CountTokens
 def fit_fold_models(
     rows: Rows, columns: Columns, progress: Progress, labels: list[str] | None = None
 ) -> LinearModel:
-    """Fit a linear model for each fold of any rows that have a label. They fall into folds by their text."""
+    """Fit a linear model for each fold of labelled rows. Rows are assigned to folds by their text."""
     return _fit_evidence(rows, columns, progress, labels).model
 
 
@@ -77,7 +77,7 @@ def _numbers(names: pa.Array, labels: pa.ChunkedArray) -> np.ndarray:
 def fit_guide(
     shortener: ShortenerSpec, rows: Rows, columns: Columns, progress: Progress, total: int | None
 ) -> ShortenerSpec:
-    """Only counts or features leave the workers."""
+    """Return the shortener with its guide fitted to the rows. Only counts or features leave the workers."""
     if shortener.settings.method == "evidence":
         return replace(shortener, guide=_fit_evidence(rows, columns, progress))
     progress.step("Counting each class's words", total)

@@ -19,7 +19,7 @@ from lengthwise.shortening.commands import Shorten
 from lengthwise.shortening.fitting import fit_guide
 from lengthwise.shortening.language_check import check_scorer
 from lengthwise.shortening.settings import ShortenSettings
-from lengthwise.shortening.short_text_origin import leave_shortener
+from lengthwise.shortening.short_text_origin import record_shortener
 from lengthwise.shortening.spec import ShortenerSpec
 from lengthwise.shortening.steps import AddedColumns, Rebuild, scoring_steps
 
@@ -45,10 +45,10 @@ def run(options: Shorten, run: Run) -> Result:
         result = _one_text(spec, options.text, run.progress)
     else:
         job = shorten_job(source, spec, columns, options)
-        delivered = run_row_job(run, source, job)
+        written = run_row_job(run, source, job)
         target = None if options.output is None else target_path(options.output)
-        leave_shortener(spec, job.identity, target, delivered.rows)
-        result = _result(delivered, options.output)
+        record_shortener(spec, job.identity, target, written.rows)
+        result = _result(written, options.output)
     if options.save_shortener is not None:
         spec.save(target_path(options.save_shortener))
     return result
@@ -57,7 +57,11 @@ def run(options: Shorten, run: Run) -> Result:
 def chosen_shortener(
     saved: Any, keep: float | None = None, max_tokens: int | None = None, **given: Any
 ) -> ShortenerSpec:
-    """A `Shortener`'s; a saved one, whose budget alone can be changed; or else a new one."""
+    """Return the shortener that the options ask for.
+
+    `saved` is a `Shortener`, which is used as it is; or a folder, of which only the budget can be changed; or
+    None, to make a new shortener from the settings.
+    """
     given = {name: value for name, value in given.items() if value not in (None, ()) and value is not False}
     if saved is None:
         return ShortenerSpec.prepare(ShortenSettings.of(keep=keep, max_tokens=max_tokens, **given))
@@ -99,7 +103,7 @@ def _fitted(spec: ShortenerSpec, fitting: Input, shortened: Columns, run: Run) -
         raise UsageError(
             f"Method {spec.settings.method} learns nothing. Only guided and evidence are fitted."
         )
-    # The rows to fit on may name their columns otherwise than those being shortened.
+    # The rows to fit on may have other column names than the rows being shortened.
     alike = {*shortened.text_inputs} <= {*fitting.schema.names}
     named = (
         NamedColumns(shortened.text, shortened.pair, run.named.label)
@@ -113,7 +117,7 @@ def _fitted(spec: ShortenerSpec, fitting: Input, shortened: Columns, run: Run) -
 
 
 def _one_text(spec: ShortenerSpec, text: str | None, progress: Progress) -> Result:
-    from lengthwise.shortening.shortener import Shortener  # not before: it loads scikit-learn
+    from lengthwise.shortening.shortener import Shortener  # lazy import: it loads scikit-learn
 
     shortener = Shortener._from_spec(spec)
     shortener._progress = progress
@@ -123,16 +127,16 @@ def _one_text(spec: ShortenerSpec, text: str | None, progress: Progress) -> Resu
     return Result(figures, answer=[short.text or ""])
 
 
-def _result(delivered: RowJobResult, output: str | None) -> Result:
-    rows, before, after = (delivered.totals[name] for name in ("rows", "tokens_in", "tokens_out"))
-    kept, seconds = after / before if before else 1.0, delivered.seconds
-    row_rate, token_rate = (delivered.this_run[name] / seconds for name in ("rows", "tokens_in"))
+def _result(written: RowJobResult, output: str | None) -> Result:
+    rows, before, after = (written.totals[name] for name in ("rows", "tokens_in", "tokens_out"))
+    kept, seconds = after / before if before else 1.0, written.seconds
+    row_rate, token_rate = (written.this_run[name] / seconds for name in ("rows", "tokens_in"))
     figures = {"output": output, "rows": rows, "tokens_in": before, "tokens_out": after, "kept": kept}
     figures |= {"seconds": seconds, "rows_per_second": row_rate, "tokens_per_second": token_rate}
     summary = [
         f"Wrote {rows:,} rows to {output}",
         f"Tokens: {before:,} -> {after:,} ({kept:.1%} kept)",
         f"Speed: {row_rate:,.0f} rows and {token_rate:,.0f} tokens a second "
-        f"({seconds:.1f} s, workers: {delivered.workers})",
+        f"({seconds:.1f} s, workers: {written.workers})",
     ]
-    return Result(figures | {"workers": delivered.workers}, summary=summary, rows=delivered.rows)
+    return Result(figures | {"workers": written.workers}, summary=summary, rows=written.rows)

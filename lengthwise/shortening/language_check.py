@@ -14,7 +14,7 @@ from lengthwise.shortening.spec import ShortenerSpec
 def scorer_mismatch_warning(
     settings: ShortenSettings, tokenizer: Tokenizer, texts: Sequence[str | None], option: str = "--model"
 ) -> str | None:
-    """`misfit` for the model that a shortener scores with."""
+    """Return a warning if the shortener's model doesn't suit the language of the texts."""
     better = multilingual_model(settings.method)
     return mismatch_warning(
         settings.model, tokenizer, texts, better=better, option=option, counts_only=not settings.needs_weights
@@ -35,7 +35,7 @@ def check_training(
     spec: ShortenerSpec | None,
     trained: tuple[str, Tokenizer] | None,
 ) -> None:
-    """The scorer, and else the model to be trained: one warning at most."""
+    """Warn once if the scorer, or else the model to be trained, doesn't suit the texts' language."""
     texts = [] if source is None else sampled_texts(source.input, source.columns)
     of_scorer = spec and scorer_mismatch_warning(spec.settings, spec.tokenizer, texts, "--scorer-model")
     warn_if_any(run, of_scorer or (trained and mismatch_warning(*trained, texts)))

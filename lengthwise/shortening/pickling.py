@@ -10,7 +10,10 @@ from lengthwise.shortening.spec import SCORER_FOLDER, ShortenerSpec
 
 
 def as_files(spec: ShortenerSpec) -> dict[str, bytes]:
-    """The tokenizer and any bundled scorer go with it, since their folders may be gone when it is opened."""
+    """Return the contents of the shortener's saved files, by relative path.
+
+    The tokenizer and any bundled scorer are included, since their folders may be gone when it is unpickled.
+    """
     with scratch_folder() as folder:
         spec.save(folder)
         write_tokenizer(spec.tokenizer, folder)

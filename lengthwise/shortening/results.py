@@ -13,9 +13,9 @@ class Shortened:
     """One shortened text or pair.
 
     Attributes:
-        text, pair: What is left of each side. None for a missing text.
-        spans, pair_spans: The (start, end) character positions of the kept stretches, in the source.
-        tokens_in, tokens_out: Of both sides, before and after.
+        text, pair: The shortened text, and its pair. None for a missing text.
+        spans, pair_spans: The (start, end) character positions of the kept parts, in the source.
+        tokens_in, tokens_out: The token counts before and after, of text and pair together.
         token_ids, pair_token_ids: The kept word pieces, with `paper`.
 
     Example:
@@ -40,7 +40,7 @@ class TokenScores:
 
     Attributes:
         offsets, pair_offsets: Each token's (start, end) character positions.
-        scores, pair_scores: The higher, the sooner it is kept.
+        scores, pair_scores: Each token's score. Higher scores are kept first.
 
     Example:
         >>> scored = shortener.score([source])[0]

@@ -40,7 +40,7 @@ Patterns = Annotated[
 
 
 class ShortenChoices(Settings):
-    """As the user gives them. Names of stored runs depend on their order."""
+    """The shortening options as the user gives them. Names of stored runs depend on the fields' order."""
 
     panel = "Shortening"
 
@@ -50,11 +50,13 @@ class ShortenChoices(Settings):
     model: ModelName = setting(
         BERT_BASE, "The model that scores the words.", shown="BERT base; MiniLM for similarity", reads="model"
     )
-    layer: int = setting(1, "Whose attention scores; 1 is by far the fastest.", ge=1)
+    layer: int = setting(1, "The layer whose attention scores the words; 1 is by far the fastest.", ge=1)
     protect: Patterns = setting((), "Always keep the words that match. Repeatable.", metavar="REGEX")
-    paper: bool = setting(False, "The paper's way: word pieces, first 512 tokens, no protections.")
-    lowest: bool = setting(False, "Keep the lowest scores, as a control.")
-    seed: int = setting(0, "Decides every random choice.", ge=0)
+    paper: bool = setting(
+        False, "Follow the paper: keep word pieces of the first 512 tokens, and protect none."
+    )
+    lowest: bool = setting(False, "Keep the lowest-scoring words instead, as a baseline.")
+    seed: int = setting(0, "The seed of every random choice.", ge=0)
     half: bool = setting(False, "Run models in half precision.")
 
 
@@ -78,9 +80,9 @@ class ShortenSettings(ShortenChoices):
         if self.paper and self.protect:
             raise ValueError("The paper's procedure protects nothing: leave out paper or protect.")
         if self.paper and self.method == "evidence":
-            raise ValueError("evidence is no method of the paper's: leave out paper.")
+            raise ValueError("The paper doesn't have the method evidence: leave out paper.")
         if self.layer != 1 and not self.uses_attention:
-            raise ValueError(f"Method {self.method} reads no attention layer: leave out layer.")
+            raise ValueError(f"Method {self.method} doesn't use attention: leave out layer.")
         for pattern in self.protect:
             try:
                 re.compile(pattern)

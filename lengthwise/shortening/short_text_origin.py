@@ -1,7 +1,7 @@
-"""Which shortener made an input's `short_text`, so that a model trained on that column can carry it.
+"""Finding which shortener made an input's `short_text`, so that a model trained on it can include it.
 
-`shorten` records its settings beside its output, and saves a guide that it learnt there too. A data frame has
-them in its `attrs`.
+`shorten` records its settings beside its output, and saves any fitted guide there too. A data frame has them
+in its `attrs`.
 """
 
 import json
@@ -37,7 +37,7 @@ class ShortTextOrigin:
     may_leak_labels: bool = False
 
     def columns_to_read(self, trained_on: TrainingColumns) -> TrainingColumns:
-        """A model that can shorten looks for the whole texts, since new rows come with those."""
+        """Return the columns that the model reads from new rows: the whole texts, if it can shorten them."""
         if self.whole_columns is None:
             return trained_on
         text, *pairs = self.whole_columns
@@ -56,7 +56,7 @@ class _FrameNote(str):
         return str, (str(self),)
 
 
-def leave_shortener(shortener: ShortenerSpec, job: Job, target: Path | None, rows: Any) -> None:
+def record_shortener(shortener: ShortenerSpec, job: Job, target: Path | None, rows: Any) -> None:
     """Keep, with the finished output of `shorten`, what `short_text_origin` needs."""
     if target is not None and shortener.guide is not None:
         shortener.save(_shortener_beside(target))
@@ -76,7 +76,10 @@ def short_text_origin(
     method: str | None,
     progress: Progress,
 ) -> ShortTextOrigin | None:
-    """Give None if the training rows are whole texts. `named` is --shortener, and `method` --shorten."""
+    """Return where the training rows' shortened texts came from, or None if they are whole texts.
+
+    `named` is the value of --shortener, and `method` that of --shorten.
+    """
     training, *others = filter(None, sources)
     column = training.columns.text
     if len({is_short_column(source.columns.text) for source in (training, *others)}) > 1:
@@ -92,7 +95,7 @@ def short_text_origin(
         )
     origin = _recorded_origin(training, column)
     if len(origin.whole_columns or training.columns.text_inputs) != len(training.columns.text_inputs):
-        origin = ShortTextOrigin(may_leak_labels=origin.may_leak_labels)  # a pair's sides share one budget
+        origin = ShortTextOrigin(may_leak_labels=origin.may_leak_labels)  # a pair shares one budget
     if named is not None:
         named.require_fitted()
         return ShortTextOrigin(named, origin.whole_columns, named.may_leak_labels)
@@ -103,7 +106,7 @@ def short_text_origin(
         )
     else:
         progress.notice(
-            f"The model will carry the shortener that made {column!r}, and apply it to whole texts."
+            f"The model will include the shortener that made {column!r}, and apply it to whole texts."
         )
     return origin
 
@@ -115,9 +118,9 @@ def _recorded_origin(source: LabelledInput, column: str) -> ShortTextOrigin:
     if corpus is None or not isinstance(given, str):
         return ShortTextOrigin()
     paths = [corpus.path] if record_of(corpus.path) else [file.path for file in corpus.files]
-    found = [_shorten_job_of(path, column) for path in paths]
-    first = found[0]
-    if first is None or any(other is None or other[1]["settings"] != first[1]["settings"] for other in found):
+    jobs = [_shorten_job_of(path, column) for path in paths]
+    first = jobs[0]
+    if first is None or any(other is None or other[1]["settings"] != first[1]["settings"] for other in jobs):
         return ShortTextOrigin()
     return _origin_of(first[1], column, _shortener_beside(first[0]))
 
@@ -133,12 +136,15 @@ def _shorten_job_of(path: Path, column: str) -> tuple[Path, Job] | None:
                 return path, job
             path = location(job["input"]["path"])
             if not record_of(path) or Corpus.open(str(path)).fingerprint != job["input"]["fingerprint"]:
-                break  # or else the file was written anew since, perhaps by another shortener
+                break  # the file has been rewritten since, perhaps by another shortener
     return None
 
 
 def _origin_of(job: Job, column: str, guided: ShortenerSpec | Path | None) -> ShortTextOrigin:
-    """`guided` is the shortener, or its folder, for a method that learns."""
+    """Return the origin that a record of `shorten` describes.
+
+    For a method that learns from labels, `guided` is the fitted shortener or its folder.
+    """
     if column not in job["added_columns"] or is_short_column(job["text_columns"][0]):
         return ShortTextOrigin()  # a text that was shortened twice has no one shortener
     recorded = job["settings"]
@@ -159,7 +165,10 @@ def _origin_of(job: Job, column: str, guided: ShortenerSpec | Path | None) -> Sh
 def check_guide(
     made_by: ShortTextOrigin | ShortenerSpec | None, min_precision: float | None, progress: Progress
 ) -> None:
-    """A guide from an earlier release doesn't know its rows, so they can't be left out of a figure."""
+    """Warn, or refuse --min-precision, if the guide may leak labels into the validation scores.
+
+    A guide from an earlier release doesn't record its training rows, so they can't be left out.
+    """
     if made_by is None or not made_by.may_leak_labels:
         return
     cause = (

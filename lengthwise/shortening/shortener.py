@@ -18,7 +18,7 @@ from lengthwise.shortening.language_check import scorer_mismatch_warning
 from lengthwise.shortening.pickling import as_files, from_files
 from lengthwise.shortening.results import Shortened, TokenScores
 from lengthwise.shortening.scoring.evidence_guide import EvidenceGuide
-from lengthwise.shortening.scoring.guide import ClassCounts, count_rows, refuse_ids
+from lengthwise.shortening.scoring.guide import ClassCounts, count_rows, refuse_id_labels
 from lengthwise.shortening.scoring.scorers import Scorer
 from lengthwise.shortening.settings import METHODS, Method, ShortenSettings
 from lengthwise.shortening.spec import ShortenerSpec
@@ -86,7 +86,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         return shortener
 
     def _with(self, spec: ShortenerSpec) -> Self:
-        """For a spec that differs in budget, protections or seed. A loaded model is shared."""
+        """Return a shortener that shares this one's loaded model, with another budget, `protect` or seed."""
         other = self._from_spec(spec, self.device)
         other._loaded_scorer = self._loaded_scorer if spec.settings.needs_weights else None
         return other
@@ -139,9 +139,9 @@ class Shortener(TransformerMixin, BaseEstimator):
             return self
         rows, pairs = texts_and_pairs(texts, pairs)
         names = [str(label_name(label)) for label in checked_labels(labels, len(rows))]
-        refuse_ids(len(set(names)), len(names))
+        refuse_id_labels(len(set(names)), len(names))
         if self._spec.settings.method == "evidence":
-            from lengthwise.linear.fitting import fit_texts  # not before: numba is slow to import
+            from lengthwise.linear.fitting import fit_texts  # lazy import: numba is slow to import
             from lengthwise.linear.hashing import text_hashes
 
             fitted = fit_texts(rows, pairs, names, one_way_folds=True)
@@ -157,7 +157,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         return self
 
     def shorten(self, texts: Texts, pairs: Texts | None = None) -> list[Shortened]:
-        """One result for each text, in order.
+        """Shorten the texts, and return one result for each, in order.
 
         Parameters:
             texts: Strings, in a list, an array or a series. None, NaN and `pd.NA` are a missing text.
@@ -175,7 +175,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         return results
 
     def transform(self, texts: Texts) -> Any:
-        """The shortened strings, in a list. A missing text stays None.
+        """Return the shortened strings, in a list. A missing text stays None.
 
         Parameters:
             texts: As for `shorten`. A table of two columns holds pairs, and gives an array of two.
@@ -190,7 +190,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         return np.array([(result.text, result.pair) for result in results], object).reshape(-1, 2)
 
     def get_feature_names_out(self, input_features: Iterable[str] | None = None) -> np.ndarray:
-        """The names of `transform`'s columns.
+        """Return the names of `transform`'s columns.
 
         Parameters:
             input_features: The names of the columns that it is given.
@@ -203,7 +203,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         return np.array([f"short_{name}" for name in input_features], object)
 
     def score(self, texts: Texts, pairs: Texts | None = None) -> list[TokenScores]:
-        """Each token's place in its text, and its score.
+        """Return each token's position in its text, and its score.
 
         Parameters:
             texts, pairs: As for `shorten`.
@@ -214,19 +214,19 @@ class Shortener(TransformerMixin, BaseEstimator):
         results = []
         for tokens in self._batches(texts, pairs):
             scores = self._spec.weigh(tokens, self._score(tokens))
-            sides = []
+            by_text = []
             for start, end in zip(tokens.bounds, tokens.bounds[1:], strict=False):
                 scored = start + np.flatnonzero(~np.isnan(scores[start:end]))
                 offsets = list(zip(tokens.starts[scored].tolist(), tokens.ends[scored].tolist(), strict=True))
-                sides.append((offsets, scores[scored]))
+                by_text.append((offsets, scores[scored]))
             if tokens.texts_per_row == 1:
-                results += [TokenScores(*side) for side in sides]
+                results += [TokenScores(*entry) for entry in by_text]
             else:
-                results += [TokenScores(*a, *b) for a, b in zip(sides[::2], sides[1::2], strict=True)]
+                results += [TokenScores(*a, *b) for a, b in zip(by_text[::2], by_text[1::2], strict=True)]
         return results
 
     def set_params(self, **params: Any) -> Self:
-        """Change settings. What `fit` learnt stays while the method and the model do.
+        """Change settings. What `fit` learnt is kept unless the method or the model changes.
 
         Parameters:
             params: Any of the constructor's.
@@ -251,7 +251,7 @@ class Shortener(TransformerMixin, BaseEstimator):
         return with_text_input(super().__sklearn_tags__())
 
     def __getstate__(self) -> dict[str, Any]:
-        """It holds the parameters, and the files that `save` would write."""
+        """Return the parameters, and the files that `save` would write."""
         state = {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
         return state if self._spec.needs_fitting else state | {"_stored": as_files(self._spec)}
 
@@ -270,21 +270,24 @@ class Shortener(TransformerMixin, BaseEstimator):
 
     def _score(self, tokens: Tokens) -> Scores:
         self._spec.require_fitted()
-        if self._loaded_scorer is None:  # not before, so that a driver that only hands it on holds no model
+        if self._loaded_scorer is None:  # loaded lazily, so that a Ray driver holds no model
             self._loaded_scorer = self._spec.scorer(self.device)
         return self._loaded_scorer(tokens)
 
     @property
     def _leaves_unreadable_whole(self) -> bool:
-        """A model that the caller chose stands, as does the paper's procedure."""
+        """Whether texts that the model can't read are returned whole: only with the default model.
+
+        The paper's procedure shortens them regardless.
+        """
         return self.model is None and not self._spec.settings.paper
 
     def _unreadable_rows(self, tokens: Tokens) -> set[int]:
         if not self._leaves_unreadable_whole:
             return set()
         counts_only = not self._spec.settings.needs_weights
-        found = mismatches(self._spec.tokenizer, tokens.sources)
-        unreadable = [number for number, misfit in enumerate(found) if misfit.matters(counts_only)]
+        by_text = mismatches(self._spec.tokenizer, tokens.sources)
+        unreadable = [number for number, mismatch in enumerate(by_text) if mismatch.matters(counts_only)]
         if unreadable:
             self._warn_once([tokens.sources[unreadable[0]]], "Some texts are returned whole. ")
         return {number // tokens.texts_per_row for number in unreadable}
@@ -309,9 +312,10 @@ class Shortener(TransformerMixin, BaseEstimator):
 
 
 def _whole(tokens: Tokens, row: int) -> Shortened:
+    """Return the result for a row that is left unshortened."""
     count = int(tokens.bounds[(row + 1) * tokens.texts_per_row] - tokens.bounds[row * tokens.texts_per_row])
-    sides = tokens.sources[row * tokens.texts_per_row : (row + 1) * tokens.texts_per_row]
-    first, *second = [(text, [(0, len(text))] if text else []) for text in sides]
+    texts = tokens.sources[row * tokens.texts_per_row : (row + 1) * tokens.texts_per_row]
+    first, *second = [(text, [(0, len(text))] if text else []) for text in texts]
     return Shortened(*first, count, count, *second[0]) if second else Shortened(*first, count, count)
 
 

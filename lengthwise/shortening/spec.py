@@ -1,4 +1,4 @@
-"""A shortener as plain data: what travels to workers, and what is saved in a folder."""
+"""A shortener as plain data, which is sent to workers and saved in a folder."""
 
 from dataclasses import dataclass
 from os import PathLike
@@ -40,7 +40,7 @@ class ShortenerSpec:
     settings: ShortenSettings
     tokenizer: Tokenizer
     guide: Guide | EvidenceGuide | None = None
-    carried: str | None = None  # a folder with all that is read of the settings' model
+    carried: str | None = None  # the folder of a bundled copy of the scorer's model
 
     @classmethod
     def prepare(
@@ -116,7 +116,7 @@ class ShortenerSpec:
 
     @property
     def _local_settings(self) -> ShortenSettings:
-        """The settings, with the carried copy of the model if there is one."""
+        """The settings, pointing to the bundled copy of the model if there is one."""
         return self.settings.changed(model=self.carried) if self.carried else self.settings
 
     def scorer(self, device: str | None) -> Scorer:
@@ -139,7 +139,7 @@ class ShortenerSpec:
             )
 
     def identity(self) -> dict[str, object]:
-        """Equal for two shorteners that shorten alike."""
+        """Return a description that is equal for two shorteners that give the same results."""
         identity = self.settings.stored() | {
             "weights": weights_fingerprint(self._local_settings.model)
             if self.settings.needs_weights

@@ -1,4 +1,7 @@
-"""The steps of shortening, which a GPU pool may lie between, and the counting that fits `guided`."""
+"""The engine's steps for shortening, and for the counts that `guided` is fitted on.
+
+Tokenising, scoring and rebuilding are separate steps, so that scoring can run on a pool of GPU workers.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -19,19 +22,21 @@ _SPANS = pa.list_(pa.list_(pa.int32()))
 
 
 def is_short_column(name: str) -> bool:
-    """Say whether this is the name that `shorten` gives its texts, under any --column-prefix."""
+    """Return whether this is the name that `shorten` gives its texts, under any --column-prefix."""
     return name.endswith("short_text")
 
 
 @dataclass(frozen=True)
 class AddedColumns:
+    """Which columns `shorten` adds to its input."""
+
     pair: bool
     spans: bool
     token_ids: bool
     prefix: str = ""
 
     def _by_attribute(self) -> dict[str, pa.Field]:
-        every = [
+        columns = [
             ("text", "short_text", pa.string(), True),
             ("pair", "short_pair", pa.string(), self.pair),
             ("tokens_in", "tokens_in", pa.int64(), True),
@@ -41,14 +46,18 @@ class AddedColumns:
             ("token_ids", "token_ids", pa.list_(pa.int32()), self.token_ids),
             ("pair_token_ids", "pair_token_ids", pa.list_(pa.int32()), self.token_ids and self.pair),
         ]
-        return {of: pa.field(self.prefix + name, kind) for of, name, kind, wanted in every if wanted}
+        return {
+            attribute: pa.field(self.prefix + name, kind)
+            for attribute, name, kind, wanted in columns
+            if wanted
+        }
 
     @property
     def fields(self) -> list[pa.Field]:
         return list(self._by_attribute().values())
 
     def append(self, table: pa.Table, results: list[Shortened]) -> pa.Table:
-        values = [[getattr(result, of) for result in results] for of in self._by_attribute()]
+        values = [[getattr(result, attribute) for result in results] for attribute in self._by_attribute()]
         return arrow.with_fields(table, self.fields, values)
 
 
@@ -80,7 +89,7 @@ class Rebuild:
 
 
 def scoring_steps(shortener: ShortenerSpec | None, columns: Columns) -> list[Step]:
-    """Give the steps after which the shortener can cut the rows. Without one there are none."""
+    """Return the steps that tokenise and score rows for the shortener, or none without a shortener."""
     if shortener is None:
         return []
     return [

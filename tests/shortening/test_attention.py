@@ -125,7 +125,7 @@ def test_scores_are_the_same_to_the_bit_whatever_came_before_and_however_small_t
     monkeypatch.setattr(fused, "MAX_TABLE_BYTES", 0)
     cramped, _ = scorer_of(tiny_model(), fused.FusedFirstLayer)
     tokens = tokenizer.tokenize(texts)
-    assert len(set(tokens.ids)) > 2 * cramped.column_sums.most_tokens
+    assert len(set(tokens.ids)) > 2 * cramped.column_sums.max_cached_tokens
     with ThreadPoolExecutor(3) as threads:
         for found in threads.map(cramped, [tokens] * 3):
             np.testing.assert_array_equal(found, expected)

@@ -34,7 +34,7 @@ def test_training_on_the_output_of_shorten(noise, tiny_model, method):
     training = ["--text-column", "short_text", "--linear"]
     assert cli_json("train", "short.parquet", "-o", "model", *training)["accuracy"] == CHANCE
 
-    # The cure lies in the texts, so it holds for any other learner too.
+    # The shortened texts themselves leak nothing, so this holds for any other classifier too.
     short = pd.read_parquet("short.parquet")["short_text"]
     other = make_pipeline(TfidfVectorizer(), LogisticRegression(C=10))
     assert cross_val_score(other, short, noise["label"]).mean() == CHANCE

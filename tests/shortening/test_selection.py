@@ -99,14 +99,14 @@ def test_any_text_keeps_its_budget_its_spans_and_its_result_in_any_batch(
     shortener = control(folder, "random", keep=percent / 100)
     firsts, seconds = [row[0] for row in rows], [row[1] for row in rows] if paired else None
     for row, result in zip(rows, shortener.shorten(firsts, seconds), strict=True):
-        sides = [(row[0], result.text, result.spans), (row[1], result.pair, result.pair_spans)][: 1 + paired]
+        parts = [(row[0], result.text, result.spans), (row[1], result.pair, result.pair_spans)][: 1 + paired]
         assert result.tokens_in == sum(
-            len(their_encoding(folder, source).input_ids) for source, _, _ in sides
+            len(their_encoding(folder, source).input_ids) for source, _, _ in parts
         )
-        assert result.tokens_out == sum(len(their_encoding(folder, short).input_ids) for _, short, _ in sides)
-        one_word = sum(len(spans) for _, _, spans in sides) == 1
+        assert result.tokens_out == sum(len(their_encoding(folder, short).input_ids) for _, short, _ in parts)
+        one_word = sum(len(spans) for _, _, spans in parts) == 1
         assert one_word or result.tokens_out <= math.ceil(Fraction(percent, 100) * result.tokens_in)
-        for source, short, spans in sides:
+        for source, short, spans in parts:
             edges = [edge for span in spans for edge in span]
             assert edges == sorted(edges)
             assert "".join(source[start:end] for start, end in spans).replace(" ", "") == short.replace(

@@ -1,4 +1,4 @@
-"""What every cutter shares: budgets in, kept text out."""
+"""What all cutters share: token budgets, ranking by score, and joining the kept spans into text."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,12 +12,12 @@ from lengthwise.text.characters import UNSPACED, flags_of
 from lengthwise.text.tokens import Scores
 
 _DECIMALS = 4
-_PATIENT_ATTEMPTS = 6
+_ATTEMPTS_BEFORE_DOUBLING = 6
 
 
 @dataclass
 class Cut:
-    """One entry for each text of the batch, so two for a pair."""
+    """The kept text and spans of a batch. Each field has one entry for each text, so two for a pair."""
 
     texts: list[str]
     spans: list[list[Span]]
@@ -26,19 +26,26 @@ class Cut:
 
 
 def budgets(settings: ShortenSettings, row_tokens: Ints) -> Ints:
+    """Return the number of tokens that each row may keep."""
     if settings.keep is None:
         return np.full(len(row_tokens), settings.max_tokens)
-    # Rounded first, since 0.1 * 30 is a hair over 3 in floating point.
+    # Rounded first, since 0.1 * 30 is slightly over 3 in floating point.
     return np.ceil(np.round(settings.keep * row_tokens, 9)).astype(np.int64)
 
 
-def hastened(excess: int, attempt: int) -> int:
-    """The tokens to give back. Each attempt counts the whole text, so when they keep failing, more go."""
-    return excess << max(0, attempt - _PATIENT_ATTEMPTS)
+def tokens_to_drop(excess: int, attempt: int) -> int:
+    """Return how many tokens to drop from a text that is `excess` tokens over its budget.
+
+    Each attempt tokenises the whole text again, so after several failures the number doubles each time.
+    """
+    return excess << max(0, attempt - _ATTEMPTS_BEFORE_DOUBLING)
 
 
 def ranked(scores: Scores, row_bounds: Ints, lowest: bool) -> Ints:
-    """Each row's items from best to worst. Rounding hides a GPU's noise; ties go to the earlier item."""
+    """Return the indices of each row's items, from best to worst. Ties go to the earlier item.
+
+    Scores are rounded first, so that a GPU's numerical noise doesn't change the order.
+    """
     costs = np.round(scores if lowest else -scores, _DECIMALS)
     edges = row_bounds.tolist()
     orders = [costs[start:end].argsort(kind="stable") + start for start, end in pairwise(edges)]
@@ -46,7 +53,7 @@ def ranked(scores: Scores, row_bounds: Ints, lowest: bool) -> Ints:
 
 
 def joined(source: str, spans: list[Span]) -> str:
-    """The spans' text, with a space wherever the source has anything between them."""
+    """Join the spans' text, with a space wherever the source has anything between them."""
     pieces, reached = [], None
     for start, end in spans:
         if reached is not None and start > reached:
@@ -57,7 +64,7 @@ def joined(source: str, spans: list[Span]) -> str:
 
 
 def joined_as_written(source: str, spans: list[Span]) -> str:
-    """Like `joined`, for sentences and clauses: a script without spaces gains none."""
+    """Join sentences or clauses as `joined` does, but add no space in a script without spaces."""
     pieces = []
     for number, (start, end) in enumerate(spans):
         unspaced = start and not source[start - 1].isspace() and flags_of(source[start]) & UNSPACED

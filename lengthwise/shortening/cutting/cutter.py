@@ -1,4 +1,4 @@
-"""Selecting and rebuilding. One scoring serves any number of budgets."""
+"""Turning token scores into shortened texts. The same scores can be cut to any number of budgets."""
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from lengthwise.text.tokens import Scores, Tokens
 def cut_rows(
     tokens: Tokens, scores: Scores, settings: ShortenSettings, tokenizer: Tokenizer
 ) -> list[Shortened]:
+    """Shorten each row to its budget, with the cutter that suits the method."""
     if not tokens.rows:
         return []
     if settings.method == "similarity":
@@ -43,7 +44,7 @@ def cut_rows(
 
 
 def _restore_rows_that_fit(cut: Cut, tokens: Tokens, settings: ShortenSettings, tokenizer: Tokenizer) -> None:
-    """A row within its budget needs no cut, so it keeps its punctuation. Only keep=1 keeps tags too."""
+    """Restore the rows that are within their budget, with their punctuation. Only keep=1 keeps tags too."""
     lengths, row_lengths = np.diff(tokens.bounds), np.diff(tokens.row_bounds)
     if settings.paper:
         fits = cut.token_counts.reshape(-1, tokens.texts_per_row).sum(axis=1) == row_lengths

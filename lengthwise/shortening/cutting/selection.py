@@ -4,51 +4,60 @@ import numpy as np
 
 from lengthwise.core.arrays import Ints, Mask, bounds_of
 
-_LONGEST_CHAIN = 8  # keeps a page of "no no no" linear
+_LONGEST_CHAIN = 8  # of negators, so that a page of "no no no" takes linear time
 
 
 class WordChoice:
-    """Words are numbered across the batch. A word is taken together with its negator, or not at all.
+    """A greedy selection of each row's best words. A word is taken with its negator, or not at all.
 
-    Row r has the words `bounds[r]:bounds[r + 1]`, and that stretch of `order` has them from best to worst.
+    Words are numbered across the batch. Row r has the words `bounds[r]:bounds[r + 1]`, and that slice of
+    `order` lists them from best to worst. With `skip_oversized`, selection continues past a word that doesn't
+    fit.
     """
 
     def __init__(
-        self, costs: Ints, negators: Ints, protected: Mask, order: Ints, bounds: Ints, skip_misfits: bool
+        self, costs: Ints, negators: Ints, protected: Mask, order: Ints, bounds: Ints, skip_oversized: bool
     ) -> None:
         self.costs, self.negators, self.protected = costs, negators, protected
-        self.order, self.bounds, self.skip_misfits = order, bounds, skip_misfits
+        self.order, self.bounds, self.skip_oversized = order, bounds, skip_oversized
         self.kept = np.zeros(len(costs), bool)
-        self._spare: dict[int, list[int]] = {}
+        self._droppable: dict[int, list[int]] = {}
 
     def choose(self, budgets: Ints) -> None:
-        """All rows at once take their words up to the first that doesn't fit. Few go on from there."""
+        """Mark the words to keep in `kept`.
+
+        One vectorised pass takes every row's words up to the first that doesn't fit. Only the few rows that
+        need more are then handled one by one.
+        """
         self.budgets, starts, ends = budgets, self.bounds[:-1], self.bounds[1:]
-        turns, unusual = self._turns()
+        turns, long_chains = self._turns()
         spent = bounds_of(np.bincount(turns, self.costs, len(turns)).astype(np.int64))
         limits = spent[starts] + np.minimum(budgets, spent[-1])
         stops = np.minimum(spent.searchsorted(limits, "right") - 1, ends)
         self.kept[:] = turns < np.repeat(stops, ends - starts)
-        afresh = (np.diff(bounds_of(unusual | self.protected)[self.bounds]) > 0) | (stops == starts)
+        needs_loop = (np.diff(bounds_of(long_chains | self.protected)[self.bounds]) > 0) | (stops == starts)
         left = limits - spent[stops]
-        for row in np.flatnonzero(afresh).tolist():
+        for row in np.flatnonzero(needs_loop).tolist():
             self._choose_word_by_word(row)
-        for row in np.flatnonzero(~afresh & (left > 0) & self.skip_misfits).tolist():
+        for row in np.flatnonzero(~needs_loop & (left > 0) & self.skip_oversized).tolist():
             self._take(self.order[stops[row] : ends[row]], int(left[row]))
 
-    def give_back(self, row: int, tokens: int) -> bool:
-        """Drop the last words taken until at least `tokens` are freed. False if there was none to drop."""
-        if row not in self._spare:
+    def drop_last(self, row: int, tokens: int) -> bool:
+        """Drop the last words taken until at least `tokens` are freed. Return whether any was dropped."""
+        if row not in self._droppable:
             self._choose_word_by_word(row)
-        had_any = bool(spare := self._spare[row])
-        while spare and tokens > 0:
-            word = spare.pop()
+        had_any = bool(droppable := self._droppable[row])
+        while droppable and tokens > 0:
+            word = droppable.pop()
             self.kept[word] = False
             tokens -= self.costs[word]
         return had_any
 
     def _turns(self) -> tuple[Ints, Mask]:
-        """When each word is taken, for itself or as a negator. And which chains are too long."""
+        """Return the rank at which each word is taken, for itself or as a negator.
+
+        Also return a mask of the words whose chain of negators is too long for the vectorised pass.
+        """
         turns = np.empty_like(self.order)
         turns[self.order] = np.arange(len(turns))
         links: Ints = np.flatnonzero(self.negators >= 0)
@@ -63,7 +72,7 @@ class WordChoice:
         return turns, np.bincount(words, minlength=len(turns)) > 0
 
     def _choose_word_by_word(self, row: int) -> None:
-        """This also notes the words that may be given back, in the order they were taken."""
+        """Select one row's words, and record those that may be dropped, in the order they were taken."""
         start, end = self.bounds[row : row + 2].tolist()
         budget, best_first = int(self.budgets[row]), self.order[start:end]
         self.kept[start:end] = False
@@ -75,7 +84,7 @@ class WordChoice:
         taken = self._take(best_first, budget)
         if end > start and not taken and not protected:
             self.kept[next(word for word in best_first if self.negators[word] < 0)] = True
-        self._spare[row] = taken if protected else taken[1:]
+        self._droppable[row] = taken if protected else taken[1:]
 
     def _take(self, best_first: Ints, budget: int) -> list[int]:
         costs, negators, kept = self.costs.data, self.negators.data, self.kept.data
@@ -97,12 +106,12 @@ class WordChoice:
                     taken.append(needed)
                 budget -= cost
                 continue
-            if not self.skip_misfits:
+            if not self.skip_oversized:
                 break
         return taken
 
     def _missing(self, word: int) -> list[int]:
-        """Those of the word, its negator and that one's own ("can't not go") that aren't kept yet."""
+        """Return the word and its chain of negators ("can't not go"), as far as they aren't kept yet."""
         chain: list[int] = []
         while word >= 0 and not self.kept[word] and len(chain) < _LONGEST_CHAIN:
             chain.append(word)

@@ -22,16 +22,13 @@ class _Choice:
     firsts: Ints  # each clause's first token, and the one past its last
     lasts: Ints
     kept: Mask
-    spare: list[list[int]]  # by row, the kept clauses that it could do without, the best first
+    droppable: list[list[int]]  # by row, the kept clauses that aren't required, the best first
 
 
 def _choose_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings) -> _Choice:
-    """Each side of a pair keeps a clause, even past the budget."""
-    clauses, sources, texts_per_row = (
-        clauses_of(*texts_and_pairs_of(tokens)),
-        tokens.texts,
-        tokens.texts_per_row,
-    )
+    """Select each row's best clauses. Each text of a pair keeps one, even if that exceeds the budget."""
+    clauses = clauses_of(*texts_and_pairs_of(tokens))
+    sources, texts_per_row = tokens.texts, tokens.texts_per_row
     firsts, lasts = (first_tokens(tokens, clauses.texts, edges) for edges in (clauses.starts, clauses.ends))
     sums = np.append(0, np.cumsum(scores, dtype=np.float64))
     means = (sums[lasts] - sums[firsts]) / np.maximum(lasts - firsts, 1)
@@ -40,41 +37,39 @@ def _choose_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings) -
     limits = budgets(settings, np.diff(tokens.row_bounds))
     protected, texts = _protected(clauses, sources, settings.protect).tolist(), clauses.texts.tolist()
 
-    kept, spare = np.zeros(len(costs), bool), []
+    kept, droppable = np.zeros(len(costs), bool), []
     for row, (start, end) in enumerate(pairwise(row_clauses.tolist())):
         best_first = order[start:end]
         needed = {clause for clause in best_first if protected[clause]}
         served = {texts[clause] for clause in needed}
-        needed |= set({texts[c]: c for c in reversed(best_first) if texts[c] not in served}.values())
-        room, taken = int(limits[row]) - sum(costs[clause] for clause in needed), []
+        best_by_text = {texts[clause]: clause for clause in reversed(best_first)}
+        needed |= {clause for text, clause in best_by_text.items() if text not in served}
+        remaining, taken = int(limits[row]) - sum(costs[clause] for clause in needed), []
         for clause in best_first:
-            if costs[clause] <= room and clause not in needed:
+            if costs[clause] <= remaining and clause not in needed:
                 taken.append(clause)
-                room -= costs[clause]
+                remaining -= costs[clause]
         kept[[*needed, *taken]] = True
-        spare.append(taken)
-    return _Choice(clauses, firsts, lasts, kept, spare)
+        droppable.append(taken)
+    return _Choice(clauses, firsts, lasts, kept, droppable)
 
 
-def tokens_of_best_clauses(tokens: Tokens, scores: Scores, most_tokens: int) -> Mask:
-    """Mark the tokens to keep, for a model that reads them without their becoming text again."""
-    choice = _choose_clauses(tokens, scores, ShortenSettings(method="evidence", max_tokens=most_tokens))
+def tokens_of_best_clauses(tokens: Tokens, scores: Scores, budget: int) -> Mask:
+    """Mark the tokens of the best clauses, for a model that reads token ids and needs no rebuilt text."""
+    choice = _choose_clauses(tokens, scores, ShortenSettings(method="evidence", max_tokens=budget))
     edges = np.zeros(len(tokens.ids) + 1, np.int64)
     np.add.at(edges, choice.firsts[choice.kept], 1)
     np.add.at(edges, choice.lasts[choice.kept], -1)
     lengths = np.diff(tokens.row_bounds)
-    return (np.cumsum(edges)[:-1] > 0) | np.repeat(lengths <= most_tokens, lengths)
+    return (np.cumsum(edges)[:-1] > 0) | np.repeat(lengths <= budget, lengths)
 
 
 def cut_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokenizer: Tokenizer) -> Cut:
-    """A row whose budget is too small for a clause of each side keeps its best words."""
-    choice, sources, texts_per_row = (
-        _choose_clauses(tokens, scores, settings),
-        tokens.texts,
-        tokens.texts_per_row,
-    )
-    clauses, kept, spare = choice.clauses, choice.kept, choice.spare
-    limits, cramped = budgets(settings, np.diff(tokens.row_bounds)), set()
+    """Keep each row's best clauses, or its best words if one clause of each text exceeds the budget."""
+    choice = _choose_clauses(tokens, scores, settings)
+    sources, texts_per_row = tokens.texts, tokens.texts_per_row
+    clauses, kept, droppable = choice.clauses, choice.kept, choice.droppable
+    limits, over_budget = budgets(settings, np.diff(tokens.row_bounds)), set()
     cut = Cut([""] * len(sources), [[] for _ in sources], np.zeros(len(sources), np.int64))
     rows = list(range(tokens.rows))
     while rows:  # again only for rows whose clauses take more tokens once joined
@@ -88,13 +83,13 @@ def cut_clauses(tokens: Tokens, scores: Scores, settings: ShortenSettings, token
             cut.texts[text] = joined_as_written(sources[text], cut.spans[text])
         cut.token_counts[row_texts] = tokenizer.count([cut.texts[text] for text in row_texts])
         over = cut.token_counts.reshape(-1, texts_per_row).sum(axis=1) > limits
-        cramped |= {row for row in rows if over[row] and not spare[row]}
-        rows = [row for row in rows if over[row] and spare[row]]
-        kept[[spare[row].pop() for row in rows]] = False
+        over_budget |= {row for row in rows if over[row] and not droppable[row]}
+        rows = [row for row in rows if over[row] and droppable[row]]
+        kept[[droppable[row].pop() for row in rows]] = False
 
-    if cramped:
+    if over_budget:
         words = cut_words(tokens, scores, settings, tokenizer)
-        for text in (row * texts_per_row + side for row in cramped for side in range(texts_per_row)):
+        for text in (row * texts_per_row + side for row in over_budget for side in range(texts_per_row)):
             cut.texts[text], cut.spans[text] = words.texts[text], words.spans[text]
             cut.token_counts[text] = words.token_counts[text]
     return cut

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from lengthwise.networks.tokenizer import Tokenizer
-from lengthwise.shortening.cutting.cut import Cut, budgets, hastened, joined_as_written
+from lengthwise.shortening.cutting.cut import Cut, budgets, joined_as_written, tokens_to_drop
 from lengthwise.shortening.results import Span
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.text import markup
@@ -18,7 +18,7 @@ from lengthwise.text.tokens import Scores, Tokens
 @dataclass
 class _Row:
     kept: set[Sentence]
-    droppable: list[Sentence]  # the next to go stands last
+    droppable: list[Sentence]  # the last is dropped first
 
     def drop(self, tokens: int) -> None:
         while tokens > 0 and self.can_drop:
@@ -32,6 +32,7 @@ class _Row:
 
 
 def cut_sentences(tokens: Tokens, scores: Scores, settings: ShortenSettings, tokenizer: Tokenizer) -> Cut:
+    """Drop each row's sentences in order of score, until it fits its budget or no more can go."""
     texts, texts_per_row = tokens.texts, tokens.texts_per_row
     limits = budgets(settings, np.diff(tokens.row_bounds)).tolist()
     cut = Cut([""] * len(texts), [[] for _ in texts], np.zeros(len(texts), np.int64))
@@ -45,7 +46,7 @@ def cut_sentences(tokens: Tokens, scores: Scores, settings: ShortenSettings, tok
         row = _Row(set(sentences), droppable)
         excess = sum(len(sentence.tokens) for sentence in sentences) - limits[number]
         for attempt in count():  # again only if the kept sentences take more tokens once joined
-            row.drop(hastened(int(excess), attempt))
+            row.drop(tokens_to_drop(int(excess), attempt))
             for text in range(row_texts.start, row_texts.stop):
                 kept = [sentence for sentence in sentences if sentence.text == text and sentence in row.kept]
                 cut.texts[text], cut.spans[text] = _rebuilt(texts[text], kept, keep_tags=settings.paper)
@@ -60,7 +61,7 @@ def cut_sentences(tokens: Tokens, scores: Scores, settings: ShortenSettings, tok
 
 
 def _protected(text: str, patterns: tuple[str, ...]) -> bytearray:
-    """For each character, whether a pattern covers it."""
+    """Mark each character that one of the patterns matches."""
     covered = bytearray(len(text) if patterns else 0)
     for match in (match for pattern in patterns for match in re.finditer(pattern, text)):
         covered[match.start() : match.end()] = b"\1" * len(match[0])

@@ -9,6 +9,7 @@ from lengthwise.text.tokens import Scores, Tokens
 
 
 def cut_pieces(tokens: Tokens, scores: Scores, settings: ShortenSettings) -> Cut:
+    """Keep each row's highest-scoring tokens, in their original order."""
     scored = np.flatnonzero(~np.isnan(scores))
     row_bounds = np.searchsorted(scored, tokens.row_bounds)
     row_tokens = np.diff(row_bounds)
@@ -18,8 +19,6 @@ def cut_pieces(tokens: Tokens, scores: Scores, settings: ShortenSettings) -> Cut
     bounds = np.searchsorted(kept, tokens.bounds)
     offsets = list(zip(tokens.starts[kept].tolist(), tokens.ends[kept].tolist(), strict=True))
     ids = tokens.ids[kept].tolist()
-    stretches = [slice(start, end) for start, end in zip(bounds.tolist(), bounds[1:].tolist(), strict=False)]
-    spans = [offsets[text] for text in stretches]
-    return Cut(
-        list(map(joined, tokens.texts, spans)), spans, np.diff(bounds), [ids[text] for text in stretches]
-    )
+    slices = [slice(start, end) for start, end in zip(bounds.tolist(), bounds[1:].tolist(), strict=False)]
+    spans = [offsets[text] for text in slices]
+    return Cut(list(map(joined, tokens.texts, spans)), spans, np.diff(bounds), [ids[text] for text in slices])

@@ -1,8 +1,9 @@
 """Finding the words of a batch.
 
-A word is a run without white space, less its outer punctuation. In scripts without spaces it is a
-tokenizer's word that splits no grapheme. A tag ends a word and is none itself, like the brackets
-of a link. A web address is never cut, and an HTML entity counts as the character that it stands for.
+A word is a run of characters without white space, less its outer punctuation. In scripts without spaces it is
+one of the tokenizer's words, provided that it splits no grapheme. HTML tags and the brackets of a link
+separate words, and are not words themselves. A web address is never cut, and an HTML entity counts as the
+character that it stands for.
 """
 
 import re
@@ -66,11 +67,11 @@ def find_words(tokens: Tokens, tokenizer: Tokenizer, protect: Sequence[re.Patter
     _flag_markup_and_protected(characters, protect)
     read = characters.as_read()
     entries = unspaced_entries(read)
-    solid = read.flags & (SPACE | TAG) == 0
-    spaced_starts = np.flatnonzero(solid[1:] & ~solid[:-1]) + 1
+    is_content = read.flags & (SPACE | TAG) == 0
+    spaced_starts = np.flatnonzero(is_content[1:] & ~is_content[:-1]) + 1
     read_starts: Ints = spaced_starts
-    read_ends: Ints = np.flatnonzero(solid[:-1] & ~solid[1:]) + 1
-    cuts = _unspaced_cuts(read, tokens, tokenizer, solid)
+    read_ends: Ints = np.flatnonzero(is_content[:-1] & ~is_content[1:]) + 1
+    cuts = _unspaced_cuts(read, tokens, tokenizer, is_content)
     if len(cuts):
         cuts = np.setdiff1d(cuts, within_negations(entries))
         read_starts, read_ends = np.union1d(read_starts, cuts), np.union1d(read_ends, cuts)
@@ -114,7 +115,8 @@ def _flag_markup_and_protected(characters: Characters, protect: Sequence[re.Patt
                 flags[base + match.start() : base + match.end()] |= PROTECTED
 
 
-def _unspaced_cuts(read: Characters, tokens: Tokens, tokenizer: Tokenizer, solid: Mask) -> Ints:
+def _unspaced_cuts(read: Characters, tokens: Tokens, tokenizer: Tokenizer, is_content: Mask) -> Ints:
+    """Return the word boundaries in scripts without spaces, which are taken from the tokenizer."""
     if not (read.flags & UNSPACED).any():
         return np.empty(0, np.int64)
     starts = read.token_starts
@@ -122,14 +124,16 @@ def _unspaced_cuts(read: Characters, tokens: Tokens, tokenizer: Tokenizer, solid
     cuts = read.from_source(starts[~tokenizer.continues_word[tokens.ids] & ~shares_character])
     before, after = read.flags[cuts - 1], read.flags[cuts]
     within_grapheme = (before & JOINER) | (after & MARK) != 0
-    return cuts[solid[cuts - 1] & solid[cuts] & ((before | after) & UNSPACED != 0) & ~within_grapheme]
+    return cuts[
+        is_content[cuts - 1] & is_content[cuts] & ((before | after) & UNSPACED != 0) & ~within_grapheme
+    ]
 
 
 def _belong_to_their_word(read: Characters, marks: Ints) -> Mask:
-    """Which of these punctuation marks are a sign, or the base of a grapheme."""
+    """Mark the punctuation that is part of a word: a sign, as in -5 or 15%, or the base of a grapheme."""
     after = read.flags[marks + 1]
     belongs = after & MARK != 0
-    # Most marks are commas, full stops, quotes and inner hyphens, which this spares the pattern.
+    # Most marks are commas, full stops, quotes and inner hyphens, which needn't be tested by the regex.
     flags = read.flags[marks]
     is_loose_dash = (flags & DASH != 0) & (after & LETTER == 0)
     odd = np.flatnonzero((flags & SIGN != 0) | is_loose_dash | (after & DIGIT != 0))
@@ -138,13 +142,14 @@ def _belong_to_their_word(read: Characters, marks: Ints) -> Mask:
 
 
 def _without_outer_punctuation(characters: Characters, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+    """Return the words' starts and ends, without leading and trailing punctuation."""
     flags = characters.flags
     marks = np.flatnonzero(flags & (PUNCTUATION | PROTECTED) == PUNCTUATION)
     marks = marks[~_belong_to_their_word(characters, marks)]
     if not len(marks):
         return starts, ends
 
-    # Each stretch of punctuation moves the word edges that it covers to its own far end.
+    # A word edge that lies in a run of punctuation moves inwards, past that run.
     breaks = np.diff(marks) > 1
     stretch = np.concatenate([[0], np.cumsum(breaks)])
     stretch_starts, stretch_ends = marks[np.r_[True, breaks]], marks[np.r_[breaks, True]] + 1

@@ -13,6 +13,8 @@ from lengthwise.text.tokens import Scores
 
 
 class Layers:
+    """Scores each token by the attention that it receives in a layer, summed over heads and queries."""
+
     def __init__(
         self, model: str, tokenizer: Tokenizer, last: int, device: torch.device, dtype: torch.dtype
     ) -> None:
@@ -20,7 +22,7 @@ class Layers:
         config.num_hidden_layers = last
         if getattr(config, "layer_types", None):
             config.layer_types = config.layer_types[:last]
-        if config.model_type == "big_bird":  # or else it is sparse, until it meets its first short text
+        if config.model_type == "big_bird":  # its default is sparse until the first short text
             config.attention_type = "original_full"
         # Only the eager implementation returns attention; the default gives an empty tuple.
         encoder, loading = from_pretrained(
@@ -41,7 +43,7 @@ class Layers:
         return self.each(sequences)[-1]
 
     def each(self, sequences: Sequences) -> Scores:
-        """One row of scores for each layer up to the last."""
+        """Return one row of scores for each layer up to the last."""
         return self.inference.tokens(sequences, lambda _, rows: self._batch(sequences, rows), self.last)
 
     def _batch(self, sequences: Sequences, rows: Ints) -> torch.Tensor:
@@ -49,10 +51,12 @@ class Layers:
         ids, types, mask = (to_device(array, self.device) for array in arrays)
         segments = {"token_type_ids": types} if self.tokenizer.uses_types else {}
         output = self.encoder(input_ids=ids, attention_mask=mask.long(), output_attentions=True, **segments)
-        found = getattr(output, "attentions", None) or ()
-        if [attention.shape[2:] for attention in found] != [(ids.shape[1],) * 2] * self.last:
+        attentions = getattr(output, "attentions", None) or ()
+        if [attention.shape[2:] for attention in attentions] != [(ids.shape[1],) * 2] * self.last:
             raise UsageError(
                 f"A {self.encoder.config.model_type} model has no attention from every token to every other. "
                 "Score with one such as BERT or RoBERTa."
             )
-        return torch.stack([(layer.sum(1, dtype=torch.float32) * mask[:, :, None]).sum(1) for layer in found])
+        return torch.stack(
+            [(layer.sum(1, dtype=torch.float32) * mask[:, :, None]).sum(1) for layer in attentions]
+        )

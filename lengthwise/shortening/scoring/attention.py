@@ -1,4 +1,4 @@
-"""The attention scorer: whole texts, in windows where they pass the model's limit."""
+"""The attention scorer. It reads whole texts, in several windows if they exceed the model's limit."""
 
 from collections.abc import Callable
 
@@ -24,13 +24,13 @@ class AttentionScorer:
 
     def __call__(self, tokens: Tokens) -> Scores:
         template = self.tokenizer.template(tokens.texts_per_row)
-        room = min(self.tokenizer.limit, _LONGEST_WINDOW) - template.size
-        sequences, origins, places = frame(
-            tokens.ids, *windows(tokens.bounds, tokens.texts_per_row, room), template
+        window_tokens = min(self.tokenizer.limit, _LONGEST_WINDOW) - template.size
+        sequences, origins, positions = frame(
+            tokens.ids, *windows(tokens.bounds, tokens.texts_per_row, window_tokens), template
         )
         sums = self.column_sums(sequences)
         scores = np.empty((*sums.shape[:-1], len(tokens.ids)), np.float32)
-        scores[..., origins] = sums[..., places]
+        scores[..., origins] = sums[..., positions]
         return scores
 
 
@@ -39,7 +39,10 @@ def load(settings: ShortenSettings, tokenizer: Tokenizer, device: str | None) ->
 
 
 def _column_sums(settings: ShortenSettings, tokenizer: Tokenizer, name: str | None) -> ColumnSums:
-    """Imports are late, so that each way loads numba or torch, and not both."""
+    """Return the fastest implementation for the model and device.
+
+    The imports are lazy, so that each implementation loads numba or torch, and not both.
+    """
     config = read_config(settings.model)
     by_tables = settings.layer == 1 and has_tables(config)
     if by_tables and means_cpu(name):  # always in float32

@@ -1,4 +1,4 @@
-"""A copy of just what a scorer reads of its model, so that a trained model's folder needs no other."""
+"""Copying the part of a model that a scorer reads, so that a trained model's folder is self-contained."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Scorers that read no model: what a method has to beat."""
+"""Baseline scorers that read no model, against which the other methods are compared."""
 
 import numpy as np
 
@@ -13,18 +13,22 @@ class _Control:
 
 
 class Even(_Control):
-    """For a method whose fitted part does all the scoring."""
+    """Gives all tokens the same score, for a method whose guide does all the scoring."""
 
     def __call__(self, tokens: Tokens) -> Scores:
         return np.ones(len(tokens.ids), np.float32)
 
 
 class Head(_Control):
+    """Prefers the tokens at the start of a text."""
+
     def __call__(self, tokens: Tokens) -> Scores:
         return -positions_within(tokens.bounds).astype(np.float32)
 
 
 class HeadTail(_Control):
+    """Prefers the tokens at both ends of a text."""
+
     def __call__(self, tokens: Tokens) -> Scores:
         lengths = np.diff(tokens.bounds)
         from_start = positions_within(tokens.bounds)
@@ -33,6 +37,8 @@ class HeadTail(_Control):
 
 
 class Random(_Control):
+    """Ranks tokens at random, seeded by the row's text."""
+
     def __call__(self, tokens: Tokens) -> Scores:
         scores = np.empty(len(tokens.ids), np.float32)
         bounds = tokens.row_bounds.tolist()

@@ -19,18 +19,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class EvidenceGuide:
-    """A row that it was fitted on is scored by the linear model of its fold. See `fitted_rows`.
+    """The linear models that score clauses. A training row is scored by the model of its fold.
 
-    A guide that was saved without `fitted_rows` scores every row that way.
+    `fitted_rows` explains why. A guide that was saved without `fitted_rows` scores every row that way.
     """
 
     model: LinearModel  # one for each fold
-    full_model: LinearModel | None = None  # of all folds, for new rows
+    full_model: LinearModel | None = None  # fitted on all folds, for new rows
     fitted_rows: FittedRows | None = None
 
     @classmethod
     def of(cls, fitted: "LinearFit", hashes: Ints) -> Self:
-        """`fitted` has one-way folds, and `hashes` are the `text_hashes` of its rows."""
+        """Make a guide from a fit with one-way folds, and the `text_hashes` of its rows."""
         assert fitted.fold_models is not None
         fitted_rows = FittedRows()
         fitted_rows.add(hashes)
@@ -39,7 +39,7 @@ class EvidenceGuide:
     def weigh(self, tokens: Tokens, _: Scores) -> Scores:
         if self.full_model is None or self.fitted_rows is None:
             return evidence_scores(self.model, tokens)
-        from lengthwise.linear.hashing import text_hashes  # not before: numba is slow to import
+        from lengthwise.linear.hashing import text_hashes  # lazy import: numba is slow to import
 
         is_fitted = self.fitted_rows.contains(text_hashes(*utf8_inputs(*texts_and_pairs_of(tokens))))
         scores = np.zeros(len(tokens.ids), np.float32)

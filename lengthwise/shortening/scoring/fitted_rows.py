@@ -1,4 +1,4 @@
-"""Which rows a guide was fitted on, so that it can shorten those without giving their labels away.
+"""Which rows a guide was fitted on, so that it can shorten those without leaking their labels.
 
 Plain cross-fitting is not enough. If each of two rows is shortened by a guide that saw the other's label,
 both keep the words on which their labels agree. A classifier that trains on one and is validated on the other
@@ -17,7 +17,7 @@ _BITS = 2**22
 
 
 def learns_from(folds: int) -> Mask:
-    """Give a matrix that marks, for each of an odd number of folds, the folds that its guide may see."""
+    """Return a matrix that marks, for each of an odd number of folds, the folds that its guide may see."""
     steps_back = np.subtract.outer(np.arange(folds), np.arange(folds)) % folds
     return (steps_back > 0) & (steps_back <= folds // 2)
 
@@ -33,11 +33,11 @@ class FittedRows:
     bits: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(_BITS // 8, np.uint8))
 
     def add(self, hashes: Ints) -> None:
-        np.bitwise_or.at(self.bits, *self._places(hashes))
+        np.bitwise_or.at(self.bits, *self._bytes_and_masks(hashes))
 
     def contains(self, hashes: Ints) -> Mask:
-        places, masks = self._places(hashes)
-        return self.bits[places] & masks > 0
+        indices, masks = self._bytes_and_masks(hashes)
+        return self.bits[indices] & masks > 0
 
-    def _places(self, hashes: Ints) -> tuple[Ints, NDArray[np.uint8]]:
+    def _bytes_and_masks(self, hashes: Ints) -> tuple[Ints, NDArray[np.uint8]]:
         return (hashes >> 3) % len(self.bits), (1 << (hashes & 7)).astype(np.uint8)

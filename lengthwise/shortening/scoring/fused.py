@@ -11,18 +11,18 @@ from lengthwise.shortening.scoring.tables import MAX_TABLE_BYTES, FirstLayer, ce
 from lengthwise.shortening.scoring.vectors import LANES
 from lengthwise.text.tokens import Scores
 
-_LEARNT_AT_ONCE = 32 * kernel.ROWS  # their embeddings stay in a core's own cache
+_TOKENS_PER_APPEND = 32 * kernel.ROWS  # their embeddings stay in a core's own cache
 
 
 class FusedFirstLayer:
-    """A token gets its row of the table when it is first seen. A text's scores never depend on its batch."""
+    """Computes the first layer's attention from a table that caches each token's queries and keys.
+
+    A token's row is computed when it is first seen. A text's scores never depend on its batch.
+    """
 
     def __init__(self, layer: FirstLayer) -> None:
-        self.words, self.position_embeddings, self.position_variance = (
-            layer.words,
-            layer.position_embeddings,
-            layer.position_variance,
-        )
+        self.words = layer.words
+        self.position_embeddings, self.position_variance = layer.position_embeddings, layer.position_variance
         self.positions, self.segments = layer.positions, layer.segments
         width = len(layer.projection)
         size = width // layer.heads
@@ -34,9 +34,11 @@ class FusedFirstLayer:
         self.first_covariance = projection.shape[1]
         self.panels = kernel.in_panels(np.hstack([projection, layer.partners]))
         self.columns = self.panels.size // width
-        self.most_tokens = min(len(self.words), max(self.positions, MAX_TABLE_BYTES // (4 * self.columns)))
+        self.max_cached_tokens = min(
+            len(self.words), max(self.positions, MAX_TABLE_BYTES // (4 * self.columns))
+        )
         self.lock = threading.Lock()
-        self._forget()
+        self._reset_table()
 
     def __call__(self, sequences: Sequences) -> Scores:
         assert sequences.lengths.max(initial=0) <= self.positions  # the kernel checks no index
@@ -48,16 +50,19 @@ class FusedFirstLayer:
             return np.concatenate([self(sequences.take(half)) for half in halves])
         positions = positions_within(sequences.bounds)
         segments = np.minimum(sequences.types, self.segments - 1, dtype=np.int64)
-        places = segments * self.positions + positions
+        position_ids = segments * self.positions + positions
         covariances = rows * self.columns + self.first_covariance
         covariance = table.take(covariances + positions) + table.take(covariances + self.positions + segments)
-        scales = 1 / np.sqrt(variance.take(rows) + self.position_variance.take(places) + covariance)
-        return kernel.column_sums(table, self.query_bias, sequences.bounds, rows, places, scales)
+        scales = 1 / np.sqrt(variance.take(rows) + self.position_variance.take(position_ids) + covariance)
+        return kernel.column_sums(table, self.query_bias, sequences.bounds, rows, position_ids, scales)
 
-    def _forget(self) -> None:
-        """A new table, since another thread may still read the old one. The places come first."""
+    def _reset_table(self) -> None:
+        """Start an empty table, whose first rows are those of the positions.
+
+        It is a new array, since another thread may still be reading the old one.
+        """
         self.table = kernel.aligned(
-            len(self.position_embeddings) + self.most_tokens + kernel.ROWS, self.columns
+            len(self.position_embeddings) + self.max_cached_tokens + kernel.ROWS, self.columns
         )
         self.variance = np.empty(len(self.table), np.float32)
         self.row_of = np.full(len(self.words), -1, np.int64)
@@ -70,17 +75,17 @@ class FusedFirstLayer:
         self.filled += len(embeddings)
 
     def _rows(self, ids: Ints) -> Ints | None:
-        """Each token's row. None if there are more different tokens than even an empty table holds."""
+        """Return each token's row of the table, or None if even an empty table can't hold them all."""
         rows = self.row_of.take(ids)
         new = np.unique(ids[rows < 0])
         if not len(new):
             return rows
-        if self.filled + len(new) > len(self.position_embeddings) + self.most_tokens:
-            if len(new := np.unique(ids)) > self.most_tokens:
+        if self.filled + len(new) > len(self.position_embeddings) + self.max_cached_tokens:
+            if len(new := np.unique(ids)) > self.max_cached_tokens:
                 return None
-            self._forget()
-        for start in range(0, len(new), _LEARNT_AT_ONCE):
-            some, first = new[start : start + _LEARNT_AT_ONCE], self.filled
+            self._reset_table()
+        for start in range(0, len(new), _TOKENS_PER_APPEND):
+            some, first = new[start : start + _TOKENS_PER_APPEND], self.filled
             self._append(centred(self.words[some]))
             self.row_of[some] = np.arange(first, self.filled)
         return self.row_of.take(ids)

@@ -32,7 +32,10 @@ def _hashes(tokens: Tokens) -> Ints:
 
 @dataclass(frozen=True)
 class Guide:
-    """One that was saved without `fitted_rows` has only its folds' weights, and gives them to every row."""
+    """A weight for each token of the vocabulary, by which its attention is multiplied.
+
+    A guide that was saved without `fitted_rows` has only its folds' weights, and uses them for every row.
+    """
 
     weights: NDArray[np.float32]  # by token id: for each fold, and last for new rows
     fitted_rows: FittedRows | None = None
@@ -50,12 +53,15 @@ class Guide:
         return hashlib.sha256(self.weights.tobytes() + rows).hexdigest()[:16]
 
 
-def refuse_ids(classes: int, rows: int | None = None) -> None:
-    """Labels that hardly repeat are no classes. While rows are still coming, only the hard limit holds."""
-    most = MAX_CLASSES if rows is None else min(MAX_CLASSES, max(_FEW_CLASSES, rows // 2))
-    if classes > most:
+def refuse_id_labels(classes: int, rows: int | None = None) -> None:
+    """Raise if there are so many different labels that they look like ids.
+
+    Without `rows`, as while batches are still being counted, only the fixed limit on classes applies.
+    """
+    limit = MAX_CLASSES if rows is None else min(MAX_CLASSES, max(_FEW_CLASSES, rows // 2))
+    if classes > limit:
         found = (
-            f"over {most:,} different labels"
+            f"over {limit:,} different labels"
             if rows is None
             else f"{classes:,} different labels in {rows:,} rows"
         )
@@ -64,7 +70,7 @@ def refuse_ids(classes: int, rows: int | None = None) -> None:
 
 @dataclass
 class ClassCounts:
-    """For each class and fold: its rows, and how many of them hold each token. Counts add up."""
+    """For each class and fold, the number of rows, and how many of them contain each token."""
 
     vocabulary: int
     rows: dict[str, NDArray[np.int64]] = field(default_factory=dict)
@@ -82,12 +88,12 @@ class ClassCounts:
         self.rows[label] = self.rows.get(label, 0) + np.bincount(hashes % FOLDS, minlength=FOLDS)
         self.fitted_rows.add(hashes)
         self.document_frequency[label] = self.document_frequency.get(label, 0) + document_frequency
-        refuse_ids(len(self.rows))
+        refuse_id_labels(len(self.rows))
 
     def guide(self) -> Guide:
         if len(self.rows) < 2:
             raise UsageError(f"guided needs rows of two classes or more, and found {listed(self.rows)}.")
-        refuse_ids(len(self.rows), int(sum(rows.sum() for rows in self.rows.values())))
+        refuse_id_labels(len(self.rows), int(sum(rows.sum() for rows in self.rows.values())))
         sources = np.vstack([learns_from(FOLDS), np.ones(FOLDS)])  # the folds behind each set of weights
         seen_rows = {label: np.maximum(sources @ rows, 1)[:, None] for label, rows in self.rows.items()}
         mean_rows = sum(seen_rows.values()) / len(seen_rows)
@@ -104,7 +110,7 @@ class ClassCounts:
 def count_rows(
     tokens: Tokens, labels: Sequence[str], vocabulary: int
 ) -> list[tuple[str, NDArray[np.int64], NDArray, NDArray]]:
-    """For each label of the batch: its rows' hashes, and sparse counts over the fold-by-token cells."""
+    """Return, for each label in the batch, its rows' hashes and sparse counts by fold and token."""
     hashes = _hashes(tokens)
     folds = hashes % FOLDS
     token_rows = np.repeat(np.arange(tokens.rows), np.diff(tokens.row_bounds))

@@ -1,7 +1,7 @@
 """Queries, keys, logits, softmax and column sums in one compiled pass, which stays in a core's caches.
 
-The right side of a product is held in panels: `LANES` of its columns, for all its rows, then the next.
-Every sum runs in one fixed order, so a row's result never depends on the rows beside it.
+The right matrix of a product is stored in panels of `LANES` columns, one panel after another. Every sum runs
+in a fixed order, so a row's result never depends on the other rows.
 """
 
 from typing import Any
@@ -31,14 +31,15 @@ _inlined = compiled(error_model="numpy", inline="always")
 
 
 def whole(count: int, unit: int) -> int:
+    """Round `count` up to a multiple of `unit`."""
     return -(-count // unit) * unit
 
 
 def aligned(*shape: int) -> Scores:
-    """Zeros that begin on a cache line. They take no memory until they are written."""
+    """Return an array of zeros that is aligned to a cache line. It takes no memory until it is written."""
     size = int(np.prod(shape))
-    room = np.zeros(size + 16, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
+    buffer = np.zeros(size + 16, np.float32)
+    return buffer[-buffer.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
 def in_panels(matrix: Scores) -> Scores:
@@ -51,7 +52,7 @@ def in_panels(matrix: Scores) -> Scores:
 
 @_inlined
 def _tile(left: Scores, row: int, panels: Scores, panel: int, start: Any, out: Scores, out_row: int) -> None:
-    """`start`, plus the product of `ROWS` rows with one panel."""
+    """Write `start` plus the product of `ROWS` rows and one panel to `out`."""
     a = b = c = d = e = f = start
     depth = left.shape[1]
     for step in range(depth):
@@ -86,7 +87,10 @@ def multiply(left: Scores, panels: Scores, out: Scores) -> None:
 
 @_inlined
 def _add_softmaxes(logits: Scores, rows: int, columns: int, factors: Scores, sums: Scores) -> None:
-    """Each pass takes all rows in turn, so that the processor overlaps their waits."""
+    """Add the softmax of each row of `logits` to `sums`.
+
+    Each pass goes over all rows, so that the processor can overlap their latencies.
+    """
     for row in range(ROWS):
         peaks = load(logits, row, 0)
         for column in range(LANES, columns, LANES):
@@ -113,12 +117,12 @@ def _column_sums(
     query_bias: Scores,
     bounds: Ints,
     tokens: Ints,
-    places: Ints,
+    positions: Ints,
     scales: Scores,
     scores: Scores,
-    room: tuple[Scores, ...],
+    buffers: tuple[Scores, ...],
 ) -> None:
-    queries, square, keys, logits, padding, sums, factors = room
+    queries, square, keys, logits, padding, sums, factors = buffers
     heads, size = query_bias.shape
     for sequence in range(len(bounds) - 1):
         start, end = bounds[sequence], bounds[sequence + 1]
@@ -134,7 +138,7 @@ def _column_sums(
                     at = min(start + key + row, end - 1)
                     for part in range(0, size, LANES):
                         column = first + size + part
-                        both = load(table, tokens[at], column) + load(table, places[at], column)
+                        both = load(table, tokens[at], column) + load(table, positions[at], column)
                         store(both * repeated(scales, at), square, row, part)
                 for part in range(0, size, SQUARE):
                     transpose(square, part, keys, key // LANES * size + part, key % LANES)
@@ -142,11 +146,13 @@ def _column_sums(
                 for row in range(ROWS):
                     at = min(start + query + row, end - 1)
                     for part in range(0, size, LANES):
-                        both = load(table, tokens[at], first + part) + load(table, places[at], first + part)
+                        both = load(table, tokens[at], first + part) + load(
+                            table, positions[at], first + part
+                        )
                         store(both * repeated(scales, at) + load(query_bias, head, part), queries, row, part)
                     for column in range(first + 2 * size, first + 4 * size, LANES):  # the next head's
                         prefetch(table, tokens[at], column)
-                        prefetch(table, places[at], column)
+                        prefetch(table, positions[at], column)
                 for panel in range(columns // LANES):
                     _tile(queries, 0, keys, panel, load(padding, panel * LANES), logits, 0)
                 _add_softmaxes(logits, length - query, columns, factors, sums)
@@ -155,16 +161,16 @@ def _column_sums(
 
 
 def column_sums(
-    table: Scores, query_bias: Scores, bounds: Ints, tokens: Ints, places: Ints, scales: Scores
+    table: Scores, query_bias: Scores, bounds: Ints, tokens: Ints, positions: Ints, scales: Scores
 ) -> Scores:
-    """The attention that each token gets within its sequence, summed over heads and queries.
+    """Return the attention that each token receives in its sequence, summed over heads and queries.
 
-    A token's queries and keys are `(table[token] + table[place]) * scale`, with the bias added to the
+    A token's queries and keys are `(table[token] + table[position]) * scale`, with the bias added to the
     queries. A row of the table has each head's query and then its key, padded to whole vectors.
     """
     size, columns = query_bias.shape[1], whole(int(np.diff(bounds).max(initial=0)), LANES)
     shapes = [(ROWS, size), (SQUARE, size), (columns // LANES * size, LANES), (ROWS, columns), (columns,)]
-    room = tuple(aligned(*shape) for shape in [*shapes, (columns,), (ROWS,)])
+    buffers = tuple(aligned(*shape) for shape in [*shapes, (columns,), (ROWS,)])
     scores = np.empty(len(tokens), np.float32)
-    _column_sums(table, query_bias, bounds, tokens, places, scales, scores, room)
+    _column_sums(table, query_bias, bounds, tokens, positions, scales, scores, buffers)
     return scores

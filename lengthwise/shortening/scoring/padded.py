@@ -19,7 +19,7 @@ _VALUE_WIDTH = 8  # the narrowest that a GPU's fused kernels take
 
 
 def column_sums(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
-    """Give the attention that each token gets from all heads and real queries. Logits are in base 2.
+    """Return the attention that each token gets from all heads and real queries. Logits are in base 2.
 
     Attention's output is the softmax times the values. So its gradient with respect to the values, given
     ones for the real queries, holds the softmax's column sums, and a fused kernel never stores that matrix.
@@ -33,6 +33,8 @@ def column_sums(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
 
 
 class PaddedFirstLayer:
+    """Computes the first layer's attention from the tables A and B, which `tables` explains."""
+
     def __init__(self, layer: FirstLayer, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
         def moved(array: Scores) -> Tensor:
             return torch.from_numpy(array).to(device)
@@ -41,24 +43,21 @@ class PaddedFirstLayer:
         self.device = device
         in_float32 = cache(partial(PaddedFirstLayer, layer, device)) if dtype == torch.float16 else None
         self.inference = Inference(self, TokenBudget.for_device(device), in_float32)
-        projection, partners, places = (
-            moved(layer.projection),
-            moved(layer.partners),
-            moved(layer.position_embeddings),
-        )
-        self.place_rows, self.position_variance = (
-            (places @ projection).to(dtype),
-            moved(layer.position_variance),
-        )
+        projection, partners = moved(layer.projection), moved(layer.partners)
+        position_embeddings = moved(layer.position_embeddings)
+        self.position_rows = (position_embeddings @ projection).to(dtype)
+        self.position_variance = moved(layer.position_variance)
         self.query_bias = moved(layer.query_bias).to(dtype).view(self.heads, 1, -1)
 
-        # Where A would be too large, the centred words and places stand in for it and for the covariances.
+        # If A would be too large, it and the covariances are computed for each batch, from the embeddings.
         count, width = layer.words.shape
         direct = 4 * count * (2 * width + partners.shape[1]) > MAX_TABLE_BYTES
         self.projection = projection.to(dtype) if direct else None
         self.token_rows = torch.empty(count, width if direct else 2 * width, device=device, dtype=dtype)
         self.token_variance = torch.empty(count, device=device)
-        self.covariance = places if direct else torch.empty(count, partners.shape[1], device=device)
+        self.covariance = (
+            position_embeddings if direct else torch.empty(count, partners.shape[1], device=device)
+        )
         for start in range(0, count, _BUILD_ROWS):
             rows = slice(start, start + _BUILD_ROWS)
             words = moved(centred(layer.words[rows]))
@@ -75,20 +74,23 @@ class PaddedFirstLayer:
         ids, types, mask = (to_device(array, self.device) for array in sequences.padded(rows, pad_id=0)[:3])
         size, length = ids.shape
         positions = torch.arange(length, device=self.device)
-        places = types.clamp(max=self.segments - 1) * self.positions + positions
-        both = self._normalised(ids.flatten(), places.flatten())
+        position_ids = types.clamp(max=self.segments - 1) * self.positions + positions
+        both = self._normalised(ids.flatten(), position_ids.flatten())
         queries, keys = both.view(size, length, 2, self.heads, -1).permute(2, 0, 3, 1, 4)
         return column_sums(queries + self.query_bias, keys, mask)
 
-    def _normalised(self, ids: Tensor, places: Tensor) -> Tensor:
-        """`(A[ids] + B[places]) / sigma`."""
+    def _normalised(self, ids: Tensor, position_ids: Tensor) -> Tensor:
+        """Return `(A[ids] + B[position_ids]) / sigma`: the queries and keys, without their bias."""
         both = self.token_rows.index_select(0, ids)
         if self.projection is None:
-            segment_columns = self.positions + places // self.positions
-            covariance = self.covariance[ids, places % self.positions] + self.covariance[ids, segment_columns]
+            segment_columns = self.positions + position_ids // self.positions
+            covariance = (
+                self.covariance[ids, position_ids % self.positions] + self.covariance[ids, segment_columns]
+            )
         else:
-            covariance = 2 * (both * self.covariance[places]).mean(-1)
+            covariance = 2 * (both * self.covariance[position_ids]).mean(-1)
             both = both @ self.projection
-        both += self.place_rows[places]
-        both *= (self.token_variance[ids] + self.position_variance[places] + covariance).rsqrt()[:, None]
+        both += self.position_rows[position_ids]
+        variance = self.token_variance[ids] + self.position_variance[position_ids] + covariance
+        both *= variance.rsqrt()[:, None]
         return both

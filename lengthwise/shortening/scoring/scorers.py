@@ -34,7 +34,7 @@ def check_model(settings: ShortenSettings) -> None:
 
 
 def load_scorer(settings: ShortenSettings, tokenizer: Tokenizer, device: str | None) -> Scorer:
-    """For `guided` this is the attention, which a `Guide` then weighs."""
+    """Return the method's scorer. For `guided` it gives the attention, which a `Guide` then weights."""
     load = resolve_name(f"lengthwise.shortening.scoring.{METHODS[settings.method].scorer}")
     scorer: Scorer = load(settings, tokenizer, device)
     by_tokens = settings.method != "similarity"
@@ -42,12 +42,16 @@ def load_scorer(settings: ShortenSettings, tokenizer: Tokenizer, device: str | N
 
 
 def within_paper_limit(scorer: Scorer, tokenizer: Tokenizer) -> Scorer:
+    """Wrap a scorer so that it reads only the first 512 tokens, as in the paper. The rest get NaN."""
+
     def score(tokens: Tokens) -> Scores:
-        room = min(_PAPER_LIMIT, tokenizer.limit) - tokenizer.template(tokens.texts_per_row).size
-        first, scored = tokens.first(truncated_lengths(tokens.bounds, tokens.texts_per_row, room).reshape(-1))
-        found = scorer(first)
-        scores = np.full((*found.shape[:-1], len(tokens.ids)), np.nan, np.float32)
-        scores[..., scored] = found
+        max_tokens = min(_PAPER_LIMIT, tokenizer.limit) - tokenizer.template(tokens.texts_per_row).size
+        first, scored = tokens.first(
+            truncated_lengths(tokens.bounds, tokens.texts_per_row, max_tokens).reshape(-1)
+        )
+        first_scores = scorer(first)
+        scores = np.full((*first_scores.shape[:-1], len(tokens.ids)), np.nan, np.float32)
+        scores[..., scored] = first_scores
         return scores
 
     return score

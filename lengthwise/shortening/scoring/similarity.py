@@ -1,4 +1,4 @@
-"""The `similarity` scorer: a sentence scores by how long it outlasts the others.
+"""The `similarity` scorer: the later a sentence would be dropped, the higher its score.
 
 The longer sentence of the most similar pair is dropped, again and again.
 """
@@ -24,7 +24,7 @@ _WINDOW_SENTENCES = 512
 
 
 def drop_order(embeddings: NDArray[np.floating], lengths: Ints) -> list[int]:
-    """Every sentence, from the first dropped to the one that is left. Embeddings have unit length.
+    """Return the sentences' indices in the order they are dropped. The embeddings have unit length.
 
     Two sentences that are each other's nearest stay so until one goes, whatever else is dropped. So a
     chain of nearest neighbours finds all pairs in quadratic time and linear memory; sorting orders them.
@@ -49,14 +49,17 @@ def drop_order(embeddings: NDArray[np.floating], lengths: Ints) -> list[int]:
 
 
 def windowed_drop_order(embeddings: NDArray[np.floating], lengths: Ints) -> list[int]:
-    """Sentences are compared within even windows, which keeps a book linear. All windows shrink alike."""
+    """Return `drop_order` within windows of equal size, so that a book takes linear time.
+
+    The windows' orders are interleaved, so that all shrink at the same rate.
+    """
     windows = np.array_split(np.arange(len(lengths)), -(-len(lengths) // _WINDOW_SENTENCES))
-    places = [
+    ranks = [
         (rank / len(window), int(window[number]))
         for window in windows
         for rank, number in enumerate(drop_order(embeddings[window], lengths[window]), start=1)
     ]
-    return [number for _, number in sorted(places)]
+    return [number for _, number in sorted(ranks)]
 
 
 class SimilarityScorer:
@@ -91,21 +94,21 @@ class SimilarityScorer:
 
     def _embed(self, lengths: dict[str, int]) -> dict[str, NDArray[np.float32]]:
         sentences = list(lengths)
-        framed = np.minimum(
+        token_counts = np.minimum(
             np.array(list(lengths.values()), np.int64) + 2, self.encoder.max_seq_length or 512
         )
 
         def embed(encoder: Any, batch: Ints) -> torch.Tensor:
-            found = encoder.encode(
+            vectors = encoder.encode(
                 [sentences[at] for at in batch],
                 batch_size=len(batch),
                 convert_to_tensor=True,
                 show_progress_bar=False,
             )
-            return torch.nn.functional.normalize(found.float())
+            return torch.nn.functional.normalize(vectors.float())
 
         return {
             sentences[at]: embedding
-            for batch, embeddings in self.inference.batches(framed, embed)
+            for batch, embeddings in self.inference.batches(token_counts, embed)
             for at, embedding in zip(batch, embeddings, strict=True)
         }

@@ -1,7 +1,8 @@
 """What the first layer's queries and keys are made of, so that they can be read from tables.
 
-They depend on token, position and segment alone. Centring is linear, so LayerNorm followed by the
-projection is `(A[token] + B[place]) / sigma + c`, where a place is a position in a segment.
+They depend only on the token, position and segment. Centring is linear, so LayerNorm followed by the
+projection is `(A[token] + B[position_id]) / sigma + c`, where a position id stands for a position and a
+segment together.
 """
 
 import math
@@ -33,6 +34,7 @@ _FAMILIES = {"bert", "roberta", "xlm-roberta", "camembert", "distilbert"}
 
 
 def has_tables(config: dict[str, Any]) -> bool:
+    """Return whether a model's first layer can be computed from tables."""
     return (
         config.get("model_type") in _FAMILIES
         and config.get("position_embedding_type", "absolute") == "absolute"
@@ -41,6 +43,7 @@ def has_tables(config: dict[str, Any]) -> bool:
 
 
 def is_in_tables(name: str) -> bool:
+    """Return whether the tables need the checkpoint's tensor of this name."""
     return any(map(name.endswith, (_EMBEDDINGS | _PROJECTIONS).values()))
 
 
@@ -51,7 +54,10 @@ def centred(rows: np.ndarray) -> Scores:
 
 @dataclass(frozen=True)
 class FirstLayer:
-    """Queries are scaled so that a query times a key is the attention logit in base 2."""
+    """The weights that the first layer's attention depends on.
+
+    Queries are scaled so that a query times a key is the attention logit in base 2.
+    """
 
     heads: int
     positions: int
@@ -60,10 +66,9 @@ class FirstLayer:
     position_embeddings: Scores  # centred. B is these times the projection.
     position_variance: Scores  # with LayerNorm's epsilon
     projection: Scores  # to all queries, then all keys
-    query_bias: Scores  # c. The keys' own adds one number to a whole row of logits, which softmax ignores.
-    partners: (
-        Scores  # a centred word times these is twice its covariance with each position, then each segment
-    )
+    query_bias: Scores  # c. The keys' bias shifts a whole row of logits, which softmax ignores.
+    # A centred word times these is twice its covariance with each position, then each segment.
+    partners: Scores
 
     @classmethod
     def read(cls, model: str, config: dict[str, Any]) -> Self:

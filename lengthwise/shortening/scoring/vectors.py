@@ -17,7 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 _ASKED = config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = get_host_cpu_features() if _ASKED is None else _ASKED
 LANES = 32 if "+avx512f" in _FEATURES else 16  # two registers of x86, or four of ARM
-SQUARE = LANES // 2  # the side of what `transpose` turns
+SQUARE = LANES // 2  # the size of the square that `transpose` works on
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
@@ -83,7 +83,7 @@ def _write(builder: Any, address: Any, vector: Any) -> None:
 
 
 def _overload(operation: Callable[[Any, Any], Any], name: str) -> None:
-    """A product and a sum may become one instruction. Nothing is reordered."""
+    """Define an operator on vectors. Multiply and add may be fused, but nothing is reordered."""
     type_callable(operation)(lambda _: lambda left, right: _VECTOR if left == right == _VECTOR else None)
     lower_builtin(operation, _Vector, _Vector)(
         lambda _, builder, __, both: getattr(builder, name)(*both, flags=_FUSING)
@@ -101,7 +101,7 @@ def load(builder: Any, array: Any, *index: Any) -> Any:
 
 @_instruction(_VECTOR)
 def repeated(builder: Any, array: Any, *index: Any) -> Any:
-    """One element, in every lane."""
+    """Broadcast one element to every lane."""
     return _spread(builder, builder.load(array(*index)))
 
 
@@ -124,7 +124,7 @@ def prefetch(builder: Any, array: Any, *index: Any) -> None:
 def transpose(
     builder: Any, source: Any, column: Any, target: Any, target_row: Any, target_column: Any
 ) -> None:
-    """The square of `source` that begins at its first row and `column`, turned into `target`."""
+    """Write to `target` the transpose of the square of `source` that begins at row 0 and `column`."""
     kind, half, whole = ir.VectorType(_FLOAT, SQUARE), SQUARE // 2, column.type
     rows = [_read(builder, source(whole(row), column), kind) for row in range(SQUARE)]
     weave = [lane + other for lane in range(half) for other in (0, SQUARE)]
@@ -152,7 +152,7 @@ def total(builder: Any, vector: Any) -> Any:
 
 @_instruction(_VECTOR)
 def exp2(builder: Any, powers: Any) -> Any:
-    """Two to each power, which is at most 0, within 3e-7. It stops at 2**-80, as smaller floats are slow."""
+    """Return 2**x for each x <= 0, to within 3e-7. It is clamped at 2**-80, as smaller floats are slow."""
     powers = _larger(builder, _FLOATS(-80.0), powers)
     rounded = builder.fadd(powers, _FLOATS(_ROUNDER))
     fraction = builder.fsub(powers, builder.fsub(rounded, _FLOATS(_ROUNDER)))
