@@ -1,6 +1,7 @@
 """BERTScore through the bert-score package, on a model and tokenizer that we load.
 
-Its own loading loses RoBERTa's prefix space under transformers 5, and knows a model by its short name alone.
+The package's own loader loses RoBERTa's prefix space under transformers 5, and recognises a model only by its
+short name.
 """
 
 from collections import defaultdict
@@ -16,7 +17,7 @@ from lengthwise.core.settings import BERT_BASE, anchor_folder
 from lengthwise.networks.model_files import from_pretrained, weight_files
 from lengthwise.networks.tokenizer import Tokenizer
 
-_CPU_TEXTS, _GPU_TEXTS = 4, 64  # it sorts by length and pads each batch
+_CPU_TEXTS, _GPU_TEXTS = 4, 64  # batch sizes; bert-score sorts by length and pads each batch
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class BertScorer:
         self.weights = defaultdict(lambda: 1.0, dict.fromkeys(self.tokenizer.encode(""), 0.0))
 
     def score(self, candidates: Sequence[str], references: Sequence[str]) -> NDArray[np.float32]:
-        """Precision, recall and F1 for each pair. A text that recurs is embedded once."""
+        """Return precision, recall and F1 for each pair. A repeated text is embedded only once."""
         from bert_score.utils import bert_cos_score_idf
 
         scores = np.zeros((len(candidates), 3), np.float32)
@@ -59,7 +60,7 @@ class BertScorer:
         rows = [row for row, text in enumerate(candidates) if text.strip() and references[row].strip()]
         if not rows:
             return scores
-        found = bert_cos_score_idf(
+        computed = bert_cos_score_idf(
             self.model,
             [references[row] for row in rows],
             [candidates[row] for row in rows],
@@ -68,9 +69,10 @@ class BertScorer:
             batch_size=_CPU_TEXTS if self.device.type == "cpu" else _GPU_TEXTS,
             device=self.device,
         )
-        scores[rows] = found.nan_to_num().numpy()
+        scores[rows] = computed.nan_to_num().numpy()
         return scores
 
     def truncated(self, texts: Sequence[str]) -> NDArray[np.bool_]:
+        """Mark the texts that exceed the model's token limit."""
         encoded = self.tokenizer([text.strip() for text in texts], truncation=True, max_length=self.limit + 1)
         return np.array([len(ids) > self.limit for ids in encoded["input_ids"]])

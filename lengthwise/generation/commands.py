@@ -14,7 +14,7 @@ _KEYWORD_SHARE = "Share of each text's tokens that become keywords."
 
 
 class _SingleTexts(o.TextColumn, o.LabelColumn, o.ReadOptions, o.EngineOptions):
-    """A generator knows no pairs."""
+    """The input options without --pair-column, since a generator writes single texts."""
 
 
 class TrainGenerator(
@@ -86,9 +86,11 @@ class _Rating(o.OverwriteOption):
     rating_sheet: str | None = setting(
         None, "Write a sheet for raters, and its key.", metavar="XLSX", writes="rating-sheet"
     )
-    rating_texts: int = setting(50, "How many texts of each source it holds.", ge=1)
+    rating_texts: int = setting(50, "Texts in the sheet from each source, generated and original.", ge=1)
     ratings: Any = setting(None, "A filled sheet. Repeatable.", metavar="XLSX", repeats=True, reads="file")
-    rating_key: str | None = setting(None, "The key.", shown="beside the sheet", reads="file")
+    rating_key: str | None = setting(
+        None, "The sheet's .key.json file.", shown="beside the sheet", reads="file"
+    )
 
 
 class EvaluateGenerated(Command, LabelMapOption, _Rating, o.KeywordsColumn, _SingleTexts):
@@ -103,10 +105,12 @@ class EvaluateGenerated(Command, LabelMapOption, _Rating, o.KeywordsColumn, _Sin
     data: o.Data = setting(None, "What `generate` wrote.", metavar="FILE", reads="data")
     generated_column: str | None = setting(None, "The generated text.", shown="generated_text")
     classifier: ModelName | None = setting(
-        None, "Judges whether each text has its label.", metavar="MODEL", reads="model"
+        None, "A classifier that checks whether each text fits its label.", metavar="MODEL", reads="model"
     )
-    train: o.Data = setting(None, "Its training rows, to look for copies of.", metavar="FILE", reads="data")
+    train: o.Data = setting(
+        None, "The generator's training rows, to check for copying.", metavar="FILE", reads="data"
+    )
     bertscore: bool = setting(True, "Compute BERTScore, the slowest of the measures.")
     model: ModelName | None = setting(None, "BERTScore's model.", shown="BERT base", reads="model")
-    layer: int | None = setting(None, "Its layer.", shown="bert-score's choice")
+    layer: int | None = setting(None, "The layer that BERTScore reads.", shown="bert-score's choice")
     seed: int = same_as(ShortenChoices, "seed", 0)

@@ -1,4 +1,4 @@
-"""Why a generated text is not worth training on."""
+"""Rejecting generated texts that aren't worth training on: blank, copied or repetitive ones."""
 
 from collections.abc import Sequence
 
@@ -13,18 +13,22 @@ _MAX_SHARED = 0.5  # of a text's words, or of its trigrams
 
 
 def passages(words: Sequence[str]) -> Hashes:
-    """Its runs of words, and last the whole of it, which may be shorter than a run."""
+    """Return the hashes of a text's word n-grams and, last, of the whole text, which may be shorter."""
     return np.append(runs(words, COPY_WORDS), np.uint64(stable_hash(*words)))
 
 
 def is_mostly_among(words: Sequence[str], known: set[int]) -> bool:
+    """Return whether the whole text, or over half of its words, lie in known passages."""
     *starts, whole = (passage in known for passage in passages(words).tolist())
     shared = int(np.count_nonzero(np.convolve(starts, np.ones(COPY_WORDS)))) if starts else 0
     return whole or shared > _MAX_SHARED * len(words)
 
 
 def rejection_reason(words: Sequence[str], real: set[int], kept: set[int]) -> str | None:
-    """`real` and `kept` are passages, of the real rows and of the generated ones so far."""
+    """Return why a generated text is rejected, or None to keep it.
+
+    `real` holds the `passages` of the real rows, and `kept` those of the generated texts kept so far.
+    """
     if not words:
         return BLANK
     if is_mostly_among(words, real):

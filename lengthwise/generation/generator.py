@@ -1,7 +1,7 @@
-"""Writing texts in batches.
+"""Generating texts in batches.
 
-The loop is our own because `generate` draws for all rows from one generator, and keeps working on a
-row that has ended until the longest one does.
+The loop is our own because transformers' `generate` samples all rows from one random generator, and keeps
+computing a finished row until the longest one ends.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from lengthwise.networks.inference import Inference, to_device
 
 _CPU_CACHED_TOKENS, _GPU_CACHED_TOKENS = 2**14, 2**18
 _MAX_ATTEMPTS = 4
-_ENDED_SHARE = 0.1  # ended rows leave in groups, since leaving copies the cache
+_ENDED_SHARE = 0.1  # finished rows are removed in groups, since removing copies the cache
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,10 @@ class GeneratedText:
 
 
 def _is_text(text: str, label: str | None = None) -> bool:
-    """A model that has learnt little may write a list's number, or its prompt's label, and stop."""
+    """Return whether the output has a letter, and is more than its label.
+
+    An undertrained model may write only a list's number, or its prompt's label, and stop.
+    """
     return any(map(str.isalpha, text)) and (label is None or words_of(text) != words_of(label))
 
 
@@ -45,7 +48,7 @@ class Generator:
         self.inference = Inference.load(partial(load_language_model, spec.model), device, half)
         self.inference.budget.tokens = _CPU_CACHED_TOKENS if device.type == "cpu" else _GPU_CACHED_TOKENS
         self.model = self.inference.model
-        # transformers is renaming it, model by model.
+        # transformers is renaming this argument, model by model.
         self.cache_argument = (
             "cache" if "cache" in signature(self.model.forward).parameters else "past_key_values"
         )
@@ -55,7 +58,7 @@ class Generator:
         self.banned = torch.tensor(banned, dtype=torch.int64, device=device)
 
     def write(self, requests: Sequence[Request], sampling: Sampling) -> list[GeneratedText]:
-        """Write one text for each request, in order. A row that comes out as no text is drawn again."""
+        """Generate one text for each request, in order. An output that fails `_is_text` is sampled again."""
         written = self._draw(requests, sampling, 0)
         for attempt in range(1, _MAX_ATTEMPTS):
             failed = [row for row, each in enumerate(written) if not _is_text(each.text, requests[row].label)]
@@ -76,7 +79,7 @@ class Generator:
 
         def work(model: Any, rows: Ints) -> torch.Tensor:
             batch = {row: Draft(prompts[row], requests[row].seed, attempt) for row in rows.tolist()}
-            drafts.update(batch)  # afresh, if the batch is repeated
+            drafts.update(batch)  # replaces the drafts if the batch is retried
             return self._complete(model, list(batch.values()), sampling, guided, is_redrawn=attempt > 0)
 
         longest = np.array([len(prompt.ids) + sampling.max_new_tokens for prompt in prompts])
@@ -91,7 +94,7 @@ class Generator:
     def _complete(
         self, model: Any, drafts: list[Draft], sampling: Sampling, guided: bool, is_redrawn: bool
     ) -> torch.Tensor:
-        """Write the drafts to their ends, and give the sum of all logits, which shows any overflow.
+        """Generate each draft to its end, and return the sum of all logits, which reveals any overflow.
 
         Under guidance the batch has a second half: the same rows without their labels.
         """
@@ -123,13 +126,15 @@ class Generator:
             ids = self._extend(drafts, logits, sampling, step).repeat(copies)[:, None]
             mask = torch.cat([mask, mask[:, -1:]], dim=1)
 
-            going = [row for row, draft in enumerate(drafts) if not draft.done]
-            if not going:
+            unfinished = [row for row, draft in enumerate(drafts) if not draft.done]
+            if not unfinished:
                 break
-            if len(going) <= (1 - _ENDED_SHARE) * len(drafts):
-                kept = ids.new_tensor([row + copy * len(drafts) for copy in range(copies) for row in going])
+            if len(unfinished) <= (1 - _ENDED_SHARE) * len(drafts):
+                kept = ids.new_tensor(
+                    [row + copy * len(drafts) for copy in range(copies) for row in unfinished]
+                )
                 cache.batch_select_indices(kept)
-                ids, mask, drafts = ids[kept], mask[kept], [drafts[row] for row in going]
+                ids, mask, drafts = ids[kept], mask[kept], [drafts[row] for row in unfinished]
         return total
 
     @cached_property
@@ -152,6 +157,7 @@ class Generator:
     def _extend(
         self, drafts: list[Draft], logits: torch.Tensor, sampling: Sampling, step: int
     ) -> torch.Tensor:
+        """Sample the next token of each draft, and return those tokens."""
         adjust(logits, drafts, sampling)
         logits.index_fill_(1, self.banned, -torch.inf)
         if step < sampling.min_new_tokens:

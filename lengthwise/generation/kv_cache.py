@@ -1,4 +1,4 @@
-"""A key-value cache that grows in place. transformers' own copies all of itself for every token."""
+"""A key-value cache that grows in place. transformers' own is copied whole for every new token."""
 
 from typing import Any
 
@@ -9,13 +9,13 @@ _SPARE_TOKENS = 32
 
 
 def preallocated_cache(config: Any) -> Cache:
-    """Layers of other kinds, such as sliding windows, stay as transformers makes them."""
+    """Return a cache whose full-attention layers grow in place. Other kinds of layers are unchanged."""
     usual = DynamicCache(config=config).layers
-    return Cache(layers=[_RoomyLayer() if type(layer) is DynamicLayer else layer for layer in usual])
+    return Cache(layers=[_PreallocatedLayer() if type(layer) is DynamicLayer else layer for layer in usual])
 
 
-class _RoomyLayer(DynamicLayer):
-    """`keys` and `values` are views of longer buffers."""
+class _PreallocatedLayer(DynamicLayer):
+    """A cache layer whose `keys` and `values` are views of longer buffers."""
 
     buffers: tuple[Tensor, ...] = ()
 
@@ -29,13 +29,13 @@ class _RoomyLayer(DynamicLayer):
             self.buffers = tuple(_longer(buffer[:, :, :old], new + _SPARE_TOKENS) for buffer in self.buffers)
         for buffer, added in zip(self.buffers, (keys, values), strict=True):
             buffer[:, :, old:new] = added
-        return self._show(new)
+        return self._set_length(new)
 
     def batch_select_indices(self, indices: Tensor) -> None:
         self.buffers = tuple(buffer[indices] for buffer in self.buffers)
-        self._show(self.get_seq_length())
+        self._set_length(self.get_seq_length())
 
-    def _show(self, length: int) -> tuple[Tensor, Tensor]:
+    def _set_length(self, length: int) -> tuple[Tensor, Tensor]:
         self.keys, self.values = (buffer[:, :, :length] for buffer in self.buffers)
         return self.keys, self.values
 

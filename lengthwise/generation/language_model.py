@@ -17,7 +17,7 @@ from lengthwise.networks.training.learner import Learner
 
 
 def load_language_model(name: str, dtype: torch.dtype = torch.float32) -> Any:
-    # The same function in one kernel, not eight.
+    # gelu_pytorch_tanh computes gelu_new in one kernel instead of eight.
     fused = {key: "gelu_pytorch_tanh" for key, value in read_config(name).items() if value == "gelu_new"}
     return from_pretrained("AutoModelForCausalLM", name, dtype=dtype, **fused)
 
@@ -41,7 +41,7 @@ class LanguageModel(Learner):
         return torch.nn.functional.cross_entropy(logits.float(), targets, reduction="sum")
 
     def tally(self, examples: Examples) -> NDArray[np.float64]:
-        """Give figures of held-out rows that add up over windows and workers."""
+        """Return the summed loss, tokens and rows of held-out examples, which add up across workers."""
         self.model.eval()
         losses = Inference(self.model, self.budget).batches(
             examples.sequences.lengths, lambda model, rows: self.summed_loss(model, examples, rows)

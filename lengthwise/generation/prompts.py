@@ -17,7 +17,7 @@ from lengthwise.networks.tokenizer import Tokenizer
 
 @dataclass(frozen=True)
 class PromptFormat:
-    """Plain words, which a pretrained model already reads as headings. New tokens would start untrained."""
+    """The headings of a prompt. They are plain words, since new special tokens would start untrained."""
 
     end_id: int
     label: str = "Label:"
@@ -42,8 +42,8 @@ class Prompter:
     format: PromptFormat
 
     def prompt(self, label: str | None, keywords: Sequence[str], seed: int, room: int) -> Prompt:
-        """Keywords are left out from the end until the prompt has at most `room` tokens."""
-        shuffled = [keywords[place] for place in np.random.default_rng(seed).permutation(len(keywords))]
+        """Build a prompt of at most `room` tokens. Shuffled keywords that don't fit are left out."""
+        shuffled = [keywords[index] for index in np.random.default_rng(seed).permutation(len(keywords))]
         head, blank_head, tail, *words = self._encoded(
             [self._head(label), self._head(None), self.format.text, *(f" {word}" for word in shuffled)]
         )
@@ -54,15 +54,15 @@ class Prompter:
         return Prompt(start + head + rest, start + blank_head + rest, kept, len(kept) < len(words))
 
     def frame_length(self, labels: Sequence[str]) -> int:
-        """The longest prompt without keywords."""
+        """Return the length in tokens of the longest prompt without keywords."""
         return max(len(self.prompt(label, [], 0, 0).ids) for label in [*labels, None])
 
     def room(self, labels: Sequence[str], sampling: Sampling) -> int:
-        """The tokens that the longest text leaves for a prompt."""
+        """Return how many tokens a prompt may have, after `max_new_tokens` are set aside for the text."""
         limit = self.tokenizer.limit
-        if sampling.max_new_tokens > (most := limit - self.frame_length(labels) - 1):
+        if sampling.max_new_tokens > (longest := limit - self.frame_length(labels) - 1):
             raise UsageError(
-                f"This model reads {limit:,} tokens with its prompt. Lower max_new_tokens to {most:,}."
+                f"This model reads {limit:,} tokens with its prompt. Lower max_new_tokens to {longest:,}."
             )
         return limit - sampling.max_new_tokens
 
@@ -73,14 +73,17 @@ class Prompter:
         blank_share: float,
         max_length: int,
     ) -> Sequences:
-        """From (label, keywords, text). Type 1 marks the tokens to learn. A text that is cut gets no end."""
+        """Build training examples from rows of (label, keywords, text).
+
+        Token type 1 marks the tokens that the loss is computed on. A truncated text gets no end token.
+        """
         ids, types = [], []
         texts = self._encoded([f" {text.strip()}" for _, _, text in rows])
         for (label, keywords, text), text_ids in zip(rows, texts, strict=True):
             blank = stable_hash("blank", seed, text) / 2**63 < blank_share
             prompt = self.prompt(None if blank else label, keywords, stable_hash(seed, text), max_length // 2)
             ids.append([*prompt.ids, *text_ids, self.format.end_id][:max_length])
-            types.append([int(place >= len(prompt.ids)) for place in range(len(ids[-1]))])
+            types.append([int(index >= len(prompt.ids)) for index in range(len(ids[-1]))])
         return Sequences(
             bounds_of(list(map(len, ids))),
             np.fromiter(chain(*ids), np.int32),
@@ -88,7 +91,7 @@ class Prompter:
         )
 
     def text(self, ids: Sequence[int]) -> str:
-        """What was generated, up to any heading or special token that the model spelled out."""
+        """Decode generated tokens, up to any heading or special token that the model spelled out."""
         backend, headings = self.tokenizer.backend, self.format
         text = backend.decode(list(ids), skip_special_tokens=True)
         specials = filter(None, map(backend.id_to_token, self.tokenizer.special_ids))

@@ -28,10 +28,13 @@ _INSTRUCTIONS = (
 
 
 def write_rating_sheet(sheet: Path, texts: Mapping[str, Sequence[str]], seed: int) -> int:
-    """`texts` are by source. Neither the order nor the ids tell which is which. Gives their number."""
+    """Write a sheet for raters, and its key. Return the number of texts in it.
+
+    `texts` maps each source to its texts. Neither the order nor the ids reveal a text's source.
+    """
     entries = [(source, text.strip()[:MAX_CELL_CHARACTERS]) for source in texts for text in texts[source]]
     random.Random(seed).shuffle(entries)
-    ids = [f"t{place}-{stable_hash(text) % 16**6:06x}" for place, (_, text) in enumerate(entries, start=1)]
+    ids = [f"t{number}-{stable_hash(text) % 16**6:06x}" for number, (_, text) in enumerate(entries, start=1)]
     make_folder(sheet.parent)
     with new_workbook(sheet) as book:
         wrapped, bold = book.add_format({"text_wrap": True, "valign": "top"}), book.add_format({"bold": True})
@@ -53,7 +56,7 @@ def write_rating_sheet(sheet: Path, texts: Mapping[str, Sequence[str]], seed: in
 
 
 def read_ratings(sheets: Sequence[str], key: str | None) -> dict[str, Any]:
-    """For each source and quality, the mean and the number of scores."""
+    """Return the mean and the number of scores, for each source and quality."""
     paths = [location(name) for name in sheets]
     key_path = (
         location(key)
@@ -94,10 +97,10 @@ def _rated_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
     raise UsageError(f"{path} has no sheet with the columns id, fluency and cohesion. Use a --rating-sheet.")
 
 
-def _score(cell: str, place: str) -> float:
+def _score(cell: str, where: str) -> float:
     try:
         if 0 <= (score := float(cell.replace(",", "."))) <= _BEST:
             return score
     except ValueError:
         pass
-    raise UsageError(f"{place}: {cell!r} is not a score from 0 to {_BEST}. Mend or empty that cell.")
+    raise UsageError(f"{where}: {cell!r} is not a score from 0 to {_BEST}. Correct or clear that cell.")

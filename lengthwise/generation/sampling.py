@@ -12,7 +12,7 @@ from lengthwise.networks.inference import to_device
 
 
 class Draft:
-    """One text, as far as it is written."""
+    """One text that is being generated, and the keywords that it hasn't used yet."""
 
     def __init__(self, prompt: Prompt, seed: int, attempt: int = 0) -> None:
         self.prompt, self.unused = prompt, [word for word in prompt.keywords if word]
@@ -25,7 +25,7 @@ class Draft:
         self.unused = [word for word in self.unused if self.ids[-len(word) :] != word]
 
     def wanted(self) -> set[int]:
-        """The token that begins, or goes on with, each keyword that is not used yet."""
+        """Return the tokens that would begin or continue each keyword that is not used yet."""
         return {
             word[next((n for n in range(len(word) - 1, 0, -1) if self.ids[-n:] == word[:n]), 0)]
             for word in self.unused
@@ -33,12 +33,15 @@ class Draft:
 
 
 def guided_by_label(labelled: Tensor, unlabelled: Tensor, strength: float) -> Tensor:
-    """Classifier-free guidance: more of whatever the label adds. The logits keep their level."""
+    """Apply classifier-free guidance, which amplifies the label's effect on the log-probabilities.
+
+    That effect is added to the raw logits, whose sign matters to the repetition penalty.
+    """
     return labelled + (strength - 1) * (labelled.log_softmax(-1) - unlabelled.log_softmax(-1))
 
 
 def adjust(logits: Tensor, drafts: Sequence[Draft], sampling: Sampling) -> None:
-    """Penalise repeats as transformers does, and favour unused keywords. In place."""
+    """Change the logits in place: penalise repeats as transformers does, and boost unused keywords."""
     if sampling.repetition_penalty != 1:
         seen = _cells([{*d.ids, *(d.prompt.ids if sampling.penalize_prompt else ())} for d in drafts], logits)
         penalty, scores = sampling.repetition_penalty, logits[seen]
@@ -48,14 +51,19 @@ def adjust(logits: Tensor, drafts: Sequence[Draft], sampling: Sampling) -> None:
 
 
 def draw(logits: Tensor, uniforms: Tensor, sampling: Sampling) -> Tensor:
-    """Temperature, top-k and top-p, in transformers' order. Each row brings its own random number."""
+    """Sample a token for each row, from that row's own random number in `uniforms`.
+
+    Temperature, top-k and top-p are applied in the same order as in transformers.
+    """
     if sampling.temperature == 0:
         return logits.argmax(-1)
     best, tokens = logits.topk(min(sampling.top_k or logits.shape[1], logits.shape[1]))
-    shares = ((best - best[:, :1]) / max(sampling.temperature, 1e-6)).softmax(-1)
-    shares = shares.masked_fill(shares.cumsum(-1) - shares >= max(sampling.top_p, 1e-6), 0)
-    reached = shares.cumsum(-1)
-    return tokens.gather(1, (reached < uniforms[:, None] * reached[:, -1:]).sum(-1, keepdim=True))[:, 0]
+    probabilities = ((best - best[:, :1]) / max(sampling.temperature, 1e-6)).softmax(-1)
+    probabilities = probabilities.masked_fill(
+        probabilities.cumsum(-1) - probabilities >= max(sampling.top_p, 1e-6), 0
+    )
+    cumulative = probabilities.cumsum(-1)
+    return tokens.gather(1, (cumulative < uniforms[:, None] * cumulative[:, -1:]).sum(-1, keepdim=True))[:, 0]
 
 
 def _cells(tokens: Sequence[set[int]], logits: Tensor) -> tuple[Tensor, ...]:

@@ -67,19 +67,19 @@ class Sampling(Settings):
 
     panel = "Sampling"
 
-    max_new_tokens: int = setting(200, "The longest text.", ge=1)
-    min_new_tokens: int = setting(1, "The shortest text.", ge=1)
-    temperature: float = setting(0.8, "0 takes the likeliest token.", ge=0, le=100)
-    top_k: int = setting(30, "Draw among this many tokens; 0 for all.", ge=0)
-    top_p: float = setting(0.9, "Draw among tokens of this much probability.", gt=0, le=1)
-    repetition_penalty: float = setting(1.2, "How much less likely a repeat is; 1 for no less.", ge=1, le=100)
+    max_new_tokens: int = setting(200, "The most tokens in a generated text.", ge=1)
+    min_new_tokens: int = setting(1, "The fewest tokens in a generated text.", ge=1)
+    temperature: float = setting(0.8, "Higher is more random; 0 takes the likeliest token.", ge=0, le=100)
+    top_k: int = setting(30, "Sample from this many of the likeliest tokens; 0 for all.", ge=0)
+    top_p: float = setting(0.9, "Sample from the likeliest tokens, up to this total probability.", gt=0, le=1)
+    repetition_penalty: float = setting(1.2, "The penalty on repeated tokens; 1 is none.", ge=1, le=100)
     penalize_prompt: bool = setting(
         False,
         "Count the keywords as repeats, as transformers does.",
         flags=("--penalize-prompt/--no-penalize-prompt",),
     )
     label_guidance: float = setting(
-        3.0, "How hard the label steers. 1 is off, and twice as fast.", ge=1, le=20
+        3.0, "How strongly the label steers the text. 1 is off, and twice as fast.", ge=1, le=20
     )
     keyword_boost: float = setting(2.0, "Added to the logit of each unused keyword.", ge=0, le=20)
     seed: int = same_as(TrainSettings, "seed", 0)
@@ -96,7 +96,7 @@ class Sampling(Settings):
 
 
 class AugmentSettings(Settings):
-    """What `augment` and its comparison both take."""
+    """The options that `augment` and `compare augmentation` share."""
 
     panel = "Generated rows"
 
@@ -114,10 +114,12 @@ class AugmentSettings(Settings):
     )
     per_row: float = setting(2, "The most rows that a class gains for each of its own.", gt=0, le=100)
     max_new_tokens: int = same_as(Sampling, "max_new_tokens", 200)
-    prompts: Prompts = setting("keywords", "What it is trained to write from: keywords, or evidence clauses.")
-    generator_epochs: int = setting(2, "Its passes over the rows.", ge=1)
+    prompts: Prompts = setting(
+        "keywords", "What the generator learns to write from: keywords, or evidence clauses."
+    )
+    generator_epochs: int = setting(2, "Epochs of the generator's training.", ge=1)
     scorer_model: ModelName | None = same_as(
-        ShortenChoices, "model", help="The model that picks its keywords.", shown="BERT base"
+        ShortenChoices, "model", help="The model that picks the keywords.", shown="BERT base"
     )
 
     def sampling_named(self, name: SamplingName, seed: int) -> Sampling:

@@ -27,7 +27,7 @@ class Source:
 def rows_wanted(
     sizes: Mapping[str, int], named: Sequence[str], fill_to: int | None, per_row: float
 ) -> dict[str, int]:
-    """For each class that gains any."""
+    """Return the number of rows to add, for each class that gains any."""
     largest = max(sizes.values())
     chosen = named or [label for label, size in sizes.items() if fill_to or UNEVEN * size < largest]
     wanted = {
@@ -37,10 +37,10 @@ def rows_wanted(
 
 
 def attempts(sources: Sequence[Source], label: str, seed: int) -> Iterator[tuple[Source, Request]]:
-    """Without end, from each of one class's sources in turn. `label` is as the generator spells it.
+    """Yield requests endlessly, from each of one class's sources in turn.
 
-    A prompt swaps some of its keywords for another row's. That row is of the same fold, so that the model
-    which judges the text has seen neither.
+    `label` is spelled as the generator knows it. A prompt swaps some of its keywords for another row's. That
+    row is from the same fold, so that the model which checks the text's label has seen neither.
     """
     ordered = sorted(sources, key=lambda source: stable_hash(seed, source.number))
     by_fold = defaultdict(list)

@@ -1,4 +1,4 @@
-"""All that a job must know of a trained generator, short of its weights."""
+"""A trained generator as plain data: all that a job must know of it, apart from its weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from lengthwise.shortening.spec import ShortenerSpec
 
 @dataclass(frozen=True)
 class Request:
-    """One text to write. Its own seed decides it, whatever shares its batch."""
+    """One text to generate. It has its own seed, so the result doesn't depend on the rest of its batch."""
 
     label: str | None
     keywords: Sequence[str]
@@ -58,10 +58,11 @@ class GeneratorSpec:
         )
 
     def shortener(self, keep: float | None = None) -> ShortenerSpec:
-        """The shortener that picked the keywords in training."""
+        """Load the shortener that picked the keywords in training."""
         return ShortenerSpec.load(self.model, keep)
 
     def known_label(self, given: object) -> str | None:
+        """Return a label as the generator spells it. Raise if it wasn't trained on that label."""
         name = label_name(given)
         if name is None or name in self.labels:
             return name

@@ -32,7 +32,7 @@ def written_about(topic, seed):
 
 @pytest.fixture
 def script(monkeypatch):
-    """Puts a function of the request in the generator's place. Gives the list of all requests."""
+    """Replace the generator by a function of the request, and return the list of all requests."""
 
     def use(text_for):
         asked = []

@@ -1,4 +1,4 @@
-"""Planning, prompts and sifting for generated rows, and the interval that judges them."""
+"""Planning, prompts and filters for generated rows, and the confidence interval of their gain."""
 
 from collections import Counter
 from itertools import islice

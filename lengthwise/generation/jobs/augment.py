@@ -66,20 +66,20 @@ def run(options: Augment, run: Run) -> Result:
             schema=rebalanced_schema(source.input.schema, source.columns, prefix, weights=False),
             numbered=True,
         )
-        delivered = run_row_job(run, source.input if source.input.corpus else numbered, job)
+        written = run_row_job(run, source.input if source.input.corpus else numbered, job)
 
-    figures = {"output": options.output, "rows": delivered.totals["rows"], **new.figures()}
+    figures = {"output": options.output, "rows": written.totals["rows"], **new.figures()}
     figures["classes"] = {label: _class_figures(sizes[label], new.counts[label]) for label in wanted}
     if warning := shortfall(figures["classes"]) if wanted else nothing_to_fill(sizes):
         run.progress.warn(warning)
     summary = [
         filtering_line(figures),
         f"Wrote {figures['rows']:,} rows to {options.output}. "
-        "Whether the new ones help is for `lengthwise compare augmentation` to say.",
+        "To see whether the new rows help, run `lengthwise compare augmentation`.",
     ]
     if options.output is None:  # this caller gets the rows alone
         run.progress.notice(summary[0])
-    return Result(figures, table=classes_table(figures["classes"]), summary=summary, rows=delivered.rows)
+    return Result(figures, table=classes_table(figures["classes"]), summary=summary, rows=written.rows)
 
 
 def _split_version(options: Augment) -> int:
@@ -94,7 +94,7 @@ def _class_figures(rows: int, counts: Counter[str]) -> dict[str, int]:
 
 @contextmanager
 def _work_folder(options: Augment, job: dict[str, Any]) -> Iterator[Path]:
-    """Beside an output on a disk, it outlasts an interruption."""
+    """Yield a folder for unfinished work. Beside a local output, it survives an interruption."""
     if options.output is None or is_uri(options.output):
         with scratch_folder() as scratch:
             yield scratch

@@ -56,30 +56,28 @@ def run(options: EvaluateGenerated, run: Run) -> Result:
     )
     classifier = options.classifier and ClassifierSpec.load(options.classifier, False, options.label_map)
 
-    pairs, sides = (
-        source.rows().apply(columns).materialize(),
-        TEXT_KINDS if columns.original else TEXT_KINDS[:1],
-    )
+    pairs = source.rows().apply(columns).materialize()
+    text_kinds = TEXT_KINDS if columns.original else TEXT_KINDS[:1]
     progress.step("Measuring the wording", source.count)
     sums = _added_up(pairs.apply(evaluating.measure_wording), progress)
     if not (rows := int(sums["rows"])):
         raise UsageError("The input has no rows.")
     progress.step("Counting the different words")
     hashes = pairs.map_batches(evaluating.hash_wording, max(shuffle_batch_rows(rows), PLAIN_BATCH_ROWS))
-    different = _added_up(hashes.sorted_by(["hash"]).map_batches(evaluating.count_different), SILENT)
+    distinct = _added_up(hashes.sorted_by(["hash"]).map_batches(evaluating.count_different), SILENT)
     pairs = pairs.sorted_by(["key"])
     result: dict[str, Any] = {
         "rows": rows,
         "blank_texts": int(sums["blank"]),
         "keyword_coverage": _share(sums["used"], sums["keywords"]),
-        "diversity": {side: _diversity(side, sums, different) for side in sides},
+        "diversity": {kind: _diversity(kind, sums, distinct) for kind in text_kinds},
         "copy_run_words": COPY_WORDS,
         "copied_from_source": _copied(sums, sums) if columns.original else None,
         **dict.fromkeys(("copied_from_training", "label_agreement", "original_accuracy", *_SCORES)),
     }
     if classifier:
-        found = {name.removeprefix("label ") for name in sums if name.startswith("label ")}
-        result |= _agreement(pairs, sides, classifier, found, rows, progress)
+        seen_labels = {name.removeprefix("label ") for name in sums if name.startswith("label ")}
+        result |= _agreement(pairs, text_kinds, classifier, seen_labels, rows, progress)
     if training:
         progress.step("Searching the training rows", training.count)
         written = pairs.apply(partial(evaluating.long_runs, "generated", None)).gathered(evaluating.all_runs)
@@ -113,7 +111,10 @@ def _read_ratings(options: EvaluateGenerated) -> Result:
 def _pair_columns(
     schema: pa.Schema, named: NamedColumns, generated: str | None, keywords: str | None, seed: int
 ) -> ToPairs:
-    """The columns that `generate` wrote, under any prefix. Text made from keywords alone has no original."""
+    """Find the columns that `generate` wrote, under any prefix.
+
+    Text that was generated from keywords alone has no original.
+    """
     names = schema.names
     written = [name for name in names if name.endswith("generated_text")]
     prefix = written[-1].removesuffix("generated_text") if written else ""
@@ -147,12 +148,12 @@ def _share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-def _diversity(side: str, sums: Counter[str], different: Counter[str]) -> dict[str, float | None]:
+def _diversity(kind: str, sums: Counter[str], distinct: Counter[str]) -> dict[str, float | None]:
     return {
-        "mean_words": sums[f"{side} words"] / sums["rows"],
-        **{f"distinct_{n}": _share(different[f"{side} {n}"], sums[f"{side} {n}"]) for n in (1, 2)},
-        "distinct_texts": different[f"{side} texts"] / sums["rows"],
-        "repeated_trigrams": _share(sums[f"{side} repeats"], sums[f"{side} 3"]),
+        "mean_words": sums[f"{kind} words"] / sums["rows"],
+        **{f"distinct_{n}": _share(distinct[f"{kind} {n}"], sums[f"{kind} {n}"]) for n in (1, 2)},
+        "distinct_texts": distinct[f"{kind} texts"] / sums["rows"],
+        "repeated_trigrams": _share(sums[f"{kind} repeats"], sums[f"{kind} 3"]),
     }
 
 
@@ -165,42 +166,42 @@ def _copied(copies: Counter[str], sums: Counter[str]) -> dict[str, float | None]
 
 def _agreement(
     pairs: Rows,
-    sides: tuple[str, ...],
+    text_kinds: tuple[str, ...],
     classifier: ClassifierSpec,
-    found: set[str],
+    seen_labels: set[str],
     rows: int,
     progress: Progress,
 ) -> dict[str, Any]:
-    if not found:
+    if not seen_labels:
         raise UsageError("--classifier needs labels to agree with. Name them with --label-column.")
-    labels, total = classifier.task.labels.spelled_like(found, progress), rows * len(sides)
+    labels, total = classifier.task.labels.spelled_like(seen_labels, progress), rows * len(text_kinds)
     progress.step("Classifying", total, "texts")
     steps = [
         *classifying_steps(classifier, Columns("text")),
         Step.ready(partial(_count_agreement, classifier, labels)),
     ]
-    texts = pairs.apply(partial(evaluating.labelled_texts, sides))
-    right, judged = Counter[str](), Counter[str]()
+    texts = pairs.apply(partial(evaluating.labelled_texts, text_kinds))
+    agreeing, evaluated = Counter[str](), Counter[str]()
     for entry in texts.map(steps, total, batch_rows=64).tallies(progress):
-        judged[entry["side"]] += entry["rows"]
-        right[entry["side"]] += entry["rows"] if entry["agrees"] else 0
+        evaluated[entry["kind"]] += entry["rows"]
+        agreeing[entry["kind"]] += entry["rows"] if entry["agrees"] else 0
     result: dict[str, Any] = {"classifier": classifier.name}
-    for side, name in zip(TEXT_KINDS, ("label_agreement", "original_accuracy"), strict=True):
-        if judged[side]:
+    for kind, name in zip(TEXT_KINDS, ("label_agreement", "original_accuracy"), strict=True):
+        if evaluated[kind]:
             result |= {
-                name: right[side] / judged[side],
-                f"{name}_interval": wilson_interval(right[side], judged[side]),
+                name: agreeing[kind] / evaluated[kind],
+                f"{name}_interval": wilson_interval(agreeing[kind], evaluated[kind]),
             }
     return result
 
 
 def _count_agreement(classifier: ClassifierSpec, labels: list[str], table: pa.Table) -> pa.Table:
-    """A text agrees if its label is predicted. A blank one gets no prediction."""
-    answers = ModelOutputs.of(table)
-    predicted = classifier.task.flags(classifier.decision.predictions(answers.probabilities))
+    """Count the texts whose label the classifier predicts. A blank text gets no prediction."""
+    outputs = ModelOutputs.of(table)
+    predicted = classifier.task.flags(classifier.decision.predictions(outputs.probabilities))
     is_its_label = table["label"].to_numpy()[:, None] == np.array(labels, object)
-    agrees = (predicted & is_its_label).any(axis=1) & answers.has_text
-    return arrow.tallied(pa.table({"side": table["side"], "agrees": agrees}))
+    agrees = (predicted & is_its_label).any(axis=1) & outputs.has_text
+    return arrow.tallied(pa.table({"kind": table["kind"], "agrees": agrees}))
 
 
 def _bertscore(pairs: Rows, chosen: BertScoreModel, rows: int, progress: Progress) -> dict[str, Any]:
@@ -217,7 +218,11 @@ def _bertscore(pairs: Rows, chosen: BertScoreModel, rows: int, progress: Progres
 
 
 def _texts_to_rate(pairs: Rows, count: int) -> dict[str, list[str]]:
-    """From different rows if there are enough, since a text beside its own original gives itself away."""
+    """Pick generated and original texts for a blind rating.
+
+    They come from different rows if there are enough, since raters could recognise a text beside its
+    original.
+    """
     rows = list(
         islice((row for table in pairs.tables() for row in table[: 2 * count].to_pylist()), 2 * count)
     )

@@ -24,7 +24,7 @@ from lengthwise.jobs.row_output import RowJob, column_sums, run_row_job
 from lengthwise.jobs.run import Input, Run
 from lengthwise.reports.result import Result
 
-_CHUNK_ROWS, _BATCH_ROWS = 256, 64  # a row takes thousands of times longer to write than to shorten
+_CHUNK_ROWS, _BATCH_ROWS = 256, 64  # small, as generating is far slower than shortening
 
 
 def run(options: commands.Generate, run: Run) -> Result:
@@ -103,17 +103,17 @@ def _from_rows(options: commands.Generate, model: GeneratorSpec, sampling: Sampl
         totals=partial(column_sums, {"new_tokens": NEW_TOKENS.name, "prompts_cut": WAS_CUT.name}),
         batch_rows=_BATCH_ROWS,
     )
-    delivered = run_row_job(run, source, job)
+    written = run_row_job(run, source, job)
 
-    rows, tokens, cut = (delivered.totals[name] for name in ("rows", "new_tokens", "prompts_cut"))
-    seconds, speed = delivered.seconds, delivered.this_run["new_tokens"] / delivered.seconds
+    rows, tokens, cut = (written.totals[name] for name in ("rows", "new_tokens", "prompts_cut"))
+    seconds, speed = written.seconds, written.this_run["new_tokens"] / written.seconds
     figures = {"output": options.output, "rows": rows, "new_tokens": tokens, "seconds": seconds}
-    figures |= {"tokens_per_second": speed, "workers": delivered.workers, "prompts_cut": cut}
+    figures |= {"tokens_per_second": speed, "workers": written.workers, "prompts_cut": cut}
     summary = [
         f"Wrote {rows:,} texts to {options.output}",
         f"Tokens: {tokens:,}, {speed:,.0f} a second ({seconds:.1f} s)",
     ]
-    return Result(figures, summary=summary, rows=delivered.rows)
+    return Result(figures, summary=summary, rows=written.rows)
 
 
 def _keywords_column(schema: pa.Schema, given: str | None, named: NamedColumns) -> str | None:
@@ -130,7 +130,7 @@ def _keywords_column(schema: pa.Schema, given: str | None, named: NamedColumns) 
 
 
 def _label_column(source: Input, texts: Columns, named: NamedColumns, model: GeneratorSpec) -> str:
-    """Its labels are checked now, where that takes no engine."""
+    """Return the label column. In a file, its labels are checked now, before an engine starts."""
     try:
         column = str(find_label(source.schema.names, texts, named.label).label)
     except UsageError as error:

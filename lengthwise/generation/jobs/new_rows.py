@@ -40,21 +40,21 @@ from lengthwise.text.utf8 import Utf8Texts
 
 _MAX_TRIES = 3  # texts written for each one that is wanted
 _BATCH_ROWS = 128
-_TRAINING_BATCH_ROWS = 8  # there are few rows, and a model learns by the step
+_TRAINING_BATCH_ROWS = 8  # small, so that few rows still give enough steps
 _MAX_CLASS_ROWS, _MIN_OTHER_ROWS = 2000, 500  # that a generator is trained on
 _FOR_TRAINING = ("prompts", "generator_epochs", "scorer_model")
 
 
 def chosen_generator(run: Run, source: LabelledInput) -> GeneratorSpec | UntrainedGenerator:
-    """Fetched and checked before any work."""
+    """Load and check the generator that the options name, before any other work starts."""
     options = run.options
     refuse_pairs(source.columns)
     run.progress.step("Loading the generator")
     sampling = Sampling.of(max_new_tokens=options.max_new_tokens)
     if Path(on_disk(options.generator), RECORD_FILE).is_file():
-        if idle := [name for name in _FOR_TRAINING if name in options.model_fields_set]:
+        if unused := [name for name in _FOR_TRAINING if name in options.model_fields_set]:
             raise UsageError(
-                f"--{idle[0].replace('_', '-')} is for training a generator, and {options.generator} is "
+                f"--{unused[0].replace('_', '-')} is for training a generator, and {options.generator} is "
                 "trained. Leave it out, or give --generator a language model."
             )
         (trained := GeneratorSpec.load(options.generator)).prompt_room(sampling)
@@ -77,6 +77,7 @@ def chosen_generator(run: Run, source: LabelledInput) -> GeneratorSpec | Untrain
 
 
 def wanted_by(settings: AugmentSettings, sizes: Counter[str]) -> dict[str, int]:
+    """Return how many new rows each class should get."""
     given = settings.label if isinstance(settings.label, list | tuple) else [settings.label]
     named = match_spelling(list(filter(None, map(label_name, given))), set(sizes))
     if unknown := [label for label in named if label not in sizes]:
@@ -104,7 +105,7 @@ class NewRows:
         return sum(counts[name] for counts in self.counts.values())
 
     def figures(self) -> dict[str, Any]:
-        """Every text that was written is generated, dropped or spare."""
+        """Return the counts of texts. Each written text is kept ("generated"), dropped or spare."""
         return {
             **{name: self.total(name) for name in ("wanted", "written", "generated", "spare")},
             "dropped": {reason: self.total(reason) for reason in REASONS},
@@ -113,7 +114,10 @@ class NewRows:
 
 @dataclass(frozen=True)
 class Augmenter:
-    """Only training rows are sources, and only they are seen by a generator that is trained here."""
+    """Generates and filters the new rows.
+
+    Only training rows are used as sources, and a generator that is trained here sees only those.
+    """
 
     run: Run
     rows: LabelledRows
@@ -144,7 +148,7 @@ class Augmenter:
         return record.get("history", {}).get("training_seconds", 0.0)
 
     def write(self, sampling: Sampling) -> NewRows:
-        """In rounds, each of which makes up for the texts that the last one dropped."""
+        """Generate the wanted rows in rounds, each of which makes up for the texts that the last dropped."""
         new, kept = NewRows(), set[int]()
         streams = {
             label: attempts(sources, str(self.generator.known_label(label)), sampling.seed)
@@ -153,39 +157,44 @@ class Augmenter:
         for label, rows in self.wanted.items():
             new.counts[label]["wanted"] = rows
         while asked := [
-            attempt for label in streams for attempt in islice(streams[label], _due(new.counts[label]))
+            attempt
+            for label in streams
+            for attempt in islice(streams[label], _next_round_size(new.counts[label]))
         ]:
             sources, requests = zip(*asked, strict=True)
             texts = self._texts(requests, sampling, new)
             words = list(map(words_of, texts))
-            real, answers = self._real_passages(words), self._answers(texts, sources)
-            for source, text, text_words, answer in zip(sources, texts, words, answers, strict=True):
+            real, predictions = self._real_passages(words), self._predicted_labels(texts, sources)
+            for source, text, text_words, predicted in zip(sources, texts, words, predictions, strict=True):
                 counts = new.counts[source.label]
-                fate = rejection_reason(text_words, real, kept) or (
-                    OTHER_CLASS if answer != source.label else None
+                outcome = rejection_reason(text_words, real, kept) or (
+                    OTHER_CLASS if predicted != source.label else None
                 )
-                fate = fate or ("generated" if counts["generated"] < counts["wanted"] else "spare")
-                counts.update(("written", fate))
-                if fate == "generated":
+                outcome = outcome or ("generated" if counts["generated"] < counts["wanted"] else "spare")
+                counts.update(("written", outcome))
+                if outcome == "generated":
                     new.texts.setdefault(source.number, []).append(text)
                     kept.update(passages(text_words).tolist())
         return new
 
     @cached_property
     def _sources(self) -> dict[str, list[Source]]:
-        """No more of them come to this process than could be used."""
-        sizes, found = self.rows.counts[TRAIN], defaultdict(list)
+        """The rows to generate from, by label. Only as many as could be used are sent to this process."""
+        sizes, by_label = self.rows.counts[TRAIN], defaultdict(list)
         shares = {label: (_MAX_TRIES * rows + 100) / sizes[label] for label, rows in self.wanted.items()}
         steps = keyword_steps(self.generator.shortener(), self.rows.columns)
         self.run.progress.step("Finding the keywords")
         for table in self.rows.held.map_batches(partial(sampled, shares)).map(steps).tables():
             for row in table.select(["number", "label", "fold", KEYWORDS.name]).to_pylist():
-                found[row["label"]].append(Source(*row.values()))
-        return {label: found[label] for label in self.wanted if label in found}
+                by_label[row["label"]].append(Source(*row.values()))
+        return {label: by_label[label] for label in self.wanted if label in by_label}
 
     @cached_property
-    def _judge(self) -> tuple[LinearModel, Floats]:
-        """Its offsets make all classes equally likely, so that no text is dropped for being rare."""
+    def _label_checker(self) -> tuple[LinearModel, Floats]:
+        """The fold models that check each text's label, and the offsets to add to their logits.
+
+        The offsets make all classes equally likely, so that no text is dropped because its class is rare.
+        """
         rows, task, progress = self.rows, self.rows.task, self.run.progress
         training = LinearTraining(
             rows.part(TRAIN), rows.rows["training"], rows.columns, len(task.labels), task.targets
@@ -194,16 +203,16 @@ class Augmenter:
         assert fitted.fold_models is not None
         return fitted.fold_models, rows.objective(ObjectiveSettings()).prior_offsets
 
-    def _answers(self, texts: list[str], sources: Sequence[Source]) -> list[str]:
-        (models, offsets), labels = self._judge, self.rows.labels
+    def _predicted_labels(self, texts: list[str], sources: Sequence[Source]) -> list[str]:
+        (models, offsets), labels = self._label_checker, self.rows.labels
         logits = models.logits(Utf8Texts.of(texts), None, np.array([source.fold for source in sources]))
         return [labels[number] for number in (logits + offsets).argmax(axis=1)]
 
     def _real_passages(self, words: list[list[str]]) -> set[int]:
         self.run.progress.step("Looking for copies")
         wanted = self.run.engine.shared(np.unique(np.concatenate(list(map(passages, words)))))
-        found = self.rows.held.apply(partial(find_passages, wanted)).tables()
-        return {passage for table in found for passage in table["passage"].to_pylist()}
+        tables = self.rows.held.apply(partial(find_passages, wanted)).tables()
+        return {passage for table in tables for passage in table["passage"].to_pylist()}
 
     def _texts(self, requests: Sequence[Request], sampling: Sampling, new: NewRows) -> list[str]:
         half, progress = self.run.options.half, self.run.progress
@@ -228,27 +237,25 @@ def _in_batches(requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
     return (requests[at : at + _BATCH_ROWS] for at in range(0, len(requests), _BATCH_ROWS))
 
 
-def _due(counts: Counter[str]) -> int:
-    """How many texts to write next, going by the share that was kept so far."""
-    missing, share = (
-        counts["wanted"] - counts["generated"],
-        (counts["generated"] + 1) / (counts["written"] + 1),
-    )
+def _next_round_size(counts: Counter[str]) -> int:
+    """Return how many texts to generate next, going by the share that was kept so far."""
+    missing = counts["wanted"] - counts["generated"]
+    share = (counts["generated"] + 1) / (counts["written"] + 1)
     return min(math.ceil(missing / share), _MAX_TRIES * counts["wanted"] - counts["written"])
 
 
 def _trained(
     run: Run, rows: LabelledRows, wanted: dict[str, int], untrained: UntrainedGenerator, folder: Path
 ) -> GeneratorSpec:
-    """It reads the classes to be filled, and about as many rows of all the others, to tell them apart."""
+    """Train a generator on the classes to fill out, and about as many rows of the others for contrast."""
     sizes = rows.counts[TRAIN]
-    most = {label: min(sizes[label], _MAX_CLASS_ROWS) for label in wanted}
-    others = max(sum(most.values()), _MIN_OTHER_ROWS) / max(len(sizes) - len(most), 1)
-    shares = {label: most.get(label, others) / sizes[label] for label in rows.labels}
+    limits = {label: min(sizes[label], _MAX_CLASS_ROWS) for label in wanted}
+    others = max(sum(limits.values()), _MIN_OTHER_ROWS) / max(len(sizes) - len(limits), 1)
+    shares = {label: limits.get(label, others) / sizes[label] for label in rows.labels}
     target = folder / f"generator-{stable_hash(untrained.identity(), rows.fingerprint, shares):016x}"
     if not target.exists():
         if (shortener := untrained.shortener).needs_fitting:
             shortener = fit_guide(shortener, rows.part(TRAIN), rows.columns, run.progress, sizes.total())
-        few = rows.with_rows(rows.held.map_batches(partial(sampled, shares)).materialize())
-        replace(untrained, shortener=shortener).train(run, few, target)
+        sample = rows.with_rows(rows.held.map_batches(partial(sampled, shares)).materialize())
+        replace(untrained, shortener=shortener).train(run, sample, target)
     return GeneratorSpec.load(str(target))

@@ -74,8 +74,10 @@ def run(options: TrainGenerator, run: Run) -> Result:
         f"Trained on {result['rows']['training']:,} rows: {result['steps']:,} steps in "
         f"{result['training_seconds']:.0f} s, {result['tokens_per_second']:,.0f} tokens a second"
     ]
-    if judged := result["validation"]:
-        summary.append(f"Validation perplexity: {judged['perplexity']:.1f} on {judged['rows']:,} rows")
+    if validation:
+        summary.append(
+            f"Validation perplexity: {validation['perplexity']:.1f} on {validation['rows']:,} rows"
+        )
     summary.append(f"Wrote the generator to {options.output}. Try it with `lengthwise generate`.")
     return Result(result | {"seconds": time.perf_counter() - started}, summary=summary)
 
@@ -115,8 +117,8 @@ class UntrainedGenerator:
         }
 
     def train(self, run: Run, rows: LabelledRows, target: Path) -> dict[str, Any]:
-        """Writes the generator's folder, and gives the history."""
-        from lengthwise.generation.language_model import LanguageModel  # not before: it loads torch
+        """Train the generator, write its folder, and return the training history."""
+        from lengthwise.generation.language_model import LanguageModel  # lazy import: it loads torch
 
         settings, prompter = self.settings, self.prompter
         if prompter.frame_length(rows.labels) >= min(settings.max_length, prompter.tokenizer.limit) // 2:
@@ -145,7 +147,7 @@ class UntrainedGenerator:
     def _finish_folder(
         self, folder: Path, rows: LabelledRows, shortener: ShortenerSpec, history: dict[str, Any]
     ) -> None:
-        """Beside the weights go the tokenizer, the shortener, the card and the record."""
+        """Add the tokenizer, the shortener, the model card and the record to the folder of weights."""
         limit = self.prompter.tokenizer.limit
         from_pretrained("AutoTokenizer", self.settings.model, model_max_length=limit).save_pretrained(folder)
         shortener.save(folder, with_scorer=True)
@@ -163,7 +165,7 @@ class UntrainedGenerator:
 
 
 class _Perplexity:
-    """Judges each epoch of a generator, which keeps its last."""
+    """Evaluates a generator after each epoch. There is no early stopping: the last epoch is kept."""
 
     patience = None
 

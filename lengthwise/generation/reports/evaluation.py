@@ -13,18 +13,19 @@ _DIVERSITY = {
 
 
 def generation_table(result: dict[str, Any]) -> list[list[str]]:
-    sides = result["diversity"]
-    rows = [["", *sides]]
+    by_kind = result["diversity"]
+    rows = [["", *by_kind]]
     if result["label_agreement"] is not None:
-        names = ["label_agreement", "original_accuracy"][: len(sides)]
+        names = ["label_agreement", "original_accuracy"][: len(by_kind)]
         cells = [
             "" if result[name] is None else in_cell(result[name], result[f"{name}_interval"])
             for name in names
         ]
         rows.append(["the classifier agrees with the label", *cells])
-    rows.append(["words a text", *(f"{side['mean_words']:.0f}" for side in sides.values())])
+    rows.append(["words per text", *(f"{measures['mean_words']:.0f}" for measures in by_kind.values())])
     return rows + [
-        [words, *(percent(side[name]) for side in sides.values())] for name, words in _DIVERSITY.items()
+        [words, *(percent(measures[name]) for measures in by_kind.values())]
+        for name, words in _DIVERSITY.items()
     ]
 
 
@@ -52,15 +53,19 @@ def generation_lines(result: dict[str, Any]) -> list[str]:
 
 
 def ratings_table(ratings: dict[str, Any]) -> list[list[str]]:
-    def cell(of: dict[str, Any], quality: str) -> str:
-        return "" if of[quality] is None else f"{of[quality]:.2f} ({of[f'{quality}_ratings']:,} scores)"
+    def cell(scores: dict[str, Any], quality: str) -> str:
+        return (
+            ""
+            if scores[quality] is None
+            else f"{scores[quality]:.2f} ({scores[f'{quality}_ratings']:,} scores)"
+        )
 
     qualities = ["fluency", "cohesion"]
     return [
         ["", *qualities],
-        *([source, *(cell(of, name) for name in qualities)] for source, of in ratings.items()),
+        *([source, *(cell(scores, name) for name in qualities)] for source, scores in ratings.items()),
     ]
 
 
-def _scores(of: dict[str, float]) -> str:
-    return f"precision {of['precision']:.3f}, recall {of['recall']:.3f}, F1 {of['f1']:.3f}"
+def _scores(scores: dict[str, float]) -> str:
+    return f"precision {scores['precision']:.3f}, recall {scores['recall']:.3f}, F1 {scores['f1']:.3f}"

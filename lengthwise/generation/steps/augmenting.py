@@ -23,7 +23,10 @@ NewTexts = Callable[[], Mapping[int, list[str]]]  # by the number of their sourc
 
 
 def sampled(shares: Mapping[str, float], table: pa.Table) -> pa.Table:
-    """About that share of each label's real training rows. Each has a `number` that outlasts any step."""
+    """Sample about the given share of each label's real training rows.
+
+    Each gets a column `number` that identifies it through later steps.
+    """
     rows = only_part(TRAIN, table)
     limits = np.array([shares.get(label, 0) for label in rows["label"].to_pylist()])
     rows = rows.filter((rows["key"].to_numpy() / 2**63 < limits) & ~rows[ADDED].to_numpy())
@@ -50,20 +53,20 @@ class BatchWriter:
 
 
 def find_passages(wanted: Callable[[], Hashes], table: pa.Table) -> pa.Table:
-    """Which of the wanted ones these rows hold. Test rows are not read."""
+    """Return the wanted passages that occur in these rows. Test rows are not read."""
     texts, known = table["text"].filter(table["part"].to_numpy() != TEST).to_pylist(), wanted()
     held = np.concatenate([known[:0], *(passages(words_of(text)) for text in texts)])
     return pa.table({"passage": np.unique(held[among(held, known)])})
 
 
 def _with_followers(counts: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """For rows that are each followed by so many more: every row's source, and its turn from 0."""
+    """Expand row i into `1 + counts[i]` rows. Return each one's source row, and its number from 0."""
     sources = np.repeat(np.arange(len(counts)), np.add(counts, 1).astype(np.int64))
     return sources, np.arange(len(sources)) - np.searchsorted(sources, sources)
 
 
 def _interleaved(real: pa.ChunkedArray, numbers: list[int], texts: NewTexts) -> tuple[list[str], list[int]]:
-    """Each real text and then those written from it, and how many follow each."""
+    """Return each real text followed by those generated from it, and how many follow each."""
     by_number = texts()
     new = [by_number.get(number, []) for number in numbers]
     written = [
@@ -74,7 +77,7 @@ def _interleaved(real: pa.ChunkedArray, numbers: list[int], texts: NewTexts) -> 
 
 @dataclass(frozen=True)
 class AddGenerated:
-    """After each of the user's rows go those that were written from it, with its other columns."""
+    """Inserts the generated rows after their source rows, whose other columns they copy."""
 
     texts: NewTexts
     columns: Columns
@@ -92,13 +95,13 @@ class AddGenerated:
 
 
 def with_generated(texts: NewTexts, table: pa.Table) -> pa.Table:
-    """For labelled rows, whose number is their key."""
+    """Insert the generated rows into labelled rows. `texts` is indexed by the rows' keys."""
     written, counts = _interleaved(table["text"], table["key"].to_pylist(), texts)
     return _followed(table, counts, text=written)
 
 
 def with_copies(rates: Mapping[str, float], table: pa.Table) -> pa.Table:
-    """`rates` are the mean copies of a row, by label."""
+    """Oversample labelled rows. `rates` gives the mean number of copies of a row, by label."""
     means = np.array([rates[label] for label in table["label"].to_pylist()])
     return _followed(table, np.floor(means + table["key"].to_numpy() / 2**63).astype(np.int64).tolist())
 

@@ -15,9 +15,9 @@ from lengthwise.generation.bertscore import BertScoreModel, BertScorer
 from lengthwise.generation.keywords import read_keywords
 
 TEXT_KINDS = ("generated", "original")
-SHUFFLED_ROWS = 32  # a shuffled pair's original comes from its group of this many, to be embedded only once
+SHUFFLED_ROWS = 32  # pairs are shuffled within groups of this size, so a text is embedded only once
 
-_KINDS = [f"{side} {kind}" for side in TEXT_KINDS for kind in (1, 2, "texts")]
+_KINDS = [f"{text_kind} {kind}" for text_kind in TEXT_KINDS for kind in (1, 2, "texts")]
 _PAIRS = pa.schema(
     {
         **dict.fromkeys((*TEXT_KINDS, "generated_label", "original_label"), pa.string()),
@@ -29,7 +29,7 @@ _PAIRS = pa.schema(
 
 @dataclass(frozen=True)
 class ToPairs:
-    """Holds the input's column names. `key` is a hash to shuffle by."""
+    """Maps the input's named columns to pairs of generated and original text. `key` is a shuffling hash."""
 
     generated: str
     original: str | None
@@ -62,15 +62,18 @@ def _summary(sums: Mapping[str, float]) -> pa.Table:
 
 
 def measure_wording(table: pa.Table) -> pa.Table:
+    """Return a batch's sums of words, n-grams, repeats, keywords used and copied words."""
     sums: Counter[str] = Counter(rows=len(table))
     for row in table.to_pylist():
-        words = {side: text_metrics.words_of(row[side]) for side in TEXT_KINDS}
-        for side, text_words in words.items():
-            sums[f"{side} words"] += len(text_words)
-            sums.update({f"{side} {length}": max(0, len(text_words) - length + 1) for length in (1, 2, 3)})
+        words = {text_kind: text_metrics.words_of(row[text_kind]) for text_kind in TEXT_KINDS}
+        for text_kind, text_words in words.items():
+            sums[f"{text_kind} words"] += len(text_words)
+            sums.update(
+                {f"{text_kind} {length}": max(0, len(text_words) - length + 1) for length in (1, 2, 3)}
+            )
             triples = text_metrics.runs(text_words, 3)
-            sums[f"{side} repeats"] += len(triples) - len(set(triples.tolist()))
-            if label := row[f"{side}_label"]:
+            sums[f"{text_kind} repeats"] += len(triples) - len(set(triples.tolist()))
+            if label := row[f"{text_kind}_label"]:
                 sums[f"label {label}"] += 1
         used, keywords = text_metrics.keywords_used(row["keywords"], words["generated"])
         copied = text_metrics.copied_words(
@@ -81,29 +84,29 @@ def measure_wording(table: pa.Table) -> pa.Table:
     return _summary(sums)
 
 
-def _different(hashes: Iterable[text_metrics.Hashes]) -> text_metrics.Hashes:
+def _distinct(hashes: Iterable[text_metrics.Hashes]) -> text_metrics.Hashes:
     return np.unique(np.concatenate([np.zeros(0, np.uint64), *hashes]))
 
 
 def hash_wording(table: pa.Table) -> pa.Table:
-    """Its different words, pairs of words and texts, with their place in `_KINDS`."""
-    found = []
-    for side in TEXT_KINDS:
-        texts = list(map(text_metrics.words_of, table[side].to_pylist()))
-        found += [_different(text_metrics.runs(words, length) for words in texts) for length in (1, 2)]
-        found.append(_different([np.array([stable_hash(*words) for words in texts], np.uint64)]))
-    kinds = np.repeat(np.arange(len(_KINDS), dtype=np.int8), list(map(len, found)))
-    return pa.table({"hash": np.concatenate(found).view(np.int64), "kind": kinds})
+    """Return the hashes of a batch's distinct words, bigrams and texts, each with its index in `_KINDS`."""
+    hashes = []
+    for text_kind in TEXT_KINDS:
+        texts = list(map(text_metrics.words_of, table[text_kind].to_pylist()))
+        hashes += [_distinct(text_metrics.runs(words, length) for words in texts) for length in (1, 2)]
+        hashes.append(_distinct([np.array([stable_hash(*words) for words in texts], np.uint64)]))
+    kinds = np.repeat(np.arange(len(_KINDS), dtype=np.int8), list(map(len, hashes)))
+    return pa.table({"hash": np.concatenate(hashes).view(np.int64), "kind": kinds})
 
 
 def count_different(table: pa.Table) -> pa.Table:
-    """Of sorted hashes, of which equal ones lie in one table."""
+    """Count the distinct hashes of each kind. Equal hashes must all be in the same table."""
     hashes, kinds = table["hash"].to_numpy(), table["kind"].to_numpy()
     return _summary({name: len(np.unique(hashes[kinds == kind])) for kind, name in enumerate(_KINDS)})
 
 
 def long_runs(column: str, wanted: Callable[[], text_metrics.Hashes] | None, table: pa.Table) -> pa.Table:
-    """For each text, the runs of words that would count as copied: all, or the wanted ones."""
+    """Return each text's n-grams that are long enough to count as copied: all, or only the wanted ones."""
     runs = [
         text_metrics.runs(text_metrics.words_of(text), text_metrics.COPY_WORDS)
         for text in table[column].to_pylist()
@@ -115,11 +118,11 @@ def long_runs(column: str, wanted: Callable[[], text_metrics.Hashes] | None, tab
 
 
 def all_runs(*tables: pa.Table) -> text_metrics.Hashes:
-    return _different(arrow.flat(table["runs"]) for table in tables)
+    return _distinct(arrow.flat(table["runs"]) for table in tables)
 
 
-def count_copies(found: Callable[[], text_metrics.Hashes], table: pa.Table) -> pa.Table:
-    known = found()
+def count_copies(shared_runs: Callable[[], text_metrics.Hashes], table: pa.Table) -> pa.Table:
+    known = shared_runs()
     copied = [
         text_metrics.copied_words(text_metrics.words_of(text), known)
         for text in table["generated"].to_pylist()
@@ -134,7 +137,7 @@ class ScorePairs:
         self.scorer = BertScorer(chosen, pick_device(device))
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        generated, originals = (table[side].to_pylist() for side in TEXT_KINDS)
+        generated, originals = (table[text_kind].to_pylist() for text_kind in TEXT_KINDS)
         others = {row: other for row in range(len(table)) if (other := _another(originals, row)) is not None}
         scores = self.scorer.score(
             [*generated, *(generated[row] for row in others)], [*originals, *others.values()]
@@ -154,16 +157,16 @@ class ScorePairs:
 
 
 def _another(originals: list[str], row: int) -> str | None:
-    """The next different original in the row's group. The rows come shuffled."""
-    place = row % SHUFFLED_ROWS
-    group = originals[row - place :][:SHUFFLED_ROWS]
-    return next((text for text in group[place:] + group[:place] if text != originals[row]), None)
+    """Return the next different original in the row's group. The rows are already shuffled."""
+    offset = row % SHUFFLED_ROWS
+    group = originals[row - offset :][:SHUFFLED_ROWS]
+    return next((text for text in group[offset:] + group[:offset] if text != originals[row]), None)
 
 
-def labelled_texts(sides: tuple[str, ...], table: pa.Table) -> pa.Table:
-    """A row for each labelled text of these sides."""
+def labelled_texts(text_kinds: tuple[str, ...], table: pa.Table) -> pa.Table:
+    """Return a row for each labelled text of these kinds ("generated", "original")."""
     parts = [
-        pa.table({"text": table[side], "label": table[f"{side}_label"], "side": pa.repeat(side, len(table))})
-        for side in sides
+        pa.table({"text": table[kind], "label": table[f"{kind}_label"], "kind": pa.repeat(kind, len(table))})
+        for kind in text_kinds
     ]
     return pa.concat_tables(parts).filter(pc.field("label").is_valid())

@@ -16,15 +16,13 @@ from lengthwise.shortening.spec import ShortenerSpec
 from lengthwise.shortening.steps import SCORES
 
 KEYWORDS = pa.field(arrow.INTERNAL + "keywords", pa.list_(pa.string()))
-NEW_TOKENS, WAS_CUT = (
-    pa.field(arrow.INTERNAL + "new", pa.int64()),
-    pa.field(arrow.INTERNAL + "cut", pa.bool_()),
-)
+NEW_TOKENS = pa.field(arrow.INTERNAL + "new", pa.int64())
+WAS_CUT = pa.field(arrow.INTERNAL + "cut", pa.bool_())
 
 
 @dataclass(frozen=True)
 class TextsToWrite:
-    """What to write for each row. Without a label or a column of them, prompts show none."""
+    """What to generate for each row. Without `label` or `label_column`, the prompts have no label."""
 
     spec: GeneratorSpec
     sampling: Sampling
@@ -81,13 +79,13 @@ class GenerateTexts:
 
 
 def take_keywords(shortener: ShortenerSpec, columns: Columns, table: pa.Table) -> pa.Table:
-    found = keywords_of(shortener, arrow.stored_tokens(table, columns), arrow.flat(table[SCORES]))
-    return arrow.with_fields(arrow.without_internal(table), [KEYWORDS], [found])
+    keywords = keywords_of(shortener, arrow.stored_tokens(table, columns), arrow.flat(table[SCORES]))
+    return arrow.with_fields(arrow.without_internal(table), [KEYWORDS], [keywords])
 
 
 def read_keyword_column(column: str, clauses: bool, table: pa.Table) -> pa.Table:
-    found = [read_keywords(given, clauses) for given in table[column].to_pylist()]
-    return arrow.with_fields(table, [KEYWORDS], [found])
+    keywords = [read_keywords(given, clauses) for given in table[column].to_pylist()]
+    return arrow.with_fields(table, [KEYWORDS], [keywords])
 
 
 @dataclass(frozen=True)
