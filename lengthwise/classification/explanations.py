@@ -104,10 +104,10 @@ def spans_read(encoder: RowEncoder, batch: TextBatch) -> list[list[Span]]:
     is_read = encoder.is_read(tokens.bounds, batch.texts_per_row)
     spans_by_text = spans_of_tokens(tokens, is_read)
     for row, short in enumerate(batch.shortened or ()):
-        for side, kept in enumerate(
+        for input_index, kept in enumerate(
             [short.spans, short.pair_spans or []][: batch.texts_per_row] if short else []
         ):
-            text = row * batch.texts_per_row + side
+            text = row * batch.texts_per_row + input_index
             is_whole = is_read[tokens.bounds[text] : tokens.bounds[text + 1]].all()
             spans_by_text[text] = (
                 kept if is_whole else [span for part in spans_by_text[text] for span in _within(kept, *part)]

@@ -66,6 +66,8 @@ def _is_visible(character: str) -> bool:
 
 
 class InProcess:
+    """Holds a loaded classifier, and answers with the label values that the caller knows."""
+
     def __init__(
         self, spec: ClassifierSpec, values: Sequence[Any], half: bool | None, device: str | None
     ) -> None:

@@ -22,8 +22,8 @@ from lengthwise.shortening.steps import is_short_column
 def as_short_texts(batch: TextBatch) -> TextBatch:
     if batch.shortened is None:
         return batch
-    sides = [pa.array(side, pa.large_string()) for side in batch.texts[: batch.texts_per_row]]
-    return TextBatch(pa.table(sides, names=batch.table.column_names))
+    columns = [pa.array(texts, pa.large_string()) for texts in batch.texts[: batch.texts_per_row]]
+    return TextBatch(pa.table(columns, names=batch.table.column_names))
 
 
 def evidence_in_whole_text(batch: TextBatch, row: int, evidence: Sequence[Evidence]) -> list[Evidence]:

@@ -69,7 +69,7 @@ class Stage(ABC):
     It reads the rows whose margin so far is below its `threshold`, and its `calibrator` combines its logits
     with the earlier ones.
 
-    Other code never asks which stage it has. It goes by what the stage declares here.
+    Code outside a stage never checks which stage it has. It uses what the stage declares here.
     """
 
     name: ClassVar[str]
