@@ -38,9 +38,9 @@ class FineTuning:
         workspace: Path,
         checkpoint_steps: int,
     ) -> tuple[Path, dict[str, Any]]:
-        """Give the folder of the trained weights, and the history.
+        """Fine-tune the network, and return the folder of its weights and the training history.
 
-        `sizes` count training and validation rows.
+        `sizes` are the numbers of training and validation rows.
         """
         # Imported here, so that other jobs don't load torch for it.
         from lengthwise.actors.fine_tuning.worker import TrainingJob
@@ -79,14 +79,14 @@ class FineTuning:
 def _shuffled(
     rows: Rows, shuffle: Shuffle, settings: TrainSettings, progress: Progress
 ) -> Iterator[Shuffled]:
-    """The rows lie in the workspace, where they outlive any node."""
+    """Write the rows in shuffled order to the workspace, where they survive the loss of a node."""
 
     def reports() -> Iterator[pa.Table]:
         for report in rows.map_batches(shuffle, shuffle_batch_rows(sum(shuffle.sizes))).tables():
             yield report
             progress.advance(sum(report["rows"].to_pylist()))
 
-    remove_folder(shuffle.folder)  # a killed run's
+    remove_folder(shuffle.folder)  # a killed run may have left it behind
     make_folder(shuffle.folder)
     try:
         yield Shuffled.of(shuffle, reports(), window_rows(settings.batch_size))
@@ -96,6 +96,8 @@ def _shuffled(
 
 @dataclass
 class _StepBar:
+    """Turns a training worker's reports into a progress bar. An empty message marks a start or a restart."""
+
     progress: Progress
     total: int
     reached: int | None = None
@@ -113,7 +115,7 @@ class _StepBar:
 
 
 def loop_figures(history: Mapping[str, Any]) -> dict[str, Any]:
-    """Give what a result says of the fine-tuning."""
+    """Return the fine-tuning statistics that go into a job's result."""
     return {
         **{name: history[name] for name in ("steps", "resumed_from_step", "tokens", "training_seconds")},
         "tokens_per_second": history["tokens"] / history["training_seconds"],

@@ -1,4 +1,7 @@
-"""The one guard of users' files. It learns from a command's options all that a call reads and writes."""
+"""Protecting users' files from being overwritten.
+
+A command's options tell which paths it reads and writes.
+"""
 
 import json
 import os
@@ -32,11 +35,14 @@ _NO_PART_OF_A_MODEL = (*WRITERS, ".html", SIDECAR_ENDING, ".key.json")
 
 
 class Guard:
-    """Made before a job reads or writes anything."""
+    """Checks that no output of a job would destroy an input.
+
+    Create it before the job reads or writes anything.
+    """
 
     def __init__(self, options: Settings) -> None:
         self.inputs: list[Path] = []
-        self.data: list[Path] = []  # those whose files are found afresh by each run
+        self.data: list[Path] = []  # data inputs, whose files each run lists again
         self.outputs: list[Path] = []
         written = []
         for name, field in options.offered().items():
@@ -60,7 +66,7 @@ class Guard:
             check_output(name, kind, getattr(options, "overwrite", False))
 
     def protect(self, inputs: Iterable[Path]) -> None:
-        """This is for inputs that are known only once they are opened."""
+        """Add inputs that are known only once they are opened, such as the files of a folder."""
         self.inputs += (more := list(inputs))
         _keep_apart(self.outputs, more)
 
@@ -76,7 +82,10 @@ class Guard:
 
 
 def check_output(name: str | Path, kind: OutputKind, overwrite: bool) -> None:
-    """Refuse what is in the way. A folder is replaced only if all of it is what this kind of job wrote."""
+    """Raise an error if the output exists and may not be replaced.
+
+    A folder is replaced only if this kind of job wrote everything in it.
+    """
     target = target_path(name)
     if kind == "rows":
         Output(str(name), overwrite)
@@ -103,7 +112,7 @@ def holds_only_a_model(kind: str, folder: Path) -> bool:
 
 
 def _names_in(folder: Path) -> set[str]:
-    """Name the files at any depth."""
+    """Return the relative paths of a folder's files, at any depth."""
     nested = (
         {f"{path.name}/{name}" for name in _names_in(path)} if path.is_dir() else {path.name}
         for path in children(folder)
@@ -143,6 +152,7 @@ def _model_files(folder: Path, depth: int = 2) -> list[Path]:
 
 
 def _companions(target: Path, kind: OutputKind) -> list[Path]:
+    """Return the other paths that writing `target` uses, such as its lock and its record."""
     records = {"rows": [target.with_name(target.name + SIDECAR_ENDING)], "rating-sheet": [rating_key(target)]}
     return records.get(kind, []) + [
         beside(target, purpose) for purpose in ("unfinished", "lock", "replaced", "draft")
@@ -150,10 +160,11 @@ def _companions(target: Path, kind: OutputKind) -> list[Path]:
 
 
 def _keep_apart(outputs: list[Path], inputs: list[Path]) -> None:
-    there = [target for target in outputs if is_uri(target) or target.exists()]
-    for path in inputs if there else ():
+    """Raise an error if an existing output is an input, links to one or contains one."""
+    existing = [target for target in outputs if is_uri(target) or target.exists()]
+    for path in inputs if existing else ():
         real = target_path(path)
-        for target in there:
+        for target in existing:
             linked = not (is_uri(target) or is_uri(real)) and real.exists() and real.samefile(target)
             if linked or _within(real, target) is not None or _within(location(path), target) is not None:
                 raise UsageError(
@@ -162,7 +173,7 @@ def _keep_apart(outputs: list[Path], inputs: list[Path]) -> None:
 
 
 def _within(path: Path, folder: Path) -> list[str] | None:
-    """Give the names that lead from the folder to the path."""
+    """Return the components of `path` relative to `folder`, or None if it is outside the folder."""
     inner, outer = (str(side).replace(os.sep, "/").rstrip("/") + "/" for side in (path, folder))
     return inner.removeprefix(outer).split("/")[:-1] if inner.startswith(outer) else None
 

@@ -20,7 +20,10 @@ from lengthwise.jobs.inputs import Input
 
 
 def texts_for_training(source: Input, named: NamedColumns, progress: Progress) -> tuple[Input, NamedColumns]:
-    """Unless the user named the text, a title or a subject is read with the body."""
+    """Choose the text columns to train on.
+
+    Unless the user named the text, a title or subject column is joined to the body.
+    """
     if named.text or named.pair or "short_text" in source.schema.names:
         return source, source.completed(named, progress)
     names = source.schema.names
@@ -36,7 +39,7 @@ def texts_for_training(source: Input, named: NamedColumns, progress: Progress) -
 
 
 def _body(source: Input, named: NamedColumns, titles: list[str]) -> str | None:
-    """None for a pair of texts, and where it is unclear."""
+    """Return the column to join a title to, or None if the input has text pairs or is ambiguous."""
     schema = named.without_prediction(source.schema)
     with suppress(UnclearColumn):
         found = named.any_texts_in(schema)
@@ -48,7 +51,7 @@ def _body(source: Input, named: NamedColumns, titles: list[str]) -> str | None:
 def texts_for_model(
     source: Input, named: NamedColumns, trained: TrainingColumns | None, progress: Progress
 ) -> tuple[Input, NamedColumns]:
-    """The columns that the model was trained on, or else the only one that can be the text."""
+    """Choose the text columns for inference: those used in training, or else the only candidate."""
     if trained is None:
         return source, source.completed(named, progress)
     source, named = trained.found_in(source, named)
@@ -69,7 +72,10 @@ def texts_for_model(
 def labelled_columns(
     source: Input, named: NamedColumns, trained: TrainingColumns | None, is_learning: bool, progress: Progress
 ) -> tuple[Input, Columns]:
-    """`trained` are those of a model, or while learning, those of the training rows."""
+    """Choose the text and label columns of an input.
+
+    `trained` holds the columns of the model or, during training, those of the training file.
+    """
     if not source.schema.names:
         raise UsageError("The input has no rows.")
     if trained is not None:
@@ -87,7 +93,11 @@ def labelled_columns(
 def _texts_like_training_rows(
     source: Input, named: NamedColumns, trained: TrainingColumns, progress: Progress
 ) -> tuple[Input, NamedColumns]:
-    """--text-column names one column for all inputs, so here a question would have no answer."""
+    """Choose the text columns of a validation or test file to match the training file.
+
+    A mismatch is only a warning: --text-column applies to all inputs, so the user could not fix it with that
+    option.
+    """
     source, named = trained.found_in(source, named)
     if named.text is None:
         named = source.completed(named, progress)
@@ -131,9 +141,9 @@ class LabelReading:
         return replace(self, separator=self.separator or trained.label_separator, known=known)
 
     def applied(self, labelled: Sequence[tuple[Input, str]]) -> list[tuple[Input, FoundLabels | None]]:
-        """Give each input with plain labels, which are spelled one way in all of them.
+        """Parse each input's labels, and give every label one spelling across all inputs.
 
-        A Ray dataset of plain labels is left as it is, since a look at them would compute all of it.
+        A Ray dataset of plain labels is left as it is, since inspecting them would compute the whole dataset.
         """
         inputs: list[tuple[Input, FoundLabels | None]] = [(source, None) for source, _ in labelled]
         found, known = {}, self.known
@@ -150,7 +160,10 @@ class LabelReading:
         return inputs
 
     def with_predictions(self, source: Input, named: str | None, labels: FoundLabels | None) -> Input:
-        """Predictions are parsed as labels are. An empty one stays, since it is an abstention."""
+        """Parse the prediction column in the same way as labels.
+
+        An empty prediction is kept, since it is an abstention.
+        """
         column = named and find_column(source.schema.names, named)
         if not column or (source.corpus is None and source.has_plain_labels(column) and not self.separator):
             return source

@@ -50,7 +50,7 @@ class Input:
         return named.with_answers(self.export) if with_label else named
 
     def has_plain_labels(self, column: str) -> bool:
-        """Say whether the schema alone says that each cell is a row's label."""
+        """Return whether the schema alone shows that each cell holds one label."""
         kind = self.schema.field(column).type
         return not (pa.types.is_nested(kind) or kind == MIXED or self.export.tool)
 
@@ -72,7 +72,7 @@ class Input:
 class LabelledInput:
     input: Input
     columns: Columns
-    group: str | None = None  # columns, which only the training rows have
+    group: str | None = None  # this and the next two name columns that only the training rows have
     weights: str | None = None
     linear_weights: str | None = None  # which only the linear model learns with
     training_columns: TrainingColumns | None = None  # what a model that is trained on these rows remembers
@@ -83,5 +83,5 @@ class LabelledInput:
 
     @property
     def origin(self) -> str | None:
-        """Name the `source_row` of rebalanced rows."""
+        """Return the name of the `source_row` column of rebalanced or augmented rows, if there is one."""
         return origin_column(self.input.schema.names)

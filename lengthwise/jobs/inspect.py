@@ -28,7 +28,10 @@ def run(options: Inspect, run: Run) -> Result:
 
 
 def _inspected(source: Input, rows: int, run: Run) -> dict[str, Any]:
-    """A column that is unclear is a question here, not an error."""
+    """Describe how the input is read.
+
+    An ambiguous column is listed under `questions`, and raises no error.
+    """
     assert source.corpus is not None
     found: dict[str, Any] = source.corpus.files[0].decisions() | {
         "labelling_tool": source.export.tool,
@@ -55,7 +58,7 @@ def _inspected(source: Input, rows: int, run: Run) -> dict[str, Any]:
 
 
 def _rows_read(source: Input, labels: FoundLabels) -> int:
-    """Before any are skipped for having no label."""
+    """Count the rows, including those that were skipped for having no label."""
     return (source.count or 0) + (labels.counts[None] if labels.column.empty == "skip" else 0)
 
 

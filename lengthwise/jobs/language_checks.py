@@ -9,14 +9,17 @@ from lengthwise.text.language_id import TEXTS_READ
 
 
 def check_counter(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer) -> None:
-    """For a model whose tokenizer only measures lengths."""
+    """Warn if a tokenizer that is used only to measure lengths can't read the input's script."""
     warn_if_any(
         run, mismatch_warning(model, tokenizer, sampled_texts(source.input, source.columns), counts_only=True)
     )
 
 
 def check_filler(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer) -> bool:
-    """For the model that `mlm` takes its words from. Tells whether it warned."""
+    """Warn if the masked language model of `mlm` doesn't know the input's language.
+
+    Return whether it warned.
+    """
     warning = mismatch_warning(
         model, tokenizer, sampled_texts(source.input, source.columns), option="--fill-model"
     )
@@ -25,7 +28,10 @@ def check_filler(run: Run, source: LabelledInput, model: str, tokenizer: Tokeniz
 
 
 def check_generator(run: Run, source: LabelledInput, model: str, tokenizer: Tokenizer, option: str) -> None:
-    """No multilingual language model is small enough to be a default, so the user has to name one."""
+    """Warn if a generator's model doesn't know the input's language.
+
+    No multilingual language model is small enough to be a default, so the warning suggests none.
+    """
     warn_if_any(
         run,
         mismatch_warning(
@@ -35,7 +41,7 @@ def check_generator(run: Run, source: LabelledInput, model: str, tokenizer: Toke
 
 
 def sampled_texts(source: Input, columns: Columns) -> list[str | None]:
-    """Give texts from all over the input. A Ray dataset gives none, since it would have to run again."""
+    """Return texts from all over the input. A Ray dataset gives none, since it would have to run again."""
     return sample_column(source.corpus, columns.text, TEXTS_READ) if source.corpus else []
 
 

@@ -25,9 +25,10 @@ from lengthwise.linear.tuning import sample_share
 
 @dataclass(frozen=True)
 class LinearTraining:
-    """The rows have the shape of labelled rows. Only a sample's texts, and the features, leave the workers.
+    """Feeds rows with the columns of `actors.labelled_rows` to the linear model's trainer.
 
-    `on_batch` is shown each batch, without its texts, in the order of the held-out logits.
+    Workers send back only the features, and the texts of a sample. `on_batch` is called with each batch,
+    without its texts, in the order of the out-of-fold logits.
     """
 
     rows: Rows

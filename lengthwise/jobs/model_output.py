@@ -18,7 +18,10 @@ from lengthwise.networks.settings import TrainSettings
 
 
 def holdout_for(settings: TrainSettings, workspace: Path, overwrite: bool) -> Holdout:
-    """Say which rows to hold out for a job whose unfinished work, if any, lies in this folder."""
+    """Return how to hold out validation rows.
+
+    An interrupted run in `workspace` keeps the split that it began with.
+    """
     version = split_version_of(workspace / MANIFEST, overwrite)
     is_default = "validation_share" not in settings.model_fields_set
     if version == 2:  # that release could not tell a given share from an equal default
@@ -28,7 +31,7 @@ def holdout_for(settings: TrainSettings, workspace: Path, overwrite: bool) -> Ho
 
 @contextmanager
 def draft_of(target: Path, kind: OutputKind, overwrite: bool, draft: Path | None = None) -> Iterator[Path]:
-    """Give an empty folder on a disk, which becomes `target` once it is filled."""
+    """Yield an empty local folder, which is moved to `target` if the block succeeds."""
     with scratch_folder() as scratch:
         if is_uri(target):
             draft = scratch / MODEL_FOLDER
@@ -44,7 +47,10 @@ def draft_of(target: Path, kind: OutputKind, overwrite: bool, draft: Path | None
 
 @contextmanager
 def training_workspace(run: Run, target: Path, identity: dict[str, Any]) -> Iterator[Path]:
-    """Give the folder for checkpoints, which may be that of an interrupted run like this one."""
+    """Lock the target, and yield the folder for checkpoints.
+
+    An interrupted run of the same job is resumed from it.
+    """
     with (
         locked(target),
         workspace_for(target, "training-run", identity, run.options.overwrite, _has_checkpoint) as workspace,

@@ -1,4 +1,7 @@
-"""Steps over every row: back to the caller, or into files chunk by chunk, so that a rerun continues."""
+"""Running steps over every row.
+
+Results go to the caller, or to files chunk by chunk so that a run can resume.
+"""
 
 import time
 from collections import Counter
@@ -34,7 +37,7 @@ class RowJob:
     """What a command does to rows, and all that decides the result.
 
     A step drops rows by filtering its table, or by marking them with `IS_DROPPED` if `totals` is to see them.
-    Each row's place in the input travels in a column of that table.
+    Each row's index in the input travels in a column of that table.
     """
 
     command: str
@@ -66,15 +69,15 @@ def run_row_job(run: Run, source: Input, job: RowJob) -> RowJobResult:
         if source.corpus is None:
             raise UsageError("A Ray dataset gives a Ray dataset. Leave out output, and write the result.")
         output = Output(run.options.output, run.options.overwrite, run.options.exact_cells)
-        delivered = _to_files(run, source.corpus, job, output)
+        result = _to_files(run, source.corpus, job, output)
     elif source.corpus is None or run.lazy:
         rows = source.rows().numbered() if job.numbered and source.corpus else source.rows()
         mapped: Any = rows.map([*job.steps, Step.ready(_as_written)], source.count, job.batch_rows)
-        delivered = RowJobResult(rows=mapped.dataset)
+        result = RowJobResult(rows=mapped.dataset)
     else:
-        delivered = _to_table(run, source, source.corpus, job)
-    delivered.seconds = time.perf_counter() - started
-    return delivered
+        result = _to_table(run, source, source.corpus, job)
+    result.seconds = time.perf_counter() - started
+    return result
 
 
 def _to_table(run: Run, source: Input, corpus: Corpus, job: RowJob) -> RowJobResult:
@@ -120,15 +123,15 @@ def _to_files(run: Run, corpus: Corpus, job: RowJob, output: Output) -> RowJobRe
 
 
 def _commit_the_rest(run: Run, corpus: Corpus, job: RowJob, parts: Parts) -> int:
-    """Returns the number of workers.
+    """Process and write the chunks that are not yet committed, and return the number of workers.
 
     Ray spends a task's retries on a dead node before it knows of the death. So a lost worker starts a new
     pass over what is left, and only a chunk that holds up two passes is blamed.
     """
     sizes, firsts = corpus.chunk_rows, [0, *accumulate(corpus.chunk_rows)]
     chunks = set(range(len(sizes)))
-    most_workers = 0
-    held_up = None
+    max_workers = 0
+    stalled_chunk = None
     while left := chunks - parts.committed():
         run.progress.step(
             job.progress_label, corpus.rows, done=sum(sizes[number] for number in chunks - left)
@@ -137,22 +140,22 @@ def _commit_the_rest(run: Run, corpus: Corpus, job: RowJob, parts: Parts) -> int
         workers, done = run.engine.map_chunks(
             corpus, left, job.steps, firsts if job.numbered else None, commit
         )
-        most_workers = max(most_workers, workers)
+        max_workers = max(max_workers, workers)
         try:
             for number in done:
                 run.progress.advance(sizes[number])
             break
         except WorkerLost as error:
-            if (chunk := min(chunks - parts.committed(), default=0)) == held_up:
+            if (chunk := min(chunks - parts.committed(), default=0)) == stalled_chunk:
                 raise LengthwiseError(
                     f"{error} The first rows that are not done are {firsts[chunk] + 1:,} to "
                     f"{firsts[chunk + 1]:,}. The finished ones are saved."
                 ) from None
-            held_up = chunk
+            stalled_chunk = chunk
             run.progress.notice(
                 "A worker or its node was lost. Starting new workers for the rows that are left."
             )
-    return most_workers
+    return max_workers
 
 
 def _commit(parts: Parts, totals: Totals, number: int, table: pa.Table) -> None:

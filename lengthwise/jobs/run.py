@@ -34,14 +34,17 @@ __all__ = ["Input", "LabelledInput", "Run"]
 
 DEFAULT_SPLITS = {"validation": "validation", "test": "test", "fit_on": "train", "train": "train"}
 
-SPREAD_BYTES = 2**26  # less text is surveyed here within a second
+SPREAD_BYTES = 2**26  # less text than this is scanned in one process within a second
 
 
 _ONLY_IN_DATA = ("prediction", "group", "weight", "keywords", "generated")  # columns that only IN needs
 
 
 class Run:
-    """Open every input before asking for the engine, which is chosen by their size."""
+    """The state of one call of a job: its options, inputs, file guard and engine.
+
+    Open every input before using `engine`, since the engine is chosen by their size.
+    """
 
     def __init__(self, options: Any, progress: Progress, lazy: bool) -> None:
         self.options, self.progress, self.lazy = options, progress, lazy
@@ -71,8 +74,11 @@ class Run:
         has_dataset = any(map(is_ray_dataset, inputs))
         return choose_engine(self.resources, self._corpora, has_dataset, uses_gpus, unread_bytes, self.cost)
 
-    def _surveyors(self, text_bytes: int) -> Spread | None:
-        """A job that is bound for Ray anyway starts it now."""
+    def _parallel_scanner(self, text_bytes: int) -> Spread | None:
+        """Return a parallel map for scanning a large input, or None to scan it in this process.
+
+        If the job will run on Ray anyway, Ray is started now.
+        """
         if text_bytes < SPREAD_BYTES or not isinstance(self.options, EngineOptions):
             return None
         if self._choice(False, text_bytes) == "ray":
@@ -84,7 +90,10 @@ class Run:
         return start_engine(self.engine_name, self.resources, self.progress)
 
     def facts(self) -> dict[str, Any]:
-        """Give what every result says of its run. One text or a filled sheet needs no engine."""
+        """Return the entries that every result has: the engine and any skipped rows.
+
+        A job that started no engine, such as a prediction for one text, reports the local one.
+        """
         engine = (
             {"engine": vars(self).get("engine_name", "local")}
             if isinstance(self.options, EngineOptions)
@@ -94,7 +103,7 @@ class Run:
         return engine | (skipped if self._bad_rows else {})
 
     def open(self, option: str = "data", split: str | None = None, max_rows: int = MAX_CHUNK_ROWS) -> Input:
-        """Open the input that an option names. `split` is the usual one of IN."""
+        """Open the input that an option names. `split` is the dataset split that IN uses by default."""
         opened = self._open(option, split, max_rows)
         if self.lazy and opened.corpus:  # its labels are spelled one way, since anything may follow it
             with suppress(UnclearColumn):
@@ -105,7 +114,7 @@ class Run:
         return opened
 
     def peek(self, split: str | None) -> Input:
-        """Open IN before the job does. The job then gets the same input, without a second survey."""
+        """Open IN ahead of the job. The input is cached, so the job doesn't scan it again."""
         return self._open("data", split, MAX_CHUNK_ROWS)
 
     def texts_for(self, record: Mapping[str, Any]) -> tuple[Input, Columns]:
@@ -123,11 +132,13 @@ class Run:
         record: Mapping[str, Any] | None = None,
         known: KnownLabels | None = None,
     ) -> list[LabelledInput | None]:
-        """IN, and any other inputs that options name. Their columns are checked at once.
+        """Open the labelled inputs that `options` name, and check their columns.
+
+        An option that was not given yields None.
 
         A label column is scalar if each labelled row has exactly one label. Otherwise it holds lists, which
         are refused without `multi_label`. An empty list says that no label applies, and null that the row
-        is unlabelled. `record` and `known` are the record and the labels of a model that is to be judged.
+        is unlabelled. `record` and `known` are the record and the labels of a model that is to be scored.
         """
         trained, reading = TrainingColumns.from_record(record or {}), replace(self.label_reading, known=known)
         if trained is not None:
@@ -167,7 +178,7 @@ class Run:
         return found
 
     def respelled(self, labelled: Sequence[tuple[Input, str]], multi_label: bool = False) -> list[Input]:
-        """Give the inputs, with labels as `labelled` gives them, each spelled one way in all of them."""
+        """Parse the inputs' labels as `labelled` does, with one spelling for each label across all inputs."""
         return [source for source, _ in self._read(self.label_reading, labelled, multi_label)]
 
     def _read(
@@ -196,7 +207,7 @@ class Run:
         return Input(given, corpus.schema, corpus, lambda: self.engine, export=corpus.export)
 
     def _open(self, option: str, split: str | None, max_rows: int) -> Input:
-        """With the columns that the options name, if the input only has what they are made of."""
+        """Open an input once, and add the derived columns that the options name, such as nested fields."""
         if (key := (option, split, max_rows)) not in self._opened:
             source = self._open_as_stored(option, split, max_rows)
             if option == "data":  # the test rows may come from elsewhere
@@ -223,21 +234,24 @@ class Run:
         )
         settings = ReadSettings.of(**self.options.given(ReadSettings) | splits)
         if isinstance(given, str):
-            corpus = Corpus.open(given, limit, settings, self.progress, max_rows, self._surveyors)
+            corpus = Corpus.open(given, limit, settings, self.progress, max_rows, self._parallel_scanner)
             self.guard.protect(corpus.paths)  # a folder's files may be links to anywhere
         else:
             given = one_split(given, settings)
             corpus = open_table(given, limit, settings, self.progress, max_rows)
         name = given if isinstance(given, str) else "the table"
         if corpus.bad_rows:
-            self._set_aside(corpus, name)
+            self._save_bad_rows(corpus, name)
         if not (corpus.schema.names or self.lazy):
             raise UsageError(f"{name} is empty.")
         self._corpora.append(corpus)
         return self.input_of(given, corpus)
 
-    def _set_aside(self, corpus: Corpus, name: str) -> None:
-        """An earlier file of bad rows is used again if none of its rows is lost, as when a run is resumed."""
+    def _save_bad_rows(self, corpus: Corpus, name: str) -> None:
+        """Write the skipped rows to a file, and warn about them.
+
+        An existing file is reused if that loses none of its rows, as when a run is resumed.
+        """
         self._bad_rows += corpus.bad_rows
         self._first_with_bad_rows = self._first_with_bad_rows or corpus.path
         text = bad_rows_text(self._bad_rows)

@@ -1,6 +1,6 @@
 """Which rows train, which validate, and which fold each falls into.
 
-Rows that could give each other away form a *split group*: the copies of a text, texts that differ only in
+Rows that could leak each other's label form a *split group*: the copies of a text, texts that differ only in
 their numbers, the rows with one value in the user's group column, and the rows that were made from one
 source. A hash of its split group decides a row's part and its fold.
 """
@@ -38,7 +38,7 @@ MAX_VALIDATION_ROWS = 20_000  # that are held out unless the user gives a share
 
 @dataclass(frozen=True)
 class ToLabelledRows:
-    """Brings one input's rows into the shape of labelled rows, but for their fold and their final part.
+    """Converts one input's rows to the columns of `actors.labelled_rows`, except their fold and final part.
 
     It also adds what the split needs: each row's `text_hash`, `template_hash` and `links`, and its label
     as it was `given`.
@@ -54,7 +54,7 @@ class ToLabelledRows:
     linear_weights: str | None = None  # a column of the training rows
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        sides = [table[name].cast(pa.large_string()) for name in self.columns.text_inputs]
+        text_inputs = [table[name].cast(pa.large_string()) for name in self.columns.text_inputs]
         given = self._as_list(table[self.columns.label].combine_chunks())
         labels = arrow.label_names(given)
         if arrow.is_list(labels.type) and not self.multi_label:
@@ -63,15 +63,18 @@ class ToLabelledRows:
             hashes, keys, blank = *self._old_hashes(table), np.zeros(len(table), bool)
             templates = hashes
         else:
-            texts, pairs = arrow.utf8_texts(sides[0]), arrow.utf8_texts(sides[1]) if sides[1:] else None
+            texts, pairs = (
+                arrow.utf8_texts(text_inputs[0]),
+                arrow.utf8_texts(text_inputs[1]) if text_inputs[1:] else None,
+            )
             hashes, blank = text_hashes(texts, pairs), is_blank(texts) & is_blank(pairs or texts)
             templates = template_hashes(texts, pairs, hashes) if self.split_version > 2 else hashes
-            # Salted by the row's place, or else the copies of a text would all be trained on in one stretch.
+            # Salted by the row's index, or else the copies of a text would all be trained on in one stretch.
             salt = splitmix(np.arange(len(table)) + np.bitwise_xor.reduce(hashes))
             keys = splitmix(hashes ^ salt ^ splitmix(np.diff(texts.bounds)) ^ _label_hashes(labels))
         edits = [arrow.label_names(table[name]) for name in edit_columns(table.column_names)]
         generated = [pc.equal(edit, GENERATED).fill_null(False).to_numpy(False) for edit in edits]
-        columns = dict(zip(("text", "pair"), sides, strict=False)) | {
+        columns = dict(zip(("text", "pair"), text_inputs, strict=False)) | {
             "label": labels,
             "given": given if given.type == self.given_type else pa.nulls(len(table), self.given_type),
             "part": np.full(len(table), self.part, np.int8),
@@ -90,7 +93,9 @@ class ToLabelledRows:
         return pa.table(columns)
 
     def _as_list(self, labels: pa.Array) -> pa.Array:
-        """Of several files, one may happen to have a single label in every row."""
+        """Wrap single labels in lists for a multi-label task, since one of several files may have only single
+        labels.
+        """
         if not self.multi_label or arrow.is_list(labels.type):
             return labels
         return pa.ListArray.from_arrays(
@@ -98,11 +103,11 @@ class ToLabelledRows:
         )
 
     def _links(self, table: pa.Table) -> Ints:
-        """Give a hash of each row's source and of its group, or 0 where it has none."""
+        """Return a hash of each row's source and of its group, or 0 where it has none."""
         links = np.zeros((len(table), 2), np.int64)
-        for place, name in enumerate((source_column(table.column_names), self.group)):
+        for index, name in enumerate((source_column(table.column_names), self.group)):
             if name in table.column_names:
-                links[:, place] = _label_hashes(arrow.label_names(table[name]))
+                links[:, index] = _label_hashes(arrow.label_names(table[name]))
         return links
 
     def _old_hashes(self, table: pa.Table) -> tuple[Ints, Ints]:
@@ -114,10 +119,10 @@ class ToLabelledRows:
 
 
 def without_mixed_templates(rows: Rows) -> Rows:
-    """Unlink the rows of each large template that has no one label. The rows are those of `ToLabelledRows`.
+    """Stop treating a template as one split group if it is large and has no dominant label.
 
-    Such a template gives no label away, and its numbers may be what decides. If it were held out whole, no
-    validation row would show how the final model answers it.
+    Such a template leaks no label, and its numbers may be what decides the label. If it were held out whole,
+    no validation row would show how the final model does on it. `rows` come from `ToLabelledRows`.
     """
     if not (tables := list(rows.map_batches(_templates_and_labels).tables())):
         return rows
@@ -131,7 +136,9 @@ def without_mixed_templates(rows: Rows) -> Rows:
 
 
 def _template_keys(table: pa.Table) -> Ints:
-    """Each file has its own, so that test rows have no say in the split."""
+    """Return a key for each row's template that differs between files, so that test rows can't affect the
+    split.
+    """
     return table["template_hash"].to_numpy() ^ table["part"].to_numpy()
 
 
@@ -149,7 +156,7 @@ def _unlinked(templates: Ints, table: pa.Table) -> pa.Table:
 
 
 def split_groups(rows: Rows, columns: Columns) -> Ints:
-    """Give the split group of each row that has a text, for a labelled input that is only evaluated."""
+    """Return the split group of each row that has a text, for a labelled input that is only evaluated."""
     hashed = rows.map_batches(ToLabelledRows(columns, TEST, pa.null(), multi_label=False))
     hashed = hashed.map_batches(_hashes_of_texts).materialize(SILENT)
     tables = without_mixed_templates(hashed).tables()
@@ -163,7 +170,11 @@ def _hashes_of_texts(table: pa.Table) -> pa.Table:
 
 
 def _as_one_name(lists: pa.Array) -> pa.Array:
-    """A model of one label a row can't give several, or none. So such a row gets a class that it lacks."""
+    """Join each list of labels into one name.
+
+    A single-label model can't predict several labels or none, so such a row gets a class that the model
+    lacks.
+    """
     return pc.if_else(pc.equal(pc.list_value_length(lists), 0), "(no label)", pc.binary_join(lists, " + "))
 
 
@@ -204,18 +215,20 @@ class RowLinks:
     """What the split must know of rows that lie in other batches."""
 
     linked_texts: Ints  # template hashes, sorted
-    split_groups: Ints  # for each of those, the hash that stands for its family
+    split_groups: Ints  # for each of those, the hash that identifies its split group
     trained_on: Ints  # the hashes of the validation and test files' texts that the training file has too
 
     @classmethod
     def of(cls, table: pa.Table) -> "RowLinks":
-        """The table has every row's `text_hash`, `template_hash`, `links`, `part` and `added`."""
+        """Find the links, from every row's `text_hash`, `template_hash`, `links`, `part` and `added`."""
         hashes, training = table["text_hash"].to_numpy(), table["part"].to_numpy() == TRAIN
         others = hashes[~training]
         trained_on = np.unique(hashes[training & _is_among(hashes, np.unique(others))])
         links = arrow.matrix(table["links"])
         linked, templates = links.any(axis=1) & training, table["template_hash"].to_numpy()
-        return cls(*_families(templates[linked], links[linked], table[ADDED].to_numpy()[linked]), trained_on)
+        return cls(
+            *_connected_groups(templates[linked], links[linked], table[ADDED].to_numpy()[linked]), trained_on
+        )
 
     def split_group_of(self, hashes: Ints) -> Ints:
         linked = _is_among(hashes, self.linked_texts)
@@ -224,10 +237,11 @@ class RowLinks:
         return split_groups
 
 
-def _families(hashes: Ints, links: Ints, added: Mask) -> tuple[Ints, Ints]:
-    """Join the texts that share a source or a group, however long the chain between them.
+def _connected_groups(hashes: Ints, links: Ints, added: Mask) -> tuple[Ints, Ints]:
+    """Group the texts that share a source row or a group value, directly or through other texts.
 
-    A family goes by its least real text. So `augment`'s rows fall on the side that their source was on.
+    Return the sorted text hashes and the split group of each. A split group is identified by the smallest
+    hash among its original texts, so generated rows fall on the same side of the split as their source.
     """
     if not len(hashes):
         return hashes, hashes
@@ -243,9 +257,9 @@ def _families(hashes: Ints, links: Ints, added: Mask) -> tuple[Ints, Ints]:
     )
     order = np.lexsort((hashes, added))
     met, first_rows = np.unique(components[text_of_row[order]], return_index=True)
-    least = np.zeros(count, np.int64)
-    least[met] = hashes[order[first_rows]]
-    return texts, least[components[: len(texts)]]
+    smallest_hash = np.zeros(count, np.int64)
+    smallest_hash[met] = hashes[order[first_rows]]
+    return texts, smallest_hash[components[: len(texts)]]
 
 
 def _is_among(values: Ints, sorted_values: Ints) -> Mask:
@@ -260,9 +274,9 @@ class Split:
 
     validation_share: float
     relations: Callable[[], RowLinks] | None = None
-    must_train: Sequence[int] = ()  # families that hold a class's only rows
-    must_validate: Sequence[int] = ()  # those of a class that would have too few validation rows
-    next_fold: Sequence[int] = ()  # those that move on by one fold, so that their class is in two
+    must_train: Sequence[int] = ()  # split groups that hold a class's only rows
+    must_validate: Sequence[int] = ()  # split groups of a class that would have too few validation rows
+    next_fold: Sequence[int] = ()  # groups moved to the next fold, so that their class is in two folds
     split_version: int = upgrades.SPLIT_VERSION
 
     def __call__(self, table: pa.Table) -> pa.Table:
@@ -273,7 +287,7 @@ class Split:
             repeated = (parts != TRAIN) & _is_among(table["text_hash"].to_numpy(), relations.trained_on)
             drop_reasons[repeated & (drop_reasons == KEPT)] = ALSO_IN_TRAINING
             split_groups = relations.split_group_of(split_groups)
-        # A validation or test file may have the group column too. Its groups only widen the intervals.
+        # A validation or test file may have the group column too. It affects only confidence intervals.
         groups = arrow.matrix(table["links"])[:, 1]
         split_groups = np.where((parts != TRAIN) & (groups != 0), groups, split_groups)
         hashes = split_groups
@@ -282,7 +296,7 @@ class Split:
         held_out = (split_groups / 2**63 < self.validation_share) & ~np.isin(split_groups, self.must_train)
         held_out |= np.isin(split_groups, self.must_validate)
         parts = np.where((parts == TRAIN) & held_out, VALIDATION, parts).astype(np.int8)
-        # Only real rows judge a model, and what was written from them must not train it.
+        # Models are evaluated on real rows only, and must not train on rows generated from those.
         drop_reasons[table[ADDED].to_numpy() & np.isin(parts, (VALIDATION, TEST))] = NOT_REAL
         columns = {
             SPLIT_GROUP: split_groups,

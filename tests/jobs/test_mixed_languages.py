@@ -1,4 +1,4 @@
-"""The language is judged on all of an input, in whatever order its rows lie. The texts are model-written."""
+"""The language is detected from the whole input, in any row order. The texts are model-written."""
 
 import pandas as pd
 import pytest
