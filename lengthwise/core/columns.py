@@ -19,13 +19,13 @@ _PAIR_NAMES = [
     ("short_text", "short_pair"),
 ]
 _LABEL_NAMES = {"label", "labels", "class", "category", "sentiment", "target"}
-_NO_TEXTS = _LABEL_NAMES | {"id", "idx", "index"}
+_NON_TEXT_NAMES = _LABEL_NAMES | {"id", "idx", "index"}
 _OTHER_NAMES = {"title", "rating", "score", "keywords", "short_text", "generated_text"}
-_USUAL_NAMES = _TEXT_NAMES | _NO_TEXTS | _OTHER_NAMES | {name for pair in _PAIR_NAMES for name in pair}
+_USUAL_NAMES = _TEXT_NAMES | _NON_TEXT_NAMES | _OTHER_NAMES | {name for pair in _PAIR_NAMES for name in pair}
 
 
 class UnclearColumn(UsageError):
-    """The names don't tell which column is meant."""
+    """It is ambiguous which column is meant, or how to read it. The message asks the user."""
 
 
 @dataclass(frozen=True)
@@ -51,18 +51,20 @@ def find_texts(names: Sequence[str], strings: Sequence[str], text: str | None, p
             raise UsageError("--text-column and --pair-column name the same column.")
         return Columns(text, pair)
     edits = edit_columns(names)
-    candidates = [name for name in strings if name not in (pair, *edits) and _plain(name) not in _NO_TEXTS]
-    by_plain_name = {_plain(name): name for name in candidates}
-    known = [name for name in candidates if _plain(name) in _TEXT_NAMES]
+    candidates = [
+        name for name in strings if name not in (pair, *edits) and _normalised(name) not in _NON_TEXT_NAMES
+    ]
+    by_plain_name = {_normalised(name): name for name in candidates}
+    known = [name for name in candidates if _normalised(name) in _TEXT_NAMES]
     for first, second in _PAIR_NAMES:
         if pair is None and {first, second} <= by_plain_name.keys() and len(known) == (first in _TEXT_NAMES):
             return Columns(by_plain_name[first], by_plain_name[second])
-    if not known and "text" in map(_plain, set(names) - {pair} - set(strings)):
+    if not known and "text" in map(_normalised, set(names) - {pair} - set(strings)):
         raise UnclearColumn(
-            f"The column called text does not hold text. Mend it, or name one of {listed(strings)} "
+            f"The column called text does not hold text. Fix it, or name one of {listed(strings)} "
             "with --text-column."
         )
-    for found in ([name for name in known if _plain(name) == "text"], known, candidates):
+    for found in ([name for name in known if _normalised(name) == "text"], known, candidates):
         if len(found) == 1:
             return Columns(found[0], pair)
     raise UnclearColumn(f"Which column holds the text? Name it with --text-column. Columns: {listed(names)}.")
@@ -73,8 +75,8 @@ def find_label(names: Sequence[str], texts: Columns, label: str | None) -> Colum
         if (label := require(names, label, "--label-column")) in texts.text_inputs:
             raise UsageError(f"Column {label!r} can't be both the text and the label.")
         return Columns(texts.text, texts.pair, label)
-    known = [name for name in names if name not in texts.text_inputs and _plain(name) in _LABEL_NAMES]
-    for found in ([name for name in known if _plain(name) == "label"], known):
+    known = [name for name in names if name not in texts.text_inputs and _normalised(name) in _LABEL_NAMES]
+    for found in ([name for name in known if _normalised(name) == "label"], known):
         if len(found) == 1:
             return Columns(texts.text, texts.pair, found[0])
     raise UnclearColumn(
@@ -83,10 +85,10 @@ def find_label(names: Sequence[str], texts: Columns, label: str | None) -> Colum
 
 
 def find_column(names: Sequence[str], given: str) -> str | None:
-    """By its name, in any case and spacing that fits only one, or else by its number from 1."""
+    """Find a column by name, ignoring case and spacing if that is unambiguous, or by its number from 1."""
     for found in (
         [name for name in names if name == given],
-        [n for n in names if _plain(n) == _plain(given)],
+        [n for n in names if _normalised(n) == _normalised(given)],
     ):
         if len(found) == 1:
             return found[0]
@@ -105,12 +107,15 @@ def require(names: Sequence[str], name: str, option: str) -> str:
 
 
 def is_usual_name(name: str) -> bool:
-    return len(name) < 40 and _plain(name) in _USUAL_NAMES
+    return len(name) < 40 and _normalised(name) in _USUAL_NAMES
 
 
 def names_texts(name: str) -> bool:
-    """Also what people call a column of texts, but which could be a class elsewhere."""
-    return _plain(name).removesuffix("s") in _TEXT_NAMES | {
+    """Return whether a column's name suggests texts.
+
+    This accepts names such as "question", which could also be a class.
+    """
+    return _normalised(name).removesuffix("s") in _TEXT_NAMES | {
         "tweet",
         "post",
         "utterance",
@@ -120,11 +125,11 @@ def names_texts(name: str) -> bool:
 
 
 def names_title(name: str) -> bool:
-    return _plain(name) in _TITLE_NAMES
+    return _normalised(name) in _TITLE_NAMES
 
 
 def names_label(name: str) -> bool:
-    return _plain(name) in _LABEL_NAMES
+    return _normalised(name) in _LABEL_NAMES
 
 
 def check_columns(count: int, where: object) -> None:
@@ -136,7 +141,7 @@ def refuse_clashes(names: Sequence[str], added: Iterable[str]) -> None:
     if clashes := [name for name in added if name in names]:
         raise UsageError(
             f"The input already has {listed(clashes)}, which would be replaced. "
-            "Name the new columns apart with --column-prefix, such as --column-prefix new_"
+            "Give the new columns other names with --column-prefix, such as --column-prefix new_"
         )
 
 
@@ -146,16 +151,19 @@ def listed(names: Iterable[object], most: int = 30) -> str:
     return ", ".join(shown[:most]) + rest or "none"
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     return "_".join(name.lower().split())
 
 
 def origin_column(names: Sequence[str]) -> str | None:
-    """Where `rebalance` or `augment` named each row's source, under any prefix. The first is the oldest."""
+    """Return the column in which `rebalance` or `augment` recorded each row's source.
+
+    It may have any prefix. Of several, the first is the oldest.
+    """
     return next((name for name in names if name.endswith("source_row")), None)
 
 
 def edit_columns(names: Sequence[str]) -> list[str]:
-    """Where they said what they did to each row."""
+    """Return the columns in which `rebalance` or `augment` recorded what they did to each row."""
     paired = (name.removesuffix("source_row") + "edit" for name in names if name.endswith("source_row"))
     return [name for name in paired if name in names]

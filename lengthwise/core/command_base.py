@@ -17,5 +17,7 @@ class Command(Settings):
 
     @classmethod
     def command_name(cls) -> str:
-        """As it is typed: `CheckLabels` is check-labels, and `CompareLayers` is compare layers."""
+        """Return the name that users type: `CheckLabels` is check-labels, and `CompareLayers` is compare
+        layers.
+        """
         return "-".join(re.findall("[A-Z][a-z]*", cls.__name__)).lower().replace("compare-", "compare ")

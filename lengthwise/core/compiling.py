@@ -32,7 +32,10 @@ _DIGEST_BYTES = 32
 
 
 def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """numba's `njit`, without the GIL and with a cache. Write `@compiled`, or `@compiled(fastmath=True)`."""
+    """Compile a function with numba's `njit`, releasing the GIL and caching the machine code.
+
+    Write `@compiled`, or `@compiled(fastmath=True)`.
+    """
     if function is None:
         return partial(compiled, **options)
     options = {"nogil": True, "no_cfunc_wrapper": True} | options
@@ -42,7 +45,10 @@ def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> A
 
 
 class _MachineCode(NullCache):
-    """One file for each signature and processor. A file begins with the digest of the rest."""
+    """A numba cache with one file for each signature and processor.
+
+    Each file begins with a checksum of its content.
+    """
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         self.function, self.options = function, options
@@ -82,7 +88,7 @@ def _announce_once() -> None:
 
 
 def _folders(function: Callable[..., Any]) -> Iterator[Path]:
-    """Each is searched in turn, and the first that can be written takes new code."""
+    """Yield the cache folders. Each is searched in turn, and new code goes to the first that is writable."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         yield Path(chosen)
     else:
@@ -108,7 +114,9 @@ def _write_whole(path: Path, content: bytes) -> None:
 
 
 def _sources(value: Any, seen: set[Any]) -> Iterator[object]:
-    """All that goes into a function's machine code: its file, its constants, and the same of its callees."""
+    """Yield everything that affects a function's machine code: its file, its constants, and those of its
+    callees.
+    """
     if isinstance(value, np.ndarray | np.generic):
         yield value.dtype, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     elif isinstance(value, int | float | complex | str | bytes):

@@ -31,6 +31,6 @@ class UsageError(LengthwiseError, ValueError):
 
 
 def first_line(error: BaseException) -> str:
-    """The part of a library's long message that states the cause."""
+    """Return the first line of an error's message, which usually states the cause."""
     lines = str(error).strip().splitlines()
     return lines[0] if lines else type(error).__name__

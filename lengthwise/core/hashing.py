@@ -4,7 +4,7 @@ import hashlib
 
 
 def stable_hash(*parts: object) -> int:
-    """A 63-bit hash of the parts' text. Stored shorteners and seeded results depend on it."""
+    """Return a 63-bit hash of the parts as strings. Stored shorteners and seeded results depend on it."""
     digest = hashlib.blake2b(digest_size=8)
     for part in parts:
         data = str(part).encode("utf-8", "surrogatepass")

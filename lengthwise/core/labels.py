@@ -1,4 +1,4 @@
-"""Labels go by name, so that the 1 of a Parquet file is the "1" of a CSV file."""
+"""Label names. Labels are compared as strings, so the integer 1 in Parquet equals the "1" in a CSV file."""
 
 import ast
 import base64
@@ -11,8 +11,8 @@ from unicodedata import normalize
 
 from lengthwise.core.columns import listed
 
-MAX_CLASSES = 5000  # more than this, and the column is no label
-UNEVEN = 3  # times the smallest class's rows, past which classes count as uneven
+MAX_CLASSES = 5000  # a column with more distinct values is not a label column
+UNEVEN = 3  # classes are imbalanced if the largest has over this many times the rows of the smallest
 
 _WHOLE_DECIMAL = re.compile(r"(-?\d+)[.,]0{1,2}")
 _LONG_DECIMAL = re.compile(r"-?\d+\.\d{12,}")
@@ -20,7 +20,7 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 
 
 def is_missing(value: object) -> bool:
-    """None, NaN, or pandas' NA and NaT."""
+    """Return whether a value is None, NaN, or pandas' NA or NaT."""
     if type(value) is str:
         return False
     return (
@@ -31,7 +31,7 @@ def is_missing(value: object) -> bool:
 
 
 def label_name(value: object) -> str | None:
-    """None for a missing label."""
+    """Return a label as a string, or None if it is missing. 1, 1.0 and "1.0" all give "1"."""
     if is_missing(value):
         return None
     if isinstance(value, float) and value.is_integer():
@@ -41,9 +41,9 @@ def label_name(value: object) -> str | None:
 
 
 def spelling_key(name: str) -> str:
-    """Equal for the names that one label has in different files.
+    """Return a key that is equal for the different spellings of one label.
 
-    They differ in case, spaces or Unicode form, or in how a format writes a number, a time or bytes.
+    Spellings differ in case, spaces or Unicode form, or in how a format writes a number, a time or bytes.
     """
     with suppress(ValueError, SyntaxError, TypeError, OverflowError):
         if _DATE.fullmatch(name):
@@ -58,7 +58,9 @@ def spelling_key(name: str) -> str:
 
 
 def sorted_labels(names: Iterable[str]) -> list[str]:
-    """Whole numbers in numeric order, so that label 10 is class 10; then the rest, alphabetically."""
+    """Sort labels: integers first and numerically, so that label 10 is class 10, then the rest
+    alphabetically.
+    """
     return sorted(names, key=lambda name: (0, int(name), name) if is_integer(name) else (1, 0, name))
 
 
@@ -67,13 +69,19 @@ def renaming(label_map: Mapping[str, object] | None) -> dict[str, str]:
 
 
 def match_spelling(labels: Sequence[str], found: Set[str]) -> list[str]:
-    """A model's labels in the data's spelling. Only spellings, and LABEL_0 for 0, are matched unasked."""
+    """Return a model's labels as the data spells them.
+
+    Only spelling variants, and LABEL_0 for 0, are matched automatically.
+    """
     spellings = {spelling_key(name): name for name in found} | {f"label_{name}": name for name in found}
     return [name if name in found else spellings.get(spelling_key(name), name) for name in labels]
 
 
 def label_map_hint(labels: Sequence[str], found: Set[str]) -> str:
-    """It pairs none of them, since a guess by their order could swap the classes."""
+    """Return advice on using --label-map.
+
+    It suggests no pairing, since guessing by order could swap the classes.
+    """
     example = ",".join(f"{name}=NAME" for name in labels[:3])
     return (
         f"If they are other names for the same classes, match them with --label-map {example}, "

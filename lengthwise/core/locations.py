@@ -1,4 +1,4 @@
-"""Paths and URIs alike. Each becomes a strict path, which has the methods of a `Path`."""
+"""File operations that work on both local paths and URIs. See `strict_paths` for the path classes."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from lengthwise.core.prefetch import in_threads
 from lengthwise.core.strict_paths import LocalPath, naming_errors, unreadable
 
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "az", "abfs"}
-_REQUEST_BYTES = 2**21  # s3fs would fetch 50 MB for the least read
+_REQUEST_BYTES = 2**21  # s3fs would fetch 50 MB even for a tiny read
 
 
 def is_uri(name: object) -> bool:
@@ -24,7 +24,7 @@ def location(name: str | os.PathLike[str]) -> Path:
         return LocalPath(str(name).removeprefix("file://")).expanduser().absolute()
     from lengthwise.core.remote_paths import RemotePath
 
-    # Other processes write where we list.
+    # Listings are not cached, since other processes write to the same folders.
     options: dict[str, Any] = {"use_listings_cache": False} if _in_store(name) else {}
     uri = str(name).rstrip("/")
     if uri.count("/") == 2:  # a whole bucket
@@ -38,18 +38,21 @@ def location(name: str | os.PathLike[str]) -> Path:
 
 
 def filesystem(remote: Path) -> tuple[Any, str]:
-    """The fsspec filesystem of a URI, and its name there."""
+    """Return a URI's fsspec filesystem, and its path within that filesystem."""
     return cast(Any, remote).fs, cast(Any, remote).path
 
 
 def make_folder(folder: Path) -> None:
-    """An object store has no folders, and asking for one could make a bucket."""
+    """Create a folder, except in an object store.
+
+    Those have no folders, and `mkdir` could create a bucket.
+    """
     if not _in_store(folder):
         folder.mkdir(parents=True, exist_ok=True)
 
 
 def remove_file(file: Path) -> None:
-    """By its very name. A URI's `unlink` would take the name for a pattern."""
+    """Remove a file if it exists. A URI's `unlink` is avoided, since it treats the name as a glob pattern."""
     with suppress(FileNotFoundError):
         if is_uri(file):
             store, name = filesystem(file)
@@ -73,7 +76,10 @@ def children(folder: Path) -> list[Path]:
 
 @contextmanager
 def open_to_read(file: Path) -> Iterator[BinaryIO]:
-    """For a reader that may want only a stretch of it."""
+    """Open a file for binary reading.
+
+    An object store is read in small requests, since the caller may need only a part.
+    """
     options: dict[str, Any] = {"block_size": _REQUEST_BYTES} if _in_store(file) else {}
     try:
         with file.open("rb", **options) as opened:
@@ -114,7 +120,9 @@ def copy_into(folder: Path, paths: list[Path]) -> None:
 
 
 def stamp(file: Path) -> tuple[int, object]:
-    """Its size, and something else that changes when it does."""
+    """Return a file's size, and a value that changes when the file does, such as its ETag or modification
+    time.
+    """
     if not is_uri(file):
         status = file.stat()
         return status.st_size, status.st_mtime_ns
@@ -126,7 +134,7 @@ def stamp(file: Path) -> tuple[int, object]:
 
 
 def write_whole(target: Path, text: str) -> None:
-    """The file appears whole or not at all, as an object in a store does by itself."""
+    """Write a text file atomically. An object store's writes are atomic already."""
     make_folder(target.parent)
     draft = target if is_uri(target) else target.with_name(f".{target.name}.draft")
     draft.write_text(text, encoding="utf-8")

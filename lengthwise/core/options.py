@@ -22,7 +22,7 @@ class VerbosityOptions(Settings):
 
 
 class EngineOptions(VerbosityOptions):
-    """Where a job runs. Left out, a pool's size follows the cluster."""
+    """Where a job runs. By default, the number of workers depends on the size of the cluster."""
 
     panel = "Running"
 
@@ -39,7 +39,7 @@ class EngineOptions(VerbosityOptions):
 
 
 class ReadOptions(ReadSettings, VerbosityOptions):
-    """What every command has."""
+    """The input options that every command has."""
 
     data: Data = setting(
         ..., "A file, folder, pattern or URI, or hf:NAME. See `inspect`.", metavar="IN", reads="data"

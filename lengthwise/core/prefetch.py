@@ -12,7 +12,7 @@ REQUESTS_AT_ONCE = 16
 
 
 def prefetched(items: Iterable[Item], count: int) -> Iterator[Item]:
-    """The items, with `count` more drawn than given."""
+    """Yield the items, while staying `count` items ahead of the consumer."""
     waiting: deque[Item] = deque()
     for item in items:
         waiting.append(item)
@@ -22,7 +22,7 @@ def prefetched(items: Iterable[Item], count: int) -> Iterator[Item]:
 
 
 def in_threads(function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
-    """As `map`, for work that mostly waits on a disk or a store."""
+    """Map a function over items in a thread pool, keeping their order. Use it for I/O-bound work."""
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
-        for begun in prefetched((threads.submit(function, item) for item in items), REQUESTS_AT_ONCE):
-            yield begun.result()
+        for future in prefetched((threads.submit(function, item) for item in items), REQUESTS_AT_ONCE):
+            yield future.result()

@@ -1,4 +1,4 @@
-"""How a job tells of its progress, without knowing who listens."""
+"""The interface through which a job reports progress, notices and warnings."""
 
 import math
 import time
@@ -11,22 +11,22 @@ _LONG_SECONDS = 60
 
 
 class Progress:
-    """Passes on warnings alone. The command line's subclass draws a bar."""
+    """A progress reporter that ignores everything but warnings. The command line's subclass draws a bar."""
 
     def step(self, name: str, total: int | None = None, unit: str = "rows", done: int = 0) -> None:
-        """A new step begins, and the last one is over."""
+        """Begin a new step, and end the previous one."""
 
     def advance(self, amount: int, detail: str = "") -> None:
-        """More of the step is done."""
+        """Report that `amount` more units of the current step are done."""
 
     def end(self) -> None:
-        """The last step is over, and something else will write to the terminal."""
+        """End the current step, so that something else can write to the terminal."""
 
     def notice(self, message: str) -> None:
-        """Something that the user should know, though the job goes on."""
+        """Tell the user something that doesn't stop the job."""
 
     def warn(self, message: str) -> None:
-        """A reason to distrust the result, which even a quiet run shows."""
+        """Report a reason to distrust the result. Even a quiet run shows it."""
         warnings.warn(message, stacklevel=2)
 
 
@@ -36,12 +36,15 @@ class NoticesAsWarnings(Progress):
 
 
 class TimeLeftNotice(Progress):
-    """Passes everything on. The first time that a step has over a minute to go, it says so, with advice."""
+    """Wraps a `Progress`.
+
+    The first time that a step has over a minute left, it adds an estimate and `advice`.
+    """
 
     def __init__(self, progress: Progress, advice: str) -> None:
         self._progress = progress
         self._advice = advice
-        self._has_spoken = False
+        self._has_notified = False
         self._name = ""
         self._left = 0
         self._timed_from: tuple[float, int] | None = None  # a time, and how much was left then
@@ -56,10 +59,10 @@ class TimeLeftNotice(Progress):
         if self._timed_from is None:  # the first part isn't timed, since it includes loading the model
             self._timed_from = time.monotonic(), self._left
         seconds, done = time.monotonic() - self._timed_from[0], self._timed_from[1] - self._left
-        if self._has_spoken or seconds < _TIMED_SECONDS or done <= 0:
+        if self._has_notified or seconds < _TIMED_SECONDS or done <= 0:
             return
         if (left := seconds / done * self._left) > _LONG_SECONDS:
-            self._has_spoken = True
+            self._has_notified = True
             duration = f"{left / 3600:.1f} hours" if left > 5400 else f"{math.ceil(left / 60)} minutes"
             self.notice(f"{self._name} will take about {duration} more. {self._advice}")
 
@@ -79,7 +82,7 @@ _on_screen: list[Progress] = []
 
 @contextmanager
 def on_screen(progress: Progress) -> Iterator[Progress]:
-    """While this lasts, `announce` tells that progress."""
+    """Send the messages of `announce` to this `Progress` within the block."""
     _on_screen.append(progress)
     try:
         yield progress
@@ -88,6 +91,6 @@ def on_screen(progress: Progress) -> Iterator[Progress]:
 
 
 def announce(message: str) -> None:
-    """A notice from code that is handed no `Progress`. A quiet run and a Ray worker show none."""
+    """Show a notice from code that has no `Progress` at hand. Quiet runs and Ray workers show nothing."""
     if _on_screen:
         _on_screen[-1].notice(message)

@@ -1,4 +1,4 @@
-"""What a user can say about how an input is read. Whatever is left out is found from the input."""
+"""The options for how an input is read. Any that are not given are detected from the input."""
 
 import codecs
 from typing import Literal, get_args

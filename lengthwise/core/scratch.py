@@ -1,4 +1,4 @@
-"""Room in the temporary folder. A later run removes what a killed one left, and a full disk is named."""
+"""Temporary folders and arrays. Later runs clean up after killed ones, and a full disk gets a clear error."""
 
 import os
 import shutil
@@ -35,13 +35,13 @@ class ScratchFolder:
         self.path.mkdir()
 
     def adopt(self, folder: Path) -> None:
-        """Let a folder that a library made elsewhere be removed with this one."""
+        """Remove `folder`, which a library created elsewhere, together with this one."""
         (self._root / _ADOPTED).write_bytes(bytes(folder))
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """For a `with` block, in place of `tempfile.TemporaryDirectory`."""
+    """Yield a temporary folder. Use this in place of `tempfile.TemporaryDirectory`."""
     folder = ScratchFolder()
     try:
         with explaining_full_disk():
@@ -51,7 +51,10 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def scratch_array(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Zeros in a file without a name. Its room is taken first: a full disk would kill a later write."""
+    """Return an array of zeros that is memory-mapped to an anonymous file.
+
+    The space is allocated first, since a later write to a full disk would kill the process.
+    """
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     if not size:
         return np.zeros(shape, dtype)
@@ -65,7 +68,10 @@ def scratch_array(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 @contextmanager
 def explaining_full_disk() -> Iterator[None]:
-    """Each library has its words for a failed write, and few of them say where or why."""
+    """Replace any error with a clear one if the temporary disk is full.
+
+    Libraries rarely say where or why a write failed.
+    """
     try:
         yield
     except Exception as error:
@@ -86,7 +92,7 @@ def _free_bytes() -> int:
 
 
 def _remove_abandoned(prefix: str) -> None:
-    """The system frees a lock when its process ends, however it ends."""
+    """Remove the scratch folders of dead processes, which are those whose lock is free."""
     for root in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
         with suppress(OSError):  # a lock that is held raises one too
             is_mine = not hasattr(os, "getuid") or root.lstat().st_uid == os.getuid()

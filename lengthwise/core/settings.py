@@ -34,18 +34,24 @@ class Usage:
     flags: tuple[str, ...] = ()  # where they don't follow from its name
     metavar: str | None = None
     shown: str | None = None  # its default, in words
-    repeats: bool = False  # set by itself for a list or a mapping
+    repeats: bool = False  # set automatically for a list or a mapping
     reads: Literal["data", "model", "file"] | None = None
     writes: OutputKind | None = None
 
 
 def setting(default: Any, help: str, **more: Any) -> Any:
-    """`more` are the fields of `Usage`, and pydantic's bounds. A default of ... makes it required."""
+    """Declare a setting.
+
+    `more` takes the fields of `Usage` and pydantic's bounds. A default of ... makes the setting required.
+    """
     return _field(default, help, [Usage()], more)
 
 
 def same_as(declared: type[BaseModel], name: str, default: Any = None, **more: Any) -> Any:
-    """Another class's setting, with its bounds and help. It is "not given" unless it has a `default`."""
+    """Declare a copy of another class's setting, with its bounds and help.
+
+    The default is None unless one is given.
+    """
     field = declared.model_fields[name]
     if default is None and field.default and not usage_of(field).shown:
         more.setdefault("shown", str(field.default))
@@ -70,7 +76,7 @@ def anchor_folder(model: str) -> str:
 
 
 def several(given: Any) -> list[Any]:
-    """One value or many, which a command line repeats or gives between commas."""
+    """Convert one value, a list or a comma-separated string to a list."""
     values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     parts = (map(str.strip, value.split(",")) if isinstance(value, str) else [value] for value in values)
     return [part for pieces in parts for part in pieces if part != ""]
@@ -98,12 +104,12 @@ class Settings(BaseModel):
 
     @classmethod
     def offered(cls) -> dict[str, FieldInfo]:
-        """The settings that users give, which are those with help. The class's own come first."""
+        """Return the user-facing settings, which are those with a help text. The class's own come first."""
         names = dict.fromkeys(name for base in cls.__mro__ for name in inspect.get_annotations(base))
         return {name: field for name in names if (field := cls.model_fields.get(name)) and field.description}
 
     def given(self, among: type[BaseModel]) -> dict[str, Any]:
-        """What was given of another class's settings."""
+        """Return the values that the user set explicitly, among the fields of another class."""
         return {name: getattr(self, name) for name in among.model_fields if name in self.model_fields_set}
 
     def stored(self) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def package_version() -> str:
 
 
 def write_record(path: Path, kind: str, content: dict[str, Any], with_checksum: bool = False) -> None:
-    """Write the record whole or not at all."""
+    """Write a JSON record atomically, with its format and version."""
     header = {
         "format": f"lengthwise-{kind}",
         "format_version": FORMAT_VERSIONS[kind],
@@ -53,7 +53,10 @@ def write_record(path: Path, kind: str, content: dict[str, Any], with_checksum: 
 
 
 def _checksum(record: dict[str, Any]) -> str:
-    """Spacing and line ends make no difference to it, since git or an editor may change them."""
+    """Hash a record's content.
+
+    Spacing and line endings are ignored, since git or an editor may change them.
+    """
     content = {name: value for name, value in record.items() if name != _CHECKSUM}
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
@@ -79,7 +82,7 @@ def read_record(path: Path, kind: str, verify: bool = False) -> dict[str, Any]:
 
 
 def differences(old: Any, new: Any, name: str = "") -> list[str]:
-    """Where two JSON values differ, in words."""
+    """Describe the differences between two JSON values, one phrase for each."""
     if isinstance(old, dict) and isinstance(new, dict):
         return [line for key in old | new for line in differences(old.get(key), new.get(key), key)]
     if old == new:

@@ -25,7 +25,7 @@ def unreadable(path: object, error: BaseException) -> LengthwiseError:
 
 @contextmanager
 def naming_errors(path: object) -> Iterator[None]:
-    """Any error but "not found" names the path and the cause. A store's client has many kinds."""
+    """Turn any error except "not found" into one that names the path and the cause."""
     try:
         yield
     except (FileNotFoundError, NotADirectoryError) as error:
@@ -39,14 +39,14 @@ def naming_errors(path: object) -> Iterator[None]:
 
 
 class Strict:
-    """The questions that a path answers from `_stored_kind` and `_entries` alone."""
+    """A mixin that implements `exists`, `glob` and similar methods from `_stored_kind` and `_entries`."""
 
     def _stored_kind(self) -> str:
-        """Whether it is a "file", a "directory" or some "other" thing."""
+        """Return "file", "directory" or "other"."""
         raise NotImplementedError
 
     def _entries(self) -> dict[str, bool]:
-        """The names in this folder, each with whether it is a folder too."""
+        """Map each name in this folder to whether it is a folder."""
         raise NotImplementedError
 
     def _kind(self) -> str | None:

@@ -25,9 +25,10 @@ def upgraded(kind: str, record: Record) -> Record:
 
 
 def _classifier_as_stages(record: Record) -> Record:
-    """Version 1 is a transformer.
+    """Convert a classifier's record of version 1 or 2 to a list of stages.
 
-    Version 2 has a `kind`, and its thresholds are part of its probabilities.
+    Version 1 is always a transformer. Version 2 has a `kind`, and its thresholds are built into its
+    probabilities.
     """
     kind, choices = record.get("kind", "transformer"), dict(record.get("choices", {}))
     if choices.get("long_text") == "head":
@@ -53,7 +54,10 @@ def _classifier_as_stages(record: Record) -> Record:
 
 
 def split_version_of(manifest: Path, overwrite: bool) -> int:
-    """An unfinished job goes on with the rows that it held out, whichever release began it."""
+    """Return the version of the split to use.
+
+    An unfinished job keeps the one that it began with, and so its held-out rows.
+    """
     if overwrite or not manifest.is_file():
         return SPLIT_VERSION
     return _split_version(json.loads(manifest.read_text(encoding="utf-8")).get("job", {}))
@@ -72,18 +76,20 @@ def old_row_hashes(
     labels: Sequence[str | None],
     links: Sequence[Sequence[str | None]],
 ) -> tuple[list[int], list[int]]:
-    """Give the hashes by which earlier releases split a batch of rows, and the keys that ordered it."""
-    sides = zip(texts, pairs or [None] * len(texts), strict=True)
-    families = [stable_hash("validation", text, pair) for text, pair in sides]
-    salt = stable_hash(*families)
+    """Return the hashes by which earlier releases split a batch of rows, and the keys that ordered it."""
+    text_pairs = zip(texts, pairs or [None] * len(texts), strict=True)
+    split_groups = [stable_hash("validation", text, pair) for text, pair in text_pairs]
+    salt = stable_hash(*split_groups)
     for column in links:
-        linked = zip(column, families, strict=True)
-        families = [family if link is None else stable_hash("origin", link) for link, family in linked]
-    return families, [stable_hash(salt, place, label) for place, label in enumerate(labels)]
+        linked = zip(column, split_groups, strict=True)
+        split_groups = [
+            split_group if link is None else stable_hash("origin", link) for link, split_group in linked
+        ]
+    return split_groups, [stable_hash(salt, index, label) for index, label in enumerate(labels)]
 
 
 def upgraded_job(earlier: Record, today: Record) -> Record:
-    """Restate the job of an earlier release's unfinished run, so that the same command is the same job."""
+    """Convert the job description of an older unfinished run, so that repeating its command resumes it."""
     job = dict(earlier)
     for key in ("settings", "classifier"):
         if "routing" in today.get(key, {}) and key in job:  # it was not recorded before
@@ -104,12 +110,16 @@ def upgraded_job(earlier: Record, today: Record) -> Record:
 
 
 def job_as_begun(earlier: Record, today: Record) -> Record:
-    """An output's parts name their job by its hash, so the same job goes on under its earlier description."""
+    """Return the earlier description if it is of the same job, or else the new one.
+
+    The parts of an output hold a hash of their job's description, so a resumed run must keep that
+    description.
+    """
     return earlier if upgraded_job(earlier, today) == json.loads(json.dumps(today)) else today
 
 
 def old_checkpoint(run: Path) -> Path | None:
-    """Version 1 of a training run names its checkpoint in a file of Ray Train's."""
+    """Return the latest checkpoint of a version 1 training run, which Ray Train's snapshot file names."""
     if not (snapshot := run / "checkpoint_manager_snapshot.json").is_file():
         return None
     latest = json.loads(snapshot.read_text(encoding="utf-8"))["latest_checkpoint_result"]
@@ -117,9 +127,9 @@ def old_checkpoint(run: Path) -> Path | None:
 
 
 def clear_old_comparison(folder: Path, generated: Path) -> None:
-    """Earlier releases kept texts in a comparison's folder.
+    """Remove the texts that earlier releases kept in a comparison's folder.
 
-    The training texts go, and the generated ones move.
+    Training texts are deleted, and generated texts are moved to `generated`.
     """
     for file in folder.glob("cache/*/" + "[0-9a-f]" * 16 + ".parquet"):
         file.unlink()
@@ -130,9 +140,10 @@ def clear_old_comparison(folder: Path, generated: Path) -> None:
 
 
 def upgraded_shortener(state: Record) -> Record:
-    """A pickled `Shortener` held its spec as an object: `_spec`, or before that `_recipe`.
+    """Upgrade the state of a pickled `Shortener`.
 
-    The first release kept the parameters only in that spec.
+    It held its spec as `_spec`, or before that `_recipe`. The first release kept the parameters only in that
+    spec.
     """
     state = {"_spec" if name == "_recipe" else name: value for name, value in state.items()}
     if "_device" in state:
@@ -141,13 +152,16 @@ def upgraded_shortener(state: Record) -> Record:
 
 
 def upgraded_explanation(values: list[Any]) -> list[Any]:
-    """These are a pickled `Explanation`'s fields, in order. A clause of its evidence once had one span."""
+    """Upgrade the field values of a pickled `Explanation`.
+
+    Each clause of its evidence used to have a single span.
+    """
     evidence = [{"spans": [(clause["start"], clause["end"])]} | clause for clause in values[4]]
     return [*values[:4], evidence, *values[5:]]
 
 
 def upgraded_parameters(parameters: Record) -> Record:
-    """A `Classifier` that an earlier release loaded and pickled has the old defaults as its options."""
+    """Reset the old defaults that earlier releases pickled as a loaded `Classifier`'s options."""
     if "stages" in parameters:
         return parameters
     unchosen = {"long_text": "head", "epochs": _OLD_EPOCHS if parameters.get("linear") else None}

@@ -19,7 +19,7 @@ CALLER = HEADER + "from callee import OFFSET, scaled\n@compiled\ndef f(x):\n    
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    """Imports the modules afresh, as a new process does. Gives f(10), and whether it had to compile."""
+    """Import the modules afresh, as a new process does. Return f(10), and whether it had to compile."""
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
