@@ -25,14 +25,21 @@ class TokenBudget:
 
     @classmethod
     def for_training(cls, device: torch.device, layers: int, width: int) -> "TokenBudget":
-        """Training keeps every layer's values, and a process that outgrows a CPU's memory is just killed."""
+        """Return a budget for training, which is smaller for a large model on a CPU.
+
+        Training keeps every layer's activations, and a process that runs out of RAM is killed without an
+        error to catch.
+        """
         budget = cls.for_device(device)
         if device.type == "cpu":
             budget.tokens = min(budget.tokens, budget.tokens * _BASE_MODEL_SIZE // (layers * width))
         return budget
 
     def run(self, lengths: Ints, work: Callable[[Ints], Result]) -> Iterator[tuple[Ints, Result]]:
-        """Give `work` the numbers of each batch's sequences. Padding counts against the budget."""
+        """Call `work` with the indices of each batch, and yield the indices with its result.
+
+        Padding counts against the budget.
+        """
         waiting = np.argsort(-lengths, kind="stable")  # longest first, so that a shortage shows early
         while len(waiting):
             longest = max(1, int(lengths[waiting[0]]))

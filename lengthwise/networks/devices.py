@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def usable_gpus() -> int:
-    """The CUDA devices, from the first on, that this build of torch has kernels for."""
+    """Count the CUDA devices, up to the first one that this build of torch has no kernels for."""
     if "torch" not in sys.modules and all(
         found.version.endswith("+cpu") for found in distributions(name="torch")
     ):
@@ -24,7 +24,10 @@ def usable_gpus() -> int:
 
 
 def _has_kernels(number: int) -> bool:
-    """Compiled code (sm_86) runs on later cards of its generation, and compute_90 on any later card."""
+    """Return whether torch has kernels for this GPU.
+
+    Compiled code (sm_86) runs on later cards of its generation, and PTX (compute_90) on any later card.
+    """
     import torch
 
     built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))  # none for AMD's
@@ -36,7 +39,7 @@ def _has_kernels(number: int) -> bool:
 
 
 def pick_device(name: str | None) -> "torch.device":
-    """The named device, or else a GPU if torch can use one."""
+    """Return the named device, or else a GPU if torch can use one."""
     import torch
 
     if name is None:
@@ -53,19 +56,19 @@ def pick_device(name: str | None) -> "torch.device":
 
 
 def means_cpu(name: str | None) -> bool:
-    """Whether `pick_device` would give the CPU."""
+    """Return whether `pick_device` would give the CPU."""
     return not usable_gpus() if name is None else name == "cpu" or pick_device(name).type == "cpu"
 
 
 def half_dtype(device: "torch.device") -> "torch.dtype":
-    """float16 is the more exact of the two, but CPUs have fast instructions for bfloat16 only."""
+    """Return float16, which is more precise, except on CPUs, which are fast only in bfloat16."""
     import torch
 
     return torch.bfloat16 if device.type == "cpu" else torch.float16
 
 
 def inference_dtype(device: "torch.device", half: bool | None) -> "torch.dtype":
-    """A `half` of None means float16 on a GPU, and float32 elsewhere."""
+    """Return the dtype for inference. A `half` of None means float16 on a GPU, and float32 elsewhere."""
     import torch
 
     if half is None:

@@ -15,13 +15,13 @@ from lengthwise.networks.devices import inference_dtype
 from lengthwise.networks.inputs import Sequences
 
 Floats = NDArray[np.float32]
-Work = Callable[[Any, Ints], Tensor]  # a model and the numbers of a batch's sequences, to its output
+Work = Callable[[Any, Ints], Tensor]  # a model and the indices of a batch's sequences, to its output
 
 _PLAIN_ENCODERS = {"bert", "roberta", "xlm-roberta", "camembert", "distilbert"}
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    """Copy an array without waiting for a GPU to finish its work, which takes pinned memory."""
+    """Copy an array to the device. Pinned memory lets the copy start without waiting for the GPU."""
     tensor = torch.from_numpy(array)
     if device.type == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)
@@ -29,10 +29,10 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
 
 
 def attention_mask(model: Any, mask: Mask, device: torch.device) -> Tensor | None:
-    """Give a padded batch's mask for a transformers model.
+    """Return a padded batch's attention mask for a transformers model.
 
-    transformers would wait for the device, to see whether anything is masked. The usual encoders are
-    spared that by a mask in its final form.
+    Given a 2D mask, transformers synchronises with the device to see whether anything is masked. Common
+    encoders get the final 4D mask instead, which avoids that wait.
     """
     config = model.config
     is_plain = config.model_type in _PLAIN_ENCODERS and not getattr(config, "is_decoder", False)
@@ -63,7 +63,7 @@ class Inference:
 
     @classmethod
     def load(cls, load: Callable[[torch.dtype], Any], device: torch.device, half: bool | None) -> Self:
-        """`load` gives the model in a precision. It is asked for a second one only after an overflow."""
+        """Load the model with `load(dtype)`. A float32 copy is loaded only after float16 overflows."""
 
         @cache
         def model_in(dtype: torch.dtype) -> Any:
@@ -74,22 +74,22 @@ class Inference:
         return cls(model_in(dtype), TokenBudget.for_device(device), in_float32)
 
     def rows(self, lengths: Ints, work: Work, width: int) -> Floats:
-        """Give a row of `width` numbers for each sequence, in their order."""
+        """Return a row of `width` numbers for each sequence, in their order."""
         outputs = np.empty((len(lengths), width), np.float32)
         for rows, output in self.batches(lengths, work):
             outputs[rows] = output
         return outputs
 
     def tokens(self, sequences: Sequences, work: Work, *leading: int) -> Floats:
-        """Give a number for each token. A batch's output has any `leading` axes, and then its padded rows."""
+        """Return a value for each token. A batch's output must have the shape (*leading, rows, tokens)."""
         outputs = np.empty((*leading, len(sequences.ids)), np.float32)
         for rows, output in self.batches(sequences.lengths, work):
-            mask, places = sequences.layout(rows)
-            outputs[..., places] = output[..., mask]
+            mask, indices = sequences.layout(rows)
+            outputs[..., indices] = output[..., mask]
         return outputs
 
     def batches(self, lengths: Ints, work: Work) -> list[tuple[Ints, Floats]]:
-        """Give the numbers of each batch's sequences, and its output, which may have any shape."""
+        """Return the indices of each batch's sequences, and its output, which may have any shape."""
         finished = []
         for rows, output in self._run(self.model, np.arange(len(lengths)), lengths, work):
             if self.in_float32 is None or np.isfinite(output).all():

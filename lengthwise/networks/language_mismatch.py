@@ -26,7 +26,7 @@ _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
 
 
 class Mismatch(IntEnum):
-    """How far a model is from texts. One that only counts tokens must know their script alone."""
+    """How badly a model fits some texts. A model that only counts tokens needs to know just their script."""
 
     NONE = 0
     LANGUAGE = 1
@@ -37,7 +37,7 @@ class Mismatch(IntEnum):
 
 
 def multilingual_model(method: str | None) -> str:
-    """What takes the place of an English default. `method` is the shortening method that it scores for."""
+    """Return the multilingual replacement for an English default. `method` is the shortening method."""
     return MULTILINGUAL_SENTENCE_MODEL if method == "similarity" else MULTILINGUAL_ENCODER
 
 
@@ -50,7 +50,7 @@ def mismatch_warning(
     option: str = "--model",
     counts_only: bool = False,
 ) -> str | None:
-    """A warning, if one is due."""
+    """Return a warning if the model doesn't fit the texts' language, or else None."""
     found = overall_mismatch(tokenizer, texts)
     if not found.matters(counts_only):
         return None
@@ -63,7 +63,7 @@ def mismatch_warning(
 
 
 def overall_mismatch(tokenizer: Tokenizer, texts: Sequence[str | None]) -> Mismatch:
-    """The worst that a third of the texts reach."""
+    """Return the worst mismatch that at least a third of the texts have."""
     if not may_be_foreign(texts):
         return Mismatch.NONE
     found = sorted(mismatches(tokenizer, text_beginnings(texts)), reverse=True)
@@ -71,7 +71,7 @@ def overall_mismatch(tokenizer: Tokenizer, texts: Sequence[str | None]) -> Misma
 
 
 def mismatches(tokenizer: Tokenizer, texts: Sequence[str | None]) -> list[Mismatch]:
-    """One for each text, judged by its beginning."""
+    """Return the mismatch of each text, based on its first characters."""
     found = [Mismatch.NONE] * len(texts)
     doubtful = {
         row: text[:CHARACTERS_READ] for row, text in enumerate(texts) if text and not is_plainly_english(text)
@@ -81,8 +81,8 @@ def mismatches(tokenizer: Tokenizer, texts: Sequence[str | None]) -> list[Mismat
     words_by_text = [_WORD.findall(text) for text in doubtful.values()]
     tokens = tokenizer.tokenize([" ".join(words) for words in words_by_text])
     unknown_letters = (tokens.ends - tokens.starts) * (tokens.ids == tokenizer.unknown_id)
-    stretches = pairwise(tokens.bounds.tolist())
-    for (row, text), words, (start, end) in zip(doubtful.items(), words_by_text, stretches, strict=True):
+    token_ranges = pairwise(tokens.bounds.tolist())
+    for (row, text), words, (start, end) in zip(doubtful.items(), words_by_text, token_ranges, strict=True):
         letters = sum(map(len, words))
         # In ASCII, only a word that is too long is unknown.
         if not text.isascii() and unknown_letters[start:end].sum() > _UNKNOWN_SHARE * letters:
@@ -98,7 +98,7 @@ def _knows_english_alone(tokenizer: Tokenizer) -> bool:
 
 
 def _knows(tokenizer: Tokenizer, language: Language) -> bool:
-    """A vocabulary made for a language has nearly all of its common words whole."""
+    """Return whether the vocabulary has nearly all of a language's common words as single tokens."""
     separator = " " if language.spaces else ""
     _, ids = tokenizer.encode([separator.join(sorted(language.common))])
     return tokenizer.unknown_id not in ids and len(ids) <= 1.15 * len(language.common)

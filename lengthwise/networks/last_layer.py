@@ -1,4 +1,6 @@
-"""Sparing a model's last layer the tokens that its head never reads. Logits and gradients stay the same.
+"""Skipping, in the last layer, the tokens that a model's head never reads.
+
+Logits and gradients don't change.
 
 transformers has no interface for this, so it rests on how BERT's layers are built. See `pyproject.toml`.
 """
@@ -14,13 +16,13 @@ _FAMILIES = {"bert", "roberta", "xlm-roberta", "camembert"}
 
 
 def trim_last_layer(classifier: Any) -> None:
-    """Its head reads the first token alone, so the last layer needs one query and one row of feed-forward."""
+    """Make the last layer compute only the first token, which is all that a classification head reads."""
     if attention := _last_attention(classifier):
         attention.forward = partial(_attend_from_first_token, attention)
 
 
 def only_at(model: Any, rows: Tensor, columns: Tensor) -> AbstractContextManager[Any]:
-    """While this lasts, the model's output is one sequence of just these tokens."""
+    """Return a context in which the model outputs only the tokens at (`rows`, `columns`), as one sequence."""
 
     def after_attention(module: Any, inputs: Any, output: tuple[Any, ...]) -> tuple[Any, ...]:
         return output[0][rows, columns][None], *output[1:]
@@ -34,7 +36,7 @@ def only_at(model: Any, rows: Tensor, columns: Tensor) -> AbstractContextManager
 
 
 def _last_attention(model: Any) -> Any:
-    """None unless the model is laid out like BERT."""
+    """Return the last layer's attention module, or None unless the model is built like BERT."""
     config = model.config
     if config.model_type in _FAMILIES and not config.is_decoder and not config.chunk_size_feed_forward:
         return model.base_model.encoder.layer[-1].attention

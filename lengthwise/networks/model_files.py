@@ -81,7 +81,10 @@ def quietly() -> Iterator[None]:
 
 
 def on_disk(model: str) -> str:
-    """A folder at a URI is copied to this node once, into the Hugging Face cache. Other names stay."""
+    """Return a name that transformers can load.
+
+    A folder at a URI is first copied, once per node, to the Hugging Face cache.
+    """
     if not is_uri(model):
         return model
     from huggingface_hub import cached_assets_path
@@ -101,7 +104,10 @@ def on_disk(model: str) -> str:
 
 
 def _files_in(folder: Path, within: str = "") -> dict[str, Path]:
-    """List subfolders too, where a sentence model keeps its pooling, but no hidden name, such as `..`."""
+    """List a folder's files recursively, since a sentence model keeps its pooling in a subfolder.
+
+    Hidden folders such as `..` are skipped.
+    """
     found: dict[str, Path] = {}
     for path in children(folder):
         if path.is_file():
@@ -168,7 +174,9 @@ def read_config(model: str) -> dict[str, Any]:
 
 
 def transformer_subfolder(model: str) -> str:
-    """An older sentence-transformers model keeps its transformer in a subfolder, such as 0_Transformer."""
+    """Return the subfolder, such as 0_Transformer, in which an older sentence-transformers model keeps its
+    transformer.
+    """
     path = find_file(model, "modules.json")
     with opening(model):
         return json.loads(path.read_text(encoding="utf-8"))[0]["path"] if path else ""
@@ -188,7 +196,10 @@ def weight_files(model: str, within: str = "") -> list[Path]:
 
 
 def weights_fingerprint(model: str) -> str:
-    """Changes when the model behind a name does. The Hub's cache names each file by its content."""
+    """Return a hash that changes when the model's weights do.
+
+    The Hub's cache names each file by its content.
+    """
     if is_uri(model):
         on_disk(model)
         return _stamped(model, (file for file in children(location(model)) if file.is_file()))
@@ -216,7 +227,10 @@ def read_tensors(model: str, wanted: Callable[[str], bool]) -> "dict[str, torch.
 
 
 def read_arrays(model: str, wanted: Callable[[str], bool]) -> dict[str, np.ndarray]:
-    """Do as `read_tensors` does. Only a pickled checkpoint, or a type that NumPy lacks, loads torch."""
+    """Read the wanted tensors as NumPy arrays.
+
+    torch is imported only for a pickled checkpoint or a dtype that NumPy lacks.
+    """
     from safetensors import safe_open
 
     arrays: dict[str, np.ndarray] = {}

@@ -1,4 +1,4 @@
-"""A model's folder: its record, its files and their digests. It opens whole or not at all."""
+"""A model's folder: its record, and its files, which are checked against their digests when it is opened."""
 
 import hashlib
 import json
@@ -46,7 +46,9 @@ class ModelFolder:
 
     @property
     def source(self) -> str:
-        """Give what transformers loads on this node. The files come here first, if need be."""
+        """Return the local folder or Hub name for transformers to load, downloading the files first if
+        needed.
+        """
         if self.revision is None:
             return on_disk(self.name)
         from huggingface_hub import snapshot_download
@@ -59,7 +61,10 @@ class ModelFolder:
 
     @property
     def files(self) -> list[str]:
-        """Of a model on the Hub that was trained elsewhere, none are known."""
+        """Return the names of the model's files.
+
+        The list is empty for a Hub model that lengthwise did not train.
+        """
         if self.record:
             return self.record.get("files", [])
         if not _is_folder(self.name):
@@ -78,7 +83,7 @@ class ModelFolder:
         if any(Path(file).is_absolute() or ".." in Path(file).parts for file in self.files):
             raise UsageError(f"The {RECORD_FILE} of {self.name} names files outside its folder.")
         source, digests = Path(self.source), self.record.get("digests", {})
-        for file in filter(_decides_answers, self.files):
+        for file in filter(_affects_predictions, self.files):
             if not (source / file).is_file():
                 raise UsageError(f"The model {self.name} lacks its file {file}. Copy the whole folder again.")
             if file in digests and _digest(source / file) != digests[file]:
@@ -94,7 +99,7 @@ def finalise_folder(folder: Path, kind: str, record: dict[str, Any]) -> None:
         marked = json.loads(config.read_text(encoding="utf-8")) | {_CONFIG_MARK: True}
         config.write_text(json.dumps(marked, indent=2) + "\n", encoding="utf-8")
     files = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-    digests = {file: _digest(folder / file) for file in files if _decides_answers(file)}
+    digests = {file: _digest(folder / file) for file in files if _affects_predictions(file)}
     contents = {"files": sorted({*files, RECORD_FILE}), "digests": digests}
     write_record(folder / RECORD_FILE, kind, record | contents, with_checksum=True)
     for weights in folder.rglob("*.safetensors"):  # safetensors lets only their owner read them
@@ -105,8 +110,11 @@ def _is_folder(name: str) -> bool:
     return is_uri(name) or Path(name).is_dir()
 
 
-def _decides_answers(file: str) -> bool:
-    """People edit a model's card, and may leave out its pictures."""
+def _affects_predictions(file: str) -> bool:
+    """Return whether a file can affect predictions.
+
+    Users may edit the model card and leave out its pictures.
+    """
     return file not in (CARD_FILE, RECORD_FILE) and not file.endswith(".png")
 
 
@@ -116,7 +124,10 @@ def _digest(path: Path) -> str:
 
 
 def _refuse_if_ours(name: str) -> None:
-    """Without its record, a model of ours would load as a plain transformer, and give other answers."""
+    """Raise an error for a lengthwise model that has lost its record.
+
+    It would load as a plain transformer and predict differently.
+    """
 
     def holds(file: str, words: str) -> bool:
         return (path := find_file(name, file)) is not None and words.encode() in path.read_bytes()
@@ -125,7 +136,7 @@ def _refuse_if_ours(name: str) -> None:
     if has_our_files or holds("config.json", _CONFIG_MARK) or holds(CARD_FILE, _CARD_TAG):
         raise UsageError(
             f"{name} was written by lengthwise, but its {RECORD_FILE} is missing, without which it would "
-            "answer otherwise. Copy or upload the whole folder again. (If you have trained it further "
+            "predict differently. Copy or upload the whole folder again. (If you have trained it further "
             f"elsewhere, give a folder of its weights and tokenizer alone, and take {_CONFIG_MARK} out of "
             "config.json.)"
         )

@@ -93,7 +93,10 @@ def _save(model: onnx.ModelProto, path: Path) -> None:
 
 
 def _rows_of_many_lengths(tokenizer: Tokenizer) -> list[Sequences]:
-    """The longest come first, since BigBird changes its attention for good once it has read a short text."""
+    """Return random inputs of several lengths, for checking the exported graph.
+
+    The longest come first, since BigBird permanently switches its attention type after a short text.
+    """
     longest = min(tokenizer.limit, _MAX_CHECKED_TOKENS)
     return [_random_rows(tokenizer, lengths) for lengths in ([longest], [longest // 2 + 1], [3, 5, 8, 100])]
 
@@ -127,14 +130,19 @@ def _trace(graph: _Graph, tokenizer: Tokenizer, path: Path) -> None:
 
 
 def _check_trace(traced: ExportedNetwork, expected: list[tuple[Sequences, np.ndarray]]) -> None:
-    """Tracing can freeze a choice that hung on the example's shape."""
+    """Check the traced graph against the model, since tracing can freeze a branch that depends on the input's
+    shape.
+    """
     for rows, outputs in expected:
         if not np.allclose(traced.logits(rows), outputs, atol=0.01 * min(np.abs(outputs).max(), 1)):
             raise ValueError(f"its graph gives other answers for texts of {rows.lengths.max():,} tokens")
 
 
 def _quantise(model: onnx.ModelProto) -> None:
-    """It changes the graph in place, since protobuf can't copy one of over 2 GiB."""
+    """Quantise the graph's weights to int8.
+
+    It works in place, since protobuf can't copy a graph of over 2 GiB.
+    """
     graph = model.graph
     matrices = {
         tensor.name: tensor
@@ -170,14 +178,14 @@ def _quantise(model: onnx.ModelProto) -> None:
 
 
 def _quantise_per_axis(matrix: TensorProto, name: str, axis: int, most: int) -> dict[str, np.ndarray]:
-    """Each column, or each row, has its step. The largest value in it becomes `most` steps."""
+    """Quantise a matrix with one scale for each column or row, which maps its largest magnitude to `most`."""
     values = numpy_helper.to_array(matrix)
     steps = np.maximum(np.abs(values).max(axis=axis, keepdims=True), 1e-12) / np.float32(most)
     return {name: np.rint(values / steps).astype(np.int8), f"{name}.steps": steps if axis else steps[0]}
 
 
 def _product(node: NodeProto, weights: str) -> list[NodeProto]:
-    """Each token is scaled by its own peak.
+    """Return the nodes of an int8 matrix product that scales each token by its own largest activation.
 
     ONNX Runtime's quantiser has one scale for a whole batch. That triples the error, since a few tokens have
     huge values, and makes a row's answer depend on its neighbours.
@@ -199,6 +207,7 @@ def _product(node: NodeProto, weights: str) -> list[NodeProto]:
 
 
 def _lookup(node: NodeProto, table: str) -> list[NodeProto]:
+    """Return the nodes that look up and dequantise rows of an int8 embedding table."""
     ids, result = node.input[1], node.output[0]
     rounded, values, steps = (f"{result}.{name}" for name in ("entries", "values", "steps"))
     return [

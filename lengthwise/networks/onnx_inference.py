@@ -34,9 +34,13 @@ class ExportedNetwork:
         self.limit = limit
 
     def logits(self, sequences: Sequences) -> NDArray[np.float32]:
-        """A row's padding follows from its own length, since other padding would round otherwise."""
+        """Return the logits of each sequence.
+
+        Each is padded according to its own length, since padding affects rounding and a result must not
+        depend on its batch.
+        """
         widths = np.minimum(-(-sequences.lengths // _WIDTH_STEP) * _WIDTH_STEP, self.limit)
-        numbers, outputs = [], []
+        indices, outputs = [], []
         names = [argument.name for argument in self.session.get_inputs()]
         for width in np.unique(widths):
             alike = np.flatnonzero(widths == width)
@@ -45,5 +49,5 @@ class ExportedNetwork:
                 ids, types, mask, _ = sequences.padded(rows, 0, width)
                 arrays = {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": types}
                 outputs.append(self.session.run(None, {name: arrays[name] for name in names})[0])
-                numbers.append(rows)
-        return np.concatenate(outputs)[np.argsort(np.concatenate(numbers))]
+                indices.append(rows)
+        return np.concatenate(outputs)[np.argsort(np.concatenate(indices))]

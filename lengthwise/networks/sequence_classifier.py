@@ -118,7 +118,7 @@ class SequenceClassifier(Learner):
         return self.model.config.problem_type == _SEVERAL_LABELS
 
     def logits(self, sequences: Sequences) -> NDArray[np.float32]:
-        """Give a row for each sequence, in their order."""
+        """Return a row of logits for each sequence, in order."""
         if self.model.training:
             self.model.eval()
 
@@ -130,9 +130,10 @@ class SequenceClassifier(Learner):
 
     @torch.no_grad()
     def absorb_calibration(self, scale: float, offsets: np.ndarray) -> bool:
-        """Change the head, so that whatever loads the model gets calibrated logits.
+        """Fold a calibration into the head's weights, so that any program that loads the model gets
+        calibrated logits.
 
-        Tell whether it took the offsets. A decoder's head has no bias, and takes the scale alone.
+        Return whether the offsets were applied. A decoder's head has no bias, and takes only the scale.
         """
         layers = [module for module in self.model.modules() if isinstance(module, torch.nn.Linear)]
         head = next(layer for layer in reversed(layers) if layer.out_features == len(offsets))

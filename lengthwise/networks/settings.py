@@ -71,7 +71,9 @@ class TrainSettings(Settings):
         return self.epochs or _MIN_EPOCHS
 
     def rate_for(self, width: int, classes: int = 2) -> float:
-        """A narrow model needs a higher rate: 4e-5 suits BERT base, and leaves BERT tiny undertrained.
+        """Return the peak learning rate: the user's, or else one chosen by model width and number of classes.
+
+        A narrow model needs a higher rate: 4e-5 suits BERT base, and leaves BERT tiny undertrained.
 
         Many classes raise it, but at most to twice that, since a base model can diverge from about 1e-4.
         """

@@ -37,7 +37,7 @@ OFFSET_POSITIONS = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer"
 
 @dataclass(frozen=True)
 class Template:
-    """How the model frames a text or a pair: runs of special tokens before, between and after."""
+    """The special tokens that a model puts before, between and after the texts of a row."""
 
     special_ids: list[list[int]]
     special_types: list[list[int]]
@@ -80,7 +80,10 @@ class Tokenizer:
 
     @classmethod
     def load(cls, model: str) -> Self:
-        """A Hub model's is kept in the Hugging Face cache, since transformers takes seconds to import."""
+        """Load a model's tokenizer.
+
+        That of a Hub model is cached as JSON, since transformers takes seconds to import.
+        """
         from huggingface_hub import cached_assets_path
 
         if is_uri(model) or Path(model).is_dir() or not (config := find_file(model, "config.json")):
@@ -149,7 +152,7 @@ class Tokenizer:
 
     @cached_property
     def is_bert_like(self) -> bool:
-        """Whether it is BERT's, whose pieces of a word don't depend on the text around it."""
+        """Whether this is a BERT tokenizer, which splits a word the same way in any context."""
         backend = self.backend
         return (
             isinstance(backend.normalizer, tokenizers.normalizers.BertNormalizer)
@@ -184,13 +187,13 @@ class Tokenizer:
         return self._templates[texts_per_row]
 
     def tokenize(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None = None) -> Tokens:
-        """Whole texts, with offsets."""
+        """Tokenise whole texts, without truncation and with character offsets."""
         sources = interleave(texts, pairs)
         bounds, (ids, starts, ends) = self._tokens(sources, with_offsets=True)
         return Tokens(sources, 1 if pairs is None else 2, bounds, ids, starts, ends)
 
     def encode(self, texts: Sequence[str | None]) -> tuple[Ints, Ints]:
-        """The bounds and ids of `tokenize`, faster for having no offsets."""
+        """Return the bounds and ids of `tokenize`. It is faster, since it needs no offsets."""
         bounds, tokens = self._tokens(texts, with_offsets=False)
         return bounds, tokens[0]
 
@@ -228,12 +231,15 @@ class Tokenizer:
 
 @lru_cache(maxsize=2)
 def _arrived(*fields: Any) -> Tokenizer:
-    """Each Ray task brings a copy. A worker's tasks share one, with its backend and its table of words."""
+    """Unpickle a tokenizer.
+
+    Each Ray task brings a copy, and this cache lets a worker's tasks share one backend and word cache.
+    """
     return Tokenizer(*fields)
 
 
 def row_lengths(
     tokenizer: Tokenizer, texts: Sequence[str | None], pairs: Sequence[str | None] | None
 ) -> Ints:
-    """Of the whole text, without special tokens. A pair's is that of both sides."""
+    """Count each row's tokens, without special tokens or truncation. A pair counts both of its texts."""
     return tokenizer.count(interleave(texts, pairs)).reshape(-1, 1 if pairs is None else 2).sum(axis=1)

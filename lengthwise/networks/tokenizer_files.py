@@ -27,7 +27,7 @@ def read_tokenizer(source: str) -> Tokenizer:
 
 
 def counting_tokenizer(model: str) -> Tokenizer | None:
-    """Give a model's tokenizer for measuring lengths alone, or None if no tokenizer.json can be had.
+    """Return a model's tokenizer for measuring lengths alone, or None if no tokenizer.json can be had.
 
     Its padding and its limit are not the model's.
     """

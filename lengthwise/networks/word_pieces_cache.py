@@ -41,7 +41,7 @@ def is_mostly_ascii(text: str) -> bool:
 
 
 def is_plain_byte_level(backend: tokenizers.Tokenizer) -> bool:
-    """Whether it splits by GPT-2's pattern alone, as RoBERTa's does, and treats a first word as any other."""
+    """Return whether it splits by GPT-2's pattern alone, and treats a first word like any other."""
     splitter, framer = backend.pre_tokenizer, backend.post_processor
     framing = json.loads(framer.__getstate__()) if framer else {}
     return (
@@ -56,16 +56,16 @@ def is_plain_byte_level(backend: tokenizers.Tokenizer) -> bool:
 
 
 class WordPiecesCache(ABC):
-    """Each kind of tokenizer says where its words lie."""
+    """A cache of each word's tokens. A subclass says how its kind of tokenizer splits text into words."""
 
     gap: str  # stands before each text when texts are joined
 
     def __init__(self, backend: tokenizers.Tokenizer) -> None:
         self.backend = backend
         self.lock = threading.Lock()
-        self._forget()
+        self._clear()
 
-    def _forget(self) -> None:
+    def _clear(self) -> None:
         self.numbers: dict[bytes, int] = {}
         self.bytes_held = 0
         # A slot has the key and number of the latest short word to go there.
@@ -75,10 +75,10 @@ class WordPiecesCache(ABC):
 
     @abstractmethod
     def _words(self, texts: Sequence[str]) -> tuple[bytes, Ints, Ints]:
-        """Give the joined texts with 8 bytes to spare, and where each word begins and ends in them."""
+        """Return the joined texts with 8 bytes to spare, and where each word begins and ends in them."""
 
     def tokenize(self, texts: Sequence[str]) -> tuple[Ints, np.ndarray]:
-        """Give each text's number of tokens, and a row each of ids, starts and ends."""
+        """Return each text's number of tokens, and a row each of ids, starts and ends."""
         joined, begins, ends = self._words(texts)
         with self.lock:
             numbers = self._numbers(joined, begins, ends)
@@ -97,9 +97,12 @@ class WordPiecesCache(ABC):
         return np.diff(token_bounds[text_words]), tokens
 
     def _numbers(self, joined: bytes, begins: Ints, ends: Ints) -> Ints:
-        """Most words are short and in their slot, so few become Python objects."""
+        """Return each word's index in the cache, adding new words.
+
+        Most words are short and found in the hash table `slots`, so few become Python objects.
+        """
         if len(self.numbers) > _MAX_WORDS or self.bytes_held > _MAX_BYTES:
-            self._forget()
+            self._clear()
         eight_from_each_byte = np.ndarray(len(joined) - 7, "<i8", joined, strides=1)
         lengths = np.minimum(ends - begins, 8)
         keys = eight_from_each_byte[begins] & _KEY_BYTES.take(lengths) | _KEY_LENGTH.take(lengths)
@@ -162,7 +165,11 @@ class ByteLevelCache(WordPiecesCache):
         return joined, edges[:-1], edges[1:]
 
     def _learn(self, words: list[bytes]) -> None:
-        """A space and some letters stay one word in any company. Other words are tokenised one by one."""
+        """Tokenise new words.
+
+        A space followed by letters or digits is one word in any context, so those are joined. Others go one
+        by one.
+        """
         usual = dict.fromkeys(word for word in words if word.startswith(b" ") and word[1:].isalnum())
         super()._learn(list(usual))
         others = [word for word in words if word not in usual]
@@ -171,7 +178,7 @@ class ByteLevelCache(WordPiecesCache):
 
 
 def flat_tokens(encodings: list[tokenizers.Encoding], with_offsets: bool = True) -> np.ndarray:
-    """Give a row each of ids, starts and ends. Without offsets, the last two are zeros."""
+    """Return a row each of ids, starts and ends. Without offsets, the last two are zeros."""
     tokens = np.zeros((3, sum(map(len, encodings))), np.int32)
     tokens[0] = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int32)
     if with_offsets:

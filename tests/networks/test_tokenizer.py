@@ -1,4 +1,4 @@
-"""The table of words gives what the tokenizer does."""
+"""The word cache gives the same tokens as the tokenizer."""
 
 import pickle
 import string

@@ -43,7 +43,7 @@ def window_rows(batch_size: int) -> int:
 
 
 def length_grouped(lengths: Ints, batch_size: int, random: np.random.Generator) -> list[Ints]:
-    """Every row once, in random batches of like lengths, so that little is spent on padding."""
+    """Divide the rows into random batches of similar length, to keep padding low."""
     shuffled = random.permutation(len(lengths))
     batches = []
     for start in range(0, len(shuffled), batch_size * _GROUP_BATCHES):

@@ -14,7 +14,10 @@ from lengthwise.networks.training.examples import Examples
 
 
 def half_is_faster(device: torch.device) -> bool:
-    """A CPU without instructions for bfloat16 emulates it, more slowly than it computes float32."""
+    """Return whether mixed precision is faster here.
+
+    A CPU without bfloat16 instructions emulates them, slower than float32.
+    """
     if device.type != "cpu":
         return device.type == "cuda"
     return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
@@ -35,13 +38,19 @@ class Learner(ABC):
         return torch.autocast(self.device.type, self.half_dtype, enabled=self.half)
 
     def attention_for_training(self) -> AbstractContextManager[Any]:
-        """On a CPU, the fused kernel's bfloat16 gradient is slower than plain matrix products."""
+        """Choose the attention kernel.
+
+        On a CPU, the fused kernel's bfloat16 backward pass is slower than plain matrix products.
+        """
         return sdpa_kernel(SDPBackend.MATH) if self.half and self.device.type == "cpu" else nullcontext()
 
     @abstractmethod
     def targets(self, window: Examples, rows: Ints) -> int:
-        """How many predictions the loss of these rows is a sum over."""
+        """Return the number of predictions that the loss of these rows sums over."""
 
     @abstractmethod
     def summed_loss(self, module: torch.nn.Module, window: Examples, rows: Ints) -> torch.Tensor:
-        """`module` is the model, or its wrapper that shares gradients."""
+        """Return the summed loss of these rows.
+
+        `module` is the model, or its DistributedDataParallel wrapper.
+        """

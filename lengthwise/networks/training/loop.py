@@ -60,7 +60,7 @@ class TrainingLoop:
         self.step = self.tokens = 0
         self.losses: list[tuple[int, float]] = []  # a step, and the mean loss since the point before
         self.recent_loss = torch.zeros(2, device=network.device)  # its sum, and its targets
-        self.best: dict[str, Any] | None = None  # the merit, step and weights of the best model so far
+        self.best: dict[str, Any] | None = None  # the best model's score ("merit"), step and weights
         self.stopped = False
 
     @property
@@ -72,25 +72,26 @@ class TrainingLoop:
         return 0 if self.best is None else (self.step - self.best["step"]) // self.epoch_steps
 
     def run(self, windows: Callable[[], Iterable[Examples]]) -> Iterator[int]:
-        """Train on from `self.step`, yielding after each step.
+        """Continue training from `self.step`, and yield after each step.
 
-        `windows` gives one pass over those that this worker reads: of n workers, every nth from its rank on.
+        `windows` returns one pass over this worker's windows: with n workers, every nth, starting at its
+        rank.
         """
         if self.stopped:
             return
         for epoch in range(self.step // self.epoch_steps, self.settings.epoch_count):
             reached = epoch * self.epoch_steps
-            for share in scatter(self._deals(windows(), epoch), self.rank, self.workers):
-                for batch in share.batches():
+            for shard in scatter(self._sharded_windows(windows(), epoch), self.rank, self.workers):
+                for batch in shard.batches():
                     reached += 1
                     if reached > self.step:
-                        self._learn(share.examples, batch)
+                        self._learn(shard.examples, batch)
                         self.tokens += batch.tokens
                         yield self.step
                     if self.stopped:
                         return
 
-    def _deals(self, windows: Iterable[Examples], epoch: int) -> Iterator[list[Shard]]:
+    def _sharded_windows(self, windows: Iterable[Examples], epoch: int) -> Iterator[list[Shard]]:
         for turn, window in enumerate(windows):
             random = np.random.default_rng([self.settings.seed, epoch, turn * self.workers + self.rank])
             batches = length_grouped(window.sequences.lengths, self.settings.batch_size, random)
@@ -116,7 +117,10 @@ class TrainingLoop:
             self._record_loss()
 
     def _backward(self, examples: Examples, batch: BatchInfo) -> torch.Tensor | None:
-        """Gives the summed loss, or None if memory ran out and the step is to be tried in smaller slices."""
+        """Compute a batch's gradients, and return its summed loss.
+
+        Return None if memory ran out, to retry in smaller slices.
+        """
         network = self.network
         rows, longest = batch.rows, batch.longest
         weight = 0.0 if batch.is_idle else 1.0
@@ -125,17 +129,17 @@ class TrainingLoop:
         slices = np.array_split(rows, min(len(rows), -(-len(rows) * longest // network.budget.tokens)))
         share = self.workers / batch.targets
         total = torch.zeros((), device=network.device)
-        sharing = False
+        is_syncing = False
         try:
             for part in slices:
                 with nullcontext() if part is slices[-1] or self.workers == 1 else self.module.no_sync():
                     with network.attention_for_training():
                         loss = network.summed_loss(self.module, examples, part) * weight
-                    sharing = self.workers > 1 and part is slices[-1]  # what was sent can't be taken back
+                    is_syncing = self.workers > 1 and part is slices[-1]  # a sync can't be retried
                     self.scaler.scale(loss * share).backward()
                 total += loss.detach()
         except torch.OutOfMemoryError:
-            if sharing or len(slices[0]) == 1:
+            if is_syncing or len(slices[0]) == 1:
                 raise LengthwiseError(
                     "The device ran out of memory. Lower --batch-size or --max-length."
                 ) from None
@@ -168,14 +172,17 @@ class TrainingLoop:
             self.losses.append((self.step, total / targets))
 
     def summed(self, values: torch.Tensor) -> torch.Tensor:
-        """Added up over all workers."""
+        """Sum a tensor over all workers."""
         values = values.to(self.network.device, copy=True)
         if self.workers > 1:
             distributed.all_reduce(values)
         return values.cpu()
 
     def keep_if_best(self, epoch_score: float) -> None:
-        """Call after each epoch. After the last, the model is the best one, or of equals the latest."""
+        """Keep the weights if this epoch is the best so far, or ties with it.
+
+        After the last epoch, restore the best.
+        """
         if self.best is None or epoch_score >= self.best["merit"]:
             self.best = {"merit": epoch_score, "step": self.step}
             if not self.has_ended:

@@ -1,4 +1,4 @@
-"""Workers take turns to read a window of rows, and deal each other their shares of it."""
+"""Sharding batches. Workers take turns to read a window of rows, and send each other their shards of it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -10,15 +10,15 @@ from torch import distributed
 from lengthwise.core.arrays import Ints, bounds_of
 from lengthwise.networks.training.examples import Examples
 
-Hand = TypeVar("Hand")
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
 class BatchInfo:
-    """A worker's rows of it, and figures of the whole."""
+    """One worker's rows of a batch, and statistics of the whole batch."""
 
     rows: Ints
-    is_idle: bool  # its one row is then another's, since it must still take part in averaging gradients
+    is_idle: bool  # the worker has no row, and repeats another's to take part in averaging gradients
     longest: int
     tokens: int
     targets: int
@@ -44,24 +44,28 @@ def shards_of(
     lengths = window.sequences.lengths
     figures = np.array([(len(b), lengths[b].max(), lengths[b].sum(), targets(window, b)) for b in batches])
 
-    def share(rank: int) -> Shard:
+    def shard(rank: int) -> Shard:
         parts = [batch[rank::workers] if rank < len(batch) else batch[:1] for batch in batches]
         return Shard(window.take(np.concatenate(parts)), bounds_of([*map(len, parts)]), figures, rank)
 
-    return list(map(share, range(workers)))
+    return list(map(shard, range(workers)))
 
 
-def scatter(deals: Iterable[list[Hand]], rank: int, workers: int) -> Iterator[Hand]:
-    """This worker's hand of every deal. `deals` are its own: of n workers, every nth from its rank on."""
+def scatter(own_windows: Iterable[list[Item]], rank: int, workers: int) -> Iterator[Item]:
+    """Yield this worker's shard of every window, in order.
+
+    `own_windows` has a list of shards, one for each worker, for every window that this worker reads: with n
+    workers, every nth, starting at its rank.
+    """
     if workers == 1:
-        yield from (hands[0] for hands in deals)
+        yield from (shards[0] for shards in own_windows)
         return
-    to_deal = iter(deals)
+    remaining = iter(own_windows)
     while True:
-        hands: list[Any] = next(to_deal, [None] * workers)  # all prepare theirs at the same time
-        for dealer in range(workers):
+        shards: list[Any] = next(remaining, [None] * workers)  # all prepare theirs at the same time
+        for sender in range(workers):
             received: list[Any] = [None]
-            distributed.scatter_object_list(received, hands if dealer == rank else None, src=dealer)
+            distributed.scatter_object_list(received, shards if sender == rank else None, src=sender)
             if received[0] is None:
                 return
             yield received[0]
