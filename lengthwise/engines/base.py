@@ -1,4 +1,4 @@
-"""The little that a job asks of an engine."""
+"""The interface between a job and an engine."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
@@ -27,44 +27,56 @@ class WorkerLost(LengthwiseError):
 
 
 class Rows(ABC):
-    """Tables in order. Nothing is computed before `tables`, or a method that holds the rows."""
+    """A lazy, ordered sequence of tables.
+
+    Nothing is computed until `tables` or a method that materialises the rows is called.
+    """
 
     @abstractmethod
     def map(self, steps: Sequence[Step], rows: int | None = None, batch_rows: int = MODEL_BATCH_ROWS) -> Self:
-        """`rows` spares few rows idle workers. `batch_rows` is for steps with a model, on CPUs."""
+        """Apply the steps to every batch.
+
+        `rows` is the number of rows, if known, so that a small input starts no idle workers. `batch_rows` is
+        the batch size for steps that run a model on CPUs.
+        """
 
     @abstractmethod
     def map_batches(self, transform: Transform, batch_rows: int | None = None) -> Self:
-        """For a transform whose result doesn't depend on its batches. They have at most `batch_rows`."""
+        """Apply a transform to batches of at most `batch_rows`. Its result must not depend on batching."""
 
     @abstractmethod
     def concat(self, others: Sequence[Self]) -> Self: ...
 
     @abstractmethod
     def tables(self) -> Iterator[pa.Table]:
-        """They come to this process, and none is empty."""
+        """Compute the tables and yield them in this process, skipping empty ones."""
 
     @abstractmethod
     def materialize(self, progress: Progress = SILENT) -> Self:
-        """Computed now and kept, on disk if need be, for many passes."""
+        """Compute the rows now and cache them, on disk if necessary, for repeated passes."""
 
     @abstractmethod
     def numbered(self) -> Self:
-        """Each row with its `ROW_NUMBER`, the same in every pass."""
+        """Add the column `ROW_NUMBER`, which is the same in every pass."""
 
     @abstractmethod
     def sorted_by(self, columns: list[str]) -> Self:
-        """Held, too."""
+        """Sort the rows by these columns, and materialise the result."""
 
     @abstractmethod
     def gathered(self, function: Callable[..., Value]) -> Callable[[], Value]:
-        """As `Engine.shared`, for what one worker makes of all the tables."""
+        """Call `function` on all the tables in one worker, and return a getter for its result, as
+        `Engine.shared` does.
+        """
 
     def apply(self, transform: Transform) -> Self:
         return self.map([Step.ready(transform)])
 
     def tallies(self, progress: Progress) -> Iterator[dict[str, Any]]:
-        """The entries of a step that counts, each of which stands for its `rows`."""
+        """Yield the rows of a counting step as dicts.
+
+        Each stands for as many input rows as its `rows` says.
+        """
         for table in self.tables():
             yield from table.to_pylist()
             progress.advance(sum(table["rows"].to_pylist()))
@@ -86,30 +98,37 @@ class Engine(ABC):
         first_rows: Sequence[int] | None,
         commit: Callable[[int, pa.Table], None],
     ) -> tuple[int, Iterator[int]]:
-        """Gives the number of workers, and each chunk's number once a worker has committed its result.
+        """Run the steps on the chunks with these `numbers`, and call `commit` on each result.
 
-        With `first_rows`, which go by chunk, the steps get each row's `ROW_NUMBER`.
+        Return the number of workers, and an iterator over the numbers of the committed chunks. If
+        `first_rows` gives the index of each chunk's first row, the steps also get the column `ROW_NUMBER`.
         """
 
     @abstractmethod
     def training_workers(self) -> int:
-        """How many were asked for, or else how many there is room for."""
+        """Return the number of training workers that was requested, or else the number that fits."""
 
     @abstractmethod
     def train(self, job: "TrainingJob", workers: int, tell: Callable[[int, str], None]) -> None:
-        """`tell` hears of the step that is reached, with a few words. It hears none at each start."""
+        """Run a training job.
+
+        `tell(step, message)` reports progress, with an empty message at each start or restart.
+        """
 
     @abstractmethod
     def run_all(self, build: Callable[..., Callable[..., Value]], calls: Sequence[tuple]) -> Iterator[Value]:
-        """Each worker builds a function for its device, and takes calls as it gets free."""
+        """Run the calls on workers that each `build` the function once for their device.
+
+        Results may come in any order.
+        """
 
     @abstractmethod
     def spread(self, function: Callable[..., Value], calls: Iterable[tuple]) -> Iterator[Value]:
-        """As `starmap`, for a function without a model."""
+        """Run a function that needs no model on the workers, like `itertools.starmap`."""
 
     @abstractmethod
     def shared(self, value: Value) -> Callable[[], Value]:
-        """A way for transforms to fetch something large, without each carrying a copy."""
+        """Store a large value once, and return a getter that transforms can hold instead of a copy."""
 
     @abstractmethod
     def require_visible(self, paths: Sequence[Path]) -> None:
@@ -117,7 +136,11 @@ class Engine(ABC):
 
 
 def shuffle_batch_rows(rows: int) -> int:
-    """Each batch of a shuffle meets every part of its result. So there are few, yet enough to share."""
+    """Return the batch size for a shuffle.
+
+    Every window of the result reads from every batch, so batches should be few, but enough to keep the
+    workers busy.
+    """
     return min(max(rows // 256, 1024), 2**17)
 
 

@@ -13,7 +13,7 @@ from lengthwise.engines.local import LocalEngine
 from lengthwise.engines.machine import in_submitted_job, usable_cores
 from lengthwise.engines.ray.start import connect_core, has_joined_cluster
 
-LARGE_BYTES = 2**25  # about a minute of shortening on one core, of which two cores win back Ray's start
+LARGE_BYTES = 2**25  # about a minute of shortening on one core, enough to repay Ray's start-up
 
 _SAMPLE_ROWS = 256
 
@@ -26,9 +26,10 @@ def choose_engine(
     unread_bytes: int = 0,
     cost: float = 1,
 ) -> str:
-    """`unread_bytes` are those of files that are yet to be surveyed.
+    """Return "local" or "ray", from the user's options and the size of the inputs.
 
-    `cost` is the job's work for each byte, where that of shortening is 1.
+    `unread_bytes` is the size of the files that are not scanned yet. `cost` is the job's work per byte,
+    relative to shortening.
     """
     only_on_ray = {
         "a Ray dataset": has_ray_dataset,
@@ -60,7 +61,7 @@ def start_engine(name: str, asked: EngineOptions, progress: Progress) -> Engine:
 
 
 def _estimated_bytes(corpus: Corpus) -> float:
-    """From its first rows, since a file may be compressed."""
+    """Estimate the uncompressed size of a corpus from its first rows."""
     sample = corpus.head(_SAMPLE_ROWS)
     return corpus.rows * sample.nbytes / max(1, len(sample))
 

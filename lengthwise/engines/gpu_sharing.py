@@ -1,4 +1,4 @@
-"""One GPU for many threads, which prepare rows while it works and whose calls share its batches."""
+"""Sharing one GPU among threads, which prepare rows while it works. Their calls are batched together."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -73,6 +73,7 @@ class SharedDevice:
         self.is_closed = False
 
     def in_turn(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        """Call the function while holding the device's lock."""
         with self.lock:
             if self.is_closed:
                 raise CancelledError
@@ -85,7 +86,7 @@ class SharedDevice:
         }
 
     def served(self, step: Step) -> Step:
-        """Give the step in a form that several threads may run at once."""
+        """Return the step in a form that several threads may run at once."""
         if step.networks:
             return step.with_networks(self.forwards(step))
         if step.has_model:

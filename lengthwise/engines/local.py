@@ -70,7 +70,7 @@ class LocalRows(Rows):
             yield pa.concat_tables(waiting)
 
     def materialize(self, progress: Progress = SILENT) -> "LocalRows":
-        """In a file without a name, which even a killed process leaves nothing of."""
+        """Cache the rows in an anonymous temporary file, which disappears even if the process is killed."""
         file, sizes = tempfile.TemporaryFile(), []  # noqa: SIM115
         for table in self.tables():
             with pa.ipc.new_stream(file, table.schema) as writer:
@@ -107,7 +107,7 @@ class LocalRows(Rows):
 class LocalEngine(Engine):
     @property
     def device(self) -> str | None:
-        """None leaves the choice to torch."""
+        """Return "cpu" if GPUs are turned off, or else None, which lets torch choose."""
         return "cpu" if self.resources.gpus_per_worker == 0 else None
 
     def read(self, corpus: Corpus) -> LocalRows:
@@ -157,7 +157,7 @@ class LocalEngine(Engine):
         return lambda: value
 
     def require_visible(self, paths: Sequence[Path]) -> None:
-        """This process is the only worker."""
+        """Do nothing, since this process is the only worker."""
 
 
 def _uses_gpu(steps: Sequence[Step], device: str | None) -> bool:
@@ -167,7 +167,7 @@ def _uses_gpu(steps: Sequence[Step], device: str | None) -> bool:
 def _mapped(
     steps: Sequence[Step], device: str | None, tables: Iterable[tuple[int, pa.Table]]
 ) -> Iterator[tuple[int, pa.Table]]:
-    """Give each numbered table's result, in order."""
+    """Return each numbered table's result, in order."""
     if _uses_gpu(steps, device):
         return map_in_threads(steps, device, tables)
     transform = chained(steps, device)
@@ -176,7 +176,9 @@ def _mapped(
 
 @contextmanager
 def _borrowed_torch(device_name: str | None) -> Iterator[None]:
-    """The caller's threads, random state and gradient mode are theirs again afterwards."""
+    """Set torch up for training, and afterwards restore the caller's thread count, random state and gradient
+    mode.
+    """
     import torch
 
     device = pick_device(device_name)

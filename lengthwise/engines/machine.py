@@ -4,7 +4,7 @@ import os
 
 
 def usable_cores() -> int:
-    """`taskset` and batch schedulers narrow them."""
+    """Count the cores that this process may use, which `taskset` or a batch scheduler can restrict."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -13,6 +13,9 @@ def in_submitted_job() -> bool:
 
 
 def training_threads(cores: int) -> int:
-    """Alike on both engines, since sums over other numbers of threads round otherwise."""
+    """Return the number of threads to train with.
+
+    Both engines use it, since the thread count changes floating-point rounding.
+    """
     asked = os.environ.get("OMP_NUM_THREADS", "")  # in a submitted job it is Ray's, and not the user's
     return min(cores, int(asked) or cores) if asked.isdecimal() and not in_submitted_job() else cores

@@ -50,7 +50,7 @@ QUICK = {"model": BERT_TINY, "learning_rate": 1e-3, "batch_size": 16, "epochs": 
 
 
 def outcome(found):
-    """Without what tells of the run, and not of its result."""
+    """Drop the entries that describe the run rather than its result."""
     if isinstance(found, dict):
         of_the_run = ("engine", "workers", "output")
         return {k: outcome(v) for k, v in found.items() if "second" not in k and k not in of_the_run}
@@ -60,7 +60,7 @@ def outcome(found):
 
 
 def stop_at(patch, kind, method, calls):
-    """As Ctrl-C would, after so many calls."""
+    """Interrupt as Ctrl-C would, after this many calls."""
     real, left = getattr(kind, method), iter(range(calls))
 
     def counted(*given, **named):
@@ -175,13 +175,13 @@ def test_different_words_are_counted_across_blocks_and_only_sums_reach_the_drive
     assert sum(received) < 10_000
 
 
-def test_a_large_text_file_is_surveyed_by_rays_workers(cluster, monkeypatch):
-    rows, surveyed_here = write_jsonl("in.jsonl", biased_rows(300)), []
+def test_a_large_text_file_is_scanned_by_rays_workers(cluster, monkeypatch):
+    rows, scanned_here = write_jsonl("in.jsonl", biased_rows(300)), []
     monkeypatch.setattr(run, "SPREAD_BYTES", 1)
     monkeypatch.setattr(parallel_scan, "SMALLEST_BYTES", 2**14)
-    monkeypatch.setattr(RecordFile, "scanned_batches", lambda *given: surveyed_here.append(given))
+    monkeypatch.setattr(RecordFile, "scanned_batches", lambda *given: scanned_here.append(given))
     corpus = run.Run(Audit(data=rows, engine="ray"), SILENT, False).open().corpus
-    assert (corpus.rows, surveyed_here) == (300, [])
+    assert (corpus.rows, scanned_here) == (300, [])
     assert corpus.value_counts("label") == Counter(row["label"] for row in biased_rows(300))
 
 
@@ -223,7 +223,7 @@ def test_train_generator(cluster, random_generator):
 
 
 @pytest.mark.slow
-def test_two_workers_share_the_training_and_judge_every_test_row(cluster):
+def test_two_workers_share_the_training_and_evaluate_every_test_row(cluster):
     files = [
         write_jsonl("in.jsonl", topic_rows(300)),
         "--test",

@@ -14,7 +14,9 @@ _CONNECT_SECONDS, _ANSWER_SECONDS = 5, 30
 
 
 def package_environment() -> dict[str, Any]:
-    """Workers then run this very code, whether or not it is installed there."""
+    """Return a Ray runtime environment that ships this package, so workers run the same code without
+    installing it.
+    """
     return {"py_modules": [str(Path(__file__).parents[2])], "excludes": ["__pycache__"]}
 
 
@@ -50,7 +52,11 @@ def attach(address: str, logs: dict[str, Any]) -> None:
 
 
 def _check_head(address: str) -> None:
-    """Ray retries for many minutes. `ray status` asks first, since its native code can't be stopped."""
+    """Fail quickly if no Ray head answers at the address.
+
+    `ray.init` would retry for minutes in native code that can't be interrupted, so `ray status` tries first
+    in a subprocess.
+    """
     host, _, port = address.rpartition(":")
     if not (host and port.isdecimal() and int(port) < 2**16):
         raise UsageError(f"--address takes HOST:PORT, such as 10.0.0.5:6379, or auto, not {address!r}.")

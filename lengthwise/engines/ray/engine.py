@@ -32,7 +32,10 @@ _WAIT_SECONDS = 60
 
 
 class RayEngine(Engine):
-    """Ray Data is imported where it is needed. It and its helpers would double a small job's time."""
+    """Runs steps on Ray.
+
+    Ray Data is imported only where needed, since loading it would double a small job's time.
+    """
 
     def rows_of(self, dataset: "ray.data.Dataset") -> "RayRows":
         from lengthwise.engines.ray.rows import RayRows
@@ -57,17 +60,17 @@ class RayEngine(Engine):
     ) -> tuple[int, Iterator[int]]:
         found = ((reader, {n for n in reader.numbers if n in numbers}) for reader in corpus.readings)
         wanted = [(reader, chunks) for reader, chunks in found if chunks]
-        placed = assign_pools(steps, self.resources, most=len(numbers))
-        workers = sum(pool.actors for _, pool in placed)
-        if len(placed) == 1 and Cluster.current().is_one_machine:
-            group, pool = placed[0]
+        assignments = assign_pools(steps, self.resources, most=len(numbers))
+        workers = sum(pool.actors for _, pool in assignments)
+        if len(assignments) == 1 and Cluster.current().is_one_machine:
+            group, pool = assignments[0]
             return workers, _on_actors(wanted, partial(OnChunk, group, first_rows, commit), pool)
         from lengthwise.engines.ray.rows import dataset_of, on_pool
 
         chunks = dataset_of([partial(packed_chunks, *part) for part in wanted], None)
         chunks.context.target_max_block_size = 1  # a block for each chunk
-        for number, (group, pool) in enumerate(placed, start=1):
-            ends = (first_rows if number == 1 else None, commit if number == len(placed) else None)
+        for number, (group, pool) in enumerate(assignments, start=1):
+            ends = (first_rows if number == 1 else None, commit if number == len(assignments) else None)
             step = Step(partial(OnChunk, group, *ends), has_model=True)
             chunks = on_pool(chunks, [step], pool, batch_rows=1)
         return workers, (n for table in self.rows_of(chunks).tables() for n in table["chunk"].to_pylist())
@@ -131,7 +134,11 @@ def _actors(kind: type, pool: Pool, retries: int, *arguments: Any) -> Iterator[l
 def _on_actors(
     wanted: Iterable[tuple[ChunkReader, Set[int]]], build: Callable[..., OnChunk], pool: Pool
 ) -> Iterator[int]:
-    """An actor reads its chunk itself. Only a piece of several, such as a row group, streams from here."""
+    """Process chunks on plain actors, and yield the number of each committed chunk.
+
+    An actor reads its own chunk. A piece of several chunks, such as a Parquet row group, is read here and
+    streamed to the actors.
+    """
     with _actors(MapWorker, pool, RETRIES, build, pool.threads) as actors:
         turns = ActorPool(actors * 2)  # each has its next chunk waiting
         for reading, numbers in wanted:

@@ -1,4 +1,4 @@
-"""A worker's errors, as the job that it works for knows them."""
+"""Translating errors from Ray workers into lengthwise's own."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

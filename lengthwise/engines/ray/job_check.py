@@ -10,7 +10,7 @@ ANSWER = "lengthwise-lacks "
 
 
 def lacking(requirements: list[str]) -> dict[str, str | None]:
-    """Each requirement that is not met, and the version that is there."""
+    """Map each unmet requirement to its installed version, or to None if it is not installed."""
     found: dict[str, str | None] = {}
     for written in requirements:
         requirement = Requirement(written)

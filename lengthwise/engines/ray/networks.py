@@ -33,7 +33,7 @@ class NetworkPool:
     callers: int
 
     def join(self) -> list[Any]:
-        """Give the actors, and start any that isn't there."""
+        """Return the actors, and start any that isn't there."""
         # They reserve no CPU, since their callers may hold all but the one that reading needs.
         remote = ray.remote(num_cpus=0, num_gpus=self.gpus, max_concurrency=self.callers + 1)(NetworkActor)
         shared = {"namespace": "lengthwise", "lifetime": "detached", "get_if_exists": True}
@@ -44,7 +44,7 @@ class NetworkPool:
 
 
 def served_by_gpus(step: Step, actors: int, gpus: float, callers: int) -> Step:
-    """Give the step that is left for each of `callers` CPU actors."""
+    """Return the CPU part of a step, for `callers` CPU actors that send its network calls to GPU actors."""
     return Step(partial(_build, NetworkPool(f"networks-{uuid.uuid4().hex}", step, actors, gpus, callers)))
 
 
@@ -69,7 +69,7 @@ class NetworkActor:
         self.missed_heartbeats = 0
 
     def _end_when_abandoned(self, handle: Any) -> None:
-        # They are counted and not timed, since an import can hold up this whole process for seconds.
+        # Heartbeats are counted, not timed, since an import can block this whole process for seconds.
         while self.missed_heartbeats < _ABANDONED_HEARTBEATS:
             self.missed_heartbeats += 1
             time.sleep(_HEARTBEAT_SECONDS)
@@ -77,7 +77,10 @@ class NetworkActor:
 
 
 class NetworkClient:
-    """A CPU actor's way to the pool. It joins at its first call, so easy rows never claim a GPU."""
+    """Calls the GPU pool from a CPU actor.
+
+    It connects at its first call, so no GPU is reserved unless a row reaches a network.
+    """
 
     def __init__(self, pool: NetworkPool) -> None:
         self.pool = pool
@@ -101,7 +104,10 @@ class NetworkClient:
         return ray.get(random.choice(self._started()).call.remote(name, sequences))
 
     def _started(self) -> list[Any]:
-        """An actor that waits for a GPU, as after the loss of a node, gets no calls."""
+        """Return the actors that have started.
+
+        One that is still waiting for a GPU, as after a node is lost, gets no calls.
+        """
         actors = self.actors
         answered = ray.wait(list(actors), num_returns=len(actors), timeout=0)[0] if actors else []
         return [actors[answer] for answer in answered]

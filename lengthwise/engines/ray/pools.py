@@ -51,7 +51,7 @@ class Cluster:
         return self.nodes == 1 and (self.max_cpus, self.max_gpus) == (self.cpus, self.gpus)
 
     def cpu_claim(self, actors: int) -> float:
-        """The logical CPUs that each of a job's actors may reserve.
+        """Return the logical CPUs that each of a job's actors may reserve.
 
         Ray Data's read tasks need one whole free CPU, and wait for ever without it. Leaving one for
         each node makes sure that some node has it. The actors still use a real core each.
@@ -88,7 +88,10 @@ def size_pools(
     helper_work: Sequence[float] = (),
     one_a_node: bool = False,
 ) -> Pools:
-    """`most` is how many actors there is work for. `one_a_node` gives a CPU node's cores to one actor.
+    """Decide how many actors each pool has, and their CPUs, GPUs and threads.
+
+    `most` is the number of actors that there is work for. `one_a_node` gives all of a CPU node's cores to one
+    actor.
 
     The cores beside a GPU pool are shared among CPU pools in proportion to their `helper_work`.
     """
@@ -121,7 +124,9 @@ def size_pools(
 def assign_pools(
     steps: Sequence[Step], resources: EngineOptions, most: int | None
 ) -> list[tuple[Sequence[Step], Pool]]:
-    """Give each pool with its steps. On CPUs one pool runs them all.
+    """Divide the steps among actor pools, and return (steps, pool) pairs.
+
+    Without GPUs, one pool runs them all.
 
     With GPUs, the steps before and after those with a model get CPU pools. A step with networks runs in a
     CPU pool too, and calls GPU actors of its own.
@@ -144,9 +149,9 @@ def assign_pools(
         sizes = on_gpus.actors, on_gpus.gpus, pool.actors
         return [served_by_gpus(step, *sizes) if step.networks else step for step in group], pool
 
-    placed = [on_cpus(before, pools.helpers[0])] if before else []
+    assignments = [on_cpus(before, pools.helpers[0])] if before else []
     if middle:
-        placed.append((middle, on_gpus))
+        assignments.append((middle, on_gpus))
     if after:
-        placed.append(on_cpus(after, pools.helpers[-1]))
-    return placed
+        assignments.append(on_cpus(after, pools.helpers[-1]))
+    return assignments

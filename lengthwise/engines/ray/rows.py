@@ -24,7 +24,7 @@ from lengthwise.engines.ray.workers import StepActor, run_task
 
 @dataclass(frozen=True)
 class RayRows(Rows):
-    """Held rows lie in Ray's object store, which spills to disk."""
+    """Rows as a Ray dataset. Materialised rows are kept in Ray's object store, which spills to disk."""
 
     dataset: ray.data.Dataset
     resources: EngineOptions
@@ -91,11 +91,17 @@ class RayRows(Rows):
             return self.dataset.take_batch(MODEL_BATCH_ROWS, batch_format="pyarrow").schema  # pandas blocks
 
     def _in_blocks(self, rows: int) -> ray.data.Dataset:
-        """Ray reads a small file as one block, which would keep one worker busy and the rest idle."""
+        """Repartition the dataset.
+
+        Ray reads a small file as one block, which would leave all workers but one idle.
+        """
         return self.dataset.repartition(target_num_rows_per_block=rows, strict=True)
 
     def _blocks(self) -> Iterator[tuple[ray.ObjectRef, int]]:
-        """As they come, which `materialize` doesn't tell."""
+        """Yield each non-empty block with its row count as it is computed.
+
+        Ray's `materialize` reports no progress.
+        """
         with plain_errors():
             for bundle in self.dataset.iter_internal_ref_bundles():
                 sizes = (metadata.num_rows for metadata in bundle.metadata)

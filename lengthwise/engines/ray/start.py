@@ -28,7 +28,7 @@ _GUARDS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or else `uv run` uploads the working directory
 }
 
-_USUAL = {
+_DEFAULT_ENVIRONMENT = {
     "RAY_worker_niceness": "0",  # at Ray's own 15, any other work on the machine starves the workers
     # Workers that Ray starts ahead lack the job's environment, and are never used.
     "RAY_prestart_worker_first_driver": "0",
@@ -62,7 +62,7 @@ def connect(address: str | None = None, *, cpus: int | None = None, verbose: boo
 
 
 def connect_core(address: str | None, cpus: int | None, verbose: bool) -> None:
-    """Without Ray Data, whose import a job may be spared."""
+    """Connect like `connect`, but without the slow import of Ray Data, which some jobs don't need."""
     # Otherwise any use of a Dataset starts a Ray of its own, without the guards.
     os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")
     if is_running():
@@ -91,12 +91,12 @@ def is_running() -> bool:
 
 
 def has_joined_cluster() -> bool:
-    """Whether this process has a Ray other than the embedded one."""
+    """Return whether this process has a Ray other than the embedded one."""
     return is_running() and sys.modules["ray"].get_runtime_context().get_node_id() not in _embedded_nodes
 
 
 def has_detected_its_gpus() -> bool:
-    """Whether the GPUs that Ray counts are whatever it found on this machine."""
+    """Return whether the GPUs that Ray counts are whatever it found on this machine."""
     node = sys.modules["ray"].get_runtime_context().get_node_id()
     return node in _embedded_nodes - _nodes_with_given_gpus
 
@@ -114,7 +114,7 @@ def disconnect() -> None:
 
 
 def start_embedded(keep_logs: bool = False, **options: Any) -> None:
-    os.environ.update(_USUAL | dict(os.environ) | _GUARDS)
+    os.environ.update(_DEFAULT_ENVIRONMENT | dict(os.environ) | _GUARDS)
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     import ray
     from ray._private import ray_constants
@@ -139,7 +139,9 @@ def start_embedded(keep_logs: bool = False, **options: Any) -> None:
 
 @contextmanager
 def _without_idle_services(keep_logs: bool) -> Iterator[None]:
-    """Even with no dashboard, Ray starts its server, an autoscaler and metrics, each in its own Python."""
+    """Keep Ray from starting its API server, autoscaler and metrics processes, which it does even without a
+    dashboard.
+    """
     idle = ["start_api_server", "start_monitor"]
     if not keep_logs:
         idle.append("start_log_monitor")
@@ -168,7 +170,10 @@ def _slow_start_explained() -> Iterator[None]:
 
 @contextmanager
 def _home_with_bootstrap_file(home: Path) -> Iterator[None]:
-    """Without ~/ray_bootstrap_config.yaml, Ray's head asks three clouds' metadata addresses where it runs."""
+    """Point HOME at a folder with an empty ray_bootstrap_config.yaml while Ray starts.
+
+    Without that file, Ray's head queries three clouds' metadata addresses to find out where it runs.
+    """
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     changes = dict.fromkeys(_HOME_VARIABLES, str(home))
     changes["PYTHONUSERBASE"] = site.getuserbase()  # so that `pip install --user` is still found
@@ -186,7 +191,10 @@ def _home_with_bootstrap_file(home: Path) -> Iterator[None]:
 
 @contextmanager
 def _native_logs_off() -> Iterator[None]:
-    """Ray's C++ writes past Python's logging, and announces on standard error that it was told not to."""
+    """Silence Ray's C++ logs, which bypass Python's logging.
+
+    Standard error is redirected too, since Ray announces the new log level there.
+    """
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     saved = os.dup(2)
     with Path(os.devnull).open("wb") as nowhere:
@@ -199,7 +207,10 @@ def _native_logs_off() -> Iterator[None]:
 
 
 def load_ray_data() -> None:
-    """Silenced once after a quiet start, so that a caller's own later settings stay."""
+    """Import Ray Data.
+
+    After a quiet start its logs are silenced only once, so that the caller's later settings are kept.
+    """
     import ray.data
 
     if _to_silence:

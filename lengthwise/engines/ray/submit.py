@@ -55,7 +55,7 @@ class Jobs:
             raise LengthwiseError(token_refusal(self.url)) from None
 
     def _check_dashboard(self) -> None:
-        """First, and by ourselves, since Ray's client waits without a limit."""
+        """Check that a dashboard answers, with a timeout. Ray's own client would wait for ever."""
         try:
             answer = requests.get(f"{self.url}/api/version", timeout=_CONNECT_SECONDS)
             if answer.status_code not in (401, 403):  # behind a token, `lacking` learns the version
@@ -67,7 +67,7 @@ class Jobs:
             ) from None
 
     def lacking(self, requirements: Sequence[str]) -> dict[str, str | None]:
-        """The requirements that the cluster's Python doesn't meet, and the versions that it has."""
+        """Return the requirements that the cluster's Python doesn't meet, and the versions that it has."""
         name = self._submit(["python", "-m", "lengthwise.engines.ray.job_check", *requirements], {})
         if not self._ended(name, _CHECK_SECONDS):
             self.client.stop_job(name)
@@ -86,7 +86,10 @@ class Jobs:
         return found["packages"]
 
     def submit(self, words: Sequence[str], install: Sequence[str]) -> str:
-        """`words` are a lengthwise command, or a Python script on this machine and its arguments."""
+        """Submit a job and return its id.
+
+        `words` are a lengthwise command, or a local Python script and its arguments.
+        """
         environment: dict[str, Any] = {"pip": list(install)} if install else {}
         if not words[0].endswith(".py"):
             return self._submit(["python", "-m", "lengthwise", *words], environment)

@@ -70,7 +70,11 @@ def fit(job: TrainingJob, pool: Pool, tell: Callable[[int, str], None]) -> None:
 
 
 def _work(config: dict[str, Any]) -> None:
-    """Ray Train starts again after any error. After one of ours, which would recur, that start is empty."""
+    """Run one training worker.
+
+    Ray Train restarts workers after any error. A `LengthwiseError` would only recur, so after one the
+    restarted worker returns at once.
+    """
     if not config["errors"].empty():
         return
     limit_threads(config["threads"])
@@ -85,7 +89,10 @@ def _work(config: dict[str, Any]) -> None:
 
 
 def _storage(workspace: Path) -> dict[str, Any]:
-    """The same client as for every other file, so that one set of credentials and endpoints serves."""
+    """Return Ray Train's storage options.
+
+    A URI uses the same fsspec client as every other file, and so the same credentials.
+    """
     if not is_uri(workspace):
         return {"storage_path": str(workspace)}
     store, name = filesystem(workspace)
@@ -94,7 +101,10 @@ def _storage(workspace: Path) -> dict[str, Any]:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """Ray Train takes over Ctrl-C for good, and answers it by exiting as if all were well."""
+    """Make Ctrl-C raise KeyboardInterrupt.
+
+    Ray Train replaces the signal handler permanently, with one that exits as if training had succeeded.
+    """
     handler = signal.getsignal(signal.SIGINT)
     try:
         yield
@@ -107,7 +117,7 @@ def _interruptible() -> Iterator[None]:
 
 @contextmanager
 def _queue() -> Iterator[Queue]:
-    """On this node, where it outlives any worker's."""
+    """Yield a queue on the driver's node, so that it survives the loss of a worker's node."""
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     queue = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
     try:
@@ -118,7 +128,7 @@ def _queue() -> Iterator[Queue]:
 
 @contextmanager
 def _relayed(news: Queue, tell: Callable[[int, str], None]) -> Iterator[None]:
-    """A thread passes on the first worker's news, while `fit` blocks."""
+    """Forward the first worker's progress reports to `tell` from a thread, while `fit` blocks."""
     over = threading.Event()
 
     def relay() -> None:

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 
 def limit_threads(threads: int) -> None:
-    """Left alone, torch and the tokenizer would each start a thread for every core, in every actor."""
+    """Limit the threads of torch and the tokenizer.
+
+    By default, each would start one per core in every actor.
+    """
     os.environ["OMP_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = str(threads)
     os.environ["TOKENIZERS_PARALLELISM"] = str(threads > 1).lower()
     if "torch" in sys.modules:
@@ -28,7 +31,10 @@ def limit_threads(threads: int) -> None:
 
 @contextmanager
 def loading_for_good() -> Iterator[None]:
-    """What loads here lasts as long as the process. Searching it for garbage would cost seconds."""
+    """Pause garbage collection while loading objects that last as long as the process.
+
+    Scanning them would cost seconds.
+    """
     gc.disable()
     try:
         yield
@@ -38,7 +44,7 @@ def loading_for_good() -> Iterator[None]:
 
 
 def assigned_device() -> str | None:
-    """The CPU unless Ray gave this worker a GPU, since on a GPU node every worker sees all of them.
+    """Return the CPU unless Ray gave this worker a GPU, since on a GPU node every worker sees all of them.
 
     With a GPU the choice is left to torch, as a cluster's GPUs may be logical only.
     """
@@ -71,7 +77,7 @@ class StepActor(Caller):
 
 
 class MapWorker(Caller):
-    """Its function is an `OnChunk` that commits."""
+    """An actor that runs an `OnChunk` function and commits each chunk's result."""
 
     def commit(self, chunk: "ChunkReader | pa.Table") -> int:
         (packed,) = [chunk] if isinstance(chunk, pa.Table) else packed_chunks(chunk, {*chunk.numbers})
@@ -113,7 +119,7 @@ def packed_chunks(reading: "ChunkReader", numbers: Set[int]) -> Iterator[pa.Tabl
 
 
 def pack(number: int, table: pa.Table) -> pa.Table:
-    """A chunk as one row, so that Ray Data can't split it, merge it or change its types."""
+    """Serialise a chunk into one row, so that Ray Data can't split it, merge it or change its types."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
