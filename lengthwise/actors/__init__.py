@@ -21,7 +21,9 @@ Forward = Callable[[Sequences], np.ndarray]  # a network's output, with a row fo
 
 @dataclass(frozen=True)
 class Step:
-    """A transform to be built wherever an engine runs it. One with a model is built for a `device`.
+    """A recipe for a transform, which an engine builds in the process that runs it.
+
+    A step with a model is built for a `device`.
 
     A step may name its `networks` instead, each with a function that loads it on a device. It is then built
     with a `Forward` for each, which an engine may serve from another process, such as a GPU's.
@@ -33,7 +35,7 @@ class Step:
 
     @classmethod
     def ready(cls, transform: Transform) -> "Step":
-        """For a transform that has nothing to load."""
+        """Wrap a transform that has nothing to load as a step."""
         return cls(partial(partial, transform))
 
     @property
@@ -41,7 +43,7 @@ class Step:
         return self.has_model or bool(self.networks)
 
     def with_networks(self, forwards: Mapping[str, Forward]) -> "Step":
-        """Give the step that is left for a CPU, once its networks are served by these functions."""
+        """Return the CPU part of this step, which calls `forwards` instead of loading its networks."""
         return Step(partial(self.build, networks=forwards))
 
     def built(self, device: str | None = None) -> Transform:
@@ -57,4 +59,5 @@ def lazily(load: Callable[[str | None], Forward], device: str | None) -> Forward
 
 
 def chained(steps: Sequence[Step], device: str | None) -> Transform:
+    """Build the steps, and return one transform that applies them in order."""
     return partial(reduce, lambda table, transform: transform(table), [step.built(device) for step in steps])

@@ -1,4 +1,4 @@
-"""Moving texts, tokens and results between Arrow tables and the methods."""
+"""Converting texts, tokens and results between Arrow tables and NumPy arrays."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ def read_texts(table: pa.Table, columns: Columns) -> tuple[list[str | None], lis
 
 
 def utf8_texts(column: pa.ChunkedArray | pa.Array) -> Utf8Texts:
-    """Give the column's own bytes, which are copied only if it has several chunks or a missing text."""
+    """Return the column's own bytes, which are copied only if it has several chunks or a missing text."""
     column = pc.fill_null(column.cast(pa.large_string()), "")
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -43,7 +43,7 @@ def read_utf8(table: pa.Table, columns: Columns) -> tuple[Utf8Texts, Utf8Texts |
 
 
 def label_names(column: pa.ChunkedArray | pa.Array) -> pa.Array:
-    """Give each label's name, or null where it is missing.
+    """Return each label's name, or null where it is missing.
 
     Only the different labels become Python objects.
     """
@@ -82,7 +82,7 @@ def rows_of(matrix: np.ndarray) -> pa.Array:
 
 
 def matrix(column: pa.ChunkedArray) -> np.ndarray:
-    """Give back the matrix that `rows_of` was given."""
+    """Convert a column of fixed-size lists to a matrix. This is the inverse of `rows_of`."""
     return flat(column).reshape(-1, column.type.list_size)
 
 
@@ -129,7 +129,7 @@ def with_fields(table: pa.Table, fields: Sequence[pa.Field], values: Sequence[Se
 
 
 def tallied(table: pa.Table) -> pa.Table:
-    """Give each different row once, with its count as `rows`."""
+    """Return each distinct row once, with its count in the column `rows`."""
     names = table.column_names
     counts = table.group_by(names, use_threads=False).aggregate([([], "count_all")])
     return counts.select([*names, "count_all"]).rename_columns([*names, "rows"])

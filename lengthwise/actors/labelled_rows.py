@@ -1,11 +1,11 @@
-"""The one shape that labelled rows have while a model is trained or judged on them.
+"""The one shape that labelled rows have while a model is trained or evaluated on them.
 
 | column | holds |
 | --- | --- |
 | `text`, and for pairs `pair` | the texts |
 | `label` | the label's name, or a list of names |
 | `part` | `TRAIN`, `VALIDATION` or `TEST` |
-| `split_group` | a hash that is equal for rows that could give each other away, such as copies |
+| `split_group` | a hash that is equal for rows that must stay on one side of a split, such as duplicates |
 | `fold` | for cross-validation; the rows of a split group share one |
 | `key` | a hash to shuffle and to sample by |
 | `weight`, `added` | how much a row counts, and whether it was generated or copied |
@@ -51,7 +51,7 @@ def with_lengths(tokenizer: Tokenizer, columns: Columns, table: pa.Table, name: 
 
 
 def read_every_label(table: pa.Table, column: str) -> pa.Array:
-    """Give the names of the labels, which no row may lack."""
+    """Return the label names of a column, and raise an error if any row has none."""
     if (names := arrow.label_names(table[column])).null_count:
         raise UsageError(f"Some rows have no label in {column!r}. Label or remove them.")
     return names

@@ -23,7 +23,10 @@ def last_checkpoint(workspace: Path) -> Path | None:
 
 @contextmanager
 def new_checkpoint(workspace: Path) -> Iterator[Path]:
-    """A folder on disk to fill. It counts once it is whole and named in `latest`, and then the others go."""
+    """Yield a local folder to write a checkpoint into.
+
+    Once the folder is complete, the file `latest` names it, and older checkpoints are deleted.
+    """
     folder = workspace / _RUN / f"checkpoint_{uuid.uuid4().hex}"
     if is_uri(folder):
         with scratch_folder() as draft:

@@ -26,14 +26,18 @@ _BUCKET_ROWS = 4096  # a window is read with about this many rows too many
 
 @dataclass(frozen=True)
 class Shuffle:
-    """The transform that writes a file. Each try has its own, so only those count that an engine reports."""
+    """A transform that writes one batch to a file, sorted into buckets.
+
+    Each attempt writes a new file, so a retried task does no harm: only the files that the engine reports are
+    read.
+    """
 
     folder: Path
     sizes: Sequence[int]  # by part
 
     @property
     def part_bounds(self) -> Ints:
-        """In buckets."""
+        """Return the index of each part's first bucket, followed by the number of buckets."""
         return bounds_of(-(-np.array(self.sizes) // _BUCKET_ROWS))
 
     def __call__(self, table: pa.Table) -> pa.Table:
@@ -47,9 +51,9 @@ class Shuffle:
         batch = pa.record_batch([column.combine_chunks() for column in table.columns], schema=table.schema)
         messages = [batch[a:b].serialize() if b > a else b"" for a, b in pairwise(bounds_of(counts))]
         (self.folder / (name := uuid.uuid4().hex)).write_bytes(b"".join(messages))
-        told = {"name": [name], "rows": [len(table)], "cut": [cut]}
+        summary = {"name": [name], "rows": [len(table)], "cut": [cut]}
         return arrow.with_columns(
-            pa.table(told | {"schema": [table.schema.serialize().to_pybytes()]}),
+            pa.table(summary | {"schema": [table.schema.serialize().to_pybytes()]}),
             {
                 "counts": arrow.rows_of(counts[None]),
                 "offsets": arrow.rows_of(bounds_of(np.array(list(map(len, messages))))[None]),
@@ -88,7 +92,10 @@ class Shuffled:
 
     @classmethod
     def of(cls, shuffle: Shuffle, reports: Iterable[pa.Table], window_rows: int) -> Self:
-        """From what the transform gave, in the order of the rows. That settles the order of equal keys."""
+        """Build the windows from the outputs of `Shuffle`.
+
+        They must be in row order, which breaks ties between equal keys.
+        """
         files, offsets, cut, counts = [], [], 0, np.zeros(shuffle.part_bounds[-1], np.int64)
         for report in reports:
             files += [shuffle.folder / name for name in report["name"].to_pylist()]
@@ -96,12 +103,12 @@ class Shuffled:
             counts += arrow.matrix(report["counts"]).sum(axis=0)
             cut += sum(report["cut"].to_pylist())
             schema = pa.ipc.read_schema(report["schema"][0].as_buffer())
-        places, starts = np.vstack(offsets), bounds_of(counts)
+        file_offsets, starts = np.vstack(offsets), bounds_of(counts)
 
         def window(start: int, stop: int) -> Window:
             first, end = np.searchsorted(starts, start, "right") - 1, np.searchsorted(starts, stop)
             rows = slice(start - starts[first], stop - starts[first])
-            return Window(files, schema, places[:, [first, end]], rows)
+            return Window(files, schema, file_offsets[:, [first, end]], rows)
 
         parts = pairwise(bounds_of(np.array(shuffle.sizes)).tolist())
         return cls(

@@ -34,20 +34,20 @@ _NEWS_SECONDS = 0.5
 
 
 class EpochEvaluator(Protocol):
-    """Judges a network on the validation rows after each epoch."""
+    """Evaluates a network on the validation rows after each epoch."""
 
     @property
     def patience(self) -> int | None:
-        """Training stops after so many epochs without a better one."""
+        """Training stops after this many epochs without improvement."""
 
     def tally(self, network: Any, examples: Examples) -> np.ndarray:
-        """Give figures that add up over windows and workers."""
+        """Return statistics that can be summed over windows and workers."""
 
     def scores(self, network: Any, tally: np.ndarray) -> dict[str, Any]:
-        """They include `rows` and `loss`."""
+        """Compute the metrics from the summed statistics. They must include `rows` and `loss`."""
 
     def epoch_score(self, scores: Mapping[str, Any]) -> float | None:
-        """The epoch of the greatest merit is kept. Without any, the last is."""
+        """Return the score by which the best epoch is chosen. If it is None, the last epoch is kept."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,11 @@ class TrainingJob:
 
 
 class TrainingWorker:
-    """The first worker calls `tell`: at its start without words."""
+    """Runs the training loop in one process, with validation and checkpoints.
+
+    The worker of rank 0 reports progress by calling `tell(step, message)`. An empty message marks a start or
+    a restart.
+    """
 
     def __init__(self, job: TrainingJob, device: torch.device, tell: Callable[[int, str], None]) -> None:
         self.job, self.tell = job, tell
@@ -78,14 +82,14 @@ class TrainingWorker:
 
     def run(self) -> None:
         training = self.training
-        started = told = time.perf_counter()
+        started = last_report = time.perf_counter()
         self._tell("")
         for step in training.run(lambda: self._examples(self.job.training_windows)):
             now = time.perf_counter()
             self.history["training_seconds"] += now - started
-            if now - told > _NEWS_SECONDS:
+            if now - last_report > _NEWS_SECONDS:
                 self._tell(f"loss {training.losses[-1][1]:.3f}" if training.losses else "loss pending")
-                told = now
+                last_report = now
             epoch_ended = step % training.epoch_steps == 0
             if epoch_ended and self.job.validation_windows:
                 self._end_epoch()
@@ -106,9 +110,9 @@ class TrainingWorker:
         self._save(final=True)
 
     def _end_epoch(self) -> None:
-        self._tell("judging the validation rows")
+        self._tell("evaluating the validation rows")
         training, evaluator = self.training, self.job.evaluator
-        tally = sum(evaluator.tally(self.network, examples) for examples in self._validation_shares())
+        tally = sum(evaluator.tally(self.network, examples) for examples in self._validation_shards())
         scores = evaluator.scores(self.network, training.summed(torch.as_tensor(tally)).numpy())
         self.history["epochs"].append({"step": training.step} | scores)
         if (epoch_score := evaluator.epoch_score(scores)) is not None:
@@ -124,17 +128,20 @@ class TrainingWorker:
             targets = self.job.targets(table["label"])
             yield Examples(stored_sequences(table), targets, None if (weights == 1).all() else weights)
 
-    def _validation_shares(self) -> Iterator[Examples]:
-        """Of each window, give every nth row from this worker's rank on."""
+    def _validation_shards(self) -> Iterator[Examples]:
+        """Yield this worker's shard of each validation window: every nth row, starting at its rank."""
         workers = self.training.workers
-        deals = (
+        shards = (
             [window.take(np.arange(rank, len(window), workers)) for rank in range(workers)]
             for window in self._examples(self.job.validation_windows)
         )
-        return scatter(deals, self.training.rank, workers)
+        return scatter(shards, self.training.rank, workers)
 
     def _agreed_digests(self) -> list[str]:
-        """Workers that fail to share gradients raise no error by themselves: each just has its own model."""
+        """Return a hash of each worker's weights, after checking that all are equal.
+
+        Workers that fail to synchronise gradients raise no error: each just ends with a different model.
+        """
         digest = hashlib.sha256()
         for parameter in self.network.model.parameters():
             digest.update(parameter.detach().cpu().numpy().tobytes())
