@@ -23,7 +23,7 @@ def holds_text(kind: pa.DataType) -> bool:
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
-    """The type without views or runs at any depth, since Arrow can't take or filter rows of those."""
+    """Return the type without views or run-end encoding at any depth, which Arrow can't take or filter."""
     if pa.types.is_run_end_encoded(kind):
         return plain_type(kind.value_type)
     if pa.types.is_dictionary(kind):
@@ -47,7 +47,7 @@ def plain_table(table: pa.Table) -> pa.Table:
 
 
 def type_of_values(values: Sequence[Any]) -> pa.DataType:
-    """The type that holds all of these JSON values unchanged."""
+    """Return the type that holds all of these JSON values unchanged."""
     kinds = set(map(type, values))
     if kinds <= _SCALARS.keys():
         return reduce(common_type, (_SCALARS[kind] for kind in kinds), pa.null())
@@ -67,7 +67,7 @@ def _type_of(value: object) -> pa.DataType:
 
 
 def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
-    """The type that holds both kinds of JSON value unchanged."""
+    """Return the type that holds both kinds of JSON value unchanged."""
     if a == b or pa.types.is_null(b):
         return a
     if pa.types.is_null(a):
@@ -87,7 +87,7 @@ def json_values(column: pa.ChunkedArray) -> list[Any]:
 
 
 def json_array(values: list[Any], kind: pa.DataType) -> pa.Array:
-    """The inverse of `json_values`. In a column of texts, any other value becomes its JSON text."""
+    """Undo `json_values`. In a column of texts, any other value becomes its JSON text."""
     if kind in (MIXED, pa.string()):
         kept = (type(None),) if kind == MIXED else (type(None), str)
         values = [
@@ -97,14 +97,14 @@ def json_array(values: list[Any], kind: pa.DataType) -> pa.Array:
 
 
 def to_json(value: object) -> str:
-    """Text for the values of a Parquet file that JSON has no type for."""
+    """Convert a value that JSON has no type for, such as bytes or a date, to a string."""
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
 def as_cell(value: object) -> object:
-    """A list or an object becomes JSON text."""
+    """Convert a value for a CSV or spreadsheet cell. A list or an object becomes JSON text."""
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=to_json)
     return to_json(value) if isinstance(value, bytes) else value

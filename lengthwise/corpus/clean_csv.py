@@ -1,7 +1,7 @@
-"""Parsing a block of CSV with Arrow, if it holds nothing that needs a decision or a message.
+"""A fast path that parses well-formed blocks of CSV with Arrow.
 
-Arrow reads a misplaced quote mark without a word, and doesn't tell where its rows end. So NumPy checks the
-marks and finds the ends first.
+Arrow silently accepts a misplaced quote mark, and doesn't report where rows end. So NumPy checks the quotes
+and finds the row ends first.
 """
 
 import codecs
@@ -19,13 +19,16 @@ _BLANK = r"^[\s\pZ\v\x1c-\x1f\x85]*$"  # what Python's `strip` removes
 
 
 def row_ends(block: bytes, delimiter: str, quote: str | None) -> np.ndarray | None:
-    """The offset after each whole row. None unless quote marks enclose cells and rows end in LF or CRLF."""
+    """Return the offset after each complete row.
+
+    Return None unless quote marks only enclose cells and rows end in LF or CRLF.
+    """
     data = np.frombuffer(b"\n" + block + b"\n", np.uint8)  # so that every mark has two neighbours
     quotes = np.flatnonzero(data == ord(quote)) if quote else np.empty(0, np.int64)
 
     def outside_quotes(byte: int) -> np.ndarray:
-        places = np.flatnonzero(data[1:-1] == byte) + 1
-        return places[np.searchsorted(quotes, places) % 2 == 0]
+        offsets = np.flatnonzero(data[1:-1] == byte) + 1
+        return offsets[np.searchsorted(quotes, offsets) % 2 == 0]
 
     edges = [ord(delimiter), ord(quote or delimiter), _LF]
     ends = outside_quotes(_LF)
@@ -40,7 +43,7 @@ def row_ends(block: bytes, delimiter: str, quote: str | None) -> np.ndarray | No
 
 
 def parsed(block: bytes, names: Sequence[str], delimiter: str, quote: str | None) -> pa.Table | None:
-    """None if a row has another number of cells, or isn't UTF-8."""
+    """Parse a block, or return None if a row has the wrong number of cells or isn't UTF-8."""
     try:
         return pyarrow.csv.read_csv(
             pa.py_buffer(block),
@@ -53,7 +56,7 @@ def parsed(block: bytes, names: Sequence[str], delimiter: str, quote: str | None
 
 
 def has_row_to_drop(table: pa.Table, header: Sequence[str] | None) -> bool:
-    """Whether a row is blank, or may repeat the header."""
+    """Return whether a row is blank, or may repeat the header."""
     like_header = map(pc.starts_with, table.columns, header or ())
     return _true_in_all(map(is_blank, table.columns)) or _true_in_all(like_header)
 
@@ -63,7 +66,7 @@ def is_blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _true_in_all(masks: Iterable[pa.ChunkedArray]) -> bool:
-    """Whether any row is true in every mask. Later masks are made only while a row is left."""
+    """Return whether any row is true in every mask. Later masks are made only while a row is left."""
     left = None
     for mask in masks:
         left = mask if left is None else pc.and_(left, mask)

@@ -6,14 +6,14 @@ from typing import Any
 
 
 def looks_like_classes(cells: Sequence[Any]) -> bool:
-    """Nearly every row has one of a few short values."""
+    """Return whether nearly every cell holds one of a few short values."""
     given = [str(cell) for cell in cells if cell not in (None, "")]
     few = len(set(given)) <= min(max(2, len(cells) / 2), len(given) - 1)
     return few and len(given) > 0.9 * len(cells) and max(map(len, given)) <= 40
 
 
 def has_sentences(cells: Sequence[Any]) -> bool:
-    """Most rows are filled, with more than two words on average."""
+    """Return whether most cells are filled, with more than two words on average."""
     texts = [cell for cell in cells if isinstance(cell, str) and cell.strip()]
     if len(texts) <= len(cells) / 2:
         return False

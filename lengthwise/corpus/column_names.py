@@ -25,7 +25,7 @@ def text_columns(schema: pa.Schema) -> list[str]:
 
 
 def is_meaningless(name: str) -> bool:
-    """Such as column_2, which says only where a column stands."""
+    """Return whether a name, such as column_2, gives only the column's position."""
     return _MEANINGLESS.fullmatch(name) is not None
 
 
@@ -41,7 +41,10 @@ class NamedColumns:
         return find_texts(schema.names, strings, self.text, self.pair)
 
     def texts_in(self, schema: pa.Schema) -> Columns:
-        """For a model to read, where it matters whether a text is shortened."""
+        """Find the text columns for a model to read.
+
+        If the input has both a text and its short_text, the user must choose.
+        """
         others = set(text_columns(schema)) - {"short_text", "short_pair"}
         if (
             self.text is None
@@ -61,7 +64,7 @@ class NamedColumns:
         return find_label(schema.names, self.texts_in(schema), self.label)
 
     def completed(self, corpus: Corpus, progress: Progress, with_label: bool = False) -> Self:
-        """With the columns that their names leave unclear, but their content doesn't."""
+        """Return a copy that also names the columns that can be recognised by content but not by name."""
         schema = self.without_prediction(corpus.schema)
         named = self.with_answers(corpus.export) if with_label else self
         try:
@@ -77,7 +80,7 @@ class NamedColumns:
         return named
 
     def with_answers(self, export: Export) -> Self:
-        """In a labelling tool's export the label is what the annotators answered, whatever else it holds."""
+        """Return a copy whose label is the annotators' answer, if the input is a labelling tool's export."""
         if self.label is not None:
             return replace(self, label=export.aliases.get(self.label, self.label))
         answers = [name for name in export.answers if name not in (self.text, self.pair, self.prediction)]
@@ -108,7 +111,7 @@ class NamedColumns:
 
 
 def guess_text(sample: pa.Table, strings: list[str]) -> str | None:
-    """The only column of different sentences, or else the only one of sentences at all."""
+    """Return the only column of varied sentences, or else the only column of any sentences, if any."""
     for is_text in (is_prose, has_sentences):
         if found := [name for name in strings if is_text(sample[name].to_pylist())]:
             return found[0] if len(found) == 1 else None
@@ -116,7 +119,7 @@ def guess_text(sample: pa.Table, strings: list[str]) -> str | None:
 
 
 def _guess_label(sample: pa.Table, texts: list[str]) -> str | None:
-    """The only other column, or the only nameless one with a few short values."""
+    """Return the only column that looks like classes, if it is unnamed or the only non-text column."""
     parts = {*texts, *texts[0].split(",")}
     others = [f.name for f in sample.schema if f.name not in parts and not pa.types.is_nested(f.type)]
     found = [name for name in others if looks_like_classes(sample[name].to_pylist())]

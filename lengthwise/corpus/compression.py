@@ -22,7 +22,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_MARKS = {
+_MAGIC_BYTES = {
     "gzip": rb"\x1f\x8b",
     "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
     "bz2": rb"BZh\d(1AY|\x17rE)",
@@ -39,7 +39,7 @@ _NOT_A_TABLE = (".", "readme", "license", "licence")
 def compression_of(path: Path) -> str | None:
     with open_to_read(path) as file:
         start = file.read(8)
-    return next((name for name, mark in _MARKS.items() if re.match(mark, start)), None)
+    return next((name for name, mark in _MAGIC_BYTES.items() if re.match(mark, start)), None)
 
 
 @contextmanager
@@ -53,7 +53,7 @@ def open_unpacked(path: Path, compression: str | None) -> Iterator[BinaryIO]:
 
 
 def zipped_name(path: Path) -> str:
-    """The name of the one table in a zip archive."""
+    """Return the name of the one table in a zip archive."""
     with open_to_read(path) as file, _naming_damage(path):
         return _only_table(ZipFile(file), path).filename
 

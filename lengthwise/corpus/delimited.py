@@ -38,7 +38,7 @@ class Dialect:
 
     @property
     def may_be_unquoted(self) -> bool:
-        """Many files with tabs or bars quote nothing, and their quote marks are text."""
+        """Whether quote marks may be plain text, as in many tab- or pipe-separated files."""
         return self.delimiter not in ",;" and self.quote == '"'
 
     @property
@@ -58,7 +58,9 @@ class Dialect:
         )
 
     def _with_escapes(self, line: str) -> str:
-        """The csv module would end a row at a lone CR, and read \\n as a bare n."""
+        """Mark a line's escapes for the csv module, which would end a row at a lone CR and drop the backslash
+        of an escape.
+        """
         if not (self.escaped or "\r" in line):
             return line
         line = (_RETURN_OR_ESCAPED if self.escaped else _RETURN).sub(
@@ -67,7 +69,7 @@ class Dialect:
         return line if line.endswith(("\r", "\n")) else line + "\n"
 
     def rows(self, sample: list[str]) -> dict[int, Cells]:
-        """By the line that each ends on, as far as they can be parsed."""
+        """Parse as much of the sample as possible, and key each row by the line that it ends on."""
         reader, rows = self.reader(sample, strict=False), {}
         with suppress(csv.Error):
             for cells in reader:
@@ -75,7 +77,11 @@ class Dialect:
         return rows
 
     def fit(self, sample: list[str]) -> tuple[bool, float]:
-        """Whether it gives a header of several usual columns, and the share of rows of one width over 1."""
+        """Score how well this dialect fits a sample.
+
+        Return whether it finds a header of several columns with a familiar name, and the share of rows that
+        have the common width, if that is over 1.
+        """
         rows = list(filter(filled, (row[:MAX_COLUMNS] for row in self.rows(sample).values()))) or [[]]
         header = named_header(rows)
         if header is not None and len(rows[header]) > 1:
@@ -85,9 +91,10 @@ class Dialect:
 
 
 def _dialects(sample: list[str], usual: str, settings: ReadSettings) -> list[Dialect]:
-    """The likeliest first. Only the whole file can tell the others from it.
+    """Return the candidate dialects, likeliest first.
 
-    A sniffer would take the commas and apostrophes of prose for the file's own.
+    Only a scan of the whole file can decide between them. `csv.Sniffer` is not used, since it mistakes the
+    commas and apostrophes of prose for delimiters and quotes.
     """
     quotes = [settings.quote] if settings.quote else ['"', NO_MARK, "'"]
     fits = {mark: max(Dialect(mark, quote).fit(sample) for quote in quotes) for mark in _DELIMITERS}
@@ -114,7 +121,7 @@ class DelimitedFile(CellFile, TextFile):
     def __init__(self, source: TextSource, settings: ReadSettings, usual_delimiter: str) -> None:
         super().__init__(source)
         self.settings, self.usual_delimiter = settings, usual_delimiter
-        self.is_guarded = False  # against formulas, by lengthwise
+        self.is_guarded = False  # whether lengthwise escaped its formulas: see `formulas`
         if re.match(r"[^\r\n]*\r[^\n]", source.start()):  # rows end in CR, though cells may hold LF
             source.newline = ""
 
@@ -124,7 +131,7 @@ class DelimitedFile(CellFile, TextFile):
         return super().decisions() | marks | header
 
     def scan(self, scan: ScanOptions) -> ScanResult:
-        """With the first dialect that fits the whole file, or else the one with the fewest bad rows."""
+        """Scan with the first dialect that fits the whole file, or else the one with the fewest bad rows."""
         skipped = self.settings.skip_rows or 0
         sample = self.source.sample()[skipped:]
         settings = self.settings
@@ -135,7 +142,7 @@ class DelimitedFile(CellFile, TextFile):
         tried: list[tuple[tuple[int, bool], ScanResult, dict[str, Any]]] = []
         for dialect in _dialects(sample, self.usual_delimiter, settings):
             try:
-                found = self._survey_as(dialect, sample, skipped, scan)
+                found = self._scan_as(dialect, sample, skipped, scan)
             except UsageError:
                 if not tried:
                     raise
@@ -153,7 +160,7 @@ class DelimitedFile(CellFile, TextFile):
             self.notices.append(f"Its cells are quoted with {self.dialect.quote}{escaping} (--quote).")
         return found
 
-    def _survey_as(self, dialect: Dialect, sample: list[str], skipped: int, scan: ScanOptions) -> ScanResult:
+    def _scan_as(self, dialect: Dialect, sample: list[str], skipped: int, scan: ScanOptions) -> ScanResult:
         rows = dialect.rows(sample)
         self.layout = Layout.find(list(rows.values()), self.settings, self.path)
         delimiter = self.usual_delimiter if dialect.delimiter == NO_MARK else dialect.delimiter
@@ -182,7 +189,7 @@ class DelimitedFile(CellFile, TextFile):
         return {name: unguarded(cells) for name, cells in columns.items()} if self.is_guarded else columns
 
     def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
-        """A piece that the survey found clean needs no second check."""
+        """Read a piece. If the scan found it clean, Arrow parses it without a second check."""
         table = None
         if piece.is_clean:
             block = read_range(self.path, piece.start, piece.stop)
@@ -241,7 +248,11 @@ class DelimitedFile(CellFile, TextFile):
                 )
 
     def _quotes_are_text(self, held: list[str]) -> bool:
-        """A writer that quotes leaves no quote mark in a bare cell, and no cell of it spans whole rows."""
+        """Return whether a record shows that quote marks are plain text.
+
+        A program that quotes cells leaves no quote mark in an unquoted cell, and its cells don't span whole
+        rows.
+        """
         delimiter = self.dialect.delimiter
         if len(held) > 1:
             end_alike = len({line.endswith("\r\n") for line in held if line.endswith("\n")}) == 1

@@ -24,13 +24,16 @@ _NOT_SCORED = "-1"  # as in Jigsaw's test labels
 
 
 def parts_of(names: Sequence[str], column: str) -> list[str]:
-    """The columns that one such as `title,body` is made of, or else that column itself."""
+    """Split a joined name such as `title,body` into its columns. Any other name is returned alone."""
     parts = [find_column(names, part) for part in column.split(",")]
     return [column] if None in parts else list(map(str, parts))
 
 
 def with_nested(source: AnySource, name: str | None) -> AnySource:
-    """With the field that a dotted name leads to. Any other name changes nothing."""
+    """Add the nested field that a dotted name refers to as a column.
+
+    Any other name leaves the source unchanged.
+    """
     if name is None or find_column(source.schema.names, name):
         return source
     steps = name.strip().split(".")
@@ -56,7 +59,7 @@ def with_label(source: AnySource, name: str | None) -> AnySource:
 
 
 def indicator_columns(source: Source, names: Iterable[str]) -> list[str]:
-    """Those of these columns whose first rows hold only 0 and 1."""
+    """Return the columns among `names` whose first rows hold only 0 and 1."""
     return [name for name in names if {*map(label_name, first_cells(source, name))} - {None} == {"0", "1"}]
 
 
@@ -115,7 +118,10 @@ def _field_of(name: str, steps: list[str], cell: Any) -> dict[str, Any]:
 
 
 def _within(value: Any, steps: list[str]) -> Any:
-    """In a list, a number takes that item, from 0, and a name takes that field of every item."""
+    """Follow a path into a nested value.
+
+    In a list, a number selects that item, from 0, and a name selects that field of every item.
+    """
     if not steps:
         return value
     step, rest = steps[0], steps[1:]
@@ -131,7 +137,7 @@ def _within(value: Any, steps: list[str]) -> Any:
 
 
 def _marked_labels(name: str, labels: Sequence[str], *cells: Any) -> dict[str, list[str] | None]:
-    """A row in which no cell is filled is unlabelled."""
+    """Convert a row's indicator cells to a list of labels, or to None if all of them are empty."""
     marks = list(map(_is_marked, labels, cells))
     marked = [label for label, mark in zip(labels, marks, strict=True) if mark]
     return {name: None if marks.count(None) == len(marks) else marked}
@@ -149,5 +155,5 @@ def _is_marked(column: str, cell: Any) -> bool | None:
         pass
     raise UsageError(
         f"With several --label-column, each is one label and holds 0 or 1, but {column!r} holds "
-        f"{str(cell)[:80]!r}. Mend that cell, or name only the one column that holds the labels."
+        f"{str(cell)[:80]!r}. Fix that cell, or name only the one column that holds the labels."
     )

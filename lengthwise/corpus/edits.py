@@ -19,7 +19,7 @@ SAMPLE_ROWS = 1000
 
 
 class Edit(Protocol):
-    """It reads the columns `sources`, and adds or replaces those of `fields`."""
+    """A change to rows that reads the columns `sources`, and adds or replaces those in `fields`."""
 
     @property
     def sources(self) -> Sequence[str]: ...
@@ -52,7 +52,10 @@ def first_cells(source: Source, column: str) -> list[Any]:
 
 
 def decoded(cell: Any) -> Any:
-    """A CSV file or a sheet holds a list or an object as JSON text."""
+    """Parse a cell that holds a list or an object as JSON text, as in CSV files.
+
+    Return any other cell unchanged.
+    """
     if isinstance(cell, str) and cell.startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
             return json.loads(cell)
@@ -72,7 +75,7 @@ def with_column(table: pa.Table, field: pa.Field, values: pa.Array | pa.ChunkedA
 
 
 def needed_for(columns: Iterable[str], edits: Sequence[Edit]) -> tuple[set[str], list[Edit]]:
-    """The columns and the edits that these columns depend on."""
+    """Return the columns and the edits that these columns depend on."""
     names, needed = set(columns), []
     for edit in reversed(edits):
         if isinstance(edit, WithoutRows) or any(field.name in names for field in edit.fields):

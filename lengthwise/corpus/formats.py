@@ -27,7 +27,7 @@ WRITERS: dict[str, Callable[..., None]] = {
 }
 WRITTEN_ENDINGS = ".parquet, .csv, .tsv, .jsonl or .xlsx"
 
-TEXT = "text"  # its content tells the rest
+TEXT = "text"  # the exact format is detected from the content
 COMPRESSED_ENDINGS = {".gz", ".gzip", ".bz2", ".zst", ".zstd", ".xz", ".zip"}
 BY_ENDING = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),

@@ -25,7 +25,10 @@ class FormulaFound(Exception):
 def write_delimited(
     path: Path, schema: pa.Schema, tables: Iterable[pa.Table], delimiter: str, formulas: str = "keep"
 ) -> None:
-    """`formulas` says what is done at a cell that a spreadsheet would run: keep, guard or stop."""
+    """Write a CSV or TSV file.
+
+    `formulas` says what to do with a cell that a spreadsheet would run: keep, guard or stop.
+    """
 
     def written(cells: pa.Array) -> list[str]:
         if formulas == "stop" and pc.any(_is_formula(cells, "")).as_py():
@@ -73,7 +76,10 @@ def _marked_header(names: Sequence[str], delimiter: str) -> str:
 
 
 def _is_formula(cells: pa.Array, guards: str) -> pa.Array:
-    """Which cells a spreadsheet would run, but for the `guards` before them. It runs no number."""
+    """Mark the cells that a spreadsheet would run as formulas, ignoring a prefix that matches `guards`.
+
+    Numbers don't count.
+    """
     return pc.and_not(
         pc.match_substring_regex(cells, f"^{guards}{_FORMULA}"),
         pc.match_substring_regex(cells, f"^{guards}{_NUMBER}"),

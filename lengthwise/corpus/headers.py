@@ -24,11 +24,14 @@ _NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,:/-]*")
 
 
 def filled(cells: Sequence[str]) -> int:
+    """Count the cells that are not blank."""
     return sum(map(bool, map(str.strip, cells)))
 
 
 def named_header(rows: list[Cells]) -> int | None:
-    """The first row with a usual column name, unless that name recurs below it, as a class's would."""
+    """Return the index of the first row with a familiar column name, unless that name recurs below it like a
+    class.
+    """
     wide = sum(filled(row) > 1 for row in rows) > len(rows) / 2
     for number, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         below = [other for other in rows[number + 1 :] if other != row]
@@ -54,25 +57,25 @@ class Layout:
 
     @classmethod
     def find(cls, rows: list[Cells], settings: ReadSettings, where: object) -> Self:
-        """`rows` are the first ones, without those that `skip_rows` covers."""
-        places = [at for at, row in enumerate(rows) if filled(row)]
-        if not places:
+        """Detect the header and column names from the first `rows`, which exclude those of `skip_rows`."""
+        filled_indices = [at for at, row in enumerate(rows) if filled(row)]
+        if not filled_indices:
             raise UsageError(f"{where} is empty.")
-        solid = [rows[at] for at in places]
-        check_columns(filled(solid[0]), where)
-        first = 0 if settings.skip_rows is not None or settings.header is False else _title_rows(solid)
-        has_header = settings.header if settings.header is not None else _is_header(solid[first:])
+        filled_rows = [rows[at] for at in filled_indices]
+        check_columns(filled(filled_rows[0]), where)
+        first = 0 if settings.skip_rows is not None or settings.header is False else _title_rows(filled_rows)
+        has_header = settings.header if settings.header is not None else _is_header(filled_rows[first:])
         if has_header is None:
             raise UsageError(
-                f"{where}: is {listed((cell[:40] for cell in solid[first]), 6)} a header or the first row? "
-                "Say it with --header or --no-header."
+                f"{where}: is {listed((cell[:40] for cell in filled_rows[first]), 6)} a header or the first "
+                "row? Say it with --header or --no-header."
             )
         if has_header:
-            header, start = solid[first], places[first] + 1
+            header, start = filled_rows[first], filled_indices[first] + 1
             names = [cell.strip() for cell in header]
         else:
             header, start = None, 0
-            names = [""] * Counter(map(len, solid)).most_common(1)[0][0]
+            names = [""] * Counter(map(len, filled_rows)).most_common(1)[0][0]
         unnamed = {at for at, name in enumerate(names) if not name}
         names = [name or f"column_{at}" for at, name in enumerate(names, start=1)]
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -82,7 +85,10 @@ class Layout:
         return cls(names, header, start, unnamed)
 
     def fit(self, cells: Cells) -> Cells | str | None:
-        """The row at the table's width, or what is wrong with it, or None for no row."""
+        """Fit a row to the table's width.
+
+        Return a message if it doesn't fit, and None for a blank row or a repeated header.
+        """
         width = len(self.names)
         if not cells or cells == self.header:
             return None
@@ -127,12 +133,12 @@ def _title_rows(rows: list[Cells]) -> int:
 
 
 def _is_note(row: Cells) -> bool:
-    """Such as "Exported on:,2024-01-02" or a # comment."""
+    """Return whether a row is a note, such as "Exported on:,2024-01-02" or a # comment."""
     return row[0].lstrip().startswith("#") or row[0].rstrip().endswith(":")
 
 
 def _is_header(rows: list[Cells]) -> bool | None:
-    """Whether the first row differs in kind from the rest. None if the rows don't tell."""
+    """Return whether the first row differs in kind from the rest. None if the rows don't tell."""
     first, rest = rows[0], [row for row in rows[1:] if len(row) == len(rows[0]) and row != rows[0]]
     if named_header(rows) == 0:
         return True
@@ -162,13 +168,15 @@ def _is_header(rows: list[Cells]) -> bool | None:
 
 
 def _heads_prose(top: str, below: list[str]) -> bool:
-    """A bare word or two, above sentences."""
+    """Return whether a cell is a word or two above a column of sentences."""
     sentences = {text for text in below if len(text) > 2 * len(top) and (" " in text or not text.isascii())}
     return _BARE_NAME.fullmatch(top.strip()) is not None and len(sentences) > 0.8 * len(below)
 
 
 def _heads_answers(top: str, answers: list[str]) -> bool:
-    """Whether it is a survey's question, above short answers that are numbers or that recur."""
+    """Return whether a cell is a questionnaire's question, above short answers that are numbers or that
+    recur.
+    """
     are_choices = len(set(answers)) < len(answers) or all(map(_NUMBER.fullmatch, answers))
     if not answers or not are_choices or top.strip() in answers:
         return False
@@ -180,6 +188,9 @@ def _heads_answers(top: str, answers: list[str]) -> bool:
 
 
 def _column_vote(top: str, below: list[str]) -> bool | None:
+    """Return True if `top` looks like its column's header, False if it looks like a value, and None if
+    unclear.
+    """
     values = [value for value in below if value]
     if not top or not values:
         return None

@@ -26,11 +26,14 @@ _OWNERS = {
 }
 _STRETCH_ROWS = 65536
 _SPLIT = re.compile(r"(?:^|[-_.])(train|test|valid|val|dev)(?:ing|ation)?(?:$|[-_.\d])", re.IGNORECASE)
-_SAME = {"val": "validation", "valid": "validation", "dev": "validation"}
+_SPLIT_ALIASES = {"val": "validation", "valid": "validation", "dev": "validation"}
 
 
 def hub_name(source: str) -> str | None:
-    """A URI of files on the Hub, as against one of a dataset, is left to fsspec."""
+    """Return the dataset name in an hf: source, or None.
+
+    A URI of files on the Hub gives None, and is left to fsspec.
+    """
     if source.startswith("hf://") and source.rstrip("/").count("/") != 4:
         return None
     name = next((source.removeprefix(p).rstrip("/") for p in _PREFIXES if source.startswith(p)), None)
@@ -38,13 +41,16 @@ def hub_name(source: str) -> str | None:
 
 
 def hub_split(source: str) -> str | None:
-    """The split in hf:OWNER/NAME:SPLIT."""
+    """Return the split in hf:OWNER/NAME:SPLIT."""
     found = re.fullmatch(r"hf:.+:([\w.]+)", source)
     return found[1] if found else None
 
 
 def with_owner(name: str) -> str:
-    """The Hub no longer takes a bare name, though tutorials still have them."""
+    """Prefix a bare dataset name with its owner.
+
+    The Hub no longer accepts bare names, though tutorials still use them.
+    """
     owner = next((owner for owner, names in _OWNERS.items() if name in names), "OWNER")
     return name if "/" in name else f"{owner}/{name}"
 
@@ -55,7 +61,10 @@ def is_saved_dataset(folder: Path) -> bool:
 
 
 class HubDataset(TypedFile):
-    """Each node loads it for itself, into the `datasets` cache. No dataset script is ever run."""
+    """A Hugging Face dataset.
+
+    Each node loads it into its own `datasets` cache, and no dataset script is ever run.
+    """
 
     format = "huggingface"
 
@@ -113,7 +122,7 @@ class HubDataset(TypedFile):
 
 
 def tables_in_memory(dataset: Any, settings: ReadSettings, limit: int | None) -> Iterator[pa.Table]:
-    """The rows of a `Dataset`, an `IterableDataset` or a dict of them, with its maps and filters."""
+    """Yield the rows of a `Dataset`, an `IterableDataset` or a dict of them, with its maps and filters."""
     if isinstance(dataset, dict):
         dataset = dataset[chosen_split(list(dataset), settings, "The dataset")]
     if limit is not None:
@@ -130,20 +139,23 @@ def tables_in_memory(dataset: Any, settings: ReadSettings, limit: int | None) ->
 
 
 def split_in(name: str) -> str | None:
-    """The split that the name of a file or folder speaks of."""
+    """Return the split that a file or folder name mentions, or None."""
     found = _SPLIT.search(name)
-    return _SAME.get(found[1].lower(), found[1].lower()) if found else None
+    return _SPLIT_ALIASES.get(found[1].lower(), found[1].lower()) if found else None
 
 
 def chosen_split(
     splits: Sequence[str], settings: ReadSettings, where: object, otherwise: str = "pass that split alone"
 ) -> str:
-    """Training, validation and test rows must never be read as one."""
+    """Choose one split, or ask the user to.
+
+    Training, validation and test rows must never be read together.
+    """
     wanted = settings.split or settings.usual_split
     if wanted is None and len(splits) == 1:
         return splits[0]
     for split in sorted(splits, key=lambda split: split != wanted):
-        if wanted and (split == wanted or split_in(wanted) == _SAME.get(split, split)):
+        if wanted and (split == wanted or split_in(wanted) == _SPLIT_ALIASES.get(split, split)):
             return split
     lack = f"has no split {wanted!r}" if wanted else "has several splits"
     raise UsageError(

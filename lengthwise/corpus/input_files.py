@@ -1,4 +1,4 @@
-"""From the name of an input to its files."""
+"""Finding the files of an input from its path, pattern or dataset name."""
 
 import glob
 from collections import defaultdict
@@ -75,7 +75,7 @@ def is_data(path: Path) -> bool:
 
 
 def would_be_read(folder: Path, names: list[str], is_folder: bool) -> bool:
-    """Whether a new file or folder, at these names within `folder`, would change how that is read."""
+    """Return whether a new file or folder, at these names within `folder`, would change how that is read."""
     if is_saved_dataset(folder) or not all(is_data(Path(name)) for name in names):
         return False
     tables = [
@@ -163,6 +163,6 @@ def _class_folders(folder: Path, subfolders: list[Path], settings: ReadSettings)
         )
     documents = DocumentFolder(folder, settings.encoding, files, labelled=True)
     documents.warnings += [
-        f"Its subfolder {other.name} is no class, and is not read." for other in unlabelled
+        f"Its subfolder {other.name} is not a class, and is not read." for other in unlabelled
     ]
     return documents

@@ -30,7 +30,7 @@ _WRAPPED = re.compile(r'\{[^\[]*?"(?:data|rows|records|items|results|examples|re
 
 
 class JsonFile(TextFile):
-    """Its columns' types are learnt from all of its objects."""
+    """A JSON or JSON Lines file, whose column types are inferred from all of its objects."""
 
     def __init__(self, source: TextSource) -> None:
         super().__init__(source)
@@ -132,7 +132,7 @@ class JsonValues:
                     ) from None
                 if not (cut_off and self._read_more(file, longest)):
                     self._pass(error.pos)
-                    raise self._error(f"not valid JSON ({error.msg}). Mend the file there.") from None
+                    raise self._error(f"not valid JSON ({error.msg}). Fix the file there.") from None
             except RecursionError:
                 raise self._error(_TOO_DEEP) from None
             except ValueError:
@@ -180,7 +180,7 @@ class JsonArrayFile(JsonFile):
 
 
 def open_json(source: TextSource, named_lines: bool) -> JsonFile:
-    """By what it holds, since either kind is saved under either name."""
+    """Open a file as JSON or JSON Lines according to its content, since the extension is often wrong."""
     start = source.start()
     first, _, rest = start.partition("\n")
     if first.strip() in ("{", "[") or re.match(r'\[\s*[][{"]', start):
@@ -196,7 +196,7 @@ def open_json(source: TextSource, named_lines: bool) -> JsonFile:
 
 
 def _table_rows(table: object) -> Iterable[Any] | None:
-    """The rows, if this one object is a whole table, laid out in any of pandas' ways."""
+    """Return the rows if this object is a whole table in one of pandas' orientations, or else None."""
     if not isinstance(table, dict) or not table:
         return None
     parts = list(table.values())
@@ -225,7 +225,7 @@ def _like_columns(keys: Collection[str]) -> tuple[bool, bool, int]:
 
 
 def as_record(value: object, written: str) -> dict[str, Any] | str:
-    """The row, or what is wrong with it."""
+    """Return the value if it is a valid row, or else a message that says what is wrong."""
     if not isinstance(value, dict):
         return 'each row must be one JSON object, such as {"text": "..."}.'
     if written.count("{") + written.count("[") > _MAX_LEVELS + 1 and _is_deeper(value, _MAX_LEVELS + 1):
@@ -246,7 +246,7 @@ def _is_deeper(value: object, levels: int) -> bool:
 
 
 def common_json_schema(files: Sequence[JsonFile], text_column: str | None) -> pa.Schema:
-    """A few numbers or lists among the texts don't make their column a mixed one: they become texts."""
+    """Merge the schemas of JSON files. A few numbers or lists in a text column are read as text."""
     types: dict[str, pa.DataType] = {}
     strings: Counter[str] = Counter()
     for file in files:

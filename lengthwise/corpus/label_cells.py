@@ -18,7 +18,7 @@ _BARE_LIST = re.compile(r"\[[^\[\]]*\]|\([^\[\]]*\)|\{[^{}]*\}")
 
 
 def written_list(text: str) -> list[Any] | None:
-    """The items of a list, tuple or set of quoted strings, or of a list of numbers. None for other text."""
+    """Parse a list, tuple or set of quoted strings, or a list of numbers. Other text gives None."""
     if text in _EMPTY:
         return []
     if wrapped := _WRAPPER.fullmatch(text):
@@ -31,7 +31,7 @@ def written_list(text: str) -> list[Any] | None:
 
 
 def bare_list(text: str, separator: str) -> list[str] | None:
-    """The items of `[a, b]` as Spark writes it, or of `{a,b}` as PostgreSQL does. None for other text."""
+    """Parse Spark's `[a, b]` or PostgreSQL's `{a,b}`. Other text gives None."""
     if not _BARE_LIST.fullmatch(text):
         return None
     return [item.strip().strip('"') for item in text[1:-1].split(separator)]
@@ -45,7 +45,10 @@ def written_object(text: str) -> dict[Any, Any] | None:
 
 
 def labels_in_object(cell: dict[Any, Any]) -> Any:
-    """The one list that an object wraps, or its keys that score 0.5 or more. Any other stays as it is."""
+    """Return the one list that an object wraps, or its keys that score 0.5 or more.
+
+    Other objects are returned unchanged.
+    """
     values = list(cell.values())
     if len(values) == 1 and isinstance(values[0], list):
         return values[0]

@@ -23,7 +23,7 @@ from lengthwise.corpus.label_cells import bare_list, labels_in_object, written_l
 
 @dataclass(frozen=True)
 class KnownLabels:
-    """The labels of a model, or of the training rows. They settle what a column alone leaves open."""
+    """The labels of a model or of the training rows, which resolve ambiguities in another input's labels."""
 
     names: Set[str]
     has_several: bool = False
@@ -56,7 +56,7 @@ class LabelColumn:
         return [pa.field(self.name, self.type)]
 
     def parsed(self, cell: Any) -> Any:
-        """One label, a tuple of labels, or None for an unlabelled row."""
+        """Parse a cell into one label, a tuple of labels, or None for an unlabelled row."""
         labels = self._parsed_cell(cell)
         if self.empty and labels in (None, ()):
             return None if self.empty == "skip" else ()
@@ -90,14 +90,14 @@ class LabelColumn:
         return [part.strip() for part in text.split(self.separator)] if self.separator else cell
 
     def spelled(self, labels: Any) -> list[Any]:
-        """The different labels of a row that has been parsed, each in its one spelling."""
+        """Return the distinct labels of a parsed row, each in its canonical spelling."""
         items = labels if isinstance(labels, tuple) else [labels]
         return list(dict.fromkeys(self.spellings.get(item, item) for item in items))
 
     def applied(self, table: pa.Table) -> pa.Table:
-        cells, places = _distinct(table[self.name])
+        cells, indices = _distinct(table[self.name])
         labels = pa.array([self._value(self.parsed(cell)) for cell in cells], self.type)
-        return with_column(table, self.fields[0], labels.take(places))
+        return with_column(table, self.fields[0], labels.take(indices))
 
     def _value(self, labels: Any) -> Any:
         if labels is None:
@@ -110,6 +110,8 @@ class LabelColumn:
 
 @dataclass(frozen=True)
 class FoundLabels:
+    """A label column's parsing rules and label counts, as found from its cells."""
+
     column: LabelColumn
     counts: Counter[Any]  # of rows, by what `LabelColumn.parsed` makes of them
     stored_type: pa.DataType
@@ -165,12 +167,18 @@ class FoundLabels:
         return rows
 
     def without_one_label(self) -> list[tuple[list[Any], int]]:
-        """Each list of several labels or none, with its number of rows. Those of several come first."""
+        """Return each label list that has several labels or none, with its row count.
+
+        Empty lists come last.
+        """
         lists = [(self.column.spelled(labels), count) for labels, count in self.counts.items()]
         return sorted((entry for entry in lists if len(entry[0]) != 1), key=lambda entry: not entry[0])
 
     def typed(self, spellings: dict[str, str], as_lists: bool = False) -> Self:
-        """With the plain type that holds its labels: a list, unless every labelled row has exactly one."""
+        """Return a copy with the spellings and an Arrow type set.
+
+        The type is a list unless every labelled row has exactly one label.
+        """
         found = replace(self, column=replace(self.column, spellings=spellings))
         kind = self.stored_type
         if hasattr(kind, "value_field") and not self.column.is_indicator:
@@ -186,15 +194,15 @@ class FoundLabels:
 
 
 def spelled_alike(columns: Sequence[FoundLabels], progress: Progress) -> list[FoundLabels]:
-    """The columns of some inputs, with each label spelled one way in all of them.
+    """Return each label one spelling across the label columns of several inputs.
 
-    A number or a truth value decides the spelling, since its column can't change. Or else the first input's
-    commonest form does.
+    A number or a boolean decides the spelling, since its column can't change. Otherwise, the first input's
+    most common form does.
     """
     forms: dict[str, list[Any]] = {}
     for found in columns:
         if found.column.is_indicator:
-            progress.notice(f"The lists of 0 and 1 in {found.column.name!r} mark labels by their place.")
+            progress.notice(f"The lists of 0 and 1 in {found.column.name!r} mark labels by position.")
         for label, _ in found.rows_by_label().most_common():
             known = forms.setdefault(spelling_key(shown_name(label)), [])
             if label not in known:
@@ -210,19 +218,19 @@ def spelled_alike(columns: Sequence[FoundLabels], progress: Progress) -> list[Fo
 
 
 def shown_name(label: object) -> str:
-    """A string stays as it was given, but for its outer spaces."""
+    """Return a label for display. A string is only stripped of surrounding spaces."""
     return label.strip() if isinstance(label, str) else str(label_name(label))
 
 
 def cell_counts(tables: Iterable[pa.Table], column: str) -> Iterator[tuple[Any, int]]:
     for table in tables:
-        cells, places = _distinct(table[column])
-        for entry in pc.value_counts(places).to_pylist():
+        cells, indices = _distinct(table[column])
+        for entry in pc.value_counts(indices).to_pylist():
             yield cells[entry["values"]], entry["counts"]
 
 
 def _counts(column: LabelColumn, source: Source) -> Counter[Any]:
-    """It ends early if there are more values than any label column has."""
+    """Count the rows by parsed label. Counting stops early past `MAX_CLASSES` distinct labels."""
     counts: Counter[Any] = Counter()
     different_labels: set[Any] = set()
     for cell, rows in source.cell_counts(column.name):
@@ -236,7 +244,7 @@ def _counts(column: LabelColumn, source: Source) -> Counter[Any]:
 
 
 def _distinct(column: pa.ChunkedArray) -> tuple[list[Any], pa.Array]:
-    """The different cells, and each row's place among them."""
+    """Return the distinct cells, and each row's index into them."""
     keys = cells = column.combine_chunks()
     if cells.type == MIXED:
         keys = cells.storage
@@ -256,7 +264,10 @@ def _labels_in(rows: Iterable[Any]) -> set[Any]:
 
 
 def _are_bare_lists(counts: Counter[Any], known: KnownLabels | None) -> bool:
-    """Labels recur in different lists. The bounds of ranges, or a class such as [deleted], don't."""
+    """Return whether cells such as [a, b] are lists of labels.
+
+    Labels recur in different lists, whereas the bounds of ranges, or a class such as [deleted], don't.
+    """
     rows = counts.keys() - {None}
     if not all(isinstance(row, tuple) for row in rows):
         return False
@@ -265,7 +276,10 @@ def _are_bare_lists(counts: Counter[Any], known: KnownLabels | None) -> bool:
 
 
 def _are_indicators(lists: list[tuple[Any, ...]], known: KnownLabels | None) -> bool:
-    """Ids don't repeat in a list, so only [0, 1] and [1, 0] can be read in two ways."""
+    """Return whether lists of 0 and 1 are multi-hot vectors rather than label ids.
+
+    Ids don't repeat in a list, so only [0, 1] and [1, 0] are ambiguous.
+    """
     if len(set(map(len, lists))) != 1 or len(lists[0]) < 2 or not _labels_in(lists) <= {0, 1}:
         return False
     if known is None or any(len(set(row)) < len(row) for row in lists):
@@ -274,7 +288,7 @@ def _are_indicators(lists: list[tuple[Any, ...]], known: KnownLabels | None) -> 
 
 
 def _type_of(labels: list[Any], stored: pa.DataType) -> pa.DataType:
-    """For labels that were parsed from text, or whose column has no one type."""
+    """Choose an Arrow type for labels that were parsed from text, or whose column has mixed types."""
     kinds = set(map(type, labels))
     if labels and all(map(_is_whole_number, labels)):
         return pa.int64()

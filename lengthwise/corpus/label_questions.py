@@ -14,7 +14,7 @@ _DECIMAL_COMMA = re.compile(r"-?\d*,\d+")
 
 
 def joined_labels(found: FoundLabels, separator: str, known: KnownLabels | None) -> list[str]:
-    """The labels with this mark in them, if splitting at it leaves fewer different labels."""
+    """Return the labels that contain the separator, if splitting on it leaves fewer distinct labels."""
     names = {label.strip() for label in found.counts if isinstance(label, str)}
     names |= set() if known is None else known.names
     parts = {name: _parts(name, separator) for name in names}
@@ -23,7 +23,7 @@ def joined_labels(found: FoundLabels, separator: str, known: KnownLabels | None)
 
 
 def _parts(name: str, separator: str) -> Set[str]:
-    """C# and 1,5 stay whole."""
+    """Split a label on the separator. Names such as C# and 1,5 stay whole."""
     parts = {part.strip() for part in name.split(separator)}
     return {name} if "" in parts or _DECIMAL_COMMA.fullmatch(name) else parts
 
@@ -39,7 +39,11 @@ def ask_about_separator(found: FoundLabels, known: KnownLabels | None) -> None:
 
 
 def ask_about_empty_lists(found: FoundLabels, export: Export, known: KnownLabels | None) -> None:
-    """Among rows of several labels, an empty list says that none applies. Among single labels, it may not."""
+    """Ask what an empty list means, if that is ambiguous.
+
+    In multi-label data it means that no label applies. Among single labels, it may mean that the row is
+    unlabelled.
+    """
     is_explicit = found.column.is_indicator or pa.types.is_struct(found.stored_type)
     if not (rows := found.counts[()]) or found.column.empty or is_explicit or export.empty_list == "no label":
         return

@@ -25,7 +25,7 @@ POSITION = "__lengthwise position"  # of a row in the user's table, while steps 
 
 
 class MemoryFile(TypedFile):
-    """A stretch of a table, small enough to travel with the task that reads it."""
+    """A slice of an in-memory table, small enough to be sent with the task that reads it."""
 
     format = "memory"
 
@@ -127,7 +127,9 @@ def _column(values: Any, name: str) -> pa.Array:
 
 
 def like(data: Any, corpus: Corpus, after: pa.Table) -> Any:
-    """A job's result as the kind of table that `data` is. Columns that it left alone stay the user's own.
+    """Convert a job's result to the same kind of table as `data`.
+
+    Unchanged columns keep the user's own values and types.
 
     `corpus` was opened from `data`, and `after` has each row's `POSITION` in it.
     """
@@ -159,12 +161,12 @@ def like(data: Any, corpus: Corpus, after: pa.Table) -> Any:
         return datasets.Dataset(pa.table(columns, metadata=stored.schema.metadata).select(after.column_names))
     if library == "pyarrow":
         return after
-    news = changed.to_pylist() if changed.num_columns else [{}] * len(positions)
-    return [{**data[at], **new} for at, new in zip(positions.tolist(), news, strict=True)]
+    new_cells = changed.to_pylist() if changed.num_columns else [{}] * len(positions)
+    return [{**data[at], **new} for at, new in zip(positions.tolist(), new_cells, strict=True)]
 
 
 def _like_pandas(data: Any, positions: np.ndarray, before: pa.Table, changed: pa.Table) -> Any:
-    """Each row keeps its index, unless rows are repeated."""
+    """Build the result as a pandas DataFrame. Each row keeps its index, unless rows are repeated."""
     import pandas as pd
 
     frame = data.copy(deep=False)
@@ -196,12 +198,18 @@ def _same(first: pa.Table, second: pa.Table, name: str) -> bool:
 
 
 def _is_same_kind(first: pa.DataType, second: pa.DataType) -> bool:
-    """A label column may have changed from lists to single labels, or from text to numbers."""
+    """Return whether two types are equal or both text.
+
+    A label column may have changed from lists to labels, or from text to numbers.
+    """
     return first == second or (holds_text(first) and holds_text(second))
 
 
 def _series(column: pa.ChunkedArray) -> Any:
-    """Whole numbers stay so beside a missing one, and lists are lists."""
+    """Convert a column to a pandas Series.
+
+    Integers stay integers despite missing values, and lists stay lists.
+    """
     import pandas as pd
 
     if pa.types.is_nested(column.type):

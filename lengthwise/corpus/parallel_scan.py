@@ -1,7 +1,8 @@
-"""Surveying one large text file on many workers, with the very result of one pass.
+"""Scanning one large text file on many workers, with the same result as a single pass.
 
-A worker can't know where a row begins, since a quoted cell may hold line ends. So it starts a little early,
-and takes the first row's end within its stretch. That guess counts only if the stretch before ended there.
+A worker can't know where a row begins, since a quoted cell may hold line breaks. So it starts a little before
+its byte range (its *stretch*), and takes the first row end inside it. That guess is accepted only if the
+previous stretch ended there.
 """
 
 from collections.abc import Iterator
@@ -28,21 +29,24 @@ class _Stretch:
 
 
 def batches_from_workers(file: RecordFile, fresh: RecordFile, scan: ScanOptions) -> Iterator[ScannedBatch]:
-    """The file's `scanned_batches`. Workers get the `fresh` copy of it, which learns nothing meanwhile."""
+    """Yield the file's `scanned_batches`, computed on workers.
+
+    They get `fresh`, a copy that the scan doesn't modify.
+    """
     assert scan.spread is not None
     size, alone = file.stamp()[0], replace(scan, spread=None, progress=SILENT)
     step = min(max(size // STRETCHES, SMALLEST_BYTES), _LARGEST_BYTES)
     edges = list(pairwise([*range(0, size, step), size]))
-    guessed = scan.spread(_guessed, ((fresh, alone, start, stop) for start, stop in edges))
+    guessed = scan.spread(_scan_from_guess, ((fresh, alone, start, stop) for start, stop in edges))
     reached = lines = 0
     for (_, stop), stretch in zip(edges, guessed, strict=True):
-        lines_unseen = lines  # a worker counts lines from the start of its stretch
+        line_offset = lines  # a worker counts lines from the start of its stretch
         if stretch is None or stretch.start != reached:
-            stretch = _surveyed(deepcopy(fresh), alone, reached, stop, lines)
-            lines_unseen = 0
+            stretch = _scan_stretch(deepcopy(fresh), alone, reached, stop, lines)
+            line_offset = 0
         file.absorb(stretch.file)
         for batch in stretch.batches:
-            bad_rows = [replace(row, line=lines_unseen + (row.line or 0)) for row in batch.bad_rows]
+            bad_rows = [replace(row, line=line_offset + (row.line or 0)) for row in batch.bad_rows]
             yield replace(batch, bad_rows=bad_rows)
             if bad_rows and not scan.skips_bad_rows:
                 return
@@ -50,8 +54,11 @@ def batches_from_workers(file: RecordFile, fresh: RecordFile, scan: ScanOptions)
         lines += stretch.lines
 
 
-def _guessed(file: RecordFile, scan: ScanOptions, start: int, stop: int) -> _Stretch | None:
-    """None after an error, whose line only the driver can tell."""
+def _scan_from_guess(file: RecordFile, scan: ScanOptions, start: int, stop: int) -> _Stretch | None:
+    """Scan a stretch from a guessed row boundary.
+
+    Return None after an error, since only the driver knows its line number.
+    """
     file.require_visible()
     try:
         if start:
@@ -59,12 +66,12 @@ def _guessed(file: RecordFile, scan: ScanOptions, start: int, stop: int) -> _Str
             cursor = trial.cursor(max(0, start - _RUN_UP_BYTES))
             next((None for _ in trial.records(cursor) if cursor.offset >= start), None)
             start = cursor.offset
-        return _surveyed(file, scan, start, stop, 0)
+        return _scan_stretch(file, scan, start, stop, 0)
     except UsageError:
         return None
 
 
-def _surveyed(file: RecordFile, scan: ScanOptions, start: int, stop: int, lines_before: int) -> _Stretch:
+def _scan_stretch(file: RecordFile, scan: ScanOptions, start: int, stop: int, lines_before: int) -> _Stretch:
     cursor = file.cursor(start)
     cursor.number += lines_before
     batches = [replace(batch, records=[]) for batch in file.scanned_batches(cursor, stop, scan)]

@@ -33,7 +33,7 @@ class LinesFile(LineFile):
 
 
 class FastTextFile(LinesFile):
-    """Its labels are lists if any line has several."""
+    """A file in fastText's format. The label column holds lists if any line has several labels."""
 
     format = "fasttext"
     names = ("text", "label")
@@ -85,7 +85,7 @@ class DocumentFolder(RecordFile):
         return sum(size for size, _ in stamps.values()), stable_hash(stamps)
 
     def records(self, cursor: Cursor) -> Iterator[str | BadRow]:
-        """The files' names."""
+        """Yield the name of each readable file, and a `BadRow` for any other."""
         for name, file in self.files.items():
             text, encoding = self._decoded(file)
             if problem := overlong([text]) if encoding else "its encoding is unclear. Give --encoding.":

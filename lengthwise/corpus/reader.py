@@ -39,11 +39,11 @@ from lengthwise.corpus.value_counts import ValueCounts
 
 # A small input still makes enough chunks for every core; a huge one makes no more parts than are handy.
 _MIN_CHUNKS, _MAX_CHUNKS = 32, 8192
-_SMALLEST_BYTES, _USUAL_BYTES, _LARGEST_BYTES = 2**14, 2**20, 2**23
-_SLOW_BYTES = 2**25  # a survey of more shows its progress
-_AS_FOUND = ReadSettings()
+_SMALLEST_BYTES, _DEFAULT_BYTES, _LARGEST_BYTES = 2**14, 2**20, 2**23
+_SLOW_BYTES = 2**25  # scanning a larger input shows progress
+_DEFAULT_SETTINGS = ReadSettings()
 
-Workers = Callable[[int], Spread | None]  # for a survey of so many bytes of text, if they are worth it
+Workers = Callable[[int], Spread | None]  # takes the bytes to scan; None if too few to repay workers
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class ChunkReader:
         return self._read(self.schema, self.edits)
 
     def columns(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        """Reads and computes only what these columns need."""
+        """Read these columns, loading and computing only what they depend on."""
         names, edits = needed_for(columns, self.edits)
         schema = pa.schema(field for field in self.schema if field.name in names)
         return (table.select(list(dict.fromkeys(columns))) for table in self._read(schema, edits))
@@ -91,6 +91,8 @@ class ChunkReader:
 
 @dataclass(frozen=True)
 class Corpus:
+    """An input that has been scanned: its files, its schema, and the readers of its chunks."""
+
     path: Path
     files: list[TableFile]
     stamps: list[tuple[int, object]]
@@ -105,7 +107,7 @@ class Corpus:
         cls,
         source: str,
         limit: int | None = None,
-        settings: ReadSettings = _AS_FOUND,
+        settings: ReadSettings = _DEFAULT_SETTINGS,
         progress: Progress = SILENT,
         max_rows: int = MAX_CHUNK_ROWS,
         workers: Workers | None = None,
@@ -123,25 +125,25 @@ class Corpus:
         max_rows: int,
         workers: Workers | None = None,
     ) -> Self:
-        """Look over the input once. A malformed row is found here, before any work is spent."""
+        """Scan the files once, so that a malformed row is found before any other work is done."""
         stamps = list(in_threads(lambda file: file.stamp(), files))
         size = sum(sizes := [size for size, _ in stamps])
         is_text = all(isinstance(file, TextFile) for file in files)
         spread = workers(size) if workers and is_text and limit is None else None
         if slow := size > _SLOW_BYTES and limit is None:
-            progress.step(f"Looking over {path.name}")
+            progress.step(f"Scanning {path.name}")
         skips = settings.on_bad_row == "skip"
         scan = ScanOptions(*_chunk_size(size, limit, max_rows), limit, skips, progress if slow else SILENT)
-        surveys = _on_workers(files, sizes, scan, spread) if spread else _in_turn(files, scan)
+        scans = _on_workers(files, sizes, scan, spread) if spread else _in_this_process(files, scan)
         files, pieces, bad_rows, values = [], [], [], ValueCounts()
-        for file, found in surveys:
+        for file, found in scans:
             if found.bad_rows and not skips:
                 raise found.bad_rows[0].error()
             files.append(file)
             pieces.append(found.pieces)
             bad_rows += found.bad_rows
             values.update(found.values)
-        _tell(files, settings, progress)
+        _report_notices(files, settings, progress)
         schema = _common_schema(files, settings)
         check_columns(len(schema), path)
         readings: list[ChunkReader] = []
@@ -196,7 +198,10 @@ class Corpus:
         return found[:rows]
 
     def value_counts(self, column: str) -> Counter[Any]:
-        """For a column of single labels. It ends early if there are more values than any label has."""
+        """Count the rows of each value in a single-label column.
+
+        Counting stops early past `MAX_CLASSES` values.
+        """
         found = FoundLabels.of(self, column)
         if found.has_lists:
             raise UsageError(
@@ -209,7 +214,9 @@ class Corpus:
         return (table for reading in self.readings for table in reading.columns(columns))
 
     def cell_counts(self, column: str) -> Iterable[tuple[Any, int]]:
-        """Each cell with its number of rows, from the survey's counts where those hold."""
+        """Return each distinct cell with its row count, reusing the counts from the scan where they still
+        apply.
+        """
         counts, (_, edits) = self.values.by_column.get(column), needed_for([column], self.edits)
         if counts and not edits and all(isinstance(file, RecordFile) for file in self.files):
             cells = [cell for _, cell in counts]
@@ -231,7 +238,7 @@ class Corpus:
                 )
 
 
-def _in_turn(files: list[TableFile], scan: ScanOptions) -> Iterator[tuple[TableFile, ScanResult]]:
+def _in_this_process(files: list[TableFile], scan: ScanOptions) -> Iterator[tuple[TableFile, ScanResult]]:
     for file in files:
         yield file, (found := file.scan(scan))
         if scan.limit and not (scan := replace(scan, limit=scan.limit - found.rows)).limit:
@@ -241,13 +248,18 @@ def _in_turn(files: list[TableFile], scan: ScanOptions) -> Iterator[tuple[TableF
 def _on_workers(
     files: list[TableFile], sizes: list[int], scan: ScanOptions, spread: Spread
 ) -> Iterator[tuple[TableFile, ScanResult]]:
-    """A large file goes in stretches, if it can be entered in the middle. Any other goes whole."""
+    """Scan the files on workers.
+
+    A large, seekable file is divided among them, and any other is scanned whole.
+    """
     large = max(sum(sizes) // parallel_scan.STRETCHES, parallel_scan.SMALLEST_BYTES)
     cut = [
         isinstance(f, TextFile) and f.seekable and size > large for f, size in zip(files, sizes, strict=True)
     ]
     silent = replace(scan, progress=SILENT)
-    whole = spread(_surveyed, ((file, silent) for file, is_cut in zip(files, cut, strict=True) if not is_cut))
+    whole = spread(
+        _scan_file, ((file, silent) for file, is_cut in zip(files, cut, strict=True) if not is_cut)
+    )
     for file, is_cut in zip(files, cut, strict=True):
         if is_cut:
             yield file, file.scan(replace(scan, spread=spread))
@@ -257,19 +269,19 @@ def _on_workers(
             yield file, found
 
 
-def _surveyed(file: TableFile, scan: ScanOptions) -> tuple[TableFile, ScanResult]:
+def _scan_file(file: TableFile, scan: ScanOptions) -> tuple[TableFile, ScanResult]:
     file.require_visible()
     return file, file.scan(scan)
 
 
 def _chunk_size(total_bytes: int, limit: int | None, max_rows: int) -> tuple[int, int]:
-    usual = min(max(total_bytes // _MAX_CHUNKS, _USUAL_BYTES), _LARGEST_BYTES)
+    usual = min(max(total_bytes // _MAX_CHUNKS, _DEFAULT_BYTES), _LARGEST_BYTES)
     size = max(min(total_bytes // _MIN_CHUNKS, usual), _SMALLEST_BYTES)
     return size, max_rows if limit is None else min(max(limit // _MIN_CHUNKS, 16), max_rows)
 
 
-def _tell(files: list[TableFile], settings: ReadSettings, progress: Progress) -> None:
-    """Give each notice and warning once, with the first file that it is about."""
+def _report_notices(files: list[TableFile], settings: ReadSettings, progress: Progress) -> None:
+    """Return each notice and warning once, with the first file that it is about."""
     told: dict[str, Path] = {}
     warned: dict[str, Path] = {}
     for file in files:

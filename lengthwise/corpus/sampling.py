@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from lengthwise.corpus.reader import Corpus
 
-_MAX_READINGS = 32  # an input of more is sampled at this many places
+_MAX_READINGS = 32  # an input of more is sampled at this many positions
 
 
 def sample_column(corpus: Corpus, column: str, size: int) -> list:
-    """Give up to `size` of a column's values, evenly spread and in order. They depend on the input alone.
+    """Return up to `size` of a column's values, evenly spread and in order. They depend on the input alone.
 
     An input of many pieces costs one chunk at each of a few places, whatever its size. A file that can't be
     entered in the middle, such as a compressed one, is read through.
@@ -23,8 +23,8 @@ def sample_column(corpus: Corpus, column: str, size: int) -> list:
     if len(first_chunks) <= _MAX_READINGS:
         rows = _spread(0, corpus.rows, size)
     else:
-        places = _spread(0, corpus.rows, _MAX_READINGS)
-        chunks = first_chunks[chunk_starts[first_chunks].searchsorted(places, "right") - 1]
+        positions = _spread(0, corpus.rows, _MAX_READINGS)
+        chunks = first_chunks[chunk_starts[first_chunks].searchsorted(positions, "right") - 1]
         each = size // _MAX_READINGS
         spreads = [_spread(chunk_starts[chunk], chunk_starts[chunk + 1], each) for chunk in chunks]
         rows = np.sort(np.concatenate(spreads))

@@ -31,7 +31,7 @@ _SAMPLE_ROWS, _EXACT_DIGITS = 1000, 15
 
 
 def sheets_of(path: Path, max_rows: int | None = None, only: str | None = None) -> dict[str, list[Cells]]:
-    """The visible sheets. A blank row has no cells."""
+    """Read the visible sheets as rows of strings. A blank row has no cells."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -54,7 +54,7 @@ def sheets_of(path: Path, max_rows: int | None = None, only: str | None = None) 
 
 
 def _refuse_stray_cells(file: BinaryIO, path: Path) -> None:
-    """Calamine takes memory for every empty cell between A1 and the farthest value."""
+    """Refuse a huge, nearly empty sheet. Calamine allocates every cell between A1 and the farthest value."""
     if not is_zipfile(file):
         return
     archive = ZipFile(file)
@@ -106,9 +106,11 @@ class SheetFile(CellFile):
                 if asked.casefold() == name.casefold() or (asked not in sheets and asked == str(number)):
                     return name
             raise UsageError(f"{self.path} has no sheet {asked!r} (--sheet). Sheets: {listed(sheets)}.")
-        solid = {name: [row for row in rows[:_SAMPLE_ROWS] if filled(row)] for name, rows in sheets.items()}
-        used = [name for name, rows in solid.items() if rows] or list(sheets)[:1]
-        named = [name for name in used if named_header(solid[name]) is not None]
+        filled_rows = {
+            name: [row for row in rows[:_SAMPLE_ROWS] if filled(row)] for name, rows in sheets.items()
+        }
+        used = [name for name, rows in filled_rows.items() if rows] or list(sheets)[:1]
+        named = [name for name in used if named_header(filled_rows[name]) is not None]
         if len(used) > 1 and len(named) == 1:
             self.warnings.append(f"Only its sheet {named[0]!r} is read (--sheet).")
         for found in (used, named):
@@ -116,10 +118,10 @@ class SheetFile(CellFile):
                 return found[0]
         raise UsageError(f"Which sheet of {self.path} holds the rows? Name it with --sheet: {listed(used)}.")
 
-    def records(self, place: Cursor) -> Iterator[Cells | BadRow]:
+    def records(self, cursor: Cursor) -> Iterator[Cells | BadRow]:
         rows = sheets_of(self.path, only=self.sheet)[self.sheet][self.rows_before :]
         for number, cells in enumerate(rows, start=self.rows_before + 1):
-            place.offset += sum(map(len, cells))
+            cursor.offset += sum(map(len, cells))
             fitted = self.layout.fit(cells) if cells and filled(cells) else None
             if isinstance(fitted, str):
                 yield BadRow(str(self.path), number, fitted, "\t".join(cells), "row")
@@ -129,7 +131,7 @@ class SheetFile(CellFile):
 
 @contextmanager
 def new_workbook(path: Path) -> Iterator[Any]:
-    """Rows must be written in order."""
+    """Yield a workbook that is saved to `path`. Rows must be written in order, since they are streamed."""
     from xlsxwriter import Workbook
 
     with scratch_folder() as folder:
@@ -157,7 +159,10 @@ def check_sheet_rows(rows: int) -> None:
 
 
 def write_workbook(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-    """A numeric column stays one, as far as Excel's numbers are exact."""
+    """Write an Excel workbook.
+
+    Numbers are written as numbers if Excel can hold them exactly, and otherwise as text.
+    """
     if len(schema) > _MAX_COLUMNS:
         raise UsageError(f"A sheet holds {_MAX_COLUMNS:,} columns. Write .csv or .parquet instead.")
     with new_workbook(path) as book:

@@ -43,13 +43,13 @@ class BadRow:
     unit: str = "line"
 
     def error(self) -> UsageError:
-        place = self.file if self.line is None else f"{self.file}, {self.unit} {self.line}"
-        return UsageError(f"{place}: {self.problem} To leave such rows out, add --on-bad-row skip.")
+        where = self.file if self.line is None else f"{self.file}, {self.unit} {self.line}"
+        return UsageError(f"{where}: {self.problem} To leave such rows out, add --on-bad-row skip.")
 
 
 @dataclass(frozen=True)
 class ScanOptions:
-    """How to look over a file. A chunk ends at whichever of its two sizes it reaches first."""
+    """How to scan a file. A chunk ends at `chunk_bytes` or `chunk_rows`, whichever comes first."""
 
     chunk_bytes: int
     chunk_rows: int
@@ -65,7 +65,7 @@ class ScanOptions:
 
 @dataclass
 class ScanResult:
-    """Unless bad rows are skipped, a survey ends at the first."""
+    """What a scan found. Unless bad rows are skipped, the scan stops at the first one."""
 
     pieces: list[Piece] = field(default_factory=list)
     bad_rows: list[BadRow] = field(default_factory=list)
@@ -77,7 +77,10 @@ class ScanResult:
 
 
 class TableFile(ABC):
-    """A file of rows. It holds none of them, and travels to the read tasks after one streaming survey."""
+    """A description of a file of rows.
+
+    It holds no rows, and is sent to the read tasks after one streaming scan.
+    """
 
     format: str
 
@@ -105,7 +108,7 @@ class TableFile(ABC):
 
     @abstractmethod
     def read(self, piece: Piece, schema: pa.Schema) -> Iterator[pa.Table]:
-        """A table for each chunk, with the columns of `schema`."""
+        """Yield a table for each chunk of the piece, with the columns of `schema`."""
 
 
 @dataclass
@@ -125,7 +128,7 @@ class ScannedBatch:
 
 
 class RecordFile(TableFile):
-    """A file that is parsed in order. One that can't be entered in the middle is one piece."""
+    """A file that is parsed sequentially. If it is not seekable, all of it is one piece."""
 
     seekable = False
     names: Sequence[str]
@@ -135,14 +138,14 @@ class RecordFile(TableFile):
 
     @abstractmethod
     def records(self, cursor: Any) -> Iterator[Any]:
-        """Each record, or a `BadRow` in its place."""
+        """Yield each record, or a `BadRow` for a malformed one."""
 
     def whole_batch(self, cursor: Any, stop: int, max_rows: int) -> ScannedBatch | None:
-        """The next records at once, if the format has a faster way than `records` for them."""
+        """Return the next records as one batch if the format has a fast path for them, or else None."""
         return None
 
     def columns(self, records: Any) -> Mapping[str, Any]:
-        """The values by column, from records that are sequences of strings in the order of `names`."""
+        """Transpose records, which are sequences of strings in the order of `names`, into columns."""
         return dict(zip(self.names, zip(*records, strict=True), strict=False))
 
     def table(self, records: Any, schema: pa.Schema) -> pa.Table:
@@ -150,13 +153,13 @@ class RecordFile(TableFile):
         return pa.table([columns[name] for name in schema.names], schema=schema)
 
     def learn(self, columns: Mapping[str, Any]) -> None:
-        """The survey shows each batch's values here."""
+        """Update what is inferred about the file, such as column types, from a scanned batch."""
 
     def absorb(self, other: Self) -> None:
-        """Learn what a copy has learnt of a later stretch."""
+        """Merge in what a copy of this object inferred from a later part of the file."""
 
     def batches(self, cursor: Any, stop: int, max_rows: int, skips_bad_rows: bool) -> Iterator[ScannedBatch]:
-        """From the cursor to the first record that ends at `stop` or beyond."""
+        """Yield batches from the cursor up to the first record that ends at or after `stop`."""
         records = self.records(cursor)
         while cursor.offset < stop and max_rows:
             batch_stop = min(stop, cursor.offset + BATCH_BYTES)
@@ -207,7 +210,9 @@ def _one_by_one(
 
 
 def in_chunks(batches: Iterable[ScannedBatch], scan: ScanOptions) -> ScanResult:
-    """Cuts a file's rows into chunks by their ends alone, so that it doesn't matter how they were batched."""
+    """Divide a file's rows into chunks by their end offsets alone, so that batching doesn't affect the
+    result.
+    """
     found = ScanResult()
     # These three are of the chunk that is still open. The first one has the header in it.
     start = 0
@@ -235,7 +240,7 @@ def in_chunks(batches: Iterable[ScannedBatch], scan: ScanOptions) -> ScanResult:
 
 
 def resized(tables: Iterator[pa.Table], sizes: Iterable[int], schema: pa.Schema) -> Iterator[pa.Table]:
-    """The rows of the tables, in tables of these sizes."""
+    """Yield the rows of the tables, in tables of these sizes."""
     waiting = pa.Table.from_batches([], schema)
     for rows in sizes:
         while len(waiting) < rows and (table := next(tables, None)) is not None:
@@ -245,6 +250,6 @@ def resized(tables: Iterator[pa.Table], sizes: Iterable[int], schema: pa.Schema)
 
 
 def overlong(values: Iterable[object]) -> str | None:
-    """What is wrong, if a text is past the limit."""
+    """Return a message if any text is longer than the limit, or else None."""
     longest = max((len(value) for value in values if isinstance(value, str)), default=0)
     return too_long(longest) if longest > MAX_CHARACTERS else None

@@ -26,13 +26,16 @@ _ENCODINGS = [
     *("cp949", "euc_jp", "gb18030", "big5", *(f"cp{number}" for number in range(1250, 1258))),
 ]
 # A few accents fit many code pages about equally, and these are the commonest.
-_HEAD_START = dict.fromkeys(("Windows-1252", "ISO-8859-1", "MacRoman"), 0.03)
+_BONUS = dict.fromkeys(("Windows-1252", "ISO-8859-1", "MacRoman"), 0.03)
 _AS_LATIN = {0xDC00 + byte: byte for byte in range(128, 256)}
 _BLOCK_BYTES, _SAMPLE_LINES = 2**20, 1000
 
 
 def encoding_of(data: bytes) -> str | None:
-    """None if it is no text. UTF-8 with some damaged lines is UTF-8, so that those can be named."""
+    """Detect the encoding, or return None for binary data.
+
+    UTF-8 with a few damaged lines counts as UTF-8, so that those lines can be reported.
+    """
     if not _is_wide(data):
         lines = [line for line in data.splitlines() if not line.isascii()][:2000]
         if sum(line.decode(UTF8, "ignore").encode() == line for line in lines) >= 0.3 * len(lines):
@@ -41,7 +44,7 @@ def encoding_of(data: bytes) -> str | None:
     import chardet  # not before: it is slow to load, and UTF-8 needs none of it
 
     guesses = chardet.detect_all(data, ignore_threshold=True, include_encodings=_ENCODINGS)
-    name = max(guesses, key=lambda g: g["confidence"] + _HEAD_START.get(g["encoding"] or "", 0))["encoding"]
+    name = max(guesses, key=lambda g: g["confidence"] + _BONUS.get(g["encoding"] or "", 0))["encoding"]
     return name and codecs.lookup("cp1252" if name == "ISO-8859-1" else name).name
 
 
@@ -50,7 +53,11 @@ def _is_wide(data: bytes) -> bool:
 
 
 class TextSource:
-    """A file counts as UTF-8 while it is ASCII, so that reading its first rows never takes all of it."""
+    """A text file with its compression and encoding.
+
+    It counts as UTF-8 until a non-ASCII byte is seen, so reading its first rows never needs a pass over all
+    of it.
+    """
 
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.path, self.encoding, self.settled = path, encoding or UTF8, encoding is not None
@@ -63,7 +70,7 @@ class TextSource:
         self.newline = "\n" if b"\n" in head.rstrip(b"\r\n\0") else ""
 
     def settle(self) -> str:
-        """Its encoding, by the first block that is not ASCII."""
+        """Return the encoding, detecting it from the first non-ASCII block if it is not known yet."""
         if not self.settled:
             with self.binary() as file:
                 blocks = iter(lambda: file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES), b"")
@@ -101,13 +108,16 @@ class TextSource:
         return found
 
     def start(self) -> str:
-        """Its first characters, even of a file that is one huge line."""
+        """Return the first characters, even of a file that is one huge line."""
         with self.binary() as file:
             return file.read(2**16).decode(self.encoding, "replace").lstrip("\ufeff \t\r\n")
 
 
 def _raw_lines(source: TextSource, offset: int) -> Generator[str, int | None, None]:
-    """After an empty one at first, gives a line at a time, or as many as hold the size that it is sent."""
+    """Yield one line at a time, or whole lines of at least the size that is passed to `send`.
+
+    The first value is an empty string.
+    """
     size = yield ""
     # Latin-1 maps bytes to characters one to one, so lengths are offsets.
     with source.text(source.encoding if source.is_wide else "latin-1", offset) as file:
@@ -117,7 +127,10 @@ def _raw_lines(source: TextSource, offset: int) -> Generator[str, int | None, No
 
 
 class Lines:
-    """Lines from an offset on. It knows where it stands, for chunk edges and messages."""
+    """An iterator over lines from an offset.
+
+    It tracks its offset and line number, for chunk boundaries and messages.
+    """
 
     def __init__(self, source: TextSource, offset: int = 0) -> None:
         self.source, self.offset, self.number = source, offset, 0
@@ -141,13 +154,13 @@ class Lines:
             yield raw if raw.isascii() else self._decoded(raw)
 
     def take_block(self, size: int) -> bytes:
-        """The next `size` bytes and the rest of their last line. `leave_block` must follow."""
+        """Return the next `size` bytes and the rest of their last line. `leave_block` must follow."""
         waiting = "".join(self._again)
         self._again.clear()
         return (waiting + self._unread.send(max(1, size - len(waiting)))).encode("latin-1")
 
     def leave_block(self, block: bytes, used: int) -> None:
-        """Only its first `used` bytes were parsed. The other lines will be read again."""
+        """Consume the first `used` bytes of the block, and put the rest back to be read again."""
         self.offset += used
         self.number += block.count(b"\n", 0, used)
         rest = io.StringIO(block[used:].decode("latin-1"), newline="\n")
@@ -161,8 +174,8 @@ class Lines:
             except UnicodeDecodeError:
                 raw = data.decode(encoding, "surrogateescape").translate(_AS_LATIN)
                 if encoding != "cp1252":  # Windows itself reads the five bytes that it lacks as controls
-                    self.problem = f"this is not {encoding}, unlike the rest. Mend it, or give --encoding."
-        return raw.removeprefix("\ufeff")  # files that were joined have a mark at each seam
+                    self.problem = f"this is not {encoding}, unlike the rest. Fix it, or give --encoding."
+        return raw.removeprefix("\ufeff")  # files that were joined have a BOM at each join
 
     def begin_record(self) -> None:
         self.held, self.problem = [], None
@@ -172,7 +185,7 @@ class Lines:
         return BadRow(str(self.source.path), self.number - len(self.held) + 1, problem, content)
 
     def keep_first_line(self) -> None:
-        """The record's other lines will be read again."""
+        """Cut the current record to its first line, and put the others back to be read again."""
         self._again.extendleft(reversed(self.held[1:]))
         self.offset -= sum(map(len, self.held[1:]))
         self.number -= len(self.held) - 1
@@ -209,7 +222,7 @@ class LineFile(TextFile):
 
     @abstractmethod
     def parse(self, line: str) -> Any:
-        """The record, or a string that says what is wrong."""
+        """Return the line's record, or a string that says what is wrong."""
 
     def records(self, lines: Lines) -> Iterator[Any]:
         for line in lines:

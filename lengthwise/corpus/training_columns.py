@@ -24,7 +24,7 @@ from lengthwise.corpus.tools import Export
 
 @dataclass(frozen=True)
 class TrainingColumns:
-    """Each is named as its option would name it, such as `title,body`."""
+    """The columns that a model was trained on, each written as for its option, such as `title,body`."""
 
     text: str
     pair: str | None = None
@@ -34,13 +34,16 @@ class TrainingColumns:
 
     @classmethod
     def of(cls, names: Sequence[str], columns: Columns, **labels: Any) -> Self:
-        """With names in place of the numbers that an option may have given."""
+        """Record these columns, replacing any column numbers with names."""
         text, label = (",".join(parts_of(names, str(name))) for name in (columns.text, columns.label))
         return cls(text, columns.pair, label, **labels)
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self | None:
-        """None for a model of an earlier release, of `Classifier.fit`, or from elsewhere."""
+        """Read the columns from a model's record.
+
+        Models from earlier releases, `Classifier.fit` or other libraries give None.
+        """
         if not (stored := record.get("columns")):
             return None
         return cls(**{field.name: stored[field.name] for field in fields(cls) if field.name in stored})
@@ -49,7 +52,7 @@ class TrainingColumns:
         return asdict(self)
 
     def found_in(self, source: AnySource, named: NamedColumns) -> tuple[AnySource, NamedColumns]:
-        """Name the texts that the input has too, unless the user named others."""
+        """Select the training text columns if this input has them, unless the user named others."""
         given = named
         if named.text is None:
             with suppress(UsageError):
@@ -64,7 +67,10 @@ class TrainingColumns:
     def label_in(
         self, source: AnySource, named: NamedColumns, export: Export
     ) -> tuple[AnySource, NamedColumns]:
-        """An imported column of that name doesn't beat the answers in a labelling tool's export."""
+        """Select the training label column if this input has it.
+
+        In a labelling tool's export, the annotators' answers take priority.
+        """
         is_taken = self.label in (named.text, named.pair, named.prediction)
         if named.label or not self.label or is_taken or (export.answers and self.label not in export.answers):
             return source, named
@@ -76,41 +82,48 @@ class TrainingColumns:
         return source, named
 
     def substitute(self, source: Source, named: NamedColumns, columns: Columns) -> str:
-        """Say which texts are read in place of the missing ones. It asks if others could be meant too."""
+        """Return a message on which columns replace the missing training columns.
+
+        If there are other candidates, ask the user instead.
+        """
         taken = {
             *columns.text_inputs,
             *parts_of(source.schema.names, columns.text),
             named.label,
             named.prediction,
         }
-        rivals = [
+        other_candidates = [
             name
             for name in text_columns(source.schema)
             if name not in taken and not names_label(name) and _may_be_text(source, name)
         ]
-        if rivals:
-            raise self.question([*columns.text_inputs, *rivals])
-        return f"{self._lack} It reads {listed(columns.text_inputs)}."
+        if other_candidates:
+            raise self.question([*columns.text_inputs, *other_candidates])
+        return f"{self._missing_columns_message} It reads {listed(columns.text_inputs)}."
 
     def question(self, candidates: Sequence[str]) -> UnclearColumn:
         options = "--text-column and --pair-column" if self.pair else "--text-column"
-        return UnclearColumn(f"{self._lack} Name the text with {options}: {listed(candidates)}.")
+        return UnclearColumn(
+            f"{self._missing_columns_message} Name the text with {options}: {listed(candidates)}."
+        )
 
     @property
-    def _lack(self) -> str:
+    def _missing_columns_message(self) -> str:
         trained_on = listed(filter(None, (self.text, self.pair)))
         return f"The model was trained on {trained_on}, which this input lacks."
 
 
 def titles_in(source: Source, taken: Sequence[str | None]) -> list[str]:
-    """The columns called title or subject, but for one with a few short values, which is a category."""
+    """Return the columns called title or subject, except any with only a few short values, which is a
+    category.
+    """
     titles = [name for name in text_columns(source.schema) if names_title(name) and name not in taken]
     filled = {name: list(filter(None, first_cells(source, name))) for name in titles}
     return [name for name in titles if filled[name] and not looks_like_classes(filled[name])]
 
 
 def _has(source: Source, column: str) -> bool:
-    """By its name, and never as a number."""
+    """Return whether the source has a column of this name. A number is not taken as a position."""
     return (
         column in source.schema.names
         if column.isdecimal()
@@ -119,7 +132,10 @@ def _has(source: Source, column: str) -> bool:
 
 
 def _has_texts(source: Source, column: str) -> bool:
-    """Another file may have anything in a column whose name is only its number."""
+    """Return whether the source has this text column.
+
+    A name such as column_2 says nothing, so its content is checked too.
+    """
     if not _has(source, column):
         return False
     is_numbered = all(map(is_meaningless, column.split(",")))

@@ -84,7 +84,7 @@ def overlong_rows(table: pa.Table, file: object, first_row: int) -> Iterator[Bad
 
 
 def undecodable_rows(table: pa.Table, file: object, first_row: int) -> Iterator[BadRow]:
-    """Arrow reads a Parquet file's strings without checking that they are UTF-8."""
+    """Yield the rows with invalid UTF-8, which Arrow doesn't check when it reads Parquet."""
     for name, column in zip(table.column_names, table.columns, strict=True):
         try:
             column.validate(full=True)
@@ -102,13 +102,20 @@ def bad_rows(table: pa.Table, file: object, first_row: int) -> list[BadRow]:
 
 
 class TypedFile(TableFile):
-    """Its rows are counted without being read. The survey reads them only to skip bad ones."""
+    """A file with a schema and a known row count.
+
+    The scan reads its rows only if bad ones are to be skipped.
+    """
 
     skipped: frozenset[int] = frozenset()  # row numbers, from 1
 
     @abstractmethod
     def stretches(self) -> list[tuple[int, float]]:
-        """For each stretch that a task can read alone, its rows and a row's bytes. Calls `describe`."""
+        """Return the row count and bytes per row of each part that a task can read alone, such as a row
+        group.
+
+        Implementations must call `describe`.
+        """
 
     @abstractmethod
     def batches(self, stretch: int, rows: int, columns: list[str]) -> Iterator[pa.Table]: ...

@@ -36,7 +36,10 @@ class ValueCounts:
 
 
 def _counted(values: Any) -> Counts | None:
-    """From Arrow's strings or from Python's values. None if they are too long, too many or nested."""
+    """Count the values of an Arrow string column or a Python list.
+
+    Return None if they are too long, too many or nested.
+    """
     if isinstance(values, pa.ChunkedArray):
         if has_longer(values, _LONGEST_VALUE) or len(found := pc.value_counts(values)) > MAX_CLASSES:
             return None
@@ -50,8 +53,11 @@ def _counted(values: Any) -> Counts | None:
 
 
 def has_longer(texts: pa.ChunkedArray, characters: int) -> bool:
-    """Bytes are quicker to count than characters, and nearly always tell."""
-    most_bytes = pc.max(pc.binary_length(texts)).as_py() or 0
-    if most_bytes <= characters or most_bytes > 4 * characters:
-        return most_bytes > characters
+    """Return whether any text has more than this many characters.
+
+    Byte lengths are checked first, which is faster.
+    """
+    max_bytes = pc.max(pc.binary_length(texts)).as_py() or 0
+    if max_bytes <= characters or max_bytes > 4 * characters:
+        return max_bytes > characters
     return pc.max(pc.utf8_length(texts)).as_py() > characters

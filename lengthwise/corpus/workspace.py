@@ -31,12 +31,14 @@ def target_path(name: str | os.PathLike[str]) -> Path:
 
 
 def beside(target: Path, purpose: str) -> Path:
-    """The hidden name under which work on `target` lies: unfinished, lock, replaced or draft."""
+    """Return the hidden path next to `target` for a purpose: unfinished, lock, replaced or draft."""
     return target.with_name(f".{target.name}.{purpose}")
 
 
 def check_target(target: Path, overwrite: bool, owned: Callable[[Path], bool]) -> None:
-    """Refuse to replace anything unasked, or a folder that isn't `owned`: all of it written by us."""
+    """Refuse to replace an output without `overwrite`, or ever to replace a folder that `owned` says we
+    didn't write.
+    """
     if not target.exists() or (target.is_dir() and not children(target)):
         return
     if not (target.is_file() or target.is_dir()):
@@ -49,9 +51,10 @@ def check_target(target: Path, overwrite: bool, owned: Callable[[Path], bool]) -
 
 @contextmanager
 def locked(target: Path) -> Iterator[None]:
-    """One run at a time for a target. The system frees the lock of a process that is killed.
+    """Allow only one run at a time to write a target. The system frees the lock if the process is killed.
 
-    An object store has no locks. There, each part names its job, and a mix of two is never finished.
+    An object store has no locks. There, each part records its job, and an output with parts of two jobs is
+    never finished.
     """
     make_folder(target.parent)
     if is_uri(target):
@@ -80,7 +83,7 @@ def workspace_for(
     has_work: Callable[[Path], bool],
     purpose: str = "unfinished",
 ) -> Iterator[Path]:
-    """The folder that an interrupted run of this same job left, or else a new one.
+    """Yield the folder that an interrupted run of the same job left, or else a new one.
 
     It outlives a failure only if it holds work to continue from.
     """
@@ -106,7 +109,7 @@ def workspace_for(
 
 
 def commit(draft: Path, target: Path) -> None:
-    """Give a finished file or folder its name. What had that name goes only afterwards."""
+    """Move a finished file or folder to `target`. Any previous target is deleted only afterwards."""
     if is_uri(target):
         _publish(draft, target)
         return
@@ -126,7 +129,10 @@ def commit(draft: Path, target: Path) -> None:
 
 
 def _publish(draft: Path, target: Path) -> None:
-    """A store can't rename. An object is copied whole, and a folder is complete with its last file."""
+    """Copy a draft to an object store, which can't rename.
+
+    The files that mark a folder as complete are copied last.
+    """
     if draft.is_file():
         copy_file(draft, target)
         return

@@ -1,4 +1,4 @@
-"""The one writer. Each chunk is committed as its own part, which gives order, resume and all-or-nothing."""
+"""Writing rows. Each chunk is committed as a numbered part, so output is ordered, resumable and atomic."""
 
 import json
 import re
@@ -77,7 +77,7 @@ class Parts:
             progress.advance(1)
 
     def read_totals(self) -> None:
-        """For parts whose rows are not read."""
+        """Load every part's totals without reading its rows."""
         list(in_threads(partial(self._read, with_rows=False), self.committed()))
 
     def _read(self, number: int, with_rows: bool = True) -> pa.Table | None:
@@ -92,7 +92,7 @@ class Parts:
         )
 
     def totals(self, without: Set[int] = frozenset()) -> Counter[str]:
-        """Once the output is finished."""
+        """Sum the totals of all parts except those in `without`. Call it once the output is finished."""
         totals: Counter[str] = Counter()
         for number in sorted(self.totals_by_part.keys() - without):
             totals.update(self.totals_by_part[number])
@@ -119,7 +119,10 @@ class Output:
     def writing(
         self, job: dict[str, Any], chunk_count: int, schema: pa.Schema, progress: Progress = SILENT
     ) -> Iterator[Parts]:
-        """The parts to fill, some perhaps there already. The output appears when the block ends well."""
+        """Yield the parts to fill, which may include those of an interrupted run.
+
+        The output appears if the block succeeds.
+        """
         if (manifest := beside(self.target, "unfinished") / MANIFEST).is_file():
             job = job_as_begun(read_record(manifest, "output")["job"], job)
         with (
@@ -179,7 +182,7 @@ def bad_rows_text(rows: Sequence[BadRow]) -> str:
 
 
 def bad_rows_files(output: str | None, source: Path) -> Iterator[Path]:
-    """The names that a file of bad rows may take, in order.
+    """Yield the names that a file of bad rows may take, in order.
 
     It lies beside the output, or else in the working directory, since an input's folder may not be ours.
     """
@@ -190,7 +193,7 @@ def bad_rows_files(output: str | None, source: Path) -> Iterator[Path]:
 
 
 def record_of(path: Path) -> dict[str, Any] | None:
-    """How this file or folder was made, if lengthwise made it."""
+    """Return the record of how lengthwise made this file or folder, or None if it has none."""
     record = path / MANIFEST if path.is_dir() else _sidecar(path)
     return read_record(record, "output") if record.is_file() else None
 
@@ -209,7 +212,7 @@ def _holds_only_parts(folder: Path) -> bool:
 
 
 def refuse_unfinished(folder: Path) -> None:
-    """Part of an output must not be read as if it were the whole."""
+    """Raise an error if the folder is an incomplete output, so that it isn't read as if it were whole."""
     if (folder / MANIFEST).exists():
         read_record(folder / MANIFEST, "output")
         if not (folder / MARKER).exists():

@@ -253,5 +253,5 @@ def test_a_label_map_names_a_label_with_a_comma_or_a_decimal_point():
         {"text": "a", "label": "food", "guess": "cooking, baking"},
         {"text": "b", "label": "x", "guess": 10.0},
     ]
-    judging = ["evaluate", write_jsonl("a.jsonl", rows), "--prediction-column", "guess"]
-    assert cli_json(*judging, "--label-map", "cooking, baking=food,10.0=x")["accuracy"] == 1
+    evaluate_command = ["evaluate", write_jsonl("a.jsonl", rows), "--prediction-column", "guess"]
+    assert cli_json(*evaluate_command, "--label-map", "cooking, baking=food,10.0=x")["accuracy"] == 1

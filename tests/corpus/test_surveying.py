@@ -1,4 +1,4 @@
-"""A survey on workers finds what one pass does, and no row is parsed twice for its label."""
+"""A parallel scan finds the same as a single pass, and no row is parsed twice for its label."""
 
 import csv
 import gzip
@@ -26,7 +26,7 @@ from lengthwise.corpus.table_file import RecordFile
 
 
 class Workers:
-    """In this process, with all that travels copied. It counts the bytes that each side parses."""
+    """Simulate workers in this process by copying what is sent, and count the bytes each side parses."""
 
     def __init__(self, patch, stretch_bytes, run_up_bytes):
         self.side, self.read = "driver", Counter()
@@ -134,7 +134,7 @@ def test_the_driver_parses_only_a_sample_and_the_workers_each_row_once(monkeypat
     assert workers.read["driver"] < 0.02 * size and 0.99 * size <= workers.read["workers"] < 1.02 * size
 
 
-def test_the_surveys_counts_are_those_of_the_column_as_it_is_read():
+def test_the_scans_counts_are_those_of_the_column_as_it_is_read():
     labels = [1, "1", 1.0, True, None, "b", "b"]
     write_jsonl(
         "in.jsonl", [{"text": "a"}, *({"text": label, "label": label, "long": "x" * 300} for label in labels)]

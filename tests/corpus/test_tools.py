@@ -131,8 +131,8 @@ def test_a_rejection_of_prodigys_only_label_is_the_other_class():
 def test_test_rows_that_ask_about_one_of_a_models_labels_gain_no_new_class():
     cli("train", write_jsonl("a.jsonl", topic_rows(90, seed=1)), "-o", "m", "--linear")
     rows = prodigy(["sport"] * 30, ["accept" if label == "sport" else "reject" for label in LABELS])
-    judged = cli_json("evaluate", "m", write_jsonl("b.jsonl", rows))
-    assert (judged["rows"], judged["accuracy"]) == (10, 1)
+    evaluation = cli_json("evaluate", "m", write_jsonl("b.jsonl", rows))
+    assert (evaluation["rows"], evaluation["accuracy"]) == (10, 1)
 
 
 def test_a_rejection_of_one_among_prodigys_labels_tells_nothing():

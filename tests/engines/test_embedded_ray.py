@@ -77,7 +77,7 @@ def test_it_stays_on_loopback_behind_a_token_and_ctrl_c_leaves_nothing(proxy, ti
         status, output, errors = running.finish()
         assert (status, output, running.survivors()) == (130, "", [])
     steps = [line.split(":")[0].split(".")[0] for line in errors.splitlines() if not line.startswith("  ")]
-    assert steps == ["Starting Ray", "Looking over in", "Loading the model", "Shortening", "Interrupted"]
+    assert steps == ["Starting Ray", "Scanning in", "Loading the model", "Shortening", "Interrupted"]
     assert not Path("out.csv").exists()
 
     # The proxy would have heard of a request, had there been one.

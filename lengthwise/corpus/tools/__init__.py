@@ -1,4 +1,4 @@
-"""The exports of labelling tools. Each tool has one reader, which knows the export by its marks.
+"""The exports of labelling tools. Each tool has one reader, which recognises its export by its columns.
 
 - `base`: what such a reader provides
 - `argilla`, `doccano`, `label_studio`, `prodigy`, `rasa`, `spacy`: one for each tool
@@ -25,7 +25,10 @@ READERS = {
 
 
 def with_plain_rows(source: AnySource, tool: str | None) -> tuple[AnySource, Export]:
-    """The source with a plain column for each field and question of its tool. `tool` is the user's word."""
+    """Detect a labelling tool's export, and add a plain column for each of its fields and questions.
+
+    `tool` is the value of --labelling-tool, if it was given.
+    """
     if tool == "none":
         return source, Export(is_declared=True)
     name = tool or next((name for name, reader in READERS.items() if reader.has_marks(source)), None)
@@ -43,6 +46,8 @@ def require_tool(export: Export, tool: str | None) -> None:
 
 
 def ask_about_tool(source: Source, column: str, export: Export) -> None:
-    """Ask if the input may be an export that has lost its marks, and its labels would then be others."""
+    """Ask the user if the input may be an export without its identifying columns, which would change its
+    labels.
+    """
     if export.tool is None and not export.is_declared:
         prodigy.ask_if_unmarked(source, column)

@@ -70,7 +70,7 @@ def _flat_row(names: list[str], *row: Any) -> dict[str, Any]:
 
 
 def _majorities(votes: dict[str, list[tuple[Any, Any]]]) -> dict[str, Any]:
-    """From each question's values with their statuses."""
+    """Return each question's majority answer, given its (value, status) pairs."""
     submitted = {
         question: [value for value, status in pairs if status not in _NOT_SUBMITTED and is_label(value)]
         for question, pairs in votes.items()

@@ -37,26 +37,26 @@ PLAIN = Export()
 def new_columns(
     source: Source, sources: Sequence[str], function: Callable[..., Mapping[str, Any]]
 ) -> Computed:
-    """A column that the input stores stays as it is, since lengthwise's own outputs have them already."""
+    """Compute columns, except those that the input already has, as lengthwise's own outputs do."""
     computed, stored = Computed.of(source, sources, function), set(source.schema.names)
     return replace(computed, fields=[field for field in computed.fields if field.name not in stored])
 
 
 def holds(source: Source, column: str, kind: type) -> bool:
-    """Whether the input has this column, and its first rows have a list or an object there."""
+    """Return whether the input has this column, and its first rows have a list or an object there."""
     if column not in source.schema.names:
         return False
     return any(isinstance(decoded(cell), kind) for cell in first_cells(source, column))
 
 
 def majority(votes: Sequence[Any]) -> Any:
-    """The answer that most annotators gave, or the last of those that tie. A list is one answer."""
+    """Return the answer that most annotators gave, or the last of those that tie. A list is one answer."""
     keys = [tuple(sorted(vote, key=str)) if isinstance(vote, list) else vote for vote in reversed(votes)]
     winner = Counter(keys).most_common(1)[0][0] if keys else None
     return list(winner) if isinstance(winner, tuple) else winner
 
 
 def is_label(value: Any) -> bool:
-    """One label or a list of them, and not spans or a ranking."""
+    """Return whether a value is a label or a list of labels, rather than spans or a ranking."""
     items = value if isinstance(value, list) else [value]
     return all(isinstance(item, str | int | float) for item in items)

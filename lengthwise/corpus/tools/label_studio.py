@@ -45,7 +45,10 @@ def _is_full(source: Source) -> bool:
 
 
 def _plain_row(questions: list[str], data: Any, annotations: Any) -> dict[str, Any]:
-    """An imported field with a question's name is no answer, even in a task that nobody has annotated."""
+    """Flatten a task into a row.
+
+    An imported field that has a question's name is never taken as its answer.
+    """
     fields = decoded(data)
     return (fields if isinstance(fields, dict) else {}) | dict.fromkeys(questions) | _answers(annotations)
 
@@ -61,7 +64,10 @@ def _answers(annotations: Any) -> dict[str, Any]:
 
 
 def _answer(value: dict[str, Any]) -> Any:
-    """None for any other kind of question, and for an answer about only a span of the text."""
+    """Return a result's choices or rating.
+
+    Return None for other kinds of question, and for an answer about a span.
+    """
     if value.get("start") is not None:
         return None
     if (chosen := value.get("choices") or value.get("taxonomy")) is not None:
@@ -71,7 +77,10 @@ def _answer(value: dict[str, Any]) -> Any:
 
 
 def _short_answer(cell: Any) -> Any:
-    """One choice is written bare, several as an object, and other answers as a list of objects."""
+    """Parse an answer of a short export.
+
+    It has one choice bare, several as an object, and other answers as a list of objects.
+    """
     value = decoded(cell)
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
         value = value[0]

@@ -32,7 +32,9 @@ def read(source: Source) -> Export | None:
 
 
 def ask_if_unmarked(source: Source, column: str) -> None:
-    """A table that has Prodigy's answers but none of its marks may be an export that someone has trimmed."""
+    """Ask the user if a table has Prodigy's `answer` values but none of its other columns, as a trimmed
+    export would.
+    """
     if column != "label" or "answer" not in source.schema.names:
         return
     answers, labels = ({*map(label_name, first_cells(source, name))} - {None} for name in ("answer", column))
@@ -61,7 +63,11 @@ def _label_edits(source: Source, column: str, known: Set[str] | None, progress: 
 
 
 def _only_label(source: Source) -> str | None:
-    """With several labels, a rejection doesn't tell which is right. Our outputs have the 'not' already."""
+    """Return the label that every row asks about, or None if there are several.
+
+    With several, a rejection doesn't tell which is right. "not LABEL" is allowed too, since lengthwise's
+    outputs have it.
+    """
     rows: Counter[str] = Counter()
     for cell, count in source.cell_counts("label"):
         rows[label_name(cell) or ""] += count

@@ -32,7 +32,7 @@ def is_json_document(source: TextSource) -> bool:
 
 
 class RasaFile(JsonFile):
-    """It is one document, which is read whole."""
+    """A file of Rasa training data. It is one document, so it is read whole."""
 
     format = "rasa"
 
@@ -69,7 +69,7 @@ class RasaFile(JsonFile):
         except (ValueError, RecursionError, yaml.YAMLError) as error:
             mark = getattr(error, "problem_mark", None)
             where = f"{self.path}, line {mark.line + 1}" if mark else self.path
-            raise UsageError(f"{where} can't be parsed: {first_line(error)}. Mend the file.") from None
+            raise UsageError(f"{where} can't be parsed: {first_line(error)}. Fix the file.") from None
         except (KeyError, TypeError):
             raise UsageError(
                 f"{self.path} is not Rasa's training data, which lists intents and their examples under nlu, "
