@@ -125,4 +125,6 @@ class ValidationOption(Settings):
 
 
 class HeldOutOptions(ValidationOption):
-    test: Data = setting(None, "Labelled rows to judge on, never to choose by.", metavar="FILE", reads="data")
+    test: Data = setting(
+        None, "Labelled rows to evaluate on. They affect no choice.", metavar="FILE", reads="data"
+    )

@@ -46,7 +46,7 @@ def run(options: CompareAugmentation, run: Run) -> Result:
     training = sources[TRAIN]
     assert training is not None
     generator = chosen_generator(run, training)
-    identity = {"model": LINEAR} if options.linear else plan.prepare()["settings"] | {"seed": None}
+    identity = {"model": LINEAR} if not plan.fine_tunes else plan.prepare()["settings"] | {"seed": None}
     rows = gather_for_training(run, sources, comparison_holdout(run, settings))
     check_comparable(rows)
     if rows.generated:
@@ -79,7 +79,7 @@ def run(options: CompareAugmentation, run: Run) -> Result:
                 entry |= {"sampling": name} | _generation_stats(written[name])
         results = {
             "comparison": "augmentation",
-            "settings": {"model": LINEAR} if options.linear else settings.stored(),
+            "settings": {"model": LINEAR} if not plan.fine_tunes else settings.stored(),
             "generation": options.model_dump(
                 mode="json", include=set(AugmentSettings.model_fields) - {"label"}
             ),
@@ -102,7 +102,7 @@ def _baseline_variants(weighted: TrainingPlan) -> list[Variant]:
         Variant(WEIGHTS, weighted),
         Variant(OVERSAMPLING, unweighted, training_rows=OVERSAMPLING),
     ]
-    if not weighted.choices.linear:
+    if weighted.fine_tunes:
         variants.append(Variant(LINEAR, with_stages(weighted, linear=True)))
     return variants
 
