@@ -221,16 +221,17 @@ def test_the_weights_of_ends_favour_the_lengths_where_classes_meet_and_leave_lik
 
 
 @pytest.mark.parametrize(
-    ("accuracies", "error", "chosen"),
+    ("scores", "error", "probes", "chosen"),
     [
-        ([0.70, 0.80, 0.85], 0.01, 2),
-        ([0.70, 0.84, 0.85], 0.01, 1),  # as good within chance, and preferred
-        ([0.80, 0.85], 0.04, 0),  # the lead may be luck
-        ([0.80, 0.81], 0.001, 0),  # sure, but too small to change the rows for
+        ([0.70, 0.80, 0.85], 0.01, 100, 2),
+        ([0.70, 0.84, 0.85], 0.01, 100, 1),  # as good within chance, and preferred
+        ([0.80, 0.85], 0.04, 0, 0),  # the lead may be luck
+        ([0.80, 0.81], 0.001, 0, 1),
+        ([0.80, 0.81], 0.001, 100, 0),  # too small a gain to trust the probes with
     ],
 )
-def test_the_first_remedy_wins_that_is_not_clearly_behind_the_best(accuracies, error, chosen):
-    trials = [Trial(str(at), accuracy, error, 0.9, 0.9, 0.8) for at, accuracy in enumerate(accuracies)]
+def test_the_first_remedy_wins_that_is_not_clearly_behind_the_best(scores, error, probes, chosen):
+    trials = [Trial(str(at), score, error, 0.9, 0.9, 0.8, probes=probes) for at, score in enumerate(scores)]
     assert best_of(trials) is trials[chosen]
 
 

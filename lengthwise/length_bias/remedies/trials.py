@@ -34,7 +34,7 @@ from lengthwise.text.utf8 import Utf8Texts
 
 Estimate = tuple[float, float]  # a figure and its standard error
 
-_MIN_GAIN = 0.02  # in the score, for which it is worth changing the rows
+_PROBE_ERROR = 0.02  # in a gain that rests on probes, which only resemble real rows
 _BATCH_ROWS = 256
 _LENGTH_BINS = 8  # that the stand-in for a transformer tells apart
 _SMOOTHING = 0.01  # of a bin's mean share, added to each class's
@@ -50,6 +50,7 @@ class Trial:
     gap_accuracy: float  # this and the next include the probes
     reverse_accuracy: float | None
     with_linear_weights: bool = False
+    probes: int = 0  # among the rows that it was tested on
 
 
 def try_remedies(
@@ -68,13 +69,13 @@ def try_remedies(
 
 
 def best_of(trials: Sequence[Trial]) -> Trial:
-    """Keep the first trial, which is no fix, unless a remedy gains enough to be worth changing the rows.
+    """Keep the first trial, which is no fix, unless a remedy surely does better.
 
     The remedies follow in order of preference. Give the first that is as good as the best, within chance.
     """
     best = max(trials, key=lambda trial: trial.score)
     leads = [_sure_lead((best.score, best.standard_error), (t.score, t.standard_error)) for t in trials]
-    if leads[0] < _MIN_GAIN:
+    if leads[0] <= (_PROBE_ERROR if best.probes else 0):
         return trials[0]
     return next(trial for trial, lead in zip(trials, leads, strict=True) if lead <= 0)
 
@@ -144,6 +145,7 @@ class _CrossValidation:
             gap_accuracy=float(is_right[is_gap].mean()),
             reverse_accuracy=None if is_gap.all() else float(is_right[~is_gap].mean()),
             with_linear_weights=with_linear_weights,
+            probes=len(self.y_true) - len(self.folds),
         )
         return trial, _worst_recall(2 * sample.classes + is_gap[real], is_right[real])
 
