@@ -76,9 +76,7 @@ class Predict(Command, InferenceOptions, o.AddedColumnOptions, o.TextColumns, o.
     only: Annotated[tuple[Any, ...], BeforeValidator(_one_or_more)] = setting(
         (), "Write only the rows with this prediction.", metavar="LABEL,...", shown=""
     )
-    min_score: float | None = setting(
-        None, "Write only the rows whose prediction has this score.", ge=0, le=1
-    )
+    min_score: float | None = setting(None, "Write only the rows with at least this score.", ge=0, le=1)
 
 
 class Evaluate(

@@ -52,7 +52,7 @@ class CompareLayers(Command, LabelMapOption, ScorerOptions, ComparisonOptions):
         "test.csv --classifier model --limit 300 --keep 0.5,0.1 -o layers",
     )
     classifier: ModelName | None = setting(
-        None, "The fixed classifier.", metavar="MODEL", shown="one trained on IN", reads="model"
+        None, "The classifier to evaluate.", metavar="MODEL", shown="one trained on IN", reads="model"
     )
     keep: Several[float] = setting((0.5,), "Keep rates to try.", min_length=1)
 

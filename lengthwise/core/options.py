@@ -111,7 +111,7 @@ class RowOutputOptions(OverwriteOption):
     output: str | None = output(
         "rows", "OUT", "A .parquet, .csv, .tsv, .jsonl or .xlsx file, or a folder.", None
     )
-    exact_cells: bool = setting(False, "Don't guard CSV and TSV cells that a spreadsheet would run.")
+    exact_cells: bool = setting(False, "Don't escape CSV and TSV cells that look like formulas.")
 
 
 class AddedColumnOptions(RowOutputOptions):

@@ -44,13 +44,13 @@ class TrainSettings(Settings):
     )
     learning_rate: float | None = setting(
         None,
-        "The peak rate.",
+        "The peak learning rate.",
         shown="4e-5 x 768 / model width, up to twice that with many classes",
         gt=0,
         lt=1,
     )
-    batch_size: int = setting(32, "Rows a step, over all workers.", ge=1)
-    weight_decay: float = setting(0.01, "AdamW's.", ge=0)
+    batch_size: int = setting(32, "Rows per step, over all workers.", ge=1)
+    weight_decay: float = setting(0.01, "AdamW's weight decay.", ge=0)
     dropout: float | None = setting(
         None, "Share of values dropped. 0 is quicker on a CPU.", shown="the model's own", ge=0, lt=1
     )

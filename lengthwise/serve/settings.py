@@ -31,7 +31,9 @@ class ServeSettings(Settings):
     )
     model: ModelName = same_as(ShortenChoices, "model", BERT_BASE, shown="BERT base")
     sentence_model: ModelName = setting(MINILM, "The model for similarity.", shown="MiniLM", reads="model")
-    methods: Several[Method] = setting(tuple(METHODS), "The first is the default.", shown="all", min_length=1)
+    methods: Several[Method] = setting(
+        tuple(METHODS), "Shortening methods to offer; the first is the default.", shown="all", min_length=1
+    )
     long_text: LongText | None = same_as(InferenceOptions, "long_text", shown="as trained")
     half: bool | None = setting(
         None, "Run models in half precision.", shown="on a GPU, except for shortening"
