@@ -225,8 +225,9 @@ def test_the_weights_of_ends_favour_the_lengths_where_classes_meet_and_leave_lik
     [
         ([0.70, 0.80, 0.85], 0.01, 100, 2),
         ([0.70, 0.84, 0.85], 0.01, 100, 1),  # as good within chance, and preferred
-        ([0.80, 0.85], 0.04, 0, 0),  # the lead may be luck
-        ([0.80, 0.81], 0.001, 0, 1),
+        ([0.80, 0.85], 0.04, 100, 0),  # the lead may be luck
+        ([0.85, 0.85], 0.01, 0, 0),
+        ([0.80, 0.81], 0.01, 0, 1),
         ([0.80, 0.81], 0.001, 100, 0),  # too small a gain to trust the probes with
     ],
 )

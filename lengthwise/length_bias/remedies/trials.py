@@ -69,15 +69,15 @@ def try_remedies(
 
 
 def best_of(trials: Sequence[Trial]) -> Trial:
-    """Keep the first trial, which is no fix, unless a remedy surely does better.
+    """Keep the first trial, which is no fix, if it scores best, or is only a little behind on probes.
 
     The remedies follow in order of preference. Give the first that is as good as the best, within chance.
     """
     best = max(trials, key=lambda trial: trial.score)
     leads = [_sure_lead((best.score, best.standard_error), (t.score, t.standard_error)) for t in trials]
-    if leads[0] <= (_PROBE_ERROR if best.probes else 0):
+    if best is trials[0] or (best.probes and leads[0] <= _PROBE_ERROR):
         return trials[0]
-    return next(trial for trial, lead in zip(trials, leads, strict=True) if lead <= 0)
+    return next(trial for trial, lead in zip(trials[1:], leads[1:], strict=True) if lead <= 0)
 
 
 def _sure_lead(first: Estimate, second: Estimate) -> float:
