@@ -135,13 +135,11 @@ def find_file(model: str, name: str) -> Path | None:
     if Path(model := on_disk(model)).is_dir():
         return path if (path := Path(model, name)).is_file() else None
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, RemoteEntryNotFoundError
+    from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, LocalEntryNotFoundError
 
     with opening(model):
         try:
             return Path(hf_hub_download(model, name))
-        except RemoteEntryNotFoundError:
-            return None
         except LocalEntryNotFoundError as error:
             status = (
                 error.__cause__.response.status_code if isinstance(error.__cause__, HfHubHTTPError) else None
@@ -152,6 +150,8 @@ def find_file(model: str, name: str) -> Path | None:
             if is_absent or (status is None and cached_file(model, "config.json")):
                 return None
             raise
+        except EntryNotFoundError:
+            return None
 
 
 def cached_file(model: str, name: str) -> Path | None:

@@ -280,7 +280,7 @@ def test_a_model_that_misses_a_rare_class_is_not_praised_and_class_weights_find_
             and "not clearly better" in ran.stderr
             and "48.7%" in ran.stdout
         )
-    assert "say nothing about length bias" in judged.stdout
+    assert "length" not in judged.stdout.lower()
 
     weighted = cli_json(*words, "-o", "weighted", "--learning-rate", 1e-3)
     assert weighted["class_weights"] and weighted["macro_f1"] > 0.9
@@ -338,7 +338,7 @@ def test_groups_stay_on_one_side_and_weights_count():
     ("labels", "options", "message"),
     [
         (lambda n: n / 7, {}, "continuous target"),
-        (lambda n: n % 2, {"budget": 0.2}, "Add --cascade"),
+        (lambda n: n % 2, {"linear": True, "budget": 0.2}, "Add --cascade"),
         (lambda n: n % 2, {"cascade": True, "budget": 10}, "write 0.1 for 10%"),
         (lambda n: n % 2, {"cascade": True, "shorten": "head"}, "chooses its own way"),
         (lambda n: n % 2, {"cascade": True, "validation_share": 0}, "chosen on validation rows"),

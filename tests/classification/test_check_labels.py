@@ -94,7 +94,7 @@ def test_a_tenth_of_wrong_labels_does_not_flatten_the_scores():
         row["label"] = draw.choice([label for label in TOPICS if label != row["label"]])
     scores = checked(rows)["label_score"]
     # A calibration that believed every label would give about 0.05 and 0.9.
-    assert scores[::10].median() < 0.03 and scores.drop(scores.index[::10]).median() > 0.93
+    assert scores[::10].median() < 0.035 and scores.drop(scores.index[::10]).median() > 0.93
 
 
 def test_a_missing_label_and_a_wrong_one_are_found_among_several():

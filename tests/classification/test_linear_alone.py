@@ -32,8 +32,8 @@ def test_it_needs_no_torch_transformers_or_ray_with_an_empty_cache(hub, tmp_path
         [sys.executable, "-c", TRAIN_AND_PREDICT], env=environment, capture_output=True, text=True
     )
     assert ran.returncode == 0, ran.stderr
-    assert ("measures lengths in words" in ran.stderr) == (hub == "offline")
     judged = json.loads(ran.stdout)
+    assert judged["length_unit"] == "words" and not (tmp_path / "empty").exists()
     longest_short = max(len(row["text"].split()) for row in rows if row["label"] == "cooking")
     shortest_long = min(len(row["text"].split()) for row in rows if row["label"] == "sport")
     assert judged["accuracy"] == 1 and longest_short <= judged["length_split"] <= shortest_long + 1

@@ -133,15 +133,23 @@ def test_wrong_calls_and_even_classes(random_generator):
 def test_a_generator_that_knows_more_than_the_rows_is_found_to_help(language_model, script, monkeypatch):
     """Half of the weather's test rows are in words that only the scripted generator brings."""
     training, held_out, test = uneven_rows(160), uneven_rows(160, 1), uneven_rows(400, 2)
+    draw = random.Random(0)  # copies of one text would count once
     for row in (*held_out[7::16], *test[7::16]):
-        row["text"] = " ".join(FILLER[:6] + NEW_WORDS)
+        row["text"] = " ".join(draw.sample(FILLER, 6) + NEW_WORDS)
     for row in (*held_out[::16], *test[::16]):  # so that unknown words alone don't give the weather away
-        row["text"] = " ".join([*FILLER[:6], "quiche", "kebab", "gumbo", "sushi"])
+        row["text"] = " ".join([*draw.sample(FILLER, 6), "quiche", "kebab", "gumbo", "sushi"])
     taught, examples = [], Prompter.examples
     monkeypatch.setattr(
         Prompter, "examples", lambda own, rows, *more: taught.extend(rows) or examples(own, rows, *more)
     )
-    asked = script(lambda request, n: written_about("weather", request.seed))
+
+    def in_new_words(request, number):
+        draw = random.Random(request.seed)
+        return " ".join(
+            draw.sample([*draw.sample(FILLER, 6), *draw.sample(TOPICS["weather"], 2), *NEW_WORDS], 12)
+        )
+
+    asked = script(in_new_words)
     words = ["compare", "augmentation", write_jsonl("in.jsonl", training), "-o", "folder", "--linear"]
     words += ["--validation", write_jsonl("held.jsonl", held_out), "--test", write_jsonl("test.jsonl", test)]
     words += ["--generator", language_model, "--prompts", "evidence", "--generator-epochs", 1, "--seeds", 2]

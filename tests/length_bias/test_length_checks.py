@@ -4,7 +4,7 @@ import random
 from pathlib import Path
 
 import pytest
-from support import BERT_TINY, biased_rows, cli, cli_json, write_jsonl
+from support import BERT_TINY, FILLER, biased_rows, cli, cli_json, write_jsonl
 
 import lengthwise
 
@@ -15,8 +15,13 @@ SPLIT = ("--length-split", 10, "--short-class", "a", "--model", BERT_TINY)
 
 def answers(cells):
     """Make rows from (label, words, rows, share of right answers)."""
+    draw = random.Random(0)
     return [
-        {"text": "so " * words, "label": label, "guess": label if at < recall * rows else "ab"[label == "a"]}
+        {
+            "text": " ".join(draw.choices(FILLER, k=words)),
+            "label": label,
+            "guess": label if at < recall * rows else "ab"[label == "a"],
+        }
         for label, words, rows, recall in cells
         for at in range(rows)
     ]

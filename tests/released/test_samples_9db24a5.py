@@ -3,6 +3,7 @@
 import json
 import pickle
 import shlex
+from pathlib import Path
 
 import pytest
 from released import stored_9db24a5 as pinned
@@ -31,6 +32,11 @@ def test_a_sample_gives_the_same_answer(answers, name):
     assert_keys(result, name)
     if "out.jsonl" in pinned.ASKING[name]:
         is_int8 = name.endswith(("exported-cascade", "exported-transformer"))
+        if name.endswith("cascade"):  # that release left a transformer's evidence unscaled
+            scale = json.loads(Path("cascade/lengthwise.json").read_text())["cascade"]["mix"]["scales"][-1]
+            for row in answers["rows"][name]:
+                for clause in row.get("evidence") or () if row["answered_by"] == "transformer" else ():
+                    clause["weight"] *= scale
         assert_same(read_jsonl("out.jsonl"), answers["rows"][name], INT8_TOLERANCE if is_int8 else 1e-4)
     assert_same(result, answers["results"][name])
 

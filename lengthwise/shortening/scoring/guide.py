@@ -58,7 +58,7 @@ def refuse_id_labels(classes: int, rows: int | None = None) -> None:
 
     Without `rows`, as while batches are still being counted, only the fixed limit on classes applies.
     """
-    limit = MAX_CLASSES if rows is None else min(MAX_CLASSES, max(_FEW_CLASSES, rows // 2))
+    limit = MAX_CLASSES if rows is None else min(MAX_CLASSES, max(_FEW_CLASSES, rows * 9 // 10))
     if classes > limit:
         found = (
             f"over {limit:,} different labels"
