@@ -119,6 +119,8 @@ def test_too_few_templates_are_reported():
     rows = [row | {"text": f"{row['text']} {n}"} for row in topic_rows(18) for n in range(15)]
     with pytest.warns(UserWarning, match="270 rows count as only 18 independent"):
         lengthwise.train(rows, "model", **LINEAR)
+    with pytest.warns(UserWarning, match="270 validation rows count as only 18 independent"):
+        lengthwise.train(rows, "tested", test=topic_rows(90, 1), **LINEAR)
 
 
 @pytest.mark.parametrize("strange", [["sport", "cooking"], [], "travel"], ids=str)
@@ -158,7 +160,7 @@ def test_a_class_of_one_text_is_learnt_but_not_judged():
     rows = topic_rows(150) + [{"text": "I am out of the office.", "label": "auto"}] * 40
     ran = cli("train", write_jsonl("in.jsonl", rows), "-o", "model", "--linear")
     said = " ".join(ran.stderr.split())
-    assert "'auto' has one distinct text, so it can't be evaluated" in said and "never predicts" not in said
+    assert "'auto' has one distinct text, so it can't be judged" in said and "never predicts" not in said
     assert "on 150 rows" in ran.stdout
     assert Classifier.load("model").predict(["I am out of the office."]).tolist() == ["auto"]
     checked = cli_json("check-labels", "in.jsonl", "-o", "checked.csv", "--stages", "linear")

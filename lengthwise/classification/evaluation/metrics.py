@@ -133,12 +133,7 @@ def score_warnings(scores: dict[str, Any]) -> list[str]:
     if missed := [label for label in scores.get("never_predicted", ()) if label not in unknown]:
         rows = sum(scores["classes"][label]["rows"] for label in missed)
         warnings.append(f"The model never predicts {listed(missed)}, the label of {rows:,} of these rows.")
-    if (independent := scores.get("independent_rows")) and independent < min(_FEW_ROWS, scores["rows"] / 2):
-        warnings.append(
-            f"These {scores['rows']:,} rows count as only {independent:,} independent ones, which is too few "
-            "to evaluate a model. Copies, texts that differ only in their numbers, and the rows of one group "
-            "are counted once. Add rows that are worded differently."
-        )
+    warnings += few_groups_warnings(scores)
     occurring = sum(of_class["rows"] > 0 for of_class in scores.get("classes", {}).values())
     if scores.get("beats_majority") is False and occurring > 1:
         warnings.append(
@@ -146,6 +141,18 @@ def score_warnings(scores: dict[str, Any]) -> list[str]:
             f"commonest class, which is right for {scores['majority_accuracy']:.1%}."
         )
     return warnings
+
+
+def few_groups_warnings(scores: dict[str, Any], rows_name: str = "rows") -> list[str]:
+    """Return a warning if the evaluated rows are mostly copies of a few."""
+    independent = scores.get("independent_rows")
+    if not independent or independent >= min(_FEW_ROWS, scores["rows"] / 2):
+        return []
+    return [
+        f"These {scores['rows']:,} {rows_name} count as only {independent:,} independent ones, which is too "
+        "few to evaluate a model. Copies, texts that differ only in their numbers, and the rows of one group "
+        "are counted once. Add rows that are worded differently."
+    ]
 
 
 def has_learnt(scores: dict[str, Any]) -> bool:

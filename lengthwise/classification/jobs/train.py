@@ -11,7 +11,7 @@ from lengthwise.classification.commands import Train
 from lengthwise.classification.context import TrainingPlan
 from lengthwise.classification.decision import NEVER
 from lengthwise.classification.evaluation.evaluator import evaluate_rows
-from lengthwise.classification.evaluation.metrics import score_warnings
+from lengthwise.classification.evaluation.metrics import few_groups_warnings, score_warnings
 from lengthwise.classification.length_check import LengthBiasCheck
 from lengthwise.classification.rebalanced_rows import gather_for_training
 from lengthwise.classification.reports.model_card import write_classifier_card
@@ -152,7 +152,10 @@ def _warn_about_result(
     if result["never_answered"]:
         progress.warn(never_answered_warning(result["never_answered"]))
     scores = result["test"] if result["test"] is not None else result["validation"]
-    for warning in [*score_warnings(scores or {}), *check.warnings(scores)]:
+    warnings = [*score_warnings(scores or {}), *check.warnings(scores)]
+    if result["test"] is not None:
+        warnings += few_groups_warnings(result["validation"] or {}, "validation rows")
+    for warning in warnings:
         progress.warn(warning)
 
 

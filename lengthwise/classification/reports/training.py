@@ -41,7 +41,7 @@ def never_answered_warning(labels: Sequence[str]) -> str:
 def one_text_warning(labels: Sequence[str]) -> str:
     subject = f"The class {labels[0]!r} has" if len(labels) == 1 else f"Each of {listed(labels, 10)} has"
     return (
-        f"{subject} one distinct text, so it can't be evaluated. (Copies, texts that differ only in their "
+        f"{subject} one distinct text, so it can't be judged. (Copies, texts that differ only in their "
         "numbers, and the rows of one group count as one.)"
     )
 
