@@ -1,6 +1,6 @@
 """Whether a cascade's planned view is as good as the others that it could have been trained on.
 
-The small BERT is trained once on each view. It takes about five minutes of one core.
+The small BERT is trained once on each view. It takes about eight minutes of one core.
 """
 
 from dataclasses import replace
