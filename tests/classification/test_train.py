@@ -90,6 +90,7 @@ def test_two_workers_train_the_model_that_one_does_and_a_rerun_starts_afresh(clu
         "learning_rate": 1e-3,
         "validation": [row | {"text": row["text"][-80:]} for row in rows[:41]],
         "overwrite": True,
+        "half": False,  # bfloat16, where the processor has it, rounds too coarsely for this comparison
     }
     weights, judged = [], []
     for workers in (1, 2):
