@@ -2,20 +2,16 @@
 
 import ipaddress
 import socket
-import threading
 from contextlib import contextmanager, suppress
-from functools import partial
+from dataclasses import replace
 
 import psutil
 import requests
-import uvicorn
 from processes import job
 
-from lengthwise.serve.answering import answers
-from lengthwise.serve.application import Offer
-from lengthwise.serve.dispatch import Dispatcher
-from lengthwise.serve.gate import Access, Traffic
-from lengthwise.serve.routes import build_api
+from lengthwise.serve import local
+from lengthwise.serve.gate import Access
+from lengthwise.serve.offer import Offer
 from lengthwise.serve.settings import ServeSettings
 
 
@@ -51,40 +47,26 @@ def served(*options, key=""):
         yield running
 
 
-class LocalServer:
-    """What `lengthwise serve` offers, without Ray."""
+class LocalServer(local.LocalServer):
+    """The server of `--engine local`, in this process. It notes the inputs that reach a model's queue."""
 
     def __init__(self, key=None, port=0, **settings):
         offer = Offer.prepare(ServeSettings.of(**settings))
-        self.info = offer.info
-        self.traffic = Traffic()
-        self.models = {name: offer.services[name].load("cpu") for name in offer.deployments}
-        self.dispatchers = {
-            name: Dispatcher(service, partial(self.send, name)) for name, service in offer.services.items()
-        }
-        self.sent = []  # the inputs that a replica would have got
-        self.sent_to_classify = []
+        super().__init__(replace(offer, access=Access.of(key, False)), "cpu")
+        self.sent, self.sent_to_classify = [], []
         self.listener = socket.create_server(("127.0.0.1", port))
         self.port = self.listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
-        self.server = uvicorn.Server(
-            uvicorn.Config(build_api(self, Access.of(key, False)), log_level="error")
-        )
-        self.thread = threading.Thread(target=self.server.run, args=([self.listener],), daemon=True)
 
     async def send(self, name, body, large):
         self.sent += body.inputs
         if name == "classify":
             self.sent_to_classify += body.inputs
-        return answers(self.models[name], [body])[0]
+        return await super().send(name, body, large)
 
     def __enter__(self):
-        self.thread.start()
+        self.start(self.listener)
         return self
 
     def __exit__(self, *_):
-        self.stop()
-
-    def stop(self):
-        self.server.should_exit = True
-        self.thread.join()
+        self.drain()

@@ -28,6 +28,8 @@ from lengthwise.shortening.steps import scoring_steps
 from lengthwise.text.user_texts import Texts, check_pair_count, checked_texts, split_text_inputs
 from lengthwise.text.utf8 import Utf8Texts
 
+_SERVED_TOKENS = 500_000  # so many repay tracing any network but a tiny one
+
 
 def text_table(texts: Texts, pairs: Texts | None) -> pa.Table:
     texts, pairs = split_text_inputs(texts, pairs)
@@ -82,7 +84,9 @@ class InProcess:
         """Load the networks of all stages, or of the first `stages`, now instead of on first use."""
         for stage in self.spec.stages[:stages]:
             if load := stage.network(self.half):
-                self._runner.networks[stage.name] = load(self.device)
+                self._runner.networks[stage.name] = forward = load(self.device)
+                if hasattr(forward, "expect"):  # it would be traced later, while a request waits
+                    forward.expect(_SERVED_TOKENS)
 
     @cached_property
     def _whole_text_runner(self) -> StageRunner:

@@ -55,6 +55,10 @@ class Task(ABC):
     def losses(self, logits: Floats, y_true: Targets) -> Floats:
         """Return each row's log loss. Its gradient is the probabilities minus the one-hot `y_true`."""
 
+    def losses_and_gradients(self, logits: Floats, y_true: Targets) -> tuple[Floats, Floats]:
+        """Return `losses`, and each one's gradient with respect to its logits."""
+        return self.losses(logits, y_true), self.probabilities(logits) - self.flags(y_true)
+
     @abstractmethod
     def label_scores(self, probabilities: Floats, y_true: Targets) -> Floats:
         """Return each row's probability of its own label."""
@@ -122,6 +126,16 @@ class SingleLabel(Task):
     def losses(self, logits: Floats, y_true: Targets) -> Floats:
         shifted = logits - logits.max(axis=1, keepdims=True)
         return np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(y_true)), y_true]
+
+    def losses_and_gradients(self, logits: Floats, y_true: Targets) -> tuple[Floats, Floats]:
+        """The same with a third of the passes over the logits, for fitting a head."""
+        own = np.arange(len(y_true)), y_true
+        values = logits - logits.max(axis=1, keepdims=True)
+        own_logits = values[own]
+        totals = np.exp(np.maximum(values, -30, out=values), out=values).sum(axis=1)  # tiny floats are slow
+        values /= totals[:, None]
+        values[own] -= 1
+        return np.log(totals) - own_logits, values
 
     def label_scores(self, probabilities: Floats, y_true: Targets) -> Floats:
         return probabilities[np.arange(len(y_true)), y_true]

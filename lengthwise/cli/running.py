@@ -61,8 +61,8 @@ def _error_message(error: Exception) -> str:
         return str(error)
     if isinstance(error, ModuleNotFoundError):
         return (
-            f"This needs {error.name}, which is not installed. The light install only predicts with a linear "
-            "or an exported model. For the rest, run `pip install .` in a checkout of lengthwise."
+            f"This needs {error.name}, which is not installed. The light install runs only a linear model, "
+            "embeddings or an exported model. For the rest, run `pip install .` in a checkout of lengthwise."
         )
     if isinstance(error, OSError) and error.strerror:
         where = f": {error.filename}" if error.filename else ""

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[Any]  # of float32, which NumPy's annotations lose in arithmetic
 
+VECTOR_FLOATS = 8  # a line of weights is padded to a multiple of this, in memory
+
 FEATURE_BITS = 24
 FEATURE = (1 << FEATURE_BITS) - 1  # the mask that leaves out a feature's count
 # The sublinear term frequency 1 + log(count), indexed by count. Higher counts get the last value.

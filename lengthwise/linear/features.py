@@ -14,7 +14,7 @@ from lengthwise.core.compiling import compiled
 from lengthwise.linear.characters import APOSTROPHE, KIND_SHIFT, LETTER, SPACE, Bytes, Letters, fold
 from lengthwise.linear.constants import COUNT_VALUES, FEATURE, FEATURE_BITS, Floats
 from lengthwise.linear.hashing import extended, mix_bits
-from lengthwise.linear.vectors import prefetch
+from lengthwise.linear.vectors import LANES, add_scaled, prefetch
 
 Hashes = NDArray[Any]  # of uint64
 
@@ -24,13 +24,13 @@ _ONCE = 1 << FEATURE_BITS
 _HIGHEST_COUNT = (len(COUNT_VALUES) - 1) << FEATURE_BITS
 _LONG_TERMS, _ENDING_TERMS = 120, 40  # the last terms of a long text get one more feature each
 _MAX_UNSHARED = 6  # a pair's feature counts the terms that the other text lacks, up to this
-_SHORTEST_CHAR_NGRAM, _LONGEST_CHAR_NGRAM = 3, 5
 _PADDING = np.uint32(32)  # pads a word at both ends, in its character n-grams
 # Salts, which keep the hashes of different kinds of features apart.
 _WORD, _CHAR_NGRAM, _ENDING, _UNSHARED, _PAIR, _SHARED = (
     np.uint64(number << 40) for number in (1, 2, 4, 8, 16, 32)
 )
 _ROTATION, _LETTER_FACTOR = np.uint64(7), np.uint64(0xD6E8FEB86659FD93)
+_PREFETCH_DISTANCE, _CACHE_LINE = 16, 16  # in features, and in floats
 _SPARE_BITS = np.uint64(64 - FEATURE_BITS)
 
 
@@ -117,6 +117,31 @@ def _shared(hashes: Hashes, others: Hashes) -> Letters:
     return shared
 
 
+@compiled(inline="always")
+def _add_char_ngrams(
+    letters: Letters, first: int, end: int, salt: np.uint64, features: Letters, count: Any
+) -> Any:
+    """Write a word's n-grams of 3 to 5 characters after the first `count` features. Return the new count.
+
+    All three are hashed at each position, and those past the word's end are then overwritten. A loop that
+    stopped at the end would be mispredicted for every word.
+    """
+    a, b = _PADDING, letters[np.uint64(first)]
+    c = letters[np.uint64(first + 1)] if first + 1 < end else _PADDING
+    d = letters[np.uint64(first + 2)] if first + 2 < end else _PADDING
+    for last in range(first + 3, end + 3):
+        e = letters[np.uint64(min(last, end))]
+        e = e if last < end else _PADDING
+        three = extended(extended(extended(salt, a), b), c)
+        four = extended(three, d)
+        features[count] = _feature(mix_bits(three))
+        features[count + np.uint64(1)] = _feature(mix_bits(four))
+        features[count + np.uint64(2)] = _feature(mix_bits(extended(four, e)))
+        count += np.uint64(min(end + 3 - last, 3))
+        a, b, c, d = b, c, d, e
+    return count
+
+
 @compiled
 def occurrences(
     text: Bytes, pair: Bytes, options: tuple[bool, int, bool], table: Letters, is_located: bool
@@ -181,12 +206,7 @@ def occurrences(
             first: Any = np.int64(firsts[term])
             end: Any = np.int64(ends[term])
             if with_char_ngrams and _kind(letters[first]) == LETTER:
-                for start in range(first - 1, end + 2 - _SHORTEST_CHAR_NGRAM):
-                    ngram = _CHAR_NGRAM + salt
-                    for at in range(start, min(start + _LONGEST_CHAR_NGRAM, end + 1)):
-                        ngram = extended(ngram, letters[np.uint64(at)] if first <= at < end else _PADDING)
-                        features[count] = _feature(mix_bits(ngram))
-                        count += np.uint64(at - start >= _SHORTEST_CHAR_NGRAM - 1)
+                count = _add_char_ngrams(letters, first, end, _CHAR_NGRAM + salt, features, count)
             if is_located:
                 locations[located, 0] = count
                 for back in range(LONGEST_NGRAM):
@@ -275,27 +295,36 @@ def score_row(
     """Write one row's scores. `model` is the bitmap, each feature's IDF and weights, and the intercepts."""
     bitmap, parameters, intercepts = model[0], model[1][fold_number], model[2][fold_number]
     features, has_many_scores = row_features(text, pair, options, table, bitmap), len(scores) > 1
-    indices = np.empty(len(features), np.uint32)
+    indices, width = np.empty(len(features), np.uint32), parameters.shape[1]
     # Each loop asks for the memory that the next one reads, so that many reads are under way at once.
     for number in range(len(features)):
         feature = np.uint64(features[number] & FEATURE)
         indices[number] = _feature_index(bitmap[feature >> np.uint64(5)], feature & np.uint64(31))
-        prefetch(parameters, indices[number] * parameters.shape[1])
-    squares = first_score = np.float32(0)
-    for number in range(len(features)):
-        value, index = COUNT_VALUES[np.uint64(features[number] >> FEATURE_BITS)], indices[number]
-        squares += (value * parameters[index, 0]) * (value * parameters[index, 0])
-        first_score += value * parameters[index, 1]
-    for column in range(len(scores)):
-        scores[column] = 0
-    for number in range(len(features) if has_many_scores else 0):
-        value, index = COUNT_VALUES[np.uint64(features[number] >> FEATURE_BITS)], indices[number]
-        for column in range(len(scores)):
-            scores[column] += value * parameters[index, np.uint64(column + 1)]
-    scores[0] = first_score
+        if not has_many_scores:
+            prefetch(parameters, indices[number] * width)
+    squares, sums = np.float32(0), np.empty(width, np.float32)
+    if has_many_scores:
+        for column in range(width):
+            sums[column] = 0
+        for number in range(len(features)):
+            upcoming = indices[np.uint64(min(number + _PREFETCH_DISTANCE, len(features) - 1))] * width
+            for column in range(0, width, _CACHE_LINE):
+                prefetch(parameters, upcoming + column)
+            prefetch(parameters, upcoming + width - 1)
+            value, index = COUNT_VALUES[np.uint64(features[number] >> FEATURE_BITS)], indices[number]
+            squares += (value * parameters[index, 0]) * (value * parameters[index, 0])
+            for column in range(0, width, LANES):
+                add_scaled(sums, column, parameters, index * width + column, value)
+    else:
+        only_score = np.float32(0)
+        for number in range(len(features)):
+            value, index = COUNT_VALUES[np.uint64(features[number] >> FEATURE_BITS)], indices[number]
+            squares += (value * parameters[index, 0]) * (value * parameters[index, 0])
+            only_score += value * parameters[index, 1]
+        sums[1] = only_score
     norm = np.sqrt(squares) if squares else np.float32(1)
     for column in range(len(scores)):
-        scores[column] = scores[column] / norm + intercepts[column]
+        scores[column] = sums[column + 1] / norm + intercepts[column]
 
 
 @compiled

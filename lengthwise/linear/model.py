@@ -16,7 +16,7 @@ from safetensors.numpy import load, save
 from lengthwise.core.arrays import Ints
 from lengthwise.core.errors import UsageError
 from lengthwise.linear import version_1
-from lengthwise.linear.constants import FEATURE_BITS, Floats
+from lengthwise.linear.constants import FEATURE_BITS, VECTOR_FLOATS, Floats
 from lengthwise.linear.featuriser import VERSION, Featuriser
 from lengthwise.linear.folds import FOLDS, text_folds
 from lengthwise.text.utf8 import Utf8Texts, utf8_inputs
@@ -82,8 +82,9 @@ class LinearModel:
         counts = np.bincount(groups, minlength=size).astype(np.uint64)
         bitmap = (np.cumsum(counts) - counts) << np.uint64(32) | bits
         models, size, scores = self.weights.shape
-        parameters = np.empty((models, size, 1 + scores), np.float32)
-        parameters[:, :, 0], parameters[:, :, 1:] = self.idf, self.weights
+        width = 2 if scores == 1 else -(-(1 + scores) // VECTOR_FLOATS) * VECTOR_FLOATS
+        parameters = np.zeros((models, size, width), np.float32)
+        parameters[:, :, 0], parameters[:, :, 1 : 1 + scores] = self.idf, self.weights
         return bitmap, parameters, np.array(self.intercepts, np.float32, order="C")
 
     def folds_of(self, texts: Sequence[str | None], pairs: Sequence[str | None] | None) -> Ints:

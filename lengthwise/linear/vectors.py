@@ -7,7 +7,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-LANES = 8  # the floats in a vector
+from lengthwise.linear.constants import VECTOR_FLOATS
+
+LANES = VECTOR_FLOATS
 _intrinsic: Any = intrinsic  # its annotations count the typing context among a caller's arguments
 
 

@@ -7,5 +7,6 @@
 - `inference`, `batching`, `devices`: running a network in batches
 - `sequence_classifier`, `last_layer`: a transformers classifier
 - `settings`, `training/`: how a network is fine-tuned, and the loop that does it
-- `onnx_export`, `onnx_inference`: writing an int8 graph, and running it
+- `onnx_tracing`, `onnx_int8`, `onnx_export`: tracing a graph, converting it to int8, and writing it
+- `onnx_inference`, `onnx_switching`: running a graph, and changing to one when a network has enough work
 """

@@ -1,8 +1,11 @@
 """Choosing the device and the precision. torch is imported late, since scoring on a CPU needs none."""
 
+import ctypes
 import re
 import sys
+from functools import cache
 from importlib.metadata import distributions
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lengthwise.core.errors import UsageError, first_line
@@ -13,14 +16,24 @@ if TYPE_CHECKING:
 
 def usable_gpus() -> int:
     """Count the CUDA devices, up to the first one that this build of torch has no kernels for."""
-    if "torch" not in sys.modules and all(
-        found.version.endswith("+cpu") for found in distributions(name="torch")
-    ):
+    if "torch" not in sys.modules and not _may_have_gpu():
         return 0
     import torch
 
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     return next((number for number in range(count) if not _has_kernels(number)), count)
+
+
+@cache
+def _may_have_gpu() -> bool:
+    """Return whether there is a GPU driver and a build of torch for GPUs, without importing torch."""
+    if all(found.version.endswith("+cpu") for found in distributions(name="torch")):
+        return False
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return any(Path(device).exists() for device in ("/dev/kfd", "/dev/dxg"))  # AMD's, and that of WSL
+    return True
 
 
 def _has_kernels(number: int) -> bool:

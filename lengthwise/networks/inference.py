@@ -28,15 +28,18 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
+def is_plain_encoder(model: Any) -> bool:
+    """Return whether every token of a transformers model attends to all others, with no bias by position."""
+    return model.config.model_type in _PLAIN_ENCODERS and not getattr(model.config, "is_decoder", False)
+
+
 def attention_mask(model: Any, mask: Mask, device: torch.device) -> Tensor | None:
     """Return a padded batch's attention mask for a transformers model.
 
     Given a 2D mask, transformers synchronises with the device to see whether anything is masked. Common
     encoders get the final 4D mask instead, which avoids that wait.
     """
-    config = model.config
-    is_plain = config.model_type in _PLAIN_ENCODERS and not getattr(config, "is_decoder", False)
-    if not is_plain or config._attn_implementation != "sdpa":
+    if not is_plain_encoder(model) or model.config._attn_implementation != "sdpa":
         return to_device(mask.astype(np.int64), device)
     return None if mask.all() else to_device(mask[:, None, None, :], device)
 

@@ -117,6 +117,11 @@ def _files_in(folder: Path, within: str = "") -> dict[str, Path]:
     return found
 
 
+def folder_stamp(model: str) -> str:
+    """Return a hash that changes when any file in a model's folder does."""
+    return _stamped(model, _files_in(location(model)).values())
+
+
 def _stamped(model: str, files: Iterable[Path]) -> str:
     return f"{stable_hash(model, *map(stamp, files)):016x}"
 

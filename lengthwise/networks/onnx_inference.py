@@ -10,13 +10,14 @@ from lengthwise.networks.inputs import Sequences
 from lengthwise.networks.model_files import opening
 
 GRAPH_FILE = "model.onnx"
+RUNTIME_OPS = "com.microsoft"  # the domain of ONNX Runtime's own operators
 
 _BATCH_TOKENS = 768
 _WIDTH_STEP = 8
 
 
 class ExportedNetwork:
-    def __init__(self, path: Path, limit: int) -> None:
+    def __init__(self, graph: Path | bytes, limit: int) -> None:
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()  # in case the caller imported it before lengthwise
@@ -24,9 +25,11 @@ class ExportedNetwork:
         threads = os.environ.get("OMP_NUM_THREADS", "")  # a worker's share of its node
         options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
         options.log_severity_level = 3
-        with opening(str(path.parent)):
+        # Idle threads would otherwise spin, and take the cores from the work between two calls.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        with opening(str(graph.parent) if isinstance(graph, Path) else GRAPH_FILE):
             self.session = onnxruntime.InferenceSession(
-                path,
+                graph,
                 options,
                 ["CPUExecutionProvider"],
                 disabled_optimizers=["SkipLayerNormFusion"],  # slower than the steps that it joins
@@ -36,12 +39,13 @@ class ExportedNetwork:
     def logits(self, sequences: Sequences) -> NDArray[np.float32]:
         """Return the logits of each sequence.
 
-        Each is padded according to its own length, since padding affects rounding and a result must not
-        depend on its batch.
+        A batch holds sequences of one length. If the graph takes a mask, they are first padded according to
+        their own length, since padding affects rounding and a result must not depend on its batch.
         """
-        widths = np.minimum(-(-sequences.lengths // _WIDTH_STEP) * _WIDTH_STEP, self.limit)
-        indices, outputs = [], []
         names = [argument.name for argument in self.session.get_inputs()]
+        step = _WIDTH_STEP if "attention_mask" in names else 1
+        widths = np.minimum(-(-sequences.lengths // step) * step, np.maximum(self.limit, sequences.lengths))
+        indices, outputs = [], []
         for width in np.unique(widths):
             alike = np.flatnonzero(widths == width)
             size = max(1, _BATCH_TOKENS // width)

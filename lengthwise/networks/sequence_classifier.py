@@ -1,5 +1,6 @@
 """A transformers classifier on its device."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from lengthwise.networks.inference import Inference, attention_mask, to_device
 from lengthwise.networks.inputs import Sequences
 from lengthwise.networks.last_layer import trim_last_layer
 from lengthwise.networks.model_files import from_pretrained
+from lengthwise.networks.onnx_tracing import Traceable
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.training.examples import Examples
 from lengthwise.networks.training.learner import Learner
@@ -128,6 +130,11 @@ class SequenceClassifier(Learner):
         with self.precision():
             return self.inference.rows(sequences.lengths, work, self.model.config.num_labels)
 
+    @property
+    def traceable(self) -> Traceable:
+        tokenizer = replace(self.tokenizer, pad_id=self.model.config.pad_token_id)
+        return Traceable(self.model, self.model, _logits, self.logits, tokenizer)
+
     @torch.no_grad()
     def absorb_calibration(self, scale: float, offsets: np.ndarray) -> bool:
         """Fold a calibration into the head's weights, so that any program that loads the model gets
@@ -142,6 +149,10 @@ class SequenceClassifier(Learner):
             return False
         head.bias.mul_(scale).add_(head.bias.new_tensor(offsets))
         return True
+
+
+def _logits(model: Any, inputs: dict[str, Tensor]) -> Tensor:
+    return model(**inputs).logits
 
 
 def _adapted(model: Any, tokenizer: Tokenizer) -> Any:

@@ -1,10 +1,12 @@
 """The HTTP server. `lengthwise.serve:build` is the import path for a Serve config file.
 
-- `settings`, `launch`, `application`: its options and limits, its start and end, and its deployments
-- `ingress`, `gate`, `routes`, `schemas`, `errors`: HTTP: access, routes, and the bodies of requests and
+- `settings`, `offer`, `listening`: its options and limits, its models, and its address
+- `local`: the server in one process
+- `launch`, `application`, `ingress`, `replica`: the server on Ray Serve
+- `gate`, `routes`, `schemas`, `errors`: HTTP: access, routes, and the bodies of requests and
   responses
 - `dispatch`, `work`, `gathering`: slicing large requests, and batching small ones
-- `replica`, `models`, `answering`: a model's replica, and what it computes
+- `models`, `answering`: what each model computes
 """
 
 from typing import Any
@@ -22,7 +24,8 @@ def build(args: dict[str, Any]) -> Any:
     Example:
         >>> ray.serve.run(build({"classifier": "model"}))
     """
-    from lengthwise.serve.application import Offer, application
+    from lengthwise.serve.application import application
+    from lengthwise.serve.offer import Offer
     from lengthwise.serve.settings import ServeSettings
 
     return application(Offer.prepare(ServeSettings.of(**args)), {})

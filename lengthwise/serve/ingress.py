@@ -1,14 +1,12 @@
 """The deployment that handles HTTP. It runs no neural network, and sends such work to replicas."""
 
 import asyncio
-import socket
 import time
 from contextlib import suppress
 from contextvars import Context
 from functools import partial
 from typing import Any
 
-import uvicorn
 from ray import serve
 from ray.exceptions import RayActorError
 from ray.serve.exceptions import BackPressureError, RayServeException
@@ -18,16 +16,12 @@ from lengthwise.serve.dispatch import Dispatcher, Service
 from lengthwise.serve.errors import OVERLOADED, Refusal
 from lengthwise.serve.gate import Access, Traffic
 from lengthwise.serve.gathering import Gatherer
+from lengthwise.serve.listening import http_server, listening_socket
 from lengthwise.serve.replica import bind_to_node_address
 from lengthwise.serve.routes import build_api
 from lengthwise.serve.schemas import Info
 
 _STATUS_SECONDS = 0.5
-_KEEP_ALIVE_SECONDS = 90  # the same as Serve's proxy
-
-
-def listening_socket(host: str, port: int) -> socket.socket:
-    return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
 
 
 @serve.ingress()
@@ -63,15 +57,7 @@ class Ingress:
         return self.api
 
     def _listen(self, host: str, port: int) -> asyncio.Task[None]:
-        self.server = uvicorn.Server(
-            uvicorn.Config(
-                self.api,
-                lifespan="off",
-                log_config=None,
-                access_log=False,
-                timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            )
-        )
+        self.server = http_server(self.api)
         # Use a fresh context, or Serve would treat every call as part of one request.
         return asyncio.create_task(self.server.serve([listening_socket(host, port)]), context=Context())
 

@@ -1,7 +1,6 @@
 """Starting and ending the server, from options or from a Serve config file."""
 
 import logging
-import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,10 +16,10 @@ from ray.serve.schema import ServeDeploySchema
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import LengthwiseError, UsageError, first_line
 from lengthwise.engines.ray.pools import Cluster
-from lengthwise.serve.application import DRAIN_SECONDS, INGRESS, Offer, application
-from lengthwise.serve.gate import Access, is_loopback
-from lengthwise.serve.ingress import listening_socket
-from lengthwise.serve.settings import API_KEY_VARIABLE, ServeSettings
+from lengthwise.serve.application import INGRESS, application
+from lengthwise.serve.listening import HOST, PORT, url_of
+from lengthwise.serve.offer import Offer
+from lengthwise.serve.settings import DRAIN_SECONDS
 
 IMPORT_PATH = "lengthwise.serve:build"
 
@@ -35,7 +34,7 @@ class Layout:
 
     args: dict[str, Any] = field(default_factory=dict)
     deployments: dict[str, dict[str, Any]] = field(default_factory=dict)
-    http: dict[str, Any] = field(default_factory=lambda: {"host": "127.0.0.1", "port": 8000})
+    http: dict[str, Any] = field(default_factory=lambda: {"host": HOST, "port": PORT})
     name: str = "lengthwise"
 
     @classmethod
@@ -88,23 +87,6 @@ class Layout:
     def needs_proxy(self) -> bool:
         """Whether a config file sets anything that Serve's proxy would act on."""
         return INGRESS in self.deployments or self.http.keys() != {"host", "port"}
-
-    def check_access(self, settings: ServeSettings) -> None:
-        has_key = Access.of(os.environ.get(API_KEY_VARIABLE), False).digest is not None
-        if not (is_loopback(self.http["host"]) or has_key or settings.no_auth):
-            raise UsageError(
-                f"Others can reach {self.http['host']}. Put a key in the environment variable "
-                f"{API_KEY_VARIABLE}, or let anyone in with --no-auth."
-            )
-
-    def check_port(self) -> None:
-        host, port = self.http["host"], self.http["port"]
-        try:
-            listening_socket(host, port).close()
-        except OSError as error:
-            raise UsageError(
-                f"{host}:{port} can't be listened on ({error.strerror}). Check --port and --host."
-            ) from None
 
     def check_fits(self, names: list[str], cluster: Cluster) -> None:
         """Refuse replicas that the cluster can never fit, since Serve would wait for them for ever."""
@@ -162,7 +144,7 @@ def deploy(offer: Offer, layout: Layout, embedded: bool, verbose: bool) -> tuple
         ) from error
     # A Serve that was running already keeps its own address.
     http = serve.context._get_global_client().http_config
-    return ingress, f"http://{f'[{http.host}]' if ':' in http.host else http.host}:{http.port}", interrupted
+    return ingress, url_of(http.host, http.port), interrupted
 
 
 def _start_serve(http: dict[str, Any], with_proxy: bool) -> None:

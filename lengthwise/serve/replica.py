@@ -16,8 +16,7 @@ from ray.serve._private import replica as serve_replica
 
 from lengthwise.engines.ray.workers import assigned_device, limit_threads, loading_for_good
 from lengthwise.serve.answering import Answer, Model, answers
-
-BATCH_REQUESTS = 32
+from lengthwise.serve.settings import BATCH_REQUESTS
 
 
 def bind_to_node_address() -> None:

@@ -61,7 +61,10 @@ def build_api(backend: Backend, access: Access) -> FastAPI:
     @api.post("/v1/shorten", response_model=schemas.ShortTexts, **post_options)
     async def shorten(body: schemas.ShortenBody, request: Request) -> Response:
         """Shorten each text to the words that matter."""
-        methods = backend.info.methods
+        if not (methods := backend.info.methods):
+            return error_response(
+                503, "This server shortens nothing. That needs the whole install, and --methods."
+            )
         body.method = body.method or methods[0]
         if body.method in methods:
             return await _respond(backend, "shorten", body, request)

@@ -124,7 +124,11 @@ def _result(
         if spec.decision.label_min_scores:
             threshold += ", or under their label's own threshold"
         summary.append(f"Abstained on {totals['abstained']:,} rows, whose score is under {threshold}")
-    if spec.uses_gpus and seconds > _WORTH_EXPORTING_SECONDS and not usable_gpus():
+    if (
+        any(stage.gains_by_export for stage in spec.stages)
+        and seconds > _WORTH_EXPORTING_SECONDS
+        and not usable_gpus()
+    ):
         summary.append(_EXPORT_HINT.format(model=shlex.quote(options.model)))
     return Result(figures, table=_prediction_table(counts), summary=summary, rows=written.rows)
 

@@ -131,6 +131,11 @@ class Stage(ABC):
         return False
 
     @property
+    def gains_by_export(self) -> bool:
+        """Whether an exported copy would be faster on a CPU."""
+        return self.uses_gpus
+
+    @property
     def tokenizer(self) -> Tokenizer | None:
         """The tokenizer of this stage's network, if it has one."""
         return None

@@ -3,17 +3,22 @@
 The longer sentence of the most similar pair is dropped, again and again.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from lengthwise.core.arrays import Ints
+from lengthwise.core.arrays import Ints, bounds_of
 from lengthwise.networks.batching import TokenBudget
 from lengthwise.networks.devices import inference_dtype, pick_device
-from lengthwise.networks.inference import Inference
+from lengthwise.networks.inference import Inference, is_plain_encoder, to_device
+from lengthwise.networks.inputs import Sequences
 from lengthwise.networks.model_files import on_disk, opening, quietly
+from lengthwise.networks.onnx_switching import fastest_forward
+from lengthwise.networks.onnx_tracing import Traceable
+from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.settings import ShortenSettings
 from lengthwise.text.sentences import row_sentences
 from lengthwise.text.tokens import Scores, Tokens
@@ -63,7 +68,7 @@ def windowed_drop_order(embeddings: NDArray[np.floating], lengths: Ints) -> list
 
 
 class SimilarityScorer:
-    def __init__(self, settings: ShortenSettings, _: object, device_name: str | None) -> None:
+    def __init__(self, settings: ShortenSettings, tokenizer: Tokenizer, device_name: str | None) -> None:
         from sentence_transformers import SentenceTransformer
 
         device = pick_device(device_name)
@@ -76,6 +81,15 @@ class SimilarityScorer:
             )
         self.keep_tags = settings.paper
         self.inference = Inference(self.encoder, TokenBudget.for_device(device))
+        self.device, self.tokenizer = device, replace(tokenizer, limit=self.encoder.max_seq_length or 512)
+        # The usual kind of encoder is run on token ids, so that it can change to ONNX Runtime.
+        self.forward = None
+        transformer = getattr(self.encoder[0], "auto_model", None)
+        if transformer is not None and is_plain_encoder(transformer) and not self.encoder.default_prompt_name:
+            network = Traceable(
+                self.encoder.eval(), transformer, _unit_vectors, self._in_torch, self.tokenizer
+            )
+            self.forward = fastest_forward(network)
 
     def __call__(self, tokens: Tokens) -> Scores:
         rows = row_sentences(tokens, self.keep_tags)
@@ -94,9 +108,14 @@ class SimilarityScorer:
 
     def _embed(self, lengths: dict[str, int]) -> dict[str, NDArray[np.float32]]:
         sentences = list(lengths)
-        token_counts = np.minimum(
-            np.array(list(lengths.values()), np.int64) + 2, self.encoder.max_seq_length or 512
-        )
+        if self.forward and sentences:
+            rows = self.encoder.tokenizer(sentences, truncation=True, max_length=self.tokenizer.limit)[
+                "input_ids"
+            ]
+            ids = np.concatenate(rows)
+            sequences = Sequences(bounds_of(list(map(len, rows))), ids, np.zeros_like(ids))
+            return dict(zip(sentences, self.forward(sequences), strict=True))
+        token_counts = np.minimum(np.array(list(lengths.values()), np.int64) + 2, self.tokenizer.limit)
 
         def embed(encoder: Any, batch: Ints) -> torch.Tensor:
             vectors = encoder.encode(
@@ -112,3 +131,16 @@ class SimilarityScorer:
             for batch, embeddings in self.inference.batches(token_counts, embed)
             for at, embedding in zip(batch, embeddings, strict=True)
         }
+
+    def _in_torch(self, sequences: Sequences) -> NDArray[np.float32]:
+        def work(encoder: Any, rows: Ints) -> torch.Tensor:
+            ids, _, mask, _ = sequences.padded(rows, self.tokenizer.pad_id)
+            arrays = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
+            return _unit_vectors(encoder, {name: to_device(arrays[name], self.device) for name in arrays})
+
+        return self.inference.rows(sequences.lengths, work, self.encoder.get_embedding_dimension())
+
+
+def _unit_vectors(encoder: Any, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+    vectors = encoder(inputs)["sentence_embedding"][:, : encoder.truncate_dim]
+    return torch.nn.functional.normalize(vectors.float())

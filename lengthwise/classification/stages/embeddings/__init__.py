@@ -2,7 +2,8 @@
 
 - `stage`: how it answers, and how it is stored
 - `training`, `head`: choosing and embedding the rows, and the logistic regression over them
-- `encoder`, `inputs`: the sentence encoder, and what it is given of a row
+- `encoder_files`, `encoder`: the sentence encoder in int8 and in torch
+- `inputs`: what it is given of a row
 """
 
 from typing import TYPE_CHECKING

@@ -19,6 +19,7 @@ from lengthwise.networks.devices import pick_device
 from lengthwise.networks.inference import Floats, Inference, attention_mask, to_device
 from lengthwise.networks.inputs import Sequences
 from lengthwise.networks.model_files import on_disk, opening, quietly
+from lengthwise.networks.onnx_tracing import Traceable
 from lengthwise.networks.tokenizer import Tokenizer
 
 MAX_TOKENS = 512  # of a text, however many the model could read
@@ -67,14 +68,12 @@ class SentenceEncoder:
         with quietly():
             self.model.save(str(folder), create_model_card=False)
 
-    def export(self, path: Path) -> None:
-        from lengthwise.networks.onnx_export import write_graph  # imported late: it loads ONNX
-
+    @property
+    def traceable(self) -> Traceable:
         def run(model: Any, batch: dict[str, Tensor]) -> Tensor:
             return self._pooled(model, model[0](batch))
 
-        model_type = self.model[0].auto_model.config.model_type
-        write_graph(self.model, run, self.embed, self.inputs.tokenizer, path, model_type)
+        return Traceable(self.model, self.model[0].auto_model, run, self.embed, self.inputs.tokenizer)
 
     def _check_against_library(self, source: str) -> None:
         """Refuse a model whose embeddings here differ from those of sentence-transformers.

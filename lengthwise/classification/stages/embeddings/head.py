@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
 
 from lengthwise.classification.calibration import fit_calibrator
 from lengthwise.classification.objective import TrainingObjective
+from lengthwise.classification.stages.embeddings.lbfgs import minimise
 from lengthwise.classification.task import Floats, Targets, Task
 from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.progress import Progress
@@ -17,8 +17,7 @@ _PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003)  # on the squared weights, 
 _DEFAULT_PENALTY = 0.1
 _BIAS_PENALTY = 1e-3  # so that a class without rows has a finite logit
 _ENOUGH_TO_CHOOSE = 2000  # held-out rows
-_MAX_STEPS = 200
-_MIN_PROGRESS = 1e-5
+_TOLERANCE = 3e-3  # a closer fit changes no held-out figure
 
 
 @dataclass(frozen=True)
@@ -90,21 +89,17 @@ class LogisticHead:
 
     def _fit(self, rows: Mask, penalty: float, start: Floats | None = None) -> Floats:
         features, y_true, weights = self.features[rows], self.y_true[rows], self.weights[rows]
-        flags = self.task.flags(y_true)
         classes = len(self.task.labels)
-        penalties = np.append(np.full(features.shape[1] - 1, penalty), _BIAS_PENALTY)[:, None]
-        # Each axis is scaled by a guess at the loss's curvature along it.
-        scales = 1 / np.sqrt((weights @ np.square(features))[:, None] * 0.25 / classes + penalties)
+        penalties = np.append(np.full(features.shape[1] - 1, penalty), _BIAS_PENALTY)[:, None].astype("f4")
+        spreads = (weights @ np.square(features))[:, None]
 
-        def loss_and_gradient(scaled: Floats) -> tuple[float, Floats]:
-            head = scaled.reshape(-1, classes) * scales
-            logits = features @ head.astype(np.float32)
-            errors = (self.task.probabilities(logits) - flags) * weights[:, None]
-            loss = weights.astype(np.float64) @ self.task.losses(logits, y_true)
-            gradient = features.T @ errors.astype(np.float32) + penalties * head
-            return loss + (penalties * head**2).sum() / 2, (gradient * scales).ravel()
+        def evaluate(head: Floats) -> tuple[float, Floats, Floats]:
+            losses, errors = self.task.losses_and_gradients(features @ head, y_true)
+            # A class's errors are about as large as the loss's curvature along its logit.
+            curvature = spreads * (weights @ np.abs(errors)) / (2 * weights.sum() + 1e-9) + penalties
+            errors *= weights[:, None]
+            loss = weights.astype(np.float64) @ losses + np.vdot(head, penalties * head) / 2
+            return loss, features.T @ errors + penalties * head, curvature
 
-        first = np.zeros((len(scales), classes)) if start is None else start / scales
-        options = {"maxiter": _MAX_STEPS, "ftol": _MIN_PROGRESS}
-        solution = minimize(loss_and_gradient, first.ravel(), jac=True, method="L-BFGS-B", options=options)
-        return (solution.x.reshape(-1, classes) * scales).astype(np.float32)
+        first = np.zeros((len(penalties), classes), np.float32) if start is None else start
+        return minimise(evaluate, first, _TOLERANCE)

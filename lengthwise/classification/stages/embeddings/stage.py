@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from safetensors.numpy import load_file, save
 
@@ -14,47 +14,19 @@ from lengthwise.classification.batch import TextBatch, Texts
 from lengthwise.classification.explanations import StageEvidence, explain_by_clauses
 from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.classification.stages.base import Stage, StageOutput, StageRecord
+from lengthwise.classification.stages.embeddings.encoder_files import FOLDER, EncoderFiles
 from lengthwise.classification.stages.embeddings.inputs import EmbeddingInputs
 from lengthwise.classification.task import Floats
 from lengthwise.core.arrays import Ints
 from lengthwise.networks.model_files import weight_files
 from lengthwise.networks.model_folder import ModelFolder
-from lengthwise.networks.onnx_inference import GRAPH_FILE, ExportedNetwork
 from lengthwise.networks.settings import TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.tokenizer_files import read_tokenizer, write_tokenizer
 
-if TYPE_CHECKING:
-    from lengthwise.classification.stages.embeddings.encoder import SentenceEncoder
-
-_FOLDER = "embeddings"
 _HEAD_FILE = "head.safetensors"
 _CHARACTERS_A_TOKEN = 3
 _ADDED_TOKENS = 12  # both are cautious guesses, so that `work` isn't underestimated
-
-
-@dataclass(frozen=True)
-class EncoderFiles:
-    """The location of the encoder's files. Only this is sent to a GPU's process."""
-
-    pretrained: str
-    inputs: EmbeddingInputs
-    folder: ModelFolder | None = None  # the classifier's, once it is saved
-
-    @property
-    def is_exported(self) -> bool:
-        return self.folder is not None and bool(self.folder.record.get("exported"))
-
-    def forward(self, half: bool | None, device: str | None) -> Forward:
-        if self.folder is not None and self.is_exported:
-            return ExportedNetwork(self.folder.path(_FOLDER) / GRAPH_FILE, self.inputs.tokenizer.limit).logits
-        return self.in_torch(half, device).embed
-
-    def in_torch(self, half: bool | None = False, device: str | None = "cpu") -> "SentenceEncoder":
-        from lengthwise.classification.stages.embeddings.encoder import SentenceEncoder  # it loads torch
-
-        source = self.pretrained if self.folder is None else str(self.folder.path(_FOLDER))
-        return SentenceEncoder(source, self.inputs, half, device)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,18 +46,18 @@ class EmbeddingsStage(Stage):
 
     @classmethod
     def load(cls, folder: ModelFolder, entry: StageRecord, earlier: Sequence[Stage]) -> Self:
-        inputs = EmbeddingInputs(read_tokenizer(str(folder.path(_FOLDER))), entry["prefix"])
-        head = load_file(folder.path(_FOLDER) / _HEAD_FILE)["head"]
+        inputs = EmbeddingInputs(read_tokenizer(str(folder.path(FOLDER))), entry["prefix"])
+        head = load_file(folder.path(FOLDER) / _HEAD_FILE)["head"]
         return cls(encoder=EncoderFiles(entry["model"], inputs, folder), head=head)
 
     def save(self, folder: Path) -> StageRecord:
-        entry = self._save_all_but_encoder(folder / _FOLDER)
-        self.encoder.in_torch().save(folder / _FOLDER)
+        entry = self._save_all_but_encoder(folder / FOLDER)
+        self.encoder.save(folder / FOLDER)
         return entry
 
     def export(self, folder: Path) -> StageRecord:
-        entry = self._save_all_but_encoder(folder / _FOLDER)
-        self.encoder.in_torch().export(folder / _FOLDER / GRAPH_FILE)
+        entry = self._save_all_but_encoder(folder / FOLDER)
+        self.encoder.export(folder / FOLDER)
         return entry
 
     def _save_all_but_encoder(self, folder: Path) -> StageRecord:
@@ -105,6 +77,10 @@ class EmbeddingsStage(Stage):
     @property
     def uses_gpus(self) -> bool:
         return not self.encoder.is_exported
+
+    @property
+    def gains_by_export(self) -> bool:
+        return not self.encoder.has_graph
 
     @property
     def tokenizer(self) -> Tokenizer:

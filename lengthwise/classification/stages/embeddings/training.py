@@ -13,10 +13,10 @@ from lengthwise.classification.batch import TextBatch
 from lengthwise.classification.context import TrainingContext
 from lengthwise.classification.routing import Router, affordable_threshold
 from lengthwise.classification.stages.base import EVERY_ROW, Candidate, StageFit, StageOutput
-from lengthwise.classification.stages.embeddings.encoder import SentenceEncoder
+from lengthwise.classification.stages.embeddings.encoder_files import EncoderFiles, pretrained_encoder
 from lengthwise.classification.stages.embeddings.head import LogisticHead
 from lengthwise.classification.stages.embeddings.inputs import EmbeddingInputs
-from lengthwise.classification.stages.embeddings.stage import EmbeddingsStage, EncoderFiles
+from lengthwise.classification.stages.embeddings.stage import EmbeddingsStage
 from lengthwise.classification.task import Floats
 from lengthwise.core.arrays import Mask
 from lengthwise.core.columns import Columns
@@ -31,8 +31,7 @@ _MIN_ROWS_PER_CLASS = 10  # embedded regardless of the limits, so that the head 
 def fit(context: TrainingContext) -> StageFit:
     name = context.plan.choices.embedding_model
     context.progress.step("Loading the embedding model")
-    encoder = SentenceEncoder(name, None, half=False, device="cpu")
-    rows = _Rows(context, EncoderFiles(name, encoder.inputs))
+    rows = _Rows(context, pretrained_encoder(name))
     drawn = rows.drawn(MAX_TOKENS)
     tokens = rows.tokens[drawn | rows.class_minimum].sum()
     if context.held_out is not None and tokens > 2 * PILOT_TOKENS:

@@ -113,12 +113,12 @@ class TransformerStage(Stage):
         }
 
     def export(self, folder: Path) -> StageRecord:
-        from lengthwise.networks.onnx_export import write_classifier_graph  # it loads torch
+        from lengthwise.networks.onnx_export import write_graph  # it loads torch
 
         self._save_tokenizer(folder)
         if self.encoder.long_text == "shorten":
             bundle_scorer(ShortenSettings.of(model=self.folder.source), folder / _LONG_TEXT_SCORER)
-        write_classifier_graph(self._torch_network("cpu", half=False), folder / GRAPH_FILE)
+        write_graph(self._torch_network("cpu", half=False).traceable, folder / GRAPH_FILE)
         return self._entry()
 
     def _save_tokenizer(self, folder: Path) -> None:
@@ -141,7 +141,9 @@ class TransformerStage(Stage):
 
     def _forward(self, half: bool | None, device: str | None) -> Forward:
         if self.uses_gpus:
-            return self._torch_network(device, half).logits
+            from lengthwise.networks.onnx_switching import fastest_forward  # it loads torch
+
+            return fastest_forward(self._torch_network(device, half).traceable)
         return ExportedNetwork(self.folder.path(GRAPH_FILE), self.encoder.max_length).logits
 
     def _torch_network(self, device: str | None, half: bool | None) -> "SequenceClassifier":
