@@ -1,8 +1,8 @@
 """Train fast text classifiers, shorten texts and remove length bias, on one machine or on a Ray cluster."""
 
 # The docstring is the first line of `--help`. Each layer imports only from those below it:
-# - entry points: cli/, pipelines/, serve/, classifier, functions, commands/
-# - features: compare/, generation/, classification/, length_bias/, shortening/
+# - entry points: cli/, pipelines/, serve/, classifier, regressor, estimator, functions, commands/
+# - features: compare/, labelling/, generation/, classification/, length_bias/, shortening/
 # - running a job: jobs/, engines/, reports/, actors/
 # - shared parts: corpus/, linear/, networks/, text/, core/
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         check_labels,
         compare_augmentation,
         compare_layers,
+        compare_models,
         compare_remedies,
         compare_shortening,
         evaluate,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
         export,
         generate,
         inspect,
+        label,
         predict,
         rebalance,
         shorten,
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
         train,
         train_generator,
     )
+    from lengthwise.regressor import Regressor
     from lengthwise.reports.result import Result
     from lengthwise.shortening.results import Shortened, TokenScores
     from lengthwise.shortening.shortener import Shortener
@@ -52,6 +55,7 @@ __all__ = [
     "Classifier",
     "Explanation",
     "LengthwiseError",
+    "Regressor",
     "Result",
     "Shortened",
     "Shortener",
@@ -62,6 +66,7 @@ __all__ = [
     "check_labels",
     "compare_augmentation",
     "compare_layers",
+    "compare_models",
     "compare_remedies",
     "compare_shortening",
     "connect",
@@ -70,6 +75,7 @@ __all__ = [
     "export",
     "generate",
     "inspect",
+    "label",
     "pipelines",
     "predict",
     "rebalance",
@@ -83,6 +89,7 @@ __all__ = [
 _MODULE_OF = {
     "Classifier": "classifier",
     "Explanation": "classification.explanations",
+    "Regressor": "regressor",
     "Result": "reports.result",
     "Shortened": "shortening.results",
     "Shortener": "shortening.shortener",

@@ -109,6 +109,12 @@ def check_labels(data: Data, output: Path | None = None, **options: Any) -> Any:
 
 
 @documented
+def label(data: Data, output: Path | None = None, **options: Any) -> Any:
+    """>>> lengthwise.label(frame, labels=["spam", "ham"], teacher=ask_my_model)["prediction"]"""
+    return _call("label", data=data, output=output, **options)
+
+
+@documented
 def export(model: Path, output: Path, data: Data = None, **options: Any) -> dict[str, Any]:
     """>>> lengthwise.export("model", "exported", frame)["check"]["agreement"]"""
     return _call("export", data=data, model=model, output=output, **options)
@@ -166,6 +172,12 @@ def compare_shortening(data: Data, output: Path, **options: Any) -> dict[str, An
 def compare_layers(data: Data, output: Path, **options: Any) -> dict[str, Any]:
     """>>> lengthwise.compare_layers(test, "layers", classifier="model")["layers"]"""
     return _call("compare_layers", data=data, output=output, **options)
+
+
+@documented
+def compare_models(data: Data, old: Path, new: Path, **options: Any) -> dict[str, Any]:
+    """>>> lengthwise.compare_models(frame, "old-model", "new-model")["worse"]"""
+    return _call("compare_models", data=data, old=old, new=new, **options)
 
 
 @documented

@@ -3,7 +3,7 @@
 | column | holds |
 | --- | --- |
 | `text`, and for pairs `pair` | the texts |
-| `label` | the label's name, or a list of names |
+| `label` | the label's name, a list of names, or for regression a float |
 | `part` | `TRAIN`, `VALIDATION` or `TEST` |
 | `split_group` | a hash that is equal for rows that must stay on one side of a split, such as duplicates |
 | `fold` | for cross-validation; the rows of a split group share one |
@@ -48,6 +48,14 @@ def without_texts(table: pa.Table) -> pa.Table:
 
 def with_lengths(tokenizer: Tokenizer, columns: Columns, table: pa.Table, name: str = "length") -> pa.Table:
     return table.append_column(name, pa.array(row_lengths(tokenizer, *arrow.read_texts(table, columns))))
+
+
+def with_sizes(table: pa.Table) -> pa.Table:
+    """Add `size`, the bytes of each row's texts."""
+    text_columns = [table[name] for name in ("text", "pair") if name in table.column_names]
+    return table.append_column(
+        "size", [sum(pc.binary_length(each).fill_null(0).to_numpy() for each in text_columns)]
+    )
 
 
 def read_every_label(table: pa.Table, column: str) -> pa.Array:

@@ -6,6 +6,9 @@
 - `spec`: a trained classifier as data, and its folder
 - `task`, `labels`, `objective`: one label a row or several, the labels' values, class weights and the metric
 - `calibration`, `decision`, `abstaining`: from logits to probabilities, and from probabilities to an answer
+- `rejection`, `withholding`: rows that are out of scope, and choosing which rows get no answer
+- `drift`, `profiling`: whether new rows differ from the held-out ones
+- `regression/`: a number as the target
 - `rows`, `label_stats`, `label_checks`, `rebalanced_rows`: gathering, counting and checking the labelled rows
 - `training`, `context`, `sample`: the one training path, what it gives a stage, and the rows used for tuning
 - `routing`: which rows a later stage reads, and whether that stage is kept

@@ -99,7 +99,7 @@ def with_precision(
         raise _out_of_reach(answers, precision)
 
     odds_margin = _ODDS_MARGIN if from_folds else 1
-    min_score, label_thresholds = _with_odds_times(odds_margin, lowest), [0.0] * probabilities.shape[1]
+    min_score, label_thresholds = with_odds_times(odds_margin, lowest), [0.0] * probabilities.shape[1]
     if min_score > answers.scores.max():
         raise UsageError(
             f"A precision of {precision:.1%} needs a threshold of {min_score:.3f}, which no held-out row "
@@ -109,13 +109,13 @@ def with_precision(
         of_label = answers.take((classes == number) & (answers.scores >= min_score))
         if of_label.is_clearly_under(precision):
             lowest = of_label.lowest_safe_threshold(precision, _RISK)
-            label_thresholds[number] = NEVER if lowest is None else _with_odds_times(odds_margin, lowest)
+            label_thresholds[number] = NEVER if lowest is None else with_odds_times(odds_margin, lowest)
     return replace(
         decision, min_score=min_score, label_min_scores=label_thresholds if any(label_thresholds) else None
     )
 
 
-def _with_odds_times(factor: float, score: float) -> float:
+def with_odds_times(factor: float, score: float) -> float:
     """Return the probability whose odds are `factor` times those of `score`."""
     return score * factor / (score * factor + (1 - score))
 

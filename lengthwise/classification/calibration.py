@@ -41,9 +41,9 @@ def fit_calibrator(
     fitted on few rows close to one that only restores the priors.
     """
     classes = len(task.labels)
-    patterns = (
-        [objective.prior_offsets, np.ones(classes)] if task.is_multi_label else [objective.prior_offsets]
-    )
+    patterns = [objective.prior_offsets]
+    if task.is_multi_label or task.is_regression:
+        patterns.append(np.ones(classes))
     start = np.eye(len(logits) + len(patterns))[0]
     start[len(logits)] = -1 if is_balanced else 0
     lower_bounds = np.full(len(start), -np.inf)
@@ -57,9 +57,10 @@ def fit_calibrator(
         factors[: len(logits)].tolist(), (factors[len(logits) :] @ patterns).tolist()
     )
     # The loss is that of all rows, so that it can be compared between sets of different sizes.
-    return calibrator, float(
-        weights @ task.losses(calibrator(*logits), y_true) + np.square(factors - start).sum()
-    )
+    loss = weights @ task.losses(calibrator(*logits), y_true)
+    if task.is_regression:  # the log loss under normal noise of the variance that is left
+        loss = weights.sum() / 2 * np.log(loss / max(weights.sum(), 1e-12) + 1e-12)
+    return calibrator, float(loss + np.square(factors - start).sum())
 
 
 def _minimise_log_loss(
@@ -76,11 +77,14 @@ def _minimise_log_loss(
 
     factors, loss = start, loss_at(start)
     for _ in range(_NEWTON_STEPS):
-        probabilities = task.probabilities(np.tensordot(factors, parts, 1))
-        gradient = np.tensordot(parts, (probabilities - task.flags(y_true)) * weights[:, None])
+        logits = np.tensordot(factors, parts, 1)
+        probabilities = task.probabilities(logits)
+        gradient = np.tensordot(parts, task.losses_and_gradients(logits, y_true)[1] * weights[:, None])
         gradient += 2 * (factors - start)
         # How the probabilities change with each factor.
-        if task.is_multi_label:
+        if task.is_regression:
+            slopes = parts
+        elif task.is_multi_label:
             slopes = parts * (probabilities * (1 - probabilities))
         else:
             slopes = (parts - (parts * probabilities).sum(axis=2, keepdims=True)) * probabilities

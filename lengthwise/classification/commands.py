@@ -5,7 +5,14 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, model_validator
 
-from lengthwise.classification.settings import STAGES, ClassifierChoices, ClassifierOptions, InferenceOptions
+from lengthwise.classification.settings import (
+    STAGES,
+    ClassifierChoices,
+    ClassifierOptions,
+    InferenceOptions,
+    LabelName,
+    TaskOption,
+)
 from lengthwise.core import options as o
 from lengthwise.core.command_base import Command
 from lengthwise.core.settings import MINILM, ModelName, Several, same_as, setting
@@ -23,11 +30,18 @@ def _one_or_more(given: Any) -> Any:
 
 
 class Train(
-    Command, CheckpointOptions, o.HeldOutOptions, ClassifierOptions, o.GroupColumn, o.LabelledOptions
+    Command,
+    TaskOption,
+    CheckpointOptions,
+    o.HeldOutOptions,
+    ClassifierOptions,
+    o.GroupColumn,
+    o.LabelledOptions,
 ):
     """Train a classifier. By default it is a cascade, which keeps only the stages that help.
 
-    A list in the label column gives a row several labels. Repeat an interrupted command to continue it.
+    A list in the label column gives a row several labels, and scores such as 3.7 give a regressor. Rows
+    without a label are left out. Repeat an interrupted command to continue it.
     """
 
     job = "classification.jobs.train"
@@ -36,6 +50,8 @@ class Train(
         "train.csv -o model --linear",
         "train.csv -o model --stages linear,transformer --model FacebookAI/roberta-base --budget 0.1",
         "train.csv -o model --linear --min-precision 0.95",
+        "intents.csv -o model --stages linear,embeddings --reject-rate 0.05",
+        "grades.csv -o model --linear --task regression",
         "train.csv -o model --shorten guided --keep 0.1",
         "abstracts.parquet -o model --preset arxiv",
     )
@@ -54,7 +70,15 @@ class Train(
         return given
 
 
-class Predict(Command, InferenceOptions, o.AddedColumnOptions, o.TextColumns, o.ReadOptions, o.EngineOptions):
+class Predict(
+    Command,
+    InferenceOptions,
+    o.MirrorOption,
+    o.AddedColumnOptions,
+    o.TextColumns,
+    o.ReadOptions,
+    o.EngineOptions,
+):
     """Classify texts. Adds prediction and score, and for a cascade answered_by."""
 
     job = "classification.jobs.predict"
@@ -63,6 +87,7 @@ class Predict(Command, InferenceOptions, o.AddedColumnOptions, o.TextColumns, o.
         'model --text "The plot was thin, but the acting was superb."',
         "model new.csv -o predictions.jsonl --explain --top 3",
         "model corpus.parquet -o spam.parquet --only spam --min-score 0.9",
+        "scorer shards -o kept --keep-top 0.2 --rejected dropped --mirror",
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english new.csv -o predictions.csv",
     )
     arguments = ("model", "data")
@@ -76,13 +101,40 @@ class Predict(Command, InferenceOptions, o.AddedColumnOptions, o.TextColumns, o.
     only: Annotated[tuple[Any, ...], BeforeValidator(_one_or_more)] = setting(
         (), "Write only the rows with this prediction.", metavar="LABEL,...", shown=""
     )
-    min_score: float | None = setting(None, "Write only the rows with at least this score.", ge=0, le=1)
+    min_score: float | None = setting(
+        None, "Write only the rows with at least this score, or a regressor's prediction."
+    )
+    keep_top: float | None = setting(
+        None,
+        "Write only this share of all rows: those with the highest predictions.",
+        metavar="SHARE",
+        gt=0,
+        le=1,
+    )
+    by: LabelName = setting(
+        None, "For a classifier, the label whose probability --keep-top ranks by.", metavar="LABEL"
+    )
+    rejected: str | None = setting(
+        None, "Write the rows that the filters drop here.", metavar="OUT", writes="rows"
+    )
+    fail_on_drift: bool = setting(
+        False, "Exit with status 3 if the rows clearly differ from the model's held-out rows."
+    )
 
 
 class Evaluate(
-    Command, InferenceOptions, LengthSplitOptions, o.OverwriteOption, o.LabelledOptions, o.EngineOptions
+    Command,
+    TaskOption,
+    InferenceOptions,
+    LengthSplitOptions,
+    o.OverwriteOption,
+    o.LabelledOptions,
+    o.EngineOptions,
 ):
-    """Evaluate a classifier: accuracy with its 95% interval, macro-F1 and the most confused classes."""
+    """Evaluate a classifier: accuracy with its 95% interval, macro-F1 and the most confused classes.
+
+    A regressor gets RMSE, MAE and Spearman's correlation.
+    """
 
     job = "classification.jobs.evaluate"
     only_evaluates = True
@@ -99,12 +151,18 @@ class Evaluate(
         "Evaluate the predictions in this column. An empty cell is an abstention. "
         "Only MODEL's tokenizer and length split are used.",
     )
+    out_of_scope_label: LabelName = same_as(ClassifierChoices, "out_of_scope_label", shown="as trained")
     report: str | None = setting(
-        None, "Write a page with the confusion matrix and plots.", metavar="FILE.html", writes="report"
+        None,
+        "Write a page with a judgement, the worst mistakes and plots.",
+        metavar="FILE.html",
+        writes="report",
     )
 
 
-class CheckLabels(Command, o.AddedColumnOptions, o.GroupColumn, o.LabelledOptions, o.EngineOptions):
+class CheckLabels(
+    Command, TaskOption, o.AddedColumnOptions, o.GroupColumn, o.LabelledOptions, o.EngineOptions
+):
     """Find labels that are likely to be wrong. Adds label_score and suggested_label.
 
     The score is the label's probability, from models that saw neither the row nor its copies.

@@ -22,9 +22,12 @@ from lengthwise.classification.stages import stage_class, stage_module
 from lengthwise.classification.stages.base import Stage, StageFit, StageOutput
 from lengthwise.classification.task import Task
 from lengthwise.core.arrays import Ints, Mask
-from lengthwise.core.columns import Columns
+from lengthwise.core.columns import Columns, listed
+from lengthwise.core.errors import UsageError
+from lengthwise.core.labels import match_spelling
 from lengthwise.core.progress import Progress, TimeLeftNotice
 from lengthwise.engines.base import Engine
+from lengthwise.networks.remembering import RememberedOutputs
 from lengthwise.networks.settings import CHECKPOINT_STEPS, TrainSettings
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.shortening.spec import ShortenerSpec
@@ -40,6 +43,7 @@ class TrainingPlan:
     shortener: ShortenerSpec | None = None
     checkpoint_steps: int = CHECKPOINT_STEPS
     keeps_fold_stages: bool = False  # whether each stage that cross-validates must give its `fold_stages`
+    embedding_memory: RememberedOutputs | None = None  # shared by trainings on much the same rows
 
     @property
     def stages(self) -> list[type[Stage]]:
@@ -63,6 +67,11 @@ class TrainingPlan:
     def takes_shortener(self) -> bool:
         """Whether the plan can train on shortened text. A cascade can't: it does its own shortening."""
         return len(self.stages) == 1 and self.stages[0].takes_shortener
+
+    @property
+    def passes_on_withheld_rows(self) -> bool:
+        """Whether a row that would get no answer goes to the next stage. A budget leaves no room for that."""
+        return self.choices.min_precision is not None and self.choices.budget in (None, 1)
 
     @property
     def model_options(self) -> list[str]:
@@ -98,6 +107,18 @@ class TrainingContext:
     workspace: Path  # for checkpoints
     earlier: tuple[Stage, ...] = ()
     held_out: HeldOut | None = None  # the earlier stages' held-out outputs; None for the first stage
+
+    @property
+    def out_of_scope_class(self) -> int | None:
+        """The number of the class that the stages learn for the rows of `--out-of-scope-label`."""
+        if (label := self.plan.choices.out_of_scope_label) is None:
+            return None
+        names = self.task.labels.names
+        if (name := match_spelling([label], set(names))[0]) not in names:
+            raise UsageError(
+                f"No training row has the --out-of-scope-label {label!r}. They have {listed(names)}."
+            )
+        return names.index(name)
 
     def shortening_steps(self) -> list[Step]:
         """Return the steps after which `TextBatch.of` can shorten the rows as the plan says."""

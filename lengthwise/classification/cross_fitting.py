@@ -15,6 +15,7 @@ from lengthwise.classification.context import TrainingContext, TrainingPlan
 from lengthwise.classification.decision import Decision
 from lengthwise.classification.evaluation.metrics import sigmoid
 from lengthwise.classification.inference import no_network
+from lengthwise.classification.regression.task import Regression
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.stages.base import Stage, StageFit
 from lengthwise.classification.task import Floats, Task
@@ -28,6 +29,9 @@ from lengthwise.jobs.templates import template_hashes
 from lengthwise.linear.folds import hash_folds
 from lengthwise.linear.hashing import text_hashes
 
+DISPUTED_CHANCE = 0.01  # a number is disputed if so large an error is less likely
+
+_MEDIANS_A_DEVIATION = 1.4826  # of the absolute values of a normal distribution
 _HASHED = pa.schema({"hash": pa.int64(), "fold": pa.int8()})
 _MAX_CALIBRATION_ROWS = 20_000
 _NOISE_ROUNDS = 6
@@ -69,6 +73,7 @@ class CrossFitted:
     fold_stages: Sequence[Sequence[Stage]]  # by stage, then by the fold that was left out
     known_logits: Mapping[str, ByText]  # by stage, so that no network reads a row twice
     grouped_folds: ByText  # of the rows whose fold is their group's, and not their own text's
+    typical_error: float  # of a regressor, as a standard deviation
 
     @classmethod
     def train(cls, plan: TrainingPlan, rows: LabelledRows, engine: Engine, progress: Progress) -> Self:
@@ -88,9 +93,28 @@ class CrossFitted:
         }
         calibrator, decision = _calibrated(fits, context)
         grouped_folds = ByText.of(*_hashes_and_folds(rows.held, rows.columns, only_grouped=True))
+        fold_stages, task = [fit.fold_stages for fit in fits], context.task
         return cls(
-            context.task, decision, calibrator, [fit.fold_stages for fit in fits], known_logits, grouped_folds
+            task,
+            decision,
+            calibrator,
+            fold_stages,
+            known_logits,
+            grouped_folds,
+            _typical_error(fits, context, calibrator),
         )
+
+    def label_scores(self, probabilities: Floats, y_true: np.ndarray) -> Floats:
+        """Return each label's probability. For a number, that is the chance of so large an error."""
+        task = (
+            replace(self.task, scale=self.typical_error) if isinstance(self.task, Regression) else self.task
+        )
+        return task.label_scores(probabilities, y_true)
+
+    def is_disputed(self, probabilities: Floats, y_true: np.ndarray) -> Mask:
+        if self.task.is_regression:
+            return self.label_scores(probabilities, y_true) < DISPUTED_CHANCE
+        return ~self.task.is_right(y_true, self.decision.predictions(probabilities))
 
     def probabilities(self, batch: TextBatch, networks: Mapping[str, Forward]) -> Floats:
         """Return each row's out-of-fold probabilities, or NaN for a row without text."""
@@ -109,6 +133,26 @@ class CrossFitted:
         return probabilities
 
 
+def _scored_by_all(fits: Sequence[StageFit], context: TrainingContext) -> tuple[list[Floats], np.ndarray]:
+    """Return each stage's logits for the rows that all have scored, and those rows' targets."""
+    sample, candidates = context.sample, [fit.candidates[0] for fit in fits]
+    eval_mask = reduce(np.logical_and, (candidate.eval_mask for candidate in candidates), sample.is_known)
+    eval_mask = sample.at_most(_MAX_CALIBRATION_ROWS, eval_mask)
+    logits = [candidate.output.logits[eval_mask[candidate.rows]] for candidate in candidates]
+    return logits, sample.y_true[eval_mask]
+
+
+def _typical_error(fits: Sequence[StageFit], context: TrainingContext, calibrator: LogitCalibrator) -> float:
+    """Go by the median error, which wrong labels hardly move."""
+    if not isinstance(task := context.task, Regression):
+        return 0
+    logits, y_true = _scored_by_all(fits, context)
+    errors = np.abs(task.probabilities(calibrator(*logits))[:, 0] - y_true)
+    return (
+        max(_MEDIANS_A_DEVIATION * float(np.median(errors)), task.scale / 100) if len(errors) else task.scale
+    )
+
+
 def _calibrated(fits: Sequence[StageFit], context: TrainingContext) -> tuple[LogitCalibrator, Decision]:
     """Fit the calibrator that combines the stages, and the decision, on the rows that all have scored.
 
@@ -116,12 +160,11 @@ def _calibrated(fits: Sequence[StageFit], context: TrainingContext) -> tuple[Log
     to be random noise, and expectation-maximisation weights each row by the probability that its label is
     clean.
     """
-    task, sample, objective = context.task, context.sample, context.objective
-    candidates = [fit.candidates[0] for fit in fits]
-    eval_mask = reduce(np.logical_and, (candidate.eval_mask for candidate in candidates), sample.is_known)
-    eval_mask = sample.at_most(_MAX_CALIBRATION_ROWS, eval_mask)
-    logits = [candidate.output.logits[eval_mask[candidate.rows]] for candidate in candidates]
-    y_true, calibrator = sample.y_true[eval_mask], LogitCalibrator([1 / len(logits)] * len(logits))
+    task, objective = context.task, context.objective
+    logits, y_true = _scored_by_all(fits, context)
+    calibrator = LogitCalibrator([1 / len(logits)] * len(logits))
+    if task.is_regression:
+        return fit_calibrator(logits, y_true, np.ones(len(y_true)), task, objective)[0], task.decision_type()
     shares = (task.flags(y_true).sum(axis=0) + 0.5) / (len(y_true) + 1)
     prior_logits = np.log(shares / (1 - shares) if task.is_multi_label else shares)
     random_losses = task.losses(np.broadcast_to(prior_logits, logits[0].shape), y_true)

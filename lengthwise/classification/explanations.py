@@ -29,19 +29,22 @@ class Explanation:
     """A classifier's answer for one text, and its reasons.
 
     Attributes:
-        label: The answer: a list, if rows have several labels. It is None without a text, or if `abstained`.
-        score: The best label's probability. It is None without a text.
+        label: The answer: a list if rows have several labels, and a number from a regressor. It is None
+            without a text, or if `abstained` or `out_of_scope`.
+        score: The best label's probability. It is None without a text, and from a regressor.
         scores: Every label's probability.
         answered_by: The stage that answered: `linear`, `embeddings` or `transformer`.
         evidence: Up to three clauses that support the answer, the strongest first. Each has the `text` that
             was read of it, the `spans` of that from `start` to `end`, its `side` (`text` or `pair`), and as
             its `weight` the log-odds that it gives the answer over the runner-up. If no clause supports the
-            answer by itself, the closest one is given.
+            answer by itself, the closest one is given. With several labels, each predicted label has its own
+            clauses, which name it as their `label`. A regressor's weights are in the units of its prediction.
         cut: Whether the row was too long to be read in full.
         read, read_pair: What the stage that answered was given of the text and of its pair.
         abstained: Whether the model withheld its answer, to keep to its `min_precision`.
         tokens_read: The tokens that the answering stage's network read. It is 0 for the linear model.
         reason: Why that stage answered, in a sentence.
+        out_of_scope: Whether the model rejected the text, as unlike its training rows.
 
     Example:
         >>> [clause["text"] for clause in model.explain(["The acting was superb."])[0].evidence]
@@ -60,6 +63,7 @@ class Explanation:
     abstained: bool = False
     tokens_read: int = 0
     reason: str | None = None
+    out_of_scope: bool = False
 
     def __setstate__(self, values: list[Any]) -> None:
         """Restore a pickle, with defaults for the fields that an earlier release lacked."""
@@ -73,9 +77,13 @@ class Explanation:
 
 
 @dataclass(frozen=True)
-class StageEvidence:
-    evidence: list[list[Evidence]]  # by row
+class ClauseScores:
+    """The clauses that a stage read of some rows, ready to be weighed for any class."""
+
+    spans: Sequence[ClauseSpans]
     read: list[list[Span]]  # by text, with each text followed by its pair
+    # From each row's class and its rival (-1 for none), to the log-odds that each clause gives the first.
+    weights: Callable[[Ints, Ints], np.ndarray]
 
 
 def whole_spans(texts: Texts) -> list[list[Span]]:
@@ -129,9 +137,7 @@ def explain_by_clauses(
     logits_of: Callable[[Texts, Texts | None], np.ndarray],
     batch: TextBatch,
     read: list[list[Span]],
-    favoured: Ints,
-    rivals: Ints,
-) -> StageEvidence:
+) -> ClauseScores:
     """Explain a network's answers by scoring each clause that it read on its own.
 
     If rows are pairs, the row's other text is kept beside the clause.
@@ -139,7 +145,7 @@ def explain_by_clauses(
     sources, texts_per_row = [text or "" for text in interleave(*batch.sources)], batch.texts_per_row
     clause_spans, inputs = _clauses_read(batch, read), []
     if not clause_spans:
-        return StageEvidence([[] for _ in range(len(batch))], read)
+        return ClauseScores([], read, lambda favoured, rivals: np.zeros(0))
     whole = list(map(joined, sources, read))
     for text, spans in clause_spans:
         row = whole[text - text % texts_per_row :][:texts_per_row]
@@ -147,10 +153,11 @@ def explain_by_clauses(
         inputs += row
     logits = logits_of(inputs[::texts_per_row], inputs[1::2] if texts_per_row == 2 else None)
     rows, each = np.array([text for text, _ in clause_spans]) // texts_per_row, np.arange(len(clause_spans))
-    weights_over_rival = logits[each, favoured[rows]] - np.where(
-        rivals[rows] < 0, 0, logits[each, rivals[rows]]
-    )
-    return StageEvidence(strongest(sources, texts_per_row, clause_spans, weights_over_rival), read)
+
+    def weights(favoured: Ints, rivals: Ints) -> np.ndarray:
+        return logits[each, favoured[rows]] - np.where(rivals[rows] < 0, 0, logits[each, rivals[rows]])
+
+    return ClauseScores(clause_spans, read, weights)
 
 
 def _clauses_read(batch: TextBatch, read: list[list[Span]]) -> list[ClauseSpans]:
@@ -169,9 +176,18 @@ def _clauses_read(batch: TextBatch, read: list[list[Span]]) -> list[ClauseSpans]
 
 
 def strongest(
-    sources: Texts, texts_per_row: int, clause_spans: Sequence[ClauseSpans], weights: np.ndarray
+    sources: Texts,
+    texts_per_row: int,
+    clause_spans: Sequence[ClauseSpans],
+    weights: np.ndarray,
+    factors: np.ndarray,
 ) -> list[list[Evidence]]:
-    """Return each row's evidence: its clauses with the highest weights."""
+    """Return each row's evidence: its clauses with the highest weights.
+
+    A row's factor scales its weights. If it is negative, the lowest weights are taken.
+    """
+    of_clauses = factors[[text // texts_per_row for text, _ in clause_spans]]
+    weights, signs = weights * of_clauses, np.sign(of_clauses)
     rows: list[list[Evidence]] = [[] for _ in sources[::texts_per_row]]
     for index in np.argsort(-weights, kind="stable").tolist():
         text, spans = clause_spans[index]
@@ -182,7 +198,7 @@ def strongest(
                     "start": spans[0][0],
                     "end": spans[-1][1],
                     "side": _INPUT_NAMES[text % texts_per_row],
-                    "weight": round(float(weights[index]), 4),
+                    "weight": round(float(weights[index] * signs[index]), 4),
                     "spans": list(map(list, spans)),
                 }
             )

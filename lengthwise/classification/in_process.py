@@ -18,6 +18,7 @@ from lengthwise.classification.explanations import Explanation
 from lengthwise.classification.inference import ModelOutputs, RowEvidence, StageRunner
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.predictions import Predictions
+from lengthwise.classification.regression.task import Regression
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.task import Floats, MultiLabel
 from lengthwise.core.arrays import Mask
@@ -92,12 +93,20 @@ class InProcess:
     def _whole_text_runner(self) -> StageRunner:
         return StageRunner(self.spec.on_whole_text(), networks=self._runner.networks)
 
-    def probabilities(self, texts: Texts, pairs: Texts | None, whole_text: bool) -> Floats:
+    def outputs(self, texts: Texts, pairs: Texts | None, whole_text: bool) -> ModelOutputs:
         if (logits := self._fast_path_logits(texts, pairs)) is not None:
-            return self.spec.task.probabilities(logits[None])
+            return self._outputs_of_one(logits)
         runner = self._whole_text_runner if whole_text else self._runner
-        parts = [runner.answer(batch)[0].probabilities for batch in self._batches(runner.spec, texts, pairs)]
-        return np.concatenate([np.zeros((0, len(self.values))), *parts])
+        parts = [runner.answer(batch)[0] for batch in self._batches(runner.spec, texts, pairs)]
+        if not parts:
+            nothing = np.zeros(0, np.int8)
+            return ModelOutputs(np.zeros((0, len(self.values))), nothing, nothing, nothing > 0)
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        return ModelOutputs(*(None if each[0] is None else np.concatenate(each) for each in fields))  # type: ignore[arg-type]
+
+    def _outputs_of_one(self, logits: Floats) -> ModelOutputs:
+        zero = np.zeros(1, np.int8)
+        return ModelOutputs(self.spec.task.probabilities(logits[None]), zero, zero, zero > 0)
 
     def predictions(
         self, texts: Texts, pairs: Texts | None, whole_text: bool, min_score: float | None
@@ -108,7 +117,7 @@ class InProcess:
             and (logits := self._fast_path_logits(texts, pairs)) is not None
         ):
             return self.values[logits.argmax(axis=0, keepdims=True)]
-        return self.labels(Predictions.of(self.spec, self.probabilities(texts, pairs, whole_text), min_score))
+        return self.labels(Predictions.of(self.spec, self.outputs(texts, pairs, whole_text), min_score))
 
     def _fast_path_logits(self, texts: Any, pairs: Texts | None) -> Floats | None:
         """Return the logits of a list of one text without building a batch, or None if that can't be done."""
@@ -137,7 +146,9 @@ class InProcess:
             )
 
     def labels(self, predicted: Predictions) -> np.ndarray:
-        """Return each row's label or list of labels, or None."""
+        """Return each row's label or list of labels, or None. A regressor gives its number, or NaN."""
+        if isinstance(self.spec.task, Regression):
+            return self.spec.task.rounded(predicted.given)
         if self.spec.task.is_multi_label:
             labels = np.fromiter(
                 (self.values[flags].tolist() for flags in predicted.given), object, len(predicted.given)
@@ -149,12 +160,13 @@ class InProcess:
             labels[predicted.missing] = None
         return labels
 
-    def is_right(self, probabilities: Floats, y_true: pa.Array) -> Mask:
+    def is_right(self, answers: ModelOutputs, y_true: pa.Array) -> Mask:
         """Return whether each row's best answer matches its true labels, which are compared by name.
 
-        A row with a label that the model lacks counts as wrong.
+        A row with a label that the model lacks counts as wrong. A rejection is right for a row with the
+        model's out-of-scope label.
         """
-        names, task = arrow.label_names(y_true), self.spec.task
+        names, task, probabilities = arrow.label_names(y_true), self.spec.task, answers.probabilities
         if not arrow.is_list(names.type):
             names = pa.ListArray.from_arrays(np.arange(len(names) + 1, dtype=np.int32), names)
         true_labels = set(pc.unique(names.flatten()).to_pylist())
@@ -164,7 +176,12 @@ class InProcess:
         )
         predicted = np.zeros_like(true_flags)
         predicted[:, : len(known)] = task.flags(self.spec.decision.predictions(probabilities))
-        return (predicted == true_flags).all(axis=1) & ~np.isnan(probabilities[:, 0])
+        is_right = (predicted == true_flags).all(axis=1) & answers.has_text
+        if self.spec.rejection is None or answers.out_of_scope is None:
+            return is_right
+        (out_of_scope,) = match_spelling([self.spec.rejection.label or ""], true_labels)
+        should_be = np.array([row == [out_of_scope] for row in names.to_pylist()], bool)
+        return np.where(answers.out_of_scope, should_be, is_right)
 
     def explanations(
         self, texts: Texts, pairs: Texts | None, whole_text: bool, explain: bool, stages: int | None = None
@@ -174,8 +191,7 @@ class InProcess:
         A row that needs a stage beyond those gets None.
         """
         if not explain and (logits := self._fast_path_logits(texts, pairs)) is not None:
-            probabilities, zero = self.spec.task.probabilities(logits[None]), np.zeros(1, np.int8)
-            return [*self._to_explanations(ModelOutputs(probabilities, zero, zero, zero > 0), None)]
+            return [*self._to_explanations(self._outputs_of_one(logits), None)]
         runner = self._whole_text_runner if whole_text else self._runner
         explanations: list[Explanation | None] = []
         for batch in self._batches(runner.spec, texts, pairs):
@@ -191,30 +207,41 @@ class InProcess:
     def _to_explanations(
         self, answers: ModelOutputs, reasons: list[RowEvidence] | None
     ) -> Iterator[Explanation]:
-        predicted, values = Predictions.of(self.spec, answers.probabilities), self.values.tolist()
+        predicted, values = Predictions.of(self.spec, answers), self.values.tolist()
+        has_classes = not self.spec.task.is_regression
         for row, label in enumerate(self.labels(predicted).tolist()):
             if (number := int(answers.answered_by[row])) < 0:
                 yield Explanation(None, None)
                 continue
+            is_rejected = answers.out_of_scope is not None and bool(answers.out_of_scope[row])
             answer = Explanation(
                 label=label,
-                score=float(predicted.scores[row]),
-                scores=dict(zip(values, answers.probabilities[row].tolist(), strict=True)),
+                score=float(predicted.scores[row]) if has_classes else None,
+                scores=dict(zip(values, answers.probabilities[row].tolist(), strict=True))
+                if has_classes
+                else {},
                 answered_by=self.spec.stages[number].name,
                 cut=bool(answers.cut[row]),
                 abstained=bool(predicted.abstained[row]),
                 tokens_read=int(answers.tokens[row]),
-                reason=self._reason(number),
+                reason=self._reason(number, bool(predicted.abstained[row]), is_rejected),
+                out_of_scope=is_rejected,
             )
             if reasons is not None:
                 read = dict(zip(("read", "read_pair"), reasons[row].read, strict=False))
                 answer = replace(answer, evidence=reasons[row].evidence, **read)  # type: ignore[arg-type]
             yield answer
 
-    def _reason(self, number: int) -> str:
+    def _reason(self, number: int, abstained: bool, is_rejected: bool) -> str:
         stages = self.spec.stages
+        if is_rejected:
+            return "The text is unlike the training rows of every class, so it is out of scope."
         if len(stages) == 1:
             return f"The {stages[0].title} answers every text."
+        if self.spec.task.is_regression:
+            return "Every stage reads every text, and their predictions are combined."
+        if abstained and number == 0:
+            return f"The {stages[0].title}'s score is under the threshold for an answer."
         if number == 0:
             return f"The {stages[0].title} was sure enough to answer by itself."
         return f"The {stages[0].title} was unsure, so the {stages[number].title} read the text too."

@@ -8,19 +8,22 @@ from lengthwise.actors.labelled_rows import PART_NAMES, TEST, TRAIN, VALIDATION
 from lengthwise.classification.label_stats import LabelStats
 from lengthwise.core.columns import listed
 from lengthwise.core.errors import UsageError
-from lengthwise.core.labels import MAX_CLASSES, sorted_labels
+from lengthwise.core.labels import FEW_CLASSES, MAX_CLASSES, sorted_labels
 from lengthwise.core.progress import Progress
-from lengthwise.jobs.split import ALSO_IN_TRAINING, WITHOUT_TEXT
+from lengthwise.jobs.split import ALSO_IN_TRAINING, UNLABELLED, WITHOUT_TEXT
 
 _FRACTION = re.compile(r"-?\d*[.,]\d+(e-?\d+)?")
 _ID_COLUMN = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|index|url))$|[a-z]I[dD]$")
-_FEW_CLASSES = 20  # up to this many labels always count as classes, even numbers such as half stars
 _ID_SHARE = 0.9  # labels may be ids if there are more than this many per row
 _LONGEST_NAME = 40  # labels with a higher mean length, in characters, may be free text
 
 
 def check_rows(
-    label_stats: LabelStats, label_columns: Mapping[int, str], progress: Progress, may_be_joined: bool
+    label_stats: LabelStats,
+    label_columns: Mapping[int, str],
+    progress: Progress,
+    may_be_joined: bool,
+    multi_label: bool,
 ) -> None:
     """Refuse rows without a label, and warn about rows that are left out and labels that look wrong.
 
@@ -40,6 +43,18 @@ def check_rows(
             raise UsageError(
                 f"{unlabelled:,} of the {total:,} {name} rows have no label in {column!r}. "
                 "Label or remove them, or give --empty-labels skip."
+            )
+        skipped = sum(label_stats.rows[row_part, UNLABELLED] for row_part in parts)
+        if total == blank + skipped:
+            raise UsageError(
+                f"No {name} row has a label in {column!r}. Name another --label-column, or label the rows "
+                "with `lengthwise label`."
+            )
+        if skipped:
+            hint = " If no label applies to them, give --empty-labels keep." if multi_label else ""
+            progress.warn(
+                f"{skipped:,} of the {total:,} {name} rows have no label in {column!r}, and are left "
+                f"out.{hint}"
             )
         if blank:
             progress.warn(f"{blank:,} of the {total:,} {name} rows have no text, and are left out.")
@@ -61,10 +76,10 @@ def check_rows(
         )
 
 
-def check_labels(counts: list[Counter[str]], column: str) -> None:
+def check_labels(counts: list[Counter[str]], column: str, are_classes: bool = False) -> None:
     """Refuse labels that are not classes, and held-out rows whose labels don't fit the training rows'."""
     labels = set(counts[TRAIN])
-    _check_classes(labels, (counts[TRAIN] + counts[VALIDATION]).total(), column)
+    _check_classes(labels, (counts[TRAIN] + counts[VALIDATION]).total(), column, are_classes)
     known = listed(sorted_labels(labels))
     if unknown := sorted_labels(set(counts[VALIDATION]) - labels):
         raise UsageError(
@@ -78,13 +93,14 @@ def check_labels(counts: list[Counter[str]], column: str) -> None:
         )
 
 
-def _check_classes(labels: Set[str], rows: int, column: str) -> None:
-    if len(labels) <= _FEW_CLASSES:
+def _check_classes(labels: Set[str], rows: int, column: str, are_classes: bool) -> None:
+    if len(labels) <= (MAX_CLASSES if are_classes else FEW_CLASSES):
         return
-    if len(fractions := sorted(filter(_FRACTION.fullmatch, labels))) > _FEW_CLASSES:
+    if len(fractions := sorted(filter(_FRACTION.fullmatch, labels))) > FEW_CLASSES:
         raise UsageError(
-            f"The labels are {len(labels):,} different numbers, such as {fractions[0]}. A continuous "
-            "target isn't supported: group the values into classes, or check --label-column."
+            f"The labels are {len(labels):,} different numbers, such as {fractions[0]}. This needs "
+            "classes: group the values, or check --label-column. `train` and `Regressor` predict such "
+            "numbers."
         )
     characters = "".join(labels)
     is_mostly_digits = 2 * sum(map(str.isdecimal, characters)) >= sum(map(str.isalnum, characters))

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
 from lengthwise.actors.labelled_rows import ADDED, PART_NAMES, TRAIN, only_part
+from lengthwise.classification.regression.task import OUTPUT
 from lengthwise.engines.base import Rows
 from lengthwise.jobs.split import KEPT
 
@@ -28,6 +29,8 @@ class LabelStats:
     added: Counter[str] = field(default_factory=Counter)  # of the training rows, by name
     key_digests: list[int] = field(default_factory=lambda: [0, 0, 0])  # by part
     weight_digest: int = 0
+    # For regression: each batch's weight, mean, and sum of squares about that mean, of the training rows.
+    moments: list[tuple[float, float, float]] = field(default_factory=list)
 
     @classmethod
     def take(cls, rows: Rows) -> Self:
@@ -39,7 +42,16 @@ class LabelStats:
                     getattr(total, name).update(getattr(batch, name))
                 total.key_digests = np.bitwise_xor(total.key_digests, batch.key_digests).tolist()
                 total.weight_digest ^= batch.weight_digest
+                total.moments += batch.moments
         return total
+
+    def mean_and_spread(self) -> tuple[float, float]:
+        """Return the weighted mean and standard deviation of the numbers that the training rows have."""
+        weights, means, squares = np.array(self.moments).T
+        mean = np.average(means, weights=weights)
+        variance = (squares.sum() + weights @ np.square(means - mean)) / weights.sum()
+        # Rounded, so that the size of the batches can't change a model.
+        return float(f"{mean:.10g}"), float(f"{np.sqrt(variance):.6g}")
 
     def labels_of(self, part: int) -> Counter[str]:
         return Counter({name: rows for (row_part, name), rows in self.labels.items() if row_part == part})
@@ -71,6 +83,10 @@ def _pickled_stats(table: pa.Table) -> pa.Table:
         np.bitwise_xor.reduce(keys[parts == TRAIN] * (weights.view(np.int64) | 1))
     )
 
+    if pa.types.is_floating(table["label"].type):
+        label_stats.moments = _moments(only_part(TRAIN, table).select(["label", "weight"]).drop_null())
+        names = pc.if_else(table["label"].is_valid(), OUTPUT, None)
+        table = arrow.with_columns(table.drop_columns(["label", "given"]), {"label": names, "given": names})
     table = _one_row_a_label(table)
     label_stats.labels = _counted(table.select(["part", "label"]))
     label_stats.folds = _counted(table.select(["part", "label", "fold"]))
@@ -86,6 +102,14 @@ def _pickled_stats(table: pa.Table) -> pa.Table:
         )
     label_stats.weights[None] = weights.sum()
     return pa.table({"label_stats": [pickle.dumps(label_stats)]})
+
+
+def _moments(table: pa.Table) -> list[tuple[float, float, float]]:
+    values, weights = table["label"].to_numpy(), table["weight"].to_numpy()
+    if not weights.any():
+        return []
+    mean = np.average(values, weights=weights)
+    return [(weights.sum(), mean, weights @ np.square(values - mean))]
 
 
 def _one_row_a_label(table: pa.Table) -> pa.Table:

@@ -55,7 +55,7 @@ class LengthBiasCheck:
         choice = SplitChoice.of(options, split_before_remedy(source))
         model = options.train_settings().model if tokenizer else _model_to_count_with(options, choice)
         tokenizer = tokenizer or length_counter(model)
-        if rows.is_multi_label:
+        if rows.is_multi_label or rows.has_numbers:  # a regressor's evaluator looks at length itself
             return cls(tokenizer)
         histogram = length_histogram(rows, TRAIN, tokenizer)
         split = choice.for_training(rows.rebalanced, histogram, model, tokenizer, progress)

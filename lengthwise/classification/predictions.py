@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
-from lengthwise.actors.filtering import IS_DROPPED
-from lengthwise.classification.evaluation.evaluator import rows_by_stage
-from lengthwise.classification.inference import EVIDENCE, EVIDENCE_TYPE, ModelOutputs
+from lengthwise.actors.filtering import IS_DROPPED, RANK
+from lengthwise.classification.drift import Values, output_values
+from lengthwise.classification.inference import EVIDENCE, ModelOutputs, evidence_type
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.task import Floats, Targets
 from lengthwise.core.arrays import Ints, Mask, bounds_of
@@ -31,12 +31,12 @@ class Predictions:
     given: Targets
     scores: Floats
     abstained: Mask
-    missing: Mask  # the rows that get no prediction: those without text, and those for which it abstains
+    missing: Mask  # the rows that get no prediction: without text, rejected, or for which it abstains
 
     @classmethod
-    def of(cls, spec: ClassifierSpec, probabilities: Floats, min_score: float | None = None) -> "Predictions":
+    def of(cls, spec: ClassifierSpec, answers: ModelOutputs, min_score: float | None = None) -> "Predictions":
         """Apply the model's decision. `min_score` can raise its threshold for abstaining, not lower it."""
-        decision = spec.decision
+        decision, probabilities = spec.decision, answers.probabilities
         if min_score is not None:
             if not 0 <= min_score <= 1:
                 raise UsageError(f"min_score is a probability from 0 to 1, not {min_score}.")
@@ -44,7 +44,25 @@ class Predictions:
         best = decision.predictions(probabilities)
         given, abstained = decision.confident(probabilities, best)
         scores = decision.scores(probabilities, best)
-        return cls(best, given, scores, abstained, abstained | np.isnan(scores))
+        rejected = np.zeros(len(scores), bool) if answers.out_of_scope is None else answers.out_of_scope
+        return cls(best, given, scores, abstained & ~rejected, abstained | rejected | np.isnan(scores))
+
+
+def drift_values(spec: ClassifierSpec, answers: ModelOutputs) -> Values:
+    answers = answers if answers.has_text.all() else answers.take(answers.has_text)
+    return output_values(
+        answers.probabilities, ~Predictions.of(spec, answers).missing, spec.task.is_regression
+    )
+
+
+def drift_totals(spec: ClassifierSpec, answers: ModelOutputs) -> dict[str, float]:
+    return spec.profile.totals(drift_values(spec, answers)) if spec.profile else {}
+
+
+def rows_by_stage(spec: ClassifierSpec, answers: ModelOutputs) -> dict[str, int]:
+    return {
+        stage.name: int((answers.answered_by == number).sum()) for number, stage in enumerate(spec.stages)
+    }
 
 
 def top_classes(probabilities: Floats, count: int) -> tuple[Ints, Floats]:
@@ -66,15 +84,37 @@ class AddPredictions:
     top: int | None = None
     only: Sequence[Any] = ()
     min_score: float | None = None
+    ranks: bool = False  # whether to add `RANK`, for keeping the best share
+    by: Any = None  # the label whose probability a classifier ranks by
 
     def __post_init__(self) -> None:
+        if self.spec.task.is_regression:
+            for name in ("all_scores", "top", "only", "by"):
+                if getattr(self, name) not in (None, False, ()):
+                    self.spec.require_classes(f"--{name.replace('_', '-')}")
+            return
+        if self.min_score is not None and not 0 <= self.min_score <= 1:
+            raise UsageError(
+                f"min_score is a probability from 0 to 1, not {self.min_score:g}. It is a share: write 0.1 "
+                "for 10%."
+            )
         self.wanted_classes()  # which refuses a label that the model lacks
+        if self.ranks:
+            self._ranking_class()
+
+    @property
+    def filters(self) -> bool:
+        return bool(self.only) or self.min_score is not None
 
     @property
     def fields(self) -> list[pa.Field]:
         labels = self.spec.task.labels
         label_type = labels.column.type
         types = {"prediction": self.spec.task.prediction_type, "score": pa.float64()}
+        if self.spec.task.is_regression:
+            del types["score"]
+        if self.spec.rejection:
+            types["out_of_scope"] = pa.bool_()
         if self.all_scores:
             types["scores"] = pa.struct(dict.fromkeys(labels.names, pa.float64()))
         if self.top:
@@ -84,12 +124,12 @@ class AddPredictions:
         if self.explain or choices.get("cascade") or len(choices.get("stages") or ()) > 1:
             types["answered_by"] = pa.string()
         if self.explain:
-            types["evidence"] = EVIDENCE_TYPE
+            types["evidence"] = evidence_type(self.spec)
         return [pa.field(self.prefix + name, kind) for name, kind in types.items()]
 
     def __call__(self, table: pa.Table) -> pa.Table:
         spec, answers = self.spec, ModelOutputs.of(table)
-        predicted, no_text = Predictions.of(spec, answers.probabilities), ~answers.has_text
+        predicted, no_text = Predictions.of(spec, answers), ~answers.has_text
         stage_names = pa.array([stage.name for stage in spec.stages])
         columns: dict[str, Any] = {
             "prediction": spec.task.label_column(predicted.given, predicted.missing),
@@ -97,15 +137,36 @@ class AddPredictions:
             "answered_by": stage_names.take(pa.array(answers.answered_by, mask=no_text)),
             "evidence": table[EVIDENCE] if self.explain else None,
         }
+        if spec.rejection:
+            columns["out_of_scope"] = pa.array(answers.out_of_scope, mask=no_text)
         if self.all_scores or self.top:
             columns |= self._score_columns(answers.probabilities, no_text)
         for field in self.fields:
             table = table.append_column(field, columns[field.name.removeprefix(self.prefix)])
-        if not self.only and self.min_score is None:
+        if self.ranks:
+            ranks = answers.probabilities[:, self._ranking_class()]
+            comes_last = no_text if answers.out_of_scope is None else no_text | answers.out_of_scope
+            table = table.append_column(RANK, pa.array(np.where(comes_last, -np.inf, ranks)))
+        if not self.filters:
             return table
-        wanted = spec.task.flags(predicted.given) & self.wanted_classes()
-        passes = (wanted & (answers.probabilities >= (self.min_score or 0))).any(axis=1)
+        if spec.task.is_regression:  # the bound is on the number as it is written
+            passes = pc.greater_equal(columns["prediction"], self.min_score).fill_null(False).to_numpy(False)
+        else:
+            wanted = spec.task.flags(predicted.given) & self.wanted_classes()
+            passes = (wanted & (answers.probabilities >= (self.min_score or 0))).any(axis=1)
         return table.append_column(IS_DROPPED, pa.array(~passes | predicted.missing))
+
+    def _ranking_class(self) -> int:
+        if self.spec.task.is_regression:
+            return 0
+        names = self.spec.task.labels.names
+        if self.by is None:
+            raise UsageError(
+                f"--keep-top ranks by a label's probability. Name it with --by: one of {listed(names)}."
+            )
+        if (name := match_spelling([str(label_name(self.by))], set(names))[0]) not in names:
+            raise UsageError(f"--by names {name!r}, but the model's labels are {listed(names)}.")
+        return names.index(name)
 
     def _score_columns(self, probabilities: Floats, no_text: Mask) -> dict[str, pa.Array]:
         labels, mask = self.spec.task.labels, pa.array(no_text)
@@ -133,21 +194,41 @@ class AddPredictions:
         return np.isin(names, wanted or names)
 
     def totals(self, table: pa.Table) -> dict[str, float]:
-        """Count the kept rows by prediction and by answering stage, and the dropped rows by prediction."""
-        totals: dict[str, float] = {}
+        """Count the kept rows by answering stage, and all rows for drift."""
+        totals = drift_totals(self.spec, answers := ModelOutputs.of(table))
+        if answers.out_of_scope is not None:
+            totals["out_of_scope"] = int(answers.out_of_scope.sum())
+        totals["abstained"] = (
+            table[self.fields[0].name].null_count
+            - int((~answers.has_text).sum())
+            - totals.get("out_of_scope", 0)
+        )
         if IS_DROPPED in table.column_names:
-            totals = self._by_prediction("dropped", table.filter(table[IS_DROPPED]))
-            table = table.filter(pc.invert(table[IS_DROPPED]))
-        answers = ModelOutputs.of(table)
-        return totals | {
-            **self._by_prediction("prediction", table),
-            **{f"stage {name}": rows for name, rows in rows_by_stage(self.spec, answers).items()},
-            "rows_cut": int(answers.cut.sum()),
-            "abstained": table[self.fields[0].name].null_count - int((~answers.has_text).sum()),
-        }
+            answers = answers.take(~table[IS_DROPPED].to_numpy())
+        totals |= {f"stage {name}": rows for name, rows in rows_by_stage(self.spec, answers).items()}
+        return (
+            totals
+            | {"rows_cut": int(answers.cut.sum())}
+            | ({} if self.ranks else self.prediction_totals(table))
+        )
+
+    def prediction_totals(self, table: pa.Table) -> dict[str, float]:
+        """Count the kept and the dropped rows by prediction. It needs only that column and `IS_DROPPED`."""
+        table = table.select(
+            [name for name in (self.fields[0].name, IS_DROPPED) if name in table.column_names]
+        )
+        if IS_DROPPED not in table.column_names:
+            return self._by_prediction("prediction", table)
+        dropped = self._by_prediction("dropped", table.filter(table[IS_DROPPED]))
+        return dropped | self._by_prediction("prediction", table.filter(pc.invert(table[IS_DROPPED])))
 
     def _by_prediction(self, prefix: str, table: pa.Table) -> dict[str, float]:
         predictions = table[self.fields[0].name]
+        if self.spec.task.is_regression:
+            return {
+                f"{prefix} sum": pc.sum(predictions).as_py() or 0,
+                f"{prefix} rows": pc.count(predictions).as_py(),
+            }
         labels = pc.list_flatten(predictions) if self.spec.task.is_multi_label else predictions
         counts = pc.value_counts(arrow.label_names(labels).drop_null()).to_pylist()
         return {f"{prefix} {entry['values']}": entry["counts"] for entry in counts}

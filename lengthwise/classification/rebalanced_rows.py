@@ -25,13 +25,17 @@ _FILLED = "^(lengthened|shortened)"  # the edits of `mlm`
 _FILLED_COLUMNS = pa.schema({"filled_source_row": pa.null(), "filled_edit": pa.string()})
 
 
-def gather_for_training(run: Run, sources: Sequence[LabelledInput | None], holdout: Holdout) -> LabelledRows:
+def gather_for_training(
+    run: Run, sources: Sequence[LabelledInput | None], holdout: Holdout, skips_unlabelled: bool = False
+) -> LabelledRows:
     """Gather the rows for `train` or a comparison. A run begun by an earlier release keeps its split."""
     training, *others = sources
     if training is not None and not holdout.old_split:
         training = _with_remedy_columns(training, run.progress)
-    rows = LabelledRows.gather([training, *others], holdout, run.engine, run.progress)
-    if rows.rebalanced and not (rows.has_weights or rows.has_validation_file or rows.is_multi_label):
+    rows = LabelledRows.gather([training, *others], holdout, run.engine, run.progress, None, skips_unlabelled)
+    if rows.rebalanced and not (
+        rows.has_numbers or rows.has_weights or rows.has_validation_file or rows.is_multi_label
+    ):
         return replace(rows, sample_weights=weights_against_length)
     return rows
 

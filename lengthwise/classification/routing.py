@@ -10,6 +10,7 @@ from lengthwise.classification.decision import Decision
 from lengthwise.classification.inference import ModelOutputs
 from lengthwise.classification.objective import TrainingObjective
 from lengthwise.classification.sample import Sample
+from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.stages.base import EVERY_ROW, NO_ROW, Candidate, Stage
 from lengthwise.classification.task import Floats, Task
 from lengthwise.core.arrays import Ints, Mask
@@ -34,12 +35,14 @@ class HeldOut:
     eval_mask: Mask
     decision: Decision
     lengths: Ints | None = None  # whole, in the last stage's tokens
+    similarity: Floats | None = None  # as a stage gave it
 
-    def answers(self, task: Task) -> ModelOutputs:
+    def answers(self, spec: ClassifierSpec) -> ModelOutputs:
         """Return the outputs for the evaluation rows."""
         rows = self.eval_mask
-        return ModelOutputs(
-            task.probabilities(self.logits[rows]), self.answered_by[rows], self.tokens[rows], self.cut[rows]
+        similarity = None if self.similarity is None else self.similarity[rows]
+        return ModelOutputs.from_logits(
+            spec, self.logits[rows], similarity, self.answered_by[rows], self.tokens[rows], self.cut[rows]
         )
 
 
@@ -78,7 +81,7 @@ class Router:
         empty = HeldOut(
             np.zeros((count, classes)), zeros, zeros, no_rows, is_scored, eval_mask, self.task.decision_type()
         )
-        return self._applied(empty, 0, candidate, EVERY_ROW, calibrator)
+        return self.applied(empty, 0, candidate, EVERY_ROW, calibrator)
 
     def later(
         self, before: HeldOut, number: int, candidates: Sequence[Candidate], tolerance: float | None
@@ -95,12 +98,13 @@ class Router:
         without = _Option(
             candidates[0], NO_ROW, LogitCalibrator(), *self._evaluate(before.logits[eval_mask], eval_mask)
         )
+        is_needed = candidates[0].min_threshold is not None
         # The likelihood tells a real gain from luck with far fewer rows than the metric needs.
         options = [
             option
             for candidate in candidates
             for option in self._options(before.logits, candidate, eval_mask)
-            if option.metric > without.metric and option.likelihood_gain > _MIN_GAIN
+            if is_needed or (option.metric > without.metric and option.likelihood_gain > _MIN_GAIN)
         ]
         if not options:
             return None
@@ -108,11 +112,15 @@ class Router:
             options, key=lambda option: option.metric * eval_mask.sum() + option.likelihood_gain
         )
         if tolerance is not None:
-            nearly_best = [option for option in (without, *options) if _shortfall(option, best) <= tolerance]
+            nearly_best = [
+                option
+                for option in (options if is_needed else [without, *options])
+                if _shortfall(option, best) <= tolerance
+            ]
             chosen = min(nearly_best, key=lambda option: (option.tokens, -option.metric))
         if chosen is without:
             return None
-        return self._applied(before, number, chosen.candidate, chosen.threshold, chosen.calibrator)
+        return self.applied(before, number, chosen.candidate, chosen.threshold, chosen.calibrator)
 
     def could_help(self, before: HeldOut, candidate: Candidate) -> bool:
         """Return whether a stage improves the held-out log loss at all, ignoring its cost."""
@@ -126,7 +134,12 @@ class Router:
         could_read = eval_mask[candidate.rows] & (margins < candidate.limit)
         if not could_read.any():
             return
-        for threshold in [candidate.limit, *np.quantile(margins[could_read], _SHARES_TRIED).tolist()]:
+        thresholds = [candidate.limit, *np.quantile(margins[could_read], _SHARES_TRIED).tolist()]
+        if candidate.min_threshold is not None:
+            thresholds = list(
+                dict.fromkeys(max(threshold, candidate.min_threshold) for threshold in thresholds)
+            )
+        for threshold in thresholds:
             if not (is_read := could_read & (margins < threshold)).any():
                 continue
             rows = candidate.rows[is_read]
@@ -166,20 +179,23 @@ class Router:
             objective,
         )
 
-    def _applied(
+    def applied(
         self,
         before: HeldOut,
         number: int,
         candidate: Candidate,
         threshold: float,
         calibrator: LogitCalibrator,
+        passed_on: Mask | None = None,
     ) -> tuple[Stage, HeldOut]:
         """Return the stage with its threshold and calibrator, and the held-out outputs after it.
 
         A row that would be routed to the stage but has no output from it keeps its logits. Such a row is
-        never an evaluation row.
+        never an evaluation row. The rows in `passed_on` are read whatever their margin.
         """
         is_read = self.task.margins(before.logits[candidate.rows]) < threshold
+        if passed_on is not None:
+            is_read |= passed_on[candidate.rows]
         output = candidate.output
         rows = candidate.rows[is_read]
         logits, answered_by, tokens, cut = map(
@@ -191,13 +207,25 @@ class Router:
         answered_by[rows] = number
         tokens[rows] = output.tokens[is_read]
         cut[rows] = output.cut[is_read]
+        similarity = before.similarity
+        if output.similarity is not None:
+            similarity = np.ones(len(logits))
+            similarity[rows] = output.similarity[is_read]
         eval_mask = before.eval_mask & candidate.eval_mask
         tuning = self.sample.at_most(
             max(20_000, _MAX_EVAL_LOGITS // logits.shape[1]), eval_mask & self.sample.is_known
         )
         decision = self._decision(self.task.probabilities(logits[tuning]), tuning)
         after = HeldOut(
-            logits, answered_by, tokens, cut, before.is_scored, eval_mask, decision, candidate.lengths
+            logits,
+            answered_by,
+            tokens,
+            cut,
+            before.is_scored,
+            eval_mask,
+            decision,
+            candidate.lengths,
+            similarity,
         )
         return replace(candidate.stage, threshold=float(threshold), calibrator=calibrator), after
 

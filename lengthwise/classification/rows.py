@@ -25,6 +25,7 @@ from lengthwise.classification.label_checks import check_labels, check_rows
 from lengthwise.classification.label_stats import LabelStats
 from lengthwise.classification.labels import Labels
 from lengthwise.classification.objective import TrainingObjective
+from lengthwise.classification.regression.task import Regression
 from lengthwise.classification.settings import ObjectiveSettings
 from lengthwise.classification.task import MultiLabel, SingleLabel, Task
 from lengthwise.core.arrays import Ints
@@ -32,13 +33,14 @@ from lengthwise.core.columns import Columns, edit_columns, listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import are_uneven, sorted_labels
-from lengthwise.core.progress import Progress
+from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.reading_settings import NO_MARK
 from lengthwise.corpus.training_columns import TrainingColumns
 from lengthwise.engines.base import Engine, Rows
 from lengthwise.jobs.split import (
     ALSO_IN_TRAINING,
     KEPT,
+    UNLABELLED,
     WITHOUT_TEXT,
     Holdout,
     RowLinks,
@@ -64,6 +66,10 @@ class Source(Protocol):
     def linear_weights(self) -> str | None: ...
 
     @property
+    def not_random(self) -> str | None: ...
+    @property
+    def has_numbers(self) -> bool: ...
+    @property
     def training_columns(self) -> TrainingColumns | None: ...
 
 
@@ -80,6 +86,8 @@ class LabelledRows:
     rebalanced: bool = False
     has_weights: bool = False
     fingerprint: str = ""
+    has_numbers: bool = False  # whether the labels are numbers to predict
+    are_classes: bool = False  # whether the user has said that they are classes, whatever they look like
     is_scored: bool = False  # whether the rows have been through their shortener's scoring steps
     # Returns extra weights for the rows used in tuning, from their labels and sizes in bytes.
     sample_weights: Callable[[Sequence[str], Ints], np.ndarray] | None = None
@@ -92,6 +100,7 @@ class LabelledRows:
         engine: Engine,
         progress: Progress,
         multi_label: bool | None = None,
+        skips_unlabelled: bool = False,
     ) -> Self:
         """Read, split, count and check the rows. `sources` is indexed by part: training, validation, test.
 
@@ -119,6 +128,9 @@ class LabelledRows:
                     source.weights,
                     holdout.split_version,
                     first.linear_weights,
+                    source.not_random,
+                    source.has_numbers,
+                    skips_unlabelled,
                 )
             )
             for part, source in given.items()
@@ -132,7 +144,8 @@ class LabelledRows:
         is_linked = first.group is not None or source_column(names) is not None
         share = 0 if VALIDATION in given else holdout.share
         if holdout.max_rows and sizes[0] and not holdout.old_split:
-            share = min(share, holdout.max_rows / sizes[0])
+            skipped = _unlabelled_training_rows(unsplit) if share * sizes[0] > holdout.max_rows else 0
+            share = min(share, holdout.max_rows / max(sizes[0] - skipped, 1))
         needs_relations = TRAIN in given and (is_linked or len(given) > 1) and not holdout.old_split
         tables = list(unsplit.map_batches(_for_relations).tables()) if needs_relations else []
         relations = engine.shared(RowLinks.of(pa.concat_tables(tables))) if tables else None
@@ -140,7 +153,7 @@ class LabelledRows:
         marked, label_stats = _split(unsplit, split, is_linked, has_validation_file=VALIDATION in given)
         label_columns = {part: str(source.columns.label) for part, source in given.items()}
         separator = first.training_columns and first.training_columns.label_separator
-        check_rows(label_stats, label_columns, progress, may_be_joined=separator != NO_MARK)
+        check_rows(label_stats, label_columns, progress, separator != NO_MARK, multi_label)
         if share and TRAIN in given and not label_stats.rows[VALIDATION, KEPT]:
             progress.warn(
                 "No validation rows are left: there are too few rows, or too few groups of them, to hold any "
@@ -167,6 +180,7 @@ class LabelledRows:
             if +label_stats.added
             else source_column(names) is not None,
             has_weights=first.weights is not None,
+            has_numbers=first.has_numbers,
             fingerprint=("" if holdout.old_split else f"{holdout.split_version}-")
             + f"{stable_hash(digests):016x}",
         )
@@ -220,6 +234,9 @@ class LabelledRows:
     @property
     def task(self) -> Task:
         """The task of these rows. Each label's value is its commonest spelling."""
+        if self.has_numbers:
+            mean, spread = self.label_stats.mean_and_spread()
+            return Regression(offset=mean, scale=spread, mean=mean)
         values = {name: value for (name, value), _ in reversed(self.label_stats.spellings.most_common())}
         value_type = getattr(self.label_type, "value_type", self.label_type)
         if value_type == pa.json_() or not set(self.labels) <= set(values):
@@ -254,13 +271,22 @@ class LabelledRows:
             "rows_without_text": self.label_stats.rows[part, WITHOUT_TEXT],
         }
 
+    @property
+    def unlabelled(self) -> int:
+        return sum(self.label_stats.rows[part, UNLABELLED] for part in range(len(PART_NAMES)))
+
     def part(self, part: int) -> Rows:
         return self.held.map_batches(partial(only_part, part))
 
     def check_labels(self) -> None:
-        check_labels(self.counts, self.label_column)
+        check_labels(self.counts, self.label_column, self.are_classes)
 
     def check_trainable(self) -> None:
+        if self.has_numbers:
+            mean, spread = self.label_stats.mean_and_spread()
+            if spread <= 1e-12 * abs(mean):
+                raise UsageError(f"Every training row has the value {mean:g}. Check --label-column.")
+            return
         if len(self.labels) < 2:
             raise UsageError(
                 f"Every training row has the label {listed(self.labels)}, and a classifier needs two "
@@ -311,6 +337,17 @@ def _split(
     return marked, LabelStats.take(marked)
 
 
+def _unlabelled_training_rows(rows: Rows) -> int:
+    tallies = rows.map_batches(_by_part_and_reason).tallies(SILENT)
+    return sum(
+        entry["rows"] for entry in tallies if (entry["part"], entry["drop_reason"]) == (TRAIN, UNLABELLED)
+    )
+
+
+def _by_part_and_reason(table: pa.Table) -> pa.Table:
+    return arrow.tallied(table.select(["part", "drop_reason"]))
+
+
 def _for_relations(table: pa.Table) -> pa.Table:
     return table.select(["text_hash", "template_hash", "links", "part", ADDED]).filter(
         pc.equal(table["drop_reason"], KEPT)
@@ -320,6 +357,8 @@ def _for_relations(table: pa.Table) -> pa.Table:
 def _groups_with(names: list[str], parts: list[int], table: pa.Table) -> pa.Table:
     """Return the label and the split group of each row of these parts that has one of these labels."""
     table = table.select(["label", SPLIT_GROUP]).filter(np.isin(table["part"].to_numpy(), parts))
+    if pa.types.is_floating(table["label"].type):  # all numbers count as one class
+        table = table.set_column(0, "label", pc.if_else(table["label"].is_valid(), names[0], None))
     if arrow.is_list((labels := table["label"]).type):
         groups = table[SPLIT_GROUP].take(pc.list_parent_indices(labels))
         table = pa.table({"label": pc.list_flatten(labels), SPLIT_GROUP: groups})

@@ -7,10 +7,17 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
-from lengthwise.actors.labelled_rows import ADDED, SPLIT_GROUP, TRAIN, VALIDATION, is_sampled, stored_weights
+from lengthwise.actors.labelled_rows import (
+    ADDED,
+    SPLIT_GROUP,
+    TRAIN,
+    VALIDATION,
+    is_sampled,
+    stored_weights,
+    with_sizes,
+)
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.task import Floats, Targets, Task
 from lengthwise.core.arrays import Ints, Mask
@@ -30,6 +37,7 @@ class Sample:
     folds: Ints
     groups: Ints  # the hash of each row's split group
     weights: Floats
+    sizes: Ints  # in bytes
     y_true: Targets
     is_train: Mask  # the rows that a cross-validating stage trains on: all but a validation file's
     eval_mask: Mask  # the rows that such a stage is evaluated on
@@ -64,6 +72,7 @@ class Sample:
             folds,
             table[SPLIT_GROUP].to_numpy(),
             weights,
+            table["size"].to_numpy(),
             y_true,
             is_train,
             eval_mask,
@@ -103,11 +112,7 @@ def _members(share: float, table: pa.Table) -> pa.Table:
 
 
 def _without_texts(table: pa.Table) -> pa.Table:
-    text_columns = [table[name] for name in ("text", "pair") if name in table.column_names]
-    sizes = sum(pc.binary_length(column).fill_null(0).to_numpy() for column in text_columns)
-    return table.select(["key", "part", "fold", "weight", "label", SPLIT_GROUP, ADDED]).append_column(
-        "size", [sizes]
-    )
+    return with_sizes(table).select(["key", "part", "fold", "weight", "label", SPLIT_GROUP, ADDED, "size"])
 
 
 def _selected(wanted: Callable[[], Mask], table: pa.Table) -> pa.Table:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from lengthwise.core.columns import listed
-from lengthwise.core.labels import renaming
+from lengthwise.core.labels import label_name, renaming
 from lengthwise.core.options import EngineOptions
 from lengthwise.core.settings import (
     MINILM,
@@ -24,7 +24,8 @@ from lengthwise.shortening.settings import ScorerOptions, ShortenFirstOptions
 DEFAULT_BUDGET = 0.1
 
 ClassWeight = Literal["auto", "none", "balanced"]
-Metric = Literal["accuracy", "macro-f1", "micro-f1"]
+ClassMetric = Literal["accuracy", "macro-f1", "micro-f1"]
+Metric = Literal[ClassMetric, "rmse"]
 
 _FINE_TUNING = ("epochs", "learning_rate", "batch_size", "weight_decay", "dropout", "warmup", "max_length")
 
@@ -43,7 +44,7 @@ class ObjectiveSettings(Settings):
     class_weight: ClassWeight = setting(
         "auto", "balanced, none, or auto: balanced if a class has over 3 times another's rows."
     )
-    metric: Metric | None = setting(
+    metric: ClassMetric | None = setting(
         None,
         "accuracy, macro-f1 or micro-f1: the metric to optimise on validation rows.",
         shown="macro-f1 with class weights, and micro-f1 for several labels",
@@ -52,6 +53,23 @@ class ObjectiveSettings(Settings):
 
 def _auto_as_none(given: Any) -> Any:
     return None if given == "auto" else given
+
+
+LabelName = Annotated[str | None, BeforeValidator(label_name)]
+
+
+class TaskOption(Settings):
+    task: Literal["classification", "regression"] | None = setting(
+        None,
+        "Whether the labels are classes, or numbers to predict.",
+        shown="regression for many different fractions",
+        metavar="classification|regression",
+    )
+
+    @property
+    def labels_are_numbers(self) -> bool | None:
+        """None leaves it to the labels."""
+        return None if self.task is None else self.task == "regression"
 
 
 class ClassifierChoices(ObjectiveSettings):
@@ -85,6 +103,27 @@ class ClassifierChoices(ObjectiveSettings):
     min_precision: float | None = setting(
         None, "Abstain on unsure rows, so that at least this share of the answers is right.", gt=0, lt=1
     )
+    reject_rate: float | None = setting(
+        None,
+        "Reject rows that are unlike the training rows, at the price of this share of the known ones.",
+        metavar="SHARE",
+        gt=0,
+        le=0.5,
+    )
+    out_of_scope_label: LabelName = setting(
+        None, "The label of rows that belong to no class, and should be rejected.", metavar="LABEL"
+    )
+
+    @property
+    def rejects(self) -> bool:
+        return self.reject_rate is not None or self.out_of_scope_label is not None
+
+
+# They mean nothing if the labels are numbers.
+FOR_CLASSES = (
+    *("class_weight", "metric", "budget", "min_precision", "reject_rate", "out_of_scope_label"),
+    *("length_split", "short_class"),
+)
 
 
 class ClassifierSettings(ClassifierChoices):

@@ -10,10 +10,13 @@ import numpy as np
 
 from lengthwise.classification.calibration import LogitCalibrator
 from lengthwise.classification.decision import Decision
+from lengthwise.classification.drift import PROFILE_FILE, Profile
 from lengthwise.classification.labels import Labels
+from lengthwise.classification.regression.task import Regression
+from lengthwise.classification.rejection import Rejection
 from lengthwise.classification.stages import stage_class
 from lengthwise.classification.stages.base import EVERY_ROW, Stage, StageRecord
-from lengthwise.classification.task import TASKS, BestOfIndependentLabels, SingleLabel, Task
+from lengthwise.classification.task import BestOfIndependentLabels, MultiLabel, SingleLabel, Task
 from lengthwise.core.errors import UsageError
 from lengthwise.core.hashing import stable_hash
 from lengthwise.core.labels import is_integer
@@ -23,6 +26,11 @@ from lengthwise.networks.settings import LongText
 from lengthwise.networks.tokenizer import Tokenizer
 from lengthwise.networks.tokenizer_files import read_tokenizer
 from lengthwise.shortening.spec import ShortenerSpec
+
+_TASKS: dict[str, type[Task]] = {
+    task.name: task for task in (SingleLabel, BestOfIndependentLabels, MultiLabel, Regression)
+}
+_ALSO_DECIDING = ("rejection", "pass_on", "target")  # fields of the record
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,9 @@ class ClassifierSpec:
     folder: ModelFolder = ModelFolder("", {})  # noqa: RUF009  # without a name, until it is saved
     reads_short_text: bool = False  # whether it was trained on `shorten`'s output
     label_of_class: tuple[int, ...] | None = None  # if a label map has merged some of the stages' classes
+    rejection: Rejection | None = None
+    pass_on: Decision | None = None  # a row that this would withhold goes to the next stage
+    profile: Profile | None = None  # of the held-out rows
 
     @classmethod
     def load(
@@ -52,7 +63,7 @@ class ClassifierSpec:
         """Open a folder, a URI or a name on the Hub. Networks are loaded only where they run."""
         folder = ModelFolder.open(model, "classifier")
         record = folder.record or _record_of_foreign_model(folder.name)
-        task = TASKS[record["task"]](Labels.from_record(record))
+        task = _TASKS[record["task"]].from_record(record)
         stages: list[Stage] = []
         for entry in record["stages"]:
             stage = stage_class(entry["name"]).load(folder, entry, stages).reading(long_text)
@@ -69,29 +80,52 @@ class ClassifierSpec:
             shortener=ShortenerSpec.load(folder.source) if has_shortener else None,
             folder=folder,
             reads_short_text=record.get("reads_short_text", False),
+            rejection=Rejection(**record["rejection"]) if record.get("rejection") else None,
+            pass_on=task.decision_type(**record["pass_on"]) if record.get("pass_on") else None,
+            profile=Profile.load(folder.path(PROFILE_FILE))
+            if PROFILE_FILE in record.get("files", ())
+            else None,
         )
         if label_map:
+            spec.require_classes("--label-map")
             spec = spec.with_label_names(task.labels.mapped(label_map))
         return spec.on_whole_text() if whole_text else spec
 
     def save(self, folder: Path, exported: bool = False) -> dict[str, Any]:
         """Write the files of the stages and the shortener, and return the fields for the folder's record."""
         entries: list[StageRecord] = []
-        for stage in self.stages:
+        task, stages = self._in_target_units()
+        for stage in stages:
             routing = {"name": stage.name, "threshold": stage.threshold, "mix": asdict(stage.calibrator)}
             entries.append(routing | (stage.export(folder) if exported else stage.save(folder)))
         if self.shortener is not None:
             self.shortener.save(folder, with_scorer=True)
+        if self.profile is not None:
+            self.profile.save(folder / PROFILE_FILE)
         return {
             "kind": self.kind,
-            "task": self.task.name,
-            **self.task.labels.stored(),
+            **task.stored(),
             "sides": self.texts_per_row,
             "stages": entries,
             "decision": asdict(self.decision),
             "shortener": self.shortener and self.shortener.settings.stored(),
             "reads_short_text": self.reads_short_text,
+            "rejection": self.rejection and asdict(self.rejection),
+            "pass_on": self.pass_on and asdict(self.pass_on),
         }
+
+    def _in_target_units(self) -> tuple[Task, tuple[Stage, ...]]:
+        """Move a regressor's units into its only stage, which other programs may then run by itself."""
+        task, (stage, *later) = self.task, self.stages
+        if later or not isinstance(task, Regression) or not stage.fine_tunes:
+            return task, self.stages
+        (scale,), (offset,) = stage.calibrator.scales, stage.calibrator.offsets
+        calibrator = LogitCalibrator([task.scale * scale], [task.scale * offset + task.offset])
+        return task.for_stages, (replace(stage, calibrator=calibrator),)
+
+    def require_classes(self, user: str) -> None:
+        if self.task.is_regression:
+            raise UsageError(f"{user} is for a model of classes, and {self.name} predicts a number.")
 
     def with_label_names(self, names: Sequence[str]) -> Self:
         """Rename the labels. Those that get one name are merged, before anything is decided."""
@@ -103,7 +137,10 @@ class ClassifierSpec:
         new_numbers = np.array([distinct.index(name) for name in names])
         label_of_class = new_numbers[list(self.label_of_class)] if self.label_of_class else new_numbers
         return replace(
-            renamed, decision=self.decision.merged(new_numbers), label_of_class=tuple(label_of_class.tolist())
+            renamed,
+            decision=self.decision.merged(new_numbers),
+            label_of_class=tuple(label_of_class.tolist()),
+            profile=self.profile and self.profile.without("labels", "scores", "answered"),
         )
 
     def on_whole_text(self) -> Self:
@@ -165,17 +202,18 @@ class ClassifierSpec:
             "labels": [names[number] for number in self.label_of_class or range(len(names))],
             "shortener": self.shortener and self.shortener.identity(),
             "decision": {name: value for name, value in asdict(self.decision).items() if value} or None,
+            **{name: self.folder.record[name] for name in _ALSO_DECIDING if self.folder.record.get(name)},
         }
 
 
 def _record_of_foreign_model(model: str) -> dict[str, Any]:
     config = from_pretrained("AutoConfig", model)
     heads = [name for name in config.architectures or [] if name.endswith("ForSequenceClassification")]
-    if (config.architectures and not heads) or config.num_labels < 2:
+    if config.architectures and not heads:
         raise UsageError(f"{model!r} is not a text classifier. Make one from it with `lengthwise train`.")
-    is_independent = config.problem_type == "multi_label_classification"
+    task = BestOfIndependentLabels if config.problem_type == "multi_label_classification" else SingleLabel
     return {
-        "task": (BestOfIndependentLabels if is_independent else SingleLabel).name,
+        "task": Regression.name if config.num_labels == 1 else task.name,
         "labels": [str(config.id2label[number]) for number in range(config.num_labels)],
         "stages": [{"name": "transformer", "long_text": "all"}],
         "decision": {},

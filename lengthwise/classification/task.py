@@ -1,4 +1,4 @@
-"""What a classifier is asked for: one label a row, or several.
+"""What a classifier is asked for: one label a row, or several. `regression/task` adds a number.
 
 A task owns the targets, the loss and the metrics. Targets and predictions have one form: a class number for
 each row or, with several labels, a flag for each label.
@@ -7,7 +7,7 @@ each row or, with several labels, a flag for each label.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,7 @@ Targets = NDArray[Any]
 class Task(ABC):
     name: ClassVar[str]
     is_multi_label: ClassVar[bool]
+    is_regression: ClassVar[bool] = False
     decision_type: ClassVar[type[Decision]]
     combine: ClassVar[np.ufunc] = np.add  # gives the probability of either of two labels
 
@@ -39,6 +40,21 @@ class Task(ABC):
     @abstractmethod
     def targets(self, names: pa.ChunkedArray) -> Targets:
         """Turn a column of label names into targets."""
+
+    def stage_targets(self, names: pa.ChunkedArray) -> Targets:
+        """Return the targets as a stage learns them, which is how `for_stages` sees them."""
+        return self.targets(names)
+
+    @property
+    def for_stages(self) -> "Task":
+        return self
+
+    def stored(self) -> dict[str, Any]:
+        return {"task": self.name, **self.labels.stored()}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        return cls(Labels.from_record(record))
 
     @abstractmethod
     def flags(self, targets: Targets) -> Mask:
@@ -71,6 +87,10 @@ class Task(ABC):
     def top_two_classes(self, probabilities: Floats, predictions: Targets) -> tuple[Ints, Ints]:
         """Return the class that each row's explanation supports, and the runner-up, or -1 for none."""
 
+    def evidence_factors(self, predictions: Targets) -> Floats:
+        """Return what each row's clause weights are multiplied by, to be the support for its answer."""
+        return np.ones(len(predictions))
+
     @abstractmethod
     def tally(self, probabilities: Floats, y_true: Targets, predictions: Targets) -> Floats:
         """Return all that `scores` needs, as one array that adds up over batches and workers."""
@@ -81,6 +101,11 @@ class Task(ABC):
     @abstractmethod
     def epoch_score(self, scores: Mapping[str, Any], metric: Metric) -> float:
         """Return the score that picks the best epoch, before any calibration or threshold tuning."""
+
+    @property
+    def in_words(self) -> str:
+        """What follows "100 rows" in a summary."""
+        return "" if self.is_regression else f" of {len(self.labels)} classes"
 
     @property
     def prediction_type(self) -> pa.DataType:
@@ -222,8 +247,3 @@ class MultiLabel(Task):
     def epoch_score(self, scores: Mapping[str, Any], metric: Metric) -> float:
         """Return the negative loss, since F1 depends on a threshold that is tuned later."""
         return -scores["loss"]
-
-
-TASKS: dict[str, type[Task]] = {
-    task.name: task for task in (SingleLabel, BestOfIndependentLabels, MultiLabel)
-}

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from lengthwise.actors.labelled_rows import TRAIN, VALIDATION
-from lengthwise.classification.abstaining import with_precision
 from lengthwise.classification.context import TrainingContext, TrainingPlan
-from lengthwise.classification.evaluation.evaluator import Evaluator
+from lengthwise.classification.evaluation.evaluator import evaluator_for
+from lengthwise.classification.profiling import profile_of
 from lengthwise.classification.routing import TOLERANCE, HeldOut, Router
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.sample import Sample
 from lengthwise.classification.settings import Metric
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.stages.base import Stage, StageFit
+from lengthwise.classification.withholding import check_rejection, with_withholding
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Engine
@@ -46,13 +47,14 @@ class StageReport:
         figures = {"name": stage.name, "title": stage.title, "trained": self.fit is not None}
         figures |= {"kept": self.kept is not None, "seconds": self.seconds}
         if self.after is not None:
-            reached = self.after.get(key, self.after["accuracy"])
+            key = key if key in self.after else "accuracy"
+            reached = self.after[key]
             figures |= {
-                key: reached,
+                metric.replace("-", "_"): reached,
                 "share_of_rows": self.after["answered_by"][stage.name] / self.after["rows"],
             }
             if self.before is not None:
-                figures["gain"] = reached - self.before.get(key, self.before["accuracy"])
+                figures["gain"] = (reached - self.before[key]) * (-1 if metric == "rmse" else 1)
         return figures
 
 
@@ -103,10 +105,10 @@ def train_stages(
             "--validation-share above 0."
         )
     if plan.shortener is not None and plan.shortener.needs_fitting:
-        if rows.is_multi_label:
+        if rows.is_multi_label or rows.has_numbers:
             raise UsageError(
                 f"Shortening by {plan.shortener.settings.method} takes one label a row, and these rows have "
-                "several. Give --shorten attention, or leave it out."
+                f"{'numbers' if rows.has_numbers else 'several'}. Give --shorten attention, or leave it out."
             )
         fitted = fit_guide(plan.shortener, rows.part(TRAIN), rows.columns, progress, rows.rows["training"])
         plan = replace(plan, shortener=fitted)
@@ -114,22 +116,27 @@ def train_stages(
     objective = rows.objective(plan.choices)
     context = TrainingContext(plan, rows, task, objective, Sample.of(rows, task), engine, progress, workspace)
 
+    check_rejection(context)
+
     trained = _with_first_stage(context)
     for stage in plan.stages[1:]:
         yield trained
         trained = _with_later_stage(trained, stage)
-    if (precision := plan.choices.min_precision) is not None:
-        held_out = trained.held_out
-        probabilities = held_out.answers(task).probabilities
-        y_true, groups = context.sample.y_true[held_out.eval_mask], context.sample.groups[held_out.eval_mask]
-        from_folds = (
-            any(stage.cross_validates for stage in trained.spec.stages) and not rows.has_validation_file
-        )
-        decision = with_precision(
-            held_out.decision, precision, probabilities, task.flags(y_true), groups, from_folds
-        )
-        trained = replace(trained, spec=replace(trained.spec, decision=decision))
-    yield trained
+    yield _finished(trained)
+
+
+def _finished(trained: TrainedClassifier) -> TrainedClassifier:
+    """Choose which rows get no answer, and describe the held-out rows."""
+    context, spec, held_out = trained.context, trained.spec, trained.held_out
+    kept = [
+        (report.kept, report.fit.candidates[0]) for report in trained.reports if report.kept and report.fit
+    ]
+    spec, held_out = with_withholding(
+        context, spec, held_out, (trained.after_first_stage or trained).held_out, kept[1:]
+    )
+    return replace(
+        trained, spec=replace(spec, profile=profile_of(context, spec, held_out)), held_out=held_out
+    )
 
 
 def _with_first_stage(context: TrainingContext) -> TrainedClassifier:
@@ -153,9 +160,10 @@ def _with_later_stage(so_far: TrainedClassifier, stage_class: type[Stage]) -> Tr
     plan, sample = context.plan, context.sample
     # A budget is spent by the last stage. Otherwise the later stages share the tolerance.
     spends_budget = plan.choices.budget is not None and stage_class is plan.stages[-1]
-    tolerance = None if spends_budget else TOLERANCE / (len(plan.stages) - 1)
-    predictions = before.decision.predictions(before.answers(context.task).probabilities)
-    if context.task.is_right(sample.y_true[before.eval_mask], predictions).all():
+    tolerance = None if spends_budget or context.task.is_regression else TOLERANCE / (len(plan.stages) - 1)
+    predictions = before.decision.predictions(before.answers(so_far.spec).probabilities)
+    is_needed = plan.choices.rejects and stage_class.finds_unfamiliar_rows
+    if context.task.is_right(sample.y_true[before.eval_mask], predictions).all() and not is_needed:
         return replace(so_far, reports=(*so_far.reports, StageReport(stage_class, None, None, 0)))
 
     fit = context.fit(stage_class)
@@ -178,10 +186,12 @@ def _with_later_stage(so_far: TrainedClassifier, stage_class: type[Stage]) -> Tr
 
 
 def _scores(spec: ClassifierSpec, held_out: HeldOut, sample: Sample) -> dict[str, Any]:
-    evaluator = Evaluator(spec)
+    evaluator = evaluator_for(spec)
     whole_tokens = 0 if held_out.lengths is None else int(np.sum(held_out.lengths[held_out.eval_mask]))
     eval_mask = held_out.eval_mask
-    evaluator.add(
-        held_out.answers(spec.task), sample.y_true[eval_mask], sample.groups[eval_mask], whole_tokens
-    )
+    y_true = sample.y_true[eval_mask]
+    sizes = sample.sizes[eval_mask] if spec.task.is_regression else None
+    if spec.rejection:
+        y_true = spec.rejection.model_classes(y_true, len(spec.task.labels))
+    evaluator.add(held_out.answers(spec), y_true, sample.groups[eval_mask], whole_tokens, sizes)
     return evaluator.scores()

@@ -41,7 +41,7 @@ app = typer.Typer(
 )
 compare = typer.Typer(
     cls=HelpGroup,
-    help="Compare ways of shortening, rebalancing or augmenting your data, by training with each.",
+    help="Compare two models, or ways of shortening, rebalancing or augmenting your data.",
     epilog=examples("compare shortening", COMMANDS["compare_shortening"].examples),
     no_args_is_help=True,
 )
@@ -55,7 +55,7 @@ def _run(command: type[Command], given: dict[str, Any], as_json: bool) -> None:
 
         if len(models := given.pop("models", [])) > 1:
             raise UsageError("Give one MODEL and one file, as in: lengthwise evaluate model test.csv")
-        if given["data"] is not None and given.get("output", "") is None:
+        if given["data"] is not None and given.get("output", "") is None and not given.get("dry_run"):
             raise UsageError("Say where to write the rows: IN -o OUT.")
         result = run_job(command.of(**given | dict(zip(["model"], models, strict=False))), progress)
     show(result, given["quiet"], as_json)

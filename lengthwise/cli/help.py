@@ -6,7 +6,7 @@ from typer.core import TyperCommand, TyperGroup
 
 # `--help`, the README and the reference list the commands under these headings, in this order.
 JOBS = {
-    "Classify texts": ("train", "predict", "evaluate", "check-labels", "export"),
+    "Classify texts": ("label", "train", "predict", "evaluate", "check-labels", "export"),
     "Shorten texts": ("shorten",),
     "Find and remove length bias": ("audit", "rebalance", "skew"),
     "Generate texts": ("train-generator", "generate", "augment", "evaluate-generated"),

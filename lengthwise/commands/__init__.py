@@ -9,11 +9,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from lengthwise.classification.commands import CheckLabels, Evaluate, Export, Predict, Train
-from lengthwise.compare.commands import CompareAugmentation, CompareLayers, CompareRemedies, CompareShortening
+from lengthwise.compare.commands import (
+    CompareAugmentation,
+    CompareLayers,
+    CompareModels,
+    CompareRemedies,
+    CompareShortening,
+)
 from lengthwise.core.command_base import Command
 from lengthwise.core.progress import Progress
 from lengthwise.generation.commands import Augment, EvaluateGenerated, Generate, TrainGenerator
 from lengthwise.jobs.commands import Inspect
+from lengthwise.labelling.commands import Label
 from lengthwise.length_bias.commands import Audit, Rebalance, Skew
 from lengthwise.shortening.commands import Shorten
 
@@ -26,6 +33,7 @@ COMMANDS: dict[str, type[Command]] = {
     "evaluate": Evaluate,
     "check_labels": CheckLabels,
     "export": Export,
+    "label": Label,
     "audit": Audit,
     "skew": Skew,
     "rebalance": Rebalance,
@@ -33,6 +41,7 @@ COMMANDS: dict[str, type[Command]] = {
     "generate": Generate,
     "augment": Augment,
     "evaluate_generated": EvaluateGenerated,
+    "compare_models": CompareModels,
     "compare_shortening": CompareShortening,
     "compare_layers": CompareLayers,
     "compare_remedies": CompareRemedies,

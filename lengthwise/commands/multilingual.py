@@ -21,6 +21,7 @@ from lengthwise.engines.base import is_ray_dataset
 from lengthwise.generation.commands import EvaluateGenerated, TrainGenerator
 from lengthwise.generation.settings import AugmentSettings
 from lengthwise.jobs.run import Run
+from lengthwise.labelling.commands import Label
 from lengthwise.length_bias.commands import Audit, Rebalance, Skew
 from lengthwise.networks.language_mismatch import multilingual_model, overall_mismatch
 from lengthwise.networks.model_files import find_file
@@ -103,7 +104,7 @@ def _models_of_stages(options: Any) -> list[_ModelOption]:
 
     A preset or an already trained classifier determines the model, so `model` is then left out.
     """
-    if not isinstance(options, TrainingOptions | CheckLabels):
+    if not isinstance(options, TrainingOptions | CheckLabels | Label):
         return []
     from lengthwise.classification.stages import stage_class  # other commands start sooner without it
 

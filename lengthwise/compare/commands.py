@@ -4,13 +4,36 @@ from typing import Annotated
 
 from pydantic import Field
 
-from lengthwise.classification.settings import DEFAULT_BUDGET, LabelMapOption
+from lengthwise.classification.settings import DEFAULT_BUDGET, ClassifierChoices, LabelMapOption, LabelName
 from lengthwise.compare.settings import ComparisonOptions, SeededComparison, VariantComparison
+from lengthwise.core import options as o
 from lengthwise.core.command_base import Command
 from lengthwise.core.settings import ModelName, Several, same_as, setting
 from lengthwise.generation.settings import AugmentSettings, SamplingName
 from lengthwise.length_bias.settings import LengthSplitOptions, RebalanceSettings
 from lengthwise.shortening.settings import ScorerOptions
+
+
+class CompareModels(Command, o.OverwriteOption, o.LabelledOptions, o.EngineOptions):
+    """Is the new model worse? Compares two classifiers row by row, overall and for each class."""
+
+    job = "compare.jobs.models"
+    only_evaluates = True
+    examples = (
+        "old-model new-model test.csv",
+        "old-model new-model test.csv --fail-if-worse --report models.html",
+    )
+    arguments = ("old", "new", "data")
+    old: ModelName = setting(..., "The model in use.", metavar="OLD", reads="model")
+    new: ModelName = setting(..., "The model that would replace it.", metavar="NEW", reads="model")
+    data: o.Data = setting(..., "Labelled rows that neither was trained on.", metavar="TEST", reads="data")
+    out_of_scope_label: LabelName = same_as(ClassifierChoices, "out_of_scope_label", shown="as trained")
+    fail_if_worse: bool = setting(
+        False, "Exit with status 3 if NEW is clearly worse, overall or for any class."
+    )
+    report: str | None = setting(
+        None, "Write a page with the comparison.", metavar="FILE.html", writes="report"
+    )
 
 
 class CompareShortening(Command, ScorerOptions, VariantComparison):

@@ -30,6 +30,12 @@ class UsageError(LengthwiseError, ValueError):
     exit_status = 2
 
 
+class CheckFailed(LengthwiseError):
+    """The job was done, and found what an option such as `--fail-on-drift` asked it to fail on."""
+
+    exit_status = 3
+
+
 def first_line(error: BaseException) -> str:
     """Return the first line of an error's message, which usually states the cause."""
     lines = str(error).strip().splitlines()

@@ -12,6 +12,7 @@ from unicodedata import normalize
 from lengthwise.core.columns import listed
 
 MAX_CLASSES = 5000  # a column with more distinct values is not a label column
+FEW_CLASSES = 20  # up to this many labels always count as classes, even numbers such as half stars
 UNEVEN = 3  # classes are imbalanced if the largest has over this many times the rows of the smallest
 
 _WHOLE_DECIMAL = re.compile(r"(-?\d+)[.,]0{1,2}")

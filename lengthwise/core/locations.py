@@ -74,6 +74,15 @@ def children(folder: Path) -> list[Path]:
     return sorted(folder.iterdir(), key=lambda path: path.name) if folder.is_dir() else []
 
 
+def files_within(folder: Path) -> set[str]:
+    """Return the relative paths of a folder's files, at any depth."""
+    nested = (
+        {f"{path.name}/{name}" for name in files_within(path)} if path.is_dir() else {path.name}
+        for path in children(folder)
+    )
+    return set().union(*nested)
+
+
 @contextmanager
 def open_to_read(file: Path) -> Iterator[BinaryIO]:
     """Open a file for binary reading.

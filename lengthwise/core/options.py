@@ -109,9 +109,18 @@ def output(writes: str, metavar: str, help: str, default: Any = ...) -> Any:
 
 class RowOutputOptions(OverwriteOption):
     output: str | None = output(
-        "rows", "OUT", "A .parquet, .csv, .tsv, .jsonl or .xlsx file, or a folder.", None
+        "rows",
+        "OUT",
+        "A .parquet, .csv, .tsv, .jsonl or .xlsx file, or a folder. Add .gz or .zst to compress text.",
+        None,
     )
     exact_cells: bool = setting(False, "Don't escape CSV and TSV cells that look like formulas.")
+
+
+class MirrorOption(Settings):
+    mirror: bool = setting(
+        False, "Make OUT a folder with a file for each input file, of the same name, format and compression."
+    )
 
 
 class AddedColumnOptions(RowOutputOptions):

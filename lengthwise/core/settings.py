@@ -23,7 +23,7 @@ OutputKind = Literal["rows", "classifier", "generator", "shortener", "comparison
 
 _SHARES = {
     *("keep", "budget", "budgets", "validation_share", "overlap", "blank_labels", "top_p", "tolerance"),
-    *("min_precision", "min_score"),
+    *("min_precision", "min_score", "reject_rate", "keep_top", "agreement", "confidence"),
 }
 
 

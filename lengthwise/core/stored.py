@@ -19,6 +19,7 @@ FORMAT_VERSIONS = {
     "training-run": 2,
     "comparison": 1,
     "rating-key": 1,
+    "answers": 1,
 }
 
 RECORD_FILE = "lengthwise.json"  # in a model's folder

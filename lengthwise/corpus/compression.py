@@ -1,14 +1,16 @@
-"""Compressed files and zip archives of one table, which are unpacked as they stream."""
+"""Compressed files and zip archives of one table, which are packed and unpacked as they stream."""
 
+import bz2
+import gzip
 import io
 import lzma
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TextIO
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import pyarrow as pa
@@ -33,6 +35,13 @@ _LONGEST_WINDOW: dict[int, int] = {
     zstd.DecompressionParameter.window_log_max: 31
 }  # as `zstd --long=31` writes
 _DAMAGE = (OSError, EOFError, pa.ArrowInvalid, lzma.LZMAError, zstd.ZstdError, zlib.error, BadZipFile)
+PACKERS: dict[str | None, Callable[[Any], Any]] = {
+    None: lambda file: file,
+    "gzip": lambda file: gzip.GzipFile("", "wb", 4, file, mtime=0),  # level 6 takes twice as long, to save 4%
+    "zstd": lambda file: zstd.ZstdFile(file, "wb"),
+    "bz2": lambda file: bz2.BZ2File(file, "wb"),
+    "xz": lambda file: lzma.LZMAFile(file, "wb", preset=1),  # noqa: SIM115
+}
 _NOT_A_TABLE = (".", "readme", "license", "licence")
 
 
@@ -50,6 +59,13 @@ def open_unpacked(path: Path, compression: str | None) -> Iterator[BinaryIO]:
             return
         with _naming_damage(path):
             yield io.BufferedReader(_unpacked(file, compression, path))
+
+
+@contextmanager
+def open_to_write(path: Path, compression: str | None) -> Iterator[TextIO]:
+    """Open a text file that is compressed as it is written. The same rows always give the same bytes."""
+    with path.open("wb") as file, io.TextIOWrapper(PACKERS[compression](file), "utf-8", newline="") as text:
+        yield text
 
 
 def zipped_name(path: Path) -> str:

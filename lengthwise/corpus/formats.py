@@ -1,31 +1,18 @@
-"""The file formats: which one an input has, and which ones can be written."""
+"""The file formats: which one an input has."""
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import NO_MARK, ReadSettings
 from lengthwise.corpus.compression import zipped_name
 from lengthwise.corpus.delimited import DelimitedFile, Dialect
-from lengthwise.corpus.formulas import write_delimited
-from lengthwise.corpus.json_files import open_json, write_json_lines
+from lengthwise.corpus.json_files import open_json
 from lengthwise.corpus.plain_text import FASTTEXT_LABEL, FastTextFile, LinesFile
-from lengthwise.corpus.spreadsheet import SheetFile, write_workbook
+from lengthwise.corpus.spreadsheet import SheetFile
 from lengthwise.corpus.table_file import TableFile
 from lengthwise.corpus.text_files import TextSource
 from lengthwise.corpus.tools.rasa import RasaFile, is_json_document
-from lengthwise.corpus.typed_tables import ParquetFile, write_parquet
-
-WRITERS: dict[str, Callable[..., None]] = {
-    ".parquet": write_parquet,
-    ".csv": partial(write_delimited, delimiter=","),
-    ".tsv": partial(write_delimited, delimiter="\t"),
-    ".jsonl": write_json_lines,
-    ".ndjson": write_json_lines,
-    ".xlsx": write_workbook,
-}
-WRITTEN_ENDINGS = ".parquet, .csv, .tsv, .jsonl or .xlsx"
+from lengthwise.corpus.typed_tables import ParquetFile
 
 TEXT = "text"  # the exact format is detected from the content
 COMPRESSED_ENDINGS = {".gz", ".gzip", ".bz2", ".zst", ".zstd", ".xz", ".zip"}

@@ -7,7 +7,7 @@ guarded file has a mark that CSV readers don't see: needless quotes around just 
 import csv
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path
+from typing import TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,7 +23,7 @@ class FormulaFound(Exception):
 
 
 def write_delimited(
-    path: Path, schema: pa.Schema, tables: Iterable[pa.Table], delimiter: str, formulas: str = "keep"
+    file: TextIO, schema: pa.Schema, tables: Iterable[pa.Table], delimiter: str, formulas: str = "keep"
 ) -> None:
     """Write a CSV or TSV file.
 
@@ -37,15 +37,14 @@ def write_delimited(
             cells = pc.if_else(_is_formula(cells, "'*"), pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
         return cells.to_pylist()
 
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter=delimiter)
-        names = written(pa.array(schema.names, pa.string()))
-        if formulas == "guard":
-            file.write(_marked_header(names, delimiter) + "\r\n")
-        else:
-            writer.writerow(names)
-        for table in tables:
-            writer.writerows(zip(*(written(_as_text(column)) for column in table.columns), strict=True))
+    writer = csv.writer(file, delimiter=delimiter)
+    names = written(pa.array(schema.names, pa.string()))
+    if formulas == "guard":
+        file.write(_marked_header(names, delimiter) + "\r\n")
+    else:
+        writer.writerow(names)
+    for table in tables:
+        writer.writerows(zip(*(written(_as_text(column)) for column in table.columns), strict=True))
 
 
 def unguarded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -54,7 +53,7 @@ def unguarded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def is_marked_header(lines: list[str], delimiter: str) -> bool:
     names: list[str] = []
-    if delimiter in (",", "\t") and '"' in lines[0]:
+    if delimiter in (",", "\t", ";", "|") and '"' in lines[0]:
         with suppress(csv.Error):
             names = next(csv.reader(lines, delimiter=delimiter))
     if not names:

@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
-from pathlib import Path
 from typing import Any, Self, TextIO
 
 import pyarrow as pa
@@ -260,7 +259,13 @@ def common_json_schema(files: Sequence[JsonFile], text_column: str | None) -> pa
     return pa.schema(types | {name: pa.string() for name in texts if not names_label(name)})
 
 
-def write_json_lines(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        for table in tables:
-            file.writelines(json_lines(table))
+def write_json_lines(file: TextIO, tables: Iterable[pa.Table]) -> None:
+    for table in tables:
+        file.write("".join(json_lines(table)))
+
+
+def write_json_array(file: TextIO, tables: Iterable[pa.Table]) -> None:
+    file.write("[")
+    for number, line in enumerate(line for table in tables for line in json_lines(table)):
+        file.write(f"{',' if number else ''}\n{line.rstrip()}")
+    file.write("\n]\n")

@@ -31,7 +31,7 @@ def target_path(name: str | os.PathLike[str]) -> Path:
 
 
 def beside(target: Path, purpose: str) -> Path:
-    """Return the hidden path next to `target` for a purpose: unfinished, lock, replaced or draft."""
+    """Return the hidden path next to `target` that is its unfinished, lock, replaced, draft or publishing."""
     return target.with_name(f".{target.name}.{purpose}")
 
 
@@ -113,7 +113,7 @@ def commit(draft: Path, target: Path) -> None:
     if is_uri(target):
         _publish(draft, target)
         return
-    for path in draft.iterdir() if draft.is_dir() else [draft]:
+    for path in draft.rglob("*") if draft.is_dir() else [draft]:
         if path.is_file():
             with path.open("rb+") as file:
                 os.fsync(file.fileno())

@@ -9,14 +9,14 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from itertools import combinations
+from itertools import combinations, permutations
 from pathlib import Path
 from typing import Any
 
 from fsspec.utils import glob_translate
 
 from lengthwise.core.errors import UsageError
-from lengthwise.core.locations import children, is_uri, location
+from lengthwise.core.locations import children, files_within, is_uri, location
 from lengthwise.core.settings import OutputKind, Settings, usage_of
 from lengthwise.core.stored import (
     RECORD_FILE,
@@ -25,13 +25,14 @@ from lengthwise.core.stored import (
     rating_key,
     read_record,
 )
-from lengthwise.corpus.formats import WRITERS
+from lengthwise.corpus.file_writing import COMPRESSION_BY_ENDING, WRITTEN_ENDINGS
 from lengthwise.corpus.hub import hub_name
 from lengthwise.corpus.input_files import is_data, would_be_read
 from lengthwise.corpus.workspace import MANIFEST, beside, check_target, target_path
 from lengthwise.corpus.writer import SIDECAR_ENDING, Output
 
-_NO_PART_OF_A_MODEL = (*WRITERS, ".html", SIDECAR_ENDING, ".key.json")
+_FILE_ENDINGS = (*WRITTEN_ENDINGS, *COMPRESSION_BY_ENDING)
+_NO_PART_OF_A_MODEL = (*_FILE_ENDINGS, ".html", SIDECAR_ENDING, ".key.json")
 
 
 class Guard:
@@ -58,8 +59,11 @@ class Guard:
         for (first, _), (second, _) in combinations(targets, 2):
             if first == second:
                 raise UsageError(f"Two outputs are both {first}. Give each its own name.")
+        for (outer, outer_kind), (inner, _) in permutations(targets, 2):
+            if outer_kind == "rows" and _within(inner, outer):
+                raise UsageError(f"The output {inner} lies within the output {outer}. Choose one beside it.")
         for target, kind in targets:
-            self.add_output(target, is_folder=kind != "report" and target.suffix.lower() not in WRITERS)
+            self.add_output(target, is_folder=kind != "report" and target.suffix.lower() not in _FILE_ENDINGS)
             for companion in _companions(target, kind):
                 self.add_output(companion)
         for name, kind in written:
@@ -73,6 +77,9 @@ class Guard:
     def add_output(self, target: Path, is_folder: bool = False) -> None:
         self.outputs.append(target := target_path(target))
         _keep_apart([target], self.inputs)
+        self.refuse_if_read_again(target, is_folder)
+
+    def refuse_if_read_again(self, target: Path, is_folder: bool = False) -> None:
         for source in self.data:
             if _a_rerun_reads(source, target, is_folder):
                 raise UsageError(
@@ -108,22 +115,13 @@ def check_output(name: str | Path, kind: OutputKind, overwrite: bool) -> None:
 def holds_only_a_model(kind: str, folder: Path) -> bool:
     if not (folder / RECORD_FILE).is_file():
         return False
-    return _names_in(folder) <= set(read_record(folder / RECORD_FILE, kind)["files"])
-
-
-def _names_in(folder: Path) -> set[str]:
-    """Return the relative paths of a folder's files, at any depth."""
-    nested = (
-        {f"{path.name}/{name}" for name in _names_in(path)} if path.is_dir() else {path.name}
-        for path in children(folder)
-    )
-    return set().union(*nested)
+    return files_within(folder) <= set(read_record(folder / RECORD_FILE, kind)["files"])
 
 
 _OWNED: dict[str, Callable[[Path], bool]] = {
     "classifier": partial(holds_only_a_model, "classifier"),
     "generator": partial(holds_only_a_model, "generator"),
-    "shortener": lambda folder: _names_in(folder) <= SHORTENER_FILES,
+    "shortener": lambda folder: files_within(folder) <= SHORTENER_FILES,
     "comparison": lambda folder: (
         (folder / MANIFEST).is_file() and bool(read_record(folder / MANIFEST, "comparison"))
     ),
@@ -155,7 +153,7 @@ def _companions(target: Path, kind: OutputKind) -> list[Path]:
     """Return the other paths that writing `target` uses, such as its lock and its record."""
     records = {"rows": [target.with_name(target.name + SIDECAR_ENDING)], "rating-sheet": [rating_key(target)]}
     return records.get(kind, []) + [
-        beside(target, purpose) for purpose in ("unfinished", "lock", "replaced", "draft")
+        beside(target, purpose) for purpose in ("unfinished", "lock", "replaced", "draft", "publishing")
     ]
 
 

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
+import pyarrow as pa
+
 from lengthwise.core.columns import Columns, UnclearColumn, find_column, find_label, names_title
 from lengthwise.core.errors import UsageError
 from lengthwise.core.progress import Progress
@@ -14,6 +16,7 @@ from lengthwise.corpus.derived_columns import indicator_columns, parts_of, with_
 from lengthwise.corpus.edits import SAMPLE_ROWS, WithoutRows
 from lengthwise.corpus.label_columns import FoundLabels, KnownLabels, spelled_alike
 from lengthwise.corpus.label_questions import ask_about_empty_lists, ask_about_separator, joined_labels
+from lengthwise.corpus.number_column import NumberColumn, has_many_fractions
 from lengthwise.corpus.tools import ask_about_tool
 from lengthwise.corpus.training_columns import TrainingColumns, titles_in
 from lengthwise.jobs.inputs import Input
@@ -124,6 +127,19 @@ def label_of(source: Input, named: NamedColumns, texts: Columns, progress: Progr
     if label in parts_of(names, texts.text):
         raise UsageError(f"Column {label!r} can't be both the text and the label.")
     return label
+
+
+def are_scores(source: Input, label: str) -> bool:
+    """Return whether the labels call for regression. Of a Ray dataset, only floats are looked at."""
+    can_look = source.corpus is not None or pa.types.is_floating(source.schema.field(label).type)
+    return can_look and not source.export.tool and has_many_fractions(source, label)
+
+
+def with_numbers(source: Input, label: str, prediction: str | None) -> Input:
+    """Read the labels, and any column of predictions, as floats."""
+    for name in filter(None, (label, prediction and find_column(source.schema.names, prediction))):
+        source = source.edited(NumberColumn.of(source, name))
+    return source
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,10 @@ class LabelledInput:
     weights: str | None = None
     linear_weights: str | None = None  # which only the linear model learns with
     training_columns: TrainingColumns | None = None  # what a model that is trained on these rows remembers
+    not_random: str | None = (
+        None  # a column that marks the rows that were chosen, and may not be evaluated on
+    )
+    has_numbers: bool = False  # whether the labels are numbers to predict
 
     @property
     def label_type(self) -> pa.DataType:

@@ -27,7 +27,13 @@ from lengthwise.corpus.writer import bad_rows_files, bad_rows_text
 from lengthwise.engines.base import Engine, is_ray_dataset
 from lengthwise.engines.choice import choose_engine, start_engine
 from lengthwise.jobs.guard import Guard
-from lengthwise.jobs.input_columns import LabelReading, labelled_columns, texts_for_model
+from lengthwise.jobs.input_columns import (
+    LabelReading,
+    are_scores,
+    labelled_columns,
+    texts_for_model,
+    with_numbers,
+)
 from lengthwise.jobs.inputs import Input, LabelledInput
 
 __all__ = ["Input", "LabelledInput", "Run"]
@@ -131,6 +137,7 @@ class Run:
         multi_label: bool = False,
         record: Mapping[str, Any] | None = None,
         known: KnownLabels | None = None,
+        numbers: bool | None = False,
     ) -> list[LabelledInput | None]:
         """Open the labelled inputs that `options` name, and check their columns.
 
@@ -139,6 +146,8 @@ class Run:
         A label column is scalar if each labelled row has exactly one label. Otherwise it holds lists, which
         are refused without `multi_label`. An empty list says that no label applies, and null that the row
         is unlabelled. `record` and `known` are the record and the labels of a model that is to be scored.
+
+        With `numbers` the labels are floats to predict. None leaves that to the first input's labels.
         """
         trained, reading = TrainingColumns.from_record(record or {}), replace(self.label_reading, known=known)
         if trained is not None:
@@ -158,9 +167,19 @@ class Run:
                 trained = TrainingColumns.of(source.schema.names, found, label_separator=reading.separator)
         labelled = [(source, str(columns[option].label)) for option, source in opened.items()]
         inputs = {}
-        for option, (source, labels) in zip(opened, self._read(reading, labelled, multi_label), strict=True):
-            source = reading.with_predictions(source, self.named.prediction, labels)
-            inputs[option] = LabelledInput(source, columns[option])
+        if numbers is None and (numbers := are_scores(*labelled[0])):
+            self.progress.notice(
+                f"{labelled[0][1]!r} has many different fractions, so this is regression (--task)."
+            )
+        read: Sequence[tuple[Input, FoundLabels | None]]
+        if numbers:
+            read = [(with_numbers(source, label, self.named.prediction), None) for source, label in labelled]
+        else:
+            read = self._read(reading, labelled, multi_label)
+        for option, (source, labels) in zip(opened, read, strict=True):
+            if not numbers:
+                source = reading.with_predictions(source, self.named.prediction, labels)
+            inputs[option] = LabelledInput(source, columns[option], has_numbers=bool(numbers))
             if option == "data":
                 group, weights = (self._named_column(source, name) for name in ("group", "weight"))
                 if trained and labels:

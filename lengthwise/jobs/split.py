@@ -28,7 +28,7 @@ from lengthwise.jobs.templates import template_hashes
 from lengthwise.linear.folds import hash_folds
 from lengthwise.linear.hashing import is_blank, text_hashes
 
-KEPT, WITHOUT_TEXT, ALSO_IN_TRAINING, NOT_REAL = range(4)  # a row's `drop_reason`
+KEPT, WITHOUT_TEXT, ALSO_IN_TRAINING, NOT_REAL, UNLABELLED = range(5)  # a row's `drop_reason`
 
 _LARGE_TEMPLATE_ROWS = 20
 _MIXED_SHARE = 2 / 3  # a template has no one label if its commonest has this share of its rows or less
@@ -52,11 +52,14 @@ class ToLabelledRows:
     weights: str | None = None
     split_version: int = upgrades.SPLIT_VERSION
     linear_weights: str | None = None  # a column of the training rows
+    not_random: str | None = None  # a column of truth values; such rows are only learnt from, like added ones
+    has_numbers: bool = False  # then `label` holds floats
+    skips_unlabelled: bool = False
 
     def __call__(self, table: pa.Table) -> pa.Table:
         text_inputs = [table[name].cast(pa.large_string()) for name in self.columns.text_inputs]
         given = self._as_list(table[self.columns.label].combine_chunks())
-        labels = arrow.label_names(given)
+        labels = given if self.has_numbers else arrow.label_names(given)
         if arrow.is_list(labels.type) and not self.multi_label:
             labels = _as_one_name(labels)
         if self.split_version == 1:
@@ -74,11 +77,14 @@ class ToLabelledRows:
             keys = splitmix(hashes ^ salt ^ splitmix(np.diff(texts.bounds)) ^ _label_hashes(labels))
         edits = [arrow.label_names(table[name]) for name in edit_columns(table.column_names)]
         generated = [pc.equal(edit, GENERATED).fill_null(False).to_numpy(False) for edit in edits]
+        if self.not_random:
+            generated.append(table[self.not_random].to_numpy())
+        is_skipped = self.skips_unlabelled & labels.is_null().to_numpy(False)
         columns = dict(zip(("text", "pair"), text_inputs, strict=False)) | {
             "label": labels,
             "given": given if given.type == self.given_type else pa.nulls(len(table), self.given_type),
             "part": np.full(len(table), self.part, np.int8),
-            "drop_reason": np.where(blank, WITHOUT_TEXT, KEPT).astype(np.int8),
+            "drop_reason": np.select([blank, is_skipped], [WITHOUT_TEXT, UNLABELLED], KEPT).astype(np.int8),
             "key": keys,
             "text_hash": hashes,
             "template_hash": templates,
@@ -146,7 +152,8 @@ def _templates_and_labels(table: pa.Table) -> pa.Table:
     found = pa.table(
         {"template": _template_keys(table), "label": _label_hashes(table["label"].combine_chunks())}
     )
-    return found.filter(pc.not_equal(table["template_hash"], table["text_hash"]))
+    has_numbers = pc.not_equal(table["template_hash"], table["text_hash"])
+    return found.filter(pc.and_(has_numbers, pc.not_equal(table["drop_reason"], UNLABELLED)))
 
 
 def _unlinked(templates: Ints, table: pa.Table) -> pa.Table:
@@ -164,7 +171,7 @@ def split_groups(rows: Rows, columns: Columns) -> Ints:
 
 
 def _hashes_of_texts(table: pa.Table) -> pa.Table:
-    return table.select(["text_hash", "template_hash", "part", "label"]).filter(
+    return table.select(["text_hash", "template_hash", "part", "label", "drop_reason"]).filter(
         pc.equal(table["drop_reason"], KEPT)
     )
 
@@ -204,6 +211,8 @@ def splitmix(values: Ints) -> Ints:
 
 def _label_hashes(names: pa.Array) -> Ints:
     """Hash each name, or each list of names. A missing one has 0."""
+    if pa.types.is_floating(names.type):
+        return splitmix(names.fill_null(0).to_numpy().view(np.int64))
     names = pc.binary_join(names, "\n") if arrow.is_list(names.type) else names
     encoded = names.dictionary_encode()
     hashes = pa.array(map(stable_hash, encoded.dictionary.to_pylist()), pa.int64())

@@ -65,25 +65,27 @@ def descend(
     block: Block,
     chosen: Ints,
     rates: Floats,
-    targets: tuple[Ints, Mask, Floats, Floats],
+    targets: tuple[Ints, Mask, Floats, Floats, Floats],
     table: Floats,
     intercepts: Floats,
     intercept_squares: Floats,
 ) -> None:
     """Take one AdaGrad step for each chosen row of the block, at that step's learning rate.
 
-    `targets` holds each row's class, its labels (for multi-label data) and its sample weight, and then each
-    label's weight for its positive rows. The loss is logistic for multi-label data and for two classes, and
-    otherwise softmax cross-entropy.
+    `targets` holds each row's class, its labels (for multi-label data), its value (for regression) and its
+    sample weight, and then each label's weight for its positive rows. The loss is the squared error for
+    regression, logistic for multi-label data and for two classes, and otherwise softmax cross-entropy.
     """
-    classes, labels, weights, label_weights = targets
+    classes, labels, values, weights, label_weights = targets
     width, count = table.shape[1], len(intercepts)
     errors = np.empty(width, np.float32)
     for step_number in range(len(chosen)):
         row, scale = block.rows[chosen[step_number]], block.scales[chosen[step_number]]
         entries = block.entries[block.bounds[chosen[step_number]] : block.bounds[chosen[step_number] + 1]]
         _scores(table, entries, scale, intercepts, errors)
-        if labels.shape[1] or count == 1:
+        if len(values):
+            errors[0] -= values[row]
+        elif labels.shape[1] or count == 1:
             for column in range(count):
                 target = labels[row, column] if labels.shape[1] else classes[row] == 1
                 errors[column] = 1 / (1 + np.exp(-errors[column])) - target

@@ -1,7 +1,7 @@
 """Fitting the linear model to any number of rows, in bounded memory.
 
-It is logistic regression by a few passes of AdaGrad. Each fold's model is fitted in the same way as the final
-one, without that fold's rows, and gives them their held-out logits.
+It is logistic or least-squares regression by a few passes of AdaGrad. Each fold's model is fitted in the same
+way as the final one, without that fold's rows, and gives them their held-out logits.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -127,12 +127,12 @@ def _fit_models(
 
     def model_of(models: slice) -> LinearModel:
         arrays = spool.features, weights[models], intercepts[models], learner.idf(settings)
-        return LinearModel(*arrays, settings.featuriser, spool.multi_label)
+        return LinearModel(*arrays, settings.featuriser, spool.has_independent_scores)
 
     return LinearFit(
         model_of(slice(-1, None)),
         model_of(slice(FOLDS)) if with_fold_models else None,
-        class_logits(held_out, spool.multi_label),
+        class_logits(held_out, spool.has_independent_scores),
         settings,
     )
 

@@ -30,7 +30,7 @@ class LinearSettings:
 
 
 class LinearLearner:
-    """Fits logistic regression by AdaGrad to the rows of a `Spool`."""
+    """Fits logistic or least-squares regression by AdaGrad to the rows of a `Spool`."""
 
     def __init__(
         self, spool: Spool, class_weights: Floats | None = None, one_way_folds: bool = False
@@ -47,7 +47,10 @@ class LinearLearner:
         rows = len(spool.folds)
         self._row_weights = weights = _with_mean_one(spool.weights)
         self._label_weights = np.ones(spool.classes, np.float32)
-        if spool.multi_label:
+        self._values = (spool.targets if spool.is_regression else np.zeros(0)).astype(np.float32)
+        if spool.is_regression:  # the naive Bayes log-ratios compare the rows above the mean with those below
+            self._classes, self._labels = (spool.targets > 0).astype(np.int32), np.zeros((rows, 0), bool)
+        elif spool.multi_label:
             self._classes, self._labels = np.zeros(rows, np.int32), np.array(spool.targets, bool, order="C")
             if class_weights is not None:
                 self._label_weights[:] = class_weights
@@ -80,7 +83,7 @@ class LinearLearner:
         intercepts, squares = self._log_priors(is_used), np.ones(1, np.float32)
 
         random = np.random.default_rng(FOLDS if fold is None else fold)
-        targets = (self._classes, self._labels, self._weights, self._label_weights)
+        targets = (self._classes, self._labels, self._values, self._weights, self._label_weights)
         steps, done = settings.passes * int(is_used.sum()), 0
         for _ in range(settings.passes):
             for number in random.permutation(spool.block_count):
@@ -106,6 +109,8 @@ class LinearLearner:
 
     def _log_priors(self, is_used: np.ndarray) -> Floats:
         weights = self._weights * is_used
+        if self.spool.is_regression:
+            return np.array([weights @ self._values / (weights.sum() + 1)], np.float32)
         if self.spool.multi_label:
             totals = np.array([weights[column].sum() for column in self._labels.T])
             odds = (totals + 0.5) / (np.maximum(weights.sum() - totals, 0) + 0.5)
@@ -120,13 +125,13 @@ class LinearLearner:
             is_left_out = ~self._training_rows(fold)
             sizes = self._row_weights * self.spool.sizes * ~is_left_out
             ratios = np.empty(len(self._counts), np.float32)
-            totals = np.bincount(self._classes, sizes, self.spool.classes)
+            totals = np.bincount(self._classes, sizes, self._counts.shape[1])
             descent.log_ratios(self._counts, self._counts_by_class(is_left_out), totals, ratios)
             self._ratios[fold] = ratios
         return self._ratios[fold]
 
     def _counts_by_class(self, is_counted: np.ndarray) -> Floats:
-        counts = np.zeros((len(self.spool.idf), self.spool.classes), np.float32)
+        counts = np.zeros((len(self.spool.idf), max(self.spool.classes, 2)), np.float32)
         for number in range(self.spool.block_count):
             block = self.spool.block(number, False)
             chosen = np.flatnonzero(is_counted[block.rows])

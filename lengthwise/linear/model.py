@@ -54,7 +54,7 @@ class LinearModel:
     intercepts: Floats  # (models, scores)
     idf: Floats | None = None  # the IDF, in the order of the weights
     featuriser: Featuriser | None = None  # version 1 has neither this nor the IDF
-    multi_label: bool = False
+    multi_label: bool = False  # or a regressor: each score then stands for itself
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, field.name) for field in fields(self))  # without the caches

@@ -37,7 +37,7 @@ class TextRows:
 
     texts: Utf8Texts
     pairs: Utf8Texts | None
-    targets: np.ndarray  # each row's class; or, for multi-label data, a boolean indicator matrix
+    targets: np.ndarray  # as in `FeatureRows`
     classes: int
     folds: Ints
     weights: Floats

@@ -29,7 +29,7 @@ class FeatureRows:
 
     bounds: Ints  # these two are from `Featuriser.features`
     features: Ints
-    targets: np.ndarray  # each row's class; or, for multi-label data, a boolean indicator matrix
+    targets: np.ndarray  # each row's class, a boolean indicator matrix, or for regression standardised floats
     folds: Ints
     weights: Floats
 
@@ -63,10 +63,13 @@ class Spool:
             raise UsageError("There are no rows to fit on.")
         sizes, self.targets, self.folds, self.weights = map(np.concatenate, zip(*by_row, strict=True))
         self.multi_label = self.targets.ndim == 2
-        self.classes = (
-            self.targets.shape[1] if self.multi_label else max(classes, int(self.targets.max()) + 1)
-        )
-        if not (1 if self.multi_label else 2) <= self.classes <= MAX_CLASSES:
+        self.is_regression = self.targets.dtype.kind == "f"
+        self.has_independent_scores = self.multi_label or self.is_regression  # as opposed to a softmax
+        if self.has_independent_scores:
+            self.classes = self.targets.shape[1] if self.multi_label else 1
+        else:
+            self.classes = max(classes, int(self.targets.max()) + 1)
+        if not (1 if self.has_independent_scores else 2) <= self.classes <= MAX_CLASSES:
             raise UsageError(
                 f"The linear model needs 2 to {MAX_CLASSES:,} classes, and these rows have "
                 f"{self.classes:,}. Check which column is the label."

@@ -68,7 +68,7 @@ def tune(rows: TrainingRows) -> LinearSettings:
 def choose_features(rows: TrainingRows) -> LinearSettings:
     """Choose between word and character n-grams, and whether to use IDF. The other settings are defaults."""
     sample = _smaller(rows.sample(), rows.count)
-    words, characters = _defaults(sample.targets.ndim == 2, rows.classes)
+    words, characters = _defaults(sample.targets, rows.classes)
     if not _can_cross_validate(rows.count, sample.folds):
         return replace(characters, passes=2 * characters.passes)
 
@@ -122,9 +122,14 @@ def search(spool: Spool, settings: LinearSettings) -> LinearSettings:
     return best.settings
 
 
-def _defaults(multi_label: bool, classes: int) -> tuple[LinearSettings, LinearSettings]:
+def _defaults(targets: np.ndarray, classes: int) -> tuple[LinearSettings, LinearSettings]:
     """Return the settings that are tried first, for word n-grams and for character n-grams."""
-    if multi_label:
+    if targets.dtype.kind == "f":  # regression
+        words = LinearSettings(
+            _WORD_NGRAMS, use_idf=True, ratio_power=0.5, rate=0.5, initial_accumulator=0.3, passes=3
+        )
+        return words, replace(words, featuriser=_CHARACTER_NGRAMS, rate=0.15, initial_accumulator=0.15)
+    if targets.ndim == 2:
         words = LinearSettings(
             _WORD_NGRAMS, use_idf=False, ratio_power=0, rate=3, initial_accumulator=0.3, passes=3
         )
@@ -195,7 +200,7 @@ class _Search:
         for fold in self._folds:
             self._learner.fit(settings, fold, scores)
         rows = np.flatnonzero(np.isin(spool.folds, self._folds))
-        return _score(class_logits(scores, spool.multi_label), spool, rows)
+        return _score(class_logits(scores, spool.has_independent_scores), spool, rows)
 
 
 def _score(logits: Floats, spool: Spool, rows: Ints) -> _Score:
@@ -207,6 +212,8 @@ def _score(logits: Floats, spool: Spool, rows: Ints) -> _Score:
 
 
 def _log_losses(logits: Floats, targets: np.ndarray) -> Floats:
+    if targets.dtype.kind == "f":  # the squared error is the log loss under Gaussian noise
+        return np.square(logits[:, 0] - targets)
     if targets.ndim == 2:
         return np.logaddexp(0, np.where(targets, -logits, logits)).sum(axis=1)
     logits = logits - logits.max(axis=1, keepdims=True)

@@ -4,7 +4,7 @@
 - `tokenizer`, `tokenizer_files`, `word_pieces_cache`: a model's tokenizer
 - `language_mismatch`: whether a model knows the language of some texts
 - `inputs`, `row_encoder`: from token ids to a network's inputs
-- `inference`, `batching`, `devices`: running a network in batches
+- `inference`, `batching`, `devices`, `remembering`: running a network in batches
 - `sequence_classifier`, `last_layer`: a transformers classifier
 - `settings`, `training/`: how a network is fine-tuned, and the loop that does it
 - `onnx_tracing`, `onnx_int8`, `onnx_export`: tracing a graph, converting it to int8, and writing it

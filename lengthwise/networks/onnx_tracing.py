@@ -93,7 +93,7 @@ class _MultiHeadAttention(torch.autograd.Function):
     @staticmethod
     def forward(_: Any, query: Tensor, key: Tensor, value: Tensor, heads: int, scale: float) -> Tensor:
         parts = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (query, key, value))
-        attended = torch.nn.functional.scaled_dot_product_attention(*parts, scale=scale)  # type: ignore[arg-type,misc]
+        attended = torch.nn.functional.scaled_dot_product_attention(*parts, scale=scale)  # type: ignore[misc]
         return attended.transpose(1, 2).flatten(2)
 
     @staticmethod

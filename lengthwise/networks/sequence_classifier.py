@@ -22,6 +22,7 @@ from lengthwise.networks.training.learner import Learner
 
 _AUTO_CLASS = "AutoModelForSequenceClassification"
 _ONE_LABEL, _SEVERAL_LABELS = "single_label_classification", "multi_label_classification"
+_NUMBER = "regression"
 
 
 class SequenceClassifier(Learner):
@@ -41,6 +42,7 @@ class SequenceClassifier(Learner):
         half: bool | None,
         class_weights: np.ndarray | None = None,
         multi_label: bool = False,
+        is_regression: bool = False,
     ) -> Self:
         """Load a pretrained encoder under a new head, which the seed decides.
 
@@ -52,7 +54,7 @@ class SequenceClassifier(Learner):
             name,
             id2label=dict(enumerate(labels)),
             label2id={label: number for number, label in enumerate(labels)},
-            problem_type=_SEVERAL_LABELS if multi_label else _ONE_LABEL,
+            problem_type=_NUMBER if is_regression else _SEVERAL_LABELS if multi_label else _ONE_LABEL,
             ignore_mismatched_sizes=True,
             dtype=torch.float32,
         )
@@ -102,10 +104,15 @@ class SequenceClassifier(Learner):
         return len(rows)
 
     def summed_loss(self, module: torch.nn.Module, window: Examples, rows: Ints) -> Tensor:
-        classes = to_device(window.classes[rows].astype(np.int64), self.device)
+        is_regression = self.model.config.problem_type == _NUMBER
+        classes = to_device(
+            window.classes[rows].astype(np.float32 if is_regression else np.int64), self.device
+        )
         with self.precision():
             logits = self._forward(module, window.sequences, rows).float()
-        if self.independent_labels:
+        if is_regression:
+            losses = (logits[:, 0] - classes).square() / 2
+        elif self.independent_labels:
             losses = binary_cross_entropy_with_logits(
                 logits, classes.float(), pos_weight=self.class_weights, reduction="none"
             ).sum(dim=1)

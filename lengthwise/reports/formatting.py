@@ -19,3 +19,12 @@ def points(difference: float, interval: Sequence[float]) -> str:
 
 def percent(share: float | None) -> str:
     return "" if share is None else f"{share:.1%}"
+
+
+def short_name(given: object) -> str:
+    """Return a file's or a model's name for a title, without its folders."""
+    return (
+        (given.rstrip("/\\").replace("\\", "/").rpartition("/")[2] or given)
+        if isinstance(given, str)
+        else "the given rows"
+    )

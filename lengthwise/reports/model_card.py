@@ -42,7 +42,7 @@ def _draw_loss_curve(path: Path, history: dict[str, Any]) -> None:
         lines.append(
             Line("validation", [epoch["step"] for epoch in epochs], [epoch["loss"] for epoch in epochs])
         )
-    path.write_bytes(draw([Panel("Loss", "step", "cross-entropy", lines)]))
+    path.write_bytes(draw([Panel("Loss", "step", "loss", lines)]))
 
 
 def verbatim(value: object) -> str:

@@ -14,6 +14,7 @@ Tone = Literal["neutral", "good", "caution", "bad"]
 # Matches what is shown as code: a command in backticks, a command or options that end a line, or a single
 # option.
 _CODE = re.compile(r"`(lengthwise [a-z -]+)`|(?<=: )((?:lengthwise |--[a-z]).*)$|(?<!\S)(--[a-z][a-z-]*)")
+_NAME_PARTS = re.compile(r"[^_/]+[_/]*|[_/]+")  # a line may end between them, and otherwise only at a space
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,13 @@ class Matrix:
 
 
 @dataclass(frozen=True)
+class Section:
+    heading: str
+    items: Sequence[str]
+    is_folded: bool = False  # then it stands last, and opens with a click
+
+
+@dataclass(frozen=True)
 class Page:
     title: str
     verdict: list[str]  # its first line is the headline, and is short
@@ -43,6 +51,9 @@ class Page:
     tone: Tone = "neutral"  # sets the headline's colour
     caption: str = ""  # shown under the plots
     matrix: Matrix | None = None
+    sections: Sequence[Section] = ()  # lists, between the verdict and the plots
+    table_heading: str = ""
+    unfolded_rows: int | None = None  # the table's further rows open with a click
 
     @cached_property
     def plot(self) -> bytes:
@@ -60,6 +71,7 @@ class Page:
             lines=lines.values(),
             guides=guides.values(),
             prose_and_code=_prose_and_code,
+            name_parts=_NAME_PARTS.findall,
         )
 
 

@@ -14,6 +14,7 @@ _GREY = "#555555"
 _DASHES = ("dashed", "dotted", "solid")  # as both matplotlib and CSS name them
 # Each is the character that a page's legend shows, and matplotlib's name for that shape.
 _LINE_MARKERS = {"●": "o", "■": "s", "▲": "^", "▼": "v"}
+_CLOUD = {"linestyle": "none", "markersize": 3, "alpha": 0.4}
 _GUIDE_MARKERS = {"★": "*", "◆": "D"}
 
 
@@ -23,6 +24,7 @@ class Line:
     xs: Sequence[float]
     ys: Sequence[float]
     dots: bool = True
+    joined: bool = True  # or else it is a cloud of small dots
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,11 @@ def _lines(axes: Any, panel: Panel, by_name: dict[str, Key]) -> dict[str, Any]:
     for line in panel.lines:
         key = by_name[line.name]
         (handles[line.name],) = axes.plot(
-            line.xs, line.ys, marker=_LINE_MARKERS.get(key.marker), color=key.colour
+            line.xs,
+            line.ys,
+            marker=_LINE_MARKERS.get(key.marker),
+            color=key.colour,
+            **({} if line.joined else _CLOUD),
         )
     return handles
 

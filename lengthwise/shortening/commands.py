@@ -7,7 +7,13 @@ from lengthwise.shortening.settings import SavedShortenerOption, ShortenChoices
 
 
 class Shorten(
-    Command, ShortenChoices, SavedShortenerOption, o.AddedColumnOptions, o.LabelledOptions, o.EngineOptions
+    Command,
+    ShortenChoices,
+    SavedShortenerOption,
+    o.MirrorOption,
+    o.AddedColumnOptions,
+    o.LabelledOptions,
+    o.EngineOptions,
 ):
     """Shorten texts to the words that matter. Adds short_text, tokens_in and tokens_out."""
 

@@ -25,7 +25,9 @@ from lengthwise.shortening.steps import AddedColumns, Rebuild, scoring_steps
 
 
 def run(options: Shorten, run: Run) -> Result:
-    if (options.text is None) == (options.data is None) or (options.data is None and options.output):
+    if (options.text is None) == (options.data is None) or (
+        options.data is None and (options.output or options.mirror)
+    ):
         raise UsageError('Give a file and where to write it (IN -o OUT), or else one --text "...".')
     fitting = None if options.fit_on is None else run.open("fit_on")
     source, columns = None if options.data is None else run.open(), Columns("text")

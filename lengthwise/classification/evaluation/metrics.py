@@ -95,6 +95,7 @@ def scores_by_class(
     classes = {
         labels[index]: {
             "rows": int(true[index]),
+            "predicted": int(predicted[index]),
             "precision": float(right[index] / max(predicted[index], 1)),
             "recall": float(right[index] / max(true[index], 1)),
             "f1": float(2 * right[index] / (true[index] + predicted[index])),
@@ -143,6 +144,22 @@ def score_warnings(scores: dict[str, Any]) -> list[str]:
     return warnings
 
 
+def precision_warnings(scores: dict[str, Any], promised: float | None) -> list[str]:
+    """Return a warning if a model's answers are less often right than `--min-precision` asked."""
+    if promised is None or (precision := scores.get("precision")) is None or precision >= promised:
+        return []
+    answers, design_effect = scores["answers"], scores["rows"] / scores["independent_rows"]
+    is_clear = wilson_interval(precision * answers, answers, design_effect)[1] < promised
+    return [
+        f"The model was trained for a precision of {promised:.1%}, and has {precision:.1%} on these rows. "
+        + (
+            "Train it again on rows like these. If some belong to none of its classes, add --reject-rate."
+            if is_clear
+            else f"On {answers:,} answers, that may be chance."
+        )
+    ]
+
+
 def few_groups_warnings(scores: dict[str, Any], rows_name: str = "rows") -> list[str]:
     """Return a warning if the evaluated rows are mostly copies of a few."""
     independent = scores.get("independent_rows")
@@ -158,7 +175,7 @@ def few_groups_warnings(scores: dict[str, Any], rows_name: str = "rows") -> list
 def has_learnt(scores: dict[str, Any]) -> bool:
     """Return whether a model beats the majority class and predicts every class that isn't tiny."""
     missed = (scores["classes"][label]["rows"] for label in scores["never_predicted"])
-    return scores["beats_majority"] and max(missed, default=0) < _MIN_CLASS_ROWS
+    return bool(scores["beats_majority"]) and max(missed, default=0) < _MIN_CLASS_ROWS
 
 
 def tally_answers(

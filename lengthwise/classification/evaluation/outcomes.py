@@ -39,7 +39,6 @@ def scores_of_outcomes(outcomes: Outcomes, multi_label: bool) -> dict[str, Any]:
     if abstained:
         scores["coverage"] = 1 - abstained / rows
         scores["precision"] = right.total() / predicted.total() if predicted else None
-        scores["beats_majority"] = None  # the best guesses for the abstained rows are unknown
     return scores
 
 

@@ -4,15 +4,19 @@ import json
 from collections.abc import Mapping
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lengthwise.actors import arrow
+from lengthwise.actors.labelled_rows import TEST, with_sizes
 from lengthwise.classification.evaluation.outcomes import Names, Outcomes
 from lengthwise.core.columns import Columns, listed
 from lengthwise.core.errors import UsageError
 from lengthwise.core.labels import MAX_CLASSES, label_map_hint, match_spelling, sorted_labels
 from lengthwise.core.progress import Progress
 from lengthwise.engines.base import Rows
+from lengthwise.jobs.split import KEPT, ToLabelledRows
 from lengthwise.networks.tokenizer import Tokenizer, row_lengths
 
 
@@ -37,6 +41,31 @@ def read_outcomes(
     if not outcomes:
         raise UsageError("There are no test rows.")
     return outcomes, without_text
+
+
+def read_numbers(rows: Rows, columns: Columns, prediction_column: str) -> tuple[list[np.ndarray], int]:
+    """Return the labels, predictions, groups and sizes of rows with a text, and how many have none."""
+    tables = list(rows.map_batches(partial(_as_numbers, columns, prediction_column)).tables())
+    if not (
+        tables
+        and len(table := (whole := pa.concat_tables(tables)).filter(pc.equal(whole["drop_reason"], KEPT)))
+    ):
+        raise UsageError("There are no test rows.")
+    for name, column in (("label", columns.label), ("predicted", prediction_column)):
+        if empty := table[name].null_count:
+            raise UsageError(
+                f"{empty:,} of the {len(table):,} rows have nothing in {column!r}. Fill or remove them."
+            )
+    return [table[name].to_numpy() for name in ("label", "predicted", "text_hash", "size")], len(whole) - len(
+        table
+    )
+
+
+def _as_numbers(columns: Columns, prediction_column: str, table: pa.Table) -> pa.Table:
+    rows = with_sizes(ToLabelledRows(columns, TEST, pa.null(), multi_label=False, has_numbers=True)(table))
+    return rows.select(["label", "text_hash", "size", "drop_reason"]).append_column(
+        "predicted", table[prediction_column]
+    )
 
 
 def spelled_like_labels(

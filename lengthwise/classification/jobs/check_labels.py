@@ -49,7 +49,7 @@ def run(options: CheckLabels, run: Run) -> Result:
         raise UsageError(
             "--embedding-model is for the embeddings stage. Leave it out, or add that to --stages."
         )
-    source = run.one_labelled("train", multi_label=True)
+    source = run.one_labelled("train", multi_label=True, numbers=options.labels_are_numbers)
     score, suggestion = (options.column_prefix + name for name in ("label_score", "suggested_label"))
     refuse_clashes(source.input.schema.names, [score, suggestion])
     run.uses_gpus = any(stage.has_network for stage in plan.stages)
@@ -61,9 +61,10 @@ def run(options: CheckLabels, run: Run) -> Result:
         "label_separator": options.label_separator,
         "group_column": source.group,
         "added_columns": [score, suggestion],
-    }
+    } | ({"task": "regression"} if source.has_numbers else {})
 
     rows = LabelledRows.gather([_labelled_part(source)], Holdout(), run.engine, run.progress)
+    rows = replace(rows, are_classes=options.task == "classification")
     unscored = _labels_without_score(rows, run.progress)
     model = CrossFitted.train(plan, rows, run.engine, run.progress)
     fields = [pa.field(score, pa.float64()), pa.field(suggestion, model.task.prediction_type)]
@@ -84,7 +85,7 @@ def run(options: CheckLabels, run: Run) -> Result:
     lowest_scoring = _lowest_scoring_rows(
         written.reopen(), source.columns, score, suggestion, rows.is_multi_label
     )
-    return _result(options, written, choices.stage_names, lowest_scoring)
+    return _result(options, written, choices.stage_names, lowest_scoring, model.task.name)
 
 
 def _labels_without_score(rows: LabelledRows, progress: Progress) -> list[str]:
@@ -126,8 +127,8 @@ class _AddScores:
 
     def __call__(self, table: pa.Table) -> pa.Table:
         model = self.model()
-        names = arrow.label_names(table[self.columns.label])
-        task = model.task
+        task, given = model.task, table[self.columns.label]
+        names = given.combine_chunks() if task.is_regression else arrow.label_names(given)
         probabilities = model.probabilities(TextBatch.of(table, self.columns), self.networks)
         has_text = ~np.isnan(probabilities[:, 0])
         is_labelled = has_text & names.is_valid().to_numpy(zero_copy_only=False)
@@ -138,8 +139,8 @@ class _AddScores:
         is_unscored = is_labelled & ~is_scored
         predictions = model.decision.predictions(probabilities)
         scores, is_disputed = np.zeros(len(table)), np.zeros(len(table), bool)
-        scores[is_scored] = task.label_scores(probabilities[is_scored], y_true)
-        is_disputed[is_scored] = ~task.is_right(y_true, predictions[is_scored])
+        scores[is_scored] = model.label_scores(probabilities[is_scored], y_true)
+        is_disputed[is_scored] = model.is_disputed(probabilities[is_scored], y_true)
         table = table.append_column(self.fields[0], pa.array(_six_digits(scores), mask=~is_scored))
         table = table.append_column(self.fields[1], task.label_column(predictions, ~has_text | is_unscored))
         return arrow.with_columns(table, {_IS_DISPUTED: is_disputed, _IS_UNSCORED: is_unscored})
@@ -194,8 +195,17 @@ def _names(cell: Any, multi_label: bool) -> Any:
 
 
 def _result(
-    options: CheckLabels, written: RowJobResult, stages: list[str], lowest_scoring: list[dict[str, Any]]
+    options: CheckLabels,
+    written: RowJobResult,
+    stages: list[str],
+    lowest_scoring: list[dict[str, Any]],
+    task: str,
 ) -> Result:
-    figures: dict[str, Any] = {"output": options.output, "stages": stages, "most_doubted": lowest_scoring}
+    figures: dict[str, Any] = {
+        "output": options.output,
+        "task": task,
+        "stages": stages,
+        "most_doubted": lowest_scoring,
+    }
     figures |= {name: written.totals[name] for name in ("rows", *_COUNTS)}
     return Result(figures, summary=label_issue_lines(figures))

@@ -23,6 +23,9 @@ from lengthwise.networks.tokenizer_files import write_tokenizer
 from lengthwise.reports.result import Result
 
 _MIN_AGREEMENT = 0.99
+_EQUAL_SHARE = (
+    0.1  # of the predictions' standard deviation, within which a regressor's answers count as equal
+)
 
 
 def run(options: Export, run: Run) -> Result:
@@ -49,6 +52,7 @@ def run(options: Export, run: Run) -> Result:
     else:
         summary.append(
             f"{check['agreement']:.1%} of its answers equal the source's, on {check['rows']:,} rows"
+            + (", to within a tenth of their standard deviation" if source.task.is_regression else "")
         )
         if check["agreement"] < _MIN_AGREEMENT:
             progress.warn(
@@ -84,7 +88,10 @@ def _probabilities(
 
 
 def _compared(spec: ClassifierSpec, expected: Any, actual: np.ndarray) -> dict[str, Any]:
-    different = int((~spec.task.is_right(*map(spec.decision.predictions, (expected, actual)))).sum())
+    is_equal = spec.task.is_right(*map(spec.decision.predictions, (expected, actual)))
+    if spec.task.is_regression:
+        is_equal = np.abs(expected - actual)[:, 0] <= _EQUAL_SHARE * expected.std() + 1e-9
+    different = int((~is_equal).sum())
     return {
         "rows": len(actual),
         "different": different,

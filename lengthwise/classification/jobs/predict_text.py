@@ -13,7 +13,20 @@ from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.errors import UsageError
 from lengthwise.reports.result import Result
 
-_FOR_FILES = ("output", "only", "min_score", "text_column", "pair_column", "column_prefix", "limit")
+_FOR_FILES = (
+    "output",
+    "only",
+    "min_score",
+    "text_column",
+    "pair_column",
+    "column_prefix",
+    "limit",
+    "keep_top",
+    "by",
+    "rejected",
+    "mirror",
+    "fail_on_drift",
+)
 
 
 def predict_one_text(options: Predict, spec: ClassifierSpec) -> Result:
@@ -33,7 +46,7 @@ def predict_one_text(options: Predict, spec: ClassifierSpec) -> Result:
     )
     table = add_predictions(chained(steps, "cpu" if options.gpus_per_worker == 0 else None)(table))
     (row,) = table.select([field.name for field in add_predictions.fields]).to_pylist()
-    if row["score"] is None:
+    if row.get("score", row["prediction"]) is None:
         raise UsageError("The --text is blank, so there is nothing to classify.")
     row = json.loads(json.dumps(row, default=str))  # JSON has no dates or decimals
     return Result(row, answer=_answer_lines(row))
@@ -41,7 +54,11 @@ def predict_one_text(options: Predict, spec: ClassifierSpec) -> Result:
 
 def _answer_lines(row: dict[str, Any]) -> list[str]:
     prediction = row["prediction"]
-    if prediction is None:
+    if "score" not in row:
+        lines = [f"{prediction:.4g}"]
+    elif row.get("out_of_scope"):
+        lines = ["Out of scope: the text is unlike the training rows"]
+    elif prediction is None:
         lines = [f"No answer: the model abstains (score {row['score']:.3f})"]
     elif isinstance(prediction, list):
         lines = [f"{', '.join(map(str, prediction)) or 'No label'} (highest score {row['score']:.3f})"]
@@ -51,5 +68,7 @@ def _answer_lines(row: dict[str, Any]) -> list[str]:
     lines += [f"  {score:.3f}  {label}" for label, score in sorted(scores.items(), key=lambda item: -item[1])]
     if "evidence" in row:
         lines.append(f"Answered by the {row['answered_by']} stage. The clauses that decided, by weight:")
-        lines += [f"  {clause['weight']:+.2f}  {clause['text']!r}" for clause in row["evidence"]]
+        for clause in row["evidence"]:
+            label = f" for {clause['label']}" if "label" in clause else ""
+            lines.append(f"  {clause['weight']:+.2f}{label}  {clause['text']!r}")
     return lines

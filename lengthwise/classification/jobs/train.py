@@ -10,10 +10,15 @@ from lengthwise.actors.labelled_rows import TEST, TRAIN
 from lengthwise.classification.commands import Train
 from lengthwise.classification.context import TrainingPlan
 from lengthwise.classification.decision import NEVER
-from lengthwise.classification.evaluation.evaluator import evaluate_rows
-from lengthwise.classification.evaluation.metrics import few_groups_warnings, score_warnings
+from lengthwise.classification.evaluation.evaluator import evaluate_regressor, evaluate_rows
+from lengthwise.classification.evaluation.metrics import (
+    few_groups_warnings,
+    precision_warnings,
+    score_warnings,
+)
 from lengthwise.classification.length_check import LengthBiasCheck
 from lengthwise.classification.rebalanced_rows import gather_for_training
+from lengthwise.classification.regression.reports import regression_warnings
 from lengthwise.classification.reports.model_card import write_classifier_card
 from lengthwise.classification.reports.training import (
     never_answered_warning,
@@ -21,7 +26,7 @@ from lengthwise.classification.reports.training import (
     training_lines,
 )
 from lengthwise.classification.rows import LabelledRows
-from lengthwise.classification.settings import STAGES, ClassifierSettings
+from lengthwise.classification.settings import FOR_CLASSES, STAGES, ClassifierSettings
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.training import TrainedClassifier, train_stages
 from lengthwise.core.errors import UsageError
@@ -51,7 +56,8 @@ from lengthwise.text.language_id import main_language
 PARTS = ("data", "validation", "test")
 
 _HEADLINE = ("accuracy", "accuracy_interval", "macro_f1", "majority_accuracy")
-_IF_KNOWN = ("micro_f1", "coverage", "precision")
+_REGRESSION_HEADLINE = ("rmse", "rmse_interval", "mae", "spearman", "mean_rmse", "length_spearman")
+_IF_KNOWN = ("micro_f1", "coverage", "precision", "out_of_scope")
 _WITHOUT_FINE_TUNING = {
     **dict.fromkeys(("steps", "resumed_from_step", "tokens", "tokens_per_second", "rows_cut"), 0),
     "workers": 1,
@@ -63,25 +69,39 @@ def run(options: Train, run: Run) -> Result:
     choices = chosen_stages(options, ClassifierSettings.of(**options.given(ClassifierSettings)))
     plan = TrainingPlan(options.train_settings(), choices, checkpoint_steps=options.checkpoint_steps)
     run.cost = max(stage.cost for stage in plan.stages)
-    sources = run.labelled(*PARTS, split="train", multi_label=True)
+    sources = run.labelled(*PARTS, split="train", multi_label=True, numbers=options.labels_are_numbers)
     training = sources[TRAIN]
     assert training is not None
     _check_can_shorten(options, plan, training)
+    if training.has_numbers:
+        _refuse_options_for_classes(options)
 
     run.progress.step("Loading the model")
     target = target_path(options.output)
     plan, origin = _with_shortener(options, plan, sources, run.progress)
     identity, tokenizer = _prepare_models(run, plan, training)
 
-    rows = gather_for_training(run, sources, _holdout(plan, training, target, options.overwrite))
+    rows = gather_for_training(
+        run, sources, _holdout(plan, training, target, options.overwrite), skips_unlabelled=True
+    )
+    rows = replace(rows, are_classes=options.task == "classification")
     rows.check_trainable()
     check = LengthBiasCheck.of(options, training, rows, run.progress, tokenizer, plan.max_training_length)
     output = ModelOutput(target, check.tokenizer, _training_facts(training, check, origin), origin)
 
     result = train_to_folder(run, plan, rows, output, identity, check)
-    _warn_about_result(result, rows, check, run.progress)
+    _warn_about_result(result, rows, check, choices.min_precision, run.progress)
     result["length_bias"] = check.bias
     return result
+
+
+def _refuse_options_for_classes(options: Train) -> None:
+    for name in FOR_CLASSES:
+        if getattr(options, name) != Train.model_fields[name].default:
+            raise UsageError(
+                f"--{name.replace('_', '-')} is for classes, and these labels are numbers to predict. Leave "
+                "it out, or give --task classification."
+            )
 
 
 def _check_can_shorten(options: Train, plan: TrainingPlan, training: LabelledInput) -> None:
@@ -141,10 +161,14 @@ def _training_facts(
 
 
 def _warn_about_result(
-    result: Result, rows: LabelledRows, check: LengthBiasCheck, progress: Progress
+    result: Result,
+    rows: LabelledRows,
+    check: LengthBiasCheck,
+    min_precision: float | None,
+    progress: Progress,
 ) -> None:
     """Warn about classes that weren't evaluated or are never answered, weak scores and reliance on length."""
-    if (unevaluated := rows.labels_in_one_fold) and not rows.has_validation_file:
+    if (unevaluated := rows.labels_in_one_fold) and not (rows.has_validation_file or rows.has_numbers):
         progress.warn(
             f"{one_text_warning(sorted_labels(unevaluated))} The model learns from those rows "
             f"({unevaluated.total():,}), but no validation figure includes them."
@@ -153,6 +177,9 @@ def _warn_about_result(
         progress.warn(never_answered_warning(result["never_answered"]))
     scores = result["test"] if result["test"] is not None else result["validation"]
     warnings = [*score_warnings(scores or {}), *check.warnings(scores)]
+    if rows.has_numbers and scores and scores["rows"]:
+        warnings = [*few_groups_warnings(scores), *regression_warnings(scores)]
+    warnings += precision_warnings(result["test"] or {}, min_precision)
     if result["test"] is not None:
         warnings += few_groups_warnings(result["validation"] or {}, "validation rows")
     for warning in warnings:
@@ -221,6 +248,8 @@ class ModelOutput:
             if self.origin
             else trained.spec
         )
+        if self.origin and spec.profile:  # it will be given whole texts
+            spec = replace(spec, profile=spec.profile.without("lengths", "unknown_words"))
         with draft_of(self.target, "classifier", overwrite) as draft:
             write_tokenizer(self.tokenizer, draft)
             histories = [report.fit.history for report in trained.reports if report.kept and report.fit]
@@ -284,6 +313,8 @@ def _test_scores(
     spec: ClassifierSpec, rows: LabelledRows, progress: Progress, check: LengthBiasCheck | None = None
 ) -> dict[str, Any] | None:
     left_out = rows.left_out(TEST)
+    if rows.rows["test"] and spec.task.is_regression:
+        return evaluate_regressor(spec, rows, TEST, progress).scores() | left_out
     if rows.rows["test"]:
         evaluator = evaluate_rows(
             spec, rows, TEST, progress, measured_by=check.test_tokenizer if check else None
@@ -301,8 +332,10 @@ def _figures(trained: TrainedClassifier, scores: dict[str, Any], progress: Progr
     own_thresholds = dict(zip(spec.task.labels.names, spec.decision.label_min_scores or (), strict=False))
     figures: dict[str, Any] = _WITHOUT_FINE_TUNING | {
         "kind": spec.kind,
-        "labels": spec.task.labels.names,
+        "task": spec.task.name,
+        "labels": None if spec.task.is_regression else spec.task.labels.names,
         "rows": context.rows.rows,
+        "unlabelled_rows": context.rows.unlabelled,
         "class_weights": context.objective.weighted,
         "metric": context.objective.metric,
         "training_seconds": sum(report.seconds for report in trained.reports),
@@ -316,7 +349,7 @@ def _figures(trained: TrainedClassifier, scores: dict[str, Any], progress: Progr
         figures |= report.kept.figures() if report.kept else {}
     if len(trained.reports) > 1:
         figures = {"budget": context.plan.choices.budget or "auto", "cascade": None, "hard_rows": 0} | figures
-    if len(spec.stages) > 1 and spec.answers_without_network:
+    if len(spec.stages) > 1 and spec.answers_without_network and not spec.rejection:
         first = trained.with_first_stage_alone()
         alone = {
             "validation": first.validation_scores(),
@@ -326,7 +359,8 @@ def _figures(trained: TrainedClassifier, scores: dict[str, Any], progress: Progr
     if figures["best_epoch"] and scores["validation"]:
         scores["validation"]["step"] = figures["best_step"]
     held_out_scores = (scores["test"] if scores["test"] is not None else scores["validation"]) or {}
-    headline = {name: held_out_scores.get(name) for name in _HEADLINE} | {
-        name: held_out_scores[name] for name in _IF_KNOWN if name in held_out_scores
-    }
+    headline = {
+        name: held_out_scores.get(name)
+        for name in (_REGRESSION_HEADLINE if spec.task.is_regression else _HEADLINE)
+    } | {name: held_out_scores[name] for name in _IF_KNOWN if name in held_out_scores}
     return figures | scores | headline

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lengthwise.classification.evaluation.metrics import has_learnt
+from lengthwise.classification.regression.reports import format_errors
 from lengthwise.reports.formatting import with_interval
 
 MANY_CLASSES = 20
@@ -57,21 +58,54 @@ def _varies_with_length(bands: list[dict[str, Any]]) -> bool:
 
 
 def _confusion_lines(result: dict[str, Any]) -> list[str]:
-    """Return the most confused pairs of labels. With two classes the table already shows them."""
-    pairs = [pair for pair in result["confusions"] if all(pair.values())][:_SHOWN_PAIRS]
-    if not pairs or len(result["classes"]) < 3:
-        return []
-    return ["Most confused:"] + [
-        f"  {pair['label']!r} taken for {pair['predicted']!r}: {pair['rows']:,} of its "
-        f"{result['classes'][pair['label']]['rows']:,} rows"
-        for pair in pairs
-    ]
+    """With two classes the table already shows them."""
+    mistakes = worst_mistakes(result)
+    return (
+        ["Most confused:", *(f"  {line}" for line in mistakes)]
+        if mistakes and len(result["classes"]) > 2
+        else []
+    )
+
+
+def worst_mistakes(result: dict[str, Any]) -> list[str]:
+    """Describe the commonest kinds of mistake.
+
+    With several labels a row, those are a label that was given wrongly, and one that was missed.
+    """
+    classes, found = result["classes"], list[tuple[int, str]]()
+    for label, of_class in classes.items() if "micro_f1" in result else ():
+        right = round(of_class["recall"] * of_class["rows"])
+        spurious, missed = of_class["predicted"] - right, of_class["rows"] - right
+        found.append((spurious, f"{label!r} given to {spurious:,} rows that lack it"))
+        found.append((missed, f"{label!r} missed in {missed:,} of its {of_class['rows']:,} rows"))
+    for pair in () if "micro_f1" in result else result["confusions"]:
+        answer = "given no answer" if pair["predicted"] is None else f"taken for {pair['predicted']!r}"
+        of_rows = f"{pair['rows']:,} of its {classes[pair['label']]['rows']:,} rows"
+        found.append((pair["rows"], f"{pair['label']!r} {answer}: {of_rows}"))
+    return [line for rows, line in sorted(found, key=lambda entry: -entry[0])[:_SHOWN_PAIRS] if rows]
 
 
 def abstaining_lines(scores: dict[str, Any]) -> list[str]:
-    if scores.get("precision") is None:
-        return ["It abstains on every row"] if "coverage" in scores else []
-    return [f"It answers {scores['coverage']:.1%} of the rows, with a precision of {scores['precision']:.1%}"]
+    """Return lines on the rows that get no answer."""
+    lines, rejections = [], scores.get("out_of_scope") or {}
+    if rejections.get("rows"):
+        caught = with_interval(rejections["caught"], rejections["caught_interval"])
+        lines.append(
+            f"It rejects {caught} of the {rejections['rows']:,} rows labelled {rejections['label']!r}"
+        )
+    if rejections.get("others_rejected") is not None:
+        others = "other rows" if rejections["rows"] else "rows"
+        lines.append(
+            f"It rejects {rejections['others_rejected']:.1%} of the {others} as out of scope, which counts "
+            "as wrong"
+        )
+    if scores.get("precision") is not None:
+        lines.append(
+            f"It answers {scores['coverage']:.1%} of the rows, with a precision of {scores['precision']:.1%}"
+        )
+    elif "coverage" in scores:
+        lines.append("It abstains on every row")
+    return lines
 
 
 def _probability_lines(scores: dict[str, Any]) -> list[str]:
@@ -89,7 +123,14 @@ def share_lines(scores: dict[str, Any]) -> list[str]:
     return [f"Answered by: {shares}. The last stage read {scores['share_of_tokens_read']:.1%} of the tokens"]
 
 
+def metric_title(record: Mapping[str, Any]) -> str:
+    """Return the name of the figure that `format_scores` begins with."""
+    return "RMSE" if record["task"] == "regression" else "accuracy"
+
+
 def format_scores(scores: dict[str, Any]) -> str:
+    if "rmse" in scores:
+        return format_errors(scores)
     words = f"{with_interval(scores['accuracy'], scores['accuracy_interval'])} on {scores['rows']:,} rows"
     if "micro_f1" in scores:
         f1 = f"Micro-F1 {scores['micro_f1']:.1%}; macro-F1 {scores['macro_f1']:.1%}"

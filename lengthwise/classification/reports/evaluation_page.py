@@ -1,29 +1,96 @@
 """The page of `evaluate --report`."""
 
+import shlex
 from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lengthwise.classification.evaluation.metrics import score_warnings
-from lengthwise.classification.reports.evaluation import MANY_CLASSES, class_table, evaluation_lines
-from lengthwise.reports.page import Cell, Matrix, Page
+import numpy as np
+
+from lengthwise.classification.reports.evaluation import (
+    MANY_CLASSES,
+    abstaining_lines,
+    class_table,
+    evaluation_lines,
+    worst_mistakes,
+)
+from lengthwise.classification.settings import STAGES, ClassifierSettings
+from lengthwise.reports.formatting import with_interval
+from lengthwise.reports.page import Cell, Matrix, Page, Section, Tone
 from lengthwise.reports.plots import Line, Panel
 
+_GOOD_SHARE = 0.7
+_UNFOLDED_LABELS = 5
 _MAX_MATRIX_CLASSES = 100
 _NEIGHBOURS = 4  # the next class in the matrix is the one most confused with this many before it
 
 
-def evaluation_page(result: dict[str, Any]) -> Page:
-    warnings = score_warnings(result)
+def evaluation_page(result: dict[str, Any], title: str, warnings: Sequence[str], next_step: str) -> Page:
+    judgement, tone = _judgement(result)
     return Page(
-        title="Evaluation",
-        verdict=[*evaluation_lines(result, with_lengths=True), *warnings],
-        tone="caution" if warnings else "neutral",
+        title=title,
+        verdict=[*judgement, *abstaining_lines(result), *warnings, next_step],
+        tone="caution" if warnings and tone == "good" else tone,
+        sections=[
+            Section("The commonest mistakes", worst_mistakes(result)),
+            Section(
+                "All figures",
+                [line.strip() for line in evaluation_lines(result, with_lengths=True)],
+                is_folded=True,
+            ),
+        ],
         panels=_panels(result) if result["calibration"] else [],
         caption=_caption(result),
         matrix=_matrix(result),
         table=class_table(result, whole=True),
+        table_heading="Each label",
+        unfolded_rows=_UNFOLDED_LABELS if len(result["classes"]) > MANY_CLASSES else None,
         notes=[],
     )
+
+
+def _judgement(result: dict[str, Any]) -> tuple[list[str], Tone]:
+    """Judge a model by how much of the way it goes from a baseline that reads nothing to a perfect score."""
+    rows = result["rows"]
+    if "micro_f1" in result:
+        counts = np.sort([of_class["rows"] for of_class in result["classes"].values()])[::-1]
+        always_given = np.arange(1, len(counts) + 1)
+        baseline = float((2 * counts.cumsum() / (rows * always_given + counts.sum())).max())
+        score, name, is_better = result["micro_f1"], "the commonest labels", result["micro_f1"] > baseline
+        figure = f"Its micro-F1 is {score:.1%}"
+    else:
+        score, baseline = result["accuracy"], result["majority_accuracy"]
+        name, is_better = "the commonest class", result["beats_majority"]
+        figure = f"Its accuracy is {with_interval(score, result['accuracy_interval'])}"
+    comparison = f"{figure} on {rows:,} rows. Always answering {name} gets {baseline:.1%}."
+    if not is_better:
+        return [f"Not clearly better than always answering {name}.", comparison], "bad"
+    if (gap_closed := (score - baseline) / max(1 - baseline, 1e-9)) >= _GOOD_SHARE:
+        return [f"Far better than always answering {name}.", comparison], "good"
+    left = "most" if gap_closed < 0.5 else "many"
+    return [f"Better than always answering {name}, but {left} of the mistakes remain.", comparison], "caution"
+
+
+def next_step(result: dict[str, Any], model: str | None, record: Mapping[str, Any]) -> str:
+    """Return the command that is most likely to help. `record` is the model's, if lengthwise trained it."""
+    tried = ClassifierSettings.of(**record["choices"]).stage_names if record.get("choices") else list(STAGES)
+    is_good = (
+        result["beats_mean"] and not result["leans_on_length"]
+        if "rmse" in result
+        else _judgement(result)[1] == "good"
+    )
+    if result.get("unknown_labels") or (result.get("drift") or {}).get("drifted"):
+        return "Next, train on rows like these too: lengthwise train TRAIN -o MODEL"
+    if result["leans_on_length"] and "rmse" not in result:
+        return "Next, look at the lengths of the training rows: lengthwise audit TRAIN"
+    if is_good and model:
+        return f"Next, use the model: lengthwise predict {shlex.quote(model)} NEW -o OUT"
+    if tried == ["linear"]:
+        return (
+            "Next, add a stage that knows more words: lengthwise train TRAIN -o MODEL --stages "
+            "linear,embeddings"
+        )
+    return "Next, look for wrong labels among the training rows: lengthwise check-labels TRAIN -o checked.csv"
 
 
 def _panels(result: dict[str, Any]) -> list[Panel]:

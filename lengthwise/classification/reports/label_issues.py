@@ -16,8 +16,9 @@ def label_issue_lines(result: dict[str, Any]) -> list[str]:
     scored = (
         result["rows"] - result["unlabelled_rows"] - result["rows_without_text"] - result["unscored_rows"]
     )
+    how = "is unusually far from" if result["task"] == "regression" else "differs from"
     lines.append(
-        f"The suggestion differs from the label in {result['disputed_rows']:,} of {scored:,} rows. The "
+        f"The suggestion {how} the label in {result['disputed_rows']:,} of {scored:,} rows. The "
         "models make mistakes too, so sort by the score and read from the lowest up."
     )
     if result["unlabelled_rows"]:

@@ -3,7 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lengthwise.classification.reports.evaluation import abstaining_lines, format_scores, share_lines
+from lengthwise.classification.regression.reports import length_lines
+from lengthwise.classification.reports.evaluation import (
+    abstaining_lines,
+    format_scores,
+    metric_title,
+    share_lines,
+)
 from lengthwise.core.columns import listed
 
 _MIN_FIRST_STAGE_ACCURACY = 0.85
@@ -59,6 +65,10 @@ def _stage_outcome(stage: dict[str, Any], metric: str) -> str:
         return f"{title} was not trained, since every held-out row is already answered correctly"
     if not stage["kept"]:
         return f"{title} adds too little on held-out rows, and is left out ({stage['seconds']:,.0f} s)"
+    if metric == "rmse":
+        return (
+            f"{title} lowers the RMSE by {stage['gain']:.3g}, and reads every row ({stage['seconds']:,.0f} s)"
+        )
     return (
         f"{title} adds {100 * stage['gain']:.1f} points of {_METRIC_NAMES[metric]}, and answers "
         f"{stage['share_of_rows']:.0%} of the rows ({stage['seconds']:,.0f} s)"
@@ -71,15 +81,20 @@ def _score_lines(result: dict[str, Any], part: str) -> list[str]:
     repeated = scores["rows_also_in_training"]
     if not scores["rows"]:
         return [
-            f"No {part} accuracy: {repeated:,} of {repeated + scores['rows_without_text']:,} {part} rows "
-            "were trained on"
+            f"No {part} {metric_title(result)}: {repeated:,} of {repeated + scores['rows_without_text']:,} "
+            f"{part} rows were trained on"
         ]
     name = "Cross-validated" if scores.get("cross_validated") else part.capitalize()
-    lines = [f"{name} accuracy: {format_scores(scores)}"]
+    lines = [f"{name} {metric_title(result)}: {format_scores(scores)}"]
     if repeated:
         lines.append(f"  {repeated:,} more {part} rows were trained on, and are left out")
     first = result["stages"][0]
-    if alone := result.get(f"{first['name']}_alone", {}).get(part):
+    alone = result.get(f"{first['name']}_alone", {}).get(part)
+    if result["task"] == "regression":
+        if alone:
+            lines.append(f"  The {first['title']} alone: RMSE {alone['rmse']:.4g}")
+        return lines + [f"  {line}" for line in length_lines(scores)]
+    if alone:
         lines.append(
             f"  The {first['title']} alone: {alone['accuracy']:.1%}, macro-F1 {alone['macro_f1']:.1%}"
         )

@@ -11,7 +11,7 @@ import numpy as np
 from lengthwise.actors import Forward
 from lengthwise.classification.batch import TextBatch
 from lengthwise.classification.calibration import LogitCalibrator
-from lengthwise.classification.explanations import StageEvidence
+from lengthwise.classification.explanations import ClauseScores
 from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.classification.task import Floats
 from lengthwise.core.arrays import Ints, Mask
@@ -32,6 +32,7 @@ class StageOutput:
     logits: Floats
     tokens: Ints  # that its network read of each row
     cut: Mask  # the rows that were too long to be read in full
+    similarity: Floats | None = None  # to the nearest training row, in a model that rejects unfamiliar rows
 
     @classmethod
     def without_network(cls, logits: Floats) -> Self:
@@ -49,6 +50,7 @@ class Candidate:
     limit: float = EVERY_ROW  # every evaluation row whose margin is below it is among `rows`
     lengths: Ints | None = None  # of each evaluation row of the sample, whole, in this stage's tokens
     is_balanced: bool = False  # whether class weights have made the class priors uniform
+    min_threshold: float | None = None  # if given, the stage is kept, and reads the rows below this margin
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Stage(ABC):
     cross_validates: ClassVar[bool] = True  # or else it is fitted once, and evaluated on validation rows
     fine_tunes: ClassVar[bool] = False  # whether it fine-tunes the model that `TrainSettings` names
     depends_on_seed: ClassVar[bool] = False
+    finds_unfamiliar_rows: ClassVar[bool] = False  # whether it can give a `similarity`
     takes_shortener: ClassVar[bool] = False  # whether it can be trained on texts that a shortener has cut
 
     threshold: float = EVERY_ROW
@@ -120,7 +123,7 @@ class Stage(ABC):
         return None
 
     @abstractmethod
-    def explain(self, batch: TextBatch, forward: Forward, favoured: Ints, rivals: Ints) -> StageEvidence: ...
+    def explain(self, batch: TextBatch, forward: Forward) -> ClauseScores: ...
 
     def network(self, half: bool | None) -> Callable[[str | None], Forward] | None:
         """Return a function that loads this stage's network on a device, if it has one."""

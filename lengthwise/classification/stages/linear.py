@@ -13,14 +13,14 @@ import pyarrow as pa
 from lengthwise.actors import Forward, arrow
 from lengthwise.actors.labelled_rows import PART_NAMES, VALIDATION
 from lengthwise.classification.batch import TextBatch
-from lengthwise.classification.explanations import StageEvidence, strongest, whole_spans
+from lengthwise.classification.explanations import ClauseScores, whole_spans
 from lengthwise.classification.stages.base import Candidate, Stage, StageFit, StageOutput, StageRecord
 from lengthwise.classification.task import Floats
 from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.columns import Columns
 from lengthwise.engines.machine import training_threads, usable_cores
 from lengthwise.jobs.linear_training import LinearTraining
-from lengthwise.linear.clauses import clause_weights
+from lengthwise.linear.clauses import clause_weights, clauses_of
 from lengthwise.linear.model import LinearModel
 from lengthwise.networks.model_folder import ModelFolder
 from lengthwise.text.tokens import interleave
@@ -58,14 +58,18 @@ class LinearStage(Stage):
     def logits_of_one(self, text: str, pair: str | None) -> Floats:
         return self.model.logits_of_one(text, pair)
 
-    def explain(self, batch: TextBatch, forward: Forward, favoured: Ints, rivals: Ints) -> StageEvidence:
-        """Weight each clause by what its words add to the answer's logit, minus the runner-up's."""
-        sources = interleave(*batch.sources)
-        clauses, weights = clause_weights(self.model, *batch.sources, favoured, rivals)
+    def explain(self, batch: TextBatch, forward: Forward) -> ClauseScores:
+        """Weight each clause by what its words add to a class's logit."""
+        clauses = clauses_of(*batch.sources)
         spans = zip(clauses.starts.tolist(), clauses.ends.tolist(), strict=True)
         clause_spans = [(text, [span]) for text, span in zip(clauses.texts.tolist(), spans, strict=True)]
-        evidence = strongest(sources, batch.texts_per_row, clause_spans, weights * self.calibrator.scales[-1])
-        return StageEvidence(evidence, whole_spans(sources))
+
+        def weights(favoured: Ints, rivals: Ints) -> Floats:
+            return (
+                self.calibrator.scales[-1] * clause_weights(self.model, *batch.sources, favoured, rivals)[1]
+            )
+
+        return ClauseScores(clause_spans, whole_spans(interleave(*batch.sources)), weights)
 
     @property
     def linear_model(self) -> LinearModel:
@@ -83,7 +87,7 @@ def fit(context: "TrainingContext") -> StageFit:
         count,
         rows.columns,
         len(task.labels),
-        task.targets,
+        task.stage_targets,
         on_batch=lambda table: in_sample.append(sample.contains(table)),
     )
     # Tuned thresholds handle class imbalance as well, so class weights are used only on request.
@@ -109,7 +113,7 @@ def fit(context: "TrainingContext") -> StageFit:
             "linear_seconds": seconds,
             "linear_settings": fitted.settings.summary(),
         },
-        [f"Fitted the linear model on {count:,} rows of {len(task.labels)} classes in {seconds:.1f} s"],
+        [f"Fitted the linear model on {count:,} rows{task.in_words} in {seconds:.1f} s"],
         fold_stages=[LinearStage(model=model) for model in _each_model(fitted.fold_models)],
     )
 

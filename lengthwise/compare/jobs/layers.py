@@ -57,6 +57,7 @@ def run(options: CompareLayers, run: Run) -> Result:
     holdout = comparison_holdout(run, plan.settings)
     if options.classifier is not None:
         fixed = ClassifierSpec.load(options.classifier, True, options.label_map)
+        fixed.require_classes("compare layers")
         rows = LabelledRows.gather([None, None, sources[TEST] or sources[0]], holdout, run.engine, progress)
         identity = fixed.identity()
     elif sources[TEST] is None:

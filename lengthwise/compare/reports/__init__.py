@@ -1,5 +1,5 @@
 """The page of each comparison.
 
-- `shortening`, `layers`, `remedies`, `augmentation`: one for each command
+- `models`, `shortening`, `layers`, `remedies`, `augmentation`: one for each command
 - `notes`: remarks that they share
 """

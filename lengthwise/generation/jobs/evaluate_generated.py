@@ -55,6 +55,8 @@ def run(options: EvaluateGenerated, run: Run) -> Result:
         else None
     )
     classifier = options.classifier and ClassifierSpec.load(options.classifier, False, options.label_map)
+    if classifier:
+        classifier.require_classes("evaluate-generated")
 
     pairs = source.rows().apply(columns).materialize()
     text_kinds = TEXT_KINDS if columns.original else TEXT_KINDS[:1]

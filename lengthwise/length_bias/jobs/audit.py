@@ -9,7 +9,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.locations import write_whole
 from lengthwise.core.options import LabelledOptions, VerbosityOptions
 from lengthwise.core.progress import Progress
-from lengthwise.corpus.formats import WRITERS
+from lengthwise.corpus.file_writing import WRITTEN_ENDINGS
 from lengthwise.corpus.workspace import target_path
 from lengthwise.jobs.language_checks import check_counter
 from lengthwise.jobs.run import LabelledInput, Run
@@ -86,7 +86,7 @@ def _next_command(advice: Advice, options: Audit) -> str | None:
         return None
     path = Path(options.data).absolute()
     stem = re.sub(r"[^\w .-]", "", path.name.partition(".")[0]) or "rows"
-    balanced = f"{stem}-rebalanced{path.suffix if path.suffix.lower() in WRITERS else '.parquet'}"
+    balanced = f"{stem}-rebalanced{path.suffix if path.suffix.lower() in WRITTEN_ENDINGS else '.parquet'}"
     command, output = ("train", "model") if advice.method == NO_REMEDY else ("rebalance", balanced)
     forwarded = [
         name

@@ -1,7 +1,8 @@
 """The embeddings stage: a frozen sentence encoder under a linear head.
 
 - `stage`: how it answers, and how it is stored
-- `training`, `head`: choosing and embedding the rows, and the logistic regression over them
+- `references`: what tells how familiar a row is
+- `training`, `head`, `lbfgs`: choosing and embedding the rows, and the logistic regression over them
 - `encoder_files`, `encoder`: the sentence encoder in int8 and in torch
 - `inputs`: what it is given of a row
 """

@@ -4,7 +4,7 @@ import json
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +22,7 @@ from lengthwise.networks.devices import means_cpu
 from lengthwise.networks.model_files import find_file, folder_stamp, weight_files
 from lengthwise.networks.model_folder import ModelFolder
 from lengthwise.networks.onnx_inference import GRAPH_FILE, ExportedNetwork
+from lengthwise.networks.remembering import RememberedOutputs
 from lengthwise.networks.tokenizer_files import read_tokenizer, write_tokenizer
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class EncoderFiles:
     folder: ModelFolder | None = None  # the classifier's, once it is saved
     graph: bytes | None = field(default=None, repr=False)  # in int8, until then
     cached_weights: Path | None = None  # the files to save, so that saving needs no torch
+    memory: RememberedOutputs | None = None  # for a job that embeds the same rows many times
 
     @property
     def is_exported(self) -> bool:
@@ -59,6 +61,8 @@ class EncoderFiles:
         )
 
     def forward(self, half: bool | None, device: str | None) -> Forward:
+        if self.memory is not None:
+            return self.memory.around(partial(replace(self, memory=None).forward, half, device))
         if self.is_exported or (self.has_graph and not half and means_cpu(device)):
             return ExportedNetwork(self.graph or self._saved / GRAPH_FILE, self.inputs.tokenizer.limit).logits
         from lengthwise.networks.onnx_switching import fastest_forward  # it loads torch

@@ -1,4 +1,4 @@
-"""The linear head over embeddings: logistic regression, with held-out logits from its folds."""
+"""The linear head over embeddings: logistic or ridge regression, with held-out logits from its folds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -72,7 +72,7 @@ class LogisticHead:
         best: tuple[float, list[Floats]] = _DEFAULT_PENALTY, []
         starts: Sequence[Floats | None] = [None] * len(held_out)
         least_loss = np.inf
-        for penalty in _PENALTIES:
+        for penalty in _PENALTIES if not self.task.is_regression else (30.0, 10.0, *_PENALTIES):
             heads = [self._fit(~fold, penalty, start) for fold, start in zip(held_out, starts, strict=True)]
             logits = np.vstack(
                 [self.features[fold] @ head for fold, head in zip(held_out, heads, strict=True)]

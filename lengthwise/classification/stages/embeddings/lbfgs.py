@@ -24,7 +24,7 @@ def minimise(evaluate: Evaluate, start: Floats, tolerance: float) -> Floats:
     history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
     for _ in range(_MAX_STEPS):
         step = -_newton_step(gradient, curvature, history)
-        if (promised := -np.vdot(step, gradient)) <= tolerance * loss:
+        if (promised := -float(np.vdot(step, gradient))) <= tolerance * loss:
             break
         for size in 0.5 ** np.arange(_MAX_HALVINGS, dtype=np.float32):
             new_loss, new_gradient, curvature = evaluate(point + size * step)

@@ -11,13 +11,13 @@ from safetensors.numpy import load_file, save
 
 from lengthwise.actors import Forward
 from lengthwise.classification.batch import TextBatch, Texts
-from lengthwise.classification.explanations import StageEvidence, explain_by_clauses
+from lengthwise.classification.explanations import ClauseScores, explain_by_clauses
 from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.classification.stages.base import Stage, StageOutput, StageRecord
 from lengthwise.classification.stages.embeddings.encoder_files import FOLDER, EncoderFiles
 from lengthwise.classification.stages.embeddings.inputs import EmbeddingInputs
+from lengthwise.classification.stages.embeddings.references import References
 from lengthwise.classification.task import Floats
-from lengthwise.core.arrays import Ints
 from lengthwise.networks.model_files import weight_files
 from lengthwise.networks.model_folder import ModelFolder
 from lengthwise.networks.settings import TrainSettings
@@ -35,9 +35,11 @@ class EmbeddingsStage(Stage):
     title = "embedding model"
     has_network = True
     model_option = "embedding_model"
+    finds_unfamiliar_rows = True
 
     encoder: EncoderFiles
     head: Floats  # feature by class, and a last row of biases
+    references: References | None = None  # if the model rejects unfamiliar rows
 
     @classmethod
     def prepare(cls, settings: TrainSettings, choices: ClassifierSettings) -> dict[str, Any]:
@@ -47,8 +49,11 @@ class EmbeddingsStage(Stage):
     @classmethod
     def load(cls, folder: ModelFolder, entry: StageRecord, earlier: Sequence[Stage]) -> Self:
         inputs = EmbeddingInputs(read_tokenizer(str(folder.path(FOLDER))), entry["prefix"])
-        head = load_file(folder.path(FOLDER) / _HEAD_FILE)["head"]
-        return cls(encoder=EncoderFiles(entry["model"], inputs, folder), head=head)
+        arrays = load_file(folder.path(FOLDER) / _HEAD_FILE)
+        references = References(arrays["references"]) if "references" in arrays else None
+        return cls(
+            encoder=EncoderFiles(entry["model"], inputs, folder), head=arrays["head"], references=references
+        )
 
     def save(self, folder: Path) -> StageRecord:
         entry = self._save_all_but_encoder(folder / FOLDER)
@@ -63,7 +68,8 @@ class EmbeddingsStage(Stage):
     def _save_all_but_encoder(self, folder: Path) -> StageRecord:
         folder.mkdir()
         write_tokenizer(self.tokenizer, folder)
-        (folder / _HEAD_FILE).write_bytes(save({"head": self.head}))
+        references = {"references": self.references.vectors} if self.references else {}
+        (folder / _HEAD_FILE).write_bytes(save({"head": self.head} | references))
         return {"model": self.encoder.pretrained, "prefix": self.encoder.inputs.prefix}
 
     def digest(self) -> str:
@@ -88,12 +94,13 @@ class EmbeddingsStage(Stage):
 
     def logits(self, batch: TextBatch, forward: Forward) -> StageOutput:
         features, tokens, cut = self.encoder.inputs.features(*batch.texts, forward)
-        return StageOutput(self.logits_of_features(features), tokens, cut)
+        similarity = self.references.similarity(features) if self.references else None
+        return StageOutput(self.logits_of_features(features), tokens, cut, similarity)
 
     def logits_of_features(self, features: Floats) -> Floats:
         return features @ self.head[:-1] + self.head[-1]
 
-    def explain(self, batch: TextBatch, forward: Forward, favoured: Ints, rivals: Ints) -> StageEvidence:
+    def explain(self, batch: TextBatch, forward: Forward) -> ClauseScores:
         inputs = self.encoder.inputs
 
         def logits_of(texts: Texts, pairs: Texts | None) -> Floats:
@@ -101,7 +108,7 @@ class EmbeddingsStage(Stage):
                 inputs.features(texts, pairs, forward)[0]
             )
 
-        return explain_by_clauses(logits_of, batch, inputs.spans_read(*batch.sources), favoured, rivals)
+        return explain_by_clauses(logits_of, batch, inputs.spans_read(*batch.sources))
 
     def work(self, characters: int, texts_per_row: int, explain: bool) -> float:
         tokens = min(

@@ -16,6 +16,7 @@ from lengthwise.classification.stages.base import EVERY_ROW, Candidate, StageFit
 from lengthwise.classification.stages.embeddings.encoder_files import EncoderFiles, pretrained_encoder
 from lengthwise.classification.stages.embeddings.head import LogisticHead
 from lengthwise.classification.stages.embeddings.inputs import EmbeddingInputs
+from lengthwise.classification.stages.embeddings.references import MAX_REFERENCES, References
 from lengthwise.classification.stages.embeddings.stage import EmbeddingsStage
 from lengthwise.classification.task import Floats
 from lengthwise.core.arrays import Mask
@@ -25,16 +26,17 @@ from lengthwise.linear.model import FOLDS
 MAX_ROWS, MAX_TOKENS = 50_000, 2_000_000  # limits on what is embedded; a head gains little from more
 PILOT_TOKENS = 250_000  # as a later stage with over twice this many tokens, it is tried on this many first
 
+_SURE_MARGIN = 5.0  # odds of 150 to 1. Few unfamiliar rows get more, so those that do are not embedded.
 _MIN_ROWS_PER_CLASS = 10  # embedded regardless of the limits, so that the head sees rare classes
 
 
 def fit(context: TrainingContext) -> StageFit:
     name = context.plan.choices.embedding_model
     context.progress.step("Loading the embedding model")
-    rows = _Rows(context, pretrained_encoder(name))
+    rows = _Rows(context, replace(pretrained_encoder(name), memory=context.plan.embedding_memory))
     drawn = rows.drawn(MAX_TOKENS)
     tokens = rows.tokens[drawn | rows.class_minimum].sum()
-    if context.held_out is not None and tokens > 2 * PILOT_TOKENS:
+    if context.held_out is not None and not context.plan.choices.rejects and tokens > 2 * PILOT_TOKENS:
         pilot, _ = rows.candidate(rows.drawn(PILOT_TOKENS), "Trying embeddings on some rows")
         if not Router(context.task, context.objective, context.sample).could_help(context.held_out, pilot):
             return StageFit(
@@ -109,7 +111,27 @@ class _Rows:
         eval_mask = sample.eval_mask & drawn
         output = StageOutput(logits, table["tokens"].to_numpy(), table["cut"].to_numpy())
         limit = self._limit(eval_mask)
-        return Candidate(stage, indices, output, eval_mask, limit, self.lengths, is_balanced), penalty
+        candidate = Candidate(stage, indices, output, eval_mask, limit, self.lengths, is_balanced)
+        if context.plan.choices.rejects:
+            candidate = self._with_references(candidate, stage, features)
+        return candidate, penalty
+
+    def _with_references(self, candidate: Candidate, stage: EmbeddingsStage, features: Floats) -> Candidate:
+        """Keep the embeddings of some in-scope rows, and compare each row with those of other groups."""
+        sample = self.context.sample
+        usable = np.isin(np.arange(len(sample)), candidate.rows) & sample.is_train
+        if (out_of_scope := self.context.out_of_scope_class) is not None:
+            usable &= sample.y_true != out_of_scope
+        kept = (sample.at_most(MAX_REFERENCES, usable) | (usable & self.class_minimum))[candidate.rows]
+        references, groups = References.of(features[kept]), sample.groups[candidate.rows]
+        return replace(
+            candidate,
+            stage=replace(stage, references=references),
+            output=replace(
+                candidate.output, similarity=references.similarity(features, (groups, groups[kept]))
+            ),
+            min_threshold=min(_SURE_MARGIN, candidate.limit),
+        )
 
     def _limit(self, eval_mask: Mask) -> float:
         """Return the highest routing threshold that the budget allows."""

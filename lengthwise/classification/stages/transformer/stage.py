@@ -13,7 +13,7 @@ from lengthwise.actors import Forward
 from lengthwise.classification.batch import TextBatch, Texts
 from lengthwise.classification.calibration import LogitCalibrator
 from lengthwise.classification.explanations import (
-    StageEvidence,
+    ClauseScores,
     explain_by_clauses,
     spans_of_tokens,
     spans_read,
@@ -21,7 +21,7 @@ from lengthwise.classification.explanations import (
 from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.classification.stages.base import Stage, StageOutput, StageRecord
 from lengthwise.classification.stages.transformer.views import InputView
-from lengthwise.core.arrays import Ints, Mask, bounds_of
+from lengthwise.core.arrays import Mask, bounds_of
 from lengthwise.core.errors import UsageError
 from lengthwise.linear.clauses import evidence_scores
 from lengthwise.linear.model import LinearModel
@@ -71,6 +71,7 @@ class TransformerStage(Stage):
     is_first: bool = True  # among its classifier's stages
     view: InputView | None = None  # in a cascade
     guide: LinearModel | None = None  # whose evidence picks the clauses of such a view
+    centre: float = 0  # a regressor's output for an average text, which is no evidence of anything
     _scorers: dict[bool, tuple[ShortenerSpec, Scorer]] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -87,7 +88,12 @@ class TransformerStage(Stage):
         encoder = RowEncoder(tokenizer, entry.get("max_length", tokenizer.limit), entry["long_text"])
         view = InputView(**entry["view"]) if entry.get("view") else None
         return cls(
-            folder=folder, encoder=encoder, is_first=not earlier, view=view, guide=guide_among(earlier)
+            folder=folder,
+            encoder=encoder,
+            is_first=not earlier,
+            view=view,
+            guide=guide_among(earlier),
+            centre=entry.get("centre", 0),
         )
 
     def save(self, folder: Path) -> StageRecord:
@@ -106,7 +112,8 @@ class TransformerStage(Stage):
         )
         with quietly():
             network.model.save_pretrained(folder)
-        return self._entry() | {
+        is_one_number = len(self.calibrator.offsets) == 1 and took_offsets
+        return replace(self, centre=self.calibrator.offsets[0] if is_one_number else 0)._entry() | {
             "mix": asdict(
                 LogitCalibrator() if took_offsets else LogitCalibrator(offsets=self.calibrator.offsets)
             )
@@ -129,7 +136,8 @@ class TransformerStage(Stage):
 
     def _entry(self) -> StageRecord:
         view = self.view and asdict(self.view)
-        return {"max_length": self.encoder.max_length, "long_text": self.encoder.long_text, "view": view}
+        entry = {"max_length": self.encoder.max_length, "long_text": self.encoder.long_text, "view": view}
+        return entry | ({"centre": self.centre} if self.centre else {})
 
     def digest(self) -> str:
         exported = self.folder.record.get("exported")
@@ -180,10 +188,10 @@ class TransformerStage(Stage):
         # A cascade shortens rows on purpose, so they aren't reported as truncated.
         return encoded if self.view is None else replace(encoded, cut=np.zeros(len(batch), bool))
 
-    def explain(self, batch: TextBatch, forward: Forward, favoured: Ints, rivals: Ints) -> StageEvidence:
+    def explain(self, batch: TextBatch, forward: Forward) -> ClauseScores:
         def logits_of(texts: Texts, pairs: Texts | None) -> np.ndarray:
             encoded = replace(self.encoder, long_text="head").texts(texts, pairs)
-            return self.calibrator.scales[-1] * forward(encoded)
+            return self.calibrator.scales[-1] * (forward(encoded) - self.centre)
 
         if self._picks_tokens:
             tokens, kept = self._best_tokens(batch)
@@ -191,7 +199,7 @@ class TransformerStage(Stage):
             read = spans_of_tokens(tokens, kept)
         else:
             read = spans_read(self._view_encoder, self._shortened(batch)[0])
-        return explain_by_clauses(logits_of, batch, read, favoured, rivals)
+        return explain_by_clauses(logits_of, batch, read)
 
     @property
     def _view_encoder(self) -> RowEncoder:

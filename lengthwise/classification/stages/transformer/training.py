@@ -38,10 +38,12 @@ _PLANNING_ROWS = 20_000  # whose lengths plan the view
 
 
 def fit(context: TrainingContext) -> StageFit:
-    return _fit_on_hard_rows(context) if context.earlier else _fit_alone(context)
+    if not context.earlier or context.task.is_regression:  # a regressor has no hard rows
+        return _fit_on_every_row(context)
+    return _fit_on_hard_rows(context)
 
 
-def _fit_alone(context: TrainingContext) -> StageFit:
+def _fit_on_every_row(context: TrainingContext) -> StageFit:
     rows = context.rows
     sample = context.sample
     long_text = context.plan.choices.long_text or "all"
@@ -69,9 +71,7 @@ def _fit_alone(context: TrainingContext) -> StageFit:
                 note.partition(". ")[0] + ". Training reads their start and end, and predicting all of them."
             )
         context.progress.warn(f"{history['rows_cut']:,} of {sum(sizes):,} rows are {note}")
-    summary = [
-        f"Trained on {sizes[0]:,} rows of {len(context.task.labels)} classes: {_training_speed(history)}"
-    ]
+    summary = [f"Trained on {sizes[0]:,} rows{context.task.in_words}: {_training_speed(history)}"]
     if history["best_epoch"] and history["best_epoch"] < history["epochs_run"]:
         summary.append(f"Kept epoch {history['best_epoch']}, which did best on the validation rows")
     return StageFit([candidate], loop_figures(history) | {"rows_cut": history["rows_cut"]}, summary, history)
@@ -109,7 +109,8 @@ def _fit_on_hard_rows(context: TrainingContext) -> StageFit:
     stage, history = _fine_tuned(untrained, context, encoded, sizes, _objective_of(context, hard))
 
     limit = highest_threshold(view.tokens, margins[eval_mask], lengths[eval_mask], budget)
-    tried = eval_mask & (margins < limit)
+    # A row that would be withheld comes here whatever its margin, and which those are is not known yet.
+    tried = eval_mask & ((margins < limit) | context.plan.passes_on_withheld_rows)
     output = context.output(stage, tried, "Reading the hard validation rows")
     candidate = Candidate(
         replace(stage, guide=guide), np.flatnonzero(tried), output, eval_mask, limit, lengths
@@ -160,10 +161,13 @@ def _fine_tuned(
         half=settings.half,
         class_weights=objective.class_weights,
         multi_label=task.is_multi_label,
+        is_regression=task.is_regression,
     )
     # Epochs that the user asked for are all run.
     patience = None if context.plan.settings.epochs else max(2, settings.epoch_count // 4)
-    fine_tuning = FineTuning(settings, load, task.targets, _EpochEvaluator(task, objective.metric, patience))
+    fine_tuning = FineTuning(
+        settings, load, task.stage_targets, _EpochEvaluator(task.for_stages, objective.metric, patience)
+    )
     weights, history = fine_tuning.run(
         encoded, sizes, context.engine, context.progress, context.workspace, context.plan.checkpoint_steps
     )

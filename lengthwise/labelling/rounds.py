@@ -1,0 +1,124 @@
+"""Teaching the student: ask about the rows that it is least sure of, fit it again, and repeat.
+
+A hard row would have to go to the teacher anyway, so learning from its answer is free.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, Self, TypeVar
+
+import numpy as np
+
+from lengthwise.classification.task import Floats
+from lengthwise.core.arrays import Ints, Mask
+from lengthwise.labelling.answers import NOT_ASKED, Answers
+from lengthwise.labelling.class_search import ClassSearch
+from lengthwise.labelling.planning import OpenUnits
+from lengthwise.labelling.proof import Bets, allowed_errors, refusal_rate
+from lengthwise.labelling.risk import Risk, sureness_of
+
+MAX_LEARNT_UNITS = 50_000
+
+_FIRST_ROWS, _FIRST_ROWS_A_CLASS = 200, 3
+_GROWTH = 0.25  # a round asks about at most this share of what is known
+_WORTH_A_ROUND = 0.05  # and at least this
+_RANDOM_SHARE = 0.05  # of a round. Only random rows show how good the student is.
+_KEPT_FOR_PROOF = 0.15  # of --max-calls
+
+
+class Student(Protocol):
+    def probabilities(self, units: Ints) -> Floats:
+        """Return a row for each unit, with a column for each class."""
+
+    def held_out(self) -> tuple[Ints, Floats]:
+        """Return the units that it was fitted on, and their held-out probabilities."""
+
+
+AnyStudent = TypeVar("AnyStudent", bound=Student)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The units that the student may learn from: those of all rows, or of a random sample."""
+
+    units: Ints
+    copies: Ints  # within that sample
+    shuffled: Ints  # the unit of each of its rows, in a random order
+
+    @classmethod
+    def of(cls, shuffled: Ints) -> Self:
+        return cls(*np.unique(shuffled, return_counts=True), shuffled)
+
+
+def risk_of(student: Student, answers: Answers, is_random: Mask) -> Risk:
+    """Estimate the risk from the random rows, since those that were chosen for being hard mislead."""
+    units, probabilities = student.held_out()
+    probabilities, units = probabilities[is_random[units]], units[is_random[units]]
+    return Risk.unknown().after(
+        sureness_of(probabilities), probabilities.argmax(axis=1) != answers.given[units]
+    )
+
+
+def teach(
+    fit: Callable[[], AnyStudent],
+    answers: Answers,
+    pool: Pool,
+    classes: int,
+    name_scores: Callable[[], Floats],
+    agreement: float,
+    confidence: float,
+) -> tuple[AnyStudent, Mask]:
+    """Return the last student, and a mask of the units that were drawn at random.
+
+    Rounds end when few rows would still have to be handed over, if the pool were the whole corpus.
+    """
+    is_random, drawn = np.zeros(len(answers.given), bool), 0
+    for_proof = math.ceil(_KEPT_FOR_PROOF * (answers.max_calls or 0))
+    search = ClassSearch(classes, 2 * (1 - agreement), name_scores)
+    random_rows, chosen = max(_FIRST_ROWS, _FIRST_ROWS_A_CLASS * classes), np.zeros(0, np.int64)
+    random_rows = max(min(random_rows, answers.calls_left // 3), 1)
+    for number in range(1, 2**31):
+        units = pool.shuffled[drawn : (drawn := drawn + random_rows)]
+        answers.ask(
+            np.concatenate([units, chosen])[: max(answers.calls_left - for_proof, 1)],
+            f"Round {number}: asking the teacher",
+        )
+        is_random[units] = answers.given[units] != NOT_ASKED
+        student = fit()
+        is_open = answers.is_open[pool.units]
+        if not is_open.any() or answers.calls_left <= for_proof or answers.asked >= MAX_LEARNT_UNITS:
+            break
+        probabilities = student.probabilities(pool.units)
+        risks = risk_of(student, answers, is_random)(sureness_of(probabilities))
+        wanted = _rows_to_hand_over(
+            risks[is_open], pool.copies[is_open], len(pool.shuffled), answers, agreement, confidence
+        )
+        size = min(math.ceil(_GROWTH * answers.asked), wanted // 2)
+        sought = search.positions(answers.given[pool.units], is_open, probabilities)
+        if size < _WORTH_A_ROUND * answers.asked:
+            if not len(sought):
+                break
+            size = 0
+        hard = np.flatnonzero(is_open)[least_sure(probabilities[is_open], pool.copies[is_open])[:size]]
+        chosen, random_rows = pool.units[np.concatenate([sought, hard])], math.ceil(_RANDOM_SHARE * size)
+    return student, is_random
+
+
+def least_sure(probabilities: Floats, copies: Ints) -> Ints:
+    """Order the rows by how close their two likeliest classes are. A text with many copies comes sooner."""
+    second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
+    return np.argsort(-copies * (second + 1e-9) / first, kind="stable")
+
+
+def _rows_to_hand_over(
+    risks: Floats, copies: Ints, rows: int, answers: Answers, agreement: float, confidence: float
+) -> int:
+    order = np.argsort(-risks * copies, kind="stable")
+    units = OpenUnits.of(risks[order], copies[order])
+    # These risks leave out refusals, which take their share of the room. If that is all, aim beside them.
+    room = allowed_errors(agreement, rows)
+    left = room - refusal_rate(answers) * rows
+    return units.cheapest_plan(
+        left if left > 0 else room, 0, Bets(1 - confidence).missing_evidence
+    ).handed_over
