@@ -23,13 +23,13 @@ from lengthwise.text.utf8 import Utf8Texts
 PROFILE_FILE = "profile.json"
 MAX_DISTANCE = 0.2
 TOTALS_PREFIX = "drift "
+CHARACTERS_READ = 1000  # of each text, for its words
 
 Values = Mapping[str, np.ndarray]  # by measure, a value for each row
 
 _BINS = 20
 _MIN_ROWS = 30  # on either side
 _VOCABULARY_WORDS = 5000
-_CHARACTERS_READ = 1000  # of each text, for its words
 _CHANCE = 1.63  # times the standard error: Kolmogorov and Smirnov's bound, which holds 99 times in 100
 _IN_WORDS = {
     "scores": "the mean score is {:.2f}, not {:.2f}",
@@ -177,6 +177,6 @@ def drift_warning(drift: Mapping[str, Any] | None) -> str | None:
 
 def _words(texts: Sequence[str]) -> tuple[Ints, Ints]:
     """Return the hashes of the distinct words at the start of each text, with their bounds."""
-    starts = Utf8Texts.of([text[:_CHARACTERS_READ] for text in texts])
+    starts = Utf8Texts.of([text[:CHARACTERS_READ] for text in texts])
     bounds, features = Featuriser(phrase_terms=1).features(starts, None)
     return bounds, features & FEATURE

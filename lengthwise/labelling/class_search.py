@@ -7,6 +7,7 @@ import numpy as np
 from lengthwise.classification.task import Floats
 from lengthwise.core.arrays import Ints, Mask
 
+_RARE = 0.2  # of the rows that a class would have if all were equally common
 _FIRST_SEARCH = 5  # rows
 _SEARCHES_BY_NAME = 3  # each twice as large as the last; then a class counts as absent
 _WORTH_GOING_ON = 0.5  # the share of a search's rows that must be of the class
@@ -19,9 +20,9 @@ class ClassSearch:
     many.
     """
 
-    def __init__(self, classes: int, rare_share: float, name_scores: Callable[[], Floats]) -> None:
+    def __init__(self, classes: int, name_scores: Callable[[], Floats]) -> None:
         """`name_scores` gives each pool unit's similarity to each class's name."""
-        self.rare_share, self.name_scores = rare_share, name_scores
+        self.name_scores = name_scores
         self.failed_by_name = np.zeros(classes, np.int64)
         self.is_exhausted = np.zeros(classes, bool)
         self._last: dict[int, tuple[Ints, bool]] = {}
@@ -35,7 +36,8 @@ class ClassSearch:
                 self.is_exhausted[number] = np.mean(given[asked] == number) < _WORTH_GOING_ON
         classes, predicted = len(self.is_exhausted), probabilities.argmax(axis=1)
         found = np.bincount(given[given >= 0], minlength=classes)
-        is_rare = found + np.bincount(predicted[is_open], minlength=classes) < self.rare_share * len(given)
+        sizes = found + np.bincount(predicted[is_open], minlength=classes)
+        is_rare = sizes < _RARE * len(given) / classes
         self._last = {}
         for number in np.flatnonzero(
             np.where(found, is_rare & ~self.is_exhausted, self.failed_by_name < _SEARCHES_BY_NAME)

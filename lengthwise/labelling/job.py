@@ -37,7 +37,8 @@ from lengthwise.labelling.label_set import LabelSet
 from lengthwise.labelling.names_alone import embedded, name_scores, self_trained
 from lengthwise.labelling.next_rows import labels_so_far, write_next_rows
 from lengthwise.labelling.proof import Proof
-from lengthwise.labelling.rounds import Pool, risk_of, teach
+from lengthwise.labelling.risk import Risk
+from lengthwise.labelling.rounds import Pool, teach
 from lengthwise.labelling.scoring import Scores, score_units
 from lengthwise.labelling.student import MAX_LOGITS, School, TrainedStudent, student_plan
 from lengthwise.labelling.teachers.base import FunctionTeacher, Teacher
@@ -217,12 +218,12 @@ def _with_teacher(
         return for_rounds.fit(answers.given)
 
     by_name = cache(partial(name_scores, school, pool.units, progress))
-    student, is_random = teach(
+    student, risk, is_random = teach(
         fit, answers, pool, len(school.labels), by_name, options.agreement, options.confidence
     )
     if not school.plan.cross_validates:
-        student = school.fit(answers.given, progress=progress)
-    scores, risk = score(student), risk_of(student, answers, is_random)
+        student, risk = school.fit(answers.given, progress=progress), Risk.unknown()
+    scores = score(student)
     proof = Proof(
         answers, scores.classes, scores.sureness, risk, options.agreement, options.confidence, random
     )

@@ -48,6 +48,9 @@ class Risk:
         wrong, right = (np.bincount(bins[rows], minlength=len(_SURENESS)) for rows in (is_wrong, ~is_wrong))
         return type(self)(self.wrong + wrong, self.right + right)
 
+    def faded(self, weight: float) -> Self:
+        return type(self)(weight * self.wrong, weight * self.right)
+
     def __call__(self, sureness: Floats) -> Floats:
         """Return the mean of the curves, each weighted by how well it explains the counts."""
         log_weights = _LOG_PRIOR + _LOG_WRONG @ self.wrong + _LOG_RIGHT @ self.right

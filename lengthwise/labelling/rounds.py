@@ -23,7 +23,9 @@ MAX_LEARNT_UNITS = 50_000
 _FIRST_ROWS, _FIRST_ROWS_A_CLASS = 200, 3
 _GROWTH = 0.25  # a round asks about at most this share of what is known
 _WORTH_A_ROUND = 0.05  # and at least this
-_RANDOM_SHARE = 0.05  # of a round. Only random rows show how good the student is.
+_ASKED_AT_ONCE = 0.5  # of the rows that would have to be handed over, since learning saves some
+_RANDOM_SHARE = 0.05  # of a round. Only random rows show how often the student is sure and wrong.
+_REMEMBERED = 0.6  # the weight that earlier students' mistakes keep in each round
 _KEPT_FOR_PROOF = 0.15  # of --max-calls
 
 
@@ -51,15 +53,6 @@ class Pool:
         return cls(*np.unique(shuffled, return_counts=True), shuffled)
 
 
-def risk_of(student: Student, answers: Answers, is_random: Mask) -> Risk:
-    """Estimate the risk from the random rows, since those that were chosen for being hard mislead."""
-    units, probabilities = student.held_out()
-    probabilities, units = probabilities[is_random[units]], units[is_random[units]]
-    return Risk.unknown().after(
-        sureness_of(probabilities), probabilities.argmax(axis=1) != answers.given[units]
-    )
-
-
 def teach(
     fit: Callable[[], AnyStudent],
     answers: Answers,
@@ -68,41 +61,52 @@ def teach(
     name_scores: Callable[[], Floats],
     agreement: float,
     confidence: float,
-) -> tuple[AnyStudent, Mask]:
-    """Return the last student, and a mask of the units that were drawn at random.
+) -> tuple[AnyStudent, Risk, Mask]:
+    """Return the last student, its risk, and a mask of the units that were drawn at random.
 
-    Rounds end when few rows would still have to be handed over, if the pool were the whole corpus.
+    Rounds end when few rows would still have to be handed over, if the pool were the whole corpus. Each
+    round's answers test the student that chose them, before the next one learns from them.
     """
     is_random, drawn = np.zeros(len(answers.given), bool), 0
     for_proof = math.ceil(_KEPT_FOR_PROOF * (answers.max_calls or 0))
-    search = ClassSearch(classes, 2 * (1 - agreement), name_scores)
+    search = ClassSearch(classes, name_scores)
     random_rows, chosen = max(_FIRST_ROWS, _FIRST_ROWS_A_CLASS * classes), np.zeros(0, np.int64)
     random_rows = max(min(random_rows, answers.calls_left // 3), 1)
+    probabilities, risk = None, Risk.unknown()
     for number in range(1, 2**31):
-        units = pool.shuffled[drawn : (drawn := drawn + random_rows)]
+        units, was_open = pool.shuffled[drawn : (drawn := drawn + random_rows)], answers.is_open[pool.units]
         answers.ask(
             np.concatenate([units, chosen])[: max(answers.calls_left - for_proof, 1)],
             f"Round {number}: asking the teacher",
         )
         is_random[units] = answers.given[units] != NOT_ASKED
-        student = fit()
-        is_open = answers.is_open[pool.units]
+        student, given, is_open = fit(), answers.given[pool.units], answers.is_open[pool.units]
+        if probabilities is None:  # all rows so far are random, so cross-validation can tell
+            learnt, held_out = student.held_out()
+            risk = _after(risk, held_out, answers.given[learnt])
+        else:
+            is_new = was_open & (given >= 0)
+            risk = _after(risk.faded(_REMEMBERED), probabilities[is_new], given[is_new])
         if not is_open.any() or answers.calls_left <= for_proof or answers.asked >= MAX_LEARNT_UNITS:
             break
         probabilities = student.probabilities(pool.units)
-        risks = risk_of(student, answers, is_random)(sureness_of(probabilities))
+        risks = risk(sureness_of(probabilities[is_open]))
         wanted = _rows_to_hand_over(
-            risks[is_open], pool.copies[is_open], len(pool.shuffled), answers, agreement, confidence
+            risks, pool.copies[is_open], len(pool.shuffled), answers, agreement, confidence
         )
-        size = min(math.ceil(_GROWTH * answers.asked), wanted // 2)
-        sought = search.positions(answers.given[pool.units], is_open, probabilities)
+        size = min(math.ceil(_GROWTH * answers.asked), int(_ASKED_AT_ONCE * wanted))
+        sought = search.positions(given, is_open, probabilities)
         if size < _WORTH_A_ROUND * answers.asked:
             if not len(sought):
                 break
             size = 0
         hard = np.flatnonzero(is_open)[least_sure(probabilities[is_open], pool.copies[is_open])[:size]]
         chosen, random_rows = pool.units[np.concatenate([sought, hard])], math.ceil(_RANDOM_SHARE * size)
-    return student, is_random
+    return student, risk, is_random
+
+
+def _after(risk: Risk, probabilities: Floats, given: Ints) -> Risk:
+    return risk.after(sureness_of(probabilities), probabilities.argmax(axis=1) != given)
 
 
 def least_sure(probabilities: Floats, copies: Ints) -> Ints:

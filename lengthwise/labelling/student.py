@@ -45,7 +45,11 @@ class _Mute(Progress):
 
 def student_plan(options: Label) -> TrainingPlan:
     choices = ClassifierSettings.of(
-        stages=options.stages, embedding_model=options.embedding_model, class_weight="none", metric="accuracy"
+        stages=options.stages,
+        embedding_model=options.embedding_model,
+        class_weight="none",
+        metric="accuracy",
+        budget=1 if len(options.stages) > 1 else None,  # a teacher's call costs more than any stage's
     )
     settings = TrainSettings.of(model=options.model, seed=options.seed)
     return TrainingPlan(settings, choices, embedding_memory=RememberedOutputs())

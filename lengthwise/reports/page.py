@@ -13,7 +13,9 @@ Tone = Literal["neutral", "good", "caution", "bad"]
 
 # Matches what is shown as code: a command in backticks, a command or options that end a line, or a single
 # option.
-_CODE = re.compile(r"`(lengthwise [a-z -]+)`|(?<=: )((?:lengthwise |--[a-z]).*)$|(?<!\S)(--[a-z][a-z-]*)")
+_CODE = re.compile(
+    r"`((?:lengthwise |--)[a-z -]+)`|(?<=: )((?:lengthwise |--[a-z]).*)$|(?<!\S)(--[a-z][a-z-]*)"
+)
 _NAME_PARTS = re.compile(r"[^_/]+[_/]*|[_/]+")  # a line may end between them, and otherwise only at a space
 
 

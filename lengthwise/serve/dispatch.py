@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lengthwise.serve.answering import Answer, Model, answers
+from lengthwise.serve.drift_metrics import DriftMetrics
 from lengthwise.serve.errors import OVERLOADED, Refusal
 from lengthwise.serve.settings import MAX_LARGE_REQUESTS
 from lengthwise.serve.work import SMALL_WORK, reading_work, slices
@@ -22,6 +23,7 @@ class Service:
     work: Callable[[Any], list[float]]  # estimates each input's cost, and refuses a request that is too large
     load: Callable[[str | None], Model] | None  # the replicas' model, if any input can need one
     load_quick: Callable[[str | None], Model] | None = None  # a cheap model that the ingress tries first
+    make_drift_metrics: Callable[[], DriftMetrics] | None = None
 
 
 class Dispatcher:
@@ -34,6 +36,7 @@ class Dispatcher:
         self.service = service
         self.send = send
         self.quick_model = service.load_quick("cpu") if service.load_quick else None
+        self.drift_metrics = service.make_drift_metrics() if service.make_drift_metrics else None
         self.thread = ThreadPoolExecutor(1)
         self.large_requests = 0
 
@@ -55,6 +58,8 @@ class Dispatcher:
         if self.quick_model:
             await _fill_missing(results, body, reading_work(body), self._answer_in_ingress)
         await _fill_missing(results, body, work, self.send)
+        if self.drift_metrics:
+            self.drift_metrics.add(body, results)
         return b'{"results":[%b]}' % b",".join(results)
 
     async def _answer_in_ingress(self, body: Any, large: bool) -> Answer:

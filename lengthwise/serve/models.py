@@ -101,6 +101,7 @@ class Classifying:
         labels = spec.task.labels
         self.names = dict(zip(labels.values, labels.names, strict=True))
         self.texts_per_row = spec.texts_per_row
+        self.is_regression, self.rejects = spec.task.is_regression, spec.rejection is not None
         self.stages = stages
         self.classifier = InProcess(spec, labels.values, half, device)
         self.classifier.load_networks(stages)  # now, so that no request waits for a network to load
@@ -120,13 +121,17 @@ class Classifying:
         if self.texts_per_row == 1 and pairs is not None:
             raise UsageError("This model reads single texts. Leave out pairs.")
         options = bodies[0]
+        if options.top and self.is_regression:
+            raise UsageError("This model predicts a number, and has no labels to rank. Leave out top.")
         answers = self.classifier.explanations(texts, pairs, options.whole_text, options.explain, self.stages)
         return [None if answer is None else self._result(answer, options) for answer in answers]
 
     def _result(self, answer: Explanation, options: ClassifyBody) -> dict[str, Any]:
         names = ["abstained", "answered_by", "tokens_read", "cut"]
+        if self.rejects:
+            names.append("out_of_scope")
         if options.explain:
-            names += ["reason", "evidence", "read"]
+            names += ["reason", "read"]
         if options.explain and options.pairs is not None:
             names.append("read_pair")
         result = {
@@ -135,6 +140,11 @@ class Classifying:
             "scores": {self.names[label]: round(score, _DECIMALS) for label, score in answer.scores.items()},
             **{name: getattr(answer, name) for name in names},
         }
+        if options.explain:
+            result["evidence"] = [
+                clause | {"label": self._as_json(clause["label"])} if "label" in clause else clause
+                for clause in answer.evidence
+            ]
         if options.top:
             most_likely = heapq.nlargest(options.top, answer.scores, key=answer.scores.__getitem__)
             result["top_labels"] = self._as_json(most_likely)

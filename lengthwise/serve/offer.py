@@ -6,11 +6,14 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Self
 
+from lengthwise.classification.decision import EveryLikelyLabel
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.core.errors import UsageError
+from lengthwise.corpus.training_columns import TrainingColumns
 from lengthwise.generation.spec import GeneratorSpec
 from lengthwise.serve import settings as limits
 from lengthwise.serve.dispatch import Service
+from lengthwise.serve.drift_metrics import DriftMetrics
 from lengthwise.serve.gate import Access
 from lengthwise.serve.models import Classifying, Generating, Shortening
 from lengthwise.serve.schemas import Info
@@ -45,9 +48,7 @@ class Offer:
         if settings.classifier is not None:
             classifier = ClassifierSpec.load(settings.classifier, long_text=settings.long_text)
             services["classify"] = _classifier_service(classifier, settings.half)
-            info.classifier_labels = list(classifier.task.labels.names)
-            info.classifier_reads_pairs = classifier.texts_per_row == 2
-            info.classifier_min_score = classifier.decision.min_score
+            _describe(classifier, info)
         if settings.generator is not None:
             generator = GeneratorSpec.load(settings.generator)
             load = partial(Generating, generator, generator.shortener(), settings.half)
@@ -73,9 +74,23 @@ def _classifier_service(spec: ClassifierSpec, half: bool | None) -> Service:
     """
     work = partial(classifying_work, spec)
     all_stages = partial(Classifying, spec, half, None)
+    labels = None if spec.task.is_regression else spec.task.labels.names
+    drift = partial(DriftMetrics, spec.profile, labels) if spec.profile else None
     if not spec.answers_without_network:
-        return Service(work, all_stages)
-    return Service(work, all_stages if len(spec.stages) > 1 else None, partial(Classifying, spec, half, 1))
+        return Service(work, all_stages, None, drift)
+    first_stage = partial(Classifying, spec, half, 1)
+    return Service(work, all_stages if len(spec.stages) > 1 else None, first_stage, drift)
+
+
+def _describe(spec: ClassifierSpec, info: Info) -> None:
+    info.classifier_predicts_number = spec.task.is_regression
+    info.classifier_labels = [] if spec.task.is_regression else list(spec.task.labels.names)
+    info.classifier_reads_pairs = spec.texts_per_row == 2
+    info.classifier_min_score = spec.decision.min_score
+    if isinstance(spec.decision, EveryLikelyLabel):
+        info.classifier_threshold = spec.decision.threshold
+    if columns := TrainingColumns.from_record(spec.folder.record):
+        info.classifier_columns = list(filter(None, [columns.text, columns.pair]))
 
 
 def _shorteners(settings: ServeSettings) -> dict[str, ShortenerSpec]:

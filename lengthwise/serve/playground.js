@@ -15,11 +15,12 @@ const METHODS = {
   random: "keeps words by chance. It is a control, to compare the others with.",
 };
 const LEARNING_METHODS = ["guided", "evidence"];
+const CLAIM_COLUMN = /claim|hypothesis|question|query/i;
 const PAUSE_MS = 120;
 const INFO_SECONDS = 15, ANSWER_SECONDS = 120;
 
 const $ = (id) => document.getElementById(id);
-let info = null, wantsPredictions = false, seed = 0, timer;
+let info = null, wantsPredictions = false, wantsVerdictInView = false, seed = 0, timer;
 
 // Talking to the server. Every error's message is a sentence for the reader.
 
@@ -142,6 +143,8 @@ function showShortened(result) {
   const scores = result.scores.concat(result.pair_scores ?? []);
   $("warning").textContent = result.warning ?? "";
   $("short").textContent = textAndPair(result.text, result.pair).join(PAIR_SEPARATOR);
+  // With dir="auto", a browser would look for the direction again after each of thousands of spans.
+  $("kept").dir = $("heat").dir = getComputedStyle($("text")).direction;
   $("kept").replaceChildren(highlighted(source, both(result.spans, result.pair_spans)));
   $("heat").replaceChildren(highlighted(source, both(result.offsets, result.pair_offsets), heatMap(scores)));
   $("counts").textContent = `${count(result.tokens_out)} of ${count(result.tokens_in)} tokens`;
@@ -153,18 +156,24 @@ async function predictions(signal) {
   const classify = (given, whole_text) =>
     ask("classify", signal, { ...asInputs(given), whole_text, explain: true });
   const source = textInputs();
-  const [usual, short] = await Promise.all([classify(source, false), shortened(signal)]);
-  const shortInputs = textAndPair(short.text, short.pair);
-  const sections = [
-    predictionSection("Verdict", "as predict gives it", usual, source, info),
-    predictionSection("On the short text", "as cut below", await classify(shortInputs, true), shortInputs, info),
-  ];
+  const [usual, short] = await Promise.all([classify(source, false), info.methods.length && shortened(signal)]);
+  const sections = [predictionSection("Verdict", "as predict gives it", usual, source, info)];
+  if (short) {
+    const shortInputs = textAndPair(short.text, short.pair), result = await classify(shortInputs, true);
+    sections.push(predictionSection("On the short text", "as cut below", result, shortInputs, info));
+  }
   // A model may shorten a text in a way of its own.
   const whole = readAll(usual, source) ? usual : await classify(source, true);
   if (textRead(whole) !== textRead(usual)) {
     sections.push(predictionSection("On the whole text", "not shortened", whole, source, info));
   }
   return sections;
+}
+
+function showPredictions(sections) {
+  $("classes").replaceChildren(...sections);
+  if (wantsVerdictInView) $("classes").querySelector(".answer")?.scrollIntoView({ block: "nearest" });
+  wantsVerdictInView = false;
 }
 
 // Generating
@@ -201,11 +210,25 @@ function showInfo(answer) {
   $("unfitted").replaceChildren(...commands.flatMap((command) => [" or ", command]).slice(1));
   $("about-unfitted").hidden = !unfitted.length;
   $("label-row").hidden = !labels.length;
-  $("pair-row").hidden = !info.classifier_reads_pairs;
+  $("shortening-part").hidden = $("shortening-controls").hidden = !info.methods.length;
+  showBoxes();
   $("no-classifier").hidden = Boolean(info.classifier_labels);
   $("no-generator").hidden = Boolean(info.generator_labels);
   $("about-generator").hidden = !info.generator_labels;
   showSettings();
+}
+
+// A model for pairs must get each text in the box that it was trained with.
+function showBoxes() {
+  $("pair-row").hidden = $("text-name").hidden = !info.classifier_reads_pairs;
+  const [text, pair] = info.classifier_columns ?? [];
+  $("text-name").textContent = text ? `First text: the training column “${text}”` : "First text";
+  $("pair-name").textContent = pair ? `Second text: the training column “${pair}”` : "Second text";
+  // The example is a passage and a claim about it. Without names, the claim comes second, as in NLI.
+  const boxes = [$("text"), $("pair")], example = boxes.map((box) => box.defaultValue);
+  if (!boxes.every((box) => example.includes(box.value))) return;
+  if (pair && CLAIM_COLUMN.test(text) && !CLAIM_COLUMN.test(pair)) example.reverse();
+  boxes.forEach((box, number) => { box.value = example[number]; });
 }
 
 function showSettings() {
@@ -221,10 +244,10 @@ async function update() {
     if (connecting.error) for (const task of [shortening, classifying, generating]) task.stop();
     return;
   }
-  if (isEmpty()) shortening.stop();
+  if (isEmpty() || !info.methods.length) shortening.stop();
   else shortening.run((signal) => shortened(signal, true), showShortened);
   if (isEmpty() || !wantsPredictions || !info.classifier_labels) classifying.stop();
-  else classifying.run(predictions, (sections) => $("classes").replaceChildren(...sections));
+  else classifying.run(predictions, showPredictions);
 }
 
 // Once asked for, the predictions follow the slider.
@@ -255,6 +278,7 @@ $("label").oninput = () => generating.stop();
 $("key-row").onsubmit = $("retry").onclick = tryAgain;
 $("classify").onclick = () => {
   wantsPredictions = true;
+  wantsVerdictInView = true;
   classifying.stop(true);
   update();
 };

@@ -49,19 +49,39 @@ export function predictionSection(title, subtitle, result, textInputs, info) {
     section.append(note("No verdict, since there is no text."));
     return section;
   }
-  const chosen = [result.label ?? []].flat().map((label) => nameOf(label, info.classifier_labels));
-  section.append(
-    element("p", { className: "answer" }, ...answerText(result, chosen, info.classifier_min_score)),
-    scoresTable(result.scores, chosen),
-    note(result.reason),
-    ...whatItRead(result, textInputs),
-  );
-  if (result.evidence.length) {
-    const clauses = result.evidence.map((clause) => element("li", { dir: "auto" }, clause.text));
-    const list = element("ul", { className: "evidence" }, ...clauses);
-    section.append(note("Evidence, the strongest first:"), list);
+  if (info.classifier_predicts_number) {
+    section.append(element("p", { className: "answer" }, `Prediction: ${Number(result.label.toPrecision(4))}`));
+  } else {
+    const chosen = [result.label ?? []].flat().map((label) => nameOf(label, info.classifier_labels));
+    chosen.sort((a, b) => result.scores[b] - result.scores[a]);
+    section.append(
+      element("p", { className: "answer" }, ...answerText(result, chosen, info.classifier_min_score)),
+      scoresTable(result.scores, chosen),
+    );
   }
+  if (info.classifier_threshold) {
+    const threshold = Math.max(info.classifier_threshold, info.classifier_min_score ?? 0);
+    section.append(note(`A label needs a score of at least ${percent(threshold)}.`));
+  }
+  section.append(note(result.reason), ...whatItRead(result, textInputs));
+  if (!result.out_of_scope) section.append(...evidenceLists(result.evidence, info));
   return section;
+}
+
+// With several labels, each has its own clauses. They arrive with the likeliest label first.
+function evidenceLists(evidence, info) {
+  return [...Map.groupBy(evidence, (clause) => clause.label)].flatMap(([label, clauses]) => [
+    label === undefined
+      ? note("Evidence, the strongest first:")
+      : note("Evidence for ", breakable(nameOf(label, info.classifier_labels)), ", the strongest first:"),
+    element("ul", { className: "evidence" }, ...clauses.map(({ text }) => element("li", { dir: "auto" }, text))),
+  ]);
+}
+
+// A label's name, which may break after a space, an underscore or a slash.
+function breakable(name) {
+  const words = name.split(/(?<=[_/])|( )/).filter(Boolean);
+  return element("span", { className: "name" }, ...words.map((word) => word === " " ? word : element("span", {}, word)));
 }
 
 // Returns a label's key in `scores`. A number or a boolean may be spelt differently there than in JSON.
@@ -71,10 +91,11 @@ function nameOf(label, names) {
 }
 
 function answerText(result, chosen, minScore) {
+  if (result.out_of_scope) return ["Out of scope: none of the labels fits."];
   if (result.abstained && result.score >= minScore) return ["No answer: this label needs a higher score than others do."];
   if (result.abstained) return [`No answer: the model abstains under a score of ${percent(minScore)}.`];
   if (!chosen.length) return ["None of the labels applies."];
-  const chips = chosen.flatMap((name) => [" ", element("span", { className: "chip", dir: "auto" }, name)]);
+  const chips = chosen.flatMap((name) => [" ", element("span", { className: "chip", dir: "auto" }, breakable(name))]);
   return [chosen.length > 1 ? "Labels:" : "Label:", ...chips];
 }
 
@@ -83,7 +104,7 @@ function scoresTable(scores, chosen) {
   const shown = ranked.filter(([name], rank) => rank < MAX_CLASSES_SHOWN || chosen.includes(name));
   return element("table", { className: "scores" }, ...shown.map(([name, score]) =>
     element("tr", { className: chosen.includes(name) ? "chosen" : "" },
-      element("th", { scope: "row" }, name),
+      element("th", { scope: "row" }, breakable(name)),
       element("td", {}, element("meter", { value: score, ariaLabel: name })),
       element("td", {}, percent(score)))));
 }

@@ -95,6 +95,10 @@ def build_api(backend: Backend, access: Access) -> FastAPI:
             return error_response(503, f"No replica is ready for: {', '.join(waiting)}.")
         return JSONResponse({"status": "ready"})
 
+    for dispatcher in backend.dispatchers.values():
+        if dispatcher.drift_metrics:
+            backend.traffic.registry.register(dispatcher.drift_metrics)
+
     @api.get("/metrics", include_in_schema=False)
     async def metrics() -> Response:
         return Response(generate_latest(backend.traffic.registry), media_type=CONTENT_TYPE_LATEST)

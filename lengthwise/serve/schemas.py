@@ -163,18 +163,25 @@ class Evidence(BaseModel):
     start: int = Field(description="In Unicode code points.")
     end: int
     side: Literal["text", "pair"]
-    weight: float = Field(description="The log-odds that it gives the answer over the runner-up.")
+    weight: float = Field(
+        description="The log-odds that it gives the answer over the runner-up, or what it adds to a number."
+    )
+    label: Label | None = Field(default=None, description="With several labels, the one that it supports.")
 
 
 class Prediction(BaseModel):
     label: Label | list[Label] | None = Field(
-        description="A list if the model gives several labels. Null for a blank text, or if it abstains."
+        description="A list if the model gives several labels, and a regressor's number. Null for a blank "
+        "text, and if the model abstains or rejects the text."
     )
     score: float | None
-    scores: dict[str, float] = Field(description="Empty for a blank text.")
+    scores: dict[str, float] = Field(description="Empty for a blank text, and from a regressor.")
     top_labels: list[Label] | None = None
     top_scores: list[float] | None = None
     abstained: bool = Field(description="Whether the score is under the model's threshold.")
+    out_of_scope: bool | None = Field(
+        default=None, description="Whether the text was rejected. Only a model that rejects texts gives it."
+    )
     answered_by: str | None = Field(description="The stage: linear, embeddings or transformer.")
     tokens_read: int
     cut: bool = Field(description="Whether the text is past the model's limit, and was not read in full.")
@@ -211,7 +218,14 @@ class Health(BaseModel):
 class Info(BaseModel):
     methods: list[str]
     classifier_labels: list[str] | None
+    classifier_predicts_number: bool = Field(default=False, description="A regressor has no labels.")
     classifier_reads_pairs: bool = False
+    classifier_columns: list[str] | None = Field(
+        default=None, description="The names of the text column, and of any pair column, in training."
+    )
+    classifier_threshold: float | None = Field(
+        default=None, description="With several labels, each one from this score on is predicted."
+    )
     classifier_min_score: float | None = Field(default=None, description="Under this score it abstains.")
     generator_labels: list[str] | None
     limits: dict[str, int]

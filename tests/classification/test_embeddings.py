@@ -21,7 +21,8 @@ from support import BERT_TINY, FILLER, TOPICS, cli, read_jsonl, topic_rows, writ
 import lengthwise
 from lengthwise import Classifier, UsageError
 from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.classification.stages.embeddings import encoder, training
+from lengthwise.classification.stages.embeddings import training
+from lengthwise.classification.stages.embeddings.encoder_files import EncoderFiles
 from lengthwise.core import progress
 
 TEXTS = ["The Storm and the RAIN", "", "goal", "onion, " * 200, "naïve café ☕ in the oven"]
@@ -83,21 +84,24 @@ def cascade(tmp_path_factory, pretrained):
 
 @pytest.fixture
 def embedded(monkeypatch):
-    """The token ids of every sequence that reaches the encoder, but for its check of itself."""
-    seen, embed = [], encoder.SentenceEncoder.embed
+    """The token ids of every sequence that reaches the encoder."""
+    seen, forward_of = [], EncoderFiles.forward
 
-    def noting(self, sequences):
-        seen.extend(map(tuple, np.split(sequences.ids, sequences.bounds[1:-1])))
-        return embed(self, sequences)
+    def noting(files, half, device):
+        def forward(sequences, embed=forward_of(files, half, device)):  # noqa: B008
+            seen.extend(map(tuple, np.split(sequences.ids, sequences.bounds[1:-1])))
+            return embed(sequences)
 
-    monkeypatch.setattr(encoder.SentenceEncoder, "embed", noting)
-    monkeypatch.setattr(encoder.SentenceEncoder, "_check_against_library", lambda self, source: None)
+        return forward
+
+    monkeypatch.setattr(EncoderFiles, "forward", noting)
     return seen
 
 
-def features_of(folder, texts):
-    stage = ClassifierSpec.load(folder).stages[-1]
-    return stage.encoder.inputs.features(texts, None, stage.network(None)("cpu"))[0]
+def features_of(folder, texts, in_torch=False):
+    encoder = ClassifierSpec.load(folder).stages[-1].encoder
+    forward = encoder.in_torch().embed if in_torch else encoder.forward(None, "cpu")
+    return encoder.inputs.features(texts, None, forward)[0]
 
 
 @pytest.mark.parametrize(
@@ -126,7 +130,7 @@ def test_embeddings_equal_the_librarys_and_so_do_the_exported_ones(
     source = save_encoder(tiny_model(family), name, *later(), **options)
     lengthwise.train(topic_rows(30), "model", stages="embeddings", embedding_model=source)
     expected = SentenceTransformer(source, device="cpu").encode(TEXTS, prompt=prefix)
-    assert features_of("model", TEXTS) == pytest.approx(expected, abs=1e-5)
+    assert features_of("model", TEXTS, in_torch=True) == pytest.approx(expected, abs=1e-5)
     lengthwise.export("model", "exported")
     assert np.abs(features_of("exported", TEXTS) - expected).mean() < 0.05 * np.abs(expected).mean()
 
@@ -141,7 +145,7 @@ def test_a_model_that_keeps_its_transformer_in_a_subfolder_embeds_and_shortens_a
     (old / "modules.json").write_text(json.dumps([listed[0] | {"path": "0_Transformer"}, *listed[1:]]))
     lengthwise.train(topic_rows(30), "model", stages="embeddings", embedding_model="old")
     expected = SentenceTransformer(pretrained, device="cpu").encode(TEXTS)
-    assert features_of("model", TEXTS) == pytest.approx(expected, abs=1e-5)
+    assert features_of("model", TEXTS, in_torch=True) == pytest.approx(expected, abs=1e-5)
     text = ["The storm came at night. It rained all night. We baked bread. The oven was hot."]
     short = [
         lengthwise.Shortener("similarity", 0.6, model=own).transform(text) for own in ("old", pretrained)
@@ -162,7 +166,7 @@ def test_the_head_is_scikit_learns_logistic_regression_with_row_and_class_weight
     rows = [row for number, row in enumerate(rows) if number % 3 or number < 45]
     options = {"stages": "embeddings", "weight_column": "weight", "class_weight": "balanced"}
     result = lengthwise.train(rows, "model", embedding_model=pretrained, **options)
-    features = SentenceTransformer(pretrained, device="cpu").encode(texts_of(rows))
+    features = features_of("model", texts_of(rows))  # in int8, as the head will get them
     weights = np.array([row["weight"] for row in rows], float)
     strength = 1 / (result["embeddings_penalty"] * features.var(axis=0).sum())
     expected = LogisticRegression(C=strength, class_weight="balanced", tol=1e-8, max_iter=5000)
@@ -201,13 +205,15 @@ def test_long_work_is_announced_with_the_way_to_leave_it_out(pretrained, monkeyp
     )
 
 
-def test_an_exported_cascade_predicts_without_torch(cascade):
+def test_a_cascade_predicts_without_torch_exported_or_not(cascade):
     rows = write_jsonl("new.jsonl", rare_word_rows(1))
     assert lengthwise.export(cascade["output"], "exported", rows)["check"]["agreement"] > 0.98
     code = """import sys, lengthwise
 lengthwise.predict("new.jsonl", "exported", "out.jsonl", explain=True)
+lengthwise.predict("new.jsonl", sys.argv[1], "source.jsonl", explain=True)
 assert not {"torch", "transformers", "sentence_transformers"} & set(sys.modules)"""
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([sys.executable, "-c", code, cascade["output"]], check=True)
+    assert read_jsonl("out.jsonl") == read_jsonl("source.jsonl")
     assert {row["answered_by"] for row in read_jsonl("out.jsonl")} == {"linear", "embeddings"}
 
 

@@ -15,7 +15,7 @@ from support import DISTILGPT2, TOKENIZERS, cli, refusal, save_random_model, top
 import lengthwise
 from lengthwise import Classifier, UsageError
 from lengthwise.classification.jobs import predict
-from lengthwise.networks import onnx_export
+from lengthwise.networks import onnx_export, onnx_int8, onnx_tracing
 
 HEAD = "AutoModelForSequenceClassification"
 TEXTS = ["Fine.", "The oven was too hot, and the butter burnt.", "so it goes " * 300]
@@ -45,7 +45,7 @@ def test_the_graph_follows_transformers_on_pairs_of_any_length(family, tiny_mode
     with torch.no_grad():
         inputs = [tokenizer(text, "A claim.", truncation=True, return_tensors="pt") for text in TEXTS]
         expected = np.vstack([model(**own).logits.softmax(-1) for own in inputs])
-    monkeypatch.setattr(onnx_export, "_quantise", lambda graph: None)
+    monkeypatch.setattr(onnx_export, "quantise", lambda graph: None)
     lengthwise.export(source, "float32")
     models = (Classifier.load(folder, long_text="head") for folder in ("float32", "out"))
     exact, found = (model.predict_proba(TEXTS, ["A claim."] * 3) for model in models)
@@ -89,7 +89,9 @@ def test_ray_gives_the_same_rows(cluster, exported):
 
 
 def test_it_warns_when_answers_differ(topic_model, monkeypatch):
-    monkeypatch.setattr(onnx_export, "_WEIGHT_STEPS", 0.4)  # every weight rounds to nothing
+    monkeypatch.setattr(
+        onnx_int8, "column_steps", lambda weights: np.full(weights.shape[1], 1e3)
+    )  # all round to 0
     rows = write_jsonl("in.jsonl", topic_rows(90))
     ran = cli("export", topic_model["output"], rows, "-o", "out", "--limit", 30, "--json")
     check = json.loads(ran.stdout)["check"]
@@ -110,7 +112,7 @@ def test_refusals_name_the_cure_and_leave_nothing(exported, tiny_model, monkeypa
     assert "exported already" in refusal("export", exported["output"], "-o", "again")
     assert "not a text classifier" in refusal("export", tiny_model(), "-o", "again")
     with monkeypatch.context() as patch:
-        patch.setattr(onnx_export._Graph, "forward", lambda self, ids, mask: (ids + mask)[:, :2].float())
+        patch.setattr(onnx_tracing._Graph, "forward", lambda self, *inputs: sum(inputs)[:, :2].float())
         assert "can't be exported" in refusal("export", tiny_model("roberta", HEAD), "-o", "again")
     assert not list(Path().iterdir())
     with pytest.raises(UsageError, match="no text"):
