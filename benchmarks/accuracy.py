@@ -30,7 +30,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import lengthwise
-from lengthwise.classification.stages.embeddings.encoder import SentenceEncoder
+from lengthwise.classification.stages.embeddings.encoder_files import EncoderFiles
 from lengthwise.core.settings import MINILM
 from lengthwise.networks.language_mismatch import MULTILINGUAL_SENTENCE_MODEL
 
@@ -49,7 +49,7 @@ TIMED_CHARACTERS = 100_000  # of test rows, for a model with a network
 
 
 class Store:
-    """Embeddings by their token ids."""
+    """Embeddings by their token ids. The peer has a store of its own, since ours are computed in int8."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -65,13 +65,16 @@ class Store:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        embed = SentenceEncoder.embed
+        forward_of = EncoderFiles.forward
 
-        def stored(encoder: SentenceEncoder, sequences: Any) -> np.ndarray:
-            ids = np.split(sequences.ids, sequences.bounds[1:-1])
-            return self.get(ids, lambda missing: embed(encoder, sequences.take(missing)))
+        def stored(files: EncoderFiles, half: bool | None, device: str | None) -> Callable[[Any], np.ndarray]:
+            embed = forward_of(files, half, device)
+            return lambda sequences: self.get(
+                np.split(sequences.ids, sequences.bounds[1:-1]),
+                lambda missing: embed(sequences.take(missing)),
+            )
 
-        with patch.object(SentenceEncoder, "embed", stored):
+        with patch.object(EncoderFiles, "forward", stored):
             yield
         self.path.write_bytes(pickle.dumps(self.vectors))
 
@@ -196,7 +199,7 @@ def compared(corpus: str, data: Path, work: Path) -> dict[str, Any]:
         peers["fasttext"] = fasttext_accuracy.measure(train, test)
     figures = {name: ours(stages, train, test, store) for name, stages in OURS.items()}
     encoder = MULTILINGUAL_SENTENCE_MODEL if corpus == "fakebr" else MINILM
-    figures["frozen"] = frozen(encoder, train, test, store)
+    figures["frozen"] = frozen(encoder, train, test, Store(store.path.with_suffix(".float32")))
     return {"training_rows": len(train), "test_rows": len(test)} | figures | peers
 
 

@@ -1,7 +1,7 @@
 """The linear model's speed against fastText's, each measured in the same run.
 
     pip install -c constraints.txt ".[benchmarks]"
-    python benchmarks/against_fasttext.py DATA WORK [--only imdb arxiv_large predict 360000 3600000]
+    python benchmarks/against_fasttext.py DATA WORK [--only imdb predict predict_each 360000 ...]
 
 fastText gets word pairs and 5 epochs. Only its training call is timed: not its start, normalising its text,
 or saving its model. Ours is the whole command, with its compiled code cached. The two corpora named by a
@@ -14,7 +14,6 @@ import os
 import statistics
 import subprocess
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -23,7 +22,8 @@ from typing import Any
 import common
 import fasttext_accuracy as peer
 import millions
-from linear_accuracy import read
+from common import median_seconds
+from linear_accuracy import CORPORA, has_several_labels, read
 
 CORES = sorted(os.sched_getaffinity(0))
 SHORT_TEXT = "The acting was superb, but the plot was thin."
@@ -83,19 +83,6 @@ def training(corpus: str, runs: int, data: Path, work: Path) -> dict[str, Any]:
     return {"rows": len(rows)} | figures
 
 
-def median_seconds(*calls: Callable[[], object], repeats: int) -> list[float]:
-    """The calls take turns, so that the machine's other work slows them alike."""
-
-    def cpu_seconds(call: Callable[[], object]) -> float:
-        started = time.process_time()
-        for _ in range(repeats):
-            call()
-        return (time.process_time() - started) / repeats
-
-    rounds = [list(map(cpu_seconds, calls)) for _ in range(7)]
-    return list(map(statistics.median, zip(*rounds, strict=True)))
-
-
 def predicting(data: Path, work: Path) -> dict[str, Any]:
     use_cores(1)
     from lengthwise import Classifier
@@ -116,6 +103,34 @@ def predicting(data: Path, work: Path) -> dict[str, Any]:
     }
 
 
+def predicting_each_corpus(data: Path, work: Path) -> dict[str, Any]:
+    """fastText gets its texts normalised beforehand. Its training doesn't change its speed, so it is short."""
+    use_cores(1)
+    from lengthwise import Classifier
+
+    figures = {}
+    for corpus in CORPORA:
+        rows, test = read(data, corpus)
+        labels = rows["label"].map(list) if has_several_labels(rows) else rows["label"]
+        ours = Classifier(linear=True, quiet=True).fit(rows["text"], labels, rows.get("pair"))
+        theirs = peer.train(
+            peer.write_training_file(rows, work / "rows.txt"), peer.class_count(rows), epoch=1
+        )
+        sides = [test[side].tolist() for side in ("text", "pair") if side in test]
+        seconds = median_seconds(
+            partial(ours.predict, *sides), partial(theirs.predict, peer.lines_of(test)), repeats=1
+        )
+        figures[corpus] = {
+            "rows_a_second": {
+                "ours": round(len(test) / seconds[0]),
+                "fasttext": round(len(test) / seconds[1]),
+            },
+            "rate_ratio": round(seconds[1] / seconds[0], 2),
+        }
+        print(corpus, figures[corpus], flush=True)
+    return figures
+
+
 def many_reviews(rows: int, data: Path, work: Path) -> dict[str, Any]:
     use_cores(2)
     source, path = millions.corpus(data, work, rows), work / f"reviews-{rows}.txt"
@@ -133,6 +148,7 @@ EXPERIMENTS = {
     "imdb": partial(training, "imdb", 3),
     "arxiv_large": partial(training, "arxiv_large", 1),
     "predict": predicting,
+    "predict_each": predicting_each_corpus,
     "360000": partial(many_reviews, 360_000),
     "3600000": partial(many_reviews, 3_600_000),
 }

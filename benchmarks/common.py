@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import platform
+import statistics
 import subprocess
 import sys
 import time
@@ -66,6 +67,19 @@ def once(note: Path, *words: object) -> dict[str, Any]:
         result = lengthwise(*words)
         note.write_text(json.dumps(result | {"command_seconds": time.perf_counter() - started}))
     return json.loads(note.read_text())
+
+
+def median_seconds(*calls: Callable[[], object], repeats: int, rounds: int = 7) -> list[float]:
+    """The calls take turns, so that the machine's other work slows them alike."""
+
+    def cpu_seconds(call: Callable[[], object]) -> float:
+        started = time.process_time()
+        for _ in range(repeats):
+            call()
+        return (time.process_time() - started) / repeats
+
+    times = [list(map(cpu_seconds, calls)) for _ in range(rounds)]
+    return list(map(statistics.median, zip(*times, strict=True)))
 
 
 def peak_resident_bytes(pid: int) -> int:

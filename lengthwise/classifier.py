@@ -11,6 +11,7 @@ from lengthwise.classification.in_process import text_table
 from lengthwise.classification.labels import label_column
 from lengthwise.classification.predictions import Predictions, top_classes
 from lengthwise.classification.settings import ClassifierOptions
+from lengthwise.core.old_pickles import moved_class
 from lengthwise.core.scratch import ScratchFolder
 from lengthwise.estimator import TextEstimator, with_options
 from lengthwise.text.user_texts import Texts, checked_labels, indicator_width, taking_x_and_y
@@ -182,3 +183,8 @@ class Classifier(ClassifierMixin, TextEstimator):
 
 
 with_options(Classifier)
+
+
+def __getattr__(name: str) -> type:
+    """Find a class that an earlier release pickled under this module's name."""
+    return moved_class(__name__, name)

@@ -15,6 +15,7 @@ from types import ModuleType
 # For each module of an earlier release: its pickled names, and where each is now.
 OLD_MODULES: dict[str, dict[str, str]] = {
     "classification.explaining": {"Explanation": "classification.explanations.Explanation"},
+    "classifier": {"_NotFitted": "estimator._NotFitted"},
     "core.settings": {"ShortenSettings": "shortening.settings.ShortenSettings"},
     "core.shortening_settings": {"ShortenSettings": "shortening.settings.ShortenSettings"},
     "methods": {},
@@ -39,7 +40,7 @@ OLD_MODULES: dict[str, dict[str, str]] = {
 }
 
 _PREFIX = "lengthwise."
-_STILL_THERE = {"core.settings"}  # its `__getattr__` calls `moved_class`
+_STILL_THERE = {"classifier", "core.settings"}  # their `__getattr__` calls `moved_class`
 
 
 def moved_class(module: str, name: str) -> type:

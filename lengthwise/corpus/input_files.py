@@ -157,9 +157,11 @@ def _class_folders(folder: Path, subfolders: list[Path], settings: ReadSettings)
         name for name, file in files.items() if format_by_name(name) not in (TEXT, None) or file.is_dir()
     )
     if (other := next(others, None)) or not files:
+        suffixes = Path(other or "").suffixes or [".parquet"]
+        ending = "".join(suffixes[-2 if suffixes[-1].lower() in COMPRESSED_ENDINGS else -1 :])
         raise UsageError(
             f"The subfolders of {folder} are not classes of text files{f' (see {other})' if other else ''}. "
-            f"Name a subfolder, or the files with a pattern such as '{folder.name}/**/*.parquet'."
+            f"Name a subfolder, or the files with a pattern such as '{folder.name}/**/*{ending}'."
         )
     documents = DocumentFolder(folder, settings.encoding, files, labelled=True)
     documents.warnings += [

@@ -171,6 +171,11 @@ class Run:
             self.progress.notice(
                 f"{labelled[0][1]!r} has many different fractions, so this is regression (--task)."
             )
+        if not hasattr(self.options, "task") and are_scores(*labelled[0]):
+            raise UsageError(
+                f"This command needs classes, and {labelled[0][1]!r} holds numbers with many different "
+                "fractions. Group them into classes, or name another --label-column."
+            )
         read: Sequence[tuple[Input, FoundLabels | None]]
         if numbers:
             read = [(with_numbers(source, label, self.named.prediction), None) for source, label in labelled]

@@ -209,6 +209,8 @@ def _with_teacher(
         progress.notice(f"{stored:,} of these texts have an answer from this teacher in {store.path}.")
 
     def fit() -> TrainedStudent:
+        if not answers.asked:
+            raise UsageError("The calls ran out before the teacher gave an answer. Raise --max-calls.")
         if not (answers.given >= 0).any():
             raise UsageError(
                 f"None of the teacher's first {answers.asked:,} answers is one of the labels "

@@ -22,7 +22,8 @@ _OFFSETS, _LOG_SLOPES, _FLOORS = (values.reshape(-1, 1) for values in _GRID)
 _CURVES = (_FLOORS + (1 - _FLOORS) / (1 + np.exp(np.exp(_LOG_SLOPES) * _SURENESS - _OFFSETS))).clip(
     1e-6, 1 - 1e-6
 )
-_LOG_PRIOR = (-np.square(_OFFSETS) / 2 - np.square(_LOG_SLOPES / 0.5) / 2 - 10 * _FLOORS)[:, 0]
+# A student of hard rows tends to be less sure than it could be, and a floor tends to be low.
+_LOG_PRIOR = (-np.square(_OFFSETS + 0.3) - np.square(2 * _LOG_SLOPES - 0.4) - np.log(_FLOORS + 0.002))[:, 0]
 _LOG_WRONG, _LOG_RIGHT = np.log(_CURVES), np.log1p(-_CURVES)
 
 
@@ -48,8 +49,8 @@ class Risk:
         wrong, right = (np.bincount(bins[rows], minlength=len(_SURENESS)) for rows in (is_wrong, ~is_wrong))
         return type(self)(self.wrong + wrong, self.right + right)
 
-    def faded(self, weight: float) -> Self:
-        return type(self)(weight * self.wrong, weight * self.right)
+    def weighted(self, wrong: float, right: float) -> Self:
+        return type(self)(wrong * self.wrong, right * self.right)
 
     def __call__(self, sureness: Floats) -> Floats:
         """Return the mean of the curves, each weighted by how well it explains the counts."""

@@ -21,11 +21,12 @@ from lengthwise.labelling.risk import Risk, sureness_of
 MAX_LEARNT_UNITS = 50_000
 
 _FIRST_ROWS, _FIRST_ROWS_A_CLASS = 200, 3
-_GROWTH = 0.25  # a round asks about at most this share of what is known
-_WORTH_A_ROUND = 0.05  # and at least this
-_ASKED_AT_ONCE = 0.5  # of the rows that would have to be handed over, since learning saves some
+_GROWTH = 0.15  # a round asks about at most this share of what is known
+_WORTH_A_ROUND = 0.04  # and at least this
+_ASKED_AT_ONCE = 0.3  # of the rows that would have to be handed over, since learning saves some
 _RANDOM_SHARE = 0.05  # of a round. Only random rows show how often the student is sure and wrong.
 _REMEMBERED = 0.6  # the weight that earlier students' mistakes keep in each round
+_LEFT_AFTER_LEARNING = 0.6  # of the tested students' mistakes, the share that the newest is expected to make
 _KEPT_FOR_PROOF = 0.15  # of --max-calls
 
 
@@ -72,7 +73,7 @@ def teach(
     search = ClassSearch(classes, name_scores)
     random_rows, chosen = max(_FIRST_ROWS, _FIRST_ROWS_A_CLASS * classes), np.zeros(0, np.int64)
     random_rows = max(min(random_rows, answers.calls_left // 3), 1)
-    probabilities, risk = None, Risk.unknown()
+    probabilities, tested = None, Risk.unknown()
     for number in range(1, 2**31):
         units, was_open = pool.shuffled[drawn : (drawn := drawn + random_rows)], answers.is_open[pool.units]
         answers.ask(
@@ -83,10 +84,11 @@ def teach(
         student, given, is_open = fit(), answers.given[pool.units], answers.is_open[pool.units]
         if probabilities is None:  # all rows so far are random, so cross-validation can tell
             learnt, held_out = student.held_out()
-            risk = _after(risk, held_out, answers.given[learnt])
+            risk = tested = _after(tested, held_out, answers.given[learnt])
         else:
             is_new = was_open & (given >= 0)
-            risk = _after(risk.faded(_REMEMBERED), probabilities[is_new], given[is_new])
+            tested = _after(tested.weighted(_REMEMBERED, _REMEMBERED), probabilities[is_new], given[is_new])
+            risk = tested.weighted(_LEFT_AFTER_LEARNING, 1)
         if not is_open.any() or answers.calls_left <= for_proof or answers.asked >= MAX_LEARNT_UNITS:
             break
         probabilities = student.probabilities(pool.units)

@@ -77,7 +77,9 @@ def test_a_model_that_learnt_nothing_is_doubted(counts, expected):
 def router_for(y_true, objective=EVEN):
     every = np.ones(len(y_true), bool)
     places = np.arange(len(y_true))
-    sample = Sample(None, 1, places, places * 0, places % 5, places, every * 1.0, y_true, every, every, every)
+    sample = Sample(
+        None, 1, places, places * 0, places % 5, places, every * 1.0, places, y_true, every, every, every
+    )
     return Router(TWO, objective, sample)
 
 

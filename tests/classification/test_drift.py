@@ -72,7 +72,7 @@ def test_evaluate_warns_when_the_promised_precision_is_missed(model):
         row | {"label": 1 - row["label"]} if number % 3 == 0 else row for number, row in enumerate(ALIKE)
     ]
     for rows, is_missed in ((ALIKE, False), (flipped, True)):
-        assert ("85%" in cli("evaluate", model, write_jsonl("in.jsonl", rows)).stderr) == is_missed
+        assert ("85.0%" in cli("evaluate", model, write_jsonl("in.jsonl", rows)).stderr) == is_missed
 
 
 def test_the_profile_is_small_and_holds_no_word(model):

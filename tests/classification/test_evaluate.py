@@ -127,9 +127,13 @@ def test_the_page_holds_the_confusion_matrix_and_every_class(model, predicted):
     for more, plots in ([], 2), (["--prediction-column", "prediction", "--overwrite"], 0):
         cli(*command, *more)
         page = Tables(Path("page.html").read_text())
-        (header, *matrix), classes = page.tables
+        (header, *matrix), weakest, others = page.tables
         assert sorted(header[1:]) == sorted(LABELS) and [row[0] for row in matrix] == header[1:]
         expected = confusion_matrix(NEW["label"], predicted["prediction"], labels=header[1:])
         assert np.array_equal([[int(cell or 0) for cell in row[1:]] for row in matrix], expected)
-        assert len(classes) == len(LABELS) + 1 and page.tags.count("img") == plots and "b" not in page.tags
+        assert (
+            len(weakest + others) == len(LABELS) + 2
+            and page.tags.count("img") == plots
+            and "b" not in page.tags
+        )
     assert "exists already" in refusal(*command)

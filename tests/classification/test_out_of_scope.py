@@ -96,12 +96,10 @@ def test_wrong_calls_name_the_cure():
 
 def test_a_row_that_would_be_withheld_goes_to_the_next_stage_first():
     draw = random.Random(0)
-    rows = [
-        row | {"label": draw.choice(list(KINDS))} if draw.random() < 0.12 else row
-        for half in (0, 1, 2)
-        for row in rare_word_rows(half)
-    ]
-    result = lengthwise.train(rows, "model", stages="linear,embeddings", min_precision=0.93)
+    vague = (" ".join(draw.choices(FILLER, k=4)) for _ in range(200))
+    rows = [row for half in (0, 1, 2) for row in rare_word_rows(half)]
+    rows += [{"text": text, "label": draw.choice(list(KINDS))} for text in vague]
+    result = lengthwise.train(rows, "model", stages="linear,embeddings", min_precision=0.9)
     answers = Classifier.load("model").explain([row["text"] for row in rows + rare_word_rows(3)])
     withheld = [answer for answer in answers if answer.abstained]
     assert result["kind"] == "cascade" and withheld

@@ -77,7 +77,10 @@ def test_evaluate_equals_scikit_learn_and_scipy(model):
             assert found[f"{name}_interval"][0] < value < found[f"{name}_interval"][1]
     mean = columns(scored_rows(500))[1].mean()
     assert by_model["mean_rmse"] == pytest.approx(np.sqrt(np.square(y_true - mean).mean()))
-    assert expected["rmse"] < 4.5 and "Prediction against truth" in Path("report.html").read_text()
+    assert (
+        expected["rmse"] < 0.25 * y_true.std()
+        and "Prediction against truth" in Path("report.html").read_text()
+    )
     assert list(predicted[0]) == ["text", "label", "prediction"]
 
 

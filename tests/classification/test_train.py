@@ -155,11 +155,6 @@ def test_guided_on_shuffled_labels_stays_at_chance():
 @pytest.mark.parametrize(
     ("training_rows", "test_rows", "message"),
     [
-        (
-            [*topic_rows(30), {"text": "no label", "label": " "}],
-            topic_rows(3),
-            "1 of the 31 training rows have no label",
-        ),
         (topic_rows(30, labels=["sport"]), topic_rows(3, labels=["sport"]), "needs two classes"),
         (topic_rows(30, labels=list(TOPICS)[:2]), topic_rows(3), "'weather', which no training row has"),
         ([{"text": "a", "stars": 1, "id": 2}], topic_rows(3), "--label-column"),

@@ -113,6 +113,7 @@ OPTIONS = (
     Option("lowest", (True,), scores_by_attention, _ATTENTION),
     Option("paper", (True,), lambda case: scores_by_attention(case) and "protect" not in case, _ATTENTION),
     Option("min_precision", (0.7,), sees_the_whole_signal),
+    Option("reject_rate", (0.1,), has_one_label),
     Option("length_split", (14,), lambda case: case["task"] == "two classes"),
     Option(
         "short_class", (first_label, second_label), lambda case: "length_split" in case, {"length_split": 14}
@@ -128,6 +129,13 @@ OPTIONS = (
     Option("predict column_prefix", ("our_",)),
     Option("predict only", (first_label, second_label)),
     Option("predict min_score", (0.7,)),
+    Option("predict keep_top", (0.3,), beside={"predict by": first_label}),
+    Option(
+        "predict by",
+        (first_label, second_label),
+        lambda case: "predict keep_top" in case,
+        {"predict keep_top": 0.3},
+    ),
     Option("predict limit", (50,)),
 )
 
@@ -137,11 +145,14 @@ NOT_COMBINED = {
     "They are other spellings of --stages": "linear cascade",
     "They say how a file is read or written, which tests/corpus covers": (
         "format delimiter quote encoding header skip_rows sheet split subset on_bad_row text_column "
-        "label_column label_separator empty_labels labelling_tool exact_cells overwrite"
+        "label_column label_separator empty_labels labelling_tool exact_cells overwrite mirror"
     ),
     "They say where and how loudly a job runs, which must not change its result (test_engines.py)": (
         "engine workers gpus_per_worker address checkpoint_steps quiet verbose"
     ),
+    "They change what the labels mean, and test_other_targets.py combines them": "task out_of_scope_label",
+    "Every case that filters gives it": "rejected",
+    "It changes only the exit status (test_drift.py)": "fail_on_drift",
     "What it changes depends on the processor": "half",
     "They stand for the input and the output": "text pair",
 }
@@ -150,6 +161,8 @@ NOT_COMBINED = {
 def is_valid(case):
     """The few limits that lie between a value and the task."""
     if case["label_type"] == "truth value" and case["task"] != "two classes":
+        return False
+    if "predict keep_top" in case and "predict by" not in case:
         return False
     if case.get("predict label_map") is merging and case["task"] == "two classes":
         return False

@@ -7,6 +7,7 @@ import pickle
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from common_checks.options import CASES, QUICK_CASES
 from common_checks.trial import Trial, flags, weights_in
@@ -69,7 +70,8 @@ def test_score_is_the_predictions_entry_in_scores(trial):
             continue
         assert sum(row["scores"].values()) == pytest.approx(1, abs=ROUNDING)
         if row["prediction"] is None:
-            assert "min_precision" in trial.case and row["score"] in row["scores"].values()
+            assert "min_precision" in trial.case or row["out_of_scope"]
+            assert row["score"] in row["scores"].values()
         else:
             assert row["score"] == score_of(row, row["prediction"])
 
@@ -84,7 +86,7 @@ def test_predictions_are_labels_as_they_were_given(trial):
 
 def test_filters_and_further_columns_change_no_answer(trial):
     options = trial.predicting
-    expected = trial.answers[: options.get("limit")]
+    expected = every = trial.answers[: options.get("limit")]
     if "only" in options or "min_score" in options:
         expected = [
             row
@@ -94,8 +96,20 @@ def test_filters_and_further_columns_change_no_answer(trial):
                 for label in as_list(row["prediction"])
             )
         ]
+    if "keep_top" in options:
+
+        def rank(row):
+            return -score_of(row, options["by"]) if row["scores"] and not row.get("out_of_scope") else 1
+
+        best = sorted(expected, key=rank)[: round(options["keep_top"] * len(every))]
+        expected = [row for row in expected if row in best]
+    filters = {"rejected": "rest.parquet"} if options.keys() & {"only", "min_score", "keep_top"} else {}
     prefix = options.get("column_prefix", "")
-    rows = [{name.removeprefix(prefix): row[name] for name in row} for row in trial.predict(**options)]
+    rows = trial.predict(**options, **filters)
+    rows = [{name.removeprefix(prefix): row[name] for name in row} for row in rows]
+    if filters:
+        rest = pq.read_table("rest.parquet")["text"].to_pylist()
+        assert rest == [row["text"] for row in every if row not in expected]
     assert [(row["text"], row["prediction"]) for row in rows] == [
         (row["text"], row["prediction"]) for row in expected
     ]

@@ -11,14 +11,14 @@ from support import cli_json
 import lengthwise
 
 PARTS = {"train": 240, "validation": 100, "test": 120}
-_SHAPING = ("all_scores", "top", "explain", "column_prefix", "only", "min_score", "limit")
+_SHAPING = ("all_scores", "top", "explain", "column_prefix", "only", "min_score", "keep_top", "by", "limit")
 
 
 def flags(options):
     """Spell keywords as a command line does."""
     for name, value in options.items():
         flag = name.replace("_", "-")
-        if value is True and name not in ("short_class", "only"):
+        if value is True and name not in ("short_class", "only", "by"):
             yield f"--{flag}"
         elif name == "half":
             yield "--no-half"

@@ -18,9 +18,10 @@ from lengthwise import LengthwiseError, UsageError
 from lengthwise.core import locations
 from lengthwise.core.columns import Columns, find_label, find_texts
 from lengthwise.core.progress import SILENT, Progress
-from lengthwise.corpus import writer
+from lengthwise.corpus import parts
+from lengthwise.corpus.parts import Parts
 from lengthwise.corpus.reader import Corpus
-from lengthwise.corpus.writer import Output, Parts
+from lengthwise.corpus.writer import Output
 
 in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 words = st.text(st.sampled_from("a7 ,;\t\"'\n\r\\é字\u2028\x0c\x85"), max_size=8)
@@ -159,8 +160,8 @@ def test_an_interrupted_output_is_absent_and_then_continues(rows, name):
 
 @pytest.mark.parametrize("name", ["out.csv", "parts"])
 def test_a_continued_output_opens_each_part_once(rows, name, monkeypatch):
-    opened, real = [], writer.open_to_read
-    monkeypatch.setattr(writer, "open_to_read", lambda path: opened.append(path.name) or real(path))
+    opened, real = [], locations.open_to_read
+    monkeypatch.setattr(parts, "open_to_read", lambda path: opened.append(path.name) or real(path))
     with pytest.raises(KeyboardInterrupt):
         copy("in.jsonl", name, stop_after=5)
     copy("in.jsonl", name)

@@ -23,6 +23,7 @@ from lengthwise.corpus import parts, writer
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 SHARDS = {"a/0.jsonl.gz": 150, "a/1.jsonl.zst": 100, "b/2.jsonl": 49, "b/low.jsonl.gz": 1}
+PATTERN = "shards/**/*.jsonl*"
 FILTER = "--keep-top", 0.2, "--rejected", "dropped", "--mirror"
 
 
@@ -78,12 +79,15 @@ def test_exactly_the_best_fifth_is_kept_and_both_outputs_mirror_the_input(scorer
     if engine == "ray":
         request.getfixturevalue("cluster")
     rows = write_shards()
-    result = cli_json("predict", scorer, "shards", "-o", "kept", *FILTER, "--engine", engine)
+    result = cli_json("predict", scorer, PATTERN, "-o", "kept", *FILTER, "--engine", engine)
     assert (result["rows"], result["rows_dropped"]) == (60, 240)
     check_outputs(rows, scorer)
     assert gzip.decompress(Path("kept/b/low.jsonl.gz").read_bytes()) == b""
     assert {path.name for path in Path().iterdir()} == {"shards", "kept", "dropped"}
-    assert cli_json("predict", scorer, "kept", "-o", "again.csv", "--column-prefix", "new_")["rows"] == 60
+    assert (
+        cli_json("predict", scorer, "kept/**/*.jsonl*", "-o", "again.csv", "--column-prefix", "new_")["rows"]
+        == 60
+    )
 
 
 @pytest.mark.parametrize(
@@ -102,10 +106,10 @@ def test_after_a_failure_neither_output_is_there_and_no_row_is_scored_again(
 
     with monkeypatch.context() as patch:
         patch.setattr(module, name, failing)
-        cli("predict", scorer, "shards", "-o", "kept", *FILTER, status=130)
+        cli("predict", scorer, PATTERN, "-o", "kept", *FILTER, status=130)
     assert not Path("kept").exists() and not Path("dropped").exists()
-    said = cli("predict", scorer, "shards", "-o", "kept", *FILTER).stderr
-    assert f"{250 if module is parts else 300} of 300 rows are done" in " ".join(said.split())
+    said = cli("predict", scorer, PATTERN, "-o", "kept", *FILTER).stderr
+    assert f"{150 if module is parts else 300} of 300 rows are done" in " ".join(said.split())
     check_outputs(rows, scorer)
 
 
@@ -114,25 +118,25 @@ def test_the_guard_covers_the_rejected_rows(scorer):
     Path("mine.csv").write_text("text\nprecious\n")
     for rejected, cause in [
         ("shards", "destroy"),
-        ("shards/more", "within"),
+        ("shards/more.jsonl", "within"),
         ("kept", "both"),
         ("mine.csv", "exists"),
     ]:
-        said = refusal("predict", scorer, "shards", "-o", "kept", "--keep-top", 0.2, "--rejected", rejected)
+        said = refusal("predict", scorer, PATTERN, "-o", "kept", "--keep-top", 0.2, "--rejected", rejected)
         assert cause in " ".join(said.split())
     assert "Add --keep-top" in " ".join(
-        refusal("predict", scorer, "shards", "-o", "kept", "--rejected", "x").split()
+        refusal("predict", scorer, PATTERN, "-o", "kept", "--rejected", "x").split()
     )
     assert {path.name for path in Path().iterdir()} == {"shards", "mine.csv"}
 
 
 def test_overwriting_replaces_both_but_not_a_folder_with_a_file_of_the_users(scorer):
     rows = write_shards()
-    cli("predict", scorer, "shards", "-o", "kept", *FILTER[2:], "--keep-top", 0.9)
-    cli("predict", scorer, "shards", "-o", "kept", *FILTER, "--overwrite")
+    cli("predict", scorer, PATTERN, "-o", "kept", *FILTER[2:], "--keep-top", 0.9)
+    cli("predict", scorer, PATTERN, "-o", "kept", *FILTER, "--overwrite")
     check_outputs(rows, scorer)
     Path("dropped/a/notes.txt").write_text("precious")
-    refusal("predict", scorer, "shards", "-o", "kept", *FILTER, "--overwrite")
+    refusal("predict", scorer, PATTERN, "-o", "kept", *FILTER, "--overwrite")
     check_outputs(rows, scorer)
 
 

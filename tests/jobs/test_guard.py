@@ -22,8 +22,11 @@ NO_PATHS = {
     *("method", "methods", "controls", "shorten", "preset", "protect", "keep", "engine", "address"),
     *("text", "keywords", "label", "label_map", "label_separator", "length_split", "short_class"),
     *("prompts", "sampling", "samplings", "stages", "labelling_tool", "empty_labels", "pair"),
+    *("task", "by", "out_of_scope_label", "teacher_url", "instructions"),
+    "answers",  # a folder in which only files of our own, named by a hash, are added to
 }
 ALSO_NEEDED = {"skew": {"overlap": 0.5}, "rebalance": {"method": "mlm"}}
+ALSO_NEEDED["label"] = {"stages": "linear,embeddings,transformer"}
 HEAD = ("--method", "head", "--model", BERT_TINY)
 
 

@@ -331,7 +331,7 @@ def test_an_interrupted_auto_goes_on_with_the_remedy_and_the_columns_that_it_beg
 ):
     words = ["rebalance", write_jsonl("in.jsonl", biased_rows(100)), "-o", "out.jsonl", *TINY]
     with monkeypatch.context() as patch:
-        patch.setattr(Output, "_finish", Mock(side_effect=UsageError("Stopped.")))
+        patch.setattr(Output, "_copy", Mock(side_effect=UsageError("Stopped.")))
         if not has_hashes:
             patch.setitem(REMEDIES, "windows", replace(REMEDIES["windows"], rewrites=False))
         refusal(*words, "--method", "windows")

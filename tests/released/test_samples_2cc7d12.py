@@ -37,7 +37,11 @@ def assert_same_rows(answers, name, tolerance):
     then = answers["rows"][name]
     if name == NEAR_ITS_THRESHOLD:
         then = [{"scores": row["scores"]} for row in then]
-    assert_same(read_jsonl("out.jsonl"), then, tolerance)
+    now = read_jsonl("out.jsonl")
+    for row in now:  # that release gave only the evidence of the likeliest label, which comes first
+        if evidence := row.get("evidence"):
+            row["evidence"] = [each for each in evidence if each.get("label") == evidence[0].get("label")]
+    assert_same(now, then, tolerance)
 
 
 def texts_and_labels(file):

@@ -102,7 +102,7 @@ def test_a_linear_model_needs_no_replica_and_answers_as_in_python(tiny_model, va
             expected = -np.sort(-classifier.predict_proba(texts[:count]))[:, :2]
             assert np.allclose([result["top_scores"] for result in found], expected, atol=1e-5)
             assert all(result["top_labels"][0] == result["label"] for result in found)
-        assert (list(server.models), server.sent) == (["shorten"], [])
+        assert server.dispatchers["classify"].service.load is None and not server.sent
 
 
 def test_a_request_ends_with_its_client(tiny_model):

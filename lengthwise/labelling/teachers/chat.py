@@ -35,6 +35,7 @@ _SENT_HEADERS = {
     "content-length",
     "content-type",
     "user-agent",
+    "x-stainless-raw-response",  # the client reads this one back
 }
 _BUSY, _BAD_REQUEST = (429, 503), (400, 413, 422)
 _MAX_BAD_REQUESTS = 20  # in a row; by then it isn't the texts

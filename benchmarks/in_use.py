@@ -1,0 +1,84 @@
+"""A model in use: how many foreign rows it rejects, when it reports drift, and what the check costs.
+
+python benchmarks/in_use.py DATA WORK [--only out_of_scope drift]
+"""
+
+import shutil
+import warnings
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import pandas as pd
+from common import median_seconds, run_experiments
+from linear_accuracy import CORPORA, read
+
+import lengthwise
+from lengthwise.classification.spec import ClassifierSpec
+
+OTHER_CORPUS = {"amazon": "arxiv", "imdb": "amazon"}
+
+
+def out_of_scope(data: Path, work: Path) -> dict[str, Any]:
+    """Every fifth label of Banking77, in sorted order, is left out. Each offset leaves out another fifth."""
+    (train, test), figures = read(data, "banking77"), {}
+    for offset in range(5):
+        foreign = sorted(set(train["label"]))[offset::5]
+        options = {"stages": "linear,embeddings", "reject_rate": 0.05, "overwrite": True, "quiet": True}
+        lengthwise.train(train[~train["label"].isin(foreign)], work / "rejecting", **options)
+        rows = lengthwise.predict(test, work / "rejecting", quiet=True)
+        is_foreign = rows["label"].isin(foreign)
+        mortgage = lengthwise.predict(model=work / "rejecting", text="I'd like a mortgage", quiet=True)
+        figures[f"from_label_{offset + 1}"] = {
+            "caught": rows["out_of_scope"][is_foreign].mean(),
+            "others_rejected": rows["out_of_scope"][~is_foreign].mean(),
+            "others_embedded": (rows["answered_by"][~is_foreign] == "embeddings").mean(),
+            "rejects_a_mortgage": mortgage["out_of_scope"],
+        }
+    return figures | {"mean": pd.DataFrame(figures).T.astype(float).mean().to_dict()}
+
+
+def drift(data: Path, work: Path) -> dict[str, Any]:
+    def checked(model: str, corpus: str) -> dict[str, Any]:
+        found = lengthwise.predict(read(data, corpus)[1], work / model, work / "out.parquet", **options)[
+            "drift"
+        ]
+        distances = {name: round(each["distance"], 3) for name, each in found["measures"].items()}
+        return {"alarm": found["drifted"], "distances": distances}
+
+    options, own = {"overwrite": True, "quiet": True, "engine": "local"}, {}
+    for corpus in CORPORA:
+        rows = read(data, corpus)[0]
+        columns = {"text_column": "text", "pair_column": "pair" if "pair" in rows else None}
+        lengthwise.train(rows, work / corpus, linear=True, **columns, **options)
+        own[corpus] = checked(corpus, corpus)
+    return {
+        "own_test_rows": own,
+        "other_rows": {
+            f"{model} on {corpus}": checked(model, corpus) for model, corpus in OTHER_CORPUS.items()
+        },
+        "added_time": {corpus: added_time(corpus, data, work) for corpus in ("imdb", "banking77")},
+    }
+
+
+def added_time(corpus: str, data: Path, work: Path) -> float:
+    """Time `predict` from file to file on 100,000 rows, with and without the model's profile."""
+    read(data, corpus)[1].sample(100_000, replace=True, random_state=0).to_parquet(
+        source := work / "many.parquet"
+    )
+    spec = ClassifierSpec.load(str(work / corpus))
+
+    def predict(spec: ClassifierSpec) -> None:
+        shutil.rmtree(work / "parts", ignore_errors=True)
+        with patch.object(ClassifierSpec, "load", lambda *_: spec):
+            lengthwise.predict(source, work / corpus, work / "parts", quiet=True, engine="local")
+
+    seconds = median_seconds(partial(predict, spec), partial(predict, replace(spec, profile=None)), repeats=1)
+    return seconds[0] / seconds[1] - 1
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", UserWarning)
+    run_experiments(__doc__, {"out_of_scope": out_of_scope, "drift": drift})
