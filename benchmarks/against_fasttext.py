@@ -104,7 +104,7 @@ def predicting(data: Path, work: Path) -> dict[str, Any]:
 
 
 def predicting_each_corpus(data: Path, work: Path) -> dict[str, Any]:
-    """fastText gets its texts normalised beforehand. Its training doesn't change its speed, so it is short."""
+    """fastText gets its texts normalised beforehand. One epoch will do, since more don't change its speed."""
     use_cores(1)
     from lengthwise import Classifier
 

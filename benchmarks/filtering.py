@@ -3,9 +3,9 @@
     pip install -c constraints.txt ".[benchmarks]"
     python benchmarks/filtering.py DATA WORK
 
-A document joins halves of two IMDB reviews, and has nested metadata. Both models learn IMDB's labels. Each side
-is timed from the start of its process to its end. datatrove filters by a threshold, so it is given the one
-that keeps a fifth. It writes gzip at the same level as we do.
+A document joins halves of two IMDB reviews, and has nested metadata. Both models learn IMDB's labels. Each
+side is timed from the start of its process to its end. datatrove filters by a threshold, so it is given the
+one that keeps a fifth.
 """
 
 import gzip

@@ -1,4 +1,4 @@
-"""`label` with stored labels as its teacher, beside BARGAIN, and with a real network, no teacher, or millions.
+"""`label` beside BARGAIN, and with a real network, with no teacher, and on millions of rows.
 
     pip install -c constraints.txt ".[benchmarks]"
     python benchmarks/labelling.py DATA WORK [--only label_banking77 label_imdb label_llm label_curve ...]

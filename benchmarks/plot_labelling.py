@@ -1,4 +1,4 @@
-"""Draw docs/images/labelling.png from the result of `labelling.py --only label_curve`. It measures nothing."""
+"""Draw docs/images/labelling.png from the result of `labelling.py --only label_curve`."""
 
 import json
 

@@ -137,3 +137,9 @@ def test_the_page_holds_the_confusion_matrix_and_every_class(model, predicted):
             and "b" not in page.tags
         )
     assert "exists already" in refusal(*command)
+
+
+def test_a_column_with_blanks_that_is_no_better_than_the_commonest_class_gets_the_warning():
+    rows = [row | {"guess": None if number % 2 else "sport"} for number, row in enumerate(topic_rows(300))]
+    ran = cli("evaluate", write_jsonl("guesses.jsonl", rows), "--prediction-column", "guess")
+    assert "not clearly better" in " ".join(ran.stderr.split())

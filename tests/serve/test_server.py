@@ -9,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -232,6 +233,25 @@ def test_behind_a_proxy_that_is_slow_to_start_it_answers_and_stays_on_loopback(m
         response = requests.post(f"http://127.0.0.1:{port}/v1/shorten", json={"inputs": ["a b c d"] * 256})
         assert [result["text"] for result in results(response)] == ["a b"] * 256
         assert all(address.is_loopback for _, address in listeners(running))
+
+
+def test_the_local_engine_gives_the_same_answers_and_refusals_from_one_process(post, models):
+    options = "--model", models["model"], "--classifier", models["classifier"], "--methods", "attention"
+    with served("--engine", "local", *options, key=KEY) as local:
+        for route, body, key in [
+            ("shorten", {"inputs": TEXTS, "keep": 0.5}, KEY),
+            ("classify", {"inputs": ["a"] * 257}, KEY),
+            ("classify", {"inputs": TEXTS}, "wrong"),
+            ("classify", {"inputs": TEXTS}, KEY),
+        ]:
+            headers, on_ray = {"Authorization": f"Bearer {key}"}, post(route, body, key)
+            found = requests.post(f"{local.url}/v1/{route}", json=body, headers=headers)
+            assert found.status_code == on_ray.status_code
+            rounded = partial(json.loads, parse_float=lambda number: pytest.approx(float(number), abs=1e-4))
+            assert found.json() == rounded(on_ray.text)
+        assert [address.is_loopback for _, address in listeners(local)] == [True]
+        local.process.send_signal(signal.SIGTERM)
+        assert local.finish()[0] == 0
 
 
 def test_sigterm_finishes_what_is_in_flight_and_the_logs_hold_no_secret(post, server):

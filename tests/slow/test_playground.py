@@ -1,15 +1,20 @@
 """The playground in headless Chromium."""
 
+import random
+
 import pytest
 import requests
 from browser import CHROMIUM, chromium
 from classification.test_cascade import QUICK, puzzles
+from classification.test_embeddings import KINDS, rare_word_rows
+from classification.test_out_of_scope import off_topic, short_rows
+from classification.test_regression import scored_rows
 from playwright.sync_api import expect
 from servers import LocalServer, served
-from support import QUICK_TRAINING, cli, topic_rows, write_jsonl
+from support import FILLER, QUICK_TRAINING, cli, topic_rows, write_jsonl
 
 import lengthwise
-from lengthwise import Shortener
+from lengthwise import Classifier, Regressor, Shortener
 from lengthwise.classification.stages.transformer import views
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(CHROMIUM is None, reason="no Chromium is on the PATH")]
@@ -254,9 +259,16 @@ def test_several_labels_and_an_abstention_are_shown_as_such(page, plain):
     ]
     lengthwise.train(both, "several", linear=True)
     with LocalServer(**plain | {"classifier": "several"}) as server:
-        enter(page, server.url, "the referee saw a goal in the storm and the rain")
+        enter(page, server.url, text := "the referee saw a goal, in the storm and the rain")
         press(page, "Classify")
-        expect(card_of(page, "as predict gives it").locator(".chip")).to_have_text(["sport", "weather"])
+        expect(card_of(page, "as predict gives it").locator(".chip")).to_have_count(2)
+        card, result = card_of(page, "as predict gives it"), classified(server.url, text, explain=True)
+        expect(card.locator(".chip")).to_have_text(sorted(result["label"], key=result["scores"].get)[::-1])
+        expect(card).to_contain_text("A label needs a score of at least")
+        for label, clause in {"sport": "the referee saw a goal", "weather": "the storm and the rain"}.items():
+            expect(card.locator(f'.note:has-text("Evidence for {label}") + ul li').first).to_contain_text(
+                clause
+            )
     vague = [row | {"text": f"we saw {number}"} for number, row in enumerate(rows)]
     lengthwise.train(rows + vague, "careful", linear=True, min_precision=0.95)
     with LocalServer(**plain | {"classifier": "careful"}) as server:
@@ -267,6 +279,77 @@ def test_several_labels_and_an_abstention_are_shown_as_such(page, plain):
             "No answer: the model abstains under a score of"
         )
         expect(page.locator(".chosen")).to_have_count(0)
+
+
+def classify(page, text):
+    page.get_by_label("Text").fill(text)
+    press(page, "Classify")
+    return card_of(page, "as predict gives it")
+
+
+def test_an_abstention_never_says_that_the_linear_model_was_sure(page):
+    draw = random.Random(0)
+    vague = [" ".join(draw.choices(FILLER, k=4)) for _ in range(200)]
+    rows = [row for half in (0, 1, 2) for row in rare_word_rows(half)]
+    rows += [{"text": text, "label": draw.choice(list(KINDS))} for text in vague]
+    for stages in ("linear,embeddings", "linear"):
+        lengthwise.train(rows, stages, stages=stages, min_precision=0.9)
+        labels = Classifier.load(stages).predict(vague)
+        with LocalServer(classifier=stages, methods=[]) as server:
+            page.goto(server.url)
+            for text in [text for text, label in zip(vague, labels, strict=True) if label is None][:5]:
+                expect((card := classify(page, text)).locator(".answer")).to_contain_text("No answer")
+                expect(card).not_to_contain_text("sure enough")
+            assert ("embedding model" in card.inner_text()) == ("embeddings" in stages)
+
+
+@pytest.mark.parametrize(("first", "second"), [("claim", "evidence"), ("premise", "hypothesis")])
+def test_each_box_of_a_pair_names_its_column_and_the_claim_is_in_the_right_one(page, first, second):
+    rows = [{first: TEXT, second: row["text"], "label": row["label"]} for row in topic_rows(60)]
+    lengthwise.train(rows, "model", linear=True, text_column=first, pair_column=second)
+    with LocalServer(classifier="model", methods=[]) as server:
+        page.goto(server.url)
+        expect(page.locator("#text-name")).to_contain_text(first)
+        expect(page.locator("#pair-name")).to_contain_text(second)
+        claim = page.locator("#text" if first == "claim" else "#pair")
+        expect(claim).to_have_value("The battery lasts a long time.")
+
+
+def test_moving_the_slider_over_a_long_text_does_not_freeze_the_page(page, server):
+    """A freeze grows with the square of the length. This compares CPU time, which other work leaves alone."""
+    (session := page.context.new_cdp_session(page)).send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def busy_seconds():
+        metrics = session.send("Performance.getMetrics")["metrics"]
+        return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
+
+    seconds = {}
+    for copies in (70, 700):
+        enter(page, server.url, " ".join([TEXT] * copies))
+        before = busy_seconds()
+        page.get_by_label("Keep").fill("50")
+        expect(page.locator("#counts")).to_have_text(f"{7 * copies:,} of {14 * copies:,} tokens")
+        seconds[copies] = busy_seconds() - before
+    assert seconds[700] < 30 * seconds[70], seconds
+
+
+def test_a_number_and_a_rejection_are_shown_as_such_on_a_phone_with_no_shortening(page):
+    page.set_viewport_size({"width": 390, "height": 400})
+    lengthwise.train(rows := scored_rows(300), "scorer", linear=True)
+    with LocalServer(classifier="scorer", methods=[]) as server:
+        page.goto(server.url)
+        answer = classify(page, rows[0]["text"]).locator(".answer")
+        (expected,) = Regressor.load("scorer").predict([rows[0]["text"]])
+        expect(answer).to_have_text(f"Prediction: {expected:.4g}")
+        expect(answer).to_be_in_viewport()
+        expect(page.get_by_label("Keep")).to_be_hidden()
+    lengthwise.train(
+        short_rows(450, 0) + off_topic(100, 0), "router", linear=True, out_of_scope_label="other"
+    )
+    with LocalServer(classifier="router", methods=[]) as server:
+        page.goto(server.url)
+        expect(classify(page, "a mortgage or a loan").locator(".answer")).to_contain_text("Out of scope")
+        expect(page.locator(".chosen, .evidence")).to_have_count(0)
 
 
 def test_an_empty_text_gets_no_verdict(page, server):

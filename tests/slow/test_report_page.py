@@ -1,10 +1,14 @@
 """The reports in headless Chromium."""
 
+import random
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from browser import CHROMIUM, chromium
+from support import cli, topic_rows, write_jsonl
 
+import lengthwise
 from lengthwise.compare.reports.remedies import remedies_page
 from lengthwise.compare.reports.shortening import shortening_page
 from lengthwise.length_bias.lengths.audit import audit
@@ -119,3 +123,43 @@ def test_an_audit_says_what_it_leaves_out_and_labels_stay_as_written(page):
     page.set_content(audit_report({label: 3 * number for number, label in enumerate(labels)}).html())
     assert "The plots show 8 of the 23 classes" in page.inner_text("body")
     assert "'`a` <b>' runs shorter" in page.inner_text(".verdict")
+
+
+def show_evaluation(page, *words):
+    cli("evaluate", *words, "--report", "report.html", "--overwrite")
+    page.set_content(Path("report.html").read_text())
+    return page.locator(".verdict")
+
+
+def with_wrong_labels(rows, share, labels):
+    draw = random.Random(0)
+    return [row | {"label": draw.choice(labels)} if draw.random() < share else row for row in rows]
+
+
+def test_an_evaluation_leads_with_names_a_judgement_and_the_next_command(page):
+    lengthwise.train(topic_rows(150), "router", linear=True)
+    colours = set()
+    for noise, headline in {0: "Far better than", 0.6: "Better than", 1: "Not clearly better than"}.items():
+        rows = with_wrong_labels(topic_rows(300, 1), noise, ["sport", "cooking", "weather"])
+        verdict = show_evaluation(page, "router", write_jsonl("tickets.jsonl", rows))
+        assert verdict.inner_text().startswith(f"{headline} always answering the commonest class")
+        assert verdict.locator("code").last.inner_text().startswith("lengthwise ")
+        assert "router" in page.inner_text("h1") and "tickets.jsonl" in page.inner_text("h1")
+        colours.add(verdict.evaluate("box => getComputedStyle(box).backgroundColor"))
+    assert len(colours) == 3 and page.locator("li", has_text="taken for").first.is_visible()
+
+
+def test_an_evaluation_of_many_labels_is_short_on_a_phone_and_shows_a_spurious_label(page):
+    page.set_viewport_size({"width": 390, "height": 700})
+    labels = [f"pending_card_payment_{number}" for number in range(77)]
+    rows = [{"text": f"row {number}", "guess": labels[number % 77]} for number in range(3080)]
+    rows = with_wrong_labels([row | {"label": row["guess"]} for row in rows], 0.2, labels)
+    show_evaluation(page, write_jsonl("one.jsonl", rows), "--prediction-column", "guess")
+    size = page.evaluate("[document.documentElement.scrollWidth, document.documentElement.scrollHeight]")
+    assert size[0] <= 390 and size[1] < 4000
+    rows = [row | {"label": [row["label"]], "guess": [row["guess"]]} for row in rows]
+    for row in rows[:418]:
+        row["guess"].append("neutral")
+    rows[-1]["label"].append("neutral")
+    show_evaluation(page, write_jsonl("several.jsonl", rows), "--prediction-column", "guess")
+    assert page.locator("li").first.inner_text() == "'neutral' given to 418 rows that lack it"

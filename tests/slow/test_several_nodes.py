@@ -14,11 +14,14 @@ import boto3
 import psutil
 import pytest
 import requests
+from classification.test_regression import scored_rows
+from jobs.test_filtering import PATTERN, check_outputs, write_shards
 from moto.server import ThreadedMotoServer
 from processes import job
 from servers import free_port, is_healthy
 from support import QUICK_TRAINING, ROOT, read_jsonl, real_reviews, topic_rows, write_jsonl
 
+import lengthwise
 from lengthwise import Shortener
 
 pytestmark = pytest.mark.slow
@@ -143,6 +146,43 @@ def test_overwriting_a_name_with_brackets_on_s3_spares_its_neighbour(nodes, stor
         "run[1]/_lengthwise.json",
         "run[1]/part-00000000.parquet",
     }
+
+
+@pytest.mark.parametrize("engine", ["local", "ray"])
+def test_a_filter_on_s3_that_is_stopped_leaves_neither_output_and_then_goes_on(nodes, store, engine):
+    lengthwise.train(scored_rows(300), "scorer", linear=True)
+    for name in (rows := write_shards()):
+        store.upload_file(f"shards/{name}", f"shards/{name}")
+    where = ["--address", nodes.address, "--gpus-per-worker", 0] if engine == "ray" else ["--engine", "local"]
+    words = [
+        "predict",
+        Path("scorer").resolve(),
+        f"s3://bucket/{PATTERN}",
+        "--keep-top",
+        0.2,
+        "--mirror",
+        *where,
+    ]
+    words += ["-o", f"s3://bucket/{engine}/kept", "--rejected"]
+
+    def written():
+        return {each.key for each in store.objects.filter(Prefix=f"{engine}/")}
+
+    status, _, errors = run(nodes, *words, "s3://bucket/shards")
+    assert status == 2 and not written(), errors
+    words.append(f"s3://bucket/{engine}/dropped")
+    with job(*words, **nodes.environment) as running:
+        running.wait_until(lambda: any("part-" in key for key in written()), pause=0.01)
+        running.process.send_signal(signal.SIGTERM)
+        if running.finish()[0] == 130:
+            assert not any(key.endswith("_SUCCESS") and ".unfinished" not in key for key in written())
+            status, _, errors = run(nodes, *words)
+            assert status == 0, errors
+    for key in written():
+        Path(key).parent.mkdir(parents=True, exist_ok=True)
+        store.download_file(key, key)
+    check_outputs(rows, "scorer", f"{engine}/kept", f"{engine}/dropped")
+    assert {path.name for path in Path(engine).iterdir()} == {"kept", "dropped"}
 
 
 def test_training_continues_from_a_checkpoint_on_s3_and_its_model_is_used_from_there(nodes, store):
