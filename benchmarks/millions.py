@@ -73,13 +73,14 @@ def measured(*words: object) -> dict[str, Any]:
                 for member in [process, *process.children(recursive=True)]:
                     with suppress(psutil.Error):
                         cpu_seconds[member] = sum(member.cpu_times()[:2])
-            time.sleep(1)
+            with suppress(psutil.TimeoutExpired):
+                process.wait(1)
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, process.args)
         output.seek(0)
         result = json.load(output)
     return {
-        "seconds": round(time.perf_counter() - started),
+        "seconds": round(time.perf_counter() - started, 1),
         "cpu_seconds": round(sum(cpu_seconds.values())),
         "peak_gb": round(peak_bytes / 1e9, 2),
         "result": result,

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -26,3 +27,13 @@ def in_threads(function: Callable[[Item], Value], items: Iterable[Item]) -> Iter
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
         for future in prefetched((threads.submit(function, item) for item in items), REQUESTS_AT_ONCE):
             yield future.result()
+
+
+def in_background(items: Iterable[Item]) -> Iterator[Item]:
+    """Yield the items, while another thread computes the next one."""
+    iterator = iter(items)
+    with ThreadPoolExecutor(1) as thread:
+        upcoming = thread.submit(list, islice(iterator, 1))
+        while found := upcoming.result():
+            upcoming = thread.submit(list, islice(iterator, 1))
+            yield found[0]

@@ -10,7 +10,7 @@
 - `column_names`, `column_content`, `training_columns`: which columns hold the text and the label
 - `label_columns`, `label_cells`, `label_questions`, `value_counts`, `number_column`: reading the labels
 - `edits`, `derived_columns`, `arrow_types`: joined and derived columns, and their types
-- `sampling`: rows from all over an input
+- `sampling`, `row_sample`: rows from all over an input
 - `writer`, `parts`, `file_writing`: the one writer, the finished chunks of an output, and each file's format
 - `workspace`: the hidden folder in which a result is built
 """

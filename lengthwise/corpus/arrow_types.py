@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from datetime import date, time
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -51,19 +52,19 @@ def type_of_values(values: Sequence[Any]) -> pa.DataType:
     kinds = set(map(type, values))
     if kinds <= _SCALARS.keys():
         return reduce(common_type, (_SCALARS[kind] for kind in kinds), pa.null())
-    return reduce(common_type, map(_type_of, [min(values), max(values)] if kinds == {int} else values))
-
-
-def _type_of(value: object) -> pa.DataType:
-    if isinstance(value, list):
-        item = type_of_values(value)
+    if type(None) in kinds:
+        return type_of_values([value for value in values if value is not None])
+    if kinds == {int}:
+        return pa.int64() if -(2**63) <= min(values) <= max(values) < 2**63 else MIXED
+    if kinds == {list}:
+        item = type_of_values(list(chain.from_iterable(values)))
         return MIXED if item == MIXED else pa.list_(item)
-    if isinstance(value, dict):
-        fields = {name: _type_of(member) for name, member in value.items()}
+    if kinds == {dict} and all(value.keys() == values[0].keys() for value in values):
+        fields = {name: type_of_values([value[name] for value in values]) for name in values[0]}
         return pa.struct(fields) if fields and MIXED not in fields.values() else MIXED
-    if type(value) is int:
-        return pa.int64() if -(2**63) <= value < 2**63 else MIXED
-    return _SCALARS[type(value)] if type(value) in _SCALARS else pa.scalar(value).type
+    if kinds & {int, list, dict}:
+        return MIXED
+    return reduce(common_type, (pa.scalar(value).type for value in values))  # such as dates
 
 
 def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:

@@ -1,21 +1,25 @@
 """JSON Lines and JSON arrays. Values keep their type: "007" stays a string, and a date stays as written."""
 
+import io
 import json
 import re
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any, Self, TextIO
 
 import pyarrow as pa
+from pydantic_core import from_json
 
 from lengthwise.core.columns import check_columns, find_column, find_texts, is_usual_name, names_label
 from lengthwise.core.errors import UsageError
+from lengthwise.core.prefetch import in_background
 from lengthwise.core.reading_settings import MAX_CHARACTERS
 from lengthwise.corpus.arrow_types import MIXED, common_type, json_array, json_lines, type_of_values
-from lengthwise.corpus.table_file import BadRow, overlong
-from lengthwise.corpus.text_files import LONGEST_RECORD, LineFile, TextFile, TextSource
+from lengthwise.corpus.table_file import BadRow, ScannedBatch, overlong
+from lengthwise.corpus.text_files import LONGEST_RECORD, UTF8, LineFile, Lines, TextFile, TextSource
 
 _MAX_LEVELS = 32  # Arrow and Parquet have limits of their own
 _LONGEST_TABLE = 8 * LONGEST_RECORD  # one that is a single object can't stream
@@ -68,6 +72,15 @@ class JsonFile(TextFile):
 class JsonLinesFile(JsonFile, LineFile):
     format = "jsonl"
 
+    def whole_batch(self, lines: Lines, stop: int, max_rows: int) -> ScannedBatch | None:
+        if self.source.is_wide or self.source.newline != "\n":
+            return None
+        block, batch = lines.take_block(stop - lines.offset), None
+        if block.isascii() or self.source.settle() == UTF8:
+            batch = _strict_batch(block, lines.offset, stop, max_rows)
+        lines.leave_block(block, batch.ends[-1] - lines.offset if batch else 0)
+        return batch
+
     def parse(self, line: str) -> dict[str, Any] | str:
         try:
             return as_record(_DECODER.decode(line), line)
@@ -77,6 +90,20 @@ class JsonLinesFile(JsonFile, LineFile):
             return (
                 f"not valid JSON ({getattr(error, 'msg', 'too large')}). Each line must be one JSON object."
             )
+
+
+def _strict_batch(block: bytes, start: int, stop: int, max_rows: int) -> ScannedBatch | None:
+    """Parse lines with pydantic's faster parser. Return None unless each is a valid row in strict JSON."""
+    lines = io.BytesIO(block).readlines(stop - start)[:max_rows]
+    if not lines or not lines[-1].endswith(b"\n") or max(map(len, lines)) > MAX_CHARACTERS:
+        return None
+    try:
+        records = [from_json(line, allow_inf_nan=False, cache_strings="keys") for line in lines]
+    except ValueError:
+        return None
+    if set(map(type, records)) != {dict} or _is_deeper(records, _MAX_LEVELS + 2):
+        return None
+    return ScannedBatch(records, array("q", accumulate(map(len, lines), initial=start))[1:])
 
 
 class JsonValues:
@@ -238,10 +265,13 @@ def as_record(value: object, written: str) -> dict[str, Any] | str:
 
 
 def _is_deeper(value: object, levels: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    members = value.values() if isinstance(value, dict) else value
-    return not levels or any(_is_deeper(member, levels - 1) for member in members)
+    """Return whether there is a list or an object this many levels inside the value."""
+    level: Iterable[Any] = [value]
+    for _ in range(levels + 1):
+        if not (nested := [each for each in level if type(each) is dict or type(each) is list]):
+            return False
+        level = chain.from_iterable(each.values() if type(each) is dict else each for each in nested)
+    return True
 
 
 def common_json_schema(files: Sequence[JsonFile], text_column: str | None) -> pa.Schema:
@@ -260,8 +290,8 @@ def common_json_schema(files: Sequence[JsonFile], text_column: str | None) -> pa
 
 
 def write_json_lines(file: TextIO, tables: Iterable[pa.Table]) -> None:
-    for table in tables:
-        file.write("".join(json_lines(table)))
+    for lines in in_background("".join(json_lines(table)) for table in tables):  # while this one compresses
+        file.write(lines)
 
 
 def write_json_array(file: TextIO, tables: Iterable[pa.Table]) -> None:

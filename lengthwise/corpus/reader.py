@@ -1,5 +1,6 @@
 """The one reader: it cuts an input into numbered chunks that depend on the input alone."""
 
+import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ from lengthwise.corpus.input_files import find_files
 from lengthwise.corpus.json_files import JsonFile, common_json_schema
 from lengthwise.corpus.label_columns import FoundLabels, LabelColumn, cell_counts
 from lengthwise.corpus.plain_text import FastTextFile
+from lengthwise.corpus.row_sample import SampledRow
 from lengthwise.corpus.table_file import (
     MAX_CHUNK_ROWS,
     BadRow,
@@ -37,10 +39,13 @@ from lengthwise.corpus.text_files import TextFile
 from lengthwise.corpus.tools import PLAIN, Export, with_plain_rows
 from lengthwise.corpus.value_counts import ValueCounts
 
+SAMPLE_ROWS, MAX_SAMPLED_PIECES = 500, 32
+
 # A small input still makes enough chunks for every core; a huge one makes no more parts than are handy.
 _MIN_CHUNKS, _MAX_CHUNKS = 32, 8192
 _SMALLEST_BYTES, _DEFAULT_BYTES, _LARGEST_BYTES = 2**14, 2**20, 2**23
 _SLOW_BYTES = 2**25  # scanning a larger input shows progress
+_SAMPLED_BYTES = 2**22  # a smaller compressed input is quickly read again for a sample
 _DEFAULT_SETTINGS = ReadSettings()
 
 Workers = Callable[[int], Spread | None]  # takes the bytes to scan; None if too few to repay workers
@@ -101,6 +106,7 @@ class Corpus:
     bad_rows: list[BadRow]
     values: ValueCounts
     export: Export = PLAIN
+    sample: pa.Table | None = None  # random rows before any edit, if the scan set some aside
 
     @classmethod
     def open(
@@ -134,8 +140,11 @@ class Corpus:
             progress.step(f"Scanning {path.name}")
         skips = settings.on_bad_row == "skip"
         scan = ScanOptions(*_chunk_size(size, limit, max_rows), limit, skips, progress if slow else SILENT)
+        if size > _SAMPLED_BYTES and len(files) <= MAX_SAMPLED_PIECES:
+            scan = replace(scan, sample_rows=SAMPLE_ROWS)
         scans = _on_workers(files, sizes, scan, spread) if spread else _in_this_process(files, scan)
         files, pieces, bad_rows, values = [], [], [], ValueCounts()
+        samples = []
         for file, found in scans:
             if found.bad_rows and not skips:
                 raise found.bad_rows[0].error()
@@ -143,6 +152,7 @@ class Corpus:
             pieces.append(found.pieces)
             bad_rows += found.bad_rows
             values.update(found.values)
+            samples.append(found.sample)
         _report_notices(files, settings, progress)
         schema = _common_schema(files, settings)
         check_columns(len(schema), path)
@@ -152,7 +162,8 @@ class Corpus:
                 readings.append(
                     ChunkReader(file, piece, readings[-1].numbers.stop if readings else 0, schema)
                 )
-        stored = cls(path, files, stamps[: len(files)], schema, readings, bad_rows, values)
+        sample = _joined_samples(files, samples, schema)
+        stored = cls(path, files, stamps[: len(files)], schema, readings, bad_rows, values, sample=sample)
         corpus, export = with_plain_rows(stored, settings.labelling_tool)
         return with_text(replace(corpus, export=export), settings.text_column)
 
@@ -272,6 +283,22 @@ def _on_workers(
 def _scan_file(file: TableFile, scan: ScanOptions) -> tuple[TableFile, ScanResult]:
     file.require_visible()
     return file, file.scan(scan)
+
+
+def _joined_samples(
+    files: list[TableFile], samples: list[list[SampledRow] | None], schema: pa.Schema
+) -> pa.Table | None:
+    """Return a random sample of all the files' rows, in order, or None unless each file has its own."""
+    if None in samples:
+        return None
+    lowest = min(heapq.nlargest(SAMPLE_ROWS, (row.key for rows in samples for row in rows or ())), default=0)
+    tables = [
+        file.table(row.records, schema)
+        for file, rows in zip(files, samples, strict=True)
+        for row in sorted(rows or (), key=lambda row: row.number)
+        if row.key >= lowest and isinstance(file, RecordFile)
+    ]
+    return pa.concat_tables(tables).combine_chunks() if tables else None
 
 
 def _chunk_size(total_bytes: int, limit: int | None, max_rows: int) -> tuple[int, int]:

@@ -5,27 +5,30 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from lengthwise.corpus.reader import Corpus
-
-_MAX_READINGS = 32  # an input of more is sampled at this many positions
+from lengthwise.corpus.edits import needed_for
+from lengthwise.corpus.reader import MAX_SAMPLED_PIECES, SAMPLE_ROWS, Corpus
 
 
 def sample_column(corpus: Corpus, column: str, size: int) -> list:
     """Return up to `size` of a column's values, evenly spread and in order. They depend on the input alone.
 
     An input of many pieces costs one chunk at each of a few places, whatever its size. A file that can't be
-    entered in the middle, such as a compressed one, is read through.
+    entered in the middle, such as a compressed one, is read through, unless its scan has taken a sample.
     """
     if not corpus.rows:
         return []
+    if (sample := corpus.sample) is not None and size <= SAMPLE_ROWS:
+        for edit in needed_for([column], corpus.edits)[1]:
+            sample = edit.applied(sample)
+        return sample[column].take(_spread(0, len(sample), size)).to_pylist()
     chunk_starts = np.cumsum([0, *corpus.chunk_rows])
     first_chunks = np.array([reading.first_chunk for reading in corpus.readings])
-    if len(first_chunks) <= _MAX_READINGS:
+    if len(first_chunks) <= MAX_SAMPLED_PIECES:
         rows = _spread(0, corpus.rows, size)
     else:
-        positions = _spread(0, corpus.rows, _MAX_READINGS)
+        positions = _spread(0, corpus.rows, MAX_SAMPLED_PIECES)
         chunks = first_chunks[chunk_starts[first_chunks].searchsorted(positions, "right") - 1]
-        each = size // _MAX_READINGS
+        each = size // MAX_SAMPLED_PIECES
         spreads = [_spread(chunk_starts[chunk], chunk_starts[chunk + 1], each) for chunk in chunks]
         rows = np.sort(np.concatenate(spreads))
     chunk_of_row = chunk_starts.searchsorted(rows, "right") - 1

@@ -12,9 +12,11 @@ from typing import Any, Self
 import pyarrow as pa
 
 from lengthwise.core.errors import UsageError
+from lengthwise.core.hashing import stable_hash
 from lengthwise.core.locations import stamp
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.core.reading_settings import MAX_CHARACTERS, too_long
+from lengthwise.corpus.row_sample import RowSample, SampledRow
 from lengthwise.corpus.value_counts import ValueCounts
 
 MAX_CHUNK_ROWS = 8192
@@ -57,6 +59,7 @@ class ScanOptions:
     skips_bad_rows: bool
     progress: Progress = SILENT
     spread: Spread | None = None
+    sample_rows: int = 0  # to set aside, if the file can't be entered in the middle
 
     def even_chunks(self, rows: int, row_bytes: float) -> tuple[int, ...]:
         step = max(1, min(self.chunk_rows, int(self.chunk_bytes / max(1, row_bytes))))
@@ -70,6 +73,7 @@ class ScanResult:
     pieces: list[Piece] = field(default_factory=list)
     bad_rows: list[BadRow] = field(default_factory=list)
     values: ValueCounts = field(default_factory=ValueCounts)
+    sample: list[SampledRow] | None = None
 
     @property
     def rows(self) -> int:
@@ -180,7 +184,9 @@ class RecordFile(TableFile):
             yield batch
 
     def scan(self, scan: ScanOptions) -> ScanResult:
-        found = in_chunks(self.scanned_batches(self.cursor(0), ALL, scan), scan)
+        is_sampled = scan.sample_rows and not self.seekable
+        sample = RowSample(scan.sample_rows, stable_hash(self.path.name) % 2**63) if is_sampled else None
+        found = in_chunks(self.scanned_batches(self.cursor(0), ALL, scan), scan, sample)
         if found.pieces and not self.seekable:
             sizes = tuple(piece.chunk_rows[0] for piece in found.pieces)
             found.pieces = [Piece(0, sizes, found.pieces[-1].stop)]
@@ -209,11 +215,13 @@ def _one_by_one(
     return batch
 
 
-def in_chunks(batches: Iterable[ScannedBatch], scan: ScanOptions) -> ScanResult:
+def in_chunks(
+    batches: Iterable[ScannedBatch], scan: ScanOptions, sample: RowSample | None = None
+) -> ScanResult:
     """Divide a file's rows into chunks by their end offsets alone, so that batching doesn't affect the
     result.
     """
-    found = ScanResult()
+    found = ScanResult(sample=sample.rows if sample else None)
     # These three are of the chunk that is still open. The first one has the header in it.
     start = 0
     ends = array("q")
@@ -221,6 +229,8 @@ def in_chunks(batches: Iterable[ScannedBatch], scan: ScanOptions) -> ScanResult:
     for batch in batches:
         found.bad_rows += batch.bad_rows
         found.values.update(batch.values)
+        if sample:
+            sample.add(batch.records)
         ends += batch.ends
         is_clean &= batch.is_clean
         first = 0

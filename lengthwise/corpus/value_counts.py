@@ -45,11 +45,12 @@ def _counted(values: Any) -> Counts | None:
             return None
         cells, rows = (column.to_pylist() for column in found.flatten())
         return Counter({(str, cell): count for cell, count in zip(cells, rows, strict=True)})
+    if any(type(value) is str and len(value) > _LONGEST_VALUE for value in values):
+        return None
     try:
-        counts = Counter(zip(map(type, values), values, strict=True))
+        return Counter(zip(map(type, values), values, strict=True))
     except TypeError:
         return None
-    return None if any(kind is str and len(value) > _LONGEST_VALUE for kind, value in counts) else counts
 
 
 def has_longer(texts: pa.ChunkedArray, characters: int) -> bool:

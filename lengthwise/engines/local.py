@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from lengthwise.actors import Step, Transform, chained
 from lengthwise.actors.arrow import with_row_numbers
+from lengthwise.core.prefetch import in_background
 from lengthwise.core.progress import SILENT, Progress
 from lengthwise.corpus.reader import Corpus
 from lengthwise.engines.base import (
@@ -131,7 +132,7 @@ class LocalEngine(Engine):
                         yield number, with_row_numbers(table, first_rows[number]) if first_rows else table
 
         def committed() -> Iterator[int]:
-            for number, table in _mapped(steps, self.device, chunks()):
+            for number, table in _mapped(steps, self.device, in_background(chunks())):
                 commit(number, table)
                 yield number
 

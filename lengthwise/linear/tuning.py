@@ -167,6 +167,8 @@ def _smaller(sample: TextRows, total_rows: int) -> TextRows:
     sizes = _text_bytes(sample)
     corpus_bytes = sizes.sum() * total_rows / max(sample.count, 1)
     max_bytes = np.clip(corpus_bytes * _DEFAULT_SHARE, _MIN_BYTES, _MAX_BYTES)
+    if sample.targets.dtype.kind == "f":  # most of a squared error is noise, so differences need more rows
+        max_bytes = _MAX_BYTES
     order = np.random.default_rng(0).permutation(sample.count)[:_SAMPLE_ROWS]
     return sample.take(order[: max(int(np.searchsorted(np.cumsum(sizes[order]), max_bytes)), _MIN_ROWS)])
 

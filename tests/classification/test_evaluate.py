@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import confusion_matrix, f1_score
-from support import FILLER, cli, cli_json, refusal, write_jsonl
+from support import FILLER, cli, cli_json, refusal, topic_rows, write_jsonl
 
 import lengthwise
 
