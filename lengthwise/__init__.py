@@ -1,4 +1,4 @@
-"""Train fast text classifiers, shorten texts and remove length bias, on one machine or on a Ray cluster."""
+"""Label a corpus, train fast text classifiers, shorten texts and remove length bias, locally or on Ray."""
 
 # The docstring is the first line of `--help`. Each layer imports only from those below it:
 # - entry points: cli/, pipelines/, serve/, classifier, regressor, estimator, functions, commands/

@@ -1,6 +1,7 @@
 """What works with only the packages of requirements-predict.txt."""
 
 import json
+import platform
 import shutil
 import subprocess
 import venv
@@ -67,7 +68,8 @@ def test_it_serves_a_cascade_with_the_code_that_a_dry_run_compiled(light_program
     lengthwise.train(topic_rows(300), "model", stages="linear,embeddings", reject_rate=0.05)
     texts, port = ["the goal and the referee", "I would like a mortgage"], free_port()
     program, url = (*map(str, light_program), "-m", "lengthwise"), f"http://127.0.0.1:{port}"
-    image = {"NUMBA_CACHE_DIR": str(tmp_path / "compiled"), "NUMBA_CPU_NAME": "generic"}
+    image = {"NUMBA_CACHE_DIR": str(tmp_path / "compiled"), "NUMBA_CPU_FEATURES": ""}
+    image["NUMBA_CPU_NAME"] = "x86-64-v3" if platform.machine() == "x86_64" else "generic"
     with job("serve", "--classifier", "model", "--dry-run", program=program, **image) as building:
         assert building.finish()[0] == 0
     compiled = set((tmp_path / "compiled").rglob("*"))
