@@ -24,7 +24,8 @@ from lengthwise.labelling.planning import OpenUnits, Plan, drawing_weights
 from lengthwise.labelling.risk import Risk
 
 _MIN_BATCH = 16
-_HANDED_AT_ONCE, _DRAWN_AT_ONCE = 0.5, 0.3  # of what is planned, since each batch improves the plan
+_HANDED_AT_ONCE, _DRAWN_AT_ONCE = 0.2, 0.3  # of what is planned, since each batch improves the plan
+_RANDOM_SHARE = 0.2  # added to the risky rows, which alone can't show how safe the others are
 _LOOSER = 1.05
 
 
@@ -124,10 +125,9 @@ class Proof:
             while plan.calls > answers.calls_left:  # prove as much as the calls allow
                 plan = self._plan(units, room := max(room * _LOOSER, room + 1), refusal_rate(answers))
             if plan.handed_over >= _MIN_BATCH or not plan.stake:
-                self._ask(
-                    self.open[: max(math.ceil(_HANDED_AT_ONCE * plan.handed_over), _MIN_BATCH)],
-                    "Asking about the least sure rows",
-                )
+                risky = self.open[: max(math.ceil(_HANDED_AT_ONCE * plan.handed_over), _MIN_BATCH)]
+                others = self.random.choice(self.open, int(_RANDOM_SHARE * len(risky)))
+                self._ask(np.concatenate([risky, others]), "Asking about the least sure rows")
             else:
                 self._draw(plan, risks)
         self.calls_needed = answers.asked if self.is_met else np.inf

@@ -11,11 +11,11 @@ import numpy as np
 from lengthwise.classification.task import Floats
 from lengthwise.core.arrays import Mask
 
-_SURENESS = np.linspace(-4, 12, 33)
+_SURENESS = np.linspace(-4, 12, 65)
 # The curves that are weighed against each other: a logistic one, above a floor for a teacher's own noise.
 _GRID = np.meshgrid(
     np.linspace(-3, 3, 21),
-    np.linspace(-1.5, 1.2, 16),
+    np.linspace(-1.5, 1.74, 19),
     [0, 0.002, 0.005, 0.01, 0.02, 0.04, 0.07, 0.12, 0.2, 0.4],
 )
 _OFFSETS, _LOG_SLOPES, _FLOORS = (values.reshape(-1, 1) for values in _GRID)
