@@ -2,10 +2,14 @@
 
     python benchmarks/embeddings_speed.py DATA WORK [--only embeddings_speed embeddings_cascade first_answer]
 
-Both sides use MiniLM. sentence-transformers' ONNX back end is timed too if it loads. `first_answer` runs the
-Python that LIGHT_PYTHON names, such as that of a light install, or else this one.
+Both sides use MiniLM. `first_answer` runs the Python that LIGHT_PYTHON names, such as a light install's,
+or else this one. To time sentence-transformers' ONNX back end too, set ONNX_PEER_PATH=DIR after this:
+
+    pip install --no-deps --target DIR sentence-transformers==5.7.0 optimum==2.1.0 optimum-onnx==0.1.0 \\
+      transformers==4.57.6 tokenizers==0.22.2 huggingface_hub==0.36.2
 """
 
+import json
 import os
 import resource
 import subprocess
@@ -13,45 +17,59 @@ import sys
 import tempfile
 import time
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import common
 from common import median_seconds
 
+Timer = Callable[[list[str]], float]  # gives the CPU seconds for some texts
+
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TIMED_ROWS = {"banking77": 1000, "ohsumed": 100}  # short texts, and those that fill the model's 256 tokens
 
 
-def peers() -> tuple[dict[str, Any], dict[str, str]]:
-    """Return the encoders that load, and why the others don't."""
-    from sentence_transformers import SentenceTransformer
+@contextmanager
+def onnx_peer(work: Path) -> Iterator[dict[str, Timer]]:
+    if not (packages := os.environ.get("ONNX_PEER_PATH")):
+        yield {}
+        return
+    words = [sys.executable, Path(__file__).with_name("onnx_peer.py"), MINILM, work / "onnx-peer"]
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(words, env=os.environ | {"PYTHONPATH": packages}, **pipes) as peer:
 
-    encoders, failures = {"sentence_transformers": SentenceTransformer(MINILM, device="cpu")}, {}
-    for backend in ("onnx", "openvino"):
-        try:
-            encoders[backend] = SentenceTransformer(MINILM, device="cpu", backend=backend)
-        except Exception as error:
-            failures[backend] = str(error).partition(". ")[0]
-    return encoders, failures
+        def seconds(texts: list[str]) -> float:
+            print(json.dumps(texts), file=peer.stdin, flush=True)
+            return float(peer.stdout.readline())
+
+        yield {"sentence_transformers_onnx_int8": seconds}
+
+
+def timed(call: Callable[[list[str]], object]) -> Timer:
+    return lambda texts: median_seconds(partial(call, texts), repeats=1, rounds=1)[0]
 
 
 def stage_speed(data: Path, work: Path) -> dict[str, Any]:
     from linear_accuracy import read
+    from sentence_transformers import SentenceTransformer
 
     from lengthwise import Classifier
 
-    (encoders, failures), figures = peers(), {}
-    for corpus, count in TIMED_ROWS.items():
-        train, test = read(data, corpus)
-        model = Classifier(stages="embeddings", quiet=True).fit(train["text"][:200], train["label"][:200])
-        texts = test["text"][:count].tolist()
-        calls = {"lengthwise": model.predict} | {name: each.encode for name, each in encoders.items()}
-        seconds = median_seconds(*(partial(call, texts) for call in calls.values()), repeats=1, rounds=3)
-        rates = {name: round(count / each, 1) for name, each in zip(calls, seconds, strict=True)}
-        figures[corpus] = {"rows_a_second": rates, "times_as_fast": round(seconds[1] / seconds[0], 2)}
-    return figures | {"back_ends_that_did_not_load": failures}
+    peer, figures = timed(SentenceTransformer(MINILM, device="cpu").encode), {}
+    with onnx_peer(work) as other_peers:
+        for corpus, count in TIMED_ROWS.items():
+            train, test = read(data, corpus)
+            model = Classifier(stages="embeddings", quiet=True).fit(train["text"][:200], train["label"][:200])
+            timers = {"lengthwise": timed(model.predict), "sentence_transformers": peer} | other_peers
+            rounds = [[timer(test["text"][:count].tolist()) for timer in timers.values()] for _ in range(3)]
+            seconds = list(map(median, zip(*rounds, strict=True)))
+            rates = {name: round(count / each, 1) for name, each in zip(timers, seconds, strict=True)}
+            figures[corpus] = {"rows_a_second": rates, "times_as_fast": round(seconds[1] / seconds[0], 2)}
+    return figures
 
 
 def cascade(data: Path, work: Path) -> dict[str, Any]:

@@ -30,12 +30,13 @@ Values = Mapping[str, np.ndarray]  # by measure, a value for each row
 _BINS = 20
 _MIN_ROWS = 30  # on either side
 _VOCABULARY_WORDS = 5000
+_COMMON_SHARE = 0.005  # of the rows. Rarer words, such as names, come and go in any corpus.
 _CHANCE = 1.63  # times the standard error: Kolmogorov and Smirnov's bound, which holds 99 times in 100
 _IN_WORDS = {
     "scores": "the mean score is {:.2f}, not {:.2f}",
     "predictions": "the mean prediction is {:.3g}, not {:.3g}",
     "answered": "{:.0%} are answered, not {:.0%}",
-    "unknown_words": "{:.0%} of their words are unknown, not {:.0%}",
+    "unknown_words": "{:.0%} of their words are unknown or rare, not {:.0%}",
     "lengths": "they have {:,.0f} characters on average, not {:,.0f}",
 }
 
@@ -63,7 +64,9 @@ class Histogram:
         return cls(edges.tolist(), cls(edges.tolist(), []).count(values).tolist())
 
     def count(self, values: np.ndarray) -> Floats:
-        counts = np.bincount(np.searchsorted(self.edges, values), minlength=len(self.edges) + 2).astype(float)
+        # Sorting is vectorised, and so faster than searching the edges for each value.
+        ends = np.sort(values).searchsorted([-np.inf, *self.edges, np.inf, np.inf], "right")
+        counts = np.diff(ends).astype(float)
         counts[-1] = values.sum()
         return counts
 
@@ -79,7 +82,8 @@ class Profile:
     def of(cls, outputs: Values, classes: int, texts: Sequence[str], other_texts: Sequence[str]) -> Self:
         """`texts` are held-out rows. Words are known if they are common among `other_texts`."""
         words, rows = np.unique(_words(other_texts)[1], return_counts=True)
-        common = np.sort(words[np.argsort(-rows, kind="stable")[: min(_VOCABULARY_WORDS, (rows > 1).sum())]])
+        count = min(_VOCABULARY_WORDS, (rows >= max(2, _COMMON_SHARE * len(other_texts))).sum())
+        common = np.sort(words[np.argsort(-rows, kind="stable")[:count]])
         vocabulary = base64.b64encode(common.astype("<i4").tobytes()).decode()
         bins = {"labels": classes, "answered": 2}
         histograms = {

@@ -50,9 +50,9 @@ class Predictions:
 
 def drift_values(spec: ClassifierSpec, answers: ModelOutputs) -> Values:
     answers = answers if answers.has_text.all() else answers.take(answers.has_text)
-    return output_values(
-        answers.probabilities, ~Predictions.of(spec, answers).missing, spec.task.is_regression
-    )
+    can_withhold = spec.rejection or spec.decision.min_score is not None
+    is_answered = ~Predictions.of(spec, answers).missing if can_withhold else answers.has_text
+    return output_values(answers.probabilities, is_answered, spec.task.is_regression)
 
 
 def drift_totals(spec: ClassifierSpec, answers: ModelOutputs) -> dict[str, float]:

@@ -122,7 +122,13 @@ OPTIONS = (
     Option(
         "predict whole_text", (True,), beside=_ATTENTION, matters=has_shortener
     ),  # else it is whole anyway
-    Option("predict long_text", ("head-tail", "shorten"), is_transformer_alone),
+    # A cascade's view fits its transformer, so no row is too long for it.
+    Option(
+        "predict long_text",
+        ("head-tail", "shorten"),
+        is_transformer_alone,
+        matters=lambda case: is_transformer_alone(case) or not has_transformer(case),
+    ),
     Option("predict all_scores", (True,)),
     Option("predict top", (2,)),
     Option("predict explain", (True,)),

@@ -75,8 +75,9 @@ def _parameters():
                 case |= option.beside
             if not option.matters(case) or (option.name in _NEED_UNEVEN_CLASSES and task == "two classes"):
                 continue
-            if option.accepted is has_transformer and (stages, task) == ("transformer", "several labels"):
-                continue  # the training loop is the same for every task
+            is_shared = option.accepted is has_transformer or option.name == "metric"
+            if is_shared and (stages, task) == ("transformer", "several labels"):
+                continue  # the loop is the same for every task, and the threshold for every stage
             name = f"{option.name}-{stages}-{task}".replace(" ", "_")
             yield pytest.param(
                 option, case, id=name, marks=[] if (stages, task) == MODELS[0] else [pytest.mark.slow]
