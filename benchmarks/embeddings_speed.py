@@ -6,7 +6,7 @@ Both sides use MiniLM. `first_answer` runs the Python that LIGHT_PYTHON names, s
 or else this one. To time sentence-transformers' ONNX back end too, set ONNX_PEER_PATH=DIR after this:
 
     pip install --no-deps --target DIR sentence-transformers==5.7.0 optimum==2.1.0 optimum-onnx==0.1.0 \\
-      transformers==4.57.6 tokenizers==0.22.2 huggingface_hub==0.36.2
+      transformers==4.57.6 tokenizers==0.22.2 huggingface_hub==0.36.2 datasets==3.6.0
 """
 
 import json
