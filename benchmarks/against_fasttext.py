@@ -163,10 +163,11 @@ def main() -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     train_ours(common.row_slice(given.data / "imdb/train.parquet", 0, 300, given.work), given.work / "warm")
     for name in given.only:
-        figures = EXPERIMENTS[name](given.data, given.work)
+        figures = EXPERIMENTS[name](given.data, given.work) | {"machine": common.machine()}
         print(name, figures, flush=True)
         path = common.RESULTS / "against_fasttext.json"
-        common.save(path.stem, (json.loads(path.read_text()) if path.exists() else {}) | {name: figures})
+        results = (json.loads(path.read_text()) if path.exists() else {}) | {name: figures}
+        path.write_text(json.dumps(results, indent=2) + "\n")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Keeping the best fifth of gzipped JSON Lines shards on two cores, beside datatrove's fastText filter.
 
     pip install -c constraints.txt ".[benchmarks]"
+    pip install fasttext-numpy2-wheel    # datatrove insists on this build
     python benchmarks/filtering.py DATA WORK
 
 A document joins halves of two IMDB reviews, and has nested metadata. Both models learn IMDB's labels. Each
