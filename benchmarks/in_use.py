@@ -30,14 +30,15 @@ def out_of_scope(data: Path, work: Path) -> dict[str, Any]:
         lengthwise.train(train[~train["label"].isin(foreign)], work / "rejecting", **options)
         rows = lengthwise.predict(test, work / "rejecting", quiet=True)
         is_foreign = rows["label"].isin(foreign)
-        mortgage = lengthwise.predict(model=work / "rejecting", text="I'd like a mortgage", quiet=True)
         figures[f"from_label_{offset + 1}"] = {
             "caught": rows["out_of_scope"][is_foreign].mean(),
             "others_rejected": rows["out_of_scope"][~is_foreign].mean(),
             "others_embedded": (rows["answered_by"][~is_foreign] == "embeddings").mean(),
-            "rejects_a_mortgage": mortgage["out_of_scope"],
         }
-    return figures | {"mean": pd.DataFrame(figures).T.astype(float).mean().to_dict()}
+    lengthwise.train(train, work / "rejecting", **options)
+    mortgage = lengthwise.predict(model=work / "rejecting", text="I'd like a mortgage", quiet=True)
+    mean = pd.DataFrame(figures).T.mean().to_dict()
+    return figures | {"mean": mean, "with_all_labels_rejects_a_mortgage": mortgage["out_of_scope"]}
 
 
 def drift(data: Path, work: Path) -> dict[str, Any]:

@@ -90,7 +90,7 @@ def _call(name: str, dataset: Data, **given: Any) -> Any:
     for option, value in given.items():
         if library_of(value) == "datasets":
             given[option] = _streamed(value, ReadSettings(usual_split=DEFAULT_SPLITS.get(option)), None)
-    if "preset" in COMMANDS[name].model_fields:
+    if given.get("paper") and "preset" in COMMANDS[name].model_fields:
         given["preset"] = given.get("preset") or ""  # in pipelines, `paper` doesn't imply a preset
     result = run_job(COMMANDS[name].of(**given), NoticesAsWarnings(), lazy=True)
     result.pop("next_command", None)

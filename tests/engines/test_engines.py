@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from itertools import pairwise
 from pathlib import Path
+from unittest.mock import patch
 
 import datasets
 import pandas as pd
@@ -368,3 +369,14 @@ def test_a_dataset_in_another_script_is_counted_by_a_multilingual_model(cluster)
     dataset = ray.data.from_items([{"text": "ของส่งช้ามาก" * (1 + n % 5), "label": n % 2} for n in range(40)])
     with pytest.warns(UserWarning, match="runs with --model FacebookAI/xlm-roberta-base"):
         assert pipelines.audit(dataset)["rows"] == 40
+
+
+def test_a_pipeline_trains_the_stages_that_the_function_does(cluster):
+    rows = topic_rows(60)
+    assert pipelines.train(rows, "linear", linear=True)["kind"] == "linear"
+    with (
+        patch.object(pipelines, "run_job", side_effect=KeyboardInterrupt) as job,
+        pytest.raises(KeyboardInterrupt),
+    ):
+        pipelines.train(rows, "default")
+    assert job.call_args.args[0].cascade

@@ -26,7 +26,7 @@ from lengthwise.linear.model import FOLDS
 MAX_ROWS, MAX_TOKENS = 50_000, 2_000_000  # limits on what is embedded; a head gains little from more
 PILOT_TOKENS = 250_000  # as a later stage with over twice this many tokens, it is tried on this many first
 
-_SURE_MARGIN = 5.0  # odds of 150 to 1. Few unfamiliar rows get more, so those that do are not embedded.
+_SURE_MARGIN = 7.0  # odds of 1,100 to 1. Few unfamiliar rows get more, so those that do are not embedded.
 _MIN_ROWS_PER_CLASS = 10  # embedded regardless of the limits, so that the head sees rare classes
 
 
