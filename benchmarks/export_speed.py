@@ -27,9 +27,9 @@ def main() -> None:
             model.predict(texts[:4])
         for start in range(0, ROWS, TURN_ROWS):
             for name, model in models.items():
-                started = time.perf_counter()
+                started = time.process_time()
                 answers[name] += model.predict_proba(texts[start : start + TURN_ROWS]).argmax(axis=1).tolist()
-                seconds[name] += time.perf_counter() - started
+                seconds[name] += time.process_time() - started
     found = {
         name: {"rows_a_second": ROWS / seconds[name], "accuracy": (labels == answers[name]).mean()}
         for name in models

@@ -110,6 +110,8 @@ class Classifying:
         )
         for explain in (False, True):
             self.run([warm_up.model_copy(update={"explain": explain})])
+        if stages is not None and stages < len(spec.stages):  # they may have passed that text on unexplained
+            Classifying(replace(spec, stages=spec.stages[:stages]), half, None, device)
 
     def group(self, body: ClassifyBody) -> Hashable:
         return body.whole_text, body.explain, body.top, body.pairs is None
