@@ -199,6 +199,7 @@ def test_a_dry_run_shows_the_prompt_and_the_limits_and_calls_no_one():
             for form in ("card_lost", "Card lost.", '{"label": "card_lost"}', "Label: **card_lost**")
         ),
         *((form, 1) for form in ("<think>card_lost?</think> refund", '```json\n{"label": "refund"}\n```')),
+        ("<label>refund</label>", 1),
         *((form, NO_LABEL) for form in ("not refund", "refund, card_lost", "card", "", '{"label": null}')),
     ],
 )

@@ -10,7 +10,7 @@ from support import TOPICS, cli_json, read_jsonl, topic_rows, write_jsonl
 
 pytestmark = pytest.mark.slow
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def test_a_real_server_teaches_and_no_answer_is_paid_for_twice():

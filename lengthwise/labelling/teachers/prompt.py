@@ -10,7 +10,7 @@ from lengthwise.labelling.label_set import NO_LABEL, LabelSet
 
 _TAG = re.compile(r"<(?=\s*/?\s*(text|second_text)\b)", re.IGNORECASE)
 _THINKING = re.compile(r"^.*</think>", re.DOTALL)
-_FENCE = re.compile(r"^```\w*\s*|\s*```$")
+_FENCE = re.compile(r"^(```\w*|<label>)\s*|\s*(```|</label>)$")
 _LEAD_IN = re.compile(r"^\W*(label|answer)\W*:", re.IGNORECASE)
 _AROUND = " \t\r\n\"'`*“”‘’"
 
