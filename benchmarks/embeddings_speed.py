@@ -127,7 +127,7 @@ def first_answer(data: Path, work: Path) -> dict[str, Any]:
         "predict",
         work / "cascade",
         "--text",
-        "I'd like a mortgage",
+        "Can I get a loan for a car?",
         "--json",
     ]
 
