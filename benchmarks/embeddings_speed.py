@@ -127,7 +127,7 @@ def first_answer(data: Path, work: Path) -> dict[str, Any]:
         "predict",
         work / "cascade",
         "--text",
-        "Can I get a loan for a car?",
+        "What is the weather today?",
         "--json",
     ]
 

@@ -7,6 +7,7 @@
   responses
 - `dispatch`, `work`, `gathering`: slicing large requests, and batching small ones
 - `models`, `answering`: what each model computes
+- `drift_metrics`: the measures of drift in `/metrics`
 """
 
 from typing import Any
