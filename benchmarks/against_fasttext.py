@@ -113,9 +113,8 @@ def predicting_each_corpus(data: Path, work: Path) -> dict[str, Any]:
         rows, test = read(data, corpus)
         labels = rows["label"].map(list) if has_several_labels(rows) else rows["label"]
         ours = Classifier(linear=True, quiet=True).fit(rows["text"], labels, rows.get("pair"))
-        theirs = peer.train(
-            peer.write_training_file(rows, work / "rows.txt"), peer.class_count(rows), epoch=1
-        )
+        path = peer.write_training_file(rows, work / "rows.txt")
+        theirs = peer.train(path, peer.class_count(rows), threads=12, epoch=1)  # one thread can end in NaN
         sides = [test[side].tolist() for side in ("text", "pair") if side in test]
         seconds = median_seconds(
             partial(ours.predict, *sides), partial(theirs.predict, peer.lines_of(test)), repeats=1

@@ -76,7 +76,8 @@ def added_time(corpus: str, data: Path, work: Path) -> float:
         with patch.object(ClassifierSpec, "load", lambda *_: spec):
             lengthwise.predict(source, work / corpus, work / "parts", quiet=True, engine="local")
 
-    seconds = median_seconds(partial(predict, spec), partial(predict, replace(spec, profile=None)), repeats=1)
+    calls = partial(predict, spec), partial(predict, replace(spec, profile=None))
+    seconds = median_seconds(*calls, repeats=1, rounds=15)
     return seconds[0] / seconds[1] - 1
 
 

@@ -18,7 +18,7 @@ from support import write_jsonl
 
 from lengthwise import UsageError
 from lengthwise.core.reading_settings import ReadSettings
-from lengthwise.corpus import clean_csv, parallel_scan, table_file, text_files
+from lengthwise.corpus import clean_csv, json_files, parallel_scan, table_file, text_files
 from lengthwise.corpus.delimited import DelimitedFile
 from lengthwise.corpus.headers import Layout
 from lengthwise.corpus.reader import Corpus
@@ -110,6 +110,7 @@ def test_workers_give_the_fingerprints_of_the_release(monkeypatch, tmp_path):
 
 def test_a_line_past_the_limit_is_named_by_its_number_in_the_file(monkeypatch):
     monkeypatch.setattr(text_files, "LONGEST_RECORD", 4000)
+    monkeypatch.setattr(json_files, "MAX_CHARACTERS", 1000)
     write_jsonl("in.jsonl", [{"text": "a" * (5000 if number == 700 else 50)} for number in range(900)])
     with pytest.raises(UsageError, match="line 701: the line is past the limit"):
         Workers(monkeypatch, 2000, 100).open("in.jsonl")
