@@ -161,7 +161,8 @@ def test_a_cascade_counts_the_rows_of_which_its_embeddings_read_only_the_start(c
     assert (scores["rows_cut"], scores["answered_by"]["embeddings"]) == (1, 2)
 
 
-def test_the_head_is_scikit_learns_logistic_regression_with_row_and_class_weights(pretrained):
+def test_the_head_is_scikit_learns_logistic_regression_with_row_and_class_weights(pretrained, monkeypatch):
+    monkeypatch.setattr("lengthwise.classification.stages.embeddings.head._TOLERANCE", 1e-7)  # fit to the end
     rows = [row | {"weight": 1 + 2 * (number % 2)} for number, row in enumerate(topic_rows(90))]
     rows = [row for number, row in enumerate(rows) if number % 3 or number < 45]
     options = {"stages": "embeddings", "weight_column": "weight", "class_weight": "balanced"}
