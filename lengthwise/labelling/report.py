@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -111,7 +112,9 @@ def teacher_lines(figures: Mapping[str, Any]) -> list[str]:
             "prediction, and count as disagreeing"
         )
     if figures["answers"]:
-        lines.append(f"The answers are kept in {figures['answers']}")
+        path = Path(figures["answers"])
+        shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+        lines.append(f"The answers are kept in {shown}")
     return lines
 
 
