@@ -104,6 +104,7 @@ class RandomModels:
         (transformer,) = ClassifierSpec.load(self.classifier).stages
         routed = replace(
             transformer,
+            is_first=False,
             threshold=math.log(least_sure / (1 - least_sure)),
             calibrator=LogitCalibrator((1.0, 1.0)),
         )

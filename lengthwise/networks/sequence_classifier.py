@@ -150,7 +150,7 @@ class SequenceClassifier(Learner):
         Return whether the offsets were applied. A decoder's head has no bias, and takes only the scale.
         """
         layers = [module for module in self.model.modules() if isinstance(module, torch.nn.Linear)]
-        head = next(layer for layer in reversed(layers) if layer.out_features == len(offsets))
+        head = next(layer for layer in reversed(layers) if layer.out_features == self.model.config.num_labels)
         head.weight *= scale
         if head.bias is None:
             return False
