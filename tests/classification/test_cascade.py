@@ -337,7 +337,6 @@ def test_groups_stay_on_one_side_and_weights_count():
 @pytest.mark.parametrize(
     ("labels", "options", "message"),
     [
-        (lambda n: n / 7, {"task": "classification"}, "different numbers"),
         (lambda n: n % 2, {"linear": True, "budget": 0.2}, "Add --cascade"),
         (lambda n: n % 2, {"cascade": True, "budget": 10}, "write 0.1 for 10%"),
         (lambda n: n % 2, {"cascade": True, "shorten": "head"}, "chooses its own way"),

@@ -88,6 +88,7 @@ def test_shorten_begun_here_is_finished_by_two_workers(cluster, tiny_model, revi
     assert pq.read_table("both.parquet") == pq.read_table("local.parquet")
 
 
+@pytest.mark.slow
 def test_train_begun_here_ends_on_ray_with_equal_weights(cluster, tiny_model, monkeypatch):
     """More rows than one batch of 4,096, by which their order is decided."""
     rows = write_jsonl("in.jsonl", topic_rows(4300, filler=lambda label, draw: 2))
@@ -186,6 +187,7 @@ def test_a_large_text_file_is_scanned_by_rays_workers(cluster, monkeypatch):
     assert corpus.value_counts("label") == Counter(row["label"] for row in biased_rows(300))
 
 
+@pytest.mark.slow
 def test_compare_remedies(cluster):
     rows, options = biased_rows(160), {"test": biased_rows(40, 1), "methods": ["windows"], **QUICK}
     found = pipelines.compare_remedies(rows, "ray", workers=1, **options)
