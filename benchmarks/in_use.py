@@ -3,20 +3,20 @@
 python benchmarks/in_use.py DATA WORK [--only out_of_scope drift]
 """
 
-import shutil
+import time
 import warnings
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import pandas as pd
-from common import median_seconds, run_experiments
+from common import run_experiments
 from linear_accuracy import CORPORA, read
 
 import lengthwise
-from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.classification import predictions
+from lengthwise.classification.drift import Profile
 
 OTHER_CORPUS = {"amazon": "arxiv", "imdb": "amazon"}
 
@@ -65,20 +65,30 @@ def drift(data: Path, work: Path) -> dict[str, Any]:
 
 
 def added_time(corpus: str, data: Path, work: Path) -> float:
-    """Time `predict` from file to file on 100,000 rows, with and without the model's profile."""
-    read(data, corpus)[1].sample(100_000, replace=True, random_state=0).to_parquet(
-        source := work / "many.parquet"
-    )
-    spec = ClassifierSpec.load(str(work / corpus))
+    """Return the CPU time of measuring drift, as a share of the rest of `predict` on 100,000 rows.
 
-    def predict(spec: ClassifierSpec) -> None:
-        shutil.rmtree(work / "parts", ignore_errors=True)
-        with patch.object(ClassifierSpec, "load", lambda *_: spec):
-            lengthwise.predict(source, work / corpus, work / "parts", quiet=True, engine="local")
+    The calls are timed within one run, since two runs differ by more than they take.
+    """
+    rows, spent = read(data, corpus)[1].sample(100_000, replace=True, random_state=0), [0.0]
+    rows.to_parquet(source := work / "many.parquet")
 
-    calls = partial(predict, spec), partial(predict, replace(spec, profile=None))
-    seconds = median_seconds(*calls, repeats=1, rounds=15)
-    return seconds[0] / seconds[1] - 1
+    def timed(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            started = time.thread_time()
+            result = function(*arguments)
+            spent.append(time.thread_time() - started)
+            return result
+
+        return call
+
+    with (
+        patch.object(predictions, "drift_totals", timed(predictions.drift_totals)),
+        patch.object(Profile, "text_values", timed(Profile.text_values)),
+        patch.object(Profile, "compared", timed(Profile.compared)),
+    ):
+        started = time.process_time()
+        lengthwise.predict(source, work / corpus, work / "parts", quiet=True, overwrite=True, engine="local")
+        return sum(spent) / (time.process_time() - started - sum(spent))
 
 
 if __name__ == "__main__":
