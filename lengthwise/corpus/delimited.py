@@ -20,7 +20,7 @@ from lengthwise.corpus import clean_csv
 from lengthwise.corpus.formulas import is_marked_header, unguarded
 from lengthwise.corpus.headers import CellFile, Cells, Layout, filled, named_header
 from lengthwise.corpus.table_file import BadRow, Piece, ScannedBatch, ScanOptions, ScanResult
-from lengthwise.corpus.text_files import LONGEST_RECORD, UTF8, Lines, TextFile, TextSource
+from lengthwise.corpus.text_files import LONGEST_RECORD, Lines, TextFile, TextSource
 
 _DELIMITERS = ",\t;|"
 _NEVER, _ESCAPE = "\ud800", "\ud801"  # no decoded text holds them
@@ -197,16 +197,9 @@ class DelimitedFile(CellFile, TextFile):
         return super().read(piece, schema) if table is None else iter([self.table(table, schema)])
 
     def whole_batch(self, lines: Lines, stop: int, max_rows: int) -> ScannedBatch | None:
-        dialect, source = self.dialect, self.source
+        dialect = self.dialect
         is_plain = not (dialect.escaped or dialect.padded) and (dialect.delimiter + dialect.quote).isascii()
-        if not is_plain or source.is_wide or source.newline != "\n":
-            return None
-        block = lines.take_block(stop - lines.offset)
-        batch = None
-        if block.isascii() or source.settle() == UTF8:
-            batch = self._clean_batch(block, lines.offset, stop, max_rows)
-        lines.leave_block(block, batch.ends[-1] - lines.offset if batch else 0)
-        return batch
+        return self._parsed_block(self._clean_batch, lines, stop, max_rows) if is_plain else None
 
     def _clean_batch(self, block: bytes, start: int, stop: int, max_rows: int) -> ScannedBatch | None:
         delimiter, quote = self.dialect.marks_for_arrow

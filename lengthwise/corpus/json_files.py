@@ -19,7 +19,7 @@ from lengthwise.core.prefetch import in_background
 from lengthwise.core.reading_settings import MAX_CHARACTERS
 from lengthwise.corpus.arrow_types import MIXED, common_type, json_array, json_lines, type_of_values
 from lengthwise.corpus.table_file import BadRow, ScannedBatch, overlong
-from lengthwise.corpus.text_files import LONGEST_RECORD, UTF8, LineFile, Lines, TextFile, TextSource
+from lengthwise.corpus.text_files import LONGEST_RECORD, LineFile, Lines, TextFile, TextSource
 
 _MAX_LEVELS = 32  # Arrow and Parquet have limits of their own
 _LONGEST_TABLE = 8 * LONGEST_RECORD  # one that is a single object can't stream
@@ -73,13 +73,7 @@ class JsonLinesFile(JsonFile, LineFile):
     format = "jsonl"
 
     def whole_batch(self, lines: Lines, stop: int, max_rows: int) -> ScannedBatch | None:
-        if self.source.is_wide or self.source.newline != "\n":
-            return None
-        block, batch = lines.take_block(stop - lines.offset), None
-        if block.isascii() or self.source.settle() == UTF8:
-            batch = _strict_batch(block, lines.offset, stop, max_rows)
-        lines.leave_block(block, batch.ends[-1] - lines.offset if batch else 0)
-        return batch
+        return self._parsed_block(_strict_batch, lines, stop, max_rows)
 
     def parse(self, line: str) -> dict[str, Any] | str:
         try:

@@ -4,7 +4,7 @@ import codecs
 import io
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from functools import partial
@@ -16,7 +16,7 @@ from lengthwise.core.errors import UsageError
 from lengthwise.core.reading_settings import MAX_CHARACTERS
 from lengthwise.corpus.compression import compression_of, open_unpacked
 from lengthwise.corpus.parallel_scan import batches_from_workers
-from lengthwise.corpus.table_file import BadRow, RecordFile, ScanOptions, ScanResult, in_chunks
+from lengthwise.corpus.table_file import BadRow, RecordFile, ScannedBatch, ScanOptions, ScanResult, in_chunks
 
 UTF8 = "utf-8"
 LONGEST_RECORD = 32 * MAX_CHARACTERS
@@ -200,6 +200,22 @@ class TextFile(RecordFile):
 
     def cursor(self, start: int) -> Any:
         return Lines(self.source, start)
+
+    def _parsed_block(
+        self,
+        parse: Callable[[bytes, int, int, int], ScannedBatch | None],
+        lines: Lines,
+        stop: int,
+        max_rows: int,
+    ) -> ScannedBatch | None:
+        """Offer the next lines to a fast parser of UTF-8, and put back those that it doesn't take."""
+        if self.source.is_wide or self.source.newline != "\n":
+            return None
+        block, batch = lines.take_block(stop - lines.offset), None
+        if block.isascii() or self.source.settle() == UTF8:
+            batch = parse(block, lines.offset, stop, max_rows)
+        lines.leave_block(block, batch.ends[-1] - lines.offset if batch else 0)
+        return batch
 
     def scan(self, scan: ScanOptions) -> ScanResult:
         if scan.spread is None:
