@@ -67,8 +67,8 @@ class Classifier(ClassifierMixin, TextEstimator):
         """
         table = text_table(texts, pairs)
         label_rows = checked_labels(labels, len(table), several=True)
-        y_true = label_column(label_rows, range(indicator_width(label_rows)))
         self._matrix_width = indicator_width(label_rows)
+        y_true = label_column(label_rows, range(self._matrix_width))
         self._train(table, y_true, sample_weight, groups)
         return self
 

@@ -11,6 +11,7 @@
 - `regression/`: a number as the target
 - `rows`, `label_stats`, `label_checks`, `rebalanced_rows`: gathering, counting and checking the labelled rows
 - `training`, `context`, `sample`: the one training path, what it gives a stage, and the rows used for tuning
+- `training_output`: training into a folder, with the figures and the record
 - `routing`: which rows a later stage reads, and whether that stage is kept
 - `cross_fitting`: out-of-fold scores, for `check-labels`
 - `length_check`: whether a trained model relies on length

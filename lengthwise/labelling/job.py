@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from lengthwise.actors import Step, arrow
-from lengthwise.classification.jobs.train import ModelOutput
 from lengthwise.classification.reports.evaluation import format_scores
 from lengthwise.classification.settings import STAGES
 from lengthwise.classification.spec import ClassifierSpec
 from lengthwise.classification.task import Floats
+from lengthwise.classification.training_output import ModelOutput
 from lengthwise.core.arrays import Ints, Mask
 from lengthwise.core.columns import Columns, listed, refuse_clashes
 from lengthwise.core.errors import UsageError

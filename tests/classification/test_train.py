@@ -23,7 +23,7 @@ from transformers import pipeline
 
 import lengthwise
 from lengthwise import Shortener
-from lengthwise.classification.jobs import train
+from lengthwise.classification import training_output
 from lengthwise.engines.local import LocalEngine
 from lengthwise.networks.training import examples
 
@@ -116,7 +116,7 @@ def test_a_stopped_run_is_continued_by_the_same_job_alone(monkeypatch):
 
     words = ["train", write_jsonl("in.jsonl", topic_rows(60)), "-o", "model", *QUICK_TRAINING]
     with monkeypatch.context() as patch:
-        patch.setattr(train, "write_classifier_card", full_disk)
+        patch.setattr(training_output, "write_classifier_card", full_disk)
         assert "No space left" in cli(*words, status=1).stderr
     assert not Path("model").exists()
     assert "seed was 0 and is now 1" in refusal(*words, "--seed", 1)

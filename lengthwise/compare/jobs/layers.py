@@ -8,17 +8,12 @@ from lengthwise.actors import Step
 from lengthwise.actors.labelled_rows import SPLIT_GROUP, TEST
 from lengthwise.classification.context import TrainingPlan
 from lengthwise.classification.evaluation.metrics import design_effect_of
-from lengthwise.classification.jobs.train import (
-    PARTS,
-    ModelOutput,
-    chosen_stages,
-    tokenizer_for,
-    train_to_folder,
-)
+from lengthwise.classification.jobs.train import PARTS, chosen_stages, tokenizer_for
 from lengthwise.classification.rebalanced_rows import gather_for_training
 from lengthwise.classification.rows import LabelledRows
 from lengthwise.classification.settings import ClassifierSettings
 from lengthwise.classification.spec import ClassifierSpec
+from lengthwise.classification.training_output import ModelOutput, train_to_folder
 from lengthwise.compare.commands import CompareLayers
 from lengthwise.compare.folder import comparison_folder, comparison_holdout
 from lengthwise.compare.layer_trial import LayerTrial
