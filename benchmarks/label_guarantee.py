@@ -16,9 +16,10 @@ from scipy.special import softmax
 
 from lengthwise.labelling.answers import Answers
 from lengthwise.labelling.label_set import NO_LABEL
+from lengthwise.labelling.pools import Pool
 from lengthwise.labelling.proof import Proof
 from lengthwise.labelling.risk import sureness_of
-from lengthwise.labelling.rounds import Pool, teach
+from lengthwise.labelling.rounds import teach
 
 UNITS, CLASSES, AGREEMENT, CONFIDENCE = 3000, 3, 0.95, 0.95
 KINDS = ("easy", "noisy", "sorted", "copies and refusals", "too few calls")
@@ -71,9 +72,9 @@ def one_run(kind: str, seed: int) -> tuple[float, float, float]:
     student, risk, _ = teach(
         lambda: NearestMean(points, answers.given.copy()),
         answers,
-        pool,
+        iter([pool]),
         CLASSES,
-        lambda: points[:, :CLASSES],
+        lambda units: points[units, :CLASSES],
         AGREEMENT,
         CONFIDENCE,
     )

@@ -1,25 +1,20 @@
 """`label`: a label for every row, from a teacher and its student, or from the classes' names alone."""
 
-import hashlib
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from lengthwise.actors import Step, arrow
 from lengthwise.classification.reports.evaluation import format_scores
 from lengthwise.classification.settings import STAGES
-from lengthwise.classification.spec import ClassifierSpec
-from lengthwise.classification.task import Floats
 from lengthwise.classification.training_output import ModelOutput
-from lengthwise.core.arrays import Ints, Mask
+from lengthwise.core.arrays import Ints
 from lengthwise.core.columns import Columns, listed, refuse_clashes
 from lengthwise.core.errors import UsageError
-from lengthwise.core.hashing import stable_hash
 from lengthwise.core.locations import remove_folder
 from lengthwise.core.scratch import scratch_folder
 from lengthwise.corpus.training_columns import TrainingColumns
@@ -27,7 +22,7 @@ from lengthwise.corpus.workspace import beside, locked, target_path
 from lengthwise.engines.local import LocalEngine
 from lengthwise.jobs.input_columns import texts_for_training
 from lengthwise.jobs.language_checks import sampled_texts
-from lengthwise.jobs.row_output import RowJob, check_row_output, run_row_job
+from lengthwise.jobs.row_output import check_row_output
 from lengthwise.jobs.run import Input, Run
 from lengthwise.labelling import report
 from lengthwise.labelling.answer_store import AnswerStore, answers_folder
@@ -36,35 +31,19 @@ from lengthwise.labelling.commands import URL_CALLS, Label
 from lengthwise.labelling.label_set import LabelSet
 from lengthwise.labelling.names_alone import embedded, name_scores, self_trained
 from lengthwise.labelling.next_rows import labels_so_far, write_next_rows
+from lengthwise.labelling.output import ADDED_COLUMNS, Labelled, write_rows
+from lengthwise.labelling.pools import Pool, drawn_pools
 from lengthwise.labelling.proof import Proof
 from lengthwise.labelling.risk import Risk
-from lengthwise.labelling.rounds import Pool, teach
+from lengthwise.labelling.rounds import teach
 from lengthwise.labelling.scoring import Scores, score_units
-from lengthwise.labelling.student import MAX_LOGITS, School, TrainedStudent, student_plan
+from lengthwise.labelling.student import School, TrainedStudent, student_plan
 from lengthwise.labelling.teachers.base import FunctionTeacher, Teacher
+from lengthwise.labelling.teachers.choice import chosen_teacher
 from lengthwise.labelling.texts import NO_UNIT, CorpusTexts
 from lengthwise.networks.tokenizer_files import word_counter
 from lengthwise.reports.result import Result
 from lengthwise.text.language_id import main_language
-
-MAX_POOL_ROWS = 100_000
-
-_POOL_BYTES = 2**27  # or fewer rows, if they are long
-_EMBEDDED_BYTES, _BYTES_EMBEDDED_A_ROW = 2**23, 1200  # about two minutes on a core
-_MIN_POOL_ROWS = 2000
-_ANSWERED_BY = pa.array([*STAGES, "teacher"])
-_ADDED = ("prediction", "score", "answered_by")
-
-
-@dataclass(frozen=True)
-class _Labelled:
-    """The result by unit."""
-
-    classes: Ints  # negative for no label
-    scores: Floats
-    answered_by: Ints  # in `_ANSWERED_BY`
-    figures: dict[str, Any]
-    student: Callable[[], TrainedStudent]  # trains the one to save
 
 
 def run(options: Label, run: Run) -> Result:
@@ -74,9 +53,9 @@ def run(options: Label, run: Run) -> Result:
     source, named = texts_for_training(run.open(split="train"), run.named, progress)
     columns = named.texts_in(source.schema)
     if options.next is None:
-        refuse_clashes(source.schema.names, [options.column_prefix + name for name in _ADDED])
+        refuse_clashes(source.schema.names, [options.column_prefix + name for name in ADDED_COLUMNS])
     check_row_output(run, source)
-    teacher = _teacher(options, run, labels, columns)
+    teacher = chosen_teacher(options, run, labels, columns)
     if options.dry_run:
         return _dry_run(options, source, teacher)
     progress.step("Loading the model")
@@ -94,20 +73,20 @@ def run(options: Label, run: Run) -> Result:
         if options.next is not None:
             labels, given = labels_so_far(run, source, columns, texts, labels)
             school = school_of(labels)
-            return write_next_rows(
-                options, run, source, school, _pool(school, random, given == NOT_ASKED), given
-            )
+            pool = next(drawn_pools(school, random, given == NOT_ASKED))
+            return write_next_rows(options, run, source, school, pool, given)
         labels = teacher.labels if teacher else labels
         assert labels is not None
         school = school_of(labels)
-        pool = _pool(school, random, np.ones(len(texts), bool), is_embedded=teacher is None)
+        pools = drawn_pools(school, random, np.ones(len(texts), bool), is_embedded=teacher is None)
+        pool = next(pools)
         scores_folder = None if options.output is None else beside(target_path(options.output), "scores")
         score = partial(score_units, run, source, columns, pool_size=len(pool.units), folder=scores_folder)
         if teacher:
-            labelled = _with_teacher(options, run, teacher, school, pool, score, random)
+            labelled = _with_teacher(options, run, teacher, school, chain([pool], pools), score, random)
         else:
             labelled = _by_names(run, school, pool, score)
-        rows = _write_rows(options, run, source, texts, labels, labelled)
+        rows = write_rows(options, run, source, texts, labels, labelled)
         if scores_folder:
             remove_folder(scores_folder)
         saved = _save_model(options, run, source, columns, labelled) if options.save_model else None
@@ -120,35 +99,6 @@ def run(options: Label, run: Run) -> Result:
         "seconds": time.perf_counter() - started,
     }
     return _result(options, run, figures, rows)
-
-
-def _teacher(options: Label, run: Run, labels: LabelSet | None, columns: Columns) -> Teacher | None:
-    if isinstance(options.teacher, str) and not options.teacher_url:
-        from lengthwise.labelling.teachers.models import ModelTeacher
-
-        run.progress.step("Loading the teacher")
-        spec = ClassifierSpec.load(options.teacher, label_map=options.label_map)
-        run.cost = max(run.cost, spec.cost)
-        return ModelTeacher(spec, labels, len(columns.text_inputs), lambda: run.engine)
-    if options.next is not None:
-        return None
-    if labels is None:
-        raise UsageError(
-            "Name the classes with --labels a,b,c, or with a YAML or JSON file that describes them."
-        )
-    if options.label_map:
-        raise UsageError("--label-map renames a classifier's labels. Leave it out, and change --labels.")
-    if options.teacher_url:
-        from lengthwise.labelling.teachers.chat import ChatTeacher  # the client is slow to import
-        from lengthwise.labelling.teachers.prompt import Prompt
-
-        prompt = Prompt(labels, options.instructions, options.max_characters, columns.pair is not None)
-        return ChatTeacher(options.teacher, options.teacher_url, prompt, options.concurrency, options.timeout)
-    if options.teacher is not None and not callable(options.teacher):
-        raise UsageError(
-            "teacher is a model's name or folder, or a function from a list of texts to their labels."
-        )
-    return None if options.teacher is None else FunctionTeacher(options.teacher, labels)
 
 
 def _max_calls(options: Label) -> int | None:
@@ -172,31 +122,15 @@ def _dry_run(options: Label, source: Input, teacher: Teacher | None) -> Result:
     return Result(figures, answer=[*lines, f"{rows}No call was made, and nothing was written."])
 
 
-def _pool(school: School, random: np.random.Generator, among: Mask, is_embedded: bool = False) -> Pool:
-    """Draw as many random rows as every round can afford to read."""
-    texts = school.texts
-    units = texts.unit_of_row[texts.unit_of_row != NO_UNIT]
-    units = units[among[units]]
-    most = min(MAX_POOL_ROWS, MAX_LOGITS // max(len(school.labels), 1))
-    # A corpus of many copies is taken whole, since only its distinct texts cost anything.
-    shuffled = random.permutation(units)[: most if among.sum() > most else None]
-    is_first = np.zeros(len(shuffled), bool)
-    is_first[np.unique(shuffled, return_index=True)[1]] = True
-    sizes, budget = texts.sizes(shuffled) * is_first, _POOL_BYTES
-    if is_embedded or "embeddings" in school.plan.choices.stage_names:
-        sizes, budget = np.minimum(sizes, _BYTES_EMBEDDED_A_ROW), _EMBEDDED_BYTES
-    return Pool.of(shuffled[: max(int(np.cumsum(sizes).searchsorted(budget)), _MIN_POOL_ROWS)])
-
-
 def _with_teacher(
     options: Label,
     run: Run,
     teacher: Teacher,
     school: School,
-    pool: Pool,
+    pools: Iterator[Pool],
     score: Callable[[TrainedStudent], Scores],
     random: np.random.Generator,
-) -> _Labelled:
+) -> Labelled:
     progress, for_rounds = run.progress, school.for_rounds()
     # Two functions can look alike and differ, so theirs are kept only in a place that the user has named.
     is_kept = options.answers or options.output or not isinstance(teacher, FunctionTeacher)
@@ -219,9 +153,9 @@ def _with_teacher(
         progress.step(f"Fitting the student on {(answers.given >= 0).sum():,} answers")
         return for_rounds.fit(answers.given)
 
-    by_name = cache(partial(name_scores, school, pool.units, progress))
+    by_name = partial(name_scores, school, progress=progress)
     student, risk, is_random = teach(
-        fit, answers, pool, len(school.labels), by_name, options.agreement, options.confidence
+        fit, answers, pools, len(school.labels), by_name, options.agreement, options.confidence
     )
     if not school.plan.cross_validates:
         student, risk = school.fit(answers.given, progress=progress), Risk.unknown()
@@ -232,7 +166,7 @@ def _with_teacher(
     proof.run()
     given = answers.with_stored()
     is_open = given == NOT_ASKED
-    return _Labelled(
+    return Labelled(
         np.where(is_open, scores.classes, given),
         np.where(is_open, 1 - proof.risk(scores.sureness), 1),
         np.where(is_open, _stage_numbers(student)[scores.stages], len(STAGES)),
@@ -241,7 +175,7 @@ def _with_teacher(
     )
 
 
-def _by_names(run: Run, school: School, pool: Pool, score: Callable[[TrainedStudent], Scores]) -> _Labelled:
+def _by_names(run: Run, school: School, pool: Pool, score: Callable[[TrainedStudent], Scores]) -> Labelled:
     """Label the pool by self-training. If there are more rows, a student of those labels does the rest."""
     probabilities = self_trained(*embedded(school, pool.units, run.progress))
     given = np.full(len(school.texts), NOT_ASKED)
@@ -257,7 +191,7 @@ def _by_names(run: Run, school: School, pool: Pool, score: Callable[[TrainedStud
     counts = report.label_counts(school.labels, classes, school.texts.copies)
     never_found = [name for name, each in counts.items() if not each["rows"]]
     figures = {"teacher": None, "agreement": None, "calls": 0, "never_found": never_found, "labels": counts}
-    return _Labelled(classes, scores, answered_by, figures, student)
+    return Labelled(classes, scores, answered_by, figures, student)
 
 
 def _stage_numbers(student: TrainedStudent) -> Ints:
@@ -266,59 +200,8 @@ def _stage_numbers(student: TrainedStudent) -> Ints:
     )
 
 
-def _write_rows(
-    options: Label, run: Run, source: Input, texts: CorpusTexts, labels: LabelSet, labelled: _Labelled
-) -> Any:
-    # A row without text has the unit -1, and so takes the value that is appended.
-    by_unit = [
-        np.append(labelled.classes, -1),
-        np.append(labelled.scores, 0).round(6),
-        np.append(labelled.answered_by, -1),
-    ]
-    classes, scores, answered_by = (
-        values.astype(kind)[texts.unit_of_row]
-        for values, kind in zip(by_unit, (np.int16, np.float64, np.int8), strict=True)
-    )
-    types = labels.labels.column.type, pa.float64(), pa.string()
-    fields = [pa.field(options.column_prefix + name, kind) for name, kind in zip(_ADDED, types, strict=True)]
-    add = partial(
-        _with_labels, run.engine.shared((classes, scores, answered_by)), labels.labels.column, fields
-    )
-    digests = [hashlib.sha256(each.data).hexdigest() for each in (classes, scores, answered_by)]
-    identity = {
-        "labels": labels.names,
-        "result": f"{stable_hash(*digests):016x}",
-        "added_columns": [field.name for field in fields],
-    }
-    job = RowJob(
-        "label",
-        "Adding the labels",
-        identity,
-        [Step.ready(add)],
-        pa.schema([*source.schema, *fields]),
-        numbered=True,
-    )
-    if source.corpus is None:
-        source = replace(source, content=source.rows().numbered())
-    return run_row_job(run, source, job).rows
-
-
-def _with_labels(
-    by_row: Callable[[], tuple[Ints, Floats, Ints]], values: pa.Array, fields: list[pa.Field], table: pa.Table
-) -> pa.Table:
-    classes, scores, answered_by = (each[table[arrow.ROW_NUMBER].to_numpy()] for each in by_row())
-    columns = (
-        values.take(pa.array(classes, mask=classes < 0)),
-        pa.array(scores, mask=classes < 0),
-        _ANSWERED_BY.take(pa.array(answered_by, mask=answered_by < 0)),
-    )
-    for field, column in zip(fields, columns, strict=True):
-        table = table.append_column(field, column)
-    return table
-
-
 def _save_model(
-    options: Label, run: Run, source: Input, columns: Columns, labelled: _Labelled
+    options: Label, run: Run, source: Input, columns: Columns, labelled: Labelled
 ) -> dict[str, Any] | None:
     """Save a student of all the answers. Without a teacher it has no figures, since no label is known."""
     if (trained := labelled.student().trained) is None:

@@ -20,7 +20,8 @@ from lengthwise.labelling.answers import NOT_ASKED
 from lengthwise.labelling.commands import Label
 from lengthwise.labelling.label_set import NO_LABEL, LabelSet
 from lengthwise.labelling.names_alone import name_scores
-from lengthwise.labelling.rounds import Pool, least_sure
+from lengthwise.labelling.pools import Pool
+from lengthwise.labelling.rounds import least_sure
 from lengthwise.labelling.student import School
 from lengthwise.labelling.texts import NO_UNIT, CorpusTexts
 from lengthwise.reports.result import Result

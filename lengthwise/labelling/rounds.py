@@ -4,9 +4,10 @@ A hard row would have to go to the teacher anyway, so learning from its answer i
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol, Self, TypeVar
+from functools import cache, partial
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -15,10 +16,10 @@ from lengthwise.core.arrays import Ints, Mask
 from lengthwise.labelling.answers import NOT_ASKED, Answers
 from lengthwise.labelling.class_search import ClassSearch
 from lengthwise.labelling.planning import OpenUnits
+from lengthwise.labelling.pools import Pool
 from lengthwise.labelling.proof import Bets, allowed_errors, refusal_rate
 from lengthwise.labelling.risk import Risk, sureness_of
-
-MAX_LEARNT_UNITS = 50_000
+from lengthwise.labelling.student import MAX_LEARNT_UNITS
 
 _FIRST_ROWS, _FIRST_ROWS_A_CLASS = 200, 3
 _GROWTH = 0.15  # a round asks about at most this share of what is known
@@ -41,47 +42,36 @@ class Student(Protocol):
 AnyStudent = TypeVar("AnyStudent", bound=Student)
 
 
-@dataclass(frozen=True)
-class Pool:
-    """The units that the student may learn from: those of all rows, or of a random sample."""
-
-    units: Ints
-    copies: Ints  # within that sample
-    shuffled: Ints  # the unit of each of its rows, in a random order
-
-    @classmethod
-    def of(cls, shuffled: Ints) -> Self:
-        return cls(*np.unique(shuffled, return_counts=True), shuffled)
-
-
 def teach(
     fit: Callable[[], AnyStudent],
     answers: Answers,
-    pool: Pool,
+    pools: Iterator[Pool],
     classes: int,
-    name_scores: Callable[[], Floats],
+    name_scores: Callable[[Ints], Floats],
     agreement: float,
     confidence: float,
 ) -> tuple[AnyStudent, Risk, Mask]:
     """Return the last student, its risk, and a mask of the units that were drawn at random.
 
-    Rounds end when few rows would still have to be handed over, if the pool were the whole corpus. Each
-    round's answers test the student that chose them, before the next one learns from them.
+    A pool is used up when few of its rows would still have to be handed over. The next pool then takes its
+    place, and the rounds end when even a new pool has so few. Each round's answers test the student that
+    chose them, before the next one learns from them.
     """
-    is_random, drawn = np.zeros(len(answers.given), bool), 0
+    is_random = np.zeros(len(answers.given), bool)
     for_proof = math.ceil(_KEPT_FOR_PROOF * (answers.max_calls or 0))
-    search = ClassSearch(classes, name_scores)
-    random_rows, chosen = max(_FIRST_ROWS, _FIRST_ROWS_A_CLASS * classes), np.zeros(0, np.int64)
-    random_rows = max(min(random_rows, answers.calls_left // 3), 1)
+    first = next(pools)
+    current = _PoolInUse(first, ClassSearch(classes, cache(partial(name_scores, first.units))))
+    random_rows = max(min(max(_FIRST_ROWS, _FIRST_ROWS_A_CLASS * classes), answers.calls_left // 3), 1)
+    chosen: Ints = np.zeros(0, np.int64)
     probabilities, tested = None, Risk.unknown()
     for number in range(1, 2**31):
-        units, was_open = pool.shuffled[drawn : (drawn := drawn + random_rows)], answers.is_open[pool.units]
+        units, was_open = current.random_units(random_rows), answers.is_open[current.pool.units]
         answers.ask(
             np.concatenate([units, chosen])[: max(answers.calls_left - for_proof, 1)],
             f"Round {number}: asking the teacher",
         )
         is_random[units] = answers.given[units] != NOT_ASKED
-        student, given, is_open = fit(), answers.given[pool.units], answers.is_open[pool.units]
+        student, given = fit(), answers.given[current.pool.units]
         if probabilities is None:  # all rows so far are random, so cross-validation can tell
             learnt, held_out = student.held_out()
             risk = tested = _after(tested, held_out, answers.given[learnt])
@@ -89,22 +79,53 @@ def teach(
             is_new = was_open & (given >= 0)
             tested = _after(tested.weighted(_REMEMBERED, _REMEMBERED), probabilities[is_new], given[is_new])
             risk = tested.weighted(_LEFT_AFTER_LEARNING, 1)
-        if not is_open.any() or answers.calls_left <= for_proof or answers.asked >= MAX_LEARNT_UNITS:
+        if answers.calls_left <= for_proof or answers.asked >= MAX_LEARNT_UNITS:
             break
+        next_round = current.next_round(student, risk, answers, agreement, confidence)
+        if next_round is None and (following := next(pools, None)):
+            current = _PoolInUse(following)
+            next_round = current.next_round(student, risk, answers, agreement, confidence)
+        if next_round is None:
+            break
+        chosen, random_rows, probabilities = next_round
+    return student, risk, is_random
+
+
+@dataclass
+class _PoolInUse:
+    pool: Pool
+    search: ClassSearch | None = None  # in the first pool only, or an absent class would be sought in all
+    drawn: int = 0  # how many of its shuffled rows were taken as random ones
+
+    def random_units(self, rows: int) -> Ints:
+        self.drawn += rows
+        return self.pool.shuffled[self.drawn - rows : self.drawn]
+
+    def next_round(
+        self, student: Student, risk: Risk, answers: Answers, agreement: float, confidence: float
+    ) -> tuple[Ints, int, Floats] | None:
+        """Return the units to ask about, how many random rows to add, and the pool's probabilities.
+
+        Return None if no round is worth fitting the student again.
+        """
+        pool = self.pool
+        if not (is_open := answers.is_open[pool.units]).any():
+            return None
         probabilities = student.probabilities(pool.units)
         risks = risk(sureness_of(probabilities[is_open]))
         wanted = _rows_to_hand_over(
             risks, pool.copies[is_open], len(pool.shuffled), answers, agreement, confidence
         )
         size = min(math.ceil(_GROWTH * answers.asked), int(_ASKED_AT_ONCE * wanted))
-        sought = search.positions(given, is_open, probabilities)
+        sought: Ints = np.zeros(0, np.int64)
+        if self.search:
+            sought = self.search.positions(answers.given[pool.units], is_open, probabilities)
         if size < _WORTH_A_ROUND * answers.asked:
             if not len(sought):
-                break
+                return None
             size = 0
         hard = np.flatnonzero(is_open)[least_sure(probabilities[is_open], pool.copies[is_open])[:size]]
-        chosen, random_rows = pool.units[np.concatenate([sought, hard])], math.ceil(_RANDOM_SHARE * size)
-    return student, risk, is_random
+        return pool.units[np.concatenate([sought, hard])], math.ceil(_RANDOM_SHARE * size), probabilities
 
 
 def _after(risk: Risk, probabilities: Floats, given: Ints) -> Risk:

@@ -28,11 +28,11 @@ from lengthwise.jobs.inputs import Input, LabelledInput
 from lengthwise.jobs.split import MAX_VALIDATION_ROWS, Holdout
 from lengthwise.labelling.commands import Label
 from lengthwise.labelling.label_set import LabelSet
-from lengthwise.labelling.rounds import MAX_LEARNT_UNITS
 from lengthwise.labelling.texts import CorpusTexts
 from lengthwise.networks.remembering import RememberedOutputs
 from lengthwise.networks.settings import TrainSettings
 
+MAX_LEARNT_UNITS = 50_000
 MAX_LOGITS = 2**23  # of the rows that are learnt from, and of the pool
 
 

@@ -26,7 +26,7 @@ from support import (
 
 import lengthwise
 from lengthwise import Classifier, UsageError
-from lengthwise.labelling import job
+from lengthwise.labelling import pools
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -97,7 +97,7 @@ def test_a_rare_class_is_sought_and_one_that_is_absent_is_named():
 def test_rounds_read_a_bounded_pool_and_mirrored_shards_get_every_label(engine, request, monkeypatch):
     if engine == "ray":
         request.getfixturevalue("cluster")
-    monkeypatch.setattr(job, "MAX_POOL_ROWS", 500)
+    monkeypatch.setattr(pools, "MAX_POOL_ROWS", 500)
     Path("shards").mkdir()
     for number in range(2):
         lines = "".join(json.dumps(row) + "\n" for row in raw(1500, number))
@@ -108,6 +108,21 @@ def test_rounds_read_a_bounded_pool_and_mirrored_shards_get_every_label(engine, 
         assert rows["text"].tolist() == [row["text"] for row in raw(1500, number)]
         assert rows["prediction"].tolist() == knowing(rows["text"])
     assert result["target_met"] and result["calls"] < 500
+
+
+def test_the_student_goes_on_learning_when_its_pool_is_used_up(monkeypatch):
+    """One of 600 words decides each row, and a pool of 300 rows holds under half of them."""
+    draw = random.Random(0)
+    words = ["".join(draw.choices("bcdfghklmnprstvz", k=8)) for _ in range(600)]
+    label_of = {word: draw.choice(["yes", "no"]) for word in words}
+    rows = [{"text": " ".join([draw.choice(words), *draw.sample(FILLER, 4)])} for _ in range(12_000)]
+    options = QUICK | {"labels": ["yes", "no"], "teacher": lambda texts: [label_of[t[:8]] for t in texts]}
+    in_one_pool = lengthwise.label(rows, "one.jsonl", **options)
+    monkeypatch.setattr(pools, "MAX_POOL_ROWS", 300)
+    in_many = lengthwise.label(rows, "many.jsonl", **options)
+    assert in_many["calls"] < 2 * in_one_pool["calls"] < 6000
+    agrees = [row["prediction"] == label_of[row["text"][:8]] for row in read_jsonl("many.jsonl")]
+    assert np.mean(agrees) >= in_many["agreement"] >= 0.95
 
 
 @pytest.mark.parametrize("engine", ["local", "ray"])
