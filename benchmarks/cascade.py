@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 from common import half_if_faster, once, row_slice, run_experiments
 
 OPTIONS = ["--stages", "linear,transformer", "--budget", 0.1, "--model", "FacebookAI/roberta-base"]
-OPTIONS += ["--epochs", 1, "--batch-size", 12, "--learning-rate", 2e-5, "--dropout", 0]
+OPTIONS += ["--epochs", 1, "--batch-size", 16, "--learning-rate", 2e-5, "--dropout", 0]
 SEEDS = (0, 1)
 HALVES = ("even", "odd")
 ENVIRONMENT = {

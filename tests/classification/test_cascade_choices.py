@@ -208,10 +208,14 @@ def test_a_view_grows_with_the_budget_and_shrinks_where_the_evidence_is_dense():
     assert [best_view_length(dense, sureness, lengths, budget) for budget in (0.05, None)] == [64, 64]
 
 
-def test_the_transformer_trains_on_the_rows_that_the_budget_pays_for_and_on_all_of_a_few():
+def test_the_transformer_trains_on_the_rows_with_most_errors_whatever_the_budget_and_on_all_of_a_few():
     sureness, lengths, _ = made_up_rows()
-    is_hard = sureness < training_threshold(96, sureness, lengths, 0.1, 20_000)
-    assert 96 * is_hard.sum() / lengths.sum() == pytest.approx(0.1, abs=0.005)
+    error_chances = 1 / (1 + np.exp(sureness))
+    for budget in (None, 0.001, 0.01, 0.03, 0.1):
+        is_hard = sureness < training_threshold(96, sureness, lengths, budget, 10**6)
+        assert error_chances[is_hard].sum() / error_chances.sum() == pytest.approx(0.9, abs=0.005)
+    is_hard = sureness < training_threshold(512, sureness, lengths, 0.9, 10**6)
+    assert np.minimum(lengths, 512)[is_hard].sum() / lengths.sum() == pytest.approx(0.9, abs=0.02)
     assert (sureness[:300] < training_threshold(96, sureness[:300], lengths[:300], 0.1, 300)).all()
 
 

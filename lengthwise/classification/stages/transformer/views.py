@@ -72,7 +72,8 @@ def training_threshold(
 ) -> float:
     """Return the margin below which a row is trained on. The arrays are a sample of `rows` rows.
 
-    Too few hard rows teach the transformer little, so easier ones make up the number.
+    A small budget doesn't narrow them, since the very hardest rows alone teach the transformer little. Nor do
+    too few rows, so easier ones make up the number.
     """
     enough = threshold_after(margins, max(1, _MIN_TRAINING_ROWS * len(margins) // rows))
-    return max(enough, highest_threshold(view_length, margins, lengths, budget))
+    return max(enough, hard_threshold(margins), highest_threshold(view_length, margins, lengths, budget))
