@@ -16,7 +16,9 @@ def outputs_of(page, folder):
     script = runpy.run_path(str(ROOT / "docs/scripts/run_examples.py"))
     rerun = script["with_outputs"]((ROOT / page).read_text(encoding="utf-8"), folder, fresh_environment())
     examples = script["EXAMPLE"].findall(rerun)
-    assert len(examples) == rerun.count("```sh") - 1  # all but the install
+    not_run = re.findall(r"```sh\n(.*?)```", script["EXAMPLE"].sub("", rerun), re.DOTALL)
+    # Only the install, and an example that needs a chat server, may lack an output.
+    assert all("pip install" in code or "--teacher-url" in code for code in not_run)
 
     def output_of(words):
         (output,) = [output for _, code, output in examples if words in code]
